@@ -1,0 +1,45 @@
+"""Build each peer's virtual environment from its pins, once."""
+
+import hashlib
+import shutil
+import sys
+from pathlib import Path
+
+from peers import cache
+from peers._errors import PeerError, checked_output
+from peers._tools import PYTHON_VERSION, find_python, find_uv
+
+_REQUIREMENTS = Path(__file__).parent / "requirements"
+
+NAMES = tuple(sorted(file.stem for file in _REQUIREMENTS.glob("*.txt")))
+
+
+def python(name: str) -> Path:
+    """The interpreter of a peer's environment. The first call builds it, which can take minutes."""
+    if name not in NAMES:
+        raise PeerError(f"There is no peer named {name!r}. The peers are {', '.join(NAMES)}.")
+    requirements = _REQUIREMENTS / f"{name}.txt"
+    environment = cache.directory("POTATO_PEERS", "peers") / f"{name}-{_fingerprint(requirements)}"
+    # An environment records its own path, so it is marked when complete instead of being moved into place.
+    marker = environment / ".complete"
+    with cache.locked(environment):
+        if not marker.exists():
+            print(f"Building the {name} peer in {environment}", file=sys.stderr)
+            _build(environment, requirements)
+            marker.touch()
+    return environment / "bin" / "python"
+
+
+def _fingerprint(requirements: Path) -> str:
+    pins = [pin for line in requirements.read_text().splitlines() if (pin := line.partition("#")[0].strip())]
+    return hashlib.sha256("\n".join([PYTHON_VERSION, *pins]).encode()).hexdigest()[:12]
+
+
+def _build(environment: Path, requirements: Path) -> None:
+    # --no-config keeps the workspace's own uv settings out of the peers.
+    uv: list[str | Path] = [find_uv(), "--no-config", "--quiet"]
+    shutil.rmtree(environment, ignore_errors=True)
+    checked_output([*uv, "venv", "--no-project", "--python", find_python(), environment])
+    # The pins are complete, and leave out on purpose what a peer declares but its dataset code never imports.
+    install = ["pip", "install", "--no-deps", "--compile-bytecode"]
+    checked_output([*uv, *install, "--python", environment, "--requirements", requirements])
