@@ -1,0 +1,1 @@
+"""Measurements of Potato beside its peers. Run each from the repository root: `python -m benchmarks.NAME`."""
