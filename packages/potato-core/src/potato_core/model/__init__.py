@@ -1,0 +1,1 @@
+"""The model that every format is read into. It depends on NumPy alone."""

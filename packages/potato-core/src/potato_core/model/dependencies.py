@@ -1,0 +1,53 @@
+"""Importing optional libraries, and saying how to install what is missing."""
+
+import importlib
+import json
+import shlex
+from pathlib import Path
+from types import ModuleType
+
+from potato_core.model.errors import MissingDependencyError
+
+
+def require(module: str, *, package: str, purpose: str) -> ModuleType:
+    """Import `module`, or say that `purpose` needs `package` (such as `potato-core[video]`) and how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        absent = isinstance(error, ModuleNotFoundError) and error.name == module.partition(".")[0]
+        state = "is not installed" if absent else f"failed to load ({error})"
+        raise MissingDependencyError(
+            f"{purpose} needs {module}, which {state}. Install {package}: {install_command(package)}"
+        ) from error
+
+
+def install_command(package: str) -> str:
+    """The command that installs one of Potato's packages, extras included, from wherever the core came."""
+    from importlib import metadata
+
+    try:
+        core = metadata.distribution("potato-core")
+        installer, origin = core.read_text("INSTALLER") or "", json.loads(core.read_text("direct_url.json") or "{}")
+    except metadata.PackageNotFoundError:
+        installer, origin = "", {}
+    name, bracket, extras = package.partition("[")
+    pip = "uv pip install" if installer.strip() == "uv" else "pip install"
+    url = origin.get("url", "")
+
+    if vcs := origin.get("vcs_info"):
+        # pip refuses `name @ git+file:///...`, and takes the same with a host.
+        url = url.replace("file:///", "file://localhost/")
+        revision = vcs.get("requested_revision") or vcs["commit_id"]
+        requirement = f"{package} @ {vcs['vcs']}+{url}@{revision}#subdirectory=packages/{name}"
+        return f"{pip} {shlex.quote(requirement)}"
+    if url.startswith("file:"):
+        from urllib.parse import urlsplit
+        from urllib.request import url2pathname
+
+        folder = Path(url2pathname(urlsplit(url).path)).parent
+        if "dir_info" not in origin:
+            return f"{pip} --find-links {shlex.quote(str(folder))} {shlex.quote(package)}"
+        editable = " -e" if origin["dir_info"].get("editable") else ""
+        return f"{pip}{editable} {shlex.quote(f'{folder / name}{bracket}{extras}')}"
+    # An install by name leaves no record of where the wheels were, and the packages are not on PyPI.
+    return f"{pip} --find-links <the folder of Potato's wheels> {shlex.quote(package)}"

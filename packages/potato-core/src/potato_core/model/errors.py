@@ -1,0 +1,73 @@
+"""Every error that Potato raises on purpose. A message names the input, what was seen and the next step."""
+
+
+class PotatoError(Exception):
+    """The base of all of Potato's errors."""
+
+    def __str__(self) -> str:
+        # KeyError would print the message as a repr, with its quotes and line breaks escaped.
+        return str(self.args[0]) if self.args else ""
+
+
+class SourceNotFoundError(PotatoError, FileNotFoundError):
+    """A path, key or bucket does not exist."""
+
+
+class AccessDeniedError(PotatoError, PermissionError):
+    """A login was refused, there are no credentials, or a file may not be read."""
+
+
+class StoreUnavailableError(PotatoError, ConnectionError):
+    """A store did not answer, or kept failing."""
+
+
+class SourceChangedError(PotatoError):
+    """A file was replaced after it was first read, so its parts would no longer belong together."""
+
+
+class UnknownFormatError(PotatoError):
+    """No installed format recognises a source, or several do equally."""
+
+
+class CorruptDataError(PotatoError):
+    """A file is damaged, or contradicts its own metadata."""
+
+
+class LimitExceededError(CorruptDataError):
+    """A dataset declares a size, depth or count beyond Potato's limits."""
+
+
+class MissingDependencyError(PotatoError, ImportError):
+    """A plugin or an optional library is needed. The message has the install command."""
+
+
+class IncompatibleError(PotatoError):
+    """The data is sound, but does not fit what was asked of it."""
+
+
+class OutputError(PotatoError):
+    """An output cannot be written where it was asked for."""
+
+
+class OptionError(PotatoError, ValueError):
+    """An argument or option is unknown, or has a value that makes no sense."""
+
+
+class EpisodeNotFoundError(PotatoError, KeyError):
+    """A key fits no episode, or several."""
+
+
+class FieldNotFoundError(PotatoError, KeyError):
+    """A name fits no field, or several."""
+
+
+class SplitNotFoundError(PotatoError, KeyError):
+    """A dataset has no split of that name."""
+
+
+class PositionError(PotatoError, IndexError):
+    """An episode position or a frame index is out of range."""
+
+
+class PotatoWarning(UserWarning):
+    """Something that the user should know, and that does not stop the job."""

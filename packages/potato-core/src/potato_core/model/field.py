@@ -1,0 +1,84 @@
+"""What signals and streams share, and the mapping that holds them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, TypeVar
+
+from potato_core.model.errors import FieldNotFoundError
+from potato_core.model.frozen import Frozen
+from potato_core.model.indexing import Array, Selector
+from potato_core.model.naming import list_names, match_field
+from potato_core.model.rows import Rows, read_seconds
+
+Value = TypeVar("Value")
+
+
+class Field(Frozen, ABC):
+    """A named, lazy sequence with a unit, and perhaps a clock of its own."""
+
+    @property
+    def name(self) -> str:
+        return self._arguments["name"]
+
+    @property
+    def unit(self) -> str | None:
+        """The unit that the source states. Values are never converted."""
+        return self._arguments["unit"]
+
+    @property
+    def metadata(self) -> Mapping[str, Any]:
+        """What else the source says about this field, as plain JSON values."""
+        return self._arguments["metadata"] or {}
+
+    @property
+    def clock(self) -> Rows | None:
+        """`timestamps`, unread."""
+        return self._arguments["timestamps"]
+
+    @cached_property
+    def timestamps(self) -> Array | None:
+        """Seconds from the episode's start if the field has a clock of its own, else None."""
+        return None if self.clock is None else read_seconds(self.clock)
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def __getitem__(self, selector: Selector) -> Any: ...
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        values: Array = self[:]
+        return values if dtype is None else values.astype(dtype, copy=False)
+
+
+class Fields(Mapping[str, Value]):
+    """Fields by name. Square brackets also take a short name, such as `top`; `in`, `get` and `exact` do not."""
+
+    def __init__(self, fields: dict[str, Value], what: str) -> None:
+        self._fields = fields
+        self._what = what
+
+    def __getitem__(self, name: str) -> Value:
+        return self._fields[match_field(name, self._fields, self._what)]
+
+    def exact(self, name: str) -> Value:
+        """The field of exactly this name. Use it across episodes, where a short name could fit another field."""
+        if name not in self._fields:
+            raise FieldNotFoundError(f"there is no {self._what} {name!r}. There are: {list_names(self._fields, 40)}.")
+        return self._fields[name]
+
+    def get(self, name: str, default: Any = None) -> Any:
+        return self._fields.get(name, default)
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._fields
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._fields)
+
+    def __len__(self) -> int:
+        return len(self._fields)
+
+    def __repr__(self) -> str:
+        return f"Fields({list_names(self._fields)})"

@@ -1,0 +1,152 @@
+"""Lazy pictures: what a format implements to supply a stream's pixels."""
+
+from abc import ABC, abstractmethod
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.rows import Rows
+
+
+class EncodedPicture(NamedTuple):
+    """One whole image file, which a standard decoder turns into exactly the frame's pixels."""
+
+    codec: Literal["jpeg", "png", "tiff"]
+    data: bytes
+
+
+class Frames(ABC):
+    """A sequence of `(H, W, C)` pictures that are read on demand.
+
+    A subclass must pickle, and may be read from several threads. It is given valid indices only, and raises for a
+    frame that it cannot decode. The methods that are not abstract are fast paths with a slow default.
+    """
+
+    #: Whether frames may differ in size. `frame_shape` is then the first frame's.
+    varies_in_size = False
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    @abstractmethod
+    def frame_shape(self) -> tuple[int, int, int]: ...
+
+    @property
+    @abstractmethod
+    def dtype(self) -> np.dtype[Any]: ...
+
+    @abstractmethod
+    def read_frame(self, index: int) -> Array:
+        """One frame, in an array that the caller may keep and change."""
+
+    @property
+    def url(self) -> str:
+        """The file that holds the pictures, without credentials. Empty for pictures in memory."""
+        return ""
+
+    @property
+    def encoding(self) -> str:
+        """How the pictures are stored: `raw`, an image codec such as `jpeg`, or a video codec such as `av1`."""
+        return "raw"
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        """Decode the frames at `indices`, which may repeat and come in any order, into the C-contiguous `out`."""
+        for place, index in enumerate(indices.tolist()):
+            frame = self.read_frame(index)
+            if frame.shape != out.shape[1:]:
+                raise IncompatibleError(
+                    f"frame {index} of {self.url or 'a stream'} has shape {frame.shape}, and others have "
+                    f"{out.shape[1:]}. Read such frames one at a time, or resize the stream."
+                )
+            out[place] = frame
+
+    def group_starts(self) -> Indices:
+        """The first index of each run of frames that is decoded together, from 0 upwards."""
+        return np.arange(len(self), dtype=np.int64)
+
+    def encoded(self, indices: Indices) -> list[EncodedPicture] | None:
+        """The stored image files, or None where there are none that are right as they are (swapped colours, say)."""
+        return None
+
+    def select(self, indices: Indices) -> "Frames":
+        """A lazy view of some frames. An override keeps its own fast paths where it can."""
+        return SelectedFrames(self, indices)
+
+
+class SelectedFrames(Frames):
+    """Some frames of another `Frames`, in any order."""
+
+    def __init__(self, frames: Frames, indices: Indices) -> None:
+        self._frames = frames
+        self._indices = indices
+        self.varies_in_size = frames.varies_in_size
+
+    def __len__(self) -> int:
+        return len(self._indices)
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        return self._frames.frame_shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._frames.dtype
+
+    @property
+    def url(self) -> str:
+        return self._frames.url
+
+    @property
+    def encoding(self) -> str:
+        return self._frames.encoding
+
+    def read_frame(self, index: int) -> Array:
+        return self._frames.read_frame(int(self._indices[index]))
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        self._frames.read_into(self._indices[indices], out)
+
+    def group_starts(self) -> Indices:
+        groups = np.searchsorted(self._frames.group_starts(), self._indices, side="right")
+        return np.flatnonzero(np.diff(groups, prepend=-1)).astype(np.int64)
+
+    def encoded(self, indices: Indices) -> list[EncodedPicture] | None:
+        return self._frames.encoded(self._indices[indices])
+
+    def select(self, indices: Indices) -> Frames:
+        return self._frames.select(self._indices[indices])
+
+
+class RawFrames(Frames):
+    """Pictures stored as a plain `(T, H, W, C)` or `(T, H, W)` array."""
+
+    def __init__(self, rows: Rows, url: str = "") -> None:
+        if len(rows.shape) not in (3, 4):
+            raise OptionError(f"pictures need the shape (T, H, W, C) or (T, H, W), and {rows.shape} was given.")
+        self._rows = rows
+        self._url = url
+
+    def __len__(self) -> int:
+        return self._rows.shape[0]
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        _, height, width, *channels = self._rows.shape
+        return height, width, channels[0] if channels else 1
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._rows.dtype
+
+    @property
+    def url(self) -> str:
+        return self._url
+
+    def read_frame(self, index: int) -> Array:
+        return np.require(self._rows.read(index, index + 1).reshape(self.frame_shape), requirements="W")
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        out[...] = self._rows.take(indices).reshape(out.shape)

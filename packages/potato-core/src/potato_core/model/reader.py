@@ -1,0 +1,161 @@
+"""What a format's `read` hook returns, and what every view of a dataset is."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from potato_core.model.episode import Episode, FpsSource
+from potato_core.model.errors import (
+    CorruptDataError,
+    EpisodeNotFoundError,
+    PotatoError,
+    SourceNotFoundError,
+    SplitNotFoundError,
+)
+from potato_core.model.indexing import Array
+from potato_core.model.naming import list_names, match_episode
+from potato_core.model.progress import tracked
+from potato_core.model.schema import Origin, Schema, Summary
+
+# How many episodes to try for a dataset's description, when the first ones are damaged.
+_MOST_TRIES = 16
+
+
+class Rate(NamedTuple):
+    fps: float
+    source: FpsSource
+
+
+class Reader(ABC):
+    """A sequence of episodes.
+
+    `__len__` and `episode` make a reader. The rest have defaults that are right but may be slow. A reader must pickle,
+    work after a fork and be safe to use from several threads. It is given valid positions only.
+    """
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @abstractmethod
+    def episode(self, position: int) -> Episode:
+        """The episode at `position`, with no pixel read. A damaged one raises a `PotatoError`."""
+
+    def episode_ids(self) -> Sequence[str]:
+        """Every episode's id, each unique, damaged episodes included."""
+        return [self.episode(position).episode_id for position in range(len(self))]
+
+    def splits(self) -> Mapping[str, Sequence[int]]:
+        """The positions in each split."""
+        return {}
+
+    def metadata(self) -> Mapping[str, Any]:
+        """The dataset's attributes, as plain JSON values."""
+        return {}
+
+    def split(self, name: str) -> Sequence[int]:
+        """The positions that `split=name` selects."""
+        splits = self.splits()
+        if name not in splits:
+            raise SplitNotFoundError(f"there is no split {name!r}. The splits are: {list_names(splits)}.")
+        return splits[name]
+
+    def episode_by_key(self, key: str | int | None) -> Episode:
+        """The episode that `key` names, or the first for None. An override finds it without listing the rest."""
+        if key is not None:
+            return self.episode(match_episode(key, self.episode_ids()))
+        if len(self) == 0:
+            raise EpisodeNotFoundError("the dataset has no episodes.")
+        return self.episode(0)
+
+    def rate(self) -> Rate | None:
+        """The first readable episode's frame rate."""
+        episode = self._first_readable()
+        return None if episode is None else Rate(episode.fps, episode.fps_source)
+
+    def schema(self) -> Schema:
+        """The first readable episode's fields. An override answers from metadata, when no data file is there too."""
+        episode = self._first_readable()
+        return Schema() if episode is None else Schema.of(episode)
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        """A summary for each position, with no error for a damaged episode.
+
+        Without `scan`, an override leaves unknown whatever would take more than metadata to learn.
+        """
+        for position in tracked(positions, "Listing episodes"):
+            try:
+                episode = self.episode(position)
+                yield Summary(episode.num_frames, episode.instruction)
+            except PotatoError as error:
+                yield Summary(problem=str(error))
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        """All rows of the signal of exactly this name, for each position. The arrays may be read-only."""
+        return [self.episode(position).signals.exact(name)[:] for position in positions]
+
+    def origin(self, position: int) -> Origin:
+        return Origin("", "memory", self.episode(position).episode_id)
+
+    def parents(self) -> Sequence["Reader"]:
+        """The readers that this one draws on, if it is a view."""
+        return ()
+
+    def change(self) -> Mapping[str, Any] | None:
+        """What this view does to its parents' episodes, as plain JSON values, for the provenance record."""
+        return None
+
+    def _first_readable(self) -> Episode | None:
+        for position in range(min(len(self), _MOST_TRIES)):
+            try:
+                return self.episode(position)
+            except (CorruptDataError, SourceNotFoundError):
+                continue
+        return None
+
+
+class ReaderView(Reader):
+    """The same episodes as another reader, in the same order. A subclass overrides what it changes.
+
+    The fast paths that depend on an episode's content are not passed on, so a subclass is right before it is fast.
+    """
+
+    def __init__(self, parent: Reader) -> None:
+        self.parent = parent
+
+    def apply(self, episode: Episode) -> Episode:
+        """The changed episode."""
+        return episode
+
+    def __len__(self) -> int:
+        return len(self.parent)
+
+    def episode(self, position: int) -> Episode:
+        return self.apply(self.parent.episode(position))
+
+    def episode_by_key(self, key: str | int | None) -> Episode:
+        return self.apply(self.parent.episode_by_key(key))
+
+    def episode_ids(self) -> Sequence[str]:
+        return self.parent.episode_ids()
+
+    def splits(self) -> Mapping[str, Sequence[int]]:
+        return self.parent.splits()
+
+    def split(self, name: str) -> Sequence[int]:
+        return self.parent.split(name)
+
+    def metadata(self) -> Mapping[str, Any]:
+        return self.parent.metadata()
+
+    def origin(self, position: int) -> Origin:
+        return self.parent.origin(position)
+
+    def parents(self) -> Sequence[Reader]:
+        return (self.parent,)
+
+
+def lineage(reader: Reader) -> Iterator[Reader]:
+    """`reader` and everything that it draws on, sources first."""
+    for parent in reader.parents():
+        yield from lineage(parent)
+    yield reader

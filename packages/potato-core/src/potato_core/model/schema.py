@@ -1,0 +1,84 @@
+"""Descriptions of fields and episodes that hold no values."""
+
+from dataclasses import dataclass
+from typing import NamedTuple, Self
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import PotatoError
+from potato_core.model.signal import Role, Signal
+from potato_core.model.stream import Modality, Stream
+
+
+@dataclass(frozen=True)
+class SignalInfo:
+    """`dtype` is NumPy's name, `text` or `bytes`."""
+
+    name: str
+    row_shape: tuple[int, ...]
+    dtype: str
+    role: Role = "other"
+    names: tuple[str, ...] | None = None
+    unit: str | None = None
+
+    @classmethod
+    def of(cls, signal: Signal) -> Self:
+        dtype = signal.dtype.name if signal.content == "number" else signal.content
+        return cls(signal.name, signal.row_shape, dtype, signal.role, signal.names, signal.unit)
+
+
+@dataclass(frozen=True)
+class StreamInfo:
+    """None stands for what is not known, and `problem` says why where a file is at fault."""
+
+    name: str
+    frame_shape: tuple[int, int, int] | None
+    dtype: str | None
+    modality: Modality = "color"
+    encoding: str | None = None
+    unit: str | None = None
+    kind: str = ""
+    problem: str | None = None
+
+    @classmethod
+    def of(cls, stream: Stream) -> Self:
+        frames = stream.frames
+        try:
+            shape = None if frames.varies_in_size else frames.frame_shape
+            return cls(
+                stream.name, shape, frames.dtype.name, stream.modality, frames.encoding, stream.unit, stream.kind
+            )
+        except PotatoError as error:
+            return cls(stream.name, None, None, stream.modality, None, stream.unit, stream.kind, str(error))
+
+
+@dataclass(frozen=True)
+class Schema:
+    """The fields of an episode."""
+
+    signals: tuple[SignalInfo, ...] = ()
+    streams: tuple[StreamInfo, ...] = ()
+    extras: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, episode: Episode) -> Self:
+        return cls(
+            tuple(map(SignalInfo.of, episode.signals.values())),
+            tuple(map(StreamInfo.of, episode.streams.values())),
+            tuple(episode.extras),
+        )
+
+
+class Summary(NamedTuple):
+    """One line of an episode list. None stands for what only a scan can tell, or what `problem` hides."""
+
+    num_frames: int | None = None
+    instruction: str | None = None
+    problem: str | None = None
+
+
+class Origin(NamedTuple):
+    """Where an episode is stored, whatever views it has passed through. `url` is empty for one in memory."""
+
+    url: str
+    format: str
+    episode_id: str

@@ -1,0 +1,86 @@
+"""The ways to get a `Dataset`."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from potato_core.dataset import Dataset
+from potato_core.model.episode import Episode
+from potato_core.model.reader import Reader
+from potato_core.plugins import registry
+from potato_core.plugins.detection import rank
+from potato_core.plugins.opened import locate, open_reader
+from potato_core.storage import Source
+from potato_core.transforms.in_memory import InMemory
+from potato_core.transforms.relabel import Relabelled
+
+Location: TypeAlias = str | os.PathLike[str] | Source
+
+
+def open(
+    url: Location,
+    *,
+    format: str | None = None,
+    fps: float | None = None,
+    split: str | None = None,
+    roles: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
+    storage_options: Mapping[str, Any] | None = None,
+    **options: Any,
+) -> Dataset:
+    """Open a dataset at a path or any fsspec URL, reading only its metadata.
+
+    Args:
+        url: A file or a folder, in any installed format.
+        format: The format to read it as. By default, what is inside decides.
+        fps: The true frame rate, in place of a stated or assumed one. Nothing is resampled.
+        split: Open this split alone.
+        roles: A role for each signal named.
+        units: A unit for each field named. Values are not converted.
+        storage_options: Credentials and settings for the store, as fsspec takes them.
+        **options: The format's own, such as `verify`.
+    """
+    opened = open_reader(locate(url, options, storage_options), format, options)
+    reader: Reader = opened
+    if fps is not None or roles or units:
+        reader = Relabelled(reader, fps, roles or {}, units or {})
+    dataset = Dataset(reader, opened.format, opened.source.url)
+    return dataset if split is None else dataset.split(split)
+
+
+def read(url: Location, episode: str | int | None = None, **options: Any) -> Episode:
+    """One episode by key, or the first, without listing the others where the format allows. Options are `open`'s."""
+    return open(url, **options).reader.episode_by_key(episode)
+
+
+def detect(url: Location, *, storage_options: Mapping[str, Any] | None = None, **options: Any) -> str:
+    """The name of the format at `url`. If there is none, the error says what each format looked for."""
+    return rank(locate(url, options, storage_options), registry.working())[0].plugin.name
+
+
+def open_items(
+    url: Location, source_field: str = "episode", episode_field: str = "episode_index", **options: Any
+) -> Dataset:
+    """Open a JSON, JSONL or CSV list of episodes, from any sources and formats, as one dataset.
+
+    Each row names a dataset under `source_field` and one of its episodes under `episode_field`.
+    """
+    return open(url, format="items", source_field=source_field, episode_field=episode_field, **options)
+
+
+def from_episodes(
+    episodes: Iterable[Episode],
+    *,
+    splits: Mapping[str, Sequence[int]] | None = None,
+    metadata: Mapping[str, Any] | None = None,
+) -> Dataset:
+    """A dataset of episodes that were built from arrays, or taken from other datasets.
+
+    >>> from_episodes([Episode("first", fps=10, signals={"action": [[0.0], [1.0]]})]).episode("first").num_frames
+    2
+    """
+    return Dataset(InMemory(episodes, splits or {}, metadata or {}))
+
+
+def as_dataset(source: Dataset | Location, **options: Any) -> Dataset:
+    return source if isinstance(source, Dataset) else open(source, **options)

@@ -1,0 +1,96 @@
+"""What a format plugin imports, along with `potato_core.media` for pictures and video."""
+
+from potato_core.model.dependencies import require
+from potato_core.model.episode import Episode, FpsSource
+from potato_core.model.errors import (
+    AccessDeniedError,
+    CorruptDataError,
+    EpisodeNotFoundError,
+    FieldNotFoundError,
+    IncompatibleError,
+    MissingDependencyError,
+    OptionError,
+    OutputError,
+    PotatoError,
+    PotatoWarning,
+    SourceChangedError,
+    SourceNotFoundError,
+    SplitNotFoundError,
+    StoreUnavailableError,
+    UnknownFormatError,
+)
+from potato_core.model.extra import Extra
+from potato_core.model.frames import EncodedPicture, Frames, RawFrames
+from potato_core.model.indexing import Array, Indices, is_run
+from potato_core.model.limits import Limit
+from potato_core.model.naming import list_names, match_episode, match_field, natural_key
+from potato_core.model.plain import plain
+from potato_core.model.progress import progress, tracked
+from potato_core.model.reader import Rate, Reader
+from potato_core.model.rows import ArrayRows, Rows, SelectedRows
+from potato_core.model.schema import Schema, SignalInfo, StreamInfo, Summary
+from potato_core.model.signal import Role, Signal
+from potato_core.model.stream import Modality, Stream
+from potato_core.plugins.claims import Claim, Evidence, Miss
+from potato_core.plugins.hookspecs import hookimpl
+from potato_core.plugins.options import check_options
+from potato_core.storage import Source
+from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.text import parse_json
+
+__all__ = [
+    "AccessDeniedError",
+    "Array",
+    "ArrayRows",
+    "Claim",
+    "CorruptDataError",
+    "EncodedPicture",
+    "Episode",
+    "EpisodeNotFoundError",
+    "Evidence",
+    "Extra",
+    "FieldNotFoundError",
+    "FpsSource",
+    "Frames",
+    "IncompatibleError",
+    "Indices",
+    "Limit",
+    "Miss",
+    "MissingDependencyError",
+    "Modality",
+    "OptionError",
+    "OutputError",
+    "PotatoError",
+    "PotatoWarning",
+    "ProcessCache",
+    "Rate",
+    "RawFrames",
+    "Reader",
+    "Role",
+    "Rows",
+    "Schema",
+    "SelectedRows",
+    "Signal",
+    "SignalInfo",
+    "Source",
+    "SourceChangedError",
+    "SourceNotFoundError",
+    "SplitNotFoundError",
+    "StoreUnavailableError",
+    "Stream",
+    "StreamInfo",
+    "Summary",
+    "UnknownFormatError",
+    "check_options",
+    "hookimpl",
+    "is_run",
+    "list_names",
+    "match_episode",
+    "match_field",
+    "natural_key",
+    "parse_json",
+    "plain",
+    "progress",
+    "require",
+    "tracked",
+]

@@ -1,0 +1,131 @@
+"""Asking every format about a source, and ranking their claims."""
+
+import warnings
+from typing import NamedTuple
+
+from potato_core.model.errors import (
+    AccessDeniedError,
+    CorruptDataError,
+    PotatoError,
+    PotatoWarning,
+    SourceNotFoundError,
+    StoreUnavailableError,
+    UnknownFormatError,
+)
+from potato_core.model.naming import list_names
+from potato_core.plugins import first_party, registry
+from potato_core.plugins.claims import Claim, Miss
+from potato_core.plugins.registry import Plugin
+from potato_core.storage import Source
+
+# A folder with more than this is not searched for a dataset one level down.
+_MOST_SUBFOLDERS = 32
+
+
+class Candidate(NamedTuple):
+    plugin: Plugin
+    claim: Claim
+    root: Source
+
+
+class _Answers(NamedTuple):
+    candidates: list[Candidate]
+    misses: dict[str, str]
+    damage: list[PotatoError]
+
+
+def rank(source: Source, plugins: list[Plugin]) -> list[Candidate]:
+    """The claims on `source`, the winner first. No claim, or a tie, is an error that says why."""
+    answers = _ask(source, plugins)
+    if answers.candidates:
+        return _ranked(source, answers.candidates)
+    if answers.damage:
+        raise answers.damage[0]
+    below = _datasets_below(source, plugins)
+    if len(below) == 1:
+        return _ranked(source, below[0])
+    if below:
+        found = list_names([f"{first.root.url} ({first.plugin.name})" for first, *_ in below])
+        raise UnknownFormatError(f"{source.url} holds {len(below)} datasets: {found}. Open one of them.")
+    raise _unrecognised(source, answers.misses)
+
+
+def _ask(source: Source, plugins: list[Plugin]) -> _Answers:
+    answers = _Answers([], {}, [])
+    for plugin in plugins:
+        try:
+            answer = plugin.call("detect", source=source)
+            if not isinstance(answer, Claim | Miss):
+                raise TypeError(f"detect returned {answer!r}, not a Claim or a Miss")
+        except StoreUnavailableError:
+            raise
+        except (CorruptDataError, AccessDeniedError, UnknownFormatError) as error:
+            answers.damage.append(error)
+            continue
+        except PotatoError as error:
+            answer = Miss(str(error))
+        except Exception as error:
+            answer = Miss(f"its detector failed with {type(error).__name__}: {error}")
+            warnings.warn(f"the format {plugin.name} was passed over: {answer.reason}", PotatoWarning, stacklevel=2)
+        if isinstance(answer, Claim):
+            answers.candidates.append(Candidate(plugin, answer, answer.root or source))
+        else:
+            answers.misses[plugin.name] = answer.reason
+    return answers
+
+
+def _ranked(source: Source, candidates: list[Candidate]) -> list[Candidate]:
+    ranked = sorted(candidates, key=lambda one: (one.claim.evidence, one.plugin.is_first_party), reverse=True)
+    tied = [one for one in ranked if one.claim.evidence == ranked[0].claim.evidence]
+    if len(tied) == 1:
+        return ranked
+    claims = "; ".join(f"{one.plugin.name} ({one.claim.reason})" for one in tied)
+    tie = f"{len(tied)} formats claim {source.url} equally: {claims}."
+    # Installing a plugin must not stop a dataset from opening as it did before.
+    if sum(one.plugin.is_first_party for one in tied) != 1:
+        raise UnknownFormatError(f"{tie} Choose one with format= or --from.")
+    message = f"{tie} Reading it as {ranked[0].plugin.name}; choose with format= or --from."
+    warnings.warn(message, PotatoWarning, stacklevel=2)
+    return ranked
+
+
+def _datasets_below(source: Source, plugins: list[Plugin]) -> list[list[Candidate]]:
+    entries = (source.list() or ()) if source.is_dir() else ()
+    folders = [entry for entry in entries if entry.is_dir()]
+    if len(folders) > _MOST_SUBFOLDERS:
+        return []
+    answers = [_ask(folder, plugins) for folder in folders]
+    # A damaged dataset beside a sound one is still a second answer.
+    if damage := [error for one in answers if not one.candidates for error in one.damage]:
+        sound = [one.candidates[0].root.url for one in answers if one.candidates]
+        if not sound:
+            raise damage[0]
+        raise UnknownFormatError(
+            f"{source.url} holds several datasets. Open one of them: {list_names(sound)}. Another fails: {damage[0]}"
+        )
+    return [one.candidates for one in answers if one.candidates]
+
+
+def _unrecognised(source: Source, misses: dict[str, str]) -> PotatoError:
+    hint = first_party.suggest(source, [plugin.name for plugin in registry.working()])
+    if hint is None and not source.exists():
+        return SourceNotFoundError(f"{source.url} does not exist, or holds no dataset. Check the path.")
+    if accident := source.accident():
+        return CorruptDataError(f"{source.url} {accident}")
+    if source.is_file():
+        what = f"a file of {source.size:,} bytes"
+    else:
+        entries = source.list()
+        what = "a folder" if entries is None else f"a folder of {len(entries):,} entries"
+    reasons = dict(misses)
+    reasons.update({one.name: f"failed to load: {one.problem}" for one in registry.installed() if one.problem})
+    width = max(map(len, reasons), default=0)
+    return UnknownFormatError(
+        "\n".join(
+            [
+                f"no installed format recognises {source.url} ({what}).",
+                *(f"  {name:<{width}}  {reason}" for name, reason in reasons.items()),
+                hint or "Check the path, or install a plugin for its format.",
+            ]
+        )
+    )

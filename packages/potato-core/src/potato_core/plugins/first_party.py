@@ -1,0 +1,58 @@
+"""Just enough about Potato's own formats to name the one that is missing."""
+
+from collections.abc import Collection, Iterator
+from importlib.metadata import EntryPoint
+
+from potato_core.model.dependencies import install_command
+from potato_core.storage import Source
+
+PACKAGES = {"lerobot": "potato-lerobot", "hdf5": "potato-hdf5", "rlds": "potato-rlds"}
+_MODULES = ("potato_core", "potato_lerobot", "potato_hdf5", "potato_rlds")
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_MOST_PROBES = 8
+
+
+def owns(entry_point: EntryPoint) -> bool:
+    return entry_point.module.partition(".")[0] in _MODULES
+
+
+def how_to_install(format: str) -> str:
+    return f"Install {PACKAGES[format]}: {install_command(PACKAGES[format])}"
+
+
+def suggest(source: Source, present: Collection[str]) -> str | None:
+    """Which absent format `source` looks like, and how to install it."""
+    for format, (sign, depth, has_sign) in _SIGNS.items():
+        if format not in present and any(map(has_sign, _here_and_below(source, depth))):
+            return f"It has {sign}, which suggests the {format} format. {how_to_install(format)}"
+    return None
+
+
+def _here_and_below(source: Source, depth: int) -> Iterator[Source]:
+    yield source
+    if depth and source.is_dir():
+        for entry in (source.list() or ())[:_MOST_PROBES]:
+            yield from _here_and_below(entry, depth - 1)
+
+
+def _has_lerobot_info(source: Source) -> bool:
+    root = {"info.json": source.parent.parent, "meta": source.parent}.get(source.name, source)
+    return root.is_file("meta/info.json")
+
+
+def _has_rlds_metadata(source: Source) -> bool:
+    folder = source.parent if source.is_file() else source
+    return folder.is_file("dataset_info.json") and folder.is_file("features.json")
+
+
+def _has_hdf5_signature(source: Source) -> bool:
+    head = source.head() if source.is_file() else b""
+    return any(head.startswith(_HDF5_SIGNATURE, offset) for offset in (0, 512, 1024, 2048))
+
+
+# For each format: what gives it away, how many levels down to look, and the test.
+_SIGNS = {
+    "lerobot": ("meta/info.json", 1, _has_lerobot_info),
+    "hdf5": ("an HDF5 signature", 1, _has_hdf5_signature),
+    "rlds": ("dataset_info.json and features.json", 2, _has_rlds_metadata),
+}

@@ -1,0 +1,37 @@
+"""The hooks of a format plugin. `detect` and `read` make a format, and the others are optional."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pluggy
+
+from potato_core.model.reader import Reader
+from potato_core.plugins.claims import Claim, Miss
+from potato_core.storage import Source
+
+hookspec = pluggy.HookspecMarker("potato")
+hookimpl = pluggy.HookimplMarker("potato")
+
+
+@hookspec
+def detect(source: Source) -> Claim | Miss:
+    """Say whether `source` is in this format, by what is inside it. Import nothing heavy, and read little.
+
+    Raise a `CorruptDataError` for what is plainly this format but damaged: it is shown if nothing else claims.
+    """
+    raise NotImplementedError
+
+
+@hookspec
+def read(source: Source, options: Mapping[str, Any]) -> Reader:
+    """Open `source`, reading metadata only. Refuse unknown options with `check_options`.
+
+    The core applies `fps`, `split`, `roles` and `units` itself, so they are not among the options.
+    """
+    raise NotImplementedError
+
+
+@hookspec
+def locate(url: str, options: Mapping[str, Any], storage_options: Mapping[str, Any]) -> Source | None:
+    """The source that a URL of the plugin's own scheme (`<format>://...`) stands for, or None to leave it to fsspec."""
+    raise NotImplementedError

@@ -1,0 +1,103 @@
+"""Opening a URL with the right plugin, and remembering where its episodes came from."""
+
+import os
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from potato_core.model.errors import PotatoWarning, UnknownFormatError
+from potato_core.model.indexing import Array
+from potato_core.model.reader import Rate, Reader, ReaderView, lineage
+from potato_core.model.schema import Origin, Schema, Summary
+from potato_core.plugins import first_party, registry
+from potato_core.plugins.detection import rank
+from potato_core.plugins.registry import Plugin
+from potato_core.storage import Source
+
+
+class OpenedReader(ReaderView):
+    """A plugin's reader, with the source and the options that it was opened with."""
+
+    def __init__(self, parent: Reader, source: Source, format: str, options: Mapping[str, Any]) -> None:
+        super().__init__(parent)
+        self.source = source
+        self.format = format
+        self.options = options
+
+    def rate(self) -> Rate | None:
+        return self.parent.rate()
+
+    def schema(self) -> Schema:
+        return self.parent.schema()
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        return self.parent.summaries(positions, scan)
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        return self.parent.column(name, positions)
+
+    def origin(self, position: int) -> Origin:
+        # A reader that draws on other datasets, as an items file does, knows better.
+        if type(self.parent).origin is not Reader.origin:
+            return self.parent.origin(position)
+        return Origin(self.source.url, self.format, self._ids[position])
+
+    @cached_property
+    def _ids(self) -> Sequence[str]:
+        return self.parent.episode_ids()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return OpenedReader, (self.parent, self.source, self.format, self.options)
+
+
+def opened_readers(reader: Reader) -> list[OpenedReader]:
+    """The stored datasets behind a reader, whatever views lie between."""
+    return [one for one in lineage(reader) if isinstance(one, OpenedReader)]
+
+
+def locate(
+    url: str | os.PathLike[str] | Source, options: Mapping[str, Any], storage_options: Mapping[str, Any] | None
+) -> Source:
+    """The source that a URL names, a plugin's own scheme (`rlds://...`) included."""
+    if isinstance(url, Source):
+        return url
+    text = os.fspath(url)
+    scheme, is_url, _ = text.partition("://")
+    if is_url and (scheme in first_party.PACKAGES or any(plugin.name == scheme for plugin in registry.working())):
+        arguments = {"url": text, "options": options, "storage_options": storage_options or {}}
+        if (source := registry.named(scheme).call("locate", **arguments)) is not None:
+            return source
+    return Source(text, storage_options)
+
+
+def open_reader(source: Source, format: str | None, options: Mapping[str, Any]) -> OpenedReader:
+    """Open `source` as `format`, or as whatever it is detected to be."""
+    if format is not None:
+        plugin = registry.named(format)
+        return _read(plugin, _root_for(plugin, source), options)
+    winner, *others = rank(source, registry.working())
+    try:
+        return _read(winner.plugin, winner.root, options)
+    except Exception as error:
+        rightful = next((other for other in others if other.plugin.is_first_party), None)
+        if winner.plugin.is_first_party or rightful is None:
+            raise
+        failure = f"{winner.plugin.name} claimed {source.url} and could not read it ({error})."
+        warnings.warn(f"{failure} Reading it as {rightful.plugin.name}.", PotatoWarning, stacklevel=2)
+        return _read(rightful.plugin, rightful.root, options)
+
+
+def _root_for(plugin: Plugin, source: Source) -> Source:
+    try:
+        return rank(source, [plugin])[0].root
+    except UnknownFormatError:
+        # The user may know better than the detector. If not, the reader's complaint will be the more exact.
+        return source
+
+
+def _read(plugin: Plugin, root: Source, options: Mapping[str, Any]) -> OpenedReader:
+    reader = plugin.call("read", source=root, options=options)
+    if not isinstance(reader, Reader):
+        raise UnknownFormatError(f"the {plugin.name} format gave no Reader for {root.url}. Report it to its authors.")
+    return OpenedReader(reader, root, plugin.name, options)

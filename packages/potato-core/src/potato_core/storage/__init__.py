@@ -1,0 +1,6 @@
+"""URLs and their bytes. Only this layer and the virtual filesystem touch fsspec or a local path."""
+
+from potato_core.storage.source import Source
+from potato_core.storage.store import Stat
+
+__all__ = ["Source", "Stat"]

@@ -1,0 +1,112 @@
+"""The local disk, read with `pread`: no shared position, and no mapping that a cut file could turn into a crash."""
+
+import os
+import stat as modes
+from collections.abc import Sequence
+
+from potato_core.model.errors import (
+    AccessDeniedError,
+    CorruptDataError,
+    PotatoError,
+    SourceChangedError,
+    SourceNotFoundError,
+)
+from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.store import Range, Stat, Store
+
+_descriptors = ProcessCache(48)
+
+
+class _Descriptor:
+    number = -1
+
+    def __init__(self, path: str) -> None:
+        self.number = os.open(path, os.O_RDONLY)
+
+    def __del__(self) -> None:
+        if self.number >= 0:
+            os.close(self.number)
+
+
+class LocalStore(Store):
+    is_local = True
+    identity = "file"
+
+    def url(self, path: str) -> str:
+        return path
+
+    def stat(self, path: str) -> Stat | None:
+        try:
+            found = os.stat(path)
+        except (FileNotFoundError, NotADirectoryError, ValueError):
+            return None
+        except OSError as error:
+            raise _explained(error, path) from error
+        if modes.S_ISDIR(found.st_mode):
+            return Stat(0, "", is_dir=True)
+        # A pipe or a device counts as empty, so that nothing ever waits on it.
+        return Stat(found.st_size if modes.S_ISREG(found.st_mode) else 0, _version(found))
+
+    def list(self, path: str) -> dict[str, Stat | None] | None:
+        try:
+            return dict.fromkeys(os.listdir(path))
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except OSError as error:
+            raise _explained(error, path) from error
+
+    def read_ranges(self, path: str, stat: Stat, ranges: Sequence[Range]) -> Sequence[bytes]:
+        try:
+            descriptor = _open(path, stat)
+            pieces = [_read(descriptor, start, stop) for start, stop in ranges]
+            _check_unchanged(descriptor, path, stat)
+        except OSError as error:
+            raise _explained(error, path) from error
+        if sum(map(len, pieces)) != sum(stop - start for start, stop in ranges):
+            raise _changed(path)
+        return pieces
+
+    def read_into(self, path: str, stat: Stat, start: int, buffer: memoryview) -> None:
+        try:
+            descriptor = _open(path, stat)
+            while buffer and (count := os.preadv(descriptor.number, [buffer], start)):
+                buffer, start = buffer[count:], start + count
+            _check_unchanged(descriptor, path, stat)
+        except OSError as error:
+            raise _explained(error, path) from error
+        if buffer:
+            raise _changed(path)
+
+
+def _open(path: str, stat: Stat) -> _Descriptor:
+    return _descriptors.get((path, stat.version), lambda: _Descriptor(path))
+
+
+def _read(descriptor: _Descriptor, start: int, stop: int) -> bytes:
+    data = os.pread(descriptor.number, stop - start, start)
+    while len(data) < stop - start and (
+        more := os.pread(descriptor.number, stop - start - len(data), start + len(data))
+    ):
+        data += more
+    return data
+
+
+def _version(found: os.stat_result) -> str:
+    return f"{found.st_ino}-{found.st_mtime_ns}-{found.st_size}"
+
+
+def _check_unchanged(descriptor: _Descriptor, path: str, stat: Stat) -> None:
+    if _version(os.fstat(descriptor.number)) != stat.version:
+        raise _changed(path)
+
+
+def _changed(path: str) -> SourceChangedError:
+    return SourceChangedError(f"{path} changed while it was open. Wait for its writer, then open the dataset again.")
+
+
+def _explained(error: OSError, path: str) -> PotatoError:
+    if isinstance(error, FileNotFoundError):
+        return SourceNotFoundError(f"{path} was removed while it was open. Restore it, then open the dataset again.")
+    if isinstance(error, PermissionError):
+        return AccessDeniedError(f"{path} may not be read: permission denied. Check its owner and its permissions.")
+    return CorruptDataError(f"{path} cannot be read: {error.strerror}. Check the path and the disk.")

@@ -1,0 +1,247 @@
+"""A file or folder at any URL."""
+
+import hashlib
+import io
+import os
+import posixpath
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from potato_core.model.errors import AccessDeniedError, CorruptDataError, SourceNotFoundError
+from potato_core.model.limits import Limit
+from potato_core.model.naming import natural_key
+from potato_core.storage import index_cache
+from potato_core.storage.accidents import diagnose, is_litter
+from potato_core.storage.connecting import connect
+from potato_core.storage.file import SourceFile
+from potato_core.storage.store import Range, Stat, Store
+from potato_core.storage.text import decode_text, parse_json
+
+_HEAD_BYTES = 4096
+
+
+class _Visit:
+    """What the sources of one opened dataset have seen so far. Only the way to connect is pickled."""
+
+    def __init__(self, store: Store, options: Mapping[str, Any]) -> None:
+        self.store = store
+        self.options = options
+        self.stats: dict[str, Stat | None] = {}
+        self.listings: dict[str, list[str] | None] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Visit, (self.store, self.options)
+
+
+class Source:
+    """A file or folder at any URL, which need not exist. Making one reads nothing.
+
+    It remembers each file's size and version from first sight, and reports a change rather than mix two files. A read
+    gives exactly the bytes asked for, or a `PotatoError`. It pickles, works after a fork and is thread-safe.
+    """
+
+    def __init__(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
+        options = dict(storage_options or {})
+        store, self._path = connect(os.fspath(url), options)
+        self._visit = _Visit(store, options)
+
+    @property
+    def url(self) -> str:
+        """Without credentials, so it is safe to show and to store."""
+        return self._visit.store.url(self._path)
+
+    @property
+    def name(self) -> str:
+        return posixpath.basename(self._path)
+
+    @property
+    def is_local(self) -> bool:
+        """Whether small reads are cheap."""
+        return self._visit.store.is_local
+
+    @property
+    def parent(self) -> "Source":
+        return _at(self._visit, posixpath.dirname(self._path))
+
+    def __truediv__(self, relative: str) -> "Source":
+        """A path inside this folder. One that leads out of it is refused, since datasets supply these."""
+        Limit.PATH_LENGTH.check(len(relative), self.url)
+        inside = posixpath.normpath(relative)
+        if inside.startswith(("/", "../")) or inside == ".." or "://" in relative or "\0" in relative:
+            raise CorruptDataError(f"{self.url} names the path {relative!r}, which leads outside it. Correct the path.")
+        return self if inside == "." else _at(self._visit, posixpath.join(self._path, inside))
+
+    def resolve(self, reference: str) -> "Source":
+        """What a URL written in this file refers to. A relative one starts at the file's folder, and may go up."""
+        if "://" not in reference and not reference.startswith("/"):
+            return _at(self._visit, posixpath.normpath(posixpath.join(posixpath.dirname(self._path), reference)))
+        target = Source(reference)
+        if target.is_local and not self.is_local:
+            raise AccessDeniedError(f"{self.url} is remote and names the local file {reference}. Correct the URL.")
+        return target
+
+    def stat(self) -> Stat | None:
+        """The size and version at first sight, or None if nothing is there."""
+        stats = self._visit.stats
+        if self._path not in stats:
+            stats[self._path] = self._visit.store.stat(self._path)
+        return stats[self._path]
+
+    def exists(self, relative: str = ".") -> bool:
+        return (self / relative).stat() is not None
+
+    def is_file(self, relative: str = ".") -> bool:
+        stat = (self / relative).stat()
+        return stat is not None and not stat.is_dir
+
+    def is_dir(self, relative: str = ".") -> bool:
+        """False too on a server without listings, where only files can be seen."""
+        stat = (self / relative).stat()
+        return stat is not None and stat.is_dir
+
+    @property
+    def size(self) -> int:
+        return self._file_stat().size
+
+    def list(self) -> Sequence["Source"] | None:
+        """A folder's entries in natural order, without hidden files and backups. None if it cannot be listed."""
+        visit = self._visit
+        if self._path not in visit.listings:
+            entries = visit.store.list(self._path)
+            for name, stat in (entries or {}).items():
+                if stat is not None:
+                    visit.stats.setdefault(posixpath.join(self._path, name), stat)
+            kept = (name for name in entries or () if not is_litter(name))
+            visit.listings[self._path] = None if entries is None else sorted(kept, key=natural_key)
+        names = visit.listings[self._path]
+        return None if names is None else [_at(visit, posixpath.join(self._path, name)) for name in names]
+
+    def head(self, size: int = _HEAD_BYTES) -> bytes:
+        """The first `size` bytes, or all of a shorter file. On a remote store, one request serves every detector."""
+        return self.read_range(0, min(size, self.size))
+
+    def read_range(self, start: int, stop: int) -> bytes:
+        return self.read_ranges([(start, stop)])[0]
+
+    def read_ranges(self, ranges: Sequence[Range]) -> Sequence[bytes]:
+        """Several half-open ranges. Remote ones are fetched concurrently, and near ones in one request."""
+        stat = self._file_stat()
+        for start, stop in ranges:
+            self._check_range(start, stop, stat)
+        wanted = [(start, stop) for start, stop in ranges if stop > start]
+        pieces = iter(self._visit.store.read_ranges(self._path, stat, wanted) if wanted else ())
+        return [next(pieces) if stop > start else b"" for start, stop in ranges]
+
+    def read_into(self, start: int, buffer: Any) -> None:
+        """Fill a writable, contiguous buffer (a NumPy array, say) from `start` on."""
+        stat, view = self._file_stat(), memoryview(buffer)
+        self._check_range(start, start + view.nbytes, stat)
+        if view.nbytes:
+            self._visit.store.read_into(self._path, stat, start, view.cast("B"))
+
+    def read_bytes(self, relative: str = ".") -> bytes:
+        file = self / relative
+        Limit.RECORD_BYTES.check(file.size, file.url)
+        return file.read_range(0, file.size)
+
+    def read_text(self, relative: str = ".") -> str:
+        file = self / relative
+        Limit.TEXT_BYTES.check(file.size, file.url)
+        try:
+            return decode_text(file.read_bytes())
+        except UnicodeDecodeError as error:
+            raise file.damaged(f"is not UTF-8 or UTF-16 text (byte {error.start})", "Save it as UTF-8.") from None
+
+    def read_json(self, relative: str = ".") -> Any:
+        file = self / relative
+        text = file.read_text()
+        try:
+            return parse_json(text, file.url)
+        except ValueError as error:
+            raise file.damaged(f"is not valid JSON ({error})", "Correct it, or copy it again.") from None
+
+    def read_json_lines(self, relative: str = ".") -> Iterator[Any]:
+        """The value on each line that is not blank."""
+        file = self / relative
+        url = file.url
+        for number, line in enumerate(file.read_text().split("\n"), start=1):
+            try:
+                if line.strip():
+                    yield parse_json(line, url)
+            except ValueError as error:
+                raise file.damaged(f"has invalid JSON on line {number} ({error})", "Correct that line.") from None
+
+    def open(self, block_size: int = 64 << 10) -> io.RawIOBase:
+        """A seekable file. A remote one keeps blocks of `block_size` (none for 0) and passes larger reads through."""
+        return SourceFile(self, block_size)
+
+    def damaged(self, seen: str, next_step: str = "Copy or download it again.") -> CorruptDataError:
+        """An error to raise, reading "<url> <seen>. <next_step>".
+
+        If the file is empty, a Git LFS pointer or an HTML page, the error says that instead.
+        """
+        return CorruptDataError(f"{self.url} {self.accident() or f'{seen}. {next_step}'}")
+
+    def accident(self) -> str | None:
+        """What is wrong and what to do, if this is an empty file, a Git LFS pointer or an HTML page."""
+        return diagnose(self.head(256)) if self.is_file() else None
+
+    @property
+    def key(self) -> Hashable:
+        """Identifies this version of this file, for a `ProcessCache`."""
+        return self._visit.store.identity, self._path, self._file_stat()
+
+    def load_index(self, kind: str) -> bytes | None:
+        """What `save_index` kept for this version of this file, in any process. Put a layout version in `kind`."""
+        return index_cache.load(f"{kind} {self.key}") if self._file_stat().version else None
+
+    def save_index(self, kind: str, data: bytes) -> None:
+        if self._file_stat().version:
+            index_cache.save(f"{kind} {self.key}", data)
+
+    def fingerprint(self) -> str:
+        """A digest of the name, size and version of every file here and below. It changes when any of them does."""
+        digest = hashlib.sha256()
+        pending = [self]
+        while pending:
+            source = pending.pop()
+            stat = source.stat()
+            digest.update(os.fsencode(f"{source._path.removeprefix(self._path)} {stat}\n"))
+            if stat is not None and stat.is_dir:
+                pending.extend(source.list() or ())
+        return digest.hexdigest()
+
+    def _file_stat(self) -> Stat:
+        stat = self.stat()
+        if stat is None:
+            raise SourceNotFoundError(f"{self.url} does not exist. Check the path, or copy the missing file there.")
+        if stat.is_dir:
+            raise CorruptDataError(f"{self.url} is a folder, where a file was expected. Check the path.")
+        return stat
+
+    def _check_range(self, start: int, stop: int, stat: Stat) -> None:
+        if not 0 <= start <= stop <= stat.size:
+            raise self.damaged(f"is cut off: it has {stat.size:,} bytes, and bytes {start:,} to {stop:,} are needed")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _at, (self._visit, self._path, self._visit.stats.get(self._path))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Source) and self._place() == other._place()
+
+    def __hash__(self) -> int:
+        return hash(self._place())
+
+    def _place(self) -> tuple[str, str]:
+        return self._visit.store.identity, self._path
+
+    def __repr__(self) -> str:
+        return f"Source({self.url!r})"
+
+
+def _at(visit: _Visit, path: str, stat: Stat | None = None) -> Source:
+    source = Source.__new__(Source)
+    source._visit, source._path = visit, path
+    if stat is not None:
+        visit.stats.setdefault(path, stat)
+    return source

@@ -1,0 +1,59 @@
+"""The caller's word on frame rate, roles and units. Labels change, and values never do."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, TypeVar
+
+from potato_core.model.episode import Episode, checked_fps
+from potato_core.model.errors import OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.naming import match_field
+from potato_core.model.reader import Rate, Reader, ReaderView
+from potato_core.model.schema import Schema, Summary
+from potato_core.model.signal import ROLES
+
+Value = TypeVar("Value")
+
+
+class Relabelled(ReaderView):
+    def __init__(self, parent: Reader, fps: float | None, roles: Mapping[str, str], units: Mapping[str, str]) -> None:
+        super().__init__(parent)
+        if unknown := [role for role in roles.values() if role not in ROLES]:
+            raise OptionError(f"{unknown[0]!r} is not a role. Use one of: {', '.join(ROLES)}.")
+        schema = parent.schema() if roles or units else Schema()
+        signals = [signal.name for signal in schema.signals]
+        self._fps = None if fps is None else checked_fps(fps)
+        self._roles = _by_full_name(roles, signals, "signal")
+        self._units = _by_full_name(units, signals + [stream.name for stream in schema.streams], "field")
+
+    def apply(self, episode: Episode) -> Episode:
+        rate = {} if self._fps is None else {"fps": self._fps, "fps_source": "given"}
+        signals = [signal.replace(**self._labels(name)) for name, signal in episode.signals.items()]
+        streams = [stream.replace(**self._labels(name)) for name, stream in episode.streams.items()]
+        return episode.replace(signals=signals, streams=streams, **rate)
+
+    def rate(self) -> Rate | None:
+        return self.parent.rate() if self._fps is None else Rate(self._fps, "given")
+
+    def schema(self) -> Schema:
+        schema = self.parent.schema()
+        signals = tuple(dataclasses.replace(info, **self._labels(info.name)) for info in schema.signals)
+        streams = tuple(dataclasses.replace(info, **self._labels(info.name)) for info in schema.streams)
+        return Schema(signals, streams, schema.extras)
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        return self.parent.summaries(positions, scan)
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        return self.parent.column(name, positions)
+
+    def change(self) -> Mapping[str, Any]:
+        return {"relabel": {"fps": self._fps, "roles": self._roles, "units": self._units}}
+
+    def _labels(self, name: str) -> dict[str, Any]:
+        given = {"role": self._roles, "unit": self._units}
+        return {label: by_name[name] for label, by_name in given.items() if name in by_name}
+
+
+def _by_full_name(given: Mapping[str, Value], names: list[str], what: str) -> dict[str, Value]:
+    return {match_field(name, names, what) if names else name: value for name, value in given.items()}

@@ -1,0 +1,1 @@
+"""The rlds format for Potato. Installing this package is enough; there is nothing to import."""

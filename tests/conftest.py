@@ -1,0 +1,24 @@
+import os
+from pathlib import Path
+
+import pytest
+
+from peers import OFFLINE_ENV
+
+# Before any client is imported: by default they reach for metadata and outside addresses.
+os.environ.update(OFFLINE_ENV)
+
+
+@pytest.fixture(autouse=True)
+def index_cache(tmp_path_factory, monkeypatch):
+    """An empty index cache for each test, away from the user's own."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setenv("POTATO_CACHE", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def corpus():
+    if not os.environ.get("POTATO_CORPUS"):
+        pytest.skip("POTATO_CORPUS does not name a folder of public datasets")
+    return Path(os.environ["POTATO_CORPUS"]).resolve()

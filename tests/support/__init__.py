@@ -1,0 +1,1 @@
+"""Servers, fixtures and comparisons that several test folders share."""
