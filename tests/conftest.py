@@ -1,12 +1,19 @@
 import os
 from pathlib import Path
 
+import hypothesis
 import pytest
 
 from peers import OFFLINE_ENV
 
 # Before any client is imported: by default they reach for metadata and outside addresses.
 os.environ.update(OFFLINE_ENV)
+
+_PATIENT = {"deadline": None, "database": None, "suppress_health_check": list(hypothesis.HealthCheck)}
+hypothesis.settings.register_profile("quick", max_examples=40, derandomize=True, **_PATIENT)
+hypothesis.settings.register_profile("fuzz", max_examples=5000, derandomize=False, **_PATIENT)
+hypothesis.settings.load_profile("quick")
+pytest.register_assert_rewrite("tests.support")
 
 
 @pytest.fixture(autouse=True)

@@ -20,6 +20,7 @@ from potato_core.model.errors import (
     SplitNotFoundError,
     StoreUnavailableError,
     UnknownFormatError,
+    WorkerError,
 )
 from potato_core.model.series import Series
 from potato_core.model.signal import Signal
@@ -50,6 +51,7 @@ __all__ = [
     "StoreUnavailableError",
     "Stream",
     "UnknownFormatError",
+    "WorkerError",
     "__version__",
     "detect",
     "from_episodes",

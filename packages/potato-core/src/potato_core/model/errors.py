@@ -49,6 +49,10 @@ class OutputError(PotatoError):
     """An output cannot be written where it was asked for."""
 
 
+class WorkerError(PotatoError):
+    """A worker died, or cannot do the work that it would be given."""
+
+
 class OptionError(PotatoError, ValueError):
     """An argument or option is unknown, or has a value that makes no sense."""
 

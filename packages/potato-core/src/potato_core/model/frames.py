@@ -75,6 +75,10 @@ class Frames(ABC):
         """A lazy view of some frames. An override keeps its own fast paths where it can."""
         return SelectedFrames(self, indices)
 
+    def fetch(self, indices: Indices) -> "Frames":
+        """Like `select`, with the stored bytes read now, so that decoding them later waits for no store."""
+        return self.select(indices)
+
 
 class SelectedFrames(Frames):
     """Some frames of another `Frames`, in any order."""
@@ -118,6 +122,9 @@ class SelectedFrames(Frames):
 
     def select(self, indices: Indices) -> Frames:
         return self._frames.select(self._indices[indices])
+
+    def fetch(self, indices: Indices) -> Frames:
+        return self._frames.fetch(self._indices[indices])
 
 
 class RawFrames(Frames):

@@ -1,13 +1,17 @@
 """The hooks of a format plugin. `detect` and `read` make a format, and the others are optional."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import pluggy
 
 from potato_core.model.reader import Reader
 from potato_core.plugins.claims import Claim, Miss
 from potato_core.storage import Source
+
+if TYPE_CHECKING:
+    from potato_core.plugins.checking import Rules, StoredStatistics
+    from potato_core.plugins.writing import Writer
 
 hookspec = pluggy.HookspecMarker("potato")
 hookimpl = pluggy.HookimplMarker("potato")
@@ -34,4 +38,22 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
 @hookspec
 def locate(url: str, options: Mapping[str, Any], storage_options: Mapping[str, Any]) -> Source | None:
     """The source that a URL of the plugin's own scheme (`<format>://...`) stands for, or None to leave it to fsspec."""
+    raise NotImplementedError
+
+
+@hookspec
+def write() -> "Sequence[Writer]":
+    """The format's writers, one for each value of `--format`, the most general first."""
+    raise NotImplementedError
+
+
+@hookspec
+def check(source: Source, reader: Reader) -> "Rules":
+    """The format's own rules for `potato check`, given what its `read` hook returned."""
+    raise NotImplementedError
+
+
+@hookspec
+def statistics(source: Source, reader: Reader) -> "StoredStatistics | None":
+    """The statistics that the dataset carries, for `potato stats` and `potato check` to compare with the true ones."""
     raise NotImplementedError

@@ -1,0 +1,55 @@
+"""What every engine offers, and how a task's warnings get back to the user."""
+
+import os
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from potato_core.model.errors import PotatoWarning
+from potato_core.model.progress import reporting_to
+from potato_core.model.runner import Result, Shared, Task
+
+
+class Engine(ABC):
+    """A `Runner` with a number of workers."""
+
+    workers: int
+
+    @abstractmethod
+    def map(
+        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        """See `Runner.map`."""
+
+    def threads_per_task(self, task_count: int) -> int:
+        """How many threads each of so many tasks may use without crowding the others."""
+        return 1
+
+
+class Outcome(NamedTuple):
+    result: Any
+    warnings: list[str]
+
+    def deliver(self) -> Any:
+        for message in self.warnings:
+            warnings.warn(message, PotatoWarning, stacklevel=2)
+        return self.result
+
+
+def run_task(function: Callable[[Shared, Task], Result], shared: Shared, task: Task) -> Outcome:
+    """Run a task in a worker, which has no terminal of its own to show progress or warnings on."""
+    with reporting_to(None), warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", PotatoWarning)
+        result = function(shared, task)
+    return Outcome(result, list(dict.fromkeys(str(one.message) for one in caught if one.category is PotatoWarning)))
+
+
+def usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def batches_of(count: int, least: int = 16, most: int = 1000) -> list[range]:
+    """`range(count)` in runs that make good tasks. They do not depend on the engine, so results do not either."""
+    step = min(max(count // 16, least), most)
+    return [range(start, min(start + step, count)) for start in range(0, count, step)]

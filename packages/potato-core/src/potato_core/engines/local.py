@@ -1,0 +1,98 @@
+"""Tasks on this machine: in a pool of processes, or in this one where that is as good."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain, islice
+from typing import Any
+
+from potato_core.engines.engine import Engine, Outcome, run_task, usable_cores
+from potato_core.model.errors import WorkerError
+from potato_core.model.progress import reporting_to
+from potato_core.model.runner import Result, Shared, Task
+
+_TASKS_IN_FLIGHT_PER_WORKER = 4
+_job: tuple[Callable[[Any, Any], Any], Any]
+
+
+class LocalEngine(Engine):
+    def __init__(self, workers: int, cores: int | None = None) -> None:
+        self.workers = workers
+        self._cores = cores or usable_cores()
+
+    def threads_per_task(self, task_count: int) -> int:
+        return max(1, self._cores // max(1, min(self.workers, task_count)))
+
+    def map(
+        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        remaining = iter(tasks)
+        first = list(islice(remaining, self.workers))
+        if len(first) > 1 and not _is_daemon():
+            yield from _in_pool(len(first), function, shared, chain(first, remaining))
+            return
+        for task in chain(first, remaining):
+            with reporting_to(None):
+                result = function(shared, task)
+            yield result
+
+
+def _is_daemon() -> bool:
+    """A daemon, such as a `DataLoader` worker, may not have children."""
+    import multiprocessing
+
+    return multiprocessing.current_process().daemon
+
+
+def _in_pool(
+    workers: int, function: Callable[[Any, Any], Result], shared: Any, tasks: Iterator[Any]
+) -> Iterator[Result]:
+    import multiprocessing
+    from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
+
+    # A fork starts in milliseconds, and needs no `__main__` guard in the user's script.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    pool = ProcessPoolExecutor(workers, context, _start_worker, (function, shared))
+    try:
+        with warnings.catch_warnings():
+            # Potato's own threads and handles are rebuilt after a fork.
+            warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+            pending = deque(pool.submit(_run, task) for task in islice(tasks, workers * _TASKS_IN_FLIGHT_PER_WORKER))
+        while pending:
+            outcome = pending.popleft().result()
+            pending.extend(pool.submit(_run, task) for task in islice(tasks, 1))
+            yield outcome.deliver()
+    except BrokenProcessPool as error:
+        raise WorkerError(
+            "a worker process died, perhaps for lack of memory. Run the command again, with fewer --workers."
+        ) from error
+    except BaseException:
+        # A task can take minutes, and nobody wants its result now.
+        for process in pool._processes.values():
+            process.kill()
+        raise
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _start_worker(function: Callable[[Any, Any], Any], shared: Any) -> None:
+    global _job
+    _job = function, shared
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=_die_with_parent, daemon=True).start()
+
+
+def _die_with_parent() -> None:
+    import multiprocessing
+
+    if parent := multiprocessing.parent_process():
+        parent.join()
+        os._exit(1)
+
+
+def _run(task: Any) -> Outcome:
+    return run_task(*_job, task)

@@ -1,0 +1,20 @@
+"""Running independent tasks, wherever they happen to run."""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import Protocol, TypeVar
+
+Shared = TypeVar("Shared")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+
+class Runner(Protocol):
+    def map(
+        self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
+    ) -> Iterator[Result]:
+        """`function(shared, task)` for each task, in order, with a bounded number in flight.
+
+        `function` stands at the top level of a module, and everything else pickles. `shared` travels once to each
+        worker, so tasks and results should be small. A task may run twice, and must then leave the same files.
+        """
+        ...

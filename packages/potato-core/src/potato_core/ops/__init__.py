@@ -1,0 +1,1 @@
+"""What can be done to whole datasets: export, merge, check, diff and statistics."""

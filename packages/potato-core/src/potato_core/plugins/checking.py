@@ -1,0 +1,65 @@
+"""What a format's `check` and `statistics` hooks build on."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from potato_core.model.episode import Episode
+from potato_core.model.indexing import Array
+from potato_core.model.runner import Runner
+
+__all__ = ["Finding", "Rules", "Runner", "Severity", "StoredStatistics"]
+
+#: An error makes data unreadable, or wrong to train on. A warning deserves a look.
+Severity = Literal["error", "warning"]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """One thing that `check` found. `code` is stable, and `message` says what was seen and what to do."""
+
+    code: str
+    severity: Severity
+    message: str
+    episode: str | None = None
+    field: str | None = None
+    file: str | None = None
+
+
+class Rules:
+    """A format's own checks, beside those that `check` runs on every `Episode`. It must pickle.
+
+    A `PotatoError` from either method becomes a finding, and never stops the rest.
+    """
+
+    #: Every code that these rules can give, with a line on what it means.
+    codes: ClassVar[Mapping[str, str]] = {}
+
+    def dataset(self) -> Iterable[Finding]:
+        """Findings about the whole, such as totals and declarations."""
+        return ()
+
+    def episode(self, position: int, episode: Episode) -> Iterable[Finding]:
+        """Findings about one episode of the plugin's own reader, without decoding pictures. It runs in a worker."""
+        return ()
+
+
+class StoredStatistics(ABC):
+    """The normalisation statistics that a dataset carries."""
+
+    @property
+    @abstractmethod
+    def url(self) -> str:
+        """The file that holds them, or would."""
+
+    @abstractmethod
+    def read(self) -> Mapping[str, Mapping[str, Array]]:
+        """For each signal that has any: `min`, `max`, `mean`, `std`, `count`, `q01`, ... as far as they are stored.
+
+        Each figure but `count` broadcasts against one row.
+        """
+
+    @abstractmethod
+    def repair(self, runner: Runner) -> str | None:
+        """Replace them atomically with the true figures, touching nothing else. Returns where the old file was kept."""
