@@ -1,0 +1,104 @@
+"""What each row of an items file asks for."""
+
+import functools
+import re
+from typing import Any, NamedTuple
+
+from potato_core.items.table import Row, column_key, peek_columns, read_rows
+from potato_core.manifest.entry import as_key, shown
+from potato_core.model.errors import CorruptDataError, OptionError
+from potato_core.model.limits import Limit
+from potato_core.model.naming import list_names
+from potato_core.storage import Source
+
+SOURCE_FIELD = "episode"
+EPISODE_FIELD = "episode_index"
+_WITH_ZERO_DECIMALS = re.compile(r"([0-9]+)[.,]0+")
+_WITH_SEPARATORS = re.compile(r"[1-9][0-9]{0,2}([.,'\s][0-9]{3})+")
+
+
+class Item(NamedTuple):
+    """`key` is None where the source has only one episode. `columns` holds the row's other cells."""
+
+    place: str
+    id: str
+    source: str
+    key: str | None
+    split: str | None
+    columns: dict[str, Any]
+
+
+def read_items(file: Source, source_field: str, episode_field: str) -> list[Item]:
+    wanted = (source_field, episode_field, "id", "split")
+    rows = read_rows(file, wanted)
+    Limit.EPISODES.check(len(rows), file.url)
+    columns = dict.fromkeys(name for row in rows for name in row.cells) or peek_columns(file, wanted) or ()
+    keys = set(map(column_key, columns))
+    if columns and column_key(source_field) not in keys and (rows or "items" not in keys):
+        raise _no_column(file, source_field, list_names(columns), "source")
+    if rows and episode_field != EPISODE_FIELD and column_key(episode_field) not in keys:
+        raise _no_column(file, episode_field, list_names(columns), "episode")
+    return _with_unique_ids(file, [_item(file, row, wanted) for row in rows])
+
+
+def _no_column(file: Source, name: str, columns: str, what: str) -> OptionError:
+    return OptionError(
+        f"{file.url} has no column {name!r}. Its columns are: {columns}. "
+        f"Name the one that holds each row's {what} with {what}_field= or --{what}-field."
+    )
+
+
+def _item(file: Source, row: Row, wanted: tuple[str, ...]) -> Item:
+    names = _match(tuple(row.cells), wanted)
+    source, key, item_id, split = (_text(file, row, found) for found in names)
+    if source is None:
+        raise CorruptDataError(f"{row.place} of {file.url} has nothing under {wanted[0]!r}. Fill it in, or remove it.")
+    if key is not None and _WITH_SEPARATORS.fullmatch(key):
+        raise CorruptDataError(
+            f"{row.place} of {file.url} has the episode {key!r}, which may be a number with decimals or with "
+            "thousands. Write it in digits alone."
+        )
+    if key is not None and (number := _WITH_ZERO_DECIMALS.fullmatch(key)):
+        key = number[1]
+    columns = {name: cell for name, cell in row.cells.items() if all(name not in found for found in names[:3])}
+    return Item(row.place, item_id or "", source, key, split, columns)
+
+
+@functools.lru_cache(64)
+def _match(names: tuple[str, ...], wanted: tuple[str, ...]) -> list[list[str]]:
+    """For each column wanted, the exact name if the row has it, else those that differ only in how they are typed."""
+    return [
+        [one] if one in names else [name for name in names if column_key(name) == column_key(one)] for one in wanted
+    ]
+
+
+def _text(file: Source, row: Row, names: list[str]) -> str | None:
+    if len(names) > 1:
+        raise CorruptDataError(f"{row.place} of {file.url} has the columns {list_names(names)}. Keep one of them.")
+    cell = row.cells[names[0]] if names else None
+    if cell is None:
+        return None
+    if (text := as_key(cell)) is None:
+        raise CorruptDataError(
+            f"{row.place} of {file.url} has {shown(cell)} under {names[0]!r}. Make it a string or a whole number."
+        )
+    return text or None
+
+
+def _with_unique_ids(file: Source, items: list[Item]) -> list[Item]:
+    """Two rows may not state one id. A row that states none is named after its source and key."""
+    places: dict[str, str] = {}
+    for item in items:
+        if item.id and places.setdefault(item.id, item.place) != item.place:
+            raise CorruptDataError(
+                f"{file.url} has the id {item.id!r} in both {places[item.id]} and {item.place}. Give each its own."
+            )
+    copies: dict[str, int] = {}
+    for position, item in enumerate(items):
+        if not item.id:
+            unique = name = item.source.rstrip("/") + ("" if item.key is None else f"/{item.key}")
+            while places.setdefault(unique, item.place) != item.place:
+                copies[name] = copies.get(name, 1) + 1
+                unique = f"{name}#{copies[name]}"
+            items[position] = item._replace(id=unique)
+    return items

@@ -1,0 +1,186 @@
+"""One dataset over the episodes that an items file names."""
+
+import contextlib
+import re
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from potato_core.items.item import EPISODE_FIELD, SOURCE_FIELD, Item, read_items
+from potato_core.manifest.link import Link
+from potato_core.model.episode import Episode
+from potato_core.model.errors import AccessDeniedError, CorruptDataError, EpisodeNotFoundError, OptionError, PotatoError
+from potato_core.model.indexing import Array
+from potato_core.model.naming import match_episode
+from potato_core.model.plain import plain
+from potato_core.model.progress import progress, reporting_to
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Origin, Summary
+from potato_core.plugins import first_party, registry
+from potato_core.plugins.opened import OpenedReader, locate, open_reader
+from potato_core.storage import Source
+from potato_core.storage.process_cache import ProcessCache
+
+# For more rows than this from one source, listing its episodes once is cheaper than asking for each by key.
+_FEW_ROWS = 16
+_LAST_NUMBER = re.compile(r"[0-9]+\Z")
+
+
+class _Member:
+    """A source that is open, with its keys indexed so that a long items file takes linear time."""
+
+    def __init__(self, reader: OpenedReader) -> None:
+        self.reader = reader
+
+    def position(self, key: str | None) -> int:
+        if key is None:
+            if len(self.reader) != 1:
+                count = f"{self.reader.source.url} has {len(self.reader):,} episodes"
+                raise CorruptDataError(f"{count}, and the row does not say which it means. Fill in its episode.")
+            return 0
+        exact, numbered = self._index
+        if key in exact:
+            return exact[key]
+        fitting = numbered.get(key.lstrip("0"), ()) if key.isdecimal() else ()
+        return fitting[0] if len(fitting) == 1 else match_episode(key, list(exact))
+
+    @cached_property
+    def _index(self) -> tuple[dict[str, int], dict[str, list[int]]]:
+        exact = {episode_id: position for position, episode_id in enumerate(self.reader.episode_ids())}
+        numbered = defaultdict(list)
+        for episode_id, position in exact.items():
+            if number := _LAST_NUMBER.search(episode_id):
+                numbered[number[0].lstrip("0")].append(position)
+        return exact, numbered
+
+
+class ItemsReader(Reader):
+    """Each source is opened when a row first needs it, once, and with the options that are not the file's own."""
+
+    def __init__(self, file: Source, options: Mapping[str, Any]) -> None:
+        self._file = file
+        self._options = options
+        self._passed_on = dict(options)
+        source_field = str(self._passed_on.pop("source_field", SOURCE_FIELD))
+        episode_field = str(self._passed_on.pop("episode_field", EPISODE_FIELD))
+        self._items = read_items(file, source_field, episode_field)
+        self._row_counts = Counter(item.source for item in self._items)
+        self._members = ProcessCache(sys.maxsize)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    def episode(self, position: int) -> Episode:
+        item = self._items[position]
+        with self._blaming(item):
+            member = self._member(item.source)
+            if item.key is not None and self._row_counts[item.source] <= _FEW_ROWS:
+                episode = member.reader.episode_by_key(item.key)
+            else:
+                episode = member.reader.episode(member.position(item.key))
+        columns = {"item": plain(item.columns)} if item.columns else {}
+        return episode.replace(episode_id=item.id, metadata={**episode.metadata, **columns})
+
+    def episode_ids(self) -> Sequence[str]:
+        return [item.id for item in self._items]
+
+    def splits(self) -> Mapping[str, Sequence[int]]:
+        splits = defaultdict(list)
+        for position, item in enumerate(self._items):
+            if item.split is not None:
+                splits[item.split].append(position)
+        return dict(splits)
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        found: dict[int, Summary] = {}
+        with progress("Listing episodes", len(positions)) as advance, reporting_to(None):
+            for source, group in self._by_source(positions).items():
+                found.update(self._summarise(source, group, scan))
+                advance(len(group))
+        return (found[position] for position in positions)
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        found: dict[int, Array] = {}
+        for source, group in self._by_source(positions).items():
+            inner = [self._position_in_source(position) for position in group]
+            found.update(zip(group, self._member(source).reader.column(name, inner), strict=True))
+        return [found[position] for position in positions]
+
+    def origin(self, position: int) -> Origin:
+        inner = self._position_in_source(position)
+        return self._member(self._items[position].source).reader.origin(inner)
+
+    def parents(self) -> Sequence[Reader]:
+        """The sources that open. One that does not fails its own rows."""
+        readers: dict[Reader, None] = {}
+        for source in self._row_counts:
+            with contextlib.suppress(PotatoError):
+                readers[self._member(source).reader] = None
+        return list(readers)
+
+    def _summarise(self, source: str, group: list[int], scan: bool) -> dict[int, Summary]:
+        try:
+            with self._blaming(self._items[group[0]]):
+                reader = self._member(source).reader
+        except OptionError:
+            raise
+        except PotatoError as error:
+            return dict.fromkeys(group, Summary(problem=str(error)))
+        found, inner = {}, {}
+        for position in group:
+            try:
+                inner[position] = self._position_in_source(position)
+            except PotatoError as error:
+                found[position] = Summary(problem=str(error))
+        return found | dict(zip(inner, reader.summaries(list(inner.values()), scan), strict=True))
+
+    def _by_source(self, positions: Sequence[int]) -> dict[str, list[int]]:
+        groups = defaultdict(list)
+        for position in positions:
+            groups[self._items[position].source].append(position)
+        return groups
+
+    def _position_in_source(self, position: int) -> int:
+        item = self._items[position]
+        with self._blaming(item):
+            return self._member(item.source).position(item.key)
+
+    def _member(self, reference: str) -> _Member:
+        def by_place() -> _Member:
+            source = self._locate(reference)
+            return self._members.get(source, lambda: self._open(source))
+
+        return self._members.get(reference, by_place)
+
+    def _locate(self, reference: str) -> Source:
+        scheme, is_url, _ = reference.partition("://")
+        if not is_url or scheme not in (*first_party.PACKAGES, *(plugin.name for plugin in registry.working())):
+            return Link(self._file, reference).source
+        source = locate(reference, self._passed_on, None)
+        if source.is_local and not self._file.is_local:
+            raise AccessDeniedError(f"{reference} is on this machine, and the items file is remote. Copy it here.")
+        return source
+
+    def _open(self, source: Source) -> _Member:
+        reader = open_reader(source, None, self._passed_on)
+        if isinstance(reader.parent, ItemsReader):
+            raise CorruptDataError(f"{source.url} is itself an items file. Name the dataset that holds the episode.")
+        return _Member(reader)
+
+    @contextlib.contextmanager
+    def _blaming(self, item: Item) -> Iterator[None]:
+        try:
+            yield
+        except PotatoError as error:
+            # A key that the source lacks is a fault of the file, where the caller asked for nothing wrong.
+            kind = _StaleRowError if isinstance(error, EpisodeNotFoundError) else type(error)
+            raise kind(f"{item.place} of {self._file.url}: {error}") from error
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ItemsReader, (self._file, self._options)
+
+
+class _StaleRowError(EpisodeNotFoundError, CorruptDataError):
+    """A row names an episode that its source does not have."""

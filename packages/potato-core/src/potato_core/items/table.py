@@ -1,0 +1,157 @@
+"""The rows of an items file, whether it is JSON, JSONL or CSV as a spreadsheet saves it."""
+
+import codecs
+import csv
+import io
+import json
+import re
+import warnings
+from collections.abc import Collection, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
+
+from potato_core.model.errors import CorruptDataError, PotatoWarning
+from potato_core.model.limits import Limit
+from potato_core.storage import Source
+from potato_core.storage.text import decode_text, parse_json
+
+_DELIMITERS = ",;\t|"
+_MOST_TITLE_ROWS = 50
+_HEAD_BYTES = 64 << 10
+_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([]{"\d]|\Z))')
+_JSON_KEY = re.compile(r'"((?:[^"\\\n]|\\.){1,200})"\s*:')
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
+
+
+class Row(NamedTuple):
+    """`place` is how a message points to it, such as "line 4"."""
+
+    place: str
+    cells: dict[str, Any]
+
+
+def column_key(name: str) -> str:
+    """What stays of a header however it is typed: `Episode Index` and `episodeIndex` are `episode_index`."""
+    return re.sub(r"[\W_]", "", name).casefold() or name
+
+
+def peek_columns(file: Source, wanted: Collection[str]) -> list[str] | None:
+    """The columns that a file's first rows seem to have, or None if it is not text. `wanted` finds a CSV's header."""
+    head = file.head()
+    if _CONTROL.search(_decoded_head(head)):
+        return None
+    text = _decoded_head(file.head(_HEAD_BYTES))
+    if _JSON_START.match(text):
+        return list(dict.fromkeys(_JSON_KEY.findall(text)))
+    return [name for name in _find_header(text, wanted).names if name]
+
+
+def read_rows(file: Source, wanted: Collection[str]) -> list[Row]:
+    """Every row that is not empty. The first of `wanted` is the column that an items file must have."""
+    if accident := file.accident():
+        raise CorruptDataError(f"{file.url} {accident}")
+    text = _read_text(file)
+    rows = _json_rows(file, text, wanted) if _JSON_START.match(text) else _csv_rows(file, text, wanted)
+    return [row for row in rows if any(cell not in (None, "") for cell in row.cells.values())]
+
+
+def _decoded_head(head: bytes) -> str:
+    return head.decode(json.detect_encoding(head), "replace").removeprefix(codecs.BOM_UTF8.decode())
+
+
+def _read_text(file: Source) -> str:
+    Limit.TEXT_BYTES.check(file.size, file.url)
+    data = file.read_bytes()
+    try:
+        text = decode_text(data)
+    except UnicodeDecodeError:
+        text = data.decode("cp1252", "replace")
+        if not _CONTROL.search(text):
+            message = f"{file.url} is not UTF-8, and is read as Windows-1252. If names look wrong, save it as UTF-8."
+            warnings.warn(message, PotatoWarning, stacklevel=2)
+    if _CONTROL.search(text):
+        raise file.damaged("is not a text file", "Save the items as CSV, JSON or JSONL, in UTF-8.")
+    return text
+
+
+def _json_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row]:
+    try:
+        document = parse_json(text, file.url)
+    except ValueError as error:
+        if not text.lstrip().startswith("{") or not text.lstrip().splitlines()[0].rstrip().endswith("}"):
+            raise file.damaged(f"is not valid JSON ({error})", "Correct it, or copy it again.") from None
+        yield from _json_lines(file, text)
+        return
+    if isinstance(document, dict):
+        lists = [value for value in document.values() if isinstance(value, list)]
+        is_a_row = column_key(next(iter(wanted))) in map(column_key, document)
+        if isinstance(document.get("items"), list) and not is_a_row:
+            document = document["items"]
+        else:
+            document = lists[0] if len(lists) == 1 and not is_a_row else [document]
+    for number, cells in enumerate(document, start=1):
+        yield _json_row(file, f"item {number}", cells)
+
+
+def _json_lines(file: Source, text: str) -> Iterator[Row]:
+    url = file.url
+    for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
+        try:
+            if line.strip():
+                yield _json_row(file, f"line {number}", parse_json(line, url))
+        except ValueError as error:
+            raise file.damaged(f"has invalid JSON on line {number} ({error})", "Correct that line.") from None
+
+
+def _json_row(file: Source, place: str, cells: Any) -> Row:
+    if not isinstance(cells, dict):
+        raise CorruptDataError(f'{place} of {file.url} is not an object. Write each item as {{"episode": ...}}.')
+    # Pandas writes NaN for a cell that is empty.
+    return Row(place, {name: None if cell != cell else cell for name, cell in cells.items()})
+
+
+class _Header(NamedTuple):
+    delimiter: str
+    index: int
+    names: list[str]
+
+
+def _records(text: str, delimiter: str, strict: bool) -> Any:
+    return csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True, strict=strict)
+
+
+def _find_header(text: str, wanted: Collection[str]) -> _Header:
+    """The row and the delimiter that give the most of the columns wanted, else the most columns."""
+    keys, candidates = set(map(column_key, wanted)), [_Header(",", 0, [])]
+    for delimiter in _DELIMITERS:
+        try:
+            for index, cells in enumerate(islice(_records(text[:_HEAD_BYTES], delimiter, False), _MOST_TITLE_ROWS)):
+                candidates.append(_Header(delimiter, index, [cell.strip() for cell in cells]))
+        except csv.Error:
+            continue
+
+    def merit(header: _Header) -> tuple[int, int, int]:
+        found = len(keys.intersection(map(column_key, header.names)))
+        return found, sum(map(bool, header.names)), -header.index
+
+    return max(candidates, key=merit)
+
+
+def _csv_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row]:
+    header = _find_header(text.rstrip("\x1a"), wanted)
+    names = [name or f"column {number}" for number, name in enumerate(header.names, start=1)]
+    if repeated := [name for name in names if names.count(name) > 1]:
+        raise file.damaged(f"has more than one column named {repeated[0]!r}", "Rename or remove all but one.")
+    records = _records(text.rstrip("\x1a"), header.delimiter, strict=True)
+    try:
+        for record in islice(records, header.index + 1, None):
+            cells = [cell.strip() for cell in record]
+            if any(cells[len(names) :]):
+                seen = f"has {len(cells)} cells on line {records.line_num}, under {len(names)} headers"
+                raise file.damaged(seen, f"Put quotes around a value that holds {header.delimiter!r}.")
+            if cells != header.names:
+                named = dict(zip(names, cells + [""] * len(names), strict=False))
+                kept = {name: cell for name, cell in named.items() if cell or name in header.names}
+                yield Row(f"line {records.line_num}", kept)
+    except csv.Error as error:
+        raise file.damaged(f"is not valid CSV on line {records.line_num} ({error})", "Check its quotes.") from None

@@ -1,0 +1,55 @@
+"""An array in a manifest: inline under `values`, or in the `.npy` file that `url` names."""
+
+from typing import Any
+
+from potato_core.manifest.entry import MOST_AXES, Entry
+from potato_core.manifest.inline import inline_rows
+from potato_core.manifest.link import Link
+from potato_core.manifest.npy import Declared, NpyRows, check_row_size
+from potato_core.model.rows import Rows
+
+ARRAY_KEYS = ("values", "url", "dtype", "shape", "length", "sizes")
+DTYPES = (
+    "bool",
+    *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)),
+    *("float16", "float32", "float64", "complex64", "complex128", "text", "bytes"),
+)
+
+
+def read_array(entry: Entry) -> Rows:
+    """Nothing is fetched until a value, or something that the manifest leaves unsaid, is asked for."""
+    declared = read_declared(entry)
+    values, url = entry.array("values"), entry.text("url")
+    if values is not None and url is None:
+        return inline_rows(entry, values, declared)
+    if url is not None and values is None:
+        return NpyRows(Link(entry.file, url), declared, entry.wholes("sizes"))
+    raise entry.fault('needs either "values" or the "url" of a .npy file', "Give exactly one.")
+
+
+def read_declared(entry: Entry) -> Declared:
+    row_shape = entry.wholes("shape")
+    if row_shape is not None:
+        if len(row_shape) > MOST_AXES:
+            raise entry.wrong("shape", f"a list of at most {MOST_AXES} sizes")
+        check_row_size(row_shape, entry.where)
+    return Declared(entry.whole("length"), row_shape, entry.choice("dtype", DTYPES))
+
+
+def read_clock(owner: Entry, length: int | None) -> Rows | None:
+    """The `timestamps` of an episode or a field, which has `length` rows if that is known without a read."""
+    given: Any = owner.fields.get("timestamps")
+    if given is None:
+        return None
+    entry = owner.child("timestamps", {"values": given} if isinstance(given, list) else given)
+    if entry.choice("dtype", ("float32", "float64")) is None:
+        entry.fields = {**entry.fields, "dtype": "float64"}
+    if entry.wholes("shape"):
+        raise entry.wrong("shape", "[], as there is one time for each row")
+    entry.fields = {**entry.fields, "shape": []}
+    count = len(values) if (values := entry.array("values")) is not None else length
+    if length is not None and count != length:
+        raise owner.fault(f"has {count} timestamps for {length} rows", "Give one for each.")
+    if "length" not in entry:
+        entry.fields["length"] = count
+    return read_array(entry)

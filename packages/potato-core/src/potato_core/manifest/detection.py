@@ -1,0 +1,74 @@
+"""Telling a manifest, a folder of them and a `dataset.json` by what is inside."""
+
+import codecs
+
+from potato_core.manifest import layout
+from potato_core.manifest.entry import Entry
+from potato_core.manifest.layout import DATASET_FILE, EPISODE_FILE
+from potato_core.model.errors import AccessDeniedError, CorruptDataError
+from potato_core.plugins.claims import Claim, Evidence, Miss
+from potato_core.storage import Source
+
+_MARKS_AND_BLANKS = codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n"
+_NO_FIELDS = 'has neither "series" nor "streams"'
+
+
+def detect_manifests(source: Source) -> Claim | Miss:
+    if source.is_file():
+        return _detect_file(source)
+    if (file := layout.find(source, EPISODE_FILE)) is not None:
+        return _detect_file(file)
+    listing_file = layout.find(source, DATASET_FILE)
+    if listing_file is not None and layout.is_listing(layout.load(listing_file)):
+        return Claim("manifest", Evidence.DECLARED, f"{DATASET_FILE} lists episodes")
+    return _detect_folders(source, has_listing=listing_file is not None)
+
+
+def _detect_file(file: Source) -> Claim | Miss:
+    is_named_so = file.name.lower() in (EPISODE_FILE, DATASET_FILE)
+    if not is_named_so and not file.head().lstrip(_MARKS_AND_BLANKS).startswith(b"{"):
+        return Miss("not a JSON object")
+    try:
+        document = layout.load(file)
+    except CorruptDataError:
+        head = file.head().replace(b"\0", b"")
+        if is_named_so or b'"series"' in head or b'"streams"' in head:
+            raise
+        return Miss("not a single JSON object")
+    if layout.is_episode(document):
+        return Claim("manifest", Evidence.DECLARED, f"{file.name} has series or streams", file)
+    if file.name.lower() == DATASET_FILE and isinstance(document, dict):
+        answer = detect_manifests(file.parent)
+        if isinstance(answer, Claim):
+            return Claim("manifest", answer.evidence, answer.reason, file.parent)
+    return Miss(f"{file.name} {_NO_FIELDS}")
+
+
+def _detect_folders(root: Source, has_listing: bool) -> Claim | Miss:
+    claim = Claim("manifest", Evidence.LAYOUT, f"its folders hold {EPISODE_FILE}")
+    answer: Claim | Miss = Miss(f"no {EPISODE_FILE}, here or one level down, and no {DATASET_FILE} that lists episodes")
+    for file in layout.sample_manifests(root):
+        try:
+            document = layout.load(file)
+        except (CorruptDataError, AccessDeniedError):
+            # It will fail as an episode. Another may yet say that the folder is unfinished.
+            answer = claim
+            continue
+        if not layout.is_episode(document):
+            answer = answer if answer is claim else Miss(f"{file.parent.name}/{file.name} {_NO_FIELDS}")
+            continue
+        if not has_listing:
+            if document.get("needs_dataset_json") is True and _is_listed_above(root):
+                return Claim("manifest", Evidence.DECLARED, f"../{DATASET_FILE} lists these episodes", root.parent)
+            layout.refuse_if_unfinished(Entry(file, document), root)
+        return claim
+    return answer
+
+
+def _is_listed_above(folder: Source) -> bool:
+    file = folder.parent / DATASET_FILE
+    if not file.is_file() or not layout.is_listing(document := layout.load(file)):
+        return False
+    rows = Entry(file, document).array("episodes") or ()
+    paths = [row.get("path") if isinstance(row, dict) else row for row in rows]
+    return bool(paths) and all(isinstance(path, str) and path.startswith(f"{folder.name}/") for path in paths)

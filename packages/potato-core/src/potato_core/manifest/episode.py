@@ -1,0 +1,129 @@
+"""From an `episode.json` to an `Episode`. No other file is fetched, but for timestamps that stand in for `fps`."""
+
+import re
+from collections import Counter
+from typing import Any, get_args
+
+import numpy as np
+
+from potato_core.manifest.arrays import ARRAY_KEYS, read_array, read_clock
+from potato_core.manifest.entry import Entry
+from potato_core.manifest.streams import read_stream
+from potato_core.manifest.values import read_extras, read_metadata
+from potato_core.model.episode import Episode, FpsSource
+from potato_core.model.indexing import Array
+from potato_core.model.limits import Limit
+from potato_core.model.rows import ArrayRows, Rows, read_seconds
+from potato_core.model.signal import ROLES, Role, Signal
+
+DEFAULT_FPS = 30.0
+_EPISODE_KEYS = (
+    *("manifest_version", "needs_dataset_json", "episode_id", "fps", "fps_source", "num_frames"),
+    *("instruction", "instructions", "timestamps", "series", "streams", "extras"),
+)
+_SERIES_KEYS = (*ARRAY_KEYS, "name", "names", "unit", "role", "timestamps", "has_series")
+_ROLE_IN_NAME = re.compile(r"(?:observation[./](?=state))?(action|state|observation|reward)s?(?:[./]|\Z)")
+
+
+def read_episode(manifest: Entry, episode_id: str) -> Episode:
+    manifest.check_version()
+    if "series" not in manifest and "streams" not in manifest:
+        raise manifest.fault('has neither "series" nor "streams"', "Add at least one.")
+    signals = [_read_signal(entry) for entry in _named_entries(manifest, "series")]
+    streams = [read_stream(entry) for entry in _named_entries(manifest, "streams")]
+    num_frames = manifest.whole("num_frames")
+    clock = read_clock(manifest, num_frames)
+    fps, fps_source = _rate(manifest, clock)
+    episode = Episode(
+        episode_id,
+        fps=fps,
+        fps_source=fps_source,
+        signals=signals,
+        streams=streams,
+        extras=read_extras(manifest),
+        num_frames=num_frames,
+        instruction=manifest.text("instruction"),
+        timestamps=clock,
+        metadata=read_metadata(manifest, _EPISODE_KEYS),
+    )
+    if not manifest.array("instructions"):
+        return episode
+    return episode.replace(instructions=_read_instructions(manifest, episode))
+
+
+def _named_entries(manifest: Entry, key: str) -> list[Entry]:
+    entries = manifest.children(key)
+    Limit.FIELDS.check(len(entries), manifest.where)
+    for name, count in Counter(entry.name("name") for entry in entries).items():
+        if count > 1:
+            raise manifest.fault(f"has {count} {key} named {name!r}", "Give each its own name.")
+    for entry in entries:
+        entry.place += f" ({entry.name('name')})"
+    return entries
+
+
+def _read_signal(entry: Entry) -> Signal:
+    name, rows, names = entry.name("name"), read_array(entry), entry.texts("names")
+    is_inline = isinstance(rows, ArrayRows)
+    signal = Signal(
+        name,
+        rows,
+        names=names,
+        unit=entry.text("unit"),
+        role=entry.choice("role", ROLES) or _role_in(name),
+        timestamps=read_clock(entry, rows.shape[0] if is_inline else entry.whole("length")),
+        metadata=read_metadata(entry, _SERIES_KEYS),
+        has_series=entry.flag("has_series") is not False,
+    )
+    if names and is_inline and len(signal) and signal.names is None:
+        raise entry.fault(f"has {len(names)} names for rows of shape {list(signal.row_shape)}", "Name each component.")
+    return signal
+
+
+def _role_in(name: str) -> Role:
+    found: Any = _ROLE_IN_NAME.match(name)
+    return found[1] if found else "other"
+
+
+def _rate(manifest: Entry, clock: Rows | None) -> tuple[float, FpsSource]:
+    fps, source = manifest.positive("fps"), manifest.choice("fps_source", get_args(FpsSource))
+    if fps is not None:
+        return fps, source or "stated"
+    if clock is not None and clock.shape[0] > 1:
+        with np.errstate(all="ignore"):
+            measured = float(1 / np.median(np.diff(read_seconds(clock))))
+        if 0 < measured < np.inf:
+            return float(f"{measured:.6g}"), "timestamps"
+    return DEFAULT_FPS, "default"
+
+
+def _read_instructions(manifest: Entry, episode: Episode) -> Rows:
+    given = manifest.fields["instructions"]
+    if all(isinstance(text, str) for text in given):
+        if manifest.whole("num_frames") not in (None, len(given)):
+            raise manifest.fault(f"has {len(given)} instructions for {episode.num_frames} frames", "Give one for each.")
+        return ArrayRows(np.array(given, dtype=object))
+    spans = manifest.children("instructions")
+    starts = [span.whole("start") or 0 for span in spans]
+    if starts[0] != 0 or starts != sorted(set(starts)):
+        raise manifest.fault('has "instructions" that do not start at frame 0 and go upwards')
+    return _Spans(starts, [span.name("text") for span in spans], episode)
+
+
+class _Spans(Rows):
+    """Texts that each hold from their start until the next."""
+
+    dtype = np.dtype(object)
+
+    def __init__(self, starts: list[int], texts: list[str], episode: Episode) -> None:
+        self._starts = starts
+        self._texts = np.array(texts, dtype=object)
+        # Its length may take a read of the video to learn.
+        self._episode = episode
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._episode.num_frames,)
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._texts[np.searchsorted(self._starts, np.arange(start, stop), side="right") - 1]

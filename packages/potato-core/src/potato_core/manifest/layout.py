@@ -1,0 +1,97 @@
+"""Finding a manifest's files and folders."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import chain, islice, zip_longest
+from typing import Any
+
+from potato_core.manifest.entry import Entry
+from potato_core.model.errors import CorruptDataError
+from potato_core.storage import Source
+from potato_core.storage.process_cache import ProcessCache
+
+EPISODE_FILE = "episode.json"
+DATASET_FILE = "dataset.json"
+# Detection pays a request for each folder that it looks into, whatever the format turns out to be.
+_MOST_PROBES = 32
+_SHARED_FOLDERS = ("data", "images", "meta", "videos")
+_DIGITS = re.compile(r"[0-9]+")
+_documents = ProcessCache(32 << 20, weigh=lambda document: document[1])
+
+
+def load(file: Source) -> Any:
+    """A file's JSON value, which is shared and must not be changed. It is parsed once for detection and reading."""
+    stat = file.stat()
+    if stat is None or not stat.version:
+        return file.read_json()
+    return _documents.get(file.key, lambda: (file.read_json(), max(stat.size, 16 << 10)))[0]
+
+
+def is_episode(document: Any) -> bool:
+    return isinstance(document, dict) and ("series" in document or "streams" in document)
+
+
+def is_listing(document: Any) -> bool:
+    if not isinstance(document, dict) or is_episode(document):
+        return False
+    episodes = document.get("episodes")
+    if "manifest_version" in document or not isinstance(episodes, list):
+        return "manifest_version" in document
+    return all(isinstance(one, str) or (isinstance(one, dict) and "path" in one) for one in episodes[:1])
+
+
+def find(folder: Source, name: str) -> Source | None:
+    """The file of this name, in any case."""
+    entries = folder.list()
+    if entries is None:
+        return folder / name if folder.is_file(name) else None
+    found = [entry for entry in entries if entry.name.lower() == name]
+    return max(found, key=lambda entry: entry.name == name, default=None)
+
+
+def manifest_at(place: Source) -> Source:
+    """The manifest of an episode that is named by its folder or its file. It need not exist."""
+    if place.name.lower().endswith(".json") and place.is_file():
+        return place
+    if place.is_file(EPISODE_FILE):
+        return place / EPISODE_FILE
+    return place if place.is_file() else find(place, EPISODE_FILE) or place / EPISODE_FILE
+
+
+def episode_folders(root: Source) -> list[str]:
+    """The folders that hold a manifest, and those named like them, which are episodes that have lost theirs."""
+    kept = {
+        folder.name
+        for family in _families(root)
+        if any(find(folder, EPISODE_FILE) for folder in family)
+        for folder in family
+    }
+    return [entry.name for entry in root.list() or () if entry.name in kept]
+
+
+def sample_manifests(root: Source) -> Iterator[Source]:
+    """The manifests in a few of the folders below `root`, taken from each family of names in turn."""
+    folders = (folder for folder in chain.from_iterable(zip_longest(*_families(root))) if folder is not None)
+    for folder in islice((folder for folder in folders if folder.name not in _SHARED_FOLDERS), _MOST_PROBES):
+        if (file := find(folder, EPISODE_FILE)) is not None:
+            yield file
+
+
+def refuse_if_unfinished(manifest: Entry, root: Source) -> None:
+    """For a folder with no `dataset.json`: one that Potato began to write must not pass for a shorter dataset."""
+    if manifest.flag("needs_dataset_json"):
+        raise CorruptDataError(
+            f"{root.url} has no {DATASET_FILE}, and {manifest.file.url} says that it needs one, so the folder was not "
+            f"finished or not copied whole. Finish the export or the copy. To take the episodes that are there, "
+            f"add a {DATASET_FILE} that holds {{}}."
+        )
+
+
+def _families(root: Source) -> list[list[Source]]:
+    """The folders in `root`, grouped by their names with the numbers left out."""
+    families = defaultdict(list)
+    for entry in root.list() or ():
+        if entry.is_dir():
+            families[_DIGITS.sub("0", entry.name)].append(entry)
+    return list(families.values())

@@ -1,0 +1,20 @@
+"""The hooks of the manifest format."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from potato_core.manifest.detection import detect_manifests
+from potato_core.plugins import Claim, Miss, Reader, Source, check_options, hookimpl
+
+
+@hookimpl
+def detect(source: Source) -> Claim | Miss:
+    return detect_manifests(source)
+
+
+@hookimpl
+def read(source: Source, options: Mapping[str, Any]) -> Reader:
+    from potato_core.manifest.reader import open_manifests
+
+    check_options(options, "manifest")
+    return open_manifests(source)

@@ -1,0 +1,137 @@
+"""The readers of one manifest, and of a folder of them."""
+
+import posixpath
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from potato_core.manifest import layout
+from potato_core.manifest.entry import Entry
+from potato_core.manifest.episode import read_episode
+from potato_core.manifest.listing import Listing
+from potato_core.model.episode import Episode
+from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError, SourceNotFoundError
+from potato_core.model.progress import tracked
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Summary
+from potato_core.storage import Source
+
+
+def open_manifests(source: Source) -> Reader:
+    if source.is_file():
+        return SingleReader(source)
+    if (file := layout.find(source, layout.EPISODE_FILE)) is not None:
+        return SingleReader(file)
+    listing_file = layout.find(source, layout.DATASET_FILE)
+    reader = FolderReader(source, listing_file)
+    if listing_file is None and not len(reader):
+        raise SourceNotFoundError(
+            f"{source.url} has no {layout.EPISODE_FILE}, in itself or in its folders, and no {layout.DATASET_FILE}. "
+            "Check the path."
+        )
+    return reader
+
+
+class SingleReader(Reader):
+    def __init__(self, file: Source) -> None:
+        manifest = Entry(file, layout.load(file))
+        is_plain = file.name.lower() == layout.EPISODE_FILE
+        name = (file.parent.name or "episode") if is_plain else posixpath.splitext(file.name)[0]
+        self._episode = read_episode(manifest, manifest.key("episode_id") or name)
+
+    def __len__(self) -> int:
+        return 1
+
+    def episode(self, position: int) -> Episode:
+        return self._episode
+
+
+class FolderReader(Reader):
+    """Where `dataset.json` does not give the ids, the manifests do, and a folder's name stands in for a missing one."""
+
+    def __init__(self, root: Source, listing_file: Source | None) -> None:
+        self._root = root
+        self._listing_file = listing_file
+        self._listing = Listing(root, listing_file)
+        self._found_ids: dict[int, str] = {}
+        self._owners: dict[str, int] = {}
+
+    def __len__(self) -> int:
+        return len(self._listing)
+
+    def episode(self, position: int) -> Episode:
+        manifest = self._manifest(position)
+        if self._listing_file is None:
+            layout.refuse_if_unfinished(manifest, self._root)
+        episode = read_episode(manifest, self._id(position, manifest))
+        listed, stated = self._listing.summary(position).num_frames, manifest.whole("num_frames")
+        if listed is not None and stated not in (None, listed):
+            raise manifest.fault(
+                f"has {stated} frames, and {layout.DATASET_FILE} lists {listed}", "Correct one of them."
+            )
+        return episode
+
+    def episode_ids(self) -> Sequence[str]:
+        return list(self._find_ids(len(self)).values()) if self._listing.ids is None else self._listing.ids
+
+    def episode_by_key(self, key: str | int | None) -> Episode:
+        position = self._positions.get(str(key)) if key is not None and self._listing.ids is None else None
+        if position is not None and self._stated_id(position) == str(key):
+            return self.episode(position)
+        return super().episode_by_key(key)
+
+    def splits(self) -> Mapping[str, Sequence[int]]:
+        return self._listing.splits(self.episode_ids()) if self._listing.has_splits else {}
+
+    def metadata(self) -> Mapping[str, Any]:
+        return self._listing.metadata()
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        for position in tracked(positions, "Listing episodes"):
+            try:
+                summary = self._listing.summary(position)
+                if scan or summary.num_frames is None or summary.instruction is None:
+                    episode = self.episode(position)
+                    summary = Summary(episode.num_frames, episode.instruction)
+            except PotatoError as error:
+                summary = Summary(problem=str(error))
+            yield summary
+
+    def _manifest(self, position: int) -> Entry:
+        file = layout.manifest_at(self._root / self._listing.paths[position])
+        return Entry(file, layout.load(file))
+
+    def _id(self, position: int, manifest: Entry) -> str:
+        if self._listing.ids is not None:
+            return self._listing.ids[position]
+        path = self._listing.paths[position]
+        # An episode named after its folder keeps that id whatever the others say, so they need not be read.
+        return path if manifest.key("episode_id") in (None, "", path) else self._find_ids(position + 1)[position]
+
+    def _stated_id(self, position: int) -> str:
+        try:
+            return self._manifest(position).key("episode_id") or self._listing.paths[position]
+        except (CorruptDataError, SourceNotFoundError, AccessDeniedError):
+            return self._listing.paths[position]
+
+    def _find_ids(self, stop: int) -> Mapping[int, str]:
+        """At least `stop` ids. One that is taken already, as in a copied manifest, gets its folder's name in front."""
+        # Threads that race here find the same ids in the same order, so there is no lock for a fork to inherit.
+        for position in tracked(range(len(self._found_ids), stop), "Reading episode ids"):
+            path, episode_id = self._listing.paths[position], self._stated_id(position)
+            while episode_id != path and (
+                self._is_a_folders_own(episode_id) or self._owners.setdefault(episode_id, position) != position
+            ):
+                episode_id = f"{path}/{episode_id}"
+            self._found_ids[position] = episode_id
+        return self._found_ids
+
+    def _is_a_folders_own(self, episode_id: str) -> bool:
+        return episode_id in self._positions and self._stated_id(self._positions[episode_id]) == episode_id
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {path: position for position, path in enumerate(self._listing.paths)}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FolderReader, (self._root, self._listing_file)

@@ -1,0 +1,126 @@
+"""A manifest's cameras: video, image sequences and raw arrays."""
+
+from typing import Any, NoReturn, get_args
+
+import numpy as np
+
+from potato_core.manifest.arrays import read_array, read_clock, read_declared
+from potato_core.manifest.entry import Entry
+from potato_core.manifest.link import Link
+from potato_core.manifest.npy import Declared, NpyRows
+from potato_core.manifest.values import read_metadata
+from potato_core.model.errors import PotatoError
+from potato_core.model.frames import Frames, RawFrames
+from potato_core.model.limits import Limit
+from potato_core.model.stream import Modality, Stream
+
+_KEYS = (
+    *("name", "kind", "modality", "unit", "timestamps"),
+    *("url", "images", "start", "length", "shape", "dtype", "lookup", "varies_in_size"),
+)
+
+
+def read_stream(entry: Entry) -> Stream:
+    kind = entry.text("kind") or ""
+    modality = entry.choice("modality", get_args(Modality)) or ("depth" if kind == "depth" else "color")
+    return Stream(
+        entry.name("name"),
+        _frames(entry, modality),
+        kind=kind,
+        modality=modality,
+        unit=entry.text("unit"),
+        timestamps=read_clock(entry, entry.whole("length")),
+        metadata=read_metadata(entry, _KEYS),
+    )
+
+
+def _frames(entry: Entry, modality: Modality) -> Frames:
+    declared = read_declared(entry)
+    shape: Any = declared.row_shape
+    if shape is not None:
+        if len(shape) != 3:
+            raise entry.wrong("shape", "[height, width, channels]")
+        Limit.PIXELS.check(shape[0] * shape[1], entry.where)
+    if declared.dtype in ("text", "bytes"):
+        raise entry.wrong("dtype", "a numeric one")
+    if ("url" in entry) == ("images" in entry):
+        raise entry.fault('needs either the "url" of a video or a .npy file, or "images"', "Give exactly one.")
+    if "images" in entry:
+        from potato_core.manifest.images import ImageSequence
+
+        dtype = None if declared.dtype is None else np.dtype(declared.dtype)
+        return ImageSequence(entry, shape, dtype, channels=3 if modality == "color" and shape is None else None)
+    link = Link(entry.file, entry.name("url"))
+    if link.reference.lower().endswith(".npy"):
+        return _ArrayFrames(link, declared)
+    try:
+        return _video(entry, link, declared, modality)
+    except PotatoError as error:
+        return _Unreachable(link.url, error)
+
+
+def _video(entry: Entry, link: Link, declared: Declared, modality: Modality) -> Frames:
+    from potato_core.media import VideoFrames
+
+    shape: Any = declared.row_shape
+    lookup = None
+    if "lookup" in entry:
+        lookup = read_array(entry.child("lookup", entry.fields["lookup"])).read_all()
+        if lookup.ndim != 1 or lookup.dtype.kind not in "iuf":
+            raise entry.wrong("lookup", "an array with one number for each code")
+    return VideoFrames(
+        link.source,
+        entry.whole("start") or 0,
+        declared.length,
+        context=entry.where,
+        shape=shape,
+        lookup=lookup,
+        grey=modality == "depth" if shape is None else shape[2] == 1,
+    )
+
+
+class _ArrayFrames(RawFrames):
+    """`RawFrames` that looks at its file only when it is first used."""
+
+    def __init__(self, link: Link, declared: Declared) -> None:
+        # A file without a channel axis is as good as one with.
+        self._rows = NpyRows(link, declared._replace(row_shape=None))
+        self._link = link
+        self._declared = declared
+
+    def __len__(self) -> int:
+        return super().__len__() if self._declared.length is None else self._declared.length
+
+    @property
+    def url(self) -> str:
+        return self._link.url
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        shape = self._rows.shape
+        if (
+            len(shape) not in (3, 4)
+            or self.dtype.kind == "O"
+            or self._declared.row_shape not in (None, super().frame_shape)
+        ):
+            seen = f"has the shape {shape}, and is not the pictures that {self._link.file.url} declares"
+            raise self._link.source.damaged(seen, "Save them as (frames, height, width, channels).")
+        return super().frame_shape
+
+
+class _Unreachable(Frames):
+    """A camera whose URL cannot be followed. It fails when it is used, and the rest of its episode still reads."""
+
+    def __init__(self, url: str, error: PotatoError) -> None:
+        self._url = url
+        self._error = error
+
+    @property
+    def url(self) -> str:
+        return self._url
+
+    def _fail(self, *arguments: object) -> NoReturn:
+        raise type(self._error)(str(self._error))
+
+    __len__ = read_frame = _fail
+    frame_shape = dtype = encoding = property(_fail)  # type: ignore[assignment]
