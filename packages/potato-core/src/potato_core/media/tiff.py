@@ -1,0 +1,62 @@
+"""TIFF files, which hold depth that is not quantised."""
+
+import io
+import warnings
+from typing import Any
+
+import numpy as np
+
+from potato_core.media.libraries import pillow
+from potato_core.model.indexing import Array
+
+SIGNATURES = (b"II*\0", b"MM\0*")
+_BITS_PER_SAMPLE, _SAMPLE_FORMAT = 258, 339
+_OFFSETS_AND_SIZES = ((273, 279), (324, 325))  # of strips, and of tiles
+_KINDS = {1: "u", 2: "i", 3: "f"}
+# What Pillow reads without changing a value.
+_EXACT = {
+    "L": ("u1",),
+    "RGB": ("u1",),
+    "RGBA": ("u1",),
+    "I;16": ("u2",),
+    "I;16B": ("u2",),
+    "I": ("i2", "i4", "u4"),
+    "F": ("f4",),
+}
+
+
+def layout(data: memoryview) -> tuple[tuple[int, int, int], np.dtype[Any]]:
+    return _layout(_open(data))
+
+
+def decode(data: memoryview) -> Array:
+    picture = _open(data)
+    shape, dtype = _layout(picture)
+    # Pillow pads a cut file instead, if anything in the process has set LOAD_TRUNCATED_IMAGES.
+    for offsets, sizes in _OFFSETS_AND_SIZES:
+        pieces = zip(picture.tag_v2.get(offsets, ()), picture.tag_v2.get(sizes, ()), strict=False)
+        if any(offset + size > len(data) for offset, size in pieces):
+            raise ValueError("it is cut off")
+    return np.asarray(picture).astype(dtype).reshape(shape)
+
+
+def encode(picture: Array) -> bytes:
+    file = io.BytesIO()
+    pillow().fromarray(picture[..., 0] if picture.shape[2] == 1 else picture).save(file, "TIFF")
+    return file.getvalue()
+
+
+def _open(data: memoryview) -> Any:
+    pillow()
+    from PIL.TiffImagePlugin import TiffImageFile
+
+    with warnings.catch_warnings(action="ignore"):
+        return TiffImageFile(io.BytesIO(data))
+
+
+def _layout(picture: Any) -> tuple[tuple[int, int, int], np.dtype[Any]]:
+    bits, sample_format = (picture.tag_v2.get(tag, (1,))[0] for tag in (_BITS_PER_SAMPLE, _SAMPLE_FORMAT))
+    code = f"{_KINDS.get(sample_format)}{bits // 8}"
+    if code not in _EXACT.get(picture.mode, ()):
+        raise ValueError(f"its {bits}-bit {picture.mode} pixels cannot be read exactly")
+    return (picture.height, picture.width, len(picture.getbands())), np.dtype(code)
