@@ -17,7 +17,7 @@ _KEYS = ("manifest_version", "episodes", "splits")
 
 
 class Listing:
-    """`file` is the `dataset.json` of `root`, if it has one. Rows are checked as they are used, as there may be many."""
+    """`file` is the `dataset.json` of `root`, if it has one. Its many rows are checked as they are used."""
 
     def __init__(self, root: Source, file: Source | None) -> None:
         self._entry = Entry(root, {}) if file is None else Entry(file, layout.load(file))

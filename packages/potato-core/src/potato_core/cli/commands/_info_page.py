@@ -1,0 +1,133 @@
+"""What `info` found, laid out for a person."""
+
+import json
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from potato_core.cli.output import Styled, line, table
+from potato_core.cli.wording import counted, duration, shortened
+from potato_core.model.naming import list_names
+from potato_core.model.schema import SignalInfo, StreamInfo
+
+_UNKNOWN = Styled("unknown until --scan has read it", "dim")
+_MOST_ROWS = 8
+_WIDEST_CELL = 80
+_RATE_NOTES = {
+    "given": ", as given",
+    "timestamps": ", measured from timestamps",
+    "published": ", assumed from the published figure; --source-fps corrects it",
+    "default": ", assumed, as the dataset states none; --source-fps corrects it",
+}
+
+
+def dataset_page(facts: Mapping[str, Any]) -> list[str]:
+    tasks, problems = facts["tasks"], facts["problems"]
+    unreadable = f", of which {len(problems):,} cannot be read" if problems else ""
+    overview = {
+        "format": facts["format"],
+        "episodes": f"{facts['num_episodes']:,}{unreadable}",
+        "frames": _frames(facts),
+        "rate": _rate(facts),
+        "tasks": _UNKNOWN if tasks is None else None if tasks else "none",
+        "splits": list_names([f"{name} ({count:,})" for name, count in facts["splits"].items()]),
+    }
+    failures = [(one["episode_id"], Styled(one["problem"], "red")) for one in problems]
+    return [
+        line(Styled(facts["url"], "bold")),
+        *_overview(overview),
+        *_tasks(tasks or {}, "episode"),
+        *_fields(facts),
+        *_section("Unreadable episodes", _first_rows(failures)),
+    ]
+
+
+def episode_page(facts: Mapping[str, Any]) -> list[str]:
+    overview = {
+        "format": facts["format"],
+        "frames": f"{facts['num_frames']:,} ({duration(facts['duration'])})",
+        "rate": _rate(facts),
+        "instruction": facts["instruction"] or "none",
+    }
+    return [
+        line(Styled(facts["episode_id"], "bold"), " in ", facts["url"]),
+        *_overview(overview),
+        *_tasks(facts["tasks"] if len(facts["tasks"]) > 1 else {}, "frame"),
+        *_fields(facts),
+    ]
+
+
+def _overview(values: Mapping[str, object]) -> list[str]:
+    return table([(Styled(label, "dim"), value) for label, value in values.items() if value is not None], indent=2)
+
+
+def _frames(facts: Mapping[str, Any]) -> str | Styled:
+    total, least, most = facts["num_frames"], facts["min_frames"], facts["max_frames"]
+    if total is None:
+        return "unknown" if len(facts["problems"]) == facts["num_episodes"] else _UNKNOWN
+    details = [duration(total / facts["fps"])] if total and facts["fps"] else []
+    if facts["num_episodes"] > 1:
+        details.append(f"{least:,} in each episode" if least == most else f"{least:,} to {most:,} in an episode")
+    return f"{total:,} ({'; '.join(details)})" if details else f"{total:,}"
+
+
+def _rate(facts: Mapping[str, Any]) -> str | Styled:
+    if facts["fps"] is None:
+        return "unknown"
+    text = f"{facts['fps']:g} fps{_RATE_NOTES.get(facts['fps_source'], '')}"
+    return Styled(text, "yellow") if facts["fps_is_assumed"] else text
+
+
+def _tasks(tasks: Mapping[str, int], noun: str) -> list[str]:
+    rows = [(shortened(task, _WIDEST_CELL), Styled(counted(count, noun), "dim")) for task, count in tasks.items()]
+    return _section("Tasks", _first_rows(rows))
+
+
+def _fields(facts: Mapping[str, Any]) -> list[str]:
+    signals = table(map(_signal, facts["signals"]), ("name", "shape", "dtype", "role", "unit", "components"), indent=2)
+    headers = ("name", "size", "dtype", "modality", "unit", "stored as", "kind", "problem")
+    metadata = [(Styled(key, "dim"), _briefly(value)) for key, value in facts["metadata"].items()]
+    return [
+        *_section("Signals", signals),
+        *_section("Cameras", table(map(_stream, facts["streams"]), headers, indent=2)),
+        *_section("Extras", [line("  ", list_names(facts["extras"], _MOST_ROWS))] if facts["extras"] else []),
+        *_section("Metadata", _first_rows(metadata)),
+    ]
+
+
+def _signal(signal: SignalInfo) -> tuple[object, ...]:
+    shape = "x".join(map(str, signal.row_shape)) or "scalar"
+    components = shortened(", ".join(signal.names or ()), _WIDEST_CELL)
+    return Styled(signal.name, "cyan"), shape, signal.dtype, signal.role, signal.unit, components
+
+
+def _stream(stream: StreamInfo) -> tuple[object, ...]:
+    shape = stream.frame_shape
+    size = "unknown" if shape is None else f"{shape[1]}x{shape[0]}"
+    problem = Styled(stream.problem or "", "red")
+    return (
+        Styled(stream.name, "cyan"),
+        size,
+        stream.dtype,
+        stream.modality,
+        stream.unit,
+        stream.encoding,
+        stream.kind,
+        problem,
+    )
+
+
+def _briefly(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+    return shortened(" ".join(text.split()), _WIDEST_CELL)
+
+
+def _first_rows(rows: Sequence[Sequence[object]]) -> list[str]:
+    lines = table(islice(rows, _MOST_ROWS), indent=2)
+    if len(rows) > _MOST_ROWS:
+        lines.append(line("  ", Styled(f"and {len(rows) - _MOST_ROWS:,} more, which --json lists", "dim")))
+    return lines
+
+
+def _section(title: str, lines: list[str]) -> list[str]:
+    return ["", line(Styled(title, "bold")), *lines] if lines else []

@@ -1,0 +1,97 @@
+"""Show what is in a dataset: episodes, frames, rate, tasks, splits, signals and cameras."""
+
+import argparse
+from collections import Counter
+from typing import Any
+
+from potato_core.cli.commands._info_page import dataset_page, episode_page
+from potato_core.cli.options import add_json_option, add_source_options, open_source
+from potato_core.cli.output import show, show_json
+from potato_core.dataset import Dataset
+from potato_core.model.errors import CorruptDataError
+from potato_core.model.schema import Schema
+
+EXAMPLES = """
+    potato info kitchen
+    potato info s3://lab/towels.h5 --episode demo_12
+    potato info bridge/1.0.0 --scan --json
+"""
+_RATE_KEYS = ("fps_is_assumed", "fps_source")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("urls", nargs="+", metavar="URL", help="a dataset or an items file, by path or URL")
+    parser.add_argument("--episode", metavar="KEY", help="show one episode, by its id or its number")
+    parser.add_argument("--scan", action="store_true", help="read what metadata alone cannot say")
+    add_json_option(parser)
+    add_source_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    results = []
+    for url in arguments.urls:
+        dataset = open_source(url, arguments)
+        if arguments.episode is None:
+            facts, page = _describe_dataset(dataset, arguments.scan), dataset_page
+        else:
+            facts, page = _describe_episode(dataset, arguments.episode), episode_page
+        if not arguments.json:
+            show(*([""] if results else []), *page(facts))
+        results.append(facts)
+    if arguments.json:
+        show_json(results if len(results) > 1 else results[0])
+    return 0
+
+
+def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
+    lengths: list[int | None] = []
+    tasks: Counter[str | None] = Counter()
+    problems = {}
+    for position, summary in enumerate(dataset.reader.summaries(range(len(dataset)), scan)):
+        if summary.problem is None:
+            lengths.append(summary.num_frames)
+            tasks[summary.instruction] += 1
+        else:
+            problems[position] = summary.problem
+    if problems and not lengths and dataset.schema == Schema():
+        raise CorruptDataError(problems[0] if len(problems) == 1 else f"no episode can be read. {problems[0]}")
+    known = [length for length in lengths if length is not None]
+    is_counted = len(known) == len(lengths) and (bool(known) or not problems)
+    return {
+        "url": dataset.url,
+        "format": dataset.format,
+        "num_episodes": len(dataset),
+        "num_frames": sum(known) if is_counted else None,
+        "min_frames": min(known, default=None) if is_counted else None,
+        "max_frames": max(known, default=None) if is_counted else None,
+        "fps": dataset.fps,
+        **{key: dataset.metadata.get(key) for key in _RATE_KEYS},
+        "tasks": None if None in tasks else {task: count for task, count in tasks.most_common() if task},
+        "splits": {name: len(positions) for name, positions in dataset.splits.items()},
+        **_describe_fields(dataset.schema),
+        "metadata": {key: value for key, value in dataset.metadata.items() if key not in _RATE_KEYS},
+        "problems": [
+            {"episode_id": dataset.episode_ids[position], "problem": problem} for position, problem in problems.items()
+        ],
+    }
+
+
+def _describe_episode(dataset: Dataset, key: str) -> dict[str, Any]:
+    episode = dataset.episode(key)
+    return {
+        "url": dataset.url,
+        "format": dataset.format,
+        "episode_id": episode.episode_id,
+        "num_frames": episode.num_frames,
+        "duration": episode.duration,
+        "fps": episode.fps,
+        **{key: episode.metadata[key] for key in _RATE_KEYS},
+        "instruction": episode.instruction,
+        "tasks": dict(Counter(filter(None, episode.instructions))),
+        **_describe_fields(Schema.of(episode)),
+        "metadata": {key: value for key, value in episode.metadata.items() if key not in _RATE_KEYS},
+    }
+
+
+def _describe_fields(schema: Schema) -> dict[str, Any]:
+    return {"signals": schema.signals, "streams": schema.streams, "extras": schema.extras}

@@ -1,0 +1,108 @@
+"""The options that several commands share."""
+
+import argparse
+import json
+from collections.abc import Iterable
+from typing import Any
+
+from potato_core import opening
+from potato_core.dataset import Dataset
+from potato_core.model.errors import OptionError, UnknownFormatError
+from potato_core.plugins.opened import locate
+
+# These are text even where they look like a number.
+_TEXT_KEYS = ("key", "secret", "token", "password", "username", "project", "profile", "version", "revision")
+
+
+def add_json_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--json", action="store_true", help="print the result as JSON")
+
+
+def add_source_options(parser: argparse.ArgumentParser) -> None:
+    """How to open a dataset. `open_source` applies them."""
+    add = parser.add_argument_group("opening a dataset").add_argument
+    add("--from", dest="source_format", metavar="FORMAT", help="read it as this format, whatever is detected")
+    add("--source-fps", type=float, metavar="N", help="its true frame rate; nothing is resampled")
+    add("--split", metavar="NAME", help="only this split")
+    add("--source-field", metavar="COLUMN", help="the column of an items file that names each row's dataset")
+    add("--episode-field", metavar="COLUMN", help="the column of an items file that names each row's episode")
+    add("--unit", **repeatable_pair("FIELD=U"), help="a field's unit; nothing is converted")
+    add("--role", **repeatable_pair("FIELD=R"), help="a signal's role, such as action or state")
+    add("--option", **repeatable_pair("K=V"), help="an option of its format, such as verify=false")
+    add("--storage-option", **repeatable_pair("K=V"), help="a setting of the store, such as endpoint_url=...")
+    add("--anon", action="store_true", help="use no credentials, for a public bucket")
+
+
+def add_engine_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("running").add_argument
+    add("--workers", type=positive_integer, metavar="N", help="how many processes to use (default: one for each core)")
+    add("--engine", choices=("local", "ray"), default="local", help="where to run (default: local)")
+
+
+def open_source(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dataset:
+    """Open `url` as the source options say. `defaults` are options for `open` that `--option` may override."""
+    options = {**defaults, **_settings(arguments.option)}
+    source = locate(url, options, storage_options(arguments))
+    given = {"format": arguments.source_format, "fps": arguments.source_fps, "split": arguments.split}
+    given |= {"units": dict(arguments.unit), "roles": dict(arguments.role)}
+    options |= {name: value for name, value in given.items() if value not in (None, {})}
+    columns = {name: column for name in ("source_field", "episode_field") if (column := getattr(arguments, name))}
+    if columns:
+        # They apply to the items files among a command's sources, and to no others.
+        try:
+            options["format"] = options.get("format") or opening.detect(source)
+        except UnknownFormatError:
+            if not source.is_file():
+                raise
+            options["format"] = "items"
+        options |= columns if options["format"] == "items" else {}
+    return opening.open(source, **options)
+
+
+def storage_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """What `--storage-option` and `--anon` say, for sources and outputs alike."""
+    return {**({"anon": True} if arguments.anon else {}), **_settings(arguments.storage_option)}
+
+
+def repeatable_pair(metavar: str) -> dict[str, Any]:
+    """Arguments for `add_argument`, for an option such as `--rename A=B`. It gives a list of pairs."""
+    return {"action": "append", "type": _pair, "default": [], "metavar": metavar}
+
+
+def comma_list(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def _pair(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not name or not equals:
+        # What was given is not repeated, since it may be a secret.
+        raise argparse.ArgumentTypeError("needs a name, an equals sign and a value")
+    return name, value
+
+
+def _settings(pairs: Iterable[tuple[str, str]]) -> dict[str, Any]:
+    """Values are JSON where they parse as such, and a dot in a key nests it, as in `s3.anon=true`."""
+    settings: dict[str, Any] = {}
+    for key, text in pairs:
+        *outer, name = key.split(".")
+        level = settings
+        for part in outer:
+            level = level.setdefault(part, {})
+            if not isinstance(level, dict):
+                raise OptionError(f"{part} is given both a value and the setting {key}. Give one of them.")
+        level[name] = text if name.endswith(_TEXT_KEYS) and not text.startswith("{") else _value(text)
+    return settings
+
+
+def _value(text: str) -> Any:
+    try:
+        return json.loads(text.lower() if text.lower() in ("true", "false") else text)
+    except ValueError:
+        return text

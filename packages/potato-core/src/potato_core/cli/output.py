@@ -1,0 +1,122 @@
+"""Printing. Nothing here reads markup or passes a control character on, so a dataset's text stays text."""
+
+import dataclasses
+import json
+import math
+import os
+import re
+import sys
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, TextIO
+
+from potato_core.model.plain import plain
+
+Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
+_CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
+# Control characters, marks that reorder or break a line, and halves of surrogate pairs.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+class Styled(NamedTuple):
+    text: str
+    style: Style
+
+
+class _Line(str):
+    """Text that is already safe, and may hold this module's own colours."""
+
+
+def printable(text: str) -> str:
+    r"""`text` on one line, with what a terminal would act on spelled out.
+
+    >>> print(printable("red\x1b[31m\n"))
+    red\x1b[31m\n
+    """
+    return _UNSAFE.sub(lambda found: found[0].encode("unicode_escape").decode(), text)
+
+
+def line(*parts: str | Styled) -> str:
+    """One line for `show`, from parts that may each have a style."""
+    has_colour = _has_colour(sys.stdout)
+    return _Line("".join(_rendered(part, has_colour) for part in parts))
+
+
+def table(
+    rows: Iterable[Sequence[object]], headers: Sequence[str] = (), *, right: Collection[int] = (), indent: int = 0
+) -> list[str]:
+    """Lines for `show`, with the columns in `right` aligned right. A column with no content is left out."""
+    body = [[cell if isinstance(cell, Styled) else "" if cell is None else str(cell) for cell in row] for row in rows]
+    has_colour, columns = _has_colour(sys.stdout), []
+    for index, cells in enumerate(zip(*body, strict=True)):
+        if any(map(_text_of, cells)):
+            heading = [Styled(headers[index], "dim")] if headers else []
+            columns.append(_aligned([*heading, *cells], index in right, has_colour))
+    return [_Line((" " * indent + "  ".join(cells)).rstrip()) for cells in zip(*columns, strict=True)]
+
+
+def show(*lines: str | Styled) -> None:
+    """Write results to stdout. Line breaks in a plain string are kept; give a dataset's text to `line` or `table`."""
+    sys.stdout.write("".join(f"{_finished(one, sys.stdout)}\n" for one in lines))
+
+
+def show_json(value: Any) -> None:
+    """Write strict JSON to stdout. NaN and the infinities become null; dataclasses and arrays are welcome."""
+    sys.stdout.write(json.dumps(_strict(value), indent=2 if sys.stdout.isatty() else None, allow_nan=False) + "\n")
+
+
+def note(message: str | Styled) -> None:
+    """Tell the user something that is not a result, on stderr."""
+    print(_finished(message, sys.stderr), file=sys.stderr)
+
+
+def complain(level: Literal["warning", "error"], message: str) -> None:
+    label = _rendered(Styled(f"{level}:", "red" if level == "error" else "yellow"), _has_colour(sys.stderr))
+    print(label, _finished(message, sys.stderr), file=sys.stderr)
+
+
+def _finished(text: str | Styled, stream: TextIO) -> str:
+    if isinstance(text, Styled):
+        return _rendered(text, _has_colour(stream))
+    return text if isinstance(text, _Line) else "\n".join(map(printable, text.split("\n")))
+
+
+def _has_colour(stream: TextIO) -> bool:
+    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+
+
+def _text_of(part: str | Styled) -> str:
+    return part.text if isinstance(part, Styled) else part
+
+
+def _rendered(part: str | Styled, has_colour: bool) -> str:
+    text = printable(_text_of(part))
+    return f"\x1b[{_CODES[part.style]}m{text}\x1b[0m" if has_colour and isinstance(part, Styled) and text else text
+
+
+def _aligned(cells: Sequence[str | Styled], to_right: bool, has_colour: bool) -> list[str]:
+    widths = [_width(printable(_text_of(cell))) for cell in cells]
+    widest = max(widths)
+    pairs = ((_rendered(cell, has_colour), " " * (widest - width)) for cell, width in zip(cells, widths, strict=True))
+    return [padding + text if to_right else text + padding for text, padding in pairs]
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def _strict(value: Any) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): _strict(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return _strict(value._asdict()) if hasattr(value, "_asdict") else list(map(_strict, value))
+    if dataclasses.is_dataclass(value):
+        return {field.name: _strict(getattr(value, field.name)) for field in dataclasses.fields(value)}
+    return _strict(plain(value))

@@ -1,0 +1,90 @@
+"""Finding the command that was asked for, and parsing its arguments."""
+
+import argparse
+import ast
+import difflib
+import importlib
+import importlib.util
+import pkgutil
+import re
+import textwrap
+from collections.abc import Sequence
+from types import ModuleType
+from typing import NoReturn
+
+from potato_core.cli import commands
+from potato_core.cli.output import table
+from potato_core.model.errors import OptionError
+
+_OVERVIEW = """\
+usage: potato COMMAND [options]
+
+Open robot-learning datasets of any format, from a path or any URL.
+
+commands:
+{commands}
+
+examples:
+  potato info s3://lab/towels.h5 --anon
+  potato ls kitchen --split train --json
+
+`potato COMMAND --help` describes a command, and `potato --version` gives the release.
+The exit status is 0 if all is well, 1 if a check or a comparison found something, and 2 if the job could not be done.\
+"""
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        # A stray `secret=...` must not end up in a log.
+        message = re.sub(r"(?<=\w)[=?][^\s']+|(?<=://)[^/\s]*@", "...", message)
+        raise OptionError(f"{message}. See `{self.prog} --help`.")
+
+
+def command_names() -> list[str]:
+    return sorted(module.name for module in pkgutil.iter_modules(commands.__path__) if not module.name.startswith("_"))
+
+
+def overview() -> str:
+    return _OVERVIEW.format(commands="\n".join(table([(name, _summary(name)) for name in command_names()], indent=2)))
+
+
+def load_command(name: str) -> ModuleType:
+    names = command_names()
+    if name not in names:
+        close = difflib.get_close_matches(name, names, n=1)
+        advice = f"Did you mean `potato {close[0]}`?" if close else f"The commands are: {', '.join(names)}."
+        raise OptionError(f"there is no such command. {advice}")
+    return importlib.import_module(f"{commands.__name__}.{name}")
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    command = load_command(name)
+    parser = _Parser(
+        prog=f"potato {name}",
+        description=command.__doc__,
+        epilog="examples:\n" + textwrap.indent(textwrap.dedent(command.EXAMPLES).strip(), "  "),
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    command.configure(parser)
+    parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
+    parser.usage = _short_usage(parser)
+    return parser
+
+
+def parse(name: str, words: Sequence[str]) -> argparse.Namespace:
+    parser = command_parser(name)
+    # Intermixed parsing lets sources follow options, and before Python 3.12 it mishandles `--`.
+    return parser.parse_args(words) if "--" in words else parser.parse_intermixed_args(words)
+
+
+def _short_usage(parser: argparse.ArgumentParser) -> str:
+    """The usage without each optional flag, since they are all listed below it."""
+    usage = " ".join(parser.format_usage().split()).removeprefix("usage: ")
+    return re.sub(r" \[-(?:[^][]|\[[^][]*\])*\]", "", usage) + " [options]"
+
+
+def _summary(name: str) -> str:
+    spec = importlib.util.find_spec(f"{commands.__name__}.{name}")
+    source = spec.loader.get_source(spec.name)  # type: ignore[union-attr]
+    return (ast.get_docstring(ast.parse(source or "")) or "").partition("\n")[0]
