@@ -1,0 +1,1 @@
+"""From a record and its features to an `Episode`."""

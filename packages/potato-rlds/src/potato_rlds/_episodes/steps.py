@@ -1,0 +1,152 @@
+"""Features that have one value of a fixed shape, or one picture, for each step."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any, cast
+
+import numpy as np
+
+from potato_core.media import PictureFrames
+from potato_core.plugins import Array, Indices, Limit, Rows
+from potato_rlds._episodes.values import Values, array_dtype, as_text
+from potato_rlds._metadata.features import Feature
+from potato_rlds._shards.example import Kind
+from potato_rlds._shards.record import Record
+from potato_rlds._shards.wire import Bytes, MalformedError
+
+_FLAGS = ("is_first", "is_last")
+
+
+def is_column(feature: Feature) -> bool:
+    return feature.is_per_step and feature.depth == 1 and feature.kind != "foreign" and has_fixed_values(feature)
+
+
+def has_fixed_values(feature: Feature) -> bool:
+    return feature.kind == "image" or None not in feature.shape
+
+
+def values_of(record: Record, feature: Feature) -> Values:
+    return Values(record, feature, feature.key, cast(tuple[int, ...], feature.shape))
+
+
+def count_steps(record: Record, features: Sequence[Feature]) -> int:
+    """The length that most step features agree on, so that one which differs fails alone."""
+    entries, votes = record.entries, Counter[int]()
+    rounds: tuple[list[tuple[Values, bool]], ...] = ([], [], [])
+    for feature in features:
+        if (counter := _counter(record, feature)) and (entry := entries.get(counter[0])):
+            # Floats and small lists of integers are counted without a read or a loop.
+            is_small = entry.data is not None
+            is_quick = entry.kind is Kind.FLOAT or (is_small and entry.kind is not Kind.BYTES)
+            rounds[0 if is_quick else 1 if is_small else 2].append((counter[1], feature.name in _FLAGS))
+    for voters in rounds:
+        for values, is_flag in voters:
+            try:
+                if (count := values.count()) is not None:
+                    # A flag has no shape to be wrong about, so it breaks a tie.
+                    votes[count] += 3 if is_flag else 2
+            except MalformedError:
+                continue
+        if votes:
+            length = max(votes, key=lambda count: (votes[count], count))
+            Limit.FRAMES.check(length, record.where)
+            return length
+    raise record.shard.damaged(
+        record.index,
+        "none of the step features that Potato decodes is in the record as features.json declares it",
+        "Check that features.json belongs to this shard.",
+    )
+
+
+def _counter(record: Record, feature: Feature) -> tuple[str, Values] | None:
+    """A key that has one value for each step."""
+    if not feature.is_per_step or feature.kind == "foreign":
+        return None
+    key = feature.key + ("/value" if feature.kind == "tensor" and feature.shape.count(None) > 1 else "")
+    if feature.depth > 1:
+        key += "/ragged_row_lengths_0"
+        return key, Values(record, Feature(feature.path, dtype="int64"), key, ())
+    if has_fixed_values(feature):
+        return key, values_of(record, feature)
+    return (key, Values(record, feature, key, ())) if feature.encoding != "none" else None
+
+
+class StepRows(Rows):
+    """Strings are text where all of an episode's are UTF-8, and bytes otherwise."""
+
+    def __init__(self, record: Record, feature: Feature, length: int) -> None:
+        self._record = record
+        self._feature = feature
+        self._length = length
+        self._is_text: bool | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._length, *cast(tuple[int, ...], self._feature.shape))
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return array_dtype(self._feature)
+
+    @property
+    def holds_bytes(self) -> bool:  # type: ignore[override]
+        if self._feature.dtype != "string":
+            return False
+        if self._is_text is None:
+            try:
+                as_text(self._checked().read(0, self._length))
+                self._is_text = True
+            except UnicodeDecodeError:
+                self._is_text = False
+            except MalformedError:
+                return False
+        return not self._is_text
+
+    def read(self, start: int, stop: int) -> Array:
+        with self._record.reading(self._feature.key):
+            return self._finished(self._checked().read(start, stop))
+
+    def take(self, indices: Indices) -> Array:
+        with self._record.reading(self._feature.key):
+            return self._finished(self._checked().take(indices))
+
+    def _checked(self) -> Values:
+        values = values_of(self._record, self._feature)
+        values.expect(self._length, "steps")
+        return values
+
+    def _finished(self, rows: Array) -> Array:
+        return as_text(rows) if rows.dtype == object and not self.holds_bytes else rows
+
+
+class StoredPictures(PictureFrames):
+    """The `length` image files under `key`."""
+
+    def __init__(self, record: Record, feature: Feature, length: int, key: str | None = None) -> None:
+        is_fixed = None not in feature.shape
+        super().__init__(
+            shape=cast(tuple[int, int, int], feature.shape) if is_fixed else None,
+            dtype=feature.dtype,
+            channels=feature.shape[2],
+            varies_in_size=None in feature.shape[:2],
+        )
+        self._record = record
+        self._feature = feature
+        self._length = length
+        self._key = key or feature.key
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def url(self) -> str:
+        return self._record.shard.source.url
+
+    def describe(self, index: int) -> str:
+        return f"frame {index} of {self._feature.name} in {self._record.where}"
+
+    def read_files(self, indices: Indices) -> Sequence[Bytes]:
+        with self._record.reading(self._key):
+            values = Values(self._record, self._feature, self._key, ())
+            values.expect(self._length, "steps")
+            return values.files(indices)

@@ -1,0 +1,1 @@
+"""The JSON files beside the shards."""

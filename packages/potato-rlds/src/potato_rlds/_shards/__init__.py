@@ -1,0 +1,1 @@
+"""The files that hold records, and the bytes of a record."""
