@@ -3,11 +3,15 @@
 The number is 16 black or white cells, which survive lossy coding and resizing. A red band below shows swapped channels.
 """
 
+import os
 from fractions import Fraction
 
 import numpy as np
 
 BAND_COLOUR = (200, 90, 40)
+
+# SVT-AV1 reads this once, when the first encoder of a process starts.
+os.environ.setdefault("SVT_LOG", "1")
 
 
 def numbered_frame(number, height=48, width=64):

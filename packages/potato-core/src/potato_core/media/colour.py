@@ -1,0 +1,69 @@
+"""Between PyAV's frames and arrays."""
+
+from typing import Any
+
+import numpy as np
+
+from potato_core.media.libraries import pyav
+from potato_core.model.indexing import Array
+
+# From a frame's matrix number to swscale's name for it. The rest are BT.601.
+_MATRICES = {1: "ITU709", 4: "FCC", 7: "SMPTE240M"}
+_FULL_RANGE = 2
+
+
+def is_grey(pixel_format: str) -> bool:
+    return pixel_format.startswith("gray")
+
+
+def is_deep_grey(pixel_format: str) -> bool:
+    return is_grey(pixel_format) and pixel_format != "gray"
+
+
+class Converter:
+    """Converts frames with one swscale context, on the calling thread. The arrays are views of PyAV's memory."""
+
+    def __init__(self) -> None:
+        av = pyav()
+        self._reformatter = av.video.reformatter.VideoReformatter()
+        # From version 17 on, PyAV heeds a frame's colour tags itself, and starts threads unless told not to.
+        self._is_recent = int(av.__version__.partition(".")[0]) >= 17
+
+    def convert(self, frame: Any, pixel_format: str) -> Any:
+        if self._is_recent:
+            return self._reformatter.reformat(frame, format=pixel_format, threads=1)
+        if pixel_format != "rgb24" or not frame.format.name.startswith("yuv"):
+            return self._reformatter.reformat(frame, format=pixel_format)
+        return self._reformatter.reformat(
+            frame,
+            format=pixel_format,
+            src_colorspace=_MATRICES.get(frame.colorspace, "ITU601"),
+            src_color_range="JPEG" if frame.color_range == _FULL_RANGE else "MPEG",
+            dst_color_range="JPEG",
+        )
+
+    def rgb(self, frame: Any) -> Array:
+        return _first_plane(self.convert(frame, "rgb24"), np.dtype(np.uint8), 3)
+
+    def grey(self, frame: Any) -> Array:
+        """The stored codes of a grey frame, unscaled, or the brightness of a colour one."""
+        name = frame.format.name
+        if is_deep_grey(name):
+            return _first_plane(frame, np.dtype(">u2" if name.endswith("be") else "<u2"), 1)
+        return _first_plane(frame if is_grey(name) else self.convert(frame, "gray"), np.dtype(np.uint8), 1)
+
+
+def frame_of(picture: Array, grey_format: str) -> Any:
+    """A frame of RGB pixels, which may share the array's memory, or of grey ones in `grey_format`."""
+    video_frame = pyav().VideoFrame
+    if picture.shape[2] == 3:
+        return video_frame.from_numpy_buffer(np.ascontiguousarray(picture), "rgb24")
+    frame = video_frame(picture.shape[1], picture.shape[0], grey_format)
+    _first_plane(frame, picture.dtype.newbyteorder("<"), 1)[...] = picture
+    return frame
+
+
+def _first_plane(frame: Any, dtype: np.dtype[Any], channels: int) -> Array:
+    plane = frame.planes[0]
+    strides = (plane.line_size, channels * dtype.itemsize, dtype.itemsize)
+    return np.ndarray((frame.height, frame.width, channels), dtype, plane, strides=strides)

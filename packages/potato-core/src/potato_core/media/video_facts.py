@@ -1,0 +1,65 @@
+"""What a video file really holds, whatever its dataset declares."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import NamedTuple
+
+from potato_core.media.containers import track_of
+from potato_core.media.decoding import decoded_frames
+from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.source import Source
+
+_BROWSER_CODECS = {"mp4": ("h264", "av1", "vp9"), "webm": ("vp8", "vp9", "av1")}
+_layouts = ProcessCache(4096)
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    """The facts of one file. `fps` is measured from the frames' times, and is 0 for fewer than two frames."""
+
+    container: str
+    codec: str
+    pixel_format: str
+    height: int
+    width: int
+    fps: Fraction
+    num_frames: int
+    has_audio: bool
+
+    @property
+    def plays_in_browser(self) -> bool:
+        """Whether current Chrome and Firefox both play it as it is."""
+        return plays_in_browser(self.container, self.codec, self.pixel_format)
+
+
+class Layout(NamedTuple):
+    pixel_format: str
+    height: int
+    width: int
+
+
+def video_info(source: Source) -> VideoInfo:
+    """Reads the file's index and decodes one frame."""
+    return info_at(source, 0, "")
+
+
+def info_at(source: Source, frame: int, context: str) -> VideoInfo:
+    track, layout = track_of(source), layout_at(source, frame, context)
+    return VideoInfo(track.container, track.coding.codec, *layout, track.fps, len(track), track.has_audio)
+
+
+def layout_at(source: Source, frame: int, context: str) -> Layout:
+    """A file's pixel format and size, for which a header is no proof. `frame` is decoded if none has been yet."""
+
+    def decode() -> Layout:
+        track = track_of(source)
+        if not len(track):
+            return Layout("", track.coding.height, track.coding.width)
+        ((_, picture, _),) = decoded_frames(source, track, [min(frame, len(track) - 1)], context)
+        return Layout(picture.format.name, picture.height, picture.width)
+
+    return _layouts.get(source.key, decode)
+
+
+def plays_in_browser(container: str, codec: str, pixel_format: str) -> bool:
+    return codec in _BROWSER_CODECS.get(container, ()) and pixel_format in ("yuv420p", "yuvj420p")

@@ -1,0 +1,175 @@
+"""Streams that are stored as video."""
+
+import copy
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from potato_core.media.colour import Converter, is_deep_grey, is_grey
+from potato_core.media.containers import track_of
+from potato_core.media.containers.track import Track
+from potato_core.media.decoding import decoded_frames, named, packet_ranges
+from potato_core.media.libraries import pyav
+from potato_core.media.packet_reader import packet_numbers, read_packets
+from potato_core.media.video_facts import Layout, VideoInfo, info_at, layout_at
+from potato_core.model.errors import CorruptDataError, IncompatibleError
+from potato_core.model.frames import Frames, SelectedFrames
+from potato_core.model.indexing import Array, Indices, is_run
+from potato_core.storage.source import Source
+
+
+class VideoFrames(Frames):
+    """`count` frames of a video file from `start` on, by position in presentation order. Making one reads nothing.
+
+    Colour video gives uint8 RGB. Grey video of more than 8 bits gives its codes, as uint16 with one channel.
+
+    Args:
+        count: None for all the frames up to the end.
+        context: What the frames are, for errors: "episode 3, camera top".
+        shape: The declared `(H, W, C)`, which saves a read. A file that differs is an error when it is decoded.
+        lookup: The real value of each grey code, such as depth in metres.
+        grey: Give one channel, whatever the file has.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        start: int = 0,
+        count: int | None = None,
+        *,
+        context: str = "",
+        shape: tuple[int, int, int] | None = None,
+        lookup: Array | None = None,
+        grey: bool = False,
+    ) -> None:
+        self.source = source
+        self.start = start
+        self.lookup = lookup
+        self._count = count
+        self._context = context
+        self._shape = shape
+        self._grey = grey or lookup is not None or (shape is not None and shape[2] == 1)
+        self._held: Mapping[int, bytes] | None = None
+
+    def __len__(self) -> int:
+        return len(self._track()) - self.start if self._count is None else self._count
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        if self._shape is not None:
+            return self._shape
+        pixel_format, height, width = self._layout()
+        return height, width, 1 if self._grey or is_deep_grey(pixel_format) else 3
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.lookup is not None:
+            return self.lookup.dtype
+        is_declared_colour = self._shape is not None and not self._grey
+        return np.dtype(np.uint8 if is_declared_colour or not is_deep_grey(self._layout().pixel_format) else np.uint16)
+
+    @property
+    def url(self) -> str:
+        return self.source.url
+
+    @property
+    def encoding(self) -> str:
+        return track_of(self.source).coding.codec
+
+    @property
+    def info(self) -> VideoInfo:
+        """The facts of the whole file."""
+        return info_at(self.source, max(self.start, 0), self._context)
+
+    def times(self) -> Array:
+        """When each frame is shown, in seconds on the file's own clock."""
+        return self._track().times[self.start : self.start + len(self)].copy()
+
+    def verify_span(self) -> None:
+        """Raise unless the file has all these frames and their bytes. Only its index is read."""
+        track = self._track()
+        shown = track.shown[self.start : self.start + len(self)]
+        needed = int((track.packets.offsets[shown] + track.packets.sizes[shown]).max(initial=0))
+        if needed > self.source.size:
+            raise CorruptDataError(
+                f"{self._name} is cut off: it has {self.source.size:,} bytes, and {needed:,} are needed. "
+                "Copy or download it again."
+            )
+
+    def read_frame(self, index: int) -> Array:
+        out = np.empty((1, *self.frame_shape), self.dtype)
+        self.read_into(np.array([index], np.int64), out)
+        return out[0]
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        places: dict[int, list[int]] = {}
+        for place, index in enumerate(indices.tolist()):
+            places.setdefault(self.start + index, []).append(place)
+        if not places:
+            return
+        decoded = decoded_frames(self.source, self._track(), sorted(places), self._context, self._held)
+        for frame, picture, converter in decoded:
+            pixels = self._pixels(picture, converter)
+            if (pixels.shape, pixels.itemsize) != (out.shape[1:], out.itemsize):
+                raise CorruptDataError(
+                    f"{self._name} has {pixels.dtype} pictures of shape {pixels.shape} at frame {frame}, where "
+                    f"{out.dtype} of shape {out.shape[1:]} is expected. Correct what the dataset declares."
+                )
+            for place in places[frame]:
+                out[place] = pixels
+
+    def group_starts(self) -> Indices:
+        entries = self._track().entries[self.start : self.start + len(self)]
+        return np.flatnonzero(np.diff(entries, prepend=-2)).astype(np.int64)
+
+    def select(self, indices: Indices) -> Frames:
+        if not is_run(indices):
+            return SelectedFrames(self, indices)
+        span = copy.copy(self)
+        span.start, span._count = self.start + int(indices[0]), len(indices)
+        return span
+
+    def fetch(self, indices: Indices) -> Frames:
+        track = self._track()
+        ranges = packet_ranges(track, sorted({self.start + index for index in indices.tolist()}))
+        numbers = packet_numbers(ranges)
+        # What a cut-off file lacks is reported by the frame that needs it.
+        numbers = numbers[track.packets.offsets[numbers] + track.packets.sizes[numbers] <= self.source.size]
+        fetched = copy.copy(self)
+        fetched._held = read_packets(self.source, track, numbers)
+        return fetched.select(indices)
+
+    @property
+    def _name(self) -> str:
+        return named(self.source, self._context)
+
+    def _track(self) -> Track:
+        track = track_of(self.source)
+        stop = self.start + (self._count or 0)
+        if not 0 <= self.start <= stop <= len(track):
+            raise CorruptDataError(
+                f"{self._name} has {len(track):,} frames, and frames {self.start:,} to {max(self.start, stop - 1):,} "
+                "are needed. The video is cut short or the dataset's metadata is wrong: copy it again, or correct that."
+            )
+        return track
+
+    def _layout(self) -> Layout:
+        return layout_at(self.source, max(self.start, 0), self._context)
+
+    def _pixels(self, picture: Any, converter: Converter) -> Array:
+        pixel_format = picture.format.name
+        if self.lookup is not None:
+            if not is_grey(pixel_format) or len(self.lookup) != 1 << picture.format.components[0].bits:
+                raise CorruptDataError(
+                    f"{self._name} is {pixel_format} video, where grey with {len(self.lookup):,} levels is expected. "
+                    "Correct what the dataset declares."
+                )
+            return self.lookup.take(converter.grey(picture), mode="clip")
+        try:
+            return converter.grey(picture) if self._grey or is_deep_grey(pixel_format) else converter.rgb(picture)
+        except pyav().FFmpegError as error:
+            raise IncompatibleError(
+                f"{self._name} has {pixel_format} colours that cannot be converted ({error.strerror}). "
+                "Encode it again as yuv420p."
+            ) from None

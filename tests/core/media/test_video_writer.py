@@ -1,0 +1,151 @@
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+from potato_core.media import VideoFrames, VideoSettings, VideoWriter, copy_key, video_info
+from potato_core.model.errors import IncompatibleError, OptionError, OutputError
+from potato_core.model.stream import Stream
+from potato_core.storage.source import Source
+from tests.support.numbered_frames import BAND_COLOUR, frame_numbers, numbered_frames, write_numbered_video
+
+B_FRAMES = {"g": "10", "x264-params": "b-adapt=0:bframes=3:scenecut=0"}
+
+
+def by_pyav(path, pixel_format="rgb24"):
+    with av.open(str(path)) as container:
+        frames = list(container.decode(video=0))
+        rate = container.streams.video[0].average_rate
+    pictures = np.stack([np.atleast_3d(frame.to_ndarray(format=pixel_format)) for frame in frames])
+    return pictures, [frame.pts * frame.time_base for frame in frames], rate
+
+
+def written(path, pictures, fps=30, **settings):
+    with VideoWriter(path, fps, VideoSettings(**settings)) as writer:
+        writer.write(pictures)
+    return path
+
+
+def span(path, *arguments):
+    return VideoFrames(Source(path), *arguments)
+
+
+@pytest.mark.parametrize("codec", ["av1", "h264", "hevc", "vp9", "ffv1"])
+@pytest.mark.parametrize("interval", [2, 30])
+def test_episodes_are_written_quietly_and_can_be_cut_out_and_joined(tmp_path, codec, interval, capfd):
+    path, episodes = tmp_path / "all.mp4", [(0, 7), (7, 1), (8, 13), (21, 4)]
+    with VideoWriter(path, 30, VideoSettings(codec, keyframe_interval=interval)) as writer:
+        for first, count in episodes:
+            writer.start_group()
+            writer.write(numbered_frames(count, first))
+    pictures, times, _ = by_pyav(path)
+    assert frame_numbers(pictures) == list(range(25))
+    assert times == [Fraction(index, 30) for index in range(25)]
+    assert np.abs(pictures[:, 38:].mean(axis=(0, 1, 2)) - BAND_COLOUR).max() < 4
+    assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
+    assert video_info(Source(path)).codec == codec
+
+    with VideoWriter(joined := tmp_path / "joined.mp4", 20) as writer:
+        for first, count in reversed(episodes):
+            writer.copy(span(path, first, count))
+    expected = np.concatenate([pictures[first : first + count] for first, count in reversed(episodes)])
+    copied, times, rate = by_pyav(joined)
+    np.testing.assert_array_equal(copied, expected)
+    np.testing.assert_array_equal(Stream("top", span(joined))[:], expected)
+    assert (times, rate) == ([Fraction(index, 20) for index in range(25)], 20)
+    assert copy_key(span(joined)) == copy_key(span(path))
+    assert capfd.readouterr() == ("", "")
+
+
+@pytest.mark.parametrize("fps", [29.97, 30000 / 1001, 12.5, 0.5, 14.987654321, 500])
+@pytest.mark.parametrize("codec", ["av1", "h264"])
+def test_any_rate_gives_an_exact_grid(tmp_path, fps, codec):
+    _, times, _ = by_pyav(written(tmp_path / "a.mp4", numbered_frames(5), fps, codec=codec))
+    np.testing.assert_allclose(np.array(times, float), np.arange(5) / fps, rtol=1e-9)
+
+
+@pytest.mark.parametrize("name", ["h264.mp4", "hevc.mp4", "vp9.webm", "vp9.mp4", "ffv1.mkv", "ffv1.mp4"])
+def test_lossless_colour_is_exact(tmp_path, name):
+    pictures = np.random.default_rng(0).integers(0, 256, (6, 33, 47, 3), np.uint8)
+    settings, buffer = VideoSettings(name.partition(".")[0], lossless=True), np.empty_like(pictures[:1])
+    assert not settings.resolve((33, 47, 3), np.uint8, "top").is_lossy
+    with VideoWriter(path := tmp_path / name, 30, settings) as writer:
+        for buffer[0] in pictures:
+            writer.write(buffer)
+    np.testing.assert_array_equal(by_pyav(path)[0], pictures)
+    np.testing.assert_array_equal(Stream("top", span(path))[:], pictures)
+
+
+@pytest.mark.parametrize(("bits", "pixel_format"), [(8, "gray"), (12, "gray12le"), (16, "gray16le")])
+def test_one_channel_is_exact(tmp_path, bits, pixel_format):
+    codes = np.random.default_rng(0).integers(0, 1 << bits, (5, 33, 47, 1), np.uint8 if bits == 8 else np.uint16)
+    path = written(tmp_path / "depth.mp4", codes, depth_bits=max(bits, 12))
+    np.testing.assert_array_equal(by_pyav(path, pixel_format)[0], codes)
+    np.testing.assert_array_equal(Stream("depth", VideoFrames(Source(path), grey=True))[:], codes, strict=True)
+
+
+@pytest.mark.parametrize("codec", ["h264", "hevc", "vp9"])
+def test_odd_sizes_are_kept(tmp_path, codec):
+    pictures = by_pyav(written(tmp_path / "a.mp4", numbered_frames(3, 0, 47, 65), codec=codec))[0]
+    assert (pictures.shape, frame_numbers(pictures)) == ((3, 47, 65, 3), [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("settings", "shape", "dtype", "message"),
+    [
+        ({}, (47, 64, 3), "uint8", "64x47, and av1 needs an even"),
+        ({}, (48, 64, 1), "float32", "float32 pictures"),
+        ({}, (48, 64, 4), "uint8", r"\(48, 64, 4\)"),
+        ({}, (8, 8, 1), "uint16", "sides of 16"),
+        ({"lossless": True}, (48, 64, 3), "uint8", "Choose the codec h264"),
+        ({"codec": "mpeg"}, (48, 64, 3), "uint8", "Use av1, h264"),
+        ({"codec": "h264", "crf": 60}, (48, 64, 3), "uint8", "Use 1 to 51"),
+    ],
+)
+def test_what_cannot_be_written_is_refused_beforehand(settings, shape, dtype, message):
+    with pytest.raises((IncompatibleError, OptionError), match=message):
+        VideoSettings(**settings).resolve(shape, dtype, "top")
+
+
+def test_a_failure_leaves_no_file(tmp_path):
+    writer = VideoWriter(tmp_path / "depth.mp4", 30, VideoSettings("ffv1"))
+    writer.write(np.zeros((3, 16, 16, 1), np.uint16))
+    with pytest.raises(IncompatibleError, match="12-bit codes, and was given 4096"):
+        writer.write(np.full((1, 16, 16, 1), 4096, np.uint16))
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(OutputError, match="closed"):
+        writer.write(np.zeros((1, 16, 16, 1), np.uint16))
+
+
+def test_a_path_that_cannot_be_written(tmp_path):
+    (tmp_path / "a.mp4").mkdir()
+    with pytest.raises(OutputError, match="a.mp4 cannot be written"):
+        written(tmp_path / "a.mp4", numbered_frames(2), codec="h264")
+
+
+def test_b_frames_are_copied_exactly(tmp_path):
+    long = write_numbered_video(tmp_path / "long.mp4", 30, options=B_FRAMES)
+    short = write_numbered_video(tmp_path / "short.mkv", 1, first=99, options=B_FRAMES)
+    with VideoWriter(joined := tmp_path / "joined.mp4", 30) as writer:
+        for frames in (span(short), span(long, 20), span(long, 0, 15)):
+            writer.copy(frames)
+    pictures, times, rate = by_pyav(joined)
+    np.testing.assert_array_equal(pictures[1:], by_pyav(long)[0][[*range(20, 30), *range(15)]])
+    assert (times, rate) == ([Fraction(index, 30) for index in range(26)], 30)
+
+
+def test_only_whole_and_alike_spans_are_copied(tmp_path):
+    path = write_numbered_video(tmp_path / "a.mp4", 30, options=B_FRAMES)
+    assert copy_key(span(path, 10, 10)) == copy_key(span(path)) is not None
+    assert copy_key(span(path, 11, 9)) is None
+    assert copy_key(span(path, 10, 2)) is None
+    assert copy_key(span(path).select(np.array([0, 2]))) is None
+    open_groups = {"g": "9", "x264-params": B_FRAMES["x264-params"] + ":open-gop=1"}
+    assert copy_key(span(write_numbered_video(tmp_path / "open.mp4", 30, options=open_groups), 9)) is None
+
+    other = write_numbered_video(tmp_path / "b.mp4", 3, options={**B_FRAMES, "crf": "35"})
+    writer = VideoWriter(tmp_path / "joined.mp4", 30)
+    writer.copy(span(path))
+    with pytest.raises(IncompatibleError, match="cannot take packets of h264"):
+        writer.copy(span(other))
