@@ -1,0 +1,44 @@
+"""Recorded timestamps, and the frame rate that they imply."""
+
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import Array, Rows
+
+# A steady rate shows in this many steps, however long the episode is.
+_STEPS_SAMPLED = 1024
+
+
+class Seconds(Rows):
+    """A recording's clock as float64 seconds from its first row."""
+
+    def __init__(self, ticks: Rows, ticks_a_second: float) -> None:
+        self._ticks = ticks
+        self._ticks_a_second = ticks_a_second
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._ticks.shape[:1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.float64)
+
+    def read(self, start: int, stop: int) -> Array:
+        # Nanoseconds since 1970 do not fit a float, so the start is taken off first.
+        exact = np.float64 if self._ticks.dtype.kind == "f" else np.int64
+        ticks = self._ticks.read(start, stop).reshape(-1).astype(exact)
+        first = ticks[:1] if start == 0 else self._ticks.read(0, 1).reshape(-1).astype(exact)
+        return (ticks - first) / self._ticks_a_second
+
+
+def measured_fps(clock: Rows) -> float | None:
+    """The rate of the median step. One near a whole number is rounded, so that jitter does not set episodes apart."""
+    if clock.shape[0] < 2:
+        return None
+    step = float(np.median(np.diff(clock.read(0, min(clock.shape[0], _STEPS_SAMPLED)))))
+    if not 1e-6 < step < 1e3:
+        return None
+    fps = 1 / step
+    return float(round(fps)) if abs(fps - round(fps)) < 0.02 * fps else float(f"{fps:.4g}")

@@ -1,0 +1,1 @@
+"""HDF5 itself, with nothing about robots: safe access to a file's objects, and its arrays read by offset."""

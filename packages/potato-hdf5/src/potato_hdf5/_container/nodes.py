@@ -1,0 +1,147 @@
+"""The groups and datasets of a file. Links are followed here, never by HDF5, which gets external ones wrong."""
+
+import posixpath
+from collections.abc import Collection, Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import h5py
+from h5py import h5a, h5l, h5o
+
+from potato_core.plugins import CorruptDataError, Limit, PotatoError, Source
+from potato_hdf5._container.failures import reading
+from potato_hdf5._container.handles import root_id
+
+_MOST_SOFT_LINKS = 16
+
+
+class Node:
+    """An open group or dataset. It keeps its file open and does not pickle, so it is held only for the moment."""
+
+    def __init__(self, source: Source, path: str, id: Any, address: int = 0) -> None:
+        self.source = source
+        #: Absolute, and through hard links only.
+        self.path = path
+        self.id = id
+        self._address = address
+
+    @classmethod
+    def root(cls, source: Source) -> Self:
+        return cls(source, "/", root_id(source))
+
+    @classmethod
+    def at(cls, source: Source, path: str) -> "Node":
+        """The object at a path that is known to exist."""
+        node = cls.root(source).get(path)
+        if node is None:
+            raise source.damaged(f"has nothing at {path}")
+        return node
+
+    @property
+    def is_group(self) -> bool:
+        return isinstance(self.id, h5py.h5g.GroupID)
+
+    @property
+    def is_dataset(self) -> bool:
+        return isinstance(self.id, h5py.h5d.DatasetID)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """Empty for anything but a dataset with at least one axis."""
+        with reading(self.source, self.path):
+            return (self.id.shape or ()) if self.is_dataset else ()
+
+    def names(self) -> list[str]:
+        if not self.is_group:
+            return []
+        found: list[bytes] = []
+        with reading(self.source, self.path):
+            self.id.links.iterate(found.append)
+        return [_decoded(name) for name in found]
+
+    def has(self, name: str) -> bool:
+        """Whether there is a link of this name, wherever it leads."""
+        with reading(self.source, self.path):
+            return self.is_group and self.id.links.exists(_encoded(name))
+
+    def get(self, path: str, soft_links_left: int = _MOST_SOFT_LINKS) -> "Node | None":
+        """The object at a path below this one, or None. A link that leads nowhere or out of the file is an error."""
+        node = self
+        for name in path.split("/"):
+            if name not in ("", "."):
+                if not node.has(name):
+                    return None
+                node = node._child(name, soft_links_left)
+        return node
+
+    def has_group(self, path: str) -> bool:
+        return (node := self.get(path)) is not None and node.is_group
+
+    def _child(self, name: str, soft_links_left: int = _MOST_SOFT_LINKS) -> "Node":
+        path, encoded = posixpath.join(self.path, name), _encoded(name)
+        with reading(self.source, path):
+            link = self.id.links.get_info(encoded)
+            if link.type == h5l.TYPE_HARD:
+                return Node(self.source, path, h5o.open(self.id, encoded), link.u)
+            target = self.id.links.get_val(encoded)
+        if link.type != h5l.TYPE_SOFT:
+            raise CorruptDataError(
+                f"{self.source.url} keeps {path} in another file (an external link to {_decoded(target[0])!r}), "
+                "which Potato does not follow. Open that file, or copy the data in with `h5repack --merge`."
+            )
+        start = Node.root(self.source) if target.startswith(b"/") else self
+        node = start.get(_decoded(target), soft_links_left - 1) if soft_links_left else None
+        if node is None:
+            seen = f"has a link from {path} to {_decoded(target)}, which leads nowhere"
+            raise self.source.damaged(seen, "Remove the link, or restore its target.")
+        return node
+
+    def datasets(self, skip: Collection[str] = ()) -> Iterator[tuple[str, "Node | PotatoError"]]:
+        """Every dataset below this group by its relative path, with an error in place of what cannot be opened.
+
+        `skip` holds relative paths that are not even looked at.
+        """
+        pending: list[tuple[Node, str, tuple[int, ...]]] = [(self, "", (self._address,))]
+        where, count = f"{self.path} of {self.source.url}", 0
+        while pending:
+            group, prefix, ancestors = pending.pop()
+            Limit.NESTING.check(len(ancestors), where)
+            names = [name for name in group.names() if prefix + name not in skip]
+            count += len(names)
+            Limit.FIELDS.check(count, where)
+            for name in names:
+                path = prefix + _encoded(name).decode("utf-8", "backslashreplace")
+                try:
+                    child = group._child(name)
+                except CorruptDataError as error:
+                    yield path, error
+                    continue
+                if child.is_dataset:
+                    yield path, child
+                elif child.is_group and child._address not in ancestors:
+                    pending.append((child, f"{path}/", (*ancestors, child._address)))
+
+    @cached_property
+    def attribute_names(self) -> list[str]:
+        found: list[bytes] = []
+        with reading(self.source, self.path):
+            h5a.iterate(self.id, found.append)
+        return [_decoded(name) for name in found]
+
+    def attribute(self, name: str) -> Any:
+        """As h5py gives it. None if it is absent or holds nothing."""
+        if name not in self.attribute_names:
+            return None
+        with reading(self.source, f"the attribute {name} of {self.path}"):
+            value = (h5py.Group if self.is_group else h5py.Dataset)(self.id).attrs[_encoded(name)]
+        if isinstance(value, str):
+            return _encoded(value).decode("utf-8", "backslashreplace")
+        return None if isinstance(value, h5py.Empty) else value
+
+
+def _encoded(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def _decoded(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")

@@ -1,0 +1,49 @@
+"""ALOHA and its relatives ACT, Mobile ALOHA, AgileX and RDT: a file for each episode."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
+
+from potato_core.plugins import Rate, Role, plain
+from potato_hdf5._container.attributes import dig, first_text
+from potato_hdf5._conventions.base import Convention, read_sidecar
+
+if TYPE_CHECKING:
+    from potato_hdf5._container.nodes import Node
+
+_RDT_SIDECAR = "expanded_instruction_gpt-4-turbo.json"
+
+
+class Aloha(Convention):
+    name = "aloha"
+    sign = "a group /observations, with a dataset /action or /observations/qpos"
+    marks = (b"observations",)
+    actions = "action"
+    roles: ClassVar[Mapping[Role, str]] = {
+        "action": r"(base_)?action",
+        "state": r"observations/qpos",
+        "observation": r"observations/.*",
+        "reward": r"rewards?",
+        "index": r"timestamps",
+    }
+    aside = r"compress_len"
+    clocks: ClassVar[Mapping[str, float]] = {"timestamps": 1}
+    # These recorders hand RGB to OpenCV's encoder, which takes it for BGR.
+    channel_order = "bgr"
+
+    @classmethod
+    def matches(cls, root: "Node") -> bool:
+        observations = root.get("observations")
+        return observations is not None and observations.is_group and (root.has("action") or observations.has("qpos"))
+
+    def assumed_rate(self, episode: "Node") -> Rate:
+        is_rdt = episode.has("instruction") or read_sidecar(self.source.parent / _RDT_SIDECAR) is not None
+        return Rate(25.0 if is_rdt else 50.0, "published")
+
+    def instruction(self, episode: "Node") -> str:
+        from potato_hdf5._container.arrays import read_value
+
+        nodes = (episode.get(name) for name in ("instruction", "language_raw"))
+        stored = [plain(read_value(node)) for node in nodes if node is not None and node.is_dataset]
+        return first_text(*stored, super().instruction(episode)) or first_text(
+            dig(read_sidecar(self.source.parent / _RDT_SIDECAR), "instruction")
+        )

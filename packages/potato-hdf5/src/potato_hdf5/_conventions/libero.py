@@ -1,0 +1,34 @@
+"""LIBERO: a robomimic file for each task."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from potato_hdf5._container.attributes import dig, first_text
+from potato_hdf5._conventions.robomimic import Robomimic
+
+if TYPE_CHECKING:
+    from potato_hdf5._container.nodes import Node
+
+
+class Libero(Robomimic):
+    name = "libero"
+    sign = "the same as robomimic, with the attribute problem_info"
+
+    @classmethod
+    def matches(cls, root: "Node") -> bool:
+        return (
+            (data := root.get("data")) is not None and "problem_info" in data.attribute_names and super().matches(root)
+        )
+
+    def instruction(self, episode: "Node") -> str:
+        stated = first_text(dig(self.attributes, "problem_info", "language_instruction"))
+        return stated.strip('"') or super().instruction(episode)
+
+    def dataset_facts(self) -> Mapping[str, Any]:
+        return {"observation_timing": "after_action", **self.stream_facts()}
+
+    def episode_facts(self, episode: "Node") -> Mapping[str, Any]:
+        return {"observation_timing": "after_action"}
+
+    def stream_facts(self) -> Mapping[str, Any]:
+        return {"orientation": "upside_down"} if self.attributes.get("macros_image_convention") == "opengl" else {}

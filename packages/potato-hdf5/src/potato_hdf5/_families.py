@@ -1,0 +1,54 @@
+"""Grouping a folder's files by name, so that a few stand for the rest and opening costs no request for each."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+
+from potato_core.plugins import Source
+
+_HDF5_SUFFIXES = (".hdf5", ".h5", ".hdf", ".he5")
+# Every folder is shown to every detector, so the files of other formats must cost nothing.
+_OTHER_TYPES = re.compile(
+    r"\.(jsonl?|ya?ml|toml|md|txt|csv|log|py|xml|parquet|npy|npz|mp4|mkv|webm|avi|jpe?g|png|tiff?|zip"
+    r"|(tfrecord|array_record)(-[0-9]+-of-[0-9]+)?)\Z",
+    re.IGNORECASE,
+)
+_MOST_FAMILIES_OF_A_SUFFIX = 32
+
+
+def suffix(file: Source) -> str:
+    """In lower case, and the same for all of HDF5's usual ones."""
+    found = posixpath.splitext(file.name)[1].lower()
+    return _HDF5_SUFFIXES[0] if found in _HDF5_SUFFIXES else re.sub(r"[0-9]+", "0", found)
+
+
+def is_named_hdf5(file: Source) -> bool:
+    return suffix(file) == _HDF5_SUFFIXES[0]
+
+
+def stem(file: Source) -> str:
+    return posixpath.splitext(file.name)[0]
+
+
+def families(folder: Source) -> list[list[Source]]:
+    """The files that may be HDF5, in groups whose names differ only in their numbers."""
+    by_suffix: dict[str, list[Source]] = defaultdict(list)
+    for entry in folder.list() or ():
+        if not _OTHER_TYPES.search(entry.name) and not entry.is_dir():
+            by_suffix[suffix(entry)].append(entry)
+    found: list[list[Source]] = []
+    for files in by_suffix.values():
+        by_name: dict[str, list[Source]] = defaultdict(list)
+        for file in files:
+            by_name[re.sub(r"[0-9]+", "0", stem(file).lower())].append(file)
+        found.extend(by_name.values() if len(by_name) <= _MOST_FAMILIES_OF_A_SUFFIX else [files])
+    return sorted(found, key=lambda family: not is_named_hdf5(family[0]))
+
+
+def samples(family: Sequence[Source]) -> Sequence[Source]:
+    """The files worth trying, spread out since damage comes in runs."""
+    most = 32 if is_named_hdf5(family[0]) else 3
+    if len(family) <= most:
+        return family
+    return [family[place * (len(family) - 1) // (most - 1)] for place in range(most)]

@@ -1,0 +1,197 @@
+"""The episodes of one file."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self, TypeGuard
+
+from potato_core.plugins import (
+    Array,
+    CorruptDataError,
+    Episode,
+    Limit,
+    PotatoError,
+    Reader,
+    Source,
+    Summary,
+    natural_key,
+    plain,
+    tracked,
+)
+from potato_hdf5._container.arrays import dataset_rows, read_value
+from potato_hdf5._container.nodes import Node
+from potato_hdf5._conventions import Convention, identify
+from potato_hdf5._episodes import EpisodeBuilder, count_frames
+from potato_hdf5._families import stem
+from potato_hdf5._index import load_list, save_list
+
+#: How many remote episodes are looked into for a listing, when no scan was asked for.
+MOST_UNASKED = 32
+_LARGEST_LOOSE_DATASET = 4096
+
+
+class FileReader(Reader):
+    """Nothing is read until it is needed, so that one episode can be found without listing the others."""
+
+    def __init__(self, source: Source, channel_order: str | None) -> None:
+        self.source = source
+        self._channel_order = channel_order
+
+    def opened(self) -> Self:
+        """Fails now if the file is damaged, or is no robot dataset."""
+        _ = self.convention
+        return self
+
+    @cached_property
+    def convention(self) -> Convention:
+        return identify(Node.root(self.source))
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def episode_ids(self) -> Sequence[str]:
+        return self._names
+
+    def episode(self, position: int) -> Episode:
+        return self._build(self._names[position])
+
+    def episode_by_key(self, key: str | int | None) -> Episode:
+        return self.find(key) or super().episode_by_key(key)
+
+    def find(self, key: str | int | None) -> Episode | None:
+        """The episode that `key` names, if it can be told without listing."""
+        convention, wanted = self.convention, "0" if key is None else str(key)
+        name = convention.prefix + wanted if wanted.isdecimal() else wanted
+        if convention.container is not None and self._is_numbered(name) and self._container().has(name):
+            return self._build(name)
+        return None
+
+    def group(self, position: int) -> Node:
+        return self._group(self._names[position])
+
+    def splits(self) -> Mapping[str, Sequence[int]]:
+        masks = self.masks()
+        positions = {name: position for position, name in enumerate(self._names)} if masks else {}
+        return {mask: sorted({positions[name] for name in names if name in positions}) for mask, names in masks.items()}
+
+    def masks(self) -> dict[str, list[str]]:
+        """The names that each mask lists, whether or not the file has such episodes."""
+        group = Node.root(self.source).get("mask") if self.convention.container == "/data" else None
+        masks = {}
+        for mask, node in group.datasets() if group is not None else ():
+            if isinstance(node, PotatoError):
+                raise node
+            names = plain(read_value(node))
+            masks[mask] = [str(name) for name in names] if isinstance(names, list) else [str(names)]
+        return masks
+
+    def metadata(self) -> Mapping[str, Any]:
+        return self._metadata
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        if not (scan or self.source.is_local or len(positions) <= MOST_UNASKED):
+            return self.indexed_summaries(positions)
+        if self._index is None and self.convention.container is not None and len(positions) > len(self) / 2:
+            summaries = map(self._summary, tracked(self._names, f"Indexing {self.source.name}"))
+            self._index = [summary[:2] if summary.problem is None else None for summary in summaries]
+            save_list(self.source, "summaries", self._index)
+        return (self._indexed(position) or self._summary(self._names[position]) for position in positions)
+
+    def indexed_summaries(self, positions: Sequence[int]) -> Iterator[Summary]:
+        """What an earlier scan found, if there was one."""
+        if self._index is None:
+            return (Summary() for _ in positions)
+        return (self._indexed(position) or self._summary(self._names[position]) for position in positions)
+
+    def _indexed(self, position: int) -> Summary | None:
+        return Summary(*self._index[position]) if self._index and self._index[position] else None
+
+    @cached_property
+    def _index(self) -> list[Any] | None:
+        """Each episode's length and instruction. A damaged one has None, and is looked at afresh for its message."""
+        return load_list(self.source, "summaries")
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        return [self._values(name, position) for position in positions]
+
+    def loose_datasets(self) -> Iterator[tuple[str, Node | PotatoError]]:
+        """The datasets that belong to no episode and no mask."""
+        if self.convention.container is None:
+            return iter(())
+        prefix = f"{self.convention.container}/".lstrip("/")
+        return Node.root(self.source).datasets(skip={"mask", *(prefix + name for name in self._names)})
+
+    @cached_property
+    def _metadata(self) -> Mapping[str, Any]:
+        loose = {name: plain(read_value(node)) for name, node in self.loose_datasets() if is_small(node)}
+        metadata = {**self.convention.dataset_facts(), **loose, **self.convention.attributes}
+        metadata["convention"] = self.convention.name
+        first = self._first_readable()
+        for stream in first.streams.values() if first else ():
+            shown = ("stored_channel_order", "channel_order_is_assumed")
+            metadata.update({key: stream.metadata[key] for key in shown if key in stream.metadata})
+        return metadata
+
+    @cached_property
+    def _names(self) -> list[str]:
+        if self.convention.container is None:
+            return [stem(self.source)]
+        if (names := load_list(self.source, "names")) is None:
+            container = self._container()
+            names = [name for name in container.names() if self._is_numbered(name) or self._acts(container, name)]
+            Limit.EPISODES.check(len(names), self.source.url)
+            names.sort(key=natural_key)
+            save_list(self.source, "names", names)
+        return names
+
+    def _is_numbered(self, name: str) -> bool:
+        return re.fullmatch(f"{self.convention.prefix}[0-9]+", name) is not None
+
+    def _acts(self, container: Node, name: str) -> bool:
+        """Whether a group with an unusual name, such as `demo_3_retake`, is an episode all the same."""
+        try:
+            return (group := container.get(name)) is not None and group.has(self.convention.actions)
+        except CorruptDataError:
+            return True
+
+    def _container(self) -> Node:
+        return Node.at(self.source, self.convention.container or "/")
+
+    def _group(self, name: str) -> Node:
+        container = self.convention.container
+        group = Node.at(self.source, "/" if container is None else f"{container}/{name}")
+        if not group.is_group:
+            raise self.source.damaged(
+                f"has a dataset at {group.path}, where an episode belongs", "Rename or remove it."
+            )
+        return group
+
+    def _build(self, name: str) -> Episode:
+        return EpisodeBuilder(self._group(name), self.convention, self._channel_order).build(name)
+
+    def _summary(self, name: str) -> Summary:
+        try:
+            group = self._group(name)
+            return Summary(count_frames(group, self.convention), self.convention.instruction(group))
+        except CorruptDataError as error:
+            return Summary(problem=str(error))
+
+    def _values(self, name: str, position: int) -> Array:
+        group, convention = self.group(position), self.convention
+        node = group.get(name)
+        if node is not None and len(node.shape) in (1, 2) and 0 not in node.shape and not convention.is_aside(name):
+            rows = dataset_rows(node)
+            # Bytes may be pictures, and other lengths have rules of their own.
+            is_numbers = rows.dtype.kind in "biuf" and rows.dtype != "uint8" and rows.shape == node.shape
+            if is_numbers and (name == convention.actions or rows.shape[0] == count_frames(group, convention)):
+                return rows.read_all()
+        return self.episode(position).signals.exact(name)[:]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return FileReader, (self.source, self._channel_order)
+
+
+def is_small(node: Node | PotatoError) -> TypeGuard[Node]:
+    """Whether a dataset outside the episodes is carried in the dataset's metadata."""
+    return isinstance(node, Node) and math.prod(node.shape) <= _LARGEST_LOOSE_DATASET

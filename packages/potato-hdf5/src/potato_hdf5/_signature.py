@@ -1,0 +1,37 @@
+"""What the first bytes of a file say, without h5py."""
+
+from potato_core.plugins import CorruptDataError, Source
+
+_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_SUPERBLOCK_BYTES = 64
+
+
+def find_superblock(source: Source, *, beyond_head: bool = True) -> int | None:
+    """Where the HDF5 signature is: at 0, or after a user block of 512 bytes, 1024, 2048 and so on."""
+    head = source.head()
+    offsets = [0, *(1 << power for power in range(9, source.size.bit_length()))]
+    if (near := next((offset for offset in offsets if head.startswith(_SIGNATURE, offset)), None)) is not None:
+        return near
+    far = [offset for offset in offsets if beyond_head and len(head) < offset + len(_SIGNATURE) <= source.size]
+    pieces = source.read_ranges([(offset, offset + len(_SIGNATURE)) for offset in far])
+    return next((offset for offset, piece in zip(far, pieces, strict=True) if piece == _SIGNATURE), None)
+
+
+def find_damage(source: Source) -> CorruptDataError | None:
+    """The error for a file that is not HDF5 at all, or is shorter than it says."""
+    start = find_superblock(source)
+    if start is None:
+        return source.damaged("has no HDF5 signature")
+    if source.size < start + _SUPERBLOCK_BYTES:
+        return source.damaged(f"is cut off: it has {source.size:,} bytes, which is less than an HDF5 header")
+    block = (
+        source.head(start + _SUPERBLOCK_BYTES) if start == 0 else source.read_range(start, start + _SUPERBLOCK_BYTES)
+    )
+    version = block[8]
+    width, addresses = (block[13], 24 + 4 * version) if version < 2 else (block[9], 12)
+    base, _, end = (int.from_bytes(block[addresses + width * n :][:width], "little") for n in range(3))
+    # A user block that was put in front afterwards moves the end along with the start.
+    expected = end - base + start
+    if expected > source.size:
+        return source.damaged(f"is cut off: it has {source.size:,} bytes, and its header says {expected:,}")
+    return None

@@ -1,0 +1,25 @@
+"""The hooks of the hdf5 format. h5py loads only once a dataset is read."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from potato_core.plugins import Claim, Miss, OptionError, Reader, Source, check_options, hookimpl, require
+from potato_hdf5._detection import detect_file, detect_folder
+
+
+@hookimpl
+def detect(source: Source) -> Claim | Miss:
+    return detect_file(source) if source.is_file() else detect_folder(source)
+
+
+@hookimpl
+def read(source: Source, options: Mapping[str, Any]) -> Reader:
+    check_options(options, "hdf5", ["channel_order"])
+    channel_order = options.get("channel_order")
+    if channel_order not in (None, "rgb", "bgr"):
+        raise OptionError(f"channel_order is {channel_order!r}. Use rgb or bgr: the order in which a JPEG row decodes.")
+    require("h5py", package="potato-hdf5", purpose="reading HDF5")
+    from potato_hdf5._file_reader import FileReader
+    from potato_hdf5._folder_reader import open_folder
+
+    return open_folder(source, channel_order) if source.is_dir() else FileReader(source, channel_order).opened()
