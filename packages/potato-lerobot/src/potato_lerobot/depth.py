@@ -1,0 +1,67 @@
+"""LeRobot's 12-bit depth codes."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import Array
+from potato_lerobot.meta.numbers import finite
+
+PIXEL_FORMAT = "gray12le"
+_TOP_CODE = 4095
+_KEYS = ("video.depth_min", "video.depth_max", "video.shift")
+
+
+@dataclass(frozen=True)
+class DepthScale:
+    """How codes stand for distances. The bounds and the shift are in metres, whatever `unit` the frames come in."""
+
+    nearest: float = 0.01
+    furthest: float = 10.0
+    shift: float = 3.5
+    is_logarithmic: bool = True
+    unit: str = "mm"
+
+    @classmethod
+    def declared(cls, info: Mapping[str, Any]) -> "DepthScale | None":
+        """None for depth that LeRobot did not quantise. Raises `ValueError` for parameters that give no scale."""
+        if info.get("video.pix_fmt") != PIXEL_FORMAT and not any(key in info for key in _KEYS):
+            return None
+        usual = (cls.nearest, cls.furthest, cls.shift)
+        nearest, furthest, shift = (finite(info.get(key, default)) for key, default in zip(_KEYS, usual, strict=True))
+        is_logarithmic, unit = bool(info.get("video.use_log", True)), info.get("depth_unit") or "mm"
+        if nearest is None or furthest is None or shift is None or not nearest < furthest:
+            raise ValueError(f"{', '.join(_KEYS)} are not numbers that give a range")
+        if is_logarithmic and nearest + shift <= 0:
+            raise ValueError("video.depth_min plus video.shift is not above 0")
+        if unit not in ("mm", "m"):
+            raise ValueError(f"depth_unit is {unit!r:.20}, not mm or m")
+        return cls(nearest, furthest, shift, is_logarithmic, unit)
+
+    @property
+    def distances(self) -> Array:
+        """The distance for each code: uint16 millimetres or float32 metres."""
+        return _distances(self)
+
+
+@lru_cache(maxsize=16)
+def _distances(scale: DepthScale) -> Array:
+    low, high = scale.nearest, scale.furthest
+    if scale.is_logarithmic:
+        low, high = math.log(low + scale.shift), math.log(high + scale.shift)
+    # In float32, as LeRobot works: in float64, a few codes would round to the neighbouring millimetre.
+    steps = (np.arange(_TOP_CODE + 1) * ((high - low) / _TOP_CODE)).astype(np.float32) + np.float32(low)
+    metres = (np.exp(steps) - scale.shift if scale.is_logarithmic else steps).clip(scale.nearest, scale.furthest)
+    if scale.unit == "m":
+        distances = metres.astype(np.float32)
+    else:
+        # Past 65.5 m, millimetres no longer fit in 16 bits.
+        distances = np.rint(metres * 1000).astype(
+            np.uint16 if 0 <= scale.nearest < scale.furthest < 65.5 else np.float32
+        )
+    distances.flags.writeable = False
+    return distances

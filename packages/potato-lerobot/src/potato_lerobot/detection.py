@@ -1,0 +1,34 @@
+"""Finding the dataset's root, from the root itself or from a level inside it."""
+
+from potato_core.plugins import Claim, Evidence, Miss, Source
+
+INFO = "meta/info.json"
+_FOLDERS = ("meta", "data", "videos")
+# A video lies this far below the root.
+_DEEPEST = 4
+
+
+def detect(source: Source) -> Claim | Miss:
+    root = next((folder for folder in _possible_roots(source) if folder.is_file(INFO)), None)
+    if root is None:
+        enclosing = _enclosing_dataset(source)
+        return Miss(f"no {INFO}" + (f"; it lies inside the dataset {enclosing.url}, so open that" if enclosing else ""))
+    info = root.read_json(INFO)
+    if not isinstance(info, dict) or "codebase_version" not in info:
+        return Miss(f"{INFO} has no codebase_version")
+    return Claim("lerobot", Evidence.DECLARED, f"{INFO} declares {info['codebase_version']}", root)
+
+
+def _possible_roots(source: Source) -> list[Source]:
+    if source.is_file():
+        return [source.parent.parent] if source.parent.name == "meta" else []
+    return [source, source.parent] if source.name in _FOLDERS else [source]
+
+
+def _enclosing_dataset(source: Source) -> Source | None:
+    """Only a hint depends on this, so it is worth no request."""
+    for _ in range(_DEEPEST if source.is_local else 0):
+        if source.name in _FOLDERS and source.parent.is_file(INFO):
+            return source.parent
+        source = source.parent
+    return None

@@ -1,0 +1,16 @@
+"""Numbers as metadata spells them: `30` and `30.0` are the same, and `true` is neither."""
+
+# Beyond this a float no longer tells neighbouring integers apart.
+_LARGEST = 1 << 53
+
+
+def finite(value: object) -> float | None:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < _LARGEST:
+        return None
+    return float(value)
+
+
+def whole(value: object) -> int | None:
+    """`value` as an integer from 0 up, or None if it is not one."""
+    number = finite(value)
+    return int(number) if number is not None and number >= 0 and number.is_integer() else None

@@ -1,0 +1,41 @@
+"""Finding episodes whose stretch of a shared video belongs to another, as some merges leave them."""
+
+import numpy as np
+
+from potato_core.plugins import Array
+
+
+def misplaced(files: Array, starts: Array, lengths: Array) -> dict[int, int]:
+    """For each position that cannot be trusted, another position that claims some of the same frames.
+
+    `files` numbers each episode's video in the order of the paths. Of episodes that overlap, those are believed that
+    continue one another from the file's first frame, in their proper place in the list.
+    """
+    stops = starts + lengths
+    order = np.lexsort((starts, files))
+    order = order[(lengths[order] > 0) & ~np.isnan(starts[order] + files[order])]
+    earlier, later = order[:-1], order[1:]
+    crowded = files[later][(files[earlier] == files[later]) & (starts[later] < stops[earlier])]
+    rivals: dict[int, int] = {}
+    for file in np.unique(crowded):
+        positions = order[files[order] == file].tolist()
+        believed = _believed(sorted(positions), files, starts, stops)
+        furthest = positions[0]
+        for position in positions[1:]:
+            if starts[position] < stops[furthest]:
+                rivals.update({a: b for a, b in ((position, furthest), (furthest, position)) if a not in believed})
+            if stops[position] > stops[furthest]:
+                furthest = position
+    return rivals
+
+
+def _believed(positions: list[int], files: Array, starts: Array, stops: Array) -> set[int]:
+    for first in positions:
+        if starts[first] != 0:
+            continue
+        last = first
+        while last + 1 < len(files) and files[last + 1] == files[first] and starts[last + 1] == stops[last]:
+            last += 1
+        if last + 1 == len(files) or files[last + 1] >= files[first]:
+            return set(range(first, last + 1))
+    return set()

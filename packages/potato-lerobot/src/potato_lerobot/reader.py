@@ -1,0 +1,164 @@
+"""A LeRobot dataset as a `Reader`."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import (
+    Array,
+    Episode,
+    Rate,
+    Reader,
+    Schema,
+    SignalInfo,
+    Source,
+    Stream,
+    StreamInfo,
+    Summary,
+    tracked,
+)
+from potato_lerobot.cameras import declared_dtype, modality_of
+from potato_lerobot.episodes import Episodes
+from potato_lerobot.meta.features import Feature
+from potato_lerobot.meta.info import Info
+from potato_lerobot.meta.list_files import find_list_files, read_episode_list
+from potato_lerobot.meta.modality import read_modality
+from potato_lerobot.tables.bulk import read_column
+from potato_lerobot.tables.episode_rows import FILE_ERRORS, EpisodeRows
+
+# How many episodes to try for one whose data file can be read, when describing the dataset.
+_MOST_TRIES = 4
+_REQUESTS_AT_ONCE = 16
+
+
+class LeRobotReader(Reader):
+    """Opening reads `info.json` and the episode list. A pickle holds the first, and only names the second."""
+
+    def __init__(self, root: Source) -> None:
+        self.info = Info(root)
+        self._list_files = find_list_files(self.info)
+        is_annotated = any(name.startswith("annotation.") for name in self.info.features)
+        self._modality_matters = self.info.major == 2 or is_annotated
+        len(self)
+
+    @cached_property
+    def episodes(self) -> Episodes:
+        listed = read_episode_list(self.info, self._list_files)
+        return Episodes(self.info, listed, self.modality if self._modality_matters else None)
+
+    @cached_property
+    def modality(self) -> Mapping[str, Any] | None:
+        return read_modality(self.info.root)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in self.__dict__.items() if name != "episodes"}
+
+    def __len__(self) -> int:
+        return len(self.episodes.listed)
+
+    def episode(self, position: int) -> Episode:
+        return self.episodes.build(position)
+
+    def episode_ids(self) -> Sequence[str]:
+        return self.episodes.listed.ids
+
+    def episode_by_key(self, key: str | int | None) -> Episode:
+        text = str(key)
+        position = self.episodes.listed.position_of(int(text)) if text.isdecimal() and len(text) < 16 else None
+        return super().episode_by_key(key) if position is None else self.episode(position)
+
+    def rate(self) -> Rate:
+        return Rate(self.info.fps, "stated")
+
+    def metadata(self) -> Mapping[str, Any]:
+        return self.info.attributes | ({} if self.modality is None else {"modality": self.modality})
+
+    def splits(self) -> Mapping[str, Sequence[int]]:
+        indices = self.episodes.listed.indices
+        return {
+            name: np.flatnonzero((indices >= bounds.start) & (indices < bounds.stop)).tolist()
+            for name, bounds in self.info.split_ranges.items()
+        }
+
+    def schema(self) -> Schema:
+        episode = self._described_episode()
+        if episode is None:
+            nowhere = EpisodeRows(self.info.source, 0, 0, True)
+            signals, extras = self.episodes.table_fields(nowhere, None)
+            streams = [_declared(feature) for feature in self.info.features.values() if feature.is_camera]
+            return Schema(tuple(map(SignalInfo.of, signals.values())), tuple(streams), tuple(extras))
+        streams = [_described(stream, self.info.features[name]) for name, stream in episode.streams.items()]
+        return Schema(tuple(map(SignalInfo.of, episode.signals.values())), tuple(streams), tuple(episode.extras))
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        episodes = self.episodes
+        lengths = episodes.listed.lengths
+        for position in tracked(positions, "Listing episodes") if scan else positions:
+            if scan or position in episodes.listed.problems:
+                yield self._scanned(position)
+            else:
+                listed = episodes.listed_instructions(position)
+                yield Summary(int(lengths[position]), listed[0] if len(listed) == 1 else None)
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        feature = self.info.features.get(name)
+        if feature is None or feature.is_camera or feature.shape is None:
+            return super().column(name, positions)
+        by_file: dict[object, list[tuple[int, EpisodeRows]]] = {}
+        for position in dict.fromkeys(positions):
+            rows = self.episodes.rows(position)
+            by_file.setdefault(rows.place, []).append((position, rows))
+
+        def read(members: list[tuple[int, EpisodeRows]]) -> dict[int, Array]:
+            wanted, rows = zip(*members, strict=True)
+            return dict(zip(wanted, read_column(rows, feature) or Reader.column(self, name, wanted), strict=True))
+
+        if self.info.root.is_local or len(by_file) < 2:
+            parts = list(map(read, by_file.values()))
+        else:
+            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+                parts = list(pool.map(read, by_file.values()))
+        arrays = {position: array for part in parts for position, array in part.items()}
+        return [arrays[position] for position in positions]
+
+    def _scanned(self, position: int) -> Summary:
+        try:
+            episode = self.episode(position)
+        except FILE_ERRORS as error:
+            return Summary(problem=str(error))
+        try:
+            if episode.num_frames:
+                rows = self.episodes.rows(position)
+                rows.segments(rows.open())
+            return Summary(episode.num_frames, episode.instruction)
+        except FILE_ERRORS as error:
+            listed = self.episodes.listed_instructions(position)
+            return Summary(episode.num_frames, listed[0] if len(listed) == 1 else None, str(error))
+
+    def _described_episode(self) -> Episode | None:
+        listed = self.episodes.listed
+        usable = (int(one) for one in np.flatnonzero(listed.lengths) if one not in listed.problems)
+        tried = [position for position, _ in zip(usable, range(_MOST_TRIES), strict=False)]
+        readable = (position for position in tried if self.episodes.rows(position).columns() is not None)
+        return self.episode(next(readable, tried[0])) if tried else None
+
+
+def _declared(feature: Feature, problem: str | None = None) -> StreamInfo:
+    codec, unit = feature.info.get("video.codec"), feature.info.get("depth_unit")
+    return StreamInfo(
+        feature.name,
+        feature.frame_shape,
+        declared_dtype(feature).name,
+        modality_of(feature),
+        codec if isinstance(codec, str) else None,
+        unit if isinstance(unit, str) else None,
+        problem=problem,
+    )
+
+
+def _described(stream: Stream, feature: Feature) -> StreamInfo:
+    found = StreamInfo.of(stream)
+    return found if found.problem is None else _declared(feature, found.problem)

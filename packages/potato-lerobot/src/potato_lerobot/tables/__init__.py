@@ -1,0 +1,1 @@
+"""Parquet files, and the rows of episodes inside them."""

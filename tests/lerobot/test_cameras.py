@@ -1,0 +1,97 @@
+"""Frames in shared videos, in videos of their own and inside parquet."""
+
+import io
+import pickle
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import potato_core as potato
+from tests.lerobot.building import CAMERA, EPISODES, edit_info, edit_table, write_v2, write_v3
+from tests.support.numbered_frames import frame_numbers, numbered_frame, write_numbered_video
+
+VIDEO = f"videos/{CAMERA}/chunk-000/file-000.mp4"
+
+
+def numbers(root, position):
+    return frame_numbers(potato.open(root)[position].streams["top"][:])
+
+
+def edit_spans(root, **columns):
+    edit_table(root / EPISODES, {f"videos/{CAMERA}/{name}": values for name, values in columns.items()})
+
+
+def png(picture):
+    buffer = io.BytesIO()
+    Image.fromarray(picture).save(buffer, "png")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize("codec", ["libsvtav1", "libx264", "libvpx-vp9", "libx265"])
+def test_every_codec_in_a_shared_file(tmp_path, codec):
+    write_numbered_video(write_v3(tmp_path, video=True) / VIDEO, 9, codec=codec, fps=10, height=64)
+    stream = pickle.loads(pickle.dumps(potato.open(tmp_path)[1].streams["top"]))
+    assert (frame_numbers(stream[::-1]), stream.shape) == ([6, 5, 4, 3], (4, 64, 64, 3))
+
+
+def test_a_video_for_each_episode(tmp_path):
+    assert numbers(write_v2(tmp_path, video=True), 2) == [7, 8]
+
+
+def test_drifting_spans_round_to_a_frame(tmp_path):
+    edit_spans(write_v3(tmp_path, video=True), from_timestamp=[0, 0.27, 0.73], to_timestamp=[0.27, 0.67, 0.93])
+    assert (numbers(tmp_path, 1), numbers(tmp_path, 2)) == ([3, 4, 5, 6], [7, 8])
+
+
+@pytest.mark.parametrize(
+    ("columns", "wrong"),
+    [
+        ({"file_index": [0, 0, 0, 0]}, {2, 3}),
+        ({"file_index": [0, 1, 1, 1]}, {1}),
+        ({"file_index": [1, 0, 1, 1]}, {0}),
+        ({"from_timestamp": [0, 0.2, 0, 5], "to_timestamp": [0.2, 0.4, 0.2, 5.2]}, {3}),
+        ({"to_timestamp": [0.1, 0.4, 0.2, 0.4]}, {0}),
+        ({"from_timestamp": [0, -0.2, 0, 0.2]}, {1}),
+        ({"from_timestamp": [0, None, 0, 0.2]}, {1}),
+    ],
+)
+def test_wrong_spans_never_give_a_neighbours_frames(tmp_path, columns, wrong):
+    edit_spans(write_v3(tmp_path, (2, 2, 2, 2), video=True, per_file=2), **columns)
+    for position in range(4):
+        if position not in wrong:
+            assert numbers(tmp_path, position) == [2 * position, 2 * position + 1]
+            continue
+        with pytest.raises(potato.CorruptDataError) as caught:
+            numbers(tmp_path, position)
+        assert all(part in str(caught.value) for part in (f"episode {position}", f"camera {CAMERA}", ".mp4"))
+
+
+def test_a_camera_name_cannot_lead_outside(tmp_path):
+    write_v2(tmp_path / "other", video=True)
+    name = f"../../../other/videos/chunk-000/{CAMERA}"
+    write_v2(tmp_path / "set", columns={name: ({"dtype": "video", "shape": [48, 64, 3]}, None)})
+    with pytest.raises(potato.CorruptDataError, match="leads outside"):
+        potato.open(tmp_path / "set")[0].streams[name][0]
+
+
+def test_an_impossible_depth_scale_fails_its_camera(tmp_path):
+    declared = {"info": {"is_depth_map": True, "video.depth_min": 2, "video.depth_max": 1}}
+    edit_info(write_v3(tmp_path, video=True), lambda info: info["features"][CAMERA].update(declared))
+    with pytest.raises(potato.CorruptDataError, match="no usable depth scale"):
+        potato.open(tmp_path)[0].streams["top"][0]
+
+
+def test_pictures_in_rows_or_beside_them(tmp_path):
+    cells = [{"bytes": png(numbered_frame(row)), "path": "frame.png"} for row in range(9)]
+    (tmp_path / "beside.png").write_bytes(cells[4]["bytes"])
+    cells[4], cells[7], cells[8] = {"path": "beside.png"}, None, {"path": "../beside.png"}
+    declared = {"dtype": "image", "shape": [3, 10, 10], "names": None}
+    dataset = potato.open(write_v3(tmp_path, columns={CAMERA: (declared, cells)}, row_group_size=2))
+    stream = dataset[1].streams["top"]
+    np.testing.assert_array_equal(stream[:], [numbered_frame(row) for row in range(3, 7)])
+    assert stream.frames.group_starts().tolist() == [0, 1, 3]
+    assert stream.frames.encoded(np.array([0]))[0].data == cells[3]["bytes"]
+    for index, message in enumerate(["no picture for frame 0 .* of episode 2", "leads outside"]):
+        with pytest.raises(potato.CorruptDataError, match=message):
+            dataset[2].streams["top"][index]
