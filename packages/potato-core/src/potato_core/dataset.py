@@ -1,17 +1,34 @@
 """The user's handle on a sequence of episodes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, SupportsIndex, overload
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from potato_core.model.episode import Episode, is_assumed
+from potato_core.model.errors import PotatoWarning
 from potato_core.model.indexing import Array, checked_index, checked_indices, is_single
-from potato_core.model.naming import match_field
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Schema
+from potato_core.model.signal import Role
+from potato_core.transforms.cast import Cast
+from potato_core.transforms.concatenation import Concatenation
+from potato_core.transforms.field_names import FieldNames, Names, as_names
+from potato_core.transforms.finding import by_keys, by_task
+from potato_core.transforms.flip import Flipped
+from potato_core.transforms.rename import Renamed
+from potato_core.transforms.resample import Resampled
 from potato_core.transforms.selection import Selection
+from potato_core.transforms.subset import Dropped, Kept
+from potato_core.transforms.swap_channels import ChannelsSwapped
+from potato_core.transforms.trim import Trimmed
+from potato_core.transforms.trim_idle import IdleTrimmed
+from potato_core.transforms.with_components import WithComponents
+from potato_core.transforms.with_role import with_role
+from potato_core.transforms.with_task import WithTask
 
 
 class Dataset:
@@ -75,8 +92,7 @@ class Dataset:
 
     def column(self, name: str) -> list[Array]:
         """One signal's values in every episode, read the quickest way that the format has. They may be read-only."""
-        names = [signal.name for signal in self.schema.signals]
-        return self.reader.column(match_field(name, names, "signal") if names else name, range(len(self)))
+        return self.reader.column(FieldNames(self.reader).full(name, "signal"), range(len(self))) if len(self) else []
 
     def select(self, positions: slice | Sequence[int]) -> "Dataset":
         """The episodes at `positions`, in that order."""
@@ -88,6 +104,106 @@ class Dataset:
     def filter(self, keep: Callable[[Episode], object]) -> "Dataset":
         """The episodes for which `keep` is true. It is called at once, for each."""
         return self.select([position for position, episode in enumerate(self) if keep(episode)])
+
+    def select_episodes(self, keys: str | int | Iterable[str | int]) -> "Dataset":
+        """The episodes with these keys, in that order."""
+        return self.select(
+            by_keys(self.reader, keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys])
+        )
+
+    def select_task(self, text: str) -> "Dataset":
+        """The episodes whose opening instruction is `text`. If none is, those that hold it, in any case."""
+        return self.select(by_task(self.reader, text))
+
+    def concatenate(self, *others: "Dataset") -> "Dataset":
+        """These episodes, then the others'. Ids gain their source's number (`1/demo_0`), and splits are joined."""
+        formats, urls = ({getattr(one, label) for one in (self, *others)} for label in ("format", "url"))
+        reader = Concatenation(one.reader for one in (self, *others))
+        return Dataset(reader, self.format if len(formats) == 1 else "mixed", self.url if len(urls) == 1 else "")
+
+    def rename(self, names: Mapping[str, str]) -> "Dataset":
+        """Signals, cameras and extras under new names, given as `{old: new}`."""
+        return self._view(Renamed(self.reader, names))
+
+    def keep(self, signals: Names | None = None, cameras: Names | None = None) -> "Dataset":
+        """Only the signals and the cameras named. None keeps all of a kind, and `[]` none."""
+        return self._view(Kept(self.reader, signals, cameras))
+
+    def drop(self, *names: Names) -> "Dataset":
+        """Without these signals, cameras and extras, in whichever episodes have them."""
+        return self._view(Dropped(self.reader, _flattened(names)))
+
+    def resample(self, fps: float, interpolate: Mapping[str, str] | None = None) -> "Dataset":
+        """Every field at `fps`, by recorded timestamps where there are any, a field's own included.
+
+        Each frame takes the nearest sample, unless `interpolate` gives a signal `linear`, `slerp`, `angle` or `sum`.
+        """
+        view = Resampled(self.reader, fps, interpolate)
+        for caution in view.cautions():
+            warnings.warn(caution, PotatoWarning, stacklevel=2)
+        return self._view(view)
+
+    def with_action(self, *fields: Names, name: str | None = None) -> "Dataset":
+        """With one action signal: a recorded one, several joined, `joints/position` or `joints/position_delta`.
+
+        Those two are the next frame's joint position, and that minus the current one; `FIELD:next` and `FIELD:delta`
+        do the same for any signal. The last frame holds its position. Former actions stay, with the role `other`.
+        """
+        return self._view(with_role(self.reader, "action", _flattened(fields), name))
+
+    def with_state(self, *fields: Names, name: str | None = None) -> "Dataset":
+        """With one state signal: a recorded one, or several joined. Former states stay, as observations."""
+        return self._view(with_role(self.reader, "state", _flattened(fields), name))
+
+    def with_signal(
+        self,
+        name: str,
+        compute: Callable[[Episode], ArrayLike],
+        role: Role | None = None,
+        names: Sequence[str] | None = None,
+        unit: str | None = None,
+    ) -> "Dataset":
+        """With a signal that `compute(episode)` gives, one row per frame. It replaces a signal of the same name."""
+        from potato_core.transforms.with_signal import WithSignal
+
+        return self._view(WithSignal(self.reader, name, compute, role, names, unit))
+
+    def cast(self, dtypes: Mapping[str, DTypeLike]) -> "Dataset":
+        """With signals in other dtypes. Reading a value that would overflow, or lose its fraction, is an error."""
+        return self._view(Cast(self.reader, dtypes))
+
+    def with_components(self, names: Mapping[str, Sequence[str]]) -> "Dataset":
+        """With signals' components named. Where an episode has the same names in another order, they are reordered."""
+        return self._view(WithComponents(self.reader, names))
+
+    def with_task(self, task: str | Mapping[str, str]) -> "Dataset":
+        """With this instruction throughout, or with instructions reworded by `{old: new}`."""
+        return self._view(WithTask(self.reader, task))
+
+    def trim(self, start: int = 0, stop: int | None = None) -> "Dataset":
+        """The frames `[start:stop]` of each episode. Negative numbers count from its end."""
+        return self._view(Trimmed(self.reader, start, stop))
+
+    def trim_idle(self, signals: Names | None = None, threshold: float = 0.01, margin: int = 0) -> "Dataset":
+        """Without the frames before the first motion and after the last, but for `margin` of them on each side.
+
+        Motion is a change of more than `threshold` of a component's range in `signals`, by default states and actions.
+        """
+        return self._view(IdleTrimmed(self.reader, signals, threshold, margin))
+
+    def resize(self, size: Sequence[int] | Mapping[str, Sequence[int]]) -> "Dataset":
+        """With pictures of `(height, width)`: all of them, or by camera."""
+        from potato_core.transforms.resize import Resized
+
+        return self._view(Resized(self.reader, size))
+
+    def flip(self, camera: Names, direction: str = "vertical") -> "Dataset":
+        """With a camera flipped `vertical` (upside down), `horizontal` (mirrored) or `both` (turned by 180 degrees)."""
+        return self._view(Flipped(self.reader, camera, direction))
+
+    def swap_channels(self, camera: Names) -> "Dataset":
+        """With a camera's red and blue exchanged."""
+        return self._view(ChannelsSwapped(self.reader, camera))
 
     @cached_property
     def _rate(self) -> Rate | None:
@@ -101,3 +217,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         return f"Dataset({self.url!r}, format={self.format!r}, episodes={len(self)})"
+
+
+def _flattened(names: Iterable[Names]) -> list[str]:
+    return [name for some in names for name in as_names(some)]

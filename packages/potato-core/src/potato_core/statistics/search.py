@@ -65,8 +65,8 @@ class QuantileSearch:
             found = self._found[name] = np.full(weights.shape, np.nan)
             for place in np.ndindex(weights.shape):
                 if size := int(summary.count[component := place[1]]):
-                    whole = Bracket(name, component, summary.min[component], summary.max[component], size)
-                    self._narrow(_Target(found, place, weights[place]), whole)
+                    whole = Bracket(name, component, float(summary.min[component]), float(summary.max[component]), size)
+                    self._narrow(_Target(found, place, float(weights[place])), whole)
 
     def probe(self) -> Probe | None:
         """The next pass's question, or None once every quantile is known."""

@@ -1,21 +1,21 @@
 """The caller's word on frame rate, roles and units. Labels change, and values never do."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, TypeVar
 
 from potato_core.model.episode import Episode, checked_fps
 from potato_core.model.errors import OptionError
-from potato_core.model.indexing import Array
 from potato_core.model.naming import match_field
-from potato_core.model.reader import Rate, Reader, ReaderView
-from potato_core.model.schema import Schema, Summary
+from potato_core.model.reader import Rate, Reader
+from potato_core.model.schema import Schema
 from potato_core.model.signal import ROLES
+from potato_core.transforms.same_frames import SameFramesView
 
 Value = TypeVar("Value")
 
 
-class Relabelled(ReaderView):
+class Relabelled(SameFramesView):
     def __init__(self, parent: Reader, fps: float | None, roles: Mapping[str, str], units: Mapping[str, str]) -> None:
         super().__init__(parent)
         if unknown := [role for role in roles.values() if role not in ROLES]:
@@ -40,12 +40,6 @@ class Relabelled(ReaderView):
         signals = tuple(dataclasses.replace(info, **self._labels(info.name)) for info in schema.signals)
         streams = tuple(dataclasses.replace(info, **self._labels(info.name)) for info in schema.streams)
         return Schema(signals, streams, schema.extras)
-
-    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
-        return self.parent.summaries(positions, scan)
-
-    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        return self.parent.column(name, positions)
 
     def change(self) -> Mapping[str, Any]:
         return {"relabel": {"fps": self._fps, "roles": self._roles, "units": self._units}}

@@ -1,5 +1,6 @@
 """Some of a reader's episodes."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
@@ -24,13 +25,11 @@ class Selection(Reader):
 
     def episode(self, position: int) -> Episode:
         episode = self.parent.episode(int(self.positions[position]))
-        repeat = self._repeats[position]
-        return episode.replace(episode_id=f"{episode.episode_id}#{repeat + 1}") if repeat else episode
+        return episode.replace(episode_id=self._repeat_ids[position]) if position in self._repeat_ids else episode
 
     def episode_ids(self) -> Sequence[str]:
         ids = self.parent.episode_ids()
-        pairs = zip(self.positions.tolist(), self._repeats.tolist(), strict=True)
-        return [f"{ids[position]}#{repeat + 1}" if repeat else ids[position] for position, repeat in pairs]
+        return [self._repeat_ids.get(place, ids[position]) for place, position in enumerate(self.positions.tolist())]
 
     def splits(self) -> Mapping[str, Sequence[int]]:
         splits = self.parent.splits().items()
@@ -54,16 +53,28 @@ class Selection(Reader):
         return (self.parent,)
 
     def change(self) -> Mapping[str, Any]:
-        return {"select": {"episodes": len(self), "of": len(self.parent)}}
+        digest = hashlib.sha256(self.positions.astype("<i8").tobytes()).hexdigest()
+        return {"select": {"episodes": len(self), "of": len(self.parent), "positions_sha256": digest}}
 
     def _in_parent(self, positions: Sequence[int]) -> list[int]:
         return self.positions[np.asarray(positions, dtype=np.int64)].tolist()
 
     @cached_property
-    def _repeats(self) -> Indices:
-        """How often each episode has been selected before. Ids stay unique when one is selected twice."""
-        order = np.argsort(self.positions, kind="stable")
-        ordered = self.positions[order]
-        repeats = np.empty_like(order)
-        repeats[order] = np.arange(len(order)) - np.searchsorted(ordered, ordered)
-        return repeats
+    def _repeat_ids(self) -> dict[int, str]:
+        """An id of its own, such as `demo_0#2`, for each place at which an episode comes again."""
+        is_repeat = np.ones(len(self), bool)
+        is_repeat[np.unique(self.positions, return_index=True)[1]] = False
+        if not is_repeat.any():
+            return {}
+        ids = self.parent.episode_ids()
+        taken = {ids[position] for position in self.positions.tolist()}
+        copies: dict[str, int] = {}
+        repeat_ids = {}
+        for place in np.flatnonzero(is_repeat).tolist():
+            unique = name = ids[self.positions[place]]
+            while unique in taken:
+                copies[name] = copies.get(name, 1) + 1
+                unique = f"{name}#{copies[name]}"
+            taken.add(unique)
+            repeat_ids[place] = unique
+        return repeat_ids

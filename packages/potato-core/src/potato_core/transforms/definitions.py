@@ -1,0 +1,97 @@
+"""What `--action` and `--state` may name: recorded signals, their next values and their steps."""
+
+import math
+import re
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.naming import list_names
+from potato_core.model.schema import Schema, SignalInfo
+from potato_core.model.signal import Role
+from potato_core.transforms.field_names import FieldNames
+
+Step = Literal["recorded", "next", "delta"]
+_JOINT_POSITIONS = re.compile(r"(^|[/._])(qpos|joints?[/._](pos|positions?|states?)|joints)$")
+
+
+class Part(NamedTuple):
+    signal: str
+    step: Step
+
+
+def parse(wanted: Sequence[str], role: Role, known: FieldNames) -> list[Part]:
+    recorded = {info.name: info.role for info in known.schema.signals}
+    texts = [text.strip() for given in wanted for text in ([given] if given in recorded else given.split(","))]
+    if not texts:
+        raise OptionError(f"the {role} needs at least one signal. There are: {list_names(recorded, 40)}.")
+    parts = []
+    for text in texts:
+        name, _, step = text.rpartition(":")
+        if text == "joints/position" and recorded.get(text) != role:
+            parts.append(Part(_joint_positions(known.schema), "next" if role == "action" else "recorded"))
+        elif text == "joints/position_delta" and text not in recorded:
+            parts.append(Part(_joint_positions(known.schema), "delta"))
+        elif name and step in ("next", "delta") and text not in recorded:
+            parts.append(Part(known.full(name, "signal"), "next" if step == "next" else "delta"))
+        else:
+            parts.append(Part(known.full(text, "signal"), "recorded"))
+    return parts
+
+
+def _joint_positions(schema: Schema) -> str:
+    measured = [info for info in schema.signals if info.role != "action"]
+    named = [info.name for info in measured if _JOINT_POSITIONS.search(info.name) and "gripper" not in info.name]
+    states = [info.name for info in measured if info.role == "state"]
+    candidates = [name for name in named if name in states] or named or states
+    if len(candidates) != 1:
+        choices = list_names(candidates or [info.name for info in measured], 40)
+        raise IncompatibleError(
+            f"no one signal is known to hold the joint positions. Name it as FIELD:next or FIELD:delta, "
+            f"with commas between several. The choices are: {choices}."
+        )
+    return candidates[0]
+
+
+def described(name: str, role: Role, parts: Sequence[Part], infos: Sequence[SignalInfo]) -> SignalInfo:
+    """The signal that the parts make."""
+    if texts := [info.name for info in infos if info.dtype in ("text", "bytes")]:
+        raise IncompatibleError(f"{texts[0]} holds no numbers, so it cannot be part of the {role}. Choose another.")
+    dtypes = [_dtype(np.dtype(info.dtype), part.step) for part, info in zip(parts, infos, strict=True)]
+    dtype = np.result_type(*dtypes).name
+    if len(infos) == 1:
+        return SignalInfo(name, infos[0].row_shape, dtype, role, infos[0].names, infos[0].unit)
+    labels = [label for part, info in zip(parts, infos, strict=True) for label in _labels(part, info)]
+    units = {info.unit for info in infos}
+    return SignalInfo(name, (len(labels),), dtype, role, tuple(labels), units.pop() if len(units) == 1 else None)
+
+
+def _dtype(recorded: np.dtype[np.generic], step: Step) -> np.dtype[np.generic]:
+    # A step between whole numbers may be negative, or too large for their own dtype.
+    return np.dtype(np.int64) if step == "delta" and recorded.kind in "biu" else recorded
+
+
+def _labels(part: Part, info: SignalInfo) -> list[str]:
+    prefix = info.name if part.step == "recorded" else f"{info.name}.{part.step}"
+    width = math.prod(info.row_shape)
+    if width == 1 and not info.names:
+        return [prefix]
+    names = info.names if info.names and len(set(info.names)) == width else range(width)
+    return [f"{prefix}.{name}" for name in names]
+
+
+def computed(parts: Sequence[Part], columns: Sequence[Array]) -> Array:
+    """One episode's values, from those of the parts. The last frame has no next one, and stands in for it."""
+    pieces = []
+    for part, values in zip(parts, columns, strict=True):
+        if part.step != "recorded":
+            values = values.astype(_dtype(values.dtype, part.step), copy=False)
+            following = np.concatenate([values[1:], values[-1:]])
+            values = following if part.step == "next" else following - values
+        pieces.append(values)
+    if len(pieces) == 1:
+        return pieces[0]
+    return np.concatenate([piece.reshape(len(piece), math.prod(piece.shape[1:])) for piece in pieces], axis=1)

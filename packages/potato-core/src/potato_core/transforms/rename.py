@@ -1,0 +1,73 @@
+"""Other names for signals, streams and extras."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import FieldNotFoundError, IncompatibleError, OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Schema
+from potato_core.transforms.field_names import FieldNames
+from potato_core.transforms.same_frames import SameFramesView
+
+
+class Renamed(SameFramesView):
+    """All renames happen at once, so two fields can swap names. An episode without a field is left as it is."""
+
+    def __init__(self, parent: Reader, names: Mapping[str, str]) -> None:
+        super().__init__(parent)
+        known = FieldNames(parent)
+        self._names: dict[str, str] = {}
+        for old, new in names.items():
+            if not isinstance(new, str) or not new:
+                raise OptionError(f"{old} cannot be renamed to {new!r}. Give a name.")
+            if self._names.setdefault(full := known.full(old, "field"), new) != new:
+                raise OptionError(f"{full} is renamed both to {self._names[full]} and to {new}. Give one name.")
+        schema = known.schema
+        fields = [*(signal.name for signal in schema.signals), *(stream.name for stream in schema.streams)]
+        self._require_distinct([*fields, *schema.extras], "the dataset")
+
+    def apply(self, episode: Episode) -> Episode:
+        self._require_distinct([*episode.signals, *episode.streams, *episode.extras], f"episode {episode.episode_id}")
+        return episode.replace(
+            signals={self._new(name): signal for name, signal in episode.signals.items()},
+            streams={self._new(name): stream for name, stream in episode.streams.items()},
+            extras={self._new(name): extra for name, extra in episode.extras.items()},
+        )
+
+    def schema(self) -> Schema:
+        schema = self.parent.schema()
+        return Schema(
+            tuple(dataclasses.replace(info, name=self._new(info.name)) for info in schema.signals),
+            tuple(dataclasses.replace(info, name=self._new(info.name)) for info in schema.streams),
+            tuple(map(self._new, schema.extras)),
+        )
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        olds = [old for old, new in self._names.items() if new == name]
+        if not olds and name not in self._names:
+            return self.parent.column(name, positions)
+        try:
+            return self.parent.column(olds[0], positions) if olds else self.column_from_episodes(name, positions)
+        except FieldNotFoundError:
+            # Some episodes may have had the new name all along.
+            return self.column_from_episodes(name, positions)
+
+    def change(self) -> Mapping[str, Any]:
+        return {"rename": dict(self._names)}
+
+    def _new(self, name: str) -> str:
+        return self._names.get(name, name)
+
+    def _require_distinct(self, names: Iterable[str], where: str) -> None:
+        present = list(names)
+        counts = Counter(map(self._new, present))
+        for old in present:
+            if self._new(old) != old and counts[self._new(old)] > 1:
+                raise IncompatibleError(
+                    f"renaming {old} would give {where} two fields named {self._new(old)}. "
+                    "Choose another name, or rename or drop the other field."
+                )

@@ -1,0 +1,78 @@
+"""Fewer fields: those named, or all but those."""
+
+import warnings
+from abc import abstractmethod
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import PotatoWarning
+from potato_core.model.indexing import Array
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Schema
+from potato_core.transforms.field_names import MOST_SEARCHED, FieldNames, Kind, Names, as_names
+from potato_core.transforms.same_frames import SameFramesView
+
+
+class _Subset(SameFramesView):
+    @abstractmethod
+    def _shows(self, name: str, kind: Kind) -> bool: ...
+
+    def apply(self, episode: Episode) -> Episode:
+        return episode.replace(
+            # The count may have come from a field that goes.
+            num_frames=episode.num_frames,
+            signals=[signal for name, signal in episode.signals.items() if self._shows(name, "signal")],
+            streams=[stream for name, stream in episode.streams.items() if self._shows(name, "camera")],
+            extras={name: extra for name, extra in episode.extras.items() if self._shows(name, "field")},
+        )
+
+    def schema(self) -> Schema:
+        schema = self.parent.schema()
+        return Schema(
+            tuple(info for info in schema.signals if self._shows(info.name, "signal")),
+            tuple(info for info in schema.streams if self._shows(info.name, "camera")),
+            tuple(name for name in schema.extras if self._shows(name, "field")),
+        )
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        read = self.parent.column if self._shows(name, "signal") else self.column_from_episodes
+        return read(name, positions)
+
+
+class Kept(_Subset):
+    """Only these signals and cameras. None keeps all of a kind, and extras always stay."""
+
+    def __init__(self, parent: Reader, signals: Names | None, cameras: Names | None) -> None:
+        super().__init__(parent)
+        known = FieldNames(parent)
+        given: dict[Kind, Names | None] = {"signal": signals, "camera": cameras}
+        self._kept = {kind: set(known.all(names, kind)) for kind, names in given.items() if names is not None}
+
+    def change(self) -> Mapping[str, Any]:
+        return {"keep": {f"{kind}s": sorted(names) for kind, names in self._kept.items()}}
+
+    def _shows(self, name: str, kind: Kind) -> bool:
+        return kind not in self._kept or name in self._kept[kind]
+
+
+class Dropped(_Subset):
+    """All but these signals, cameras and extras, in whichever episodes have them."""
+
+    def __init__(self, parent: Reader, names: Names) -> None:
+        super().__init__(parent)
+        known = FieldNames(parent)
+        self._dropped = {self._full(known, name) for name in as_names(names)}
+
+    def change(self) -> Mapping[str, Any]:
+        return {"drop": sorted(self._dropped)}
+
+    def _shows(self, name: str, kind: Kind) -> bool:
+        return name not in self._dropped
+
+    def _full(self, known: FieldNames, name: str) -> str:
+        if known.has(name, "field") or len(self) <= MOST_SEARCHED:
+            return known.full(name, "field")
+        message = f"none of {MOST_SEARCHED:,} episodes tried has a field {name!r}. It is taken as a full name."
+        warnings.warn(message, PotatoWarning, stacklevel=2)
+        return name

@@ -1,0 +1,79 @@
+"""A signal's components in a stated order, or under stated names."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Schema, SignalInfo
+from potato_core.model.signal import Signal
+from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.field_names import FieldNames, as_names
+from potato_core.transforms.same_frames import SameFramesView
+
+
+class WithComponents(SameFramesView):
+    """Where an episode has the same names in another order, its values are reordered. Else they are only labelled."""
+
+    def __init__(self, parent: Reader, components: Mapping[str, Sequence[str]]) -> None:
+        super().__init__(parent)
+        known = FieldNames(parent)
+        self._names = {known.full(name, "signal"): tuple(as_names(names)) for name, names in components.items()}
+        for name, names in self._names.items():
+            if len(set(names)) != len(names):
+                raise OptionError(f"the components of {name} need distinct names, and {list(names)} was given.")
+        self.schema()
+
+    def apply(self, episode: Episode) -> Episode:
+        return episode.replace(signals=[self._signal(signal, episode) for signal in episode.signals.values()])
+
+    def schema(self) -> Schema:
+        schema = self.parent.schema()
+        return dataclasses.replace(schema, signals=tuple(map(self._described, schema.signals)))
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        # The order may differ from one episode to the next.
+        read = self.column_from_episodes if name in self._names else self.parent.column
+        return read(name, positions)
+
+    def change(self) -> Mapping[str, Any]:
+        return {"with_components": {name: list(names) for name, names in self._names.items()}}
+
+    def _described(self, info: SignalInfo) -> SignalInfo:
+        if (names := self._names.get(info.name)) is None:
+            return info
+        _require_fit(names, info, info.name)
+        return dataclasses.replace(info, names=names)
+
+    def _signal(self, signal: Signal, episode: Episode) -> Signal:
+        if (names := self._names.get(signal.name)) is None:
+            return signal
+        _require_fit(names, SignalInfo.of(signal), f"{signal.name} in episode {episode.episode_id}")
+        if signal.names is None or signal.names == names or set(signal.names) != set(names):
+            return signal.replace(names=names)
+        order = [signal.names.index(name) for name in names]
+        rows = ComputedRows(partial(_reordered, signal, order), signal.shape, signal.dtype)
+        return signal.replace(names=names, values=rows)
+
+
+def _require_fit(names: tuple[str, ...], info: SignalInfo, where: str) -> None:
+    if len(names) != (width := math.prod(info.row_shape)):
+        raise IncompatibleError(
+            f"{where} has {width} components, and {len(names)} names were given. Give one for each."
+        )
+    recorded = info.names or ()
+    moved = [name for place, name in enumerate(names) if name in recorded and recorded[place] != name]
+    if moved and set(recorded) != set(names):
+        raise IncompatibleError(
+            f"{where} has the components {list(recorded)}, and {list(names)} would put the name {moved[0]} on another "
+            "one's values. Rename the components in their order first, then reorder them."
+        )
+
+
+def _reordered(signal: Signal, order: list[int]) -> Array:
+    return signal[:].reshape(len(signal), len(order))[:, order].reshape(signal.shape)

@@ -1,0 +1,83 @@
+"""One signal as the action, or as the state."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from itertools import count
+from typing import Any, Literal
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import IncompatibleError
+from potato_core.model.indexing import Array
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Schema
+from potato_core.model.signal import Role
+from potato_core.transforms.definitions import Part, computed, described, parse
+from potato_core.transforms.field_names import FieldNames
+from potato_core.transforms.joining import join_signals
+from potato_core.transforms.rename import Renamed
+from potato_core.transforms.same_frames import SameFramesView
+
+_FORMER: dict[Role, Role] = {"action": "other", "state": "observation"}
+
+
+def with_role(parent: Reader, role: Literal["action", "state"], wanted: Sequence[str], name: str | None) -> Reader:
+    """A view in which exactly one signal has `role`. A recorded signal that is in the way of its name is renamed."""
+    known = FieldNames(parent)
+    parts = parse(wanted, role, known)
+    roles = {info.name: info.role for info in known.schema.signals}
+    if name is None:
+        # The state, taken as the action, has to be both.
+        has_other_job = roles.get(parts[0].signal) in _FORMER.keys() - {role}
+        name = parts[0].signal if len(parts) == 1 and parts[0].step == "recorded" and not has_other_job else role
+    if name in roles and parts != [Part(name, "recorded")]:
+        spare = (f"recorded_{name}" if number == 1 else f"recorded_{name}_{number}" for number in count(1))
+        aside = next(one for one in spare if one not in roles)
+        parent = Renamed(parent, {name: aside})
+        parts = [part._replace(signal=aside) if part.signal == name else part for part in parts]
+    view = WithRole(parent, role, name, parts)
+    view.schema()
+    return view
+
+
+class WithRole(SameFramesView):
+    def __init__(self, parent: Reader, role: Role, name: str, parts: Sequence[Part]) -> None:
+        super().__init__(parent)
+        self._role = role
+        self._name = name
+        self._parts = list(parts)
+        self._is_recorded = self._parts == [Part(name, "recorded")]
+
+    def apply(self, episode: Episode) -> Episode:
+        sources = [episode.signals.exact(part.signal) for part in self._parts]
+        signals = {name: signal.replace(role=self._demoted(signal.role)) for name, signal in episode.signals.items()}
+        if self._is_recorded:
+            return episode.replace(signals={**signals, self._name: sources[0].replace(role=self._role)})
+        if self._name in signals or self._name in episode.streams:
+            raise IncompatibleError(
+                f"episode {episode.episode_id} already has a field {self._name}. Rename it, or give another name."
+            )
+        episode.require_aligned(sources)
+        made = join_signals(self._name, sources, self._role, self._parts)
+        return episode.replace(signals={**signals, self._name: made})
+
+    def schema(self) -> Schema:
+        schema = self.parent.schema()
+        infos = {info.name: dataclasses.replace(info, role=self._demoted(info.role)) for info in schema.signals}
+        if all(part.signal in infos for part in self._parts):
+            sources = [infos[part.signal] for part in self._parts]
+            infos[self._name] = described(self._name, self._role, self._parts, sources)
+        return dataclasses.replace(schema, signals=tuple(infos.values()))
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if name != self._name or self._is_recorded:
+            return self.parent.column(name, positions)
+        episodes = list(zip(*(self.parent.column(part.signal, positions) for part in self._parts), strict=True))
+        if any(len({len(values) for values in columns}) > 1 for columns in episodes):
+            return self.column_from_episodes(name, positions)
+        return [computed(self._parts, columns) for columns in episodes]
+
+    def change(self) -> Mapping[str, Any]:
+        return {f"with_{self._role}": {"name": self._name, "parts": [part._asdict() for part in self._parts]}}
+
+    def _demoted(self, role: Role) -> Role:
+        return _FORMER[role] if role == self._role else role

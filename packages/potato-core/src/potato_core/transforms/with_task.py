@@ -1,0 +1,72 @@
+"""Other words for the task."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.reader import Reader
+from potato_core.model.rows import Rows
+from potato_core.model.schema import Summary
+from potato_core.model.signal import Signal
+from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.same_frames import SameFramesView
+
+
+class WithTask(SameFramesView):
+    """One text for every frame, or a new text for each old one. A signal or attribute that repeats it follows."""
+
+    def __init__(self, parent: Reader, task: str | Mapping[str, str]) -> None:
+        super().__init__(parent)
+        texts = [*task, *task.values()] if isinstance(task, Mapping) else [task]
+        if not all(isinstance(text, str) for text in texts):
+            raise OptionError(f"a task is a text, or a mapping from old texts to new ones, and {task!r} was given.")
+        self._task = task if isinstance(task, str) else dict(task)
+
+    def apply(self, episode: Episode) -> Episode:
+        old, rows = episode.instruction, episode.instruction_rows
+        new = _reworded(self._task, old)
+        if rows is not None:
+            per_frame = ComputedRows(partial(_reworded_rows, self._task, rows), rows.shape, object)
+            rows = None if isinstance(self._task, str) else per_frame
+        signals = [self._following(signal, episode) for signal in episode.signals.values()]
+        metadata = {key: new if old and value == old else value for key, value in episode.metadata.items()}
+        return episode.replace(instruction=new, instructions=rows, signals=signals, metadata=metadata)
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        for summary in self.parent.summaries(positions, scan):
+            is_known = summary.instruction is not None
+            yield (
+                summary._replace(instruction=_reworded(self._task, summary.instruction or "")) if is_known else summary
+            )
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        columns = self.parent.column(name, positions)
+        holds_text = any(values.dtype == object for values in columns)
+        return self.column_from_episodes(name, positions) if holds_text else columns
+
+    def change(self) -> Mapping[str, Any]:
+        return {"with_task": self._task}
+
+    def _following(self, signal: Signal, episode: Episode) -> Signal:
+        if signal.content != "text" or signal.row_shape:
+            return signal
+        compute = partial(_reworded_copies, self._task, signal, episode)
+        return signal.replace(values=ComputedRows(compute, signal.shape, object))
+
+
+def _reworded(task: str | Mapping[str, str], text: str) -> str:
+    return task if isinstance(task, str) else task.get(text, text)
+
+
+def _reworded_rows(task: str | Mapping[str, str], rows: Rows) -> Array:
+    return np.array([_reworded(task, text) for text in rows.read_all()], object)
+
+
+def _reworded_copies(task: str | Mapping[str, str], signal: Signal, episode: Episode) -> Array:
+    instructions = {episode.instruction, *episode.instructions} - {""}
+    return np.array([_reworded(task, text) if text in instructions else text for text in signal[:]], object)
