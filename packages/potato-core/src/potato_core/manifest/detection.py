@@ -36,7 +36,8 @@ def _detect_file(file: Source) -> Claim | Miss:
             raise
         return Miss("not a single JSON object")
     if layout.is_episode(document):
-        return Claim("manifest", Evidence.DECLARED, f"{file.name} has series or streams", file)
+        root = file.parent if file.name.lower() == EPISODE_FILE else file
+        return Claim("manifest", Evidence.DECLARED, f"{file.name} has series or streams", root)
     if file.name.lower() == DATASET_FILE and isinstance(document, dict):
         answer = detect_manifests(file.parent)
         if isinstance(answer, Claim):
