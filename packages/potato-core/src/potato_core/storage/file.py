@@ -1,19 +1,19 @@
-"""A seekable file over a `Source`, for libraries that want one."""
+"""A seekable file over a store, for libraries that want one."""
 
 import io
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from potato_core.storage.source import Source
+from potato_core.storage.store import Stat, Store
 
 
-class SourceFile(io.RawIOBase):
+class StoreFile(io.RawIOBase):
     """Read-only, with a position of its own. It holds no handle, so it needs no closing."""
 
-    def __init__(self, source: "Source", block_size: int) -> None:
-        self._source = source
-        self._size = source.size
-        self._block_size = block_size
+    def __init__(self, store: Store, path: str, stat: Stat, block_size: int) -> None:
+        self._store = store
+        self._file = path, stat
+        self._size = stat.size
+        self._block_size = 0 if store.is_local else block_size
         self._position = 0
 
     def readable(self) -> bool:
@@ -36,12 +36,15 @@ class SourceFile(io.RawIOBase):
         stop = self._size if size is None or size < 0 else min(self._size, self._position + size)
         if stop <= self._position:
             return b""
-        start, self._position = self._position, stop
-        return self._source.read_range(start, stop)
+        data = self._store.read_blocks(*self._file, self._position, stop, self._block_size)
+        self._position = stop
+        return data
 
     def readinto(self, buffer: Any) -> int:
         view = memoryview(buffer).cast("B")[: max(0, self._size - self._position)]
-        if view:
-            self._source.read_into(self._position, view)
+        if 0 < len(view) <= self._block_size:
+            view[:] = self._store.read_blocks(*self._file, self._position, self._position + len(view), self._block_size)
+        elif view:
+            self._store.read_into(*self._file, self._position, view)
         self._position += len(view)
         return len(view)

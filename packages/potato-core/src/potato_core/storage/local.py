@@ -1,5 +1,6 @@
 """The local disk, read with `pread`: no shared position, and no mapping that a cut file could turn into a crash."""
 
+import contextlib
 import os
 import stat as modes
 from collections.abc import Sequence
@@ -11,8 +12,11 @@ from potato_core.model.errors import (
     SourceChangedError,
     SourceNotFoundError,
 )
+from potato_core.storage.local_output import staged, writing
 from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.store import Range, Stat, Store
+from potato_core.storage.store import FOLDER, Listing, Range, ReadRange, Stat, Store
+
+_COPY_STEP = 32 << 20
 
 _descriptors = ProcessCache(48)
 
@@ -43,11 +47,11 @@ class LocalStore(Store):
         except OSError as error:
             raise _explained(error, path) from error
         if modes.S_ISDIR(found.st_mode):
-            return Stat(0, "", is_dir=True)
+            return FOLDER
         # A pipe or a device counts as empty, so that nothing ever waits on it.
         return Stat(found.st_size if modes.S_ISREG(found.st_mode) else 0, _version(found))
 
-    def list(self, path: str) -> dict[str, Stat | None] | None:
+    def list(self, path: str) -> Listing | None:
         try:
             return dict.fromkeys(os.listdir(path))
         except (FileNotFoundError, NotADirectoryError):
@@ -76,6 +80,53 @@ class LocalStore(Store):
             raise _explained(error, path) from error
         if buffer:
             raise _changed(path)
+
+    def place(self, path: str) -> tuple[str, str]:
+        return self.identity, os.path.realpath(path)
+
+    def _is_worth_entering(self, root: str, relative: str) -> bool:
+        path = os.path.join(root, relative)
+        if not os.path.islink(path):
+            return True
+        # A link to a folder that the walk has come through would never end.
+        steps = relative.split("/")
+        above = (os.path.realpath(os.path.join(root, *steps[:depth])) for depth in range(len(steps)))
+        target = os.path.join(os.path.realpath(path), "")
+        return not any(os.path.join(folder, "").startswith(target) for folder in above)
+
+    def put(self, path: str, size: int, read: ReadRange) -> None:
+        with staged(path) as draft, writing(path), open(draft, "xb") as file:
+            for start in range(0, size, _COPY_STEP):
+                file.write(read(start, min(start + _COPY_STEP, size)))
+
+    def copy(self, origin: str, stat: Stat, path: str) -> bool:
+        if not hasattr(os, "copy_file_range") or not stat.size:
+            return False
+        try:
+            with staged(path) as draft, open(draft, "xb") as file:
+                descriptor, done = _open(origin, stat), 0
+                while done < stat.size:
+                    if not (count := os.copy_file_range(descriptor.number, file.fileno(), stat.size - done, done)):
+                        raise OSError("nothing was copied")
+                    done += count
+                _check_unchanged(descriptor, origin, stat)
+        except OSError:
+            # Not every pair of file systems can. If the fault is another, the streamed copy will say whose it is.
+            return False
+        return True
+
+    def remove(self, path: str) -> None:
+        with writing(path), contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            os.unlink(path)
+
+    def remove_tree(self, path: str) -> None:
+        import shutil
+
+        if os.path.islink(path) or not os.path.isdir(path):
+            self.remove(path)
+        else:
+            with writing(path):
+                shutil.rmtree(path)
 
 
 def _open(path: str, stat: Stat) -> _Descriptor:

@@ -1,37 +1,99 @@
-"""Any store that fsspec reaches."""
+"""What every store with costly requests shares: joined and concurrent ranges, and a cache of blocks."""
 
-import posixpath
-from collections.abc import Mapping, Sequence
-from typing import Any
+import os
+from abc import abstractmethod
+from bisect import bisect_right
+from collections.abc import Hashable, Sequence
 
-import fsspec
-
+from potato_core.storage.concurrency import concurrently
+from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.store import Range, Stat, Store
+
+#: Fetched at the first look at a file. It serves every detector, and is all of most metadata files.
+HEAD_BYTES = 64 << 10
+#: The most that one request asks for.
+PART_BYTES = 8 << 20
+# Bytes between two ranges that cost less than a second request.
+_NEAR = 64 << 10
+_SMALL_FILE = 256 << 10
+
+_blocks = ProcessCache(32 << 20, weigh=lambda block: len(block) + 512)
 
 
 class RemoteStore(Store):
-    def __init__(self, url: str, options: Mapping[str, Any]) -> None:
-        self._filesystem, self.path = fsspec.url_to_fs(url, **options)
+    """Blocks belong to one opening, so a later one never sees stale bytes, nor bytes that its login may not read."""
 
-    @property
-    def identity(self) -> str:
-        return str(self._filesystem.protocol)
+    def __init__(self) -> None:
+        self.opening = os.urandom(8).hex()
 
-    def url(self, path: str) -> str:
-        return self._filesystem.unstrip_protocol(path)
-
-    def stat(self, path: str) -> Stat | None:
-        try:
-            info = self._filesystem.info(path)
-        except FileNotFoundError:
-            return None
-        return Stat(info["size"] or 0, str(info.get("ETag") or info.get("created", "")), info["type"] == "directory")
-
-    def list(self, path: str) -> dict[str, Stat | None] | None:
-        try:
-            return dict.fromkeys(map(posixpath.basename, self._filesystem.ls(path, detail=False)))
-        except FileNotFoundError:
-            return None
+    @abstractmethod
+    def _fetch(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
+        """Exactly these bytes, of this version."""
 
     def read_ranges(self, path: str, stat: Stat, ranges: Sequence[Range]) -> Sequence[bytes]:
-        return [self._filesystem.cat_file(path, start=start, end=stop) for start, stop in ranges]
+        reach = max(stop for _, stop in ranges)
+        key = self._key(path, stat)
+        head = _blocks.peek(key) or b""
+        if len(head) < reach <= HEAD_BYTES:
+            head = _blocks.get(key, lambda: self._fetch(path, stat, 0, self._head_size(stat)))
+        if len(head) < reach and stat.size <= _SMALL_FILE:
+            head += self._fetch(path, stat, len(head), stat.size)
+            _blocks.put(key, head)
+        parts = join([(start, stop) for start, stop in ranges if stop > len(head)])
+        fetched = concurrently(lambda part: self._fetch(path, stat, *part), parts)
+        starts = [start for start, _ in parts]
+        return [head[start:stop] if stop <= len(head) else _cut(starts, fetched, start, stop) for start, stop in ranges]
+
+    def read_into(self, path: str, stat: Stat, start: int, buffer: memoryview) -> None:
+        def fill(offset: int) -> None:
+            part = buffer[offset : offset + PART_BYTES]
+            part[:] = self.read_ranges(path, stat, [(start + offset, start + offset + len(part))])[0]
+
+        concurrently(fill, range(0, len(buffer), PART_BYTES), width=8)
+
+    def read_blocks(self, path: str, stat: Stat, start: int, stop: int, block_size: int) -> bytes:
+        key = self._key(path, stat)
+        if stop - start > block_size or stop <= len(_blocks.peek(key) or b""):
+            return self.read_ranges(path, stat, [(start, stop)])[0]
+        starts = range(start - start % block_size, stop, block_size)
+        blocks = {offset: _blocks.peek((key, offset, block_size)) for offset in starts}
+        if missing := [(at, min(at + block_size, stat.size)) for at, block in blocks.items() if block is None]:
+            for (offset, _), block in zip(missing, self.read_ranges(path, stat, missing), strict=True):
+                blocks[offset] = block
+                _blocks.put((key, offset, block_size), block)
+        return _cut(starts, list(blocks.values()), start, stop)
+
+    def _keep_head(self, path: str, stat: Stat, head: bytes) -> None:
+        if len(head) >= min(stat.size, HEAD_BYTES):
+            _blocks.put(self._key(path, stat), head)
+
+    def _head_size(self, stat: Stat) -> int:
+        return stat.size if stat.size <= _SMALL_FILE else HEAD_BYTES
+
+    def _key(self, path: str, stat: Stat) -> Hashable:
+        return self.opening, path, stat
+
+
+def join(ranges: Sequence[Range]) -> list[Range]:
+    """The requests that cover `ranges`, in order: near ones together, and long ones in parts.
+
+    >>> join([(900_000, 900_010), (0, 10), (20, 30)])
+    [(0, 30), (900000, 900010)]
+    """
+    runs: list[list[int]] = []
+    for start, stop in sorted(ranges):
+        if runs and start <= runs[-1][1] + _NEAR:
+            runs[-1][1] = max(runs[-1][1], stop)
+        else:
+            runs.append([start, stop])
+    return [(at, min(at + PART_BYTES, stop)) for start, stop in runs for at in range(start, stop, PART_BYTES)]
+
+
+def _cut(starts: Sequence[int], parts: Sequence[bytes], start: int, stop: int) -> bytes:
+    first, last = bisect_right(starts, start) - 1, bisect_right(starts, stop - 1) - 1
+    if first == last:
+        return parts[first][start - starts[first] : stop - starts[first]]
+    return b"".join(
+        memoryview(parts[index])[max(0, start - starts[index]) : stop - starts[index]]
+        for index in range(first, last + 1)
+    )

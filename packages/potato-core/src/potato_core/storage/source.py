@@ -7,30 +7,16 @@ import posixpath
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
-from potato_core.model.errors import AccessDeniedError, CorruptDataError, SourceNotFoundError
+from potato_core.model.errors import CorruptDataError, PotatoError
 from potato_core.model.limits import Limit
-from potato_core.model.naming import natural_key
 from potato_core.storage import index_cache
-from potato_core.storage.accidents import diagnose, is_litter
-from potato_core.storage.connecting import connect
-from potato_core.storage.file import SourceFile
-from potato_core.storage.store import Range, Stat, Store
+from potato_core.storage.accidents import diagnose
+from potato_core.storage.file import StoreFile
+from potato_core.storage.store import Range, Stat
 from potato_core.storage.text import decode_text, parse_json
+from potato_core.storage.visit import Visit
 
 _HEAD_BYTES = 4096
-
-
-class _Visit:
-    """What the sources of one opened dataset have seen so far. Only the way to connect is pickled."""
-
-    def __init__(self, store: Store, options: Mapping[str, Any]) -> None:
-        self.store = store
-        self.options = options
-        self.stats: dict[str, Stat | None] = {}
-        self.listings: dict[str, list[str] | None] = {}
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Visit, (self.store, self.options)
 
 
 class Source:
@@ -41,9 +27,7 @@ class Source:
     """
 
     def __init__(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
-        options = dict(storage_options or {})
-        store, self._path = connect(os.fspath(url), options)
-        self._visit = _Visit(store, options)
+        self._visit, self._path = Visit.start(os.fspath(url), dict(storage_options or {}))
 
     @property
     def url(self) -> str:
@@ -72,20 +56,16 @@ class Source:
         return self if inside == "." else _at(self._visit, posixpath.join(self._path, inside))
 
     def resolve(self, reference: str) -> "Source":
-        """What a URL written in this file refers to. A relative one starts at the file's folder, and may go up."""
-        if "://" not in reference and not reference.startswith("/"):
-            return _at(self._visit, posixpath.normpath(posixpath.join(posixpath.dirname(self._path), reference)))
-        target = Source(reference)
-        if target.is_local and not self.is_local:
-            raise AccessDeniedError(f"{self.url} is remote and names the local file {reference}. Correct the URL.")
-        return target
+        """What a URL written in this file refers to. A relative one starts at the file's folder, and may go up.
+
+        It reads nothing and never fails. A target that may not be used, as a local file is for a remote one, says so
+        when it is used. The target gets only the storage options that are meant for its store.
+        """
+        return _at(*self._visit.follow(self._path, reference))
 
     def stat(self) -> Stat | None:
         """The size and version at first sight, or None if nothing is there."""
-        stats = self._visit.stats
-        if self._path not in stats:
-            stats[self._path] = self._visit.store.stat(self._path)
-        return stats[self._path]
+        return self._visit.stat(self._path)
 
     def exists(self, relative: str = ".") -> bool:
         return (self / relative).stat() is not None
@@ -105,16 +85,8 @@ class Source:
 
     def list(self) -> Sequence["Source"] | None:
         """A folder's entries in natural order, without hidden files and backups. None if it cannot be listed."""
-        visit = self._visit
-        if self._path not in visit.listings:
-            entries = visit.store.list(self._path)
-            for name, stat in (entries or {}).items():
-                if stat is not None:
-                    visit.stats.setdefault(posixpath.join(self._path, name), stat)
-            kept = (name for name in entries or () if not is_litter(name))
-            visit.listings[self._path] = None if entries is None else sorted(kept, key=natural_key)
-        names = visit.listings[self._path]
-        return None if names is None else [_at(visit, posixpath.join(self._path, name)) for name in names]
+        names = self._visit.names(self._path)
+        return None if names is None else [_at(self._visit, posixpath.join(self._path, name)) for name in names]
 
     def head(self, size: int = _HEAD_BYTES) -> bytes:
         """The first `size` bytes, or all of a shorter file. On a remote store, one request serves every detector."""
@@ -173,7 +145,7 @@ class Source:
 
     def open(self, block_size: int = 64 << 10) -> io.RawIOBase:
         """A seekable file. A remote one keeps blocks of `block_size` (none for 0) and passes larger reads through."""
-        return SourceFile(self, block_size)
+        return StoreFile(self._visit.store, self._path, self._file_stat(), block_size)
 
     def damaged(self, seen: str, next_step: str = "Copy or download it again.") -> CorruptDataError:
         """An error to raise, reading "<url> <seen>. <next_step>".
@@ -189,7 +161,8 @@ class Source:
     @property
     def key(self) -> Hashable:
         """Identifies this version of this file, for a `ProcessCache`."""
-        return self._visit.store.identity, self._path, self._file_stat()
+        store, stat = self._visit.store, self._file_stat()
+        return store.identity, self._path, stat if stat.version else (stat, store.opening)
 
     def load_index(self, kind: str) -> bytes | None:
         """What `save_index` kept for this version of this file, in any process. Put a layout version in `kind`."""
@@ -200,21 +173,26 @@ class Source:
             index_cache.save(f"{kind} {self.key}", data)
 
     def fingerprint(self) -> str:
-        """A digest of the name, size and version of every file here and below. It changes when any of them does."""
+        """A digest of the name, size and version of every file here and below. It changes when any of them does.
+
+        On a web server without listings, it covers the files that have been looked at through this source.
+        """
         digest = hashlib.sha256()
-        pending = [self]
-        while pending:
-            source = pending.pop()
-            stat = source.stat()
-            digest.update(os.fsencode(f"{source._path.removeprefix(self._path)} {stat}\n"))
-            if stat is not None and stat.is_dir:
-                pending.extend(source.list() or ())
+        for name, stat in sorted(self._visit.survey(self._path).items()):
+            digest.update(f"{name!a} {stat.size} {stat.version if stat.size else ''!a}\n".encode())
         return digest.hexdigest()
+
+    def not_found(self) -> PotatoError:
+        """An error to raise when nothing is here. If a web server said "forbidden" of it, the error says that."""
+        return self._visit.store.not_found(self._path)
+
+    def _afresh(self) -> "Source":
+        return _at(self._visit.again(), self._path)
 
     def _file_stat(self) -> Stat:
         stat = self.stat()
         if stat is None:
-            raise SourceNotFoundError(f"{self.url} does not exist. Check the path, or copy the missing file there.")
+            raise self.not_found()
         if stat.is_dir:
             raise CorruptDataError(f"{self.url} is a folder, where a file was expected. Check the path.")
         return stat
@@ -239,7 +217,7 @@ class Source:
         return f"Source({self.url!r})"
 
 
-def _at(visit: _Visit, path: str, stat: Stat | None = None) -> Source:
+def _at(visit: Visit, path: str, stat: Stat | None = None) -> Source:
     source = Source.__new__(Source)
     source._visit, source._path = visit, path
     if stat is not None:

@@ -1,11 +1,20 @@
-"""What `Source` needs from a place that holds files."""
+"""What `Source` and `Destination` need from a place that holds files."""
 
+import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeAlias
+
+from potato_core.model.errors import OutputError, PotatoError, SourceChangedError, SourceNotFoundError
+from potato_core.model.limits import Limit
+from potato_core.storage.accidents import is_litter
 
 #: Absolute and half-open, in bytes.
 Range: TypeAlias = tuple[int, int]
+#: Gives the bytes of a range. It may be called from several threads, and again for the same range.
+ReadRange: TypeAlias = Callable[[int, int], bytes]
+
+_DEEPEST_FOLDER = 32
 
 
 class Stat(NamedTuple):
@@ -16,13 +25,22 @@ class Stat(NamedTuple):
     is_dir: bool = False
 
 
+FOLDER = Stat(0, "", is_dir=True)
+#: A folder's entries by name, with their details where those came free.
+Listing: TypeAlias = dict[str, Stat | None]
+
+
 class Store(ABC):
-    """A local disk, a bucket or a server. It pickles, and reconnects after a fork.
+    """A local disk, a bucket or a server. Making one reads nothing. It pickles, and reconnects after a fork.
 
     Every failure is a `PotatoError` that names the URL.
     """
 
     is_local = False
+    #: Whether what a listing lacks is surely absent.
+    lists_everything = True
+    #: Tells one opening from the next, where a file has no version to do so.
+    opening = ""
 
     @property
     @abstractmethod
@@ -38,12 +56,84 @@ class Store(ABC):
         """None if nothing is there."""
 
     @abstractmethod
-    def list(self, path: str) -> dict[str, Stat | None] | None:
-        """A folder's entries by name, with their details where those came free. None if the store cannot list it."""
+    def list(self, path: str) -> Listing | None:
+        """None if there is no folder that the store can list."""
 
     @abstractmethod
     def read_ranges(self, path: str, stat: Stat, ranges: Sequence[Range]) -> Sequence[bytes]:
         """Exactly the bytes of non-empty ranges within the file, from the version that `stat` describes."""
 
+    def glance(self, path: str) -> tuple[Stat | None, Listing | None]:
+        """`stat`, and the folder's whole listing if that came at no further cost."""
+        return self.stat(path), None
+
     def read_into(self, path: str, stat: Stat, start: int, buffer: memoryview) -> None:
         buffer[:] = self.read_ranges(path, stat, [(start, start + len(buffer))])[0]
+
+    def read_blocks(self, path: str, stat: Stat, start: int, stop: int, block_size: int) -> bytes:
+        """One range, from a reader that is likely to want its neighbours next."""
+        return self.read_ranges(path, stat, [(start, stop)])[0]
+
+    def files(self, path: str, hidden: bool) -> dict[str, Stat]:
+        """Every file below a folder, by relative path. Hidden files and backups count only if asked for."""
+        found: dict[str, Stat] = {}
+        pending, seen = [""], 0
+        while pending:
+            folder = pending.pop()
+            for name, known in (self.list(posixpath.join(path, folder) if folder else path) or {}).items():
+                relative = posixpath.join(folder, name)
+                stat = known or self.stat(posixpath.join(path, relative)) if hidden or not is_litter(name) else None
+                if stat is not None and not stat.is_dir:
+                    found[relative] = stat
+                elif stat is not None and self._is_worth_entering(path, relative):
+                    pending.append(relative)
+                seen += 1
+            Limit.FILES.check(seen, self.url(path))
+        return found
+
+    def _is_worth_entering(self, root: str, relative: str) -> bool:
+        return relative.count("/") < _DEEPEST_FOLDER
+
+    def is_root(self, path: str) -> bool:
+        return path == "/"
+
+    def place(self, path: str) -> tuple[str, str]:
+        """The store and the path that really hold `path`, behind any link, archive or cache."""
+        return self.identity, path
+
+    def not_found(self, path: str) -> PotatoError:
+        """Why `stat` gave None."""
+        return SourceNotFoundError(f"{self.url(path)} does not exist. Check the path, or copy the missing file there.")
+
+    def changed(self, path: str) -> SourceChangedError:
+        return SourceChangedError(
+            f"{self.url(path)} changed while it was open. Wait for its writer, then open the dataset again."
+        )
+
+    def removed(self, path: str) -> SourceNotFoundError:
+        return SourceNotFoundError(
+            f"{self.url(path)} was removed while it was open. Restore it, then open the dataset again."
+        )
+
+    def put(self, path: str, size: int, read: ReadRange) -> None:
+        """Write a whole file, which appears at once or not at all."""
+        raise self._read_only(path)
+
+    def put_if(self, path: str, data: bytes, seen: Stat | None) -> None:
+        """Write a small file, unless it is no longer as `seen`. Only reading it back tells which happened."""
+        raise self._read_only(path)
+
+    def copy(self, origin: str, stat: Stat, path: str) -> bool:
+        """Copy a file of this store without fetching it. False if that cannot be done."""
+        return False
+
+    def remove(self, path: str) -> None:
+        """Remove a file, if there is one."""
+        raise self._read_only(path)
+
+    def remove_tree(self, path: str) -> None:
+        """Remove whatever is at `path` and below."""
+        raise self._read_only(path)
+
+    def _read_only(self, path: str) -> OutputError:
+        return OutputError(f"{self.url(path)} is on a store that Potato only reads. Write to a folder or a bucket.")

@@ -1,0 +1,50 @@
+"""Waiting for many requests at once."""
+
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from potato_core.storage.process_cache import ProcessCache
+
+Item = TypeVar("Item")
+Value = TypeVar("Value")
+
+#: For each process and server. With the other caches' handles, it stays well under `ulimit -n 256`.
+MOST_REQUESTS = 48
+
+_pools = ProcessCache(1)
+
+
+def concurrently(work: Callable[[Item], Value], items: Sequence[Item], width: int = MOST_REQUESTS) -> list[Value]:
+    """`work` for each item, in order. After a failure no further item is started, and none is left running.
+
+    The calling thread works too, and waits only for helpers that have begun, so calls may nest.
+    """
+    if len(items) < 2:
+        return [work(item) for item in items]
+    from concurrent.futures import ThreadPoolExecutor
+
+    results: list[Any] = [None] * len(items)
+    pending = deque(enumerate(items))
+
+    def drain() -> None:
+        while True:
+            try:
+                position, item = pending.popleft()
+            except IndexError:
+                return
+            try:
+                results[position] = work(item)
+            except BaseException:
+                pending.clear()
+                raise
+
+    pool = _pools.get(None, lambda: ThreadPoolExecutor(MOST_REQUESTS, thread_name_prefix="potato-storage"))
+    helpers = [pool.submit(drain) for _ in range(min(width, len(items)) - 1)]
+    try:
+        drain()
+    finally:
+        failures = [helper.exception() for helper in [helper for helper in helpers if not helper.cancel()]]
+    if failure := next(filter(None, failures), None):
+        raise failure
+    return results

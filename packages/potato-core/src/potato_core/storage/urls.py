@@ -1,0 +1,68 @@
+"""Taking URLs and chains apart, with every name left literal."""
+
+import re
+from typing import NamedTuple
+
+CACHES = frozenset({"simplecache", "filecache", "blockcache", "cached"})
+_ALIASES = {"s3a": "s3", "gcs": "gs", "https": "http", "local": "file"}
+# Nothing is chained behind these, so a "::" after them is part of a name or of an IPv6 address.
+_FINAL = frozenset({"file", "memory", "s3", "gs", "http", "hf"})
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+._-]+)://")
+
+
+class Link(NamedTuple):
+    """One part of a chain such as `zip://inner::s3://lab/a.zip`."""
+
+    protocol: str
+    path: str
+    text: str
+
+
+def canonical(protocol: str) -> str:
+    return _ALIASES.get(protocol.lower(), protocol.lower())
+
+
+def is_url(text: str) -> bool:
+    return _SCHEME.match(text) is not None or ("::" in text and "://" in text and _is_bare(text.partition("::")[0]))
+
+
+def split_chain(url: str) -> list[Link]:
+    """The links of a URL, the outermost first. A plain path is one link, of the protocol `file`."""
+    links = []
+    while True:
+        first, chained, rest = url.partition("::")
+        scheme = _SCHEME.match(url)
+        if chained and not scheme and (first in CACHES or (_is_bare(first) and "://" in rest)):
+            links.append(Link(first, "", first))
+        elif not scheme:
+            return [*links, Link("file", url, url)]
+        elif (protocol := canonical(scheme[1])) in _FINAL or not chained:
+            return [*links, Link(protocol, url[scheme.end() :], url)]
+        else:
+            links.append(Link(protocol, first[scheme.end() :], first))
+        url = rest
+
+
+def origin(link: Link) -> str:
+    """The scheme, host and port, without a login."""
+    host = re.split(r"[/?]", link.path, maxsplit=1)[0].rpartition("@")[2]
+    return f"{link.text.partition('://')[0]}://{host}".lower()
+
+
+def redact(url: str) -> str:
+    """`url` without its logins and query strings."""
+    return "::".join(map(_redacted, split_chain(url)))
+
+
+def _redacted(link: Link) -> str:
+    if link.protocol in _FINAL - {"http"} or "://" not in link.text:
+        return link.text
+    host, slash, path = link.path.partition("?")[0].partition("/")
+    # In Azure's URLs, what stands before the "@" is a container.
+    if link.protocol == "http" or ":" in host.rpartition("@")[0]:
+        host = host.rpartition("@")[2]
+    return f"{link.text.partition('://')[0]}://{host}{slash}{path}"
+
+
+def _is_bare(text: str) -> bool:
+    return text.isascii() and text.isalpha()

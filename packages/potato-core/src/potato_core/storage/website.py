@@ -1,0 +1,141 @@
+"""A web server, with or without index pages."""
+
+import base64
+import html
+import re
+import zlib
+from collections.abc import Mapping
+from urllib.parse import quote, unquote, urljoin, urlsplit
+
+from potato_core.model.dependencies import require
+from potato_core.model.errors import PotatoError
+from potato_core.model.limits import Limit
+from potato_core.storage.options import Options, digest
+from potato_core.storage.ranged import FIRST_LOOK, RangedStore, entity_tag, size_and_head
+from potato_core.storage.retrying import Transient, retrying
+from potato_core.storage.store import FOLDER, Listing, Stat
+from potato_core.storage.transport import Reply, Request, send
+from potato_core.storage.urls import Link, origin
+
+_LINK = re.compile(r"""href\s*=\s*(?:"([^"]*)"|'([^']*)')""", re.I)
+_LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
+
+
+class Website(RangedStore):
+    """Paths are literal names. The URL's login and query string go with each request to its host, unshown."""
+
+    # An index page is whatever its author wrote.
+    lists_everything = False
+
+    def __init__(self, link: Link, options: Options) -> None:
+        super().__init__()
+        address, _, self._query = link.path.partition("?")
+        host, _, spelling = address.partition("/")
+        self._origin = origin(link)
+        self._login = host.rpartition("@")[0]
+        self._options = options
+        self._forbidden: set[str] = set()
+        self.path = "/" + unquote(spelling, errors="surrogateescape").rstrip("/")
+        # A signature covers the path as it was spelt, "%2F" and all.
+        self._spelling = "/" + _quote(_LONE_PERCENT.sub("%25", spelling.rstrip("/")), safe="/%:@!$&'()*+,;=")
+        # The query string may be what chooses the file.
+        self._identity = f"{self._origin} {digest({'query': self._query})}" if self._query else self._origin
+
+    @property
+    def identity(self) -> str:
+        return self._identity
+
+    def url(self, path: str) -> str:
+        if path == self.path or path.startswith(self.path + "/"):
+            return self._origin + self._spelling + _quote(path[len(self.path) :])
+        return self._origin + _quote(path)
+
+    def stat(self, path: str) -> Stat | None:
+        return self.glance(path)[0]
+
+    def list(self, path: str) -> Listing | None:
+        return self.glance(path)[1]
+
+    def glance(self, path: str) -> tuple[Stat | None, Listing | None]:
+        return retrying(self.url(path), lambda: self._look(path))
+
+    def not_found(self, path: str) -> PotatoError:
+        return self._refusal(path, 403) if path in self._forbidden else super().not_found(path)
+
+    def _look(self, path: str) -> tuple[Stat | None, Listing | None]:
+        with send(self._request(path).with_headers(FIRST_LOOK)) as reply:
+            # Servers without listings say "forbidden" of folders, and buckets say it of missing files as well.
+            if reply.status == 403:
+                self._forbidden.add(path)
+            if reply.status in (403, 404, 410):
+                return None, None
+            if reply.status not in (200, 206, 416):
+                raise self._refusal(path, reply.status)
+            size, head = size_and_head(reply)
+        is_page = "html" in reply.headers.get("Content-Type", "")
+        arrived = unquote(urlsplit(reply.request.url).path, errors="surrogateescape")
+        is_folder = path == "/" or arrived.endswith(path[path.rfind("/") :] + "/")
+        if is_folder or (is_page and _entries(head, reply.request.url)):
+            if is_page and size > len(head):
+                head = self._whole_page(path, reply.request, size)
+            return FOLDER, (_entries(head, reply.request.url) or None) if is_page else None
+        version = _validator(reply)
+        # A date counts whole seconds, so it may not tell a file from its replacement.
+        stat = Stat(size, version and f"{version}|{zlib.crc32(head):x}")
+        self._keep_head(path, stat, head)
+        return stat, None
+
+    def _whole_page(self, path: str, request: Request, size: int) -> bytes:
+        Limit.TEXT_BYTES.check(size, self.url(path))
+        headers = {name: value for name, value in request.headers.items() if name != "Range"}
+        with send(request._replace(headers=headers)) as reply:
+            page = reply.read(size)
+        if reply.status != 200 or len(page) < size:
+            raise Transient("sends an index page that is cut off")
+        return page
+
+    def _request(self, path: str) -> Request:
+        require("urllib3", package="potato-core[http]", purpose=f"Reading {self._origin}")
+        options = {**self._options.get("client_kwargs", {}), **self._options}
+        headers: Mapping[str, str] = {"User-Agent": "potato", **options.get("headers", {})}
+        login = ":".join(options["auth"][:2]) if options.get("auth") else unquote(self._login)
+        if login:
+            token = base64.b64encode((login if ":" in login else f"{login}:").encode()).decode()
+            headers = {**headers, "Authorization": f"Basic {token}"}
+        url = f"{self.url(path)}?{self._query}" if self._query else self.url(path)
+        trust = options.get("ssl", True)
+        return Request(url, headers, verify=trust if isinstance(trust, bool | str) else True)
+
+    def _is_other_version(self, reply: Reply, stat: Stat) -> bool:
+        version = _validator(reply)
+        return bool(version and stat.version) and version != stat.version.rpartition("|")[0]
+
+    def _login_advice(self) -> str:
+        if self._query:
+            return "If the URL is signed, it may have expired or be meant for another file: get a new one."
+        return "Check the path, and give a login in the URL or in the storage option `headers`."
+
+
+def _quote(path: str, safe: str = "/") -> str:
+    return quote(path, safe, errors="surrogateescape")
+
+
+def _validator(reply: Reply) -> str:
+    return entity_tag(reply.headers.get("ETag")) or reply.headers.get("Last-Modified", "")
+
+
+def _entries(page: bytes, url: str) -> Listing:
+    """The links of an index page that lead one level down."""
+    here = urlsplit(url)
+    folder = unquote(here.path, errors="surrogateescape").rstrip("/") + "/"
+    entries: Listing = {}
+    for double, single in _LINK.findall(page.decode(errors="surrogateescape")):
+        try:
+            target = urlsplit(urljoin(url, html.unescape(double or single)))
+        except ValueError:
+            continue
+        path = unquote(target.path, errors="surrogateescape")
+        name = path.removeprefix(folder).removesuffix("/")
+        if target.netloc == here.netloc and path.startswith(folder) and "/" not in name and name not in ("", ".", ".."):
+            entries[name] = FOLDER if path.endswith("/") else None
+    return entries

@@ -1,0 +1,52 @@
+"""A pytest plugin: each store is started once, by the first test that asks for it, and is a `stores.Remote`."""
+
+import shutil
+
+import pytest
+
+from tests.support import stores
+
+
+@pytest.fixture(scope="session")
+def s3():
+    with stores.moto() as remote:
+        yield remote
+
+
+@pytest.fixture(scope="session")
+def gcs():
+    with stores.gcs_emulator() as remote:
+        yield remote
+
+
+@pytest.fixture(scope="session")
+def web():
+    with stores.website() as remote:
+        yield remote
+
+
+@pytest.fixture(scope="session")
+def web_without_listings():
+    with stores.website(listings=False) as remote:
+        yield remote
+
+
+@pytest.fixture(scope="session")
+def hub():
+    with stores.hub() as remote:
+        yield remote
+
+
+@pytest.fixture(scope="session")
+def seaweedfs():
+    """Only for tests marked `stores`."""
+    if shutil.which("weed") is None:
+        pytest.fail("`weed` is not on PATH. Install it: micromamba create -p FOLDER -c conda-forge seaweedfs")
+    with stores.seaweedfs() as remote:
+        yield remote
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    """One retry, so that a store that keeps failing is given up on at once."""
+    monkeypatch.setenv("POTATO_RETRIES", "1")
