@@ -55,7 +55,8 @@ def write_numbered_video(
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=container_options or {}) as container:
         stream = container.add_stream(codec, Fraction(fps).limit_denominator(1001), options=options or {})
-        stream.width, stream.height, stream.pix_fmt = width, height, pixel_format
+        context = stream.codec_context
+        context.width, context.height, context.pix_fmt = width, height, pixel_format
         for offset in range(count):
             frame = av.VideoFrame.from_ndarray(numbered_frame(first + offset, height, width), format="rgb24")
             container.mux(stream.encode(frame))

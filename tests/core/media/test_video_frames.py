@@ -2,6 +2,8 @@ import multiprocessing
 import os
 import pickle
 import struct
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
@@ -37,11 +39,16 @@ KINDS = {
     "h264-odd.mkv": {"pixel_format": "yuv444p", "height": 47, "width": 65, "options": {"x264-params": B_FRAMES}},
     "h264.avi": {"options": {"g": "25", "x264-params": B_FRAMES}},
     "hevc-open.mp4": {"codec": "libx265", "options": {"g": "10", "x265-params": f"log-level=none:{B_FRAMES}"}},
-    "vp9.webm": {"codec": "libvpx-vp9", "options": {"g": "25", "cpu-used": "8"}},
+    "vp9.webm": {
+        "codec": "libvpx-vp9",
+        "options": {"g": "25", "cpu-used": "8"},
+        "container_options": {"cluster_time_limit": "500"},
+    },
     "vp9.mp4": {"codec": "libvpx-vp9", "options": {"g": "25", "cpu-used": "8"}},
     "vp8-live.webm": {"codec": "libvpx", "container_options": {"live": "1"}},
     "ffv1.mkv": {"codec": "ffv1", "pixel_format": "bgr0", "options": {"level": "3"}},
     "mpeg4.mp4": {"codec": "mpeg4", "options": {"bf": "2"}},
+    "rawvideo.avi": {"codec": "rawvideo", "pixel_format": "yuyv422"},
     "mjpeg.avi": {"codec": "mjpeg", "pixel_format": "yuvj420p"},
 }
 
@@ -169,7 +176,7 @@ def test_depth_codes_and_their_lookup(video, tmp_path):
     codes = np.random.default_rng(0).integers(0, 4096, (5, 32, 40, 1), np.uint16)
     with av.open(str(path := tmp_path / "depth.mp4"), "w") as container:
         out = container.add_stream("libx265", 30, options={"g": "2", "x265-params": "lossless=1:log-level=none"})
-        out.height, out.width, out.pix_fmt = 32, 40, "gray12le"
+        out.codec_context.height, out.codec_context.width, out.codec_context.pix_fmt = 32, 40, "gray12le"
         for picture in codes:
             container.mux(out.encode(av.VideoFrame.from_ndarray(picture[..., 0], format="gray12le")))
         container.mux(out.encode())
@@ -289,3 +296,22 @@ def test_a_damaged_index_raises_only_potato_errors(video, name, marker, tmp_path
         except PotatoError:
             refused += 1
     assert refused
+
+
+def test_damage_between_matroska_blocks_never_renumbers_frames(video, tmp_path):
+    data = video("vp9.webm").read_bytes()
+    with av.open(str(video("vp9.webm"))) as container:
+        blocks = [packet.pos for packet in container.demux() if packet.size]
+    clusters = [place for place in range(blocks[1], blocks[-1]) if data[place : place + 4] == b"\x1f\x43\xb6\x75"]
+    assert clusters
+    # A block's id, size and track, and a cluster's id.
+    for place in (*range(blocks[10] - 2, blocks[10] + 1), *range(clusters[0], clusters[0] + 4)):
+        for byte in {0x00, 0xFF, data[place] ^ 0x01, data[place] ^ 0x10}:
+            (path := tmp_path / f"{place}-{byte}.webm").write_bytes(data[:place] + bytes([byte]) + data[place + 1 :])
+            with pytest.raises(CorruptDataError, match=path.name):
+                len(stream(path))
+
+
+def test_the_package_imports_no_codec_library():
+    code = "import sys, potato_core.media; sys.exit(bool({'av', 'PIL', 'simplejpeg'} & set(sys.modules)))"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.media.libraries import pyav
+from potato_core.media.libraries import pyav, pyav_version
 from potato_core.model.indexing import Array
 
 # From a frame's matrix number to swscale's name for it. The rest are BT.601.
@@ -24,10 +24,9 @@ class Converter:
     """Converts frames with one swscale context, on the calling thread. The arrays are views of PyAV's memory."""
 
     def __init__(self) -> None:
-        av = pyav()
-        self._reformatter = av.video.reformatter.VideoReformatter()
+        self._reformatter = pyav().video.reformatter.VideoReformatter()
         # From version 17 on, PyAV heeds a frame's colour tags itself, and starts threads unless told not to.
-        self._is_recent = int(av.__version__.partition(".")[0]) >= 17
+        self._is_recent = pyav_version() >= 17
 
     def convert(self, frame: Any, pixel_format: str) -> Any:
         if self._is_recent:

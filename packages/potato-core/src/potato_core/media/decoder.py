@@ -36,6 +36,8 @@ class Decoder:
         context.height, context.width, context.extradata = coding.height, coding.width, coding.extradata or None
         context.colorspace, context.color_range = coding.colour_matrix, coding.colour_range
         context.bits_per_coded_sample = coding.bits_per_sample
+        if coding.tag:
+            context.codec_tag = coding.tag
         context.options = {"err_detect": "crccheck+explode", "max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
         self._track: Track | None = None
         self._entry = self._next = 0

@@ -19,3 +19,7 @@ def simplejpeg() -> Any:
 @cache
 def pyav() -> Any:
     return require("av", package="potato-core[video]", purpose="Reading or writing video")
+
+
+def pyav_version() -> int:
+    return int(pyav().__version__.partition(".")[0])

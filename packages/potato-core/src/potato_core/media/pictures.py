@@ -18,7 +18,7 @@ _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 _JPEG_SPACES = {(1, False): "GRAY", (3, False): "RGB", (3, True): "BGR", (4, False): "RGBA", (4, True): "BGRA"}
 # Pillow reports a bad header as a SyntaxError.
 _FAULTS = (ValueError, OSError, SyntaxError, LookupError, TypeError, EOFError, OverflowError, struct.error)
-_ENCODABLE = {
+_ENCODABLE: dict[str, dict[str, tuple[int, ...]]] = {
     "jpeg": {"uint8": (1, 3)},
     "png": {"uint8": (1, 2, 3, 4), "uint16": (1, 2, 3, 4)},
     "tiff": {"uint8": (1, 3, 4), "uint16": (1,), "int32": (1,), "float32": (1,)},
@@ -113,7 +113,7 @@ def decode_picture(
     if swap_channels and shape[2] >= 3:
         picture = picture[..., [2, 1, 0, 3][: shape[2]]]
     if out is None:
-        return np.require(picture, requirements="CW")
+        return np.require(picture, requirements=["C", "W"])
     out[...] = picture
     return out
 

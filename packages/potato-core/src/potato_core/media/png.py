@@ -20,7 +20,7 @@ _SUBTRACT_LEFT = 1
 
 def layout(data: memoryview) -> tuple[tuple[int, int, int], np.dtype[Any]]:
     width, height, bits, colour_type, *_ = _HEADER.unpack_from(data, 16)
-    if data[12:16] != b"IHDR" or colour_type not in _CHANNELS or bits not in (1, 2, 4, 8, 16):
+    if bytes(data[12:16]) != b"IHDR" or colour_type not in _CHANNELS or bits not in (1, 2, 4, 8, 16):
         raise ValueError("its header is not valid")
     return (height, width, _CHANNELS[colour_type]), np.dtype(np.uint16 if bits == 16 else np.uint8)
 

@@ -118,6 +118,8 @@ class VideoFrames(Frames):
                 )
             for place in places[frame]:
                 out[place] = pixels
+            # Freed before the next is made, its memory is reused; two at once would be mapped afresh each time.
+            del pixels
 
     def group_starts(self) -> Indices:
         entries = self._track().entries[self.start : self.start + len(self)]

@@ -61,7 +61,7 @@ class VideoWriter:
         with self._writing():
             if self._begins(f"{frames.dtype.name} pictures of shape {frames.shape[1:]}"):
                 self._add_encoder(self._settings.resolve(frames.shape[1:], frames.dtype, str(self._path)), frames)
-            pixel_format = self._stream.pix_fmt
+            pixel_format = self._stream.codec_context.pix_fmt
             if pixel_format == "gray12le" and frames.max() > _MAX_12_BIT_CODE:
                 raise IncompatibleError(
                     f"{self._path} takes 12-bit codes, and was given {frames.max()}. Set depth_bits to 16."
@@ -173,7 +173,11 @@ class VideoWriter:
             self._discard()
             if isinstance(error, PotatoError) or not isinstance(error, OSError | ValueError | pyav().FFmpegError):
                 raise
-            next_step = "Check the folder and its free space." if isinstance(error, OSError) else "Try another codec."
+            next_step = (
+                "Check the folder and its free space."
+                if isinstance(error, OSError)
+                else "Choose another codec, or upgrade av."
+            )
             reason = getattr(error, "strerror", None) or error
             raise OutputError(f"{self._path} cannot be written: {reason}. {next_step}") from None
 

@@ -43,7 +43,7 @@ def _index(source: Source) -> Track:
             return demuxer.scan(source, "avi")
     except PotatoError:
         raise
-    except (ValueError, LookupError, TypeError, OverflowError, struct.error, pyav().FFmpegError) as error:
+    except (ValueError, LookupError, OverflowError, struct.error, pyav().FFmpegError) as error:
         raise source.damaged(f"is a damaged video ({error})") from None
     raise source.damaged(
         f"is not an MP4, MOV, Matroska, WebM or AVI video: it starts with {head[:24]!r}",

@@ -2,13 +2,13 @@
 
 from array import array
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
 
 from potato_core.media.containers.track import Coding, Track, packets_from_rows
-from potato_core.media.libraries import pyav
+from potato_core.media.libraries import pyav, pyav_version
 from potato_core.model.errors import IncompatibleError
 from potato_core.storage.source import Source
 
@@ -21,10 +21,10 @@ _DEMUXERS = {"mp4": "mov", "matroska": "matroska", "webm": "matroska", "avi": "a
 def video_stream(source: Source, container: str) -> Iterator[Any]:
     """The file's first video stream, as PyAV sees it."""
     av = pyav()
+    # Older versions fail on a title that is not UTF-8.
+    lenient = {"metadata_errors": "replace"} if pyav_version() < 19 else {}
     try:
-        opened = av.open(
-            source.open(), "r", _DEMUXERS[container], container_options=dict(_CONFINED), metadata_errors="replace"
-        )
+        opened = av.open(source.open(), "r", _DEMUXERS[container], container_options=dict(_CONFINED), **lenient)
     except av.FFmpegError as error:
         raise source.damaged(f"is not a valid {container} video ({error.strerror})") from None
     with opened:
@@ -52,7 +52,7 @@ def scan(source: Source, container: str) -> Track:
         must_decode = container == "avi" and context.has_b_frames
         decoded: list[int] = []
         for packet in stream.container.demux(stream):
-            if packet.is_corrupt:
+            if packet.is_corrupt or (packet.size and None in (packet.pos, packet.dts)):
                 raise source.damaged(f"is cut off or damaged after {len(rows) // 4:,} frames")
             if packet.size:
                 pts = packet.dts if container == "avi" else packet.pts
@@ -72,7 +72,9 @@ def scan(source: Source, container: str) -> Track:
 
 
 def _coding(stream: Any) -> Coding:
-    context = stream.codec_context
+    context, tag = stream.codec_context, ""
+    with suppress(UnicodeDecodeError):
+        tag = context.codec_tag
     return Coding(
         context.codec.canonical_name,
         context.height,
@@ -81,4 +83,5 @@ def _coding(stream: Any) -> Coding:
         int(context.colorspace),
         int(context.color_range),
         context.bits_per_coded_sample,
+        tag if tag.isprintable() else "",
     )

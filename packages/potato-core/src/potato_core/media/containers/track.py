@@ -25,7 +25,9 @@ class Coding(NamedTuple):
     extradata: bytes
     colour_matrix: int = UNSPECIFIED_MATRIX
     colour_range: int = UNSPECIFIED_RANGE
+    # Only AVI's older codecs and raw video depend on these.
     bits_per_sample: int = 0
+    tag: str = ""
 
 
 class Packets(NamedTuple):
