@@ -86,6 +86,18 @@ def test_two_arms_must_be_named(one):
     ]
 
 
+def test_a_state_is_not_silently_taken_for_joints(one):
+    def defined(name, names=None):
+        return one(signals=[Signal(name, [[1], [3]], role="state", names=names)]).with_action("joints/position_delta")
+
+    assert defined("observation.state", ["elbow_flex.pos"]).column("action")[0].tolist() == [[2], [0]]
+    with pytest.warns(potato.PotatoWarning, match="nothing says what it holds"):
+        defined("observation.state")
+    for pose in (("obs/eef_pos",), ("observation.state", ["x"])):
+        with pytest.raises(IncompatibleError, match="no one signal is known"):
+            defined(*pose)
+
+
 def test_with_signal_is_lazy_and_checked(arm):
     calls = []
     view = arm.with_signal("wrong", lambda episode: calls.append(1) or [1, 2])

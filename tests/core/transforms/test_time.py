@@ -107,7 +107,7 @@ def test_a_field_of_the_wrong_length_is_still_refused_afterwards(one, change, ro
 @pytest.mark.parametrize("length", [0, 1])
 def test_the_shortest_episodes(one, length):
     source = one(signals={"action": np.ones((length, 2)), "state": np.ones((length, 2))}, instructions=["a"] * length)
-    view = source.resample(30, {"action": "sum", "state": "linear"}).with_action("joints/position").trim_idle()
+    view = source.resample(30, {"action": "sum", "state": "linear"}).with_action("state:next").trim_idle()
     assert checked(view).column("action")[0].shape == (length, 2)
     assert checked(source.trim(3))[0].num_frames == 0
 

@@ -2,12 +2,13 @@
 
 import math
 import re
+import warnings
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.errors import IncompatibleError, OptionError, PotatoWarning
 from potato_core.model.indexing import Array
 from potato_core.model.naming import list_names
 from potato_core.model.schema import Schema, SignalInfo
@@ -16,6 +17,7 @@ from potato_core.transforms.field_names import FieldNames
 
 Step = Literal["recorded", "next", "delta"]
 _JOINT_POSITIONS = re.compile(r"(^|[/._])(qpos|joints?[/._](pos|positions?|states?)|joints)$")
+_JOINT_COMPONENT = re.compile(r"joint|motor|shoulder|elbow|wrist|\.pos$", re.IGNORECASE)
 
 
 class Part(NamedTuple):
@@ -45,14 +47,19 @@ def parse(wanted: Sequence[str], role: Role, known: FieldNames) -> list[Part]:
 def _joint_positions(schema: Schema) -> str:
     measured = [info for info in schema.signals if info.role != "action"]
     named = [info.name for info in measured if _JOINT_POSITIONS.search(info.name) and "gripper" not in info.name]
-    states = [info.name for info in measured if info.role == "state"]
-    candidates = [name for name in named if name in states] or named or states
+    states = {info.name: info.names or () for info in measured if info.role == "state"}
+    # A plain `state` may hold joints. One named `eef_pos`, or with an `x` among its components, does not.
+    plain = [name for name, components in states.items() if name.endswith("state") and "x" not in components]
+    candidates = [name for name in named if name in states] or named or plain
     if len(candidates) != 1:
         choices = list_names(candidates or [info.name for info in measured], 40)
         raise IncompatibleError(
             f"no one signal is known to hold the joint positions. Name it as FIELD:next or FIELD:delta, "
             f"with commas between several. The choices are: {choices}."
         )
+    if not named and not any(map(_JOINT_COMPONENT.search, states[candidates[0]])):
+        message = f"{candidates[0]} is taken as the joint positions, though nothing says what it holds."
+        warnings.warn(f"{message} To confirm it, write {candidates[0]}:next or :delta.", PotatoWarning, stacklevel=5)
     return candidates[0]
 
 

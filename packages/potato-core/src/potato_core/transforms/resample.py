@@ -20,7 +20,16 @@ from potato_core.transforms.clocks import Gap, frame_times, gaps, grid, nearest,
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.field_names import FieldNames
 from potato_core.transforms.interpolation import METHODS, interpolated, result_dtype
-from potato_core.transforms.retiming import AnyField, at_frames, each_stream, picked, with_bookkeeping, with_frames
+from potato_core.transforms.retiming import (
+    AnyField,
+    at_frames,
+    each_stream,
+    only_signal,
+    picked,
+    scanned,
+    with_bookkeeping,
+    with_frames,
+)
 
 
 class Resampled(ReaderView):
@@ -88,8 +97,12 @@ class Resampled(ReaderView):
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         if scan:
-            return super().summaries(positions, scan)
+            return scanned(self.parent, positions, lambda episode: (0, len(grid(episode, self._fps))))
         return (summary._replace(num_frames=None) for summary in self.parent.summaries(positions, scan))
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        episodes = (only_signal(self.parent.episode(position), name) for position in positions)
+        return [self.apply(episode).signals.exact(name)[:] for episode in episodes]
 
     def change(self) -> Mapping[str, Any]:
         return {"resample": {"fps": self._fps, "interpolate": dict(self._methods)}}

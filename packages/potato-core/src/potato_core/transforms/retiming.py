@@ -1,20 +1,40 @@
 """What trimming and resampling share: picking rows, and keeping an episode's bookkeeping true afterwards."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
 from potato_core.model.episode import Episode
-from potato_core.model.errors import CorruptDataError, SourceNotFoundError
+from potato_core.model.errors import CorruptDataError, PotatoError, SourceNotFoundError
 from potato_core.model.indexing import Array, Indices, is_run
+from potato_core.model.progress import tracked
+from potato_core.model.reader import Reader
 from potato_core.model.rows import Rows, SelectedRows
+from potato_core.model.schema import Summary
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
 from potato_core.transforms.computed import ComputedRows
 
 AnyField = TypeVar("AnyField", Signal, Stream)
+
+
+def scanned(reader: Reader, positions: Sequence[int], kept: Callable[[Episode], tuple[int, int]]) -> Iterator[Summary]:
+    """Summaries of episodes once `kept` has said the first frame that stays and how many do, with no field touched."""
+    for position in tracked(positions, "Listing episodes"):
+        try:
+            episode = reader.episode(position)
+            first, count = kept(episode)
+            rows = episode.instruction_rows if first and count else None
+            yield Summary(count, episode.instruction if rows is None else "".join(rows.read_all()[first : first + 1]))
+        except PotatoError as error:
+            yield Summary(problem=str(error))
+
+
+def only_signal(episode: Episode, name: str) -> Episode:
+    """`episode` with nothing else to retime, for reading one column."""
+    return episode.replace(signals=[episode.signals.exact(name)], streams=(), num_frames=episode.num_frames)
 
 
 def picked(field: AnyField, rows: Indices) -> AnyField:
@@ -52,7 +72,9 @@ def with_frames(episode: Episode, frames: Indices, signals: list[Signal], stream
     if (rows := episode.instruction_rows) is None:
         return changed
     changed = changed.replace(instructions=SelectedRows(rows, frames[frames < rows.shape[0]]))
-    return changed.replace(instruction=None) if len(frames) and frames[0] else changed
+    if len(frames) == 0:
+        return changed.replace(instruction=episode.instruction)
+    return changed.replace(instruction=None) if frames[0] else changed
 
 
 def with_bookkeeping(episode: Episode) -> Episode:

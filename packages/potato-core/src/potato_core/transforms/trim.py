@@ -19,6 +19,7 @@ from potato_core.transforms.retiming import (
     at_frames,
     each_stream,
     picked,
+    scanned,
     with_bookkeeping,
     with_frames,
 )
@@ -48,7 +49,7 @@ class Trimmed(ReaderView):
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         # A later frame may have another instruction, which only the episode knows.
         if self._span.start and scan:
-            yield from super().summaries(positions, scan)
+            yield from scanned(self.parent, positions, self._kept)
             return
         for length, instruction, problem in self.parent.summaries(positions, scan):
             kept = None if length is None else len(range(length)[self._span])
@@ -65,6 +66,10 @@ class Trimmed(ReaderView):
 
     def change(self) -> Mapping[str, Any]:
         return {"trim": {"start": self._span.start, "stop": self._span.stop}}
+
+    def _kept(self, episode: Episode) -> tuple[int, int]:
+        frames = range(episode.num_frames)[self._span]
+        return frames.start, len(frames)
 
 
 def cut(episode: Episode, start: int, stop: int) -> Episode:

@@ -11,6 +11,7 @@ from potato_core.model.indexing import Array
 from potato_core.model.reader import Rate, Reader, ReaderView
 from potato_core.model.schema import Schema, Summary
 from potato_core.transforms.field_names import FieldNames, Names
+from potato_core.transforms.retiming import scanned
 from potato_core.transforms.trim import cut
 
 # A joint that never moves has only noise for a range. It is measured against this share of the widest range instead.
@@ -40,23 +41,8 @@ class IdleTrimmed(ReaderView):
         self._margin = int(margin)
 
     def apply(self, episode: Episode) -> Episode:
-        signals = [episode.signals.exact(name) for name in self._signals]
-        episode.require_aligned(signals)
-        if texts := [signal.name for signal in signals if signal.content != "number"]:
-            raise IncompatibleError(f"{texts[0]} holds no numbers, so it cannot tell motion. Name other signals.")
-        if (length := episode.num_frames) == 0:
-            return episode
-        left, unsettled = np.zeros((2, length), bool)
-        for signal in signals:
-            values = signal[:].reshape(length, -1).astype(np.float64)
-            left |= self._away_from(values, values[0])
-            unsettled |= self._away_from(values, values[-1])
-        if not (left.any() and unsettled.any()):
-            return episode
-        # The frames at rest on either side of the motion stay: they hold where it began and where it ended.
-        start, last = int(left.argmax()) - 1, length - int(unsettled[::-1].argmax())
-        start, last = min(start, last), max(start, last)
-        return cut(episode, max(0, start - self._margin), min(length, last + 1 + self._margin))
+        start, count = self._kept(episode)
+        return cut(episode, start, start + count)
 
     def rate(self) -> Rate | None:
         return self.parent.rate()
@@ -66,11 +52,32 @@ class IdleTrimmed(ReaderView):
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         if scan:
-            return super().summaries(positions, scan)
+            return scanned(self.parent, positions, self._kept)
         return (Summary(problem=summary.problem) for summary in self.parent.summaries(positions, scan))
 
     def change(self) -> Mapping[str, Any]:
         return {"trim_idle": {"signals": self._signals, "threshold": self._threshold, "margin": self._margin}}
+
+    def _kept(self, episode: Episode) -> tuple[int, int]:
+        """The first frame that stays, and how many do."""
+        signals = [episode.signals.exact(name) for name in self._signals]
+        episode.require_aligned(signals)
+        if texts := [signal.name for signal in signals if signal.content != "number"]:
+            raise IncompatibleError(f"{texts[0]} holds no numbers, so it cannot tell motion. Name other signals.")
+        if (length := episode.num_frames) == 0:
+            return 0, length
+        left, unsettled = np.zeros((2, length), bool)
+        for signal in signals:
+            values = signal[:].reshape(length, -1).astype(np.float64)
+            left |= self._away_from(values, values[0])
+            unsettled |= self._away_from(values, values[-1])
+        if not (left.any() and unsettled.any()):
+            return 0, length
+        # The frames at rest on either side of the motion stay: they hold where it began and where it ended.
+        start, last = int(left.argmax()) - 1, length - int(unsettled[::-1].argmax())
+        start, last = min(start, last), max(start, last)
+        start, stop = max(0, start - self._margin), min(length, last + 1 + self._margin)
+        return start, stop - start
 
     @np.errstate(invalid="ignore")
     def _away_from(self, values: Array, rest: Array) -> Array:
