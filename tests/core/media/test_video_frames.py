@@ -47,6 +47,8 @@ KINDS = {
     "vp9.mp4": {"codec": "libvpx-vp9", "options": {"g": "25", "cpu-used": "8"}},
     "vp8-live.webm": {"codec": "libvpx", "container_options": {"live": "1"}},
     "ffv1.mkv": {"codec": "ffv1", "pixel_format": "bgr0", "options": {"level": "3"}},
+    "ffv1-unchecked.mkv": {"codec": "ffv1", "options": {"level": "3", "slicecrc": "0"}},
+    "ffv1-4.mkv": {"codec": "ffv1", "options": {"level": "4", "strict": "experimental"}},
     "mpeg4.mp4": {"codec": "mpeg4", "options": {"bf": "2"}},
     "rawvideo.avi": {"codec": "rawvideo", "pixel_format": "yuyv422"},
     "mjpeg.avi": {"codec": "mjpeg", "pixel_format": "yuvj420p"},

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from potato_core.media import VideoFrames, VideoSettings, VideoWriter, copy_key, video_info
-from potato_core.model.errors import IncompatibleError, OptionError, OutputError
+from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError, OutputError
 from potato_core.model.stream import Stream
 from potato_core.storage.source import Source
 from tests.support.numbered_frames import BAND_COLOUR, frame_numbers, numbered_frames, write_numbered_video
@@ -149,3 +149,12 @@ def test_only_whole_and_alike_spans_are_copied(tmp_path):
     writer.copy(span(path))
     with pytest.raises(IncompatibleError, match="cannot take packets of h264"):
         writer.copy(span(other))
+
+
+def test_a_changed_byte_in_ffv1_is_an_error(tmp_path):
+    pictures = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
+    data = bytearray(written(tmp_path / "a.mkv", pictures, codec="ffv1").read_bytes())
+    data[len(data) // 2] ^= 1
+    (path := tmp_path / "changed.mkv").write_bytes(data)
+    with pytest.raises(CorruptDataError, match="frame 1 cannot be decoded"):
+        Stream("top", span(path))[:]

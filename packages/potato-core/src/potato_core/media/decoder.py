@@ -9,6 +9,7 @@ import numpy as np
 
 from potato_core.media.colour import Converter
 from potato_core.media.containers.track import Coding, Track
+from potato_core.media.ffv1 import fails_checksum
 from potato_core.media.libraries import pyav
 from potato_core.media.packet_reader import PacketReader
 from potato_core.model.limits import Limit
@@ -121,6 +122,8 @@ class Decoder:
     def _feed(self, data: bytes) -> list[Any]:
         if not data:
             raise UndecodableError("a packet is empty")
+        if self.coding.codec == "ffv1" and fails_checksum(data):
+            raise UndecodableError("its checksum is wrong")
         # A packet made by size has the padding that decoders read into.
         packet = pyav().Packet(len(data))
         packet.update(data)

@@ -70,7 +70,7 @@ def encode(picture: Array) -> bytes:
     filtered = np.full((height, 1 + rows.shape[1]), _SUBTRACT_LEFT, np.uint8)
     filtered[:, 1:] = rows
     filtered[:, 1 + step :] -= rows[:, :-step]
-    # On filtered camera pictures, run lengths pack as well as a full search and several times faster.
+    # On camera pictures, run lengths alone are several times faster than a full search, for a larger file.
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
     header = _HEADER.pack(width, height, 8 * picture.itemsize, _COLOUR_TYPES[channels], 0, 0, 0)
     chunks = (b"IHDR" + header, b"IDAT" + packer.compress(filtered.data) + packer.flush(), b"IEND")
