@@ -13,7 +13,8 @@ _PATIENT = {"deadline": None, "database": None, "suppress_health_check": list(hy
 hypothesis.settings.register_profile("quick", max_examples=40, derandomize=True, **_PATIENT)
 hypothesis.settings.register_profile("fuzz", max_examples=5000, derandomize=False, **_PATIENT)
 hypothesis.settings.load_profile("quick")
-pytest.register_assert_rewrite("tests.support")
+pytest.register_assert_rewrite("tests.support.corpus")
+pytest_plugins = ["tests.support.servers"]
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,8 @@
 """Open robot-learning datasets of any format, from any URL, as a sequence of episodes."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from potato_core.dataset import Dataset
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
@@ -28,6 +31,15 @@ from potato_core.model.stream import Stream
 from potato_core.model.version import VERSION as __version__
 from potato_core.opening import detect, from_episodes, open, open_items, read
 
+if TYPE_CHECKING:
+    from potato_core.ops.check import check
+    from potato_core.ops.diff import diff
+    from potato_core.ops.export import export, merge
+    from potato_core.ops.stats import stats
+
+# Loaded on first use, so that reading one episode does not pay for them.
+_LAZY = {"check": "ops.check", "diff": "ops.diff", "export": "ops.export", "merge": "ops.export", "stats": "ops.stats"}
+
 __all__ = [
     "AccessDeniedError",
     "CorruptDataError",
@@ -53,9 +65,24 @@ __all__ = [
     "UnknownFormatError",
     "WorkerError",
     "__version__",
+    "check",
     "detect",
+    "diff",
+    "export",
     "from_episodes",
+    "merge",
     "open",
     "open_items",
     "read",
+    "stats",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

@@ -1,7 +1,8 @@
 """Lazy pictures: what a format implements to supply a stream's pixels."""
 
 from abc import ABC, abstractmethod
-from typing import Any, Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -62,6 +63,12 @@ class Frames(ABC):
                     f"{out.shape[1:]}. Read such frames one at a time, or resize the stream."
                 )
             out[place] = frame
+
+    @classmethod
+    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+        """Decode frame `indices[i]` of `streams[i]` into `out[i]`, for a batch that draws on many episodes."""
+        for place, (frames, index) in enumerate(zip(streams, indices, strict=True)):
+            frames.read_into(np.array([index], np.int64), out[place : place + 1])
 
     def group_starts(self) -> Indices:
         """The first index of each run of frames that is decoded together, from 0 upwards."""

@@ -1,4 +1,4 @@
-"""Ordering, matching and listing the names of episodes and fields."""
+"""Ordering, matching and listing the names of episodes, fields and tasks."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -73,3 +73,15 @@ def _positions_numbered(digits: str, episode_ids: Sequence[str]) -> Iterable[int
     for position, name in enumerate(episode_ids):
         if name.endswith(number) and (last := _LAST_NUMBER.search(name)) and last[1].lstrip("0") == number:
             yield position
+
+
+def similar_texts(texts: Iterable[str]) -> list[list[str]]:
+    """The groups of distinct texts that differ only in case, spacing or end punctuation.
+
+    >>> similar_texts(["Pick the cube.", "wave", "pick  the cube"])
+    [['Pick the cube.', 'pick  the cube']]
+    """
+    groups: dict[str, list[str]] = {}
+    for text in dict.fromkeys(texts):
+        groups.setdefault(" ".join(text.casefold().split()).rstrip(" .,;:!?…。"), []).append(text)
+    return [group for group in groups.values() if len(group) > 1]

@@ -109,6 +109,9 @@ def _datasets_below(source: Source, plugins: list[Plugin]) -> list[list[Candidat
 def _unrecognised(source: Source, misses: dict[str, str]) -> PotatoError:
     hint = first_party.suggest(source, [plugin.name for plugin in registry.working()])
     if hint is None and not source.exists():
+        # Some web servers answer 403 for what they hide, an expired signed URL included.
+        if isinstance(refusal := source.not_found(), AccessDeniedError):
+            return refusal
         return SourceNotFoundError(f"{source.url} does not exist, or holds no dataset. Check the path.")
     if accident := source.accident():
         return CorruptDataError(f"{source.url} {accident}")

@@ -52,8 +52,13 @@ class OpenedReader(ReaderView):
 
 
 def opened_readers(reader: Reader) -> list[OpenedReader]:
-    """The stored datasets behind a reader, whatever views lie between."""
+    """Everything that was opened to make a reader, whatever views lie between."""
     return [one for one in lineage(reader) if isinstance(one, OpenedReader)]
+
+
+def stored_readers(reader: Reader) -> list[OpenedReader]:
+    """The same, without those that only point at other datasets, as an items file does."""
+    return [one for one in opened_readers(reader) if not one.parent.parents()]
 
 
 def locate(

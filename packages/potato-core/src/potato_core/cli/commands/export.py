@@ -1,0 +1,24 @@
+"""Write datasets in another format, losing nothing, all or nothing.
+
+The plan is made and shown before a byte is written. After an interruption, the same command resumes.
+"""
+
+import argparse
+
+from potato_core.cli.commands._writing import add_writing_options, run_writing
+
+EXAMPLES = """
+    potato export aloha/ --format lerobot --out towels --source-fps 50 --task "fold the towel"
+    potato export monday.h5 tuesday.h5 --out s3://lab/towels --format lerobot --only-usable --cameras top,gripper
+    potato export kitchen --format rlds --out kitchen_rlds --fps 10 --action joints/position_delta --dry-run
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_writing_options(parser, needs_format=True)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from potato_core.ops.export import export
+
+    return run_writing(export, arguments)

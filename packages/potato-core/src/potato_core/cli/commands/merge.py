@@ -1,0 +1,24 @@
+"""Join datasets into one, with true statistics.
+
+Every difference between the sources is reported before a byte is written, with the option that settles it.
+"""
+
+import argparse
+
+from potato_core.cli.commands._writing import add_writing_options, run_writing
+
+EXAMPLES = """
+    potato merge monday tuesday --out week
+    potato merge kitchen s3://lab/towels.h5 --out both --format lerobot --common --dry-run
+    potato merge monday tuesday --out week --rename cam_high=top --fold-tasks
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add_writing_options(parser, needs_format=False)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    from potato_core.ops.export import merge
+
+    return run_writing(merge, arguments)

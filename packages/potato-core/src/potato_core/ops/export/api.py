@@ -1,0 +1,94 @@
+"""`export` and `merge`."""
+
+import dataclasses
+import os
+import shutil
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeAlias
+
+from potato_core.dataset import Dataset
+from potato_core.engines import start_engine
+from potato_core.model.errors import OptionError, PotatoWarning
+from potato_core.opening import Location, as_dataset
+from potato_core.ops.export.changes import Changes, apply_changes
+from potato_core.ops.export.report import ExportReport
+from potato_core.ops.export.request import Request
+from potato_core.ops.export.running import run
+from potato_core.ops.export.writers import check_writer_options, shared_target, target_named
+from potato_core.storage import Destination, Source
+
+Sources: TypeAlias = Dataset | Location | Sequence[Dataset | Location]
+
+
+def export(sources: Sources, out: str | os.PathLike[str], format: str, **options: Any) -> ExportReport:
+    """Write datasets in another format, all or nothing. After an interruption, the same call resumes.
+
+    Args:
+        sources: A dataset or a URL, or several, which are written one after another.
+        out: Any writable URL.
+        format: `lerobot`, `lerobot-v2`, `hdf5`, `rlds`, `manifest`, or a plugin's writer.
+        **options: The command line's options, with underscores.
+
+            - Choosing: `episodes`, `only_usable`, `cameras`, `drop`, `common`.
+            - Changing: `fps`, `interpolate`, `action`, `state`, `rename`, `resize`, `task`, `fold_tasks`, `trim_idle`,
+              `flip`, `swap_channels`, `cast`, `components`, `units`, `roles`, `robot_type`. Each takes what the
+              `Dataset` method of that name takes.
+            - The writer's own, such as `codec`, `crf` and `lossless`.
+            - Running: `overwrite`, `dry_run`, `consumer_check`, `verify_with`, `workers`, `engine`, `storage_options`
+              (for the output, and for sources given as URLs), and `on_plan`, which is called with the report before
+              anything is written. By default it warns of what will be lost.
+    """
+    return _start("export", sources, out, format, **options)
+
+
+def merge(sources: Sources, out: str | os.PathLike[str], format: str | None = None, **options: Any) -> ExportReport:
+    """Join datasets into one, with true statistics. It takes `export`'s options, and the sources' format by default.
+
+    Before any write, every difference between the sources is reported in one `IncompatibleError`.
+    """
+    return _start("merge", sources, out, format, **options)
+
+
+def _warn_of_losses(report: ExportReport) -> None:
+    for loss in report.losses:
+        warnings.warn(loss, PotatoWarning, stacklevel=5)
+
+
+def _start(
+    command: Literal["export", "merge"],
+    sources: Sources,
+    out: str | os.PathLike[str],
+    format: str | None,
+    *,
+    storage_options: Mapping[str, Any] | None = None,
+    workers: int | None = None,
+    engine: str = "local",
+    on_plan: Callable[[ExportReport], None] = _warn_of_losses,
+    **options: Any,
+) -> ExportReport:
+    changes, settings = Changes(**_take(options, Changes)), _take(options, Request)
+    if (python := settings.get("verify_with")) and not shutil.which(python):
+        raise OptionError(f"--verify-with needs a Python interpreter, and {python} is not a program. Check the path.")
+    given = [sources] if isinstance(sources, Dataset | str | os.PathLike | Source) else list(sources)
+    if not given:
+        raise OptionError(f"{command} needs at least one source.")
+    target = None if format is None else target_named(format)
+    datasets = [as_dataset(source, storage_options=storage_options, verify=True) for source in given]
+    reader = apply_changes(datasets, changes).reader
+    target = target or shared_target(reader)
+    check_writer_options(target.writer, options)
+
+    request = Request(command, reader, Destination(out, storage_options), target, options, **settings)
+    with start_engine(engine, workers, [reader], request.out) as started:
+        return run(request, started, on_plan)
+
+
+def _take(options: dict[str, Any], record: type[Changes | Request]) -> dict[str, Any]:
+    """Remove and return the options that are optional fields of `record`."""
+    optional = [
+        field.name
+        for field in dataclasses.fields(record)
+        if (field.default, field.default_factory) != (dataclasses.MISSING, dataclasses.MISSING)
+    ]
+    return {name: options.pop(name) for name in optional if name in options}

@@ -1,0 +1,125 @@
+"""Putting each variant's fields under the target's names."""
+
+import dataclasses
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import Any
+
+from potato_core.model.episode import Episode
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.reader import Reader, ReaderView
+from potato_core.model.schema import Schema, SignalInfo, Summary
+from potato_core.model.signal import Role, Signal
+from potato_core.ops.export.inspecting import Variant
+from potato_core.plugins.writing import VideoFacts, Writer
+from potato_core.transforms.joining import join_signals
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A variant as it will be written."""
+
+    schema: Schema
+    fps: float
+    encodings: Mapping[str, VideoFacts | str]
+    #: The final name of each field that is kept.
+    names: Mapping[str, str]
+    joins: Mapping[str, tuple[Role, tuple[str, ...]]]
+    regenerated: Sequence[str]
+    dropped: Sequence[str]
+
+    def source_name(self, name: str) -> str | None:
+        """What the source calls a field. None for a joined one."""
+        return next((old for old, new in self.names.items() if new == name), None)
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "renamed": {old: new for old, new in self.names.items() if old != new},
+            "joined": {name: list(parts) for name, (_, parts) in self.joins.items()},
+            "regenerated": list(self.regenerated),
+            "dropped": list(self.dropped),
+        }
+
+
+def lay_out(
+    variants: Sequence[Variant], sample: Sequence[Episode], writer: Writer, metadata: Mapping[str, Any], drops: str
+) -> list[Layout]:
+    """A layout for each variant, given an episode of each.
+
+    Of the fields that only some variants have, `drops` says which to leave out: `all`, `index` or `none`.
+    """
+    pairs = list(zip(variants, sample, strict=True))
+    layouts = [_lay_out(variant, episode, writer, metadata, ()) for variant, episode in pairs]
+    if drops == "none" or len(layouts) == 1:
+        return layouts
+    shared = set.intersection(*({*layout.names.values(), *layout.joins} for layout in layouts))
+    for place, (variant, episode) in enumerate(pairs):
+        counters = {signal.name for signal in variant.schema.signals if signal.role == "index"}
+        lone = [old for old, new in layouts[place].names.items() if new not in shared]
+        if dropped := [name for name in lone if drops == "all" or name in counters]:
+            # Laid out again, since a joined vector loses the dropped signals' components.
+            layouts[place] = _lay_out(variant, episode, writer, metadata, dropped)
+    return layouts
+
+
+def _lay_out(
+    variant: Variant, episode: Episode, writer: Writer, metadata: Mapping[str, Any], dropped: Collection[str]
+) -> Layout:
+    signals = [info for info in variant.schema.signals if info.name not in dropped]
+    streams = [info for info in variant.schema.streams if info.name not in dropped]
+    arrangement = writer.arrange(Schema(tuple(signals), tuple(streams)), metadata)
+    names = arrangement.names()
+    joined = [SignalInfo.of(signal) for signal in _joined(episode, arrangement.joins)]
+    kept = [dataclasses.replace(info, name=names[info.name]) for info in signals if info.name in names]
+    encodings = zip(variant.schema.streams, variant.encodings, strict=True)
+    return Layout(
+        Schema((*joined, *kept), tuple(dataclasses.replace(info, name=names[info.name]) for info in streams)),
+        variant.fps,
+        {names[info.name]: encoding for info, encoding in encodings if info.name in names},
+        names,
+        dict(arrangement.joins),
+        arrangement.regenerated,
+        list(dropped),
+    )
+
+
+def _joined(episode: Episode, joins: Mapping[str, tuple[Role, tuple[str, ...]]]) -> list[Signal]:
+    return [
+        join_signals(name, [episode.signals.exact(part) for part in parts], role)
+        for name, (role, parts) in joins.items()
+    ]
+
+
+class Arranged(ReaderView):
+    """Each episode in its layout. `components` names a vector's components where only other episodes do."""
+
+    def __init__(
+        self, parent: Reader, layouts: Sequence[Layout], layout_of: Indices, components: Mapping[str, tuple[str, ...]]
+    ) -> None:
+        super().__init__(parent)
+        self._layouts = layouts
+        self._layout_of = layout_of
+        self._components = components
+
+    episode_by_key = Reader.episode_by_key
+
+    def episode(self, position: int) -> Episode:
+        episode, layout = self.parent.episode(position), self._layouts[self._layout_of[position]]
+        signals = {signal.name: signal for signal in _joined(episode, layout.joins)}
+        signals |= {layout.names[name]: signal for name, signal in episode.signals.items() if name in layout.names}
+        for name, components in self._components.items():
+            if name in signals:
+                signals[name] = signals[name].replace(names=components)
+        streams = {layout.names[name]: stream for name, stream in episode.streams.items() if name in layout.names}
+        return episode.replace(signals=signals, streams=streams, num_frames=episode.num_frames)
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        return self.parent.summaries(positions, scan)
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        arrays = []
+        for layout, run in groupby(positions, key=self._layout_of.__getitem__):
+            stored = self._layouts[layout].source_name(name)
+            arrays += super().column(name, list(run)) if stored is None else self.parent.column(stored, list(run))
+        return arrays

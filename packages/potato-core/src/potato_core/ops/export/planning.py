@@ -1,0 +1,164 @@
+"""From a request to a plan, or to a refusal, before any byte is written."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, get_args
+
+import numpy as np
+
+from potato_core.engines import Engine
+from potato_core.model.episode import FpsSource, is_assumed
+from potato_core.model.errors import IncompatibleError
+from potato_core.model.indexing import Indices
+from potato_core.model.naming import list_names, similar_texts
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Schema
+from potato_core.ops.check import episode_errors
+from potato_core.ops.export.arranging import Arranged, Layout, lay_out
+from potato_core.ops.export.gate import Gate, refuse, robot_type_differences
+from potato_core.ops.export.inspecting import Inspection, inspect
+from potato_core.ops.export.request import Request
+from potato_core.ops.export.usable import LeftOut, Sieve, outside_usable_masks, refusal
+from potato_core.plugins.opened import stored_readers
+from potato_core.plugins.writing import Plan, Survey
+from potato_core.transforms.with_task import WithTask
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    survey: Survey
+    layouts: Sequence[Layout]
+    layout_of: Indices
+    left_out: Sequence[LeftOut]
+    assumptions: Sequence[str]
+    losses: Sequence[str]
+    notes: Sequence[str]
+    videos_digest: str
+
+
+def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) -> Prepared:
+    """`decodes_pictures` makes `only_usable` look for damage that only decoding shows."""
+    writer = request.target.writer
+    sieve, seen = _sift(request, engine, decodes_pictures)
+    reader, tasks, notes = _settle_tasks(sieve.reader, seen.tasks, request.fold_tasks)
+    metadata = {**reader.metadata(), **({"robot_type": request.robot_type} if request.robot_type else {})}
+
+    places = {id(variant): variant for variant in seen.variants}
+    numbers = {key: number for number, key in enumerate(places)}
+    layout_of = np.array([numbers[id(variant)] for variant in seen.variants], dtype=np.int64)
+    sample = [reader.episode(int(first)) for first in np.unique(layout_of, return_index=True)[1]]
+    drops = "all" if request.common else "index" if request.needs_uniformity else "none"
+    layouts = lay_out(list(places.values()), sample, writer, metadata, drops)
+    components = _pass_gate(request, reader, layouts, layout_of)
+    arranged = Arranged(reader, layouts, layout_of, components)
+
+    needs_verdicts = writer.records_verdicts and not request.only_usable
+    errors = episode_errors(reader, engine) if needs_verdicts else {}
+    survey = Survey(
+        reader=arranged,
+        name=request.out.name,
+        schema=_with_components(layouts[0], components),
+        fps=layouts[0].fps,
+        fps_source=max(seen.fps_sources, key=get_args(FpsSource).index),
+        lengths=np.array(seen.lengths, dtype=np.int64),
+        tasks=tasks,
+        encodings={
+            name: frozenset(other.encodings[name] for other in layouts if name in other.encodings)
+            for layout in layouts
+            for name in layout.encodings
+        },
+        splits=reader.splits(),
+        metadata=metadata,
+        errors={position: sorted({one.code for one in findings}) for position, findings in errors.items()},
+    )
+    plan = writer.plan(survey, request.writer_options)
+    if len({source.metadata().get("observation_timing") for source in stored_readers(reader)}) > 1:
+        notes.append("Some sources record each observation after its action, and others before. Rows stay as stored.")
+    dropped = list(dict.fromkeys(name for layout in layouts for name in layout.dropped))
+    losses = [f"{list_names(dropped, 100)}: left out, since not every episode has them."] if dropped else []
+    assumptions = list(_assumptions(survey, components))
+    return Prepared(
+        plan,
+        survey,
+        layouts,
+        layout_of,
+        sieve.left_out,
+        assumptions,
+        [*losses, *plan.losses],
+        [*notes, *plan.notes],
+        seen.digest,
+    )
+
+
+def _sift(request: Request, engine: Engine, decodes_pictures: bool) -> tuple[Sieve, Inspection]:
+    sieve = Sieve(request.reader)
+    if len(sieve.reader) == 0:
+        raise IncompatibleError("there are no episodes to write. Check the sources and the options that select.")
+    if request.only_usable:
+        sieve.leave_out(dict.fromkeys(outside_usable_masks(sieve.reader), "it is not in its source's usable mask."))
+        errors = episode_errors(sieve.reader, engine, deep=decodes_pictures)
+        sieve.leave_out({position: f"{first.code}: {first.message}" for position, (first, *_) in errors.items()})
+    seen = inspect(sieve.reader, engine, request.target.writer.is_uniform)
+    if seen.problems and not request.only_usable:
+        raise refusal(sieve.reader, seen.problems)
+    sieve.leave_out({position: str(error) for position, error in seen.problems.items()})
+    return sieve, seen
+
+
+def _settle_tasks(reader: Reader, tasks: Counter[str], fold: bool) -> tuple[Reader, Mapping[str, int], list[str]]:
+    groups = similar_texts(tasks)
+    if not fold or not groups:
+        advice = "differ only in case, spacing or end punctuation. --fold-tasks joins them."
+        return reader, tasks, [f"The tasks {list_names([*map(repr, group)])} {advice}" for group in groups]
+    commonest = {text: max(group, key=tasks.__getitem__) for group in groups for text in group}
+    folded: Counter[str] = Counter()
+    for text, count in tasks.items():
+        folded[commonest.get(text, text)] += count
+    changed = {old: new for old, new in commonest.items() if old != new}
+    return WithTask(reader, changed), folded, [f"The task {old!r} becomes {new!r}." for old, new in changed.items()]
+
+
+def _pass_gate(
+    request: Request, reader: Reader, layouts: Sequence[Layout], layout_of: Indices
+) -> dict[str, tuple[str, ...]]:
+    """Refuse what differs. Returns the component names that some episodes take from others."""
+    if not request.needs_uniformity:
+        return {}
+    is_merge = request.command == "merge"
+    holders = _holders(reader, layout_of) if len(layouts) > 1 else [[]]
+    gate = Gate(layouts, holders, compares_videos=is_merge and "codec" not in request.writer_options)
+    robots = {source.source.url: source.metadata().get("robot_type") for source in stored_readers(reader)}
+    refuse([*(robot_type_differences(robots) if is_merge and not request.robot_type else ()), *gate.differences()])
+    return gate.shared_components()
+
+
+def _holders(reader: Reader, layout_of: Indices) -> list[list[str]]:
+    """For each layout, the sources that have it, with the episodes where only some do."""
+    episodes: dict[str, dict[int, list[str]]] = {}
+    for position, layout in enumerate(layout_of.tolist()):
+        origin = reader.origin(position)
+        episodes.setdefault(origin.url or "episodes in memory", {}).setdefault(layout, []).append(origin.episode_id)
+    holders: list[list[str]] = [[] for _ in range(int(layout_of.max()) + 1)]
+    for url, by_layout in episodes.items():
+        for layout, ids in by_layout.items():
+            holders[layout].append(url if len(by_layout) == 1 else f"{url} ({list_names(ids, 3)})")
+    return holders
+
+
+def _with_components(layout: Layout, components: Mapping[str, Any]) -> Schema:
+    signals = [replace(info, names=components.get(info.name, info.names)) for info in layout.schema.signals]
+    return Schema(tuple(signals), layout.schema.streams)
+
+
+def _assumptions(survey: Survey, components: Mapping[str, Any]) -> Iterator[str]:
+    if is_assumed(survey.fps_source):
+        basis = "a published figure" if survey.fps_source == "published" else "a default"
+        yield f"The frame rate, {survey.fps:g} fps, is {basis}: the source states none. Give the true one with --source-fps."
+    for name, stream in survey.reader.episode(0).streams.items():
+        if stream.metadata.get("channel_order_is_assumed"):
+            order = str(stream.metadata.get("source_channel_order")).upper()
+            yield f"The stored pictures of {name} are taken to be {order}. If red shows as blue, use --swap-channels."
+    for name in components:
+        yield f"{name} has no component names in some episodes, and takes those of the others."

@@ -1,0 +1,93 @@
+"""Putting a whole, checked result in its place. At any moment the output is the old dataset, the new one, or none."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+from potato_core.model.progress import progress
+from potato_core.ops.export.guarding import files_in, is_vacant, markers
+from potato_core.ops.export.workspace import Workspace, read_note, write_note
+from potato_core.ops.provenance import provenance_file
+from potato_core.storage import Destination
+
+_CONCURRENT_COPIES = 16
+
+
+class _Journal(NamedTuple):
+    """Written before the old dataset is touched, so that the next run can finish what a killed one began."""
+
+    key: str
+    marker: str | None
+    old_files: list[str]
+
+
+def publish(workspace: Workspace, key: str, out: Destination, marker: str | None) -> None:
+    journal = _Journal(key, marker, [] if out.is_local else files_in(out))
+    write_note(workspace.journal, journal._asdict())
+    _carry_out(workspace, journal, out)
+
+
+def was_interrupted(workspace: Workspace, out: Destination) -> bool:
+    """Whether a run was killed when the old dataset was gone, and the new one not yet there."""
+    if read_note(workspace.journal) is None:
+        return False
+    existing = out.source()
+    return is_vacant(out) if out.is_local else not (existing.is_file() or any(map(existing.is_file, markers())))
+
+
+def finish_interrupted(workspace: Workspace, out: Destination) -> str:
+    """Publish what the killed run had made, and return that job's key."""
+    journal = _Journal(**read_note(workspace.journal))
+    _carry_out(workspace, journal, out)
+    return journal.key
+
+
+def _carry_out(workspace: Workspace, journal: _Journal, out: Destination) -> None:
+    new = workspace.new(journal.key)
+    was_file = out.source().is_file()
+    if out.is_local:
+        _set_aside(out, workspace.folder / journal.key / "old")
+    else:
+        _delete(out, journal.old_files)
+    if was_file:
+        provenance_file(out, is_file=True).remove()
+    if journal.marker is None:
+        provenance_file(out, is_file=True).copy_from(provenance_file(new, is_file=True).source())
+
+    if out.is_local:
+        new.move_to(out) if journal.marker is None else new.rename_folder(out)
+    elif journal.marker is None:
+        out.copy_from(new.source())
+    else:
+        _copy_folder(new, out, journal.marker)
+    workspace.remove()
+
+
+def _set_aside(out: Destination, aside: Destination) -> None:
+    existing = out.source()
+    if existing.is_file():
+        out.move_to(aside)
+    elif is_vacant(out):
+        out.remove_tree()
+    else:
+        out.rename_folder(aside)
+
+
+def _delete(out: Destination, old_files: list[str]) -> None:
+    if out.source().is_file():
+        out.remove()
+    for marker in set(markers()) & set(old_files):
+        (out / marker).remove()
+    with ThreadPoolExecutor(_CONCURRENT_COPIES) as pool:
+        list(pool.map(lambda path: (out / path).remove(), old_files))
+
+
+def _copy_folder(new: Destination, out: Destination, marker: str) -> None:
+    # Copied, not moved, so that it can be done again.
+    def copy(path: str) -> None:
+        (out / path).copy_from((new / path).source())
+
+    paths = [path for path in new.walk() if path != marker]
+    with progress("Publishing", len(paths), "files") as advance, ThreadPoolExecutor(_CONCURRENT_COPIES) as pool:
+        for _ in pool.map(copy, paths):
+            advance(1)
+    copy(marker)

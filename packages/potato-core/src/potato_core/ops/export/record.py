@@ -1,0 +1,54 @@
+"""What goes into an output's provenance record."""
+
+import contextlib
+from typing import Any
+
+from potato_core.model.errors import CorruptDataError, IncompatibleError
+from potato_core.model.plain import plain
+from potato_core.model.reader import lineage
+from potato_core.model.version import VERSION
+from potato_core.ops.export.planning import Prepared
+from potato_core.ops.export.request import Request
+from potato_core.ops.provenance import PROVENANCE_VERSION, read_provenance
+from potato_core.plugins.opened import OpenedReader, opened_readers
+
+
+def make_record(request: Request, prepared: Prepared) -> dict[str, Any]:
+    """It holds no time and no host, so the same job always gives the same record."""
+    reader, plan = prepared.survey.reader, prepared.plan
+    sources = {one.source.url: one for one in opened_readers(reader)}
+    numbers = {url: number for number, url in enumerate(sources)}
+    origins = map(reader.origin, range(len(reader)))
+    return {
+        "provenance_version": PROVENANCE_VERSION,
+        "potato_version": VERSION,
+        "command": request.command,
+        "format": request.target.writer.name,
+        "options": plain(request.shaping_options),
+        "sources": [_source_entry(source) for source in sources.values()],
+        "changes": [plain(change) for view in lineage(reader) if (change := view.change())],
+        "fields": [layout.to_json() for layout in prepared.layouts],
+        "streams": {name: {"treatment": how, "lossy": name in plan.lossy} for name, how in plan.treatments.items()},
+        "assumptions": list(prepared.assumptions),
+        "losses": list(prepared.losses),
+        "notes": list(prepared.notes),
+        "left_out": [episode._asdict() for episode in prepared.left_out],
+        "episodes": [
+            (numbers.get(origin.url), origin.episode_id, layout)
+            for origin, layout in zip(origins, prepared.layout_of.tolist(), strict=True)
+        ],
+    }
+
+
+def _source_entry(opened: OpenedReader) -> dict[str, Any]:
+    earlier = None
+    # A source's own record is a courtesy, and its damage does not touch the data.
+    with contextlib.suppress(CorruptDataError, IncompatibleError):
+        earlier = read_provenance(opened.source)
+    return {
+        "url": opened.source.url,
+        "format": opened.format,
+        "options": plain(opened.options),
+        "fingerprint": opened.source.fingerprint(),
+        "provenance": earlier and {key: value for key, value in earlier.items() if key != "episodes"},
+    }

@@ -1,0 +1,140 @@
+"""Carrying out a request, all or nothing."""
+
+import contextlib
+import hashlib
+import json
+import secrets
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from potato_core.engines import Engine
+from potato_core.model.errors import (
+    AccessDeniedError,
+    CorruptDataError,
+    OutputError,
+    PotatoError,
+    SourceNotFoundError,
+    StoreUnavailableError,
+    WorkerError,
+)
+from potato_core.model.progress import progress
+from potato_core.ops.export.guarding import refuse_existing, refuse_overlap
+from potato_core.ops.export.planning import Prepared, prepare
+from potato_core.ops.export.publishing import finish_interrupted, publish, was_interrupted
+from potato_core.ops.export.record import make_record
+from potato_core.ops.export.report import ExportReport
+from potato_core.ops.export.request import Request
+from potato_core.ops.export.verifying import RejectedOutputError, verify
+from potato_core.ops.export.workspace import Workspace, read_note, write_note
+from potato_core.ops.provenance import encode_provenance, provenance_file
+from potato_core.plugins.writing import Job, Plan
+from potato_core.storage import Destination
+
+# After these the same command can succeed, so finished parts are worth keeping.
+_PASSING_TROUBLES = (KeyboardInterrupt, OutputError, StoreUnavailableError, AccessDeniedError, WorkerError)
+
+
+def run(request: Request, engine: Engine, announce: Callable[[ExportReport], None]) -> ExportReport:
+    workspace = Workspace(request.out)
+    refuse_overlap(request.out, request.reader)
+    if not was_interrupted(workspace, request.out):
+        refuse_existing(request.out, request.overwrite)
+
+    prepared = prepare(request, engine)
+    announce(ExportReport.of(request, prepared))
+    if request.dry_run:
+        return ExportReport.of(request, prepared)
+    try:
+        return _write(request, prepared, workspace, engine)
+    except (CorruptDataError, SourceNotFoundError):
+        if not request.only_usable:
+            raise
+        # Decoding everything twice is too dear to do unless a picture has proved to be damaged.
+        stricter = prepare(request, engine, decodes_pictures=True)
+        if len(stricter.left_out) == len(prepared.left_out):
+            raise
+    announce(ExportReport.of(request, stricter))
+    return _write(request, stricter, workspace, engine)
+
+
+def _write(request: Request, prepared: Prepared, workspace: Workspace, engine: Engine) -> ExportReport:
+    out, plan, marker = request.out, prepared.plan, request.target.writer.marker
+    report = replace(ExportReport.of(request, prepared), written=True)
+    record = make_record(request, prepared)
+    key = _job_key(record, prepared)
+    new = workspace.new(key)
+    job = Job(prepared.survey.reader, new, workspace.scratch(key), engine.threads_per_task(len(plan.parts)))
+
+    with workspace.lock_file.lock() as lock:
+        if was_interrupted(workspace, out) and finish_interrupted(workspace, out) == key:
+            return replace(report, resumed_parts=len(plan.parts), checks=["checked by the run that was interrupted"])
+        refuse_existing(out, request.overwrite)
+        with _tidying_up(workspace, key, lock.check):
+            finished = workspace.begin(key)
+            summaries = _write_parts(prepared, job, workspace.parts(key), finished, engine)
+            lock.check()
+            provenance_file(new, is_file=marker is None).write_bytes(encode_provenance(record))
+            plan.commit(job, summaries, engine)
+            checks = verify(request, prepared, new.source())
+            lock.check()
+            # Hours may have passed, and what stands there now may not be what was agreed to be replaced.
+            refuse_existing(out, request.overwrite)
+        publish(workspace, key, out, marker)
+    return replace(report, resumed_parts=len(finished), checks=checks)
+
+
+def _job_key(record: dict[str, Any], prepared: Prepared) -> str:
+    """Equal for two runs only if they would write the same parts."""
+    # Nothing tells whether episodes in memory are the ones that an earlier run had.
+    if any(source is None for source, *_ in record["episodes"]):
+        return secrets.token_hex(8)
+    parts = [(part.start, part.stop) for part in prepared.plan.parts]
+    return hashlib.sha256(json.dumps([record, parts, prepared.videos_digest]).encode()).hexdigest()[:16]
+
+
+def _write_parts(prepared: Prepared, job: Job, notes: Destination, finished: set[int], engine: Engine) -> list[Any]:
+    plan, lengths = prepared.plan, prepared.survey.lengths
+    kept = {number: read_note(notes / f"{number}.json") for number in finished}
+    summaries = {number: note["summary"] for number, note in kept.items() if note is not None}
+    frames = {
+        number: int(lengths[part.start : part.stop].sum())
+        for number, part in enumerate(plan.parts)
+        if number not in summaries
+    }
+    with progress("Writing", sum(frames.values()), "frames") as advance:
+        for number, summary in engine.map(_write_part, (plan, job, notes), list(frames)):
+            summaries[number] = summary
+            advance(frames[number])
+    return [summaries[number] for number in range(len(plan.parts))]
+
+
+def _write_part(shared: tuple[Plan, Job, Destination], number: int) -> tuple[int, Any]:
+    plan, job, notes = shared
+    # Through JSON now, so that a commit sees the same values with or without a resume.
+    summary = json.loads(json.dumps(plan.write_part(job, number)))
+    write_note(notes / f"{number}.json", {"summary": summary})
+    return number, summary
+
+
+@contextlib.contextmanager
+def _tidying_up(workspace: Workspace, key: str, check_lock: Callable[[], None]) -> Iterator[None]:
+    """After a failure, remove the workspace, or keep its finished parts and say so."""
+    try:
+        try:
+            yield
+        except OSError as error:
+            if isinstance(error, PotatoError):
+                raise
+            raise OutputError(f"writing in {workspace.folder.url} failed: {error}. Check the disk.") from error
+    except BaseException as error:
+        can_resume = isinstance(error, _PASSING_TROUBLES) and not isinstance(error, RejectedOutputError)
+        # The first error is the one to report, and a workspace whose lock was lost is another run's.
+        with contextlib.suppress(PotatoError):
+            check_lock()
+            if can_resume and workspace.finished(key):
+                kept = f"Finished parts are kept in {workspace.folder.url}: the same command resumes from them."
+                error.args = (f"{error} {kept}".strip(),)
+            else:
+                workspace.remove()
+        raise

@@ -1,0 +1,67 @@
+"""Reading a result back before it is published."""
+
+import numpy as np
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import CorruptDataError, OutputError, SourceNotFoundError, UnknownFormatError
+from potato_core.model.signal import Signal
+from potato_core.ops.export.planning import Prepared
+from potato_core.ops.export.request import Request
+from potato_core.plugins.opened import open_reader
+from potato_core.plugins.writing import Survey
+from potato_core.storage import Source
+
+_SAMPLED_EPISODES = 4
+_SAMPLED_ROWS = 256
+
+
+class RejectedOutputError(OutputError):
+    """The result is wrong, so resuming would not help."""
+
+
+def verify(request: Request, prepared: Prepared, written: Source) -> list[str]:
+    """The names of the checks that passed."""
+    try:
+        checks = [_read_back(written, request.target.format, prepared.survey), *prepared.plan.verify(written)]
+        if request.consumer_check and (loaded := prepared.plan.try_consumer(written, request.verify_with)):
+            checks.append(loaded)
+    except (CorruptDataError, OutputError, SourceNotFoundError, UnknownFormatError) as error:
+        raise RejectedOutputError(f"{request.out.url} failed its check and was not published: {error}") from error
+    return checks
+
+
+def _read_back(written: Source, format: str, survey: Survey) -> str:
+    reader, count = open_reader(written, format, {}), len(survey.lengths)
+    if len(reader) != count:
+        raise OutputError(f"it has {len(reader):,} episodes, and {count:,} were planned.")
+    for position, summary in enumerate(reader.summaries(range(count), scan=True)):
+        if summary.num_frames != survey.lengths[position]:
+            wrong = f"{summary.num_frames} frames, where {survey.lengths[position]} were planned."
+            raise OutputError(f"episode {position}: {summary.problem or wrong}")
+    sample = np.unique(np.linspace(0, count - 1, _SAMPLED_EPISODES).astype(int)).tolist()
+    for position in sample:
+        if wrong_field := _first_difference(survey.reader.episode(position), reader.episode(position)):
+            raise OutputError(f"{wrong_field} of episode {position} does not read back as it was given.")
+    return f"read back: every episode's length, and values and end frames of {len(sample)}"
+
+
+def _first_difference(given: Episode, written: Episode) -> str | None:
+    if given.instruction != written.instruction:
+        return "the instruction"
+    for name, signal in given.signals.items():
+        if name not in written.signals or not _agree(signal, written.signals.exact(name)):
+            return name
+    for name, stream in given.streams.items():
+        copy = written.streams.get(name)
+        if copy is None or len(copy) != len(stream):
+            return name
+        if len(copy) and (copy[0].shape != stream.frames.frame_shape or copy[-1].size == 0):
+            return name
+    return None
+
+
+def _agree(given: Signal, written: Signal) -> bool:
+    if given.shape != written.shape or given.dtype.name != written.dtype.name:
+        return False
+    ends = (slice(_SAMPLED_ROWS), slice(max(_SAMPLED_ROWS, len(given) - _SAMPLED_ROWS), None))
+    return all(np.array_equal(given[rows], written[rows], equal_nan=given.dtype.kind in "fc") for rows in ends)

@@ -1,0 +1,63 @@
+"""The hidden folder beside an output, in which it is built and from which a killed run resumes."""
+
+import json
+import posixpath
+from typing import Any
+
+from potato_core.model.errors import CorruptDataError
+from potato_core.storage import Destination
+
+
+class Workspace:
+    """`job.json` names the job. Under its key stand `new`, `scratch`, and a summary of each finished part."""
+
+    def __init__(self, out: Destination) -> None:
+        beside, suffix = (out, "") if out.is_root else (out.parent, f".{out.name}")
+        self.folder = beside / f".potato-work{suffix}"
+        self.lock_file = beside / f".potato-lock{suffix}"
+        self.journal = self.folder / "publishing.json"
+        self._job = self.folder / "job.json"
+
+    def new(self, key: str) -> Destination:
+        return self.folder / key / "new"
+
+    def scratch(self, key: str) -> Destination:
+        return self.folder / key / "scratch"
+
+    def parts(self, key: str) -> Destination:
+        return self.folder / key / "parts"
+
+    def begin(self, key: str) -> set[int]:
+        """Get ready for the job with this key, and return the parts that an earlier run of it finished."""
+        if read_note(self._job) != {"key": key}:
+            self.remove()
+            write_note(self._job, {"key": key})
+            return set()
+        self.journal.remove()
+        for path in list(self.folder.walk()):
+            # What a killed writer had not yet put in its place.
+            if posixpath.basename(path).startswith("."):
+                (self.folder / path).remove()
+        return self.finished(key)
+
+    def finished(self, key: str) -> set[int]:
+        return {int(name.removesuffix(".json")) for name in self.parts(key).walk() if not name.startswith(".")}
+
+    def remove(self) -> None:
+        # These go first, so that what is left after a kill is never taken for finished work.
+        self.journal.remove()
+        self._job.remove()
+        self.folder.remove_tree()
+
+
+def write_note(file: Destination, value: Any) -> None:
+    file.write_bytes(json.dumps(value).encode())
+
+
+def read_note(file: Destination) -> Any:
+    """None if it is absent or damaged."""
+    source = file.source()
+    try:
+        return source.read_json() if source.is_file() else None
+    except CorruptDataError:
+        return None

@@ -1,0 +1,53 @@
+"""Finding the writer for a `--format`."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from potato_core.model.errors import IncompatibleError, MissingDependencyError, OptionError
+from potato_core.model.naming import list_names
+from potato_core.model.reader import Reader
+from potato_core.plugins import first_party, registry
+from potato_core.plugins.opened import stored_readers
+from potato_core.plugins.writing import Writer
+
+
+class Target(NamedTuple):
+    writer: Writer
+    #: The format that reads what the writer writes.
+    format: str
+
+
+def installed_targets() -> list[Target]:
+    return [Target(writer, plugin.name) for plugin in registry.working() for writer in plugin.call("write") or ()]
+
+
+def target_named(name: str) -> Target:
+    targets = installed_targets()
+    for target in targets:
+        if target.writer.name == name:
+            return target
+    family = name.partition("-")[0]
+    if family in first_party.PACKAGES and all(target.format != family for target in targets):
+        raise MissingDependencyError(f"the {name} writer is not installed. {first_party.how_to_install(family)}")
+    raise OptionError(f"there is no writer {name!r}. Use one of: {list_names([one.writer.name for one in targets])}.")
+
+
+def shared_target(reader: Reader) -> Target:
+    """The writer for the format that all of a reader's sources have."""
+    sources = stored_readers(reader)
+    formats = sorted({source.format for source in sources})
+    if len(formats) == 1:
+        for target in reversed(installed_targets()):
+            if target.format == formats[0] and all(target.writer.is_native(one.metadata()) for one in sources):
+                return target
+    raise IncompatibleError(
+        f"the sources share no format that can be written (they are: {list_names(formats)}). Choose one with --format."
+    )
+
+
+def check_writer_options(writer: Writer, options: Mapping[str, Any]) -> None:
+    unknown = [name for name in options if name not in writer.options]
+    if unknown:
+        raise OptionError(
+            f"the {writer.name} writer has no option {list_names(unknown)}. Its options are: {list_names(writer.options)}."
+        )
