@@ -1,0 +1,39 @@
+"""Instructions that say nothing, or say one thing in several spellings."""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+from potato_core.model.episode import Episode
+from potato_core.model.naming import similar_texts
+from potato_core.ops.blocks import read_blocks
+from potato_core.ops.check.codes import finding
+from potato_core.plugins.checking import Finding
+
+_MOST_SPELLINGS_SHOWN = 6
+
+
+def distinct_instructions(episode: Episode) -> tuple[str, ...]:
+    if episode.instruction_rows is None:
+        return (episode.instruction,)
+    blocks = read_blocks(episode.instruction_rows, "the instructions")
+    return tuple(dict.fromkeys(str(text) for block in blocks for text in block.tolist())) or (episode.instruction,)
+
+
+def check_instructions(users: Mapping[str, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
+    """`users` has the positions of the episodes in which each text occurs."""
+    advice = "A policy that follows language needs one: with_task sets it."
+    if list(users) == [""]:
+        yield finding("instruction-empty", f"no episode has an instruction. {advice}")
+        return
+    wordless = [text for text in users if not any(character.isalnum() for character in text)]
+    for text in wordless:
+        message = f"the instruction {f'{text!r} has no words' if text else 'is empty'}. {advice}"
+        yield from (finding("instruction-empty", message, ids[position]) for position in users[text])
+    for texts in similar_texts(text for text in users if text not in wordless):
+        texts.sort(key=lambda text: -len(users[text]))
+        listed = ", ".join(f"{text!r} in {len(users[text]):,}" for text in texts[:_MOST_SPELLINGS_SHOWN])
+        yield finding(
+            "instruction-near-duplicate",
+            f"{len(texts)} instructions differ only in case, spacing or end punctuation: {listed} of the episodes. "
+            "--fold-tasks joins them.",
+            ids[users[texts[1]][0]],
+        )

@@ -1,0 +1,42 @@
+"""Held-out episodes that are trained on."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+from potato_core.model.naming import list_names
+from potato_core.ops.check.codes import finding
+from potato_core.plugins.checking import Finding
+
+_PURPOSE = re.compile(r"(?P<family>.*?)(?<![a-z])(?:(train)(?:ing)?|(val)(?:id|idation)?|(eval)|(test))(?![a-z])")
+
+
+def check_splits(
+    splits: Mapping[str, Sequence[int]], originals: Mapping[int, int], ids: Sequence[str]
+) -> Iterator[Finding]:
+    """`originals` has, for each episode that repeats another, the position of the first with its values."""
+    for first, second in combinations(splits, 2):
+        if _must_be_apart(first, second):
+            members = set(splits[first])
+            contents = {originals.get(position, position) for position in members}
+            shared = [position for position in splits[second] if originals.get(position, position) in contents]
+            if shared:
+                how = "are also in" if members.issuperset(shared) else "have the values of episodes in"
+                yield finding(
+                    "splits-overlap",
+                    f"{len(shared):,} of the {len(splits[second]):,} episodes in the split {second} {how} {first}: "
+                    f"{list_names([ids[position] for position in shared], 5)}. A score on them will be too good, "
+                    "so split the episodes again.",
+                )
+
+
+def _must_be_apart(first: str, second: str) -> bool:
+    """Masks such as `usable` and `20_percent` overlap by design, and so may the splits of two such subsets.
+
+    >>> _must_be_apart("train", "val_seen"), _must_be_apart("train", "usable"), _must_be_apart("best_train", "valid")
+    (True, False, False)
+    """
+    one, other = _PURPOSE.match(first.lower()), _PURPOSE.match(second.lower())
+    return (
+        one is not None and other is not None and one["family"] == other["family"] and one.lastindex != other.lastindex
+    )

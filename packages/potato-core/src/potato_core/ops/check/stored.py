@@ -1,0 +1,78 @@
+"""Stored statistics that no longer describe the data."""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from potato_core.engines import Engine
+from potato_core.ops.check.codes import finding
+from potato_core.ops.check.failures import failure
+from potato_core.ops.stats.figures import SignalStatistics
+from potato_core.ops.stats.measuring import measure, stored_statistics
+from potato_core.plugins.checking import Finding
+from potato_core.plugins.opened import OpenedReader
+
+_NORMALISED_ROLES = ("action", "state", "observation")
+_ADVICE = "Repair them with `potato stats --write`."
+_FEW_FRAMES = 1000
+_MOST_DIMENSIONS_SHOWN = 8
+
+
+def check_statistics(opened: OpenedReader, engine: Engine, max_outside: float, skipped: list[str]) -> Iterator[Finding]:
+    """They describe the whole of a stored dataset, so all of it is read, whatever part of it is being checked."""
+    try:
+        statistics = stored_statistics(opened)
+        stored = {} if statistics is None else statistics.read()
+    except Exception as error:
+        yield failure(error, opened.source.url)
+        return
+    if statistics is None or not stored:
+        return
+    measured = measure(opened, engine, stored, only_stored=True)
+    if measured.problems:
+        skipped.append(
+            f"Whether {statistics.url} is stale, as {len(measured.problems):,} of {len(opened):,} episodes "
+            "cannot be read in full."
+        )
+    for signal in measured.signals:
+        if not measured.problems:
+            yield from _check_figures(signal, statistics.url)
+        if signal.role != "index" and 2 * len(measured.problems) <= len(opened):
+            yield from _check_outside(signal, statistics.url, max_outside)
+
+
+def _check_figures(signal: SignalStatistics, url: str) -> Iterator[Finding]:
+    is_normalised = signal.role in _NORMALISED_ROLES
+    if signal.misfit is not None:
+        message = f"the stored figures have shape {signal.misfit}, and a row has {signal.row_shape}. {_ADVICE}"
+        yield finding("statistics-wrong" if is_normalised else "statistics-stale", message, None, signal.name, url)
+    elif stale := signal.stale():
+        far = signal.far_off() if is_normalised else {}
+        figure, place = next(iter((far or stale).items()))
+        where = "" if figure == "count" or len(signal.dimensions) == 1 else f" of {signal.dimensions[place]}"
+        message = (
+            f"the stored {figure}{where} is {signal.stored[figure][place]:.6g}, and the true one is "
+            f"{signal.true[figure][place]:.6g} (stale: {', '.join(stale)}). {_ADVICE}"
+        )
+        yield finding("statistics-wrong" if far else "statistics-stale", message, None, signal.name, url)
+
+
+def _check_outside(signal: SignalStatistics, url: str, max_outside: float) -> Iterator[Finding]:
+    if signal.outside is None:
+        return
+    share, count = signal.outside, signal.frames
+    # True quantiles leave the lowest and highest row outside however few there are, and estimates scatter by chance.
+    allowed = max_outside + (2 / count if count < _FEW_FRAMES else 0)
+    chance = 3 * math.sqrt(max_outside * (1 - max_outside) / count) if count < _FEW_FRAMES else 0
+    if over := np.flatnonzero(share > allowed).tolist():
+        over.sort(key=lambda place: -share[place])
+        listed = ", ".join(f"{signal.dimensions[place]} {share[place]:.1%}" for place in over[:_MOST_DIMENSIONS_SHOWN])
+        is_error = signal.role in _NORMALISED_ROLES and share.max() > allowed + chance
+        yield finding(
+            "statistics-outside" if is_error else "statistics-outside-minor",
+            f"in {len(over)} of {len(share)} dimensions, over {max_outside * 100:g}% of the frames lie outside the "
+            f"stored q01..q99, where 2% is right: {listed}. {_ADVICE}",
+            field=signal.name,
+            file=url,
+        )

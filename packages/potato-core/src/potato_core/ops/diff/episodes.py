@@ -1,0 +1,198 @@
+"""Comparing one episode with another. This is the part that runs in workers."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import Any, Literal
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import MissingDependencyError, PotatoError, StoreUnavailableError
+from potato_core.model.field import Field
+from potato_core.model.reader import Reader
+from potato_core.model.schema import SignalInfo
+from potato_core.ops.diff.history import FieldKind, History
+from potato_core.ops.diff.likeness import MEAN_ERROR
+from potato_core.ops.diff.matching import Match, Matching, match_fields
+from potato_core.ops.diff.pictures import StreamComparison
+from potato_core.ops.diff.report import Difference, Kind
+from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_rows
+from potato_core.ops.pixels import is_lossy_coding
+from potato_core.transforms.joining import join_signals
+
+MOST_KEPT = 100
+_TOLERANCE = f"Lossy, so compared within a tolerance ({MEAN_ERROR} levels of 255 on average; depth to its quantisation)"
+
+
+@dataclass(frozen=True)
+class Job:
+    a: Reader
+    b: Reader
+    history_a: History
+    history_b: History
+    #: Whether the histories say which streams are lossy. If not, their coding has to.
+    is_recorded: bool
+
+
+@dataclass
+class Tally:
+    """`kept` has the first differences, each with its pair of positions. `notes` has names under headings."""
+
+    episodes_differing: int = 0
+    count: int = 0
+    kept: list[tuple[tuple[int, int], Difference]] = field(default_factory=list)
+    notes: dict[tuple[str, str], None] = field(default_factory=dict)
+
+    def add(self, other: "Tally") -> None:
+        self.episodes_differing += other.episodes_differing
+        self.count += other.count
+        self.kept += other.kept[: MOST_KEPT - len(self.kept)]
+        self.notes.update(other.notes)
+
+
+def compare_episodes(job: Job, pairs: Iterable[tuple[int, int]]) -> Tally:
+    tally, comparer = Tally(), _Comparer(job)
+    for pair in pairs:
+        if found := list(_guarded(None, partial(comparer.episodes, *pair))):
+            tally.add(Tally(1, len(found), [(pair, one) for one in found]))
+    tally.notes = comparer.notes
+    return tally
+
+
+class _Comparer:
+    def __init__(self, job: Job) -> None:
+        self._job = job
+        self._matchings: dict[Any, Matching] = {}
+        self.notes: dict[tuple[str, str], None] = {}
+
+    def episodes(self, position_a: int, position_b: int) -> Iterator[Difference]:
+        a, b = self._job.a.episode(position_a), self._job.b.episode(position_b)
+        yield from _guarded(None, partial(self._time, a, b))
+        if a.num_frames != b.num_frames:
+            return
+        yield from _guarded(None, partial(_instructions, a, b))
+        comparers: dict[FieldKind, Callable[[Episode, Episode, Match], Iterator[Difference]]]
+        comparers = {"signals": self._signals, "cameras": self._streams, "extras": _extras}
+        for kind, compare in comparers.items():
+            matching = self._matching(kind, a, b)
+            for side, name in matching.lone:
+                yield Difference("field", f"only {side} has this {kind.removesuffix('s')}.", name)
+            for match in matching.matches:
+                yield from _guarded(match.a, partial(compare, a, b, match))
+            for side, name, parts in matching.joins:
+                yield from _guarded(name, partial(_join, side, a if side == "A" else b, name, parts))
+
+    def _time(self, a: Episode, b: Episode) -> Iterator[Difference]:
+        is_same_rate = math.isclose(a.fps, b.fps, rel_tol=1e-6)
+        is_given = self._job.history_a.sets_rate or self._job.history_b.sets_rate
+        if not is_same_rate and is_given:
+            self.notes["The frame rate was given on export", f"{a.fps:g} in A and {b.fps:g} in B"] = None
+        elif not is_same_rate:
+            yield Difference("rate", f"the frame rate is {a.fps:.7g} in A and {b.fps:.7g} in B.")
+        if a.num_frames != b.num_frames:
+            yield Difference("length", f"it has {a.num_frames:,} frames in A and {b.num_frames:,} in B.")
+        elif is_same_rate or (a.clock is not None and b.clock is not None):
+            yield from compare_clocks(a.timestamps, b.timestamps)
+
+    def _matching(self, kind: FieldKind, a: Episode, b: Episode) -> Matching:
+        fields_a, fields_b = _fields(kind, a), _fields(kind, b)
+        key = (kind, tuple(fields_a.items()), tuple(fields_b.items()))
+        if key not in self._matchings:
+            self._matchings[key] = match_fields(kind, fields_a, fields_b, self._job.history_a, self._job.history_b)
+            self.notes.update(dict.fromkeys(self._matchings[key].notes))
+        return self._matchings[key]
+
+    def _signals(self, first: Episode, second: Episode, match: Match) -> Iterator[Difference]:
+        a, b = first.signals.exact(match.a), second.signals.exact(match.b)
+        info_a, info_b, cast_to = SignalInfo.of(a), SignalInfo.of(b), None
+        if info_a.dtype != info_b.dtype and (match.past_a.is_cast or match.past_b.is_cast):
+            self.notes["Cast on purpose", match.a] = None
+            cast_to = b.dtype if match.past_b.is_cast else a.dtype
+        else:
+            yield from _differ("dtype", "the dtype is", info_a.dtype, info_b.dtype)
+        yield from self._labels(a, b, match)
+        if a.shape != b.shape:
+            yield from _differ("shape", "the shape is", a.shape, b.shape)
+            return
+        yield from _differ("names", "the components are", a.names and list(a.names), b.names and list(b.names))
+        if a.content == b.content:
+            yield from compare_rows(a.rows, b.rows, cast_to)
+
+    def _streams(self, first: Episode, second: Episode, match: Match) -> Iterator[Difference]:
+        a, b = first.streams.exact(match.a), second.streams.exact(match.b)
+        yield from self._labels(a, b, match)
+        resized: Literal["A", "B"] | None = "B" if match.past_b.is_resized else "A" if match.past_a.is_resized else None
+        if resized:
+            self.notes[f"Resized on purpose, so compared at the size in {resized}", match.a] = None
+        misfits = [*_differ("length", "the picture count is", len(a), len(b))]
+        if len(a) and len(b):
+            misfits += _differ("dtype", "the dtype is", a.dtype.name, b.dtype.name)
+            if not resized:
+                misfits += _differ("shape", "a frame's shape is", a.frames.frame_shape, b.frames.frame_shape)
+        if misfits or not len(a):
+            yield from misfits
+            return
+        is_lossy = match.past_a.is_lossy or match.past_b.is_lossy
+        if not self._job.is_recorded:
+            is_lossy = is_lossy or is_lossy_coding(a.frames.encoding) or is_lossy_coding(b.frames.encoding)
+        comparison = StreamComparison(a, b, is_lossy, resized)
+        yield from comparison.differences()
+        if comparison.needed_tolerance:
+            self.notes[_TOLERANCE, match.a] = None
+
+    def _labels(self, a: Field, b: Field, match: Match) -> Iterator[Difference]:
+        if a.unit != b.unit and (match.past_a.is_relabelled or match.past_b.is_relabelled):
+            self.notes["The unit was given on export", match.a] = None
+        else:
+            yield from _differ("unit", "the unit is", a.unit, b.unit)
+        yield from compare_clocks(a.timestamps, b.timestamps)
+
+
+def _fields(kind: FieldKind, episode: Episode) -> dict[str, bool]:
+    if kind == "signals":
+        return {name: signal.role == "index" for name, signal in episode.signals.items()}
+    return dict.fromkeys(episode.streams if kind == "cameras" else episode.extras, False)
+
+
+def _instructions(a: Episode, b: Episode) -> Iterator[Difference]:
+    if a.instruction != b.instruction:
+        yield Difference("instruction", f"the instruction is {a.instruction!r} in A and {b.instruction!r} in B.")
+    elif a.instruction_rows is not None or b.instruction_rows is not None:
+        for frame, (mine, theirs) in enumerate(zip(a.instructions, b.instructions, strict=False)):
+            if mine != theirs:
+                seen = f"the instruction at frame {frame} is {mine!r} in A and {theirs!r} in B."
+                yield Difference("instruction", seen, frame=frame)
+                return
+
+
+def _extras(a: Episode, b: Episode, match: Match) -> Iterator[Difference]:
+    return compare_extras(a.extras.exact(match.a), b.extras.exact(match.b))
+
+
+def _join(side: str, episode: Episode, name: str, parts: list[str]) -> Iterator[Difference]:
+    """The other side has no such field, and its parts are compared there, so it is held against them."""
+    stored = episode.signals.exact(name)
+    expected = join_signals(name, [episode.signals.exact(part) for part in parts], stored.role)
+    if stored.shape != expected.shape:
+        yield Difference("shape", f"in {side} it has shape {stored.shape}, and its parts make {expected.shape}.")
+        return
+    for one in compare_rows(expected.rows, stored.rows, stored.dtype):
+        yield replace(one, message=f"in {side}, row {one.frame} is not {', '.join(parts)} joined, as is recorded.")
+
+
+def _differ(kind: Kind, subject: str, a: object, b: object) -> Iterator[Difference]:
+    if a != b:
+        yield Difference(
+            kind, f"{subject} {'not given' if a is None else a} in A and {'not given' if b is None else b} in B."
+        )
+
+
+def _guarded(name: str | None, compare: Callable[[], Iterable[Difference]]) -> Iterator[Difference]:
+    """What cannot be read cannot be said to agree."""
+    try:
+        for one in compare():
+            yield one if name is None else replace(one, field=name)
+    except (StoreUnavailableError, MissingDependencyError):
+        raise
+    except PotatoError as error:
+        yield Difference("unreadable", str(error), name)

@@ -1,0 +1,90 @@
+"""Which field of one episode is which of the other."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from potato_core.ops.diff.history import FieldKind, History, Past
+
+# RLDS marks an episode's ends in every step, which says no more than the row numbers do.
+_MARKS = ("is_first", "is_last")
+
+
+class Match(NamedTuple):
+    a: str
+    b: str
+    past_a: Past
+    past_b: Past
+
+
+@dataclass
+class Matching:
+    matches: list[Match] = field(default_factory=list)
+    #: The side and the name of each field that only one side has, for no known reason.
+    lone: list[tuple[str, str]] = field(default_factory=list)
+    #: The side and the name of each joined field that only one side has, with its parts' names on that side.
+    joins: list[tuple[str, str, list[str]]] = field(default_factory=list)
+    #: A heading for the report, and a name to list under it.
+    notes: list[tuple[str, str]] = field(default_factory=list)
+
+
+class _Side:
+    def __init__(self, label: str, fields: Mapping[str, bool], history: History) -> None:
+        self.label = label
+        self.history = history
+        self.is_index = fields
+        self.pasts = {name: history.pasts(name) for name in fields}
+        self.waiting = dict(self.pasts)
+
+    def by_origin(self) -> dict[tuple[str | None, str], tuple[str, Past]]:
+        pasts = ((name, past) for name, some in self.pasts.items() for past in some if past.made != "regenerated")
+        return {(past.made, past.name): (name, past) for name, past in pasts}
+
+    def is_bookkeeping(self, name: str) -> bool:
+        return self.is_index[name] or any(past.name in _MARKS for past in self.pasts[name])
+
+
+def match_fields(
+    kind: FieldKind, fields_a: Mapping[str, bool], fields_b: Mapping[str, bool], history_a: History, history_b: History
+) -> Matching:
+    """Each side's fields are given by name, with whether their role is `index`."""
+    a, b, matching = _Side("A", fields_a, history_a), _Side("B", fields_b, history_b), Matching()
+    found, in_b = [], b.by_origin()
+    for origin, (name, past) in a.by_origin().items():
+        if origin in in_b and name in a.waiting and (other := in_b[origin])[0] in b.waiting:
+            found.append(Match(name, other[0], past, other[1]))
+            del a.waiting[name], b.waiting[other[0]]
+    # What the records do not connect may still be the same field, in datasets that are not related.
+    for name in [name for name in a.waiting if name in b.waiting]:
+        if not any(past.made == "regenerated" for past in (*a.pasts[name], *b.pasts[name])):
+            found.append(Match(name, name, a.waiting.pop(name)[0], b.waiting.pop(name)[0]))
+
+    for match in found:
+        # Two exports each number their own rows.
+        if fields_a[match.a] and fields_b[match.b] and history_a.records and history_b.records:
+            matching.notes.append(("Bookkeeping, not compared", match.a))
+            continue
+        matching.matches.append(match)
+        if match.a != match.b:
+            matching.notes.append(("Renamed", f"{match.a} = {match.b}"))
+    for side, other_side in ((a, b), (b, a)):
+        for name in side.waiting:
+            _explain(name, kind, side, other_side, matching)
+    return matching
+
+
+def _explain(name: str, kind: FieldKind, side: _Side, other: _Side, matching: Matching) -> None:
+    pasts = side.pasts[name]
+    made = next((past for past in pasts if past.made), None)
+    fates = {other.history.fate(past.name, kind) for past in pasts}
+    if side.is_bookkeeping(name) or "regenerated" in fates or (made and made.made == "regenerated"):
+        matching.notes.append(("Bookkeeping, not compared", name))
+    elif "dropped" in fates:
+        matching.notes.append((f"Left out of {other.label} on purpose", name))
+    elif made is None:
+        matching.lone.append((side.label, name))
+    else:
+        matching.notes.append((f"Only in {side.label}, {made.made} from other fields", name))
+        own = side.by_origin()
+        if made.parts and all((None, part) in own for part in made.parts):
+            matching.joins.append((side.label, name, [own[None, part][0] for part in made.parts]))

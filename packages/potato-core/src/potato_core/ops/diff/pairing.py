@@ -1,0 +1,64 @@
+"""Which episode of one dataset is to be compared with which of the other."""
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from potato_core.dataset import Dataset
+from potato_core.model.naming import list_names
+from potato_core.ops.diff.kinship import Ancestor, Kinship
+from potato_core.ops.diff.report import Difference
+from potato_core.ops.origins import stored_datasets
+
+
+class Pairing(NamedTuple):
+    #: Positions in A and in B.
+    pairs: Sequence[tuple[int, int]]
+    difference: Difference | None = None
+    note: str | None = None
+
+
+def pair_episodes(a: Dataset, b: Dataset, kinship: Kinship) -> Pairing:
+    """By origin where a record gives it, and otherwise by position."""
+    in_order = [(position, position) for position in range(min(len(a), len(b)))]
+    counts = f"A has {len(a):,} episodes and B has {len(b):,}"
+    by_position = Pairing(in_order, None if len(a) == len(b) else Difference("episodes", f"{counts}."))
+    if not kinship.is_recorded:
+        return by_position
+    keys_a, keys_b = _origins(a, kinship.a), _origins(b, kinship.b)
+    if keys_a is None or keys_b is None or keys_a == keys_b:
+        return by_position
+
+    # The side that was exported leads, since it may hold an episode twice.
+    is_b_later = len(kinship.b.path) >= len(kinship.a.path)
+    earlier, later = (keys_a, keys_b) if is_b_later else (keys_b, keys_a)
+    places = {key: position for position, key in enumerate(earlier)}
+    pairs = [(places[key], position) for position, key in enumerate(later) if key in places]
+    pairs = pairs if is_b_later else [(second, first) for first, second in pairs]
+    if not pairs:
+        return by_position
+    lone_a = _unpaired(a, {first for first, _ in pairs})
+    lone_b = _unpaired(b, {second for _, second in pairs})
+    seen = [f"only {side} has {list_names(lone, 8)}" for side, lone in (("A", lone_a), ("B", lone_b)) if lone]
+    summary = f"{counts}, paired by their recorded origin{': ' if seen else ''}{'; '.join(seen)}."
+    is_explained = (not lone_a or kinship.history_b.selects) and (not lone_b or kinship.history_a.selects)
+    return Pairing(pairs, note=summary) if is_explained else Pairing(pairs, Difference("episodes", summary))
+
+
+def _origins(dataset: Dataset, ancestor: Ancestor) -> list[Hashable] | None:
+    """Each episode's id in the ancestor, or a key that no id equals. None if the records do not say."""
+    origins = [dataset.reader.origin(position) for position in range(len(dataset))]
+    if not ancestor.path:
+        return [origin.episode_id if origin.url == ancestor.url else origin for origin in origins]
+    record, *earlier = ancestor.path
+    stored = stored_datasets(dataset.reader)
+    if earlier or len(stored) != 1 or len(stored[0]) != len(record["episodes"]):
+        return None
+    keys = {}
+    for episode_id, (source, origin_id, _) in zip(stored[0].episode_ids(), record["episodes"], strict=True):
+        url = "" if source is None else record["sources"][source]["url"]
+        keys[episode_id] = origin_id if url == ancestor.url else (url, origin_id)
+    return [keys.get(origin.episode_id, origin) for origin in origins]
+
+
+def _unpaired(dataset: Dataset, paired: set[int]) -> list[str]:
+    return [episode_id for position, episode_id in enumerate(dataset.episode_ids) if position not in paired]

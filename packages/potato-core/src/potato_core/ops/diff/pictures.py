@@ -1,0 +1,90 @@
+"""Comparing two streams of one length, frame by frame."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from potato_core.media import VideoFrames, resize_picture
+from potato_core.media.same_packets import same_packets
+from potato_core.model.indexing import Array
+from potato_core.model.stream import Stream
+from potato_core.ops.diff.likeness import Likeness, Verdict
+from potato_core.ops.diff.report import Difference
+from potato_core.ops.diff.values import unequal
+from potato_core.ops.pixels import frame_spans
+
+# Twelve bits over ten metres, as LeRobot spaces them, with room for rounding to whole millimetres. Nothing nearer than
+# the lowest code can be stored.
+_DEPTH_MILLIMETRES, _DEPTH_SHARE, _NEAREST_MILLIMETRES = 1.5, 4e-4, 10
+
+
+class StreamComparison:
+    """With `resized`, that side was made from the other by resizing, and the other is resized to match."""
+
+    def __init__(self, a: Stream, b: Stream, is_lossy: bool, resized: Literal["A", "B"] | None) -> None:
+        self._a, self._b = a, b
+        self._is_lossy = is_lossy
+        self._resized = resized
+        #: Whether any frame was let pass that is not exactly the other.
+        self.needed_tolerance = False
+
+    def differences(self) -> Iterator[Difference]:
+        if len(self._a) == 0 or same_packets(self._a.frames, self._b.frames):
+            return
+        likeness, count, first = Likeness(), 0, None
+        for verdict in self._verdicts(likeness):
+            count, first = count + 1, first or verdict
+        if first is not None:
+            seen = f"{count:,} of {len(self._a):,} frames differ: in B, frame {first.frame} {first.reason}."
+            yield Difference("frames", seen, frame=first.frame)
+        elif drift := likeness.drift():
+            yield Difference("frames", f"over the whole episode, B looks {drift}.")
+
+    def _verdicts(self, likeness: Likeness) -> Iterator[Verdict]:
+        if self._have_equal_files():
+            return
+        is_depth = "depth" in (self._a.modality, self._b.modality)
+        for index, (mine, theirs) in enumerate(self._frames()):
+            if mine.shape != theirs.shape:
+                yield Verdict(index, f"has shape {theirs.shape}, and in A {mine.shape}")
+                continue
+            differs = unequal(mine, theirs)
+            self.needed_tolerance |= self._is_lossy and bool(differs.any())
+            if self._is_lossy and mine.dtype == np.uint8:
+                yield from likeness.add(mine, theirs)
+                continue
+            if self._is_lossy and is_depth and differs.any():
+                differs &= ~self._within_quantisation(mine, theirs)
+            if differs.any():
+                place = tuple(map(int, np.unravel_index(differs.argmax(), differs.shape)))
+                seen = f"first at {list(place)}: {theirs[place]}, where A has {mine[place]}"
+                yield Verdict(index, f"differs in {int(differs.sum()):,} of {differs.size:,} values, {seen}")
+        yield from likeness.finish()
+
+    def _have_equal_files(self) -> bool:
+        for start, stop in frame_spans(self._a):
+            indices = np.arange(start, stop)
+            if (files := self._a.frames.encoded(indices)) is None or files != self._b.frames.encoded(indices):
+                return False
+        return True
+
+    def _frames(self) -> Iterator[tuple[Array, Array]]:
+        for mine, theirs in zip(self._a, self._b, strict=True):
+            if self._resized == "B":
+                mine = resize_picture(mine, *theirs.shape[:2], nearest=self._a.modality != "color")
+            elif self._resized == "A":
+                theirs = resize_picture(theirs, *mine.shape[:2], nearest=self._b.modality != "color")
+            yield mine, theirs
+
+    @np.errstate(all="ignore")
+    def _within_quantisation(self, mine: Array, theirs: Array) -> Array:
+        unit = self._a.unit or self._b.unit or ("m" if mine.dtype.kind == "f" else "mm")
+        millimetre = 1e-3 if unit == "m" else 1
+        mine, theirs = (np.maximum(one.astype(np.float64), _NEAREST_MILLIMETRES * millimetre) for one in (mine, theirs))
+        allowed = _DEPTH_MILLIMETRES * millimetre + _DEPTH_SHARE * mine
+        for frames in (self._a.frames, self._b.frames):
+            if isinstance(frames, VideoFrames) and frames.lookup is not None:
+                levels = frames.lookup.astype(np.float64)
+                allowed = np.maximum(allowed, np.interp(mine, levels, np.gradient(levels)))
+        return np.abs(mine - theirs) <= allowed

@@ -1,0 +1,41 @@
+"""What `check` and `diff` both need to look at frames."""
+
+import math
+
+import numpy as np
+
+from potato_core.model.indexing import Array
+from potato_core.model.stream import Stream
+
+_BATCH_BYTES = 8 << 20
+_EXACT_CODINGS = ("raw", "png", "tiff", "ffv1")
+
+
+def is_lossy_coding(encoding: str) -> bool:
+    """Whether pictures stored this way may differ from those that were encoded."""
+    return encoding not in _EXACT_CODINGS
+
+
+def frame_spans(stream: Stream) -> list[tuple[int, int]]:
+    """Half-open ranges that cover a stream, each of which can be read as one small array."""
+    count, frames = len(stream), stream.frames
+    if count == 0:
+        return []
+    frame_bytes = math.prod(frames.frame_shape) * frames.dtype.itemsize
+    step = 1 if frames.varies_in_size else max(1, _BATCH_BYTES // max(1, frame_bytes))
+    return [(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def cell_means(picture: Array, side: int) -> Array:
+    """The mean of each square of `side` pixels, as float32 `(rows, columns, C)`. Coding noise averages out in them.
+
+    What is left over at the bottom and the right is not looked at.
+
+    >>> cell_means(np.arange(8, dtype=np.uint8).reshape(2, 4, 1), 2)[..., 0]
+    array([[2.5, 4.5]], dtype=float32)
+    """
+    height, width, channels = picture.shape
+    tall, wide = min(side, height), min(side, width)
+    rows, columns = height // tall, width // wide
+    bands = picture[: rows * tall, : columns * wide].reshape(rows, tall, -1).sum(1, dtype=np.float32)
+    return np.einsum("rcpk->rck", bands.reshape(rows, columns, wide, channels)) / np.float32(tall * wide)

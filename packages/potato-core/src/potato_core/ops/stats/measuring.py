@@ -1,0 +1,141 @@
+"""Measuring every numeric signal, in passes of independent tasks."""
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from potato_core.engines import Engine, batches_of
+from potato_core.model.indexing import Array
+from potato_core.model.progress import progress
+from potato_core.model.reader import Reader
+from potato_core.ops.stats.columns import MOST_DIMENSIONS, Batch, Column, Stored
+from potato_core.ops.stats.figures import SignalStatistics
+from potato_core.plugins import registry
+from potato_core.plugins.checking import StoredStatistics
+from potato_core.plugins.opened import OpenedReader
+from potato_core.statistics import LEVELS, Moments, Outside, Probe, QuantileSearch, Statistics, Tally
+from potato_core.statistics.columns import blocks
+
+# Stored quantiles are rounded, or read off a histogram. Without a margin, a gripper that rests on a bound would count
+# as outside it for half of the time.
+_RANGE_MARGIN, _MAGNITUDE_MARGIN = 1e-3, 1e-6
+
+_Result = TypeVar("_Result")
+
+
+class Measured(NamedTuple):
+    signals: list[SignalStatistics]
+    #: Why an episode cannot be read in full, by position.
+    problems: Mapping[int, str]
+    too_wide: list[str]
+
+
+@dataclass(frozen=True)
+class _Pass:
+    reader: Reader
+    stored: Stored
+    names: Collection[str] | None
+
+
+@dataclass
+class _Sums:
+    columns: dict[str, Column] = field(default_factory=dict)
+    problems: dict[int, str] = field(default_factory=dict)
+    moments: dict[str, Moments] = field(default_factory=dict)
+    outside: dict[str, Outside] = field(default_factory=dict)
+
+    def add(self, other: "_Sums") -> None:
+        self.columns = {**self.columns, **{key: one for key, one in other.columns.items() if key not in self.columns}}
+        self.problems.update(other.problems)
+        _merge_into(self.moments, other.moments)
+        _merge_into(self.outside, other.outside)
+
+
+def stored_statistics(opened: OpenedReader) -> StoredStatistics | None:
+    return registry.named(opened.format).call("statistics", source=opened.source, reader=opened.parent)
+
+
+def measure(reader: Reader, engine: Engine, stored: Stored, only_stored: bool = False) -> Measured:
+    """With `only_stored`, just what it takes to judge the stored figures: one pass, and no quantiles."""
+    sums = _Sums()
+    for part in _run(
+        engine, _sum, _Pass(reader, stored, set(stored) if only_stored else None), len(reader), "Measuring"
+    ):
+        sums.add(part)
+    search = QuantileSearch(sums.moments, () if only_stored else LEVELS)
+    while (probe := search.probe()) is not None:
+        job = _Pass(reader, stored, {sums.columns[key].info.name for key in probe.columns}), probe
+        search.advance(_run(engine, _tally, job, len(reader), "Finding quantiles"))
+    true = search.result()
+    signals = [
+        _signal(one, true[key], stored, sums.outside.get(key)) for key, one in sums.columns.items() if key in true
+    ]
+    too_wide = [one.info.name for one in sums.columns.values() if one.width > MOST_DIMENSIONS]
+    return Measured(signals, sums.problems, list(dict.fromkeys(too_wide)))
+
+
+def _run(engine: Engine, task: Callable[[Any, range], _Result], job: Any, count: int, label: str) -> Iterator[_Result]:
+    batches = batches_of(count, least=64, most=4000)
+    with progress(label, count) as advance:
+        for batch, result in zip(batches, engine.map(task, job, batches), strict=True):
+            advance(len(batch))
+            yield result
+
+
+def _sum(job: _Pass, positions: range) -> _Sums:
+    batch = Batch(job.reader, job.stored, positions)
+    sums = _Sums(batch.columns, batch.problems)
+    for key, block in blocks(batch.tables(job.names)):
+        _merge_into(sums.moments, {key: Moments.of(block)})
+        figures = _fitted(batch.columns[key], job.stored)
+        if "q01" in figures and "q99" in figures:
+            _merge_into(sums.outside, {key: Outside.of(block, *_with_margin(figures["q01"], figures["q99"]))})
+    return sums
+
+
+def _tally(question: tuple[_Pass, Probe], positions: range) -> Tally:
+    job, probe = question
+    return probe.tally(Batch(job.reader, job.stored, positions).tables(job.names))
+
+
+def _merge_into(totals: dict[str, Any], parts: Mapping[str, Any]) -> None:
+    for key, part in parts.items():
+        totals[key] = totals[key].merge(part) if key in totals else part
+
+
+@np.errstate(all="ignore")
+def _with_margin(low: Array, high: Array) -> tuple[Array, Array]:
+    margin = _RANGE_MARGIN * np.abs(high - low) + _MAGNITUDE_MARGIN * np.maximum(np.abs(low), np.abs(high)) + 1e-9
+    return low - margin, high + margin
+
+
+def _fitted(column: Column, stored: Stored) -> dict[str, Array]:
+    """A column's stored figures, with one number for each dimension."""
+    figures = {} if column.misfit is not None else stored.get(column.info.name, {})
+    flat = {figure: np.asarray(values, np.float64).reshape(-1) for figure, values in figures.items()}
+    return {
+        figure: one[:1] if figure == "count" else np.broadcast_to(one, column.width) for figure, one in flat.items()
+    }
+
+
+def _signal(column: Column, true: Statistics, stored: Stored, outside: Outside | None) -> SignalStatistics:
+    info, moments = column.info, true.moments
+    frames = moments.rows * column.width // math.prod(info.row_shape)
+    is_named = info.names is not None and len(set(info.names)) == len(info.names) == column.width
+    return SignalStatistics(
+        name=info.name,
+        role=info.role,
+        unit=info.unit,
+        row_shape=info.row_shape,
+        dimensions=info.names if info.names and is_named else tuple(map(str, range(column.width))),
+        frames=frames,
+        true={**true.figures(), "count": np.array([frames])},
+        stored=_fitted(column, stored),
+        nan=moments.nan,
+        infinite=moments.infinite,
+        outside=None if outside is None else outside.share,
+        misfit=column.misfit,
+    )
