@@ -1,6 +1,5 @@
 """Features that have one value of a fixed shape, or one picture, for each step."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -15,6 +14,7 @@ from potato_rlds._shards.record import Record
 from potato_rlds._shards.wire import Bytes, MalformedError
 
 _FLAGS = ("is_first", "is_last")
+_DECISIVE_VOTES = 7
 
 
 def is_column(feature: Feature) -> bool:
@@ -31,22 +31,14 @@ def values_of(record: Record, feature: Feature) -> Values:
 
 def count_steps(record: Record, features: Sequence[Feature]) -> int:
     """The length that most step features agree on, so that one which differs fails alone."""
-    entries, votes = record.entries, Counter[int]()
-    rounds: tuple[list[tuple[Values, bool]], ...] = ([], [], [])
-    for feature in features:
-        if (counter := _counter(record, feature)) and (entry := entries.get(counter[0])):
-            # Floats and small lists of integers are counted without a read or a loop.
-            is_small = entry.data is not None
-            is_quick = entry.kind is Kind.FLOAT or (is_small and entry.kind is not Kind.BYTES)
-            rounds[0 if is_quick else 1 if is_small else 2].append((counter[1], feature.name in _FLAGS))
-    for voters in rounds:
-        for values, is_flag in voters:
-            try:
-                if (count := values.count()) is not None:
-                    # A flag has no shape to be wrong about, so it breaks a tie.
-                    votes[count] += 3 if is_flag else 2
-            except MalformedError:
-                continue
+    votes: dict[int, int] = {}
+    for effort in range(3):
+        for feature in features:
+            if (count := _count(record, feature, effort)) is not None:
+                # A flag has no shape to be wrong about, so it breaks a tie.
+                votes[count] = votes.get(count, 0) + (3 if feature.name in _FLAGS else 2)
+                if len(votes) == 1 and votes[count] >= _DECISIVE_VOTES:
+                    break
         if votes:
             length = max(votes, key=lambda count: (votes[count], count))
             Limit.FRAMES.check(length, record.where)
@@ -56,6 +48,17 @@ def count_steps(record: Record, features: Sequence[Feature]) -> int:
         "none of the step features that Potato decodes is in the record as features.json declares it",
         "Check that features.json belongs to this shard.",
     )
+
+
+def _count(record: Record, feature: Feature, effort: int) -> int | None:
+    """A feature's count of steps, if it takes just this effort: 0 for none, 1 for a loop, 2 for a read."""
+    if (counter := _counter(record, feature)) is None or (entry := record.entries.get(counter[0])) is None:
+        return None
+    needed = 0 if entry.kind is Kind.FLOAT else 2 if entry.data is None else int(entry.kind is Kind.BYTES)
+    try:
+        return counter[1].count() if needed == effort else None
+    except MalformedError:
+        return None
 
 
 def _counter(record: Record, feature: Feature) -> tuple[str, Values] | None:

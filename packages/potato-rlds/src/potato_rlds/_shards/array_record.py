@@ -30,7 +30,7 @@ class _Header(NamedTuple):
     size: int
     data_hash: int
     type: bytes
-    count: int
+    records: int
 
 
 class _Chunk(NamedTuple):
@@ -113,10 +113,10 @@ class ArrayRecordShard(Shard):
         try:
             while firsts[-1] < self.count:
                 header = self._header(at)
-                if header.count:
+                if header.records:
                     starts.append(at)
-                    firsts.append(firsts[-1] + header.count)
-                at += max(_CHUNK_HEADER.size + header.size, header.count)
+                    firsts.append(firsts[-1] + header.records)
+                at += max(_CHUNK_HEADER.size + header.size, header.records)
         except MalformedError as error:
             return _Index(starts, firsts, str(error))
         return _Index(starts, firsts)
@@ -145,7 +145,7 @@ class ArrayRecordShard(Shard):
         values = self._decompress(codec, data[start + length :], where)
         Limit.EPISODES.check(len(sizes), where)
         bounds = [0, *accumulate(sizes.astype(np.uint64).tolist())]
-        if len(sizes) != header.count or bounds[-1] != len(values):
+        if len(sizes) != header.records or bounds[-1] != len(values):
             raise MalformedError(f"the sizes in {what} do not add up")
         return _Chunk(memoryview(values), bounds)
 

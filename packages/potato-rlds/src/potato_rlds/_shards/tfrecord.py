@@ -110,7 +110,7 @@ class TfRecordShard(Shard):
         header = window.read(at, at + HEADER.size, None if is_last else _HOP_BLOCK if is_small else 0)
         length, stored = HEADER.unpack(header)
         if self.verify is not False and checksum(header[:8]) != stored:
-            if at == 0 and header[:2] == b"\x1f\x8b":
+            if at == 0 and bytes(header[:2]) == b"\x1f\x8b":
                 raise MalformedError("it is compressed with gzip, which a shard may not be (gunzip restores it)")
             raise MalformedError(f"the length of record {number}, at offset {at:,}, fails its checksum")
         if at + FRAMING + length > size:

@@ -29,8 +29,14 @@ def read_varint(data: Bytes, at: int) -> tuple[int, int]:
 
 def read_field(data: Bytes, at: int) -> tuple[int, int, int]:
     """The tag of the field at `at`, and where its value starts and stops. Only the header need be in `data`."""
-    if at + 1 < len(data) and data[at] & 0x87 == 2 and data[at + 1] < 128:
-        return data[at], at + 2, at + 2 + data[at + 1]
+    if at + 3 < len(data) and (tag := data[at]) & 0x87 == 2:
+        # Nearly every field has a tag of one byte and a length of up to three.
+        if (low := data[at + 1]) < 128:
+            return tag, at + 2, at + 2 + low
+        if (middle := data[at + 2]) < 128:
+            return tag, at + 3, at + 3 + (low & 127 | middle << 7)
+        if (high := data[at + 3]) < 128:
+            return tag, at + 4, at + 4 + (low & 127 | (middle & 127) << 7 | high << 14)
     tag, start = read_varint(data, at)
     match tag & 7:
         case 0:
