@@ -14,7 +14,8 @@ print(json.dumps([formats, sorted(sys.modules)]))
 
 
 def test_import_and_detection_load_nothing_heavy(tmp_path):
-    steps = {"sequence": {"feature": {"featuresDict": {"features": {}}}, "length": "-1"}}
+    flag = {"tensor": {"shape": {}, "dtype": "bool"}}
+    steps = {"sequence": {"feature": {"featuresDict": {"features": {"is_first": flag}}}, "length": "-1"}}
     files = {
         "manifest/episode.json": {"fps": 5, "series": []},
         "lerobot/meta/info.json": {"codebase_version": "v3.0", "fps": 5, "features": {}},

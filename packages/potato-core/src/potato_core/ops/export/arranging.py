@@ -121,5 +121,6 @@ class Arranged(ReaderView):
         arrays = []
         for layout, run in groupby(positions, key=self._layout_of.__getitem__):
             stored = self._layouts[layout].source_name(name)
-            arrays += super().column(name, list(run)) if stored is None else self.parent.column(stored, list(run))
+            read = super().column if stored is None else self.parent.column
+            arrays += read(stored or name, list(run))
         return arrays

@@ -155,7 +155,7 @@ def _with_components(layout: Layout, components: Mapping[str, Any]) -> Schema:
 def _assumptions(survey: Survey, components: Mapping[str, Any]) -> Iterator[str]:
     if is_assumed(survey.fps_source):
         basis = "a published figure" if survey.fps_source == "published" else "a default"
-        yield f"The frame rate, {survey.fps:g} fps, is {basis}: the source states none. Give the true one with --source-fps."
+        yield f"The frame rate, {survey.fps:g} fps, is {basis}: the source states none. --source-fps gives one."
     for name, stream in survey.reader.episode(0).streams.items():
         if stream.metadata.get("channel_order_is_assumed"):
             order = str(stream.metadata.get("source_channel_order")).upper()

@@ -48,6 +48,5 @@ def shared_target(reader: Reader) -> Target:
 def check_writer_options(writer: Writer, options: Mapping[str, Any]) -> None:
     unknown = [name for name in options if name not in writer.options]
     if unknown:
-        raise OptionError(
-            f"the {writer.name} writer has no option {list_names(unknown)}. Its options are: {list_names(writer.options)}."
-        )
+        choices = list_names(writer.options)
+        raise OptionError(f"the {writer.name} writer has no option {list_names(unknown)}. Its own are: {choices}.")

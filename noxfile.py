@@ -1,0 +1,81 @@
+"""The project's checks. `nox` runs the everyday tests; `nox --list` shows the rest."""
+
+import nox
+
+nox.needs_version = ">=2025.2.9"
+nox.options.default_venv_backend = "uv|virtualenv"
+nox.options.reuse_existing_virtualenvs = True
+
+PYPROJECT = nox.project.load_toml("pyproject.toml")
+PACKAGES = ("potato-core[video,s3,gcs,http,hf]", "potato-hdf5[hdf5plugin]", "potato-lerobot", "potato-rlds")
+PYTHONS = ("3.11", "3.12", "3.13")
+# Thousands of short processes start in the tests, and each would compile every module again.
+WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
+
+
+def install(session: nox.Session, *groups: str) -> None:
+    editable = [argument for package in PACKAGES for argument in ("-e", f"packages/{package}")]
+    session.install("-c", "constraints.txt", *editable, *nox.project.dependency_groups(PYPROJECT, *groups))
+
+
+def pytest(session: nox.Session, *arguments: str) -> None:
+    session.run("pytest", *arguments, *session.posargs, env=WITH_BYTECODE)
+
+
+@nox.session
+def tests(session: nox.Session) -> None:
+    """The everyday tests, which need nothing but pip."""
+    install(session, "test")
+    pytest(session, "-n", "auto")
+
+
+@nox.session(default=False)
+def lint(session: nox.Session) -> None:
+    """Style, types and layers."""
+    install(session, "lint")
+    session.run("ruff", "check")
+    session.run("ruff", "format", "--check")
+    session.run("mypy")
+    session.run("lint-imports", "--no-cache")
+
+
+@nox.session(default=False)
+def slow(session: nox.Session) -> None:
+    """The tests that are too long for every day: every route over the corpus, killed runs, large datasets."""
+    install(session, "test")
+    pytest(session, "-n", "auto", "-m", "slow")
+
+
+@nox.session(default=False)
+def interop(session: nox.Session) -> None:
+    """Against the real lerobot, TFDS and robomimic, each in an environment of its own. Needs ffmpeg."""
+    install(session, "test")
+    pytest(session, "-n", "auto", "--dist", "loadfile", "-m", "interop")
+
+
+@nox.session(default=False)
+def stores(session: nox.Session) -> None:
+    """Permissions and multipart uploads against SeaweedFS. Needs `weed` on PATH."""
+    install(session, "test")
+    pytest(session, "-m", "stores")
+
+
+@nox.session(default=False)
+def packaging(session: nox.Session) -> None:
+    """Builds the wheels, and installs them and the git URLs outside the checkout."""
+    install(session, "test")
+    pytest(session, "-m", "packaging")
+
+
+@nox.session(default=False)
+def fuzz(session: nox.Session) -> None:
+    """A long, unseeded run of the parsers' fuzz tests."""
+    install(session, "test")
+    pytest(session, "-n", "auto", "-k", "fuzz", "--hypothesis-profile", "fuzz", "--timeout", "0")
+
+
+@nox.session(default=False, python=PYTHONS)
+def pythons(session: nox.Session) -> None:
+    """The everyday tests on each supported Python."""
+    install(session, "test")
+    pytest(session, "-n", "auto")
