@@ -112,7 +112,7 @@ def _json_row(file: Source, place: str, cells: Any) -> Row:
 
 class _Header(NamedTuple):
     delimiter: str
-    index: int
+    row: int
     names: list[str]
 
 
@@ -132,7 +132,7 @@ def _find_header(text: str, wanted: Collection[str]) -> _Header:
 
     def merit(header: _Header) -> tuple[int, int, int]:
         found = len(keys.intersection(map(column_key, header.names)))
-        return found, sum(map(bool, header.names)), -header.index
+        return found, sum(map(bool, header.names)), -header.row
 
     return max(candidates, key=merit)
 
@@ -144,7 +144,7 @@ def _csv_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row]
         raise file.damaged(f"has more than one column named {repeated[0]!r}", "Rename or remove all but one.")
     records = _records(text.rstrip("\x1a"), header.delimiter, strict=True)
     try:
-        for record in islice(records, header.index + 1, None):
+        for record in islice(records, header.row + 1, None):
             cells = [cell.strip() for cell in record]
             if any(cells[len(names) :]):
                 seen = f"has {len(cells)} cells on line {records.line_num}, under {len(names)} headers"

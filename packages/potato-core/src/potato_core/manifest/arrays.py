@@ -42,14 +42,11 @@ def read_clock(owner: Entry, length: int | None) -> Rows | None:
     if given is None:
         return None
     entry = owner.child("timestamps", {"values": given} if isinstance(given, list) else given)
-    if entry.choice("dtype", ("float32", "float64")) is None:
-        entry.fields = {**entry.fields, "dtype": "float64"}
     if entry.wholes("shape"):
         raise entry.wrong("shape", "[], as there is one time for each row")
-    entry.fields = {**entry.fields, "shape": []}
-    count = len(values) if (values := entry.array("values")) is not None else length
-    if length is not None and count != length:
-        raise owner.fault(f"has {count} timestamps for {length} rows", "Give one for each.")
-    if "length" not in entry:
-        entry.fields["length"] = count
-    return read_array(entry)
+    dtype = entry.choice("dtype", ("float32", "float64")) or "float64"
+    if "length" in entry:
+        length = entry.whole("length")
+    elif length is not None and (values := entry.array("values")) is not None and len(values) != length:
+        raise owner.fault(f"has {len(values)} timestamps for {length} rows", "Give one for each.")
+    return read_array(owner.child("timestamps", {**entry.fields, "dtype": dtype, "shape": [], "length": length}))

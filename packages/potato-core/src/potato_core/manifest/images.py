@@ -13,6 +13,7 @@ from potato_core.media import PictureFrames
 from potato_core.model.errors import SourceNotFoundError
 from potato_core.model.indexing import Indices
 from potato_core.storage import Source
+from potato_core.storage.concurrency import concurrently
 
 _PLACEHOLDER = re.compile(r"\{frame(?::(0[0-9]{1,2})d?)?\}")
 _ENDINGS = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
@@ -44,11 +45,11 @@ class ImageSequence(PictureFrames):
 
     @property
     def url(self) -> str:
-        return Link(self._file, self._location).url
+        return Link(self._file, self._location).source.url
 
     def read_files(self, indices: Indices) -> Sequence[bytes]:
         files = [self._image(index) for index in indices.tolist()]
-        return [file.read_bytes() for file in files]
+        return list(map(Source.read_bytes, files)) if files[0].is_local else concurrently(Source.read_bytes, files)
 
     def describe(self, index: int) -> str:
         return self._image(index).url

@@ -1,10 +1,13 @@
 """The hooks of the manifest format."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from potato_core.manifest.detection import detect_manifests
 from potato_core.plugins import Claim, Miss, Reader, Source, check_options, hookimpl
+
+if TYPE_CHECKING:
+    from potato_core.plugins.writing import Writer
 
 
 @hookimpl
@@ -18,3 +21,10 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
 
     check_options(options, "manifest")
     return open_manifests(source)
+
+
+@hookimpl
+def write() -> "Sequence[Writer]":
+    from potato_core.manifest.writing.writer import ManifestWriter
+
+    return [ManifestWriter()]

@@ -1,6 +1,6 @@
 """A manifest's cameras: video, image sequences and raw arrays."""
 
-from typing import Any, NoReturn, get_args
+from typing import Any, get_args
 
 import numpy as np
 
@@ -9,7 +9,6 @@ from potato_core.manifest.entry import Entry
 from potato_core.manifest.link import Link
 from potato_core.manifest.npy import Declared, NpyRows
 from potato_core.manifest.values import read_metadata
-from potato_core.model.errors import PotatoError
 from potato_core.model.frames import Frames, RawFrames
 from potato_core.model.limits import Limit
 from potato_core.model.stream import Modality, Stream
@@ -22,7 +21,7 @@ _KEYS = (
 
 def read_stream(entry: Entry) -> Stream:
     kind = entry.text("kind") or ""
-    modality = entry.choice("modality", get_args(Modality)) or ("depth" if kind == "depth" else "color")
+    modality: Any = entry.choice("modality", get_args(Modality)) or ("depth" if kind == "depth" else "color")
     return Stream(
         entry.name("name"),
         _frames(entry, modality),
@@ -53,10 +52,7 @@ def _frames(entry: Entry, modality: Modality) -> Frames:
     link = Link(entry.file, entry.name("url"))
     if link.reference.lower().endswith(".npy"):
         return _ArrayFrames(link, declared)
-    try:
-        return _video(entry, link, declared, modality)
-    except PotatoError as error:
-        return _Unreachable(link.url, error)
+    return _video(entry, link, declared, modality)
 
 
 def _video(entry: Entry, link: Link, declared: Declared, modality: Modality) -> Frames:
@@ -93,7 +89,7 @@ class _ArrayFrames(RawFrames):
 
     @property
     def url(self) -> str:
-        return self._link.url
+        return self._link.source.url
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
@@ -106,21 +102,3 @@ class _ArrayFrames(RawFrames):
             seen = f"has the shape {shape}, and is not the pictures that {self._link.file.url} declares"
             raise self._link.source.damaged(seen, "Save them as (frames, height, width, channels).")
         return super().frame_shape
-
-
-class _Unreachable(Frames):
-    """A camera whose URL cannot be followed. It fails when it is used, and the rest of its episode still reads."""
-
-    def __init__(self, url: str, error: PotatoError) -> None:
-        self._url = url
-        self._error = error
-
-    @property
-    def url(self) -> str:
-        return self._url
-
-    def _fail(self, *arguments: object) -> NoReturn:
-        raise type(self._error)(str(self._error))
-
-    __len__ = read_frame = _fail
-    frame_shape = dtype = encoding = property(_fail)  # type: ignore[assignment]

@@ -12,13 +12,13 @@ from potato_core.model.extra import Extra, RowsExtra
 from potato_core.model.limits import Limit
 
 TAGS = ("$number", "$object", "$bytes", "$array", "$scalar")
-_PLAIN_TAGS = TAGS[:2]
+PLAIN_TAGS = TAGS[:2]
 
 
 def read_metadata(entry: Entry, known: Collection[str]) -> dict[str, Any]:
     """`metadata`, with the keys that the format does not know, since somebody wrote them for a reason."""
     given = {**entry.others([*known, "metadata", "$schema"]), **entry.mapping("metadata")}
-    return {key: _decoded(entry, value, _PLAIN_TAGS) for key, value in given.items()}
+    return {key: _decoded(entry, value, PLAIN_TAGS) for key, value in given.items()}
 
 
 def read_extras(entry: Entry) -> dict[str, Extra]:

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    results = []
+    results: list[dict[str, Any]] = []
     for url in arguments.urls:
         dataset = open_source(url, arguments)
         if arguments.episode is None:

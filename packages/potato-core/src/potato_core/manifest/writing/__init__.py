@@ -1,0 +1,1 @@
+"""Episodes as manifests, for export and for the `potato://` filesystem."""

@@ -1,0 +1,64 @@
+"""A stream's exact pixels without video: an image file for each frame, or else one array."""
+
+from typing import Any
+
+import numpy as np
+
+from potato_core.media import VideoFrames, encode_picture
+from potato_core.model.frames import Frames
+from potato_core.model.indexing import Array
+from potato_core.model.rows import Rows
+from potato_core.model.stream import Stream
+
+_NOT_VIDEO = ("raw", "jpeg", "png", "tiff")
+
+
+def picture_ending(frames: Frames) -> str | None:
+    """`jpg` or `png`, or None for pixels that neither can hold. No frame is decoded."""
+    if frames.encoding == "jpeg" and len(frames) and frames.encoded(np.zeros(1, np.int64)):
+        return "jpg"
+    # A video's size and depth take a decoded frame to learn, and PNG holds them whatever they are.
+    if frames.encoding not in _NOT_VIDEO:
+        lookup = frames.lookup if isinstance(frames, VideoFrames) else None
+        return "png" if lookup is None or lookup.dtype.name in ("uint8", "uint16", "float32") else None
+    shape, dtype = frames.frame_shape, frames.dtype.name
+    fits = shape[2] == 1 if dtype == "float32" else dtype in ("uint8", "uint16") and shape[2] <= 4
+    return "png" if fits and all(shape) else None
+
+
+def picture_name(index: int, ending: str) -> str:
+    return f"{index:06d}.{ending}"
+
+
+def picture_pattern(folder: str, ending: str) -> str:
+    return f"{folder}/{{frame:06d}}.{ending}"
+
+
+def picture_files(stream: Stream, start: int, stop: int) -> list[bytes]:
+    """The stored files where they are right as they are, and PNG otherwise."""
+    stored = stream.frames.encoded(np.arange(start, stop, dtype=np.int64))
+    if stored is not None and all(picture.codec != "tiff" for picture in stored):
+        return [picture.data for picture in stored]
+    pictures = [stream[index] for index in range(start, stop)] if stream.frames.varies_in_size else stream[start:stop]
+    return [encode_picture(_packed(picture), "png") for picture in pictures]
+
+
+def _packed(picture: Array) -> Array:
+    """PNG has no floats, so each one's four bytes become an RGBA pixel, as TFDS stores depth."""
+    return np.ascontiguousarray(picture, "<f4").view(np.uint8) if picture.dtype.name == "float32" else picture
+
+
+class StreamRows(Rows):
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._stream.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._stream.dtype
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._stream[start:stop]

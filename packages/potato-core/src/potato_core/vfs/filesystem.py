@@ -1,0 +1,182 @@
+"""The tree of a dataset behind fsspec's interface."""
+
+import contextlib
+import datetime
+import errno
+import os
+import posixpath
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+from typing import Any, NoReturn
+
+from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
+
+from potato_core import opening
+from potato_core.dataset import Dataset
+from potato_core.model.errors import AccessDeniedError, CorruptDataError, OptionError, SourceNotFoundError
+from potato_core.storage.process_cache import ProcessCache
+from potato_core.vfs.nodes import Content, File, Folder, Node
+from potato_core.vfs.target import target_of
+from potato_core.vfs.tree import dataset_tree
+
+_CACHE_BYTES = 64 << 20
+_BLOCK_BYTES = 1 << 20
+
+
+class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
+    """A dataset of any format as a read-only tree of JSON, CSV, Parquet, NumPy and image files, made on demand.
+
+    A listing makes no file, so its sizes are None. `info` makes the file and gives its size.
+
+    Args:
+        fo: The dataset's path or URL, or a `Dataset`, which may be a view.
+        target_protocol: The scheme of `fo`, where it has none.
+        target_options: The storage options of `fo`.
+        **options: Those of `potato_core.open`, such as `split`, `fps` and `storage_options`.
+    """
+
+    protocol = "potato"
+    root_marker = ""
+    cachable = False
+
+    def __init__(
+        self,
+        fo: str | os.PathLike[str] | Dataset | None = None,
+        target_protocol: str | None = None,
+        target_options: Mapping[str, Any] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        if isinstance(fo, Dataset):
+            self.dataset = fo
+        elif fo is None:
+            raise OptionError(
+                "potato:// needs a dataset. Chain it, as in potato://dataset.json::towels.h5, or give fo=."
+            )
+        else:
+            url, options = target_of(os.fspath(fo), target_protocol, target_options or {}, options)
+            self.dataset = opening.open(url, **options)
+        self._opened = datetime.datetime.now(datetime.UTC)
+        self._contents = ProcessCache(_CACHE_BYTES, weigh=lambda content: max(_BLOCK_BYTES // 4, _held_bytes(content)))
+
+    @classmethod
+    def _strip_protocol(cls, path: Any) -> Any:
+        if isinstance(path, list):
+            return [cls._strip_protocol(one) for one in path]
+        # DuckDB and pandas may pass the whole chain again.
+        inside = super()._strip_protocol(path).partition("::")[0]
+        return posixpath.normpath(f"/{inside}").strip("/")
+
+    def ls(self, path: str, detail: bool = True, **kwargs: Any) -> list[Any]:
+        path = self._strip_protocol(path)
+        node = self._node(path)
+        if isinstance(node, File):
+            return [self.info(path) if detail else path]
+        with _as_damage():
+            entries = [_entry(posixpath.join(path, name), is_folder) for name, is_folder in node.entries()]
+        return entries if detail else [entry["name"] for entry in entries]
+
+    def walk(self, path: str, *arguments: Any, on_error: Any = None, **options: Any) -> Iterator[Any]:
+        """By default fsspec passes over a folder that fails to list, so `find` and `glob` would come back short."""
+        return super().walk(path, *arguments, on_error=on_error or _raise_unless_absent, **options)
+
+    def info(self, path: str, **kwargs: Any) -> dict[str, Any]:
+        path = self._strip_protocol(path)
+        if isinstance(self._node(path), Folder):
+            return _entry(path, is_folder=True)
+        with _as_damage():
+            return {**_entry(path, is_folder=False), "size": len(self._content(path))}
+
+    def exists(self, path: str, **kwargs: Any) -> bool:
+        return self._find(path) is not None
+
+    def isfile(self, path: str) -> bool:
+        return isinstance(self._find(path), File)
+
+    def isdir(self, path: str) -> bool:
+        return isinstance(self._find(path), Folder)
+
+    def modified(self, path: str) -> datetime.datetime:
+        """When the dataset was opened, since every file shows it as it was then."""
+        self._node(path)
+        return self._opened
+
+    def cat_file(self, path: str, start: int | None = None, end: int | None = None, **kwargs: Any) -> bytes:
+        self._node(path)
+        with _as_damage():
+            return _read(self._content(self._strip_protocol(path)), start, end)
+
+    def _open(self, path: str, mode: str = "rb", block_size: int | None = None, **kwargs: Any) -> AbstractBufferedFile:
+        if mode != "rb":
+            self._refuse()
+        size = self.info(path)["size"]
+        return _OpenFile(self, path, self._content(path), size, block_size or _BLOCK_BYTES)
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise AccessDeniedError("potato:// is read-only. To change a dataset, export a new one.")
+
+    mkdir = makedirs = rmdir = rm = rm_file = touch = pipe_file = put = put_file = copy = cp_file = mv = _refuse
+
+    @cached_property
+    def _root(self) -> Folder:
+        return dataset_tree(self.dataset)
+
+    def _find(self, path: str) -> Node | None:
+        node: Node | None = self._root
+        with _as_damage():
+            for name in filter(None, self._strip_protocol(path).split("/")):
+                node = node.child(name) if isinstance(node, Folder) else None
+        return node
+
+    def _node(self, path: str) -> Node:
+        if (node := self._find(path)) is None:
+            raise SourceNotFoundError(
+                f"potato://{path} does not exist in {self.dataset.url}. List its folder to see what does."
+            )
+        return node
+
+    def _content(self, path: str) -> Content:
+        node = self._node(path)
+        if isinstance(node, Folder):
+            raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
+        return self._contents.get(path, node.make)
+
+
+class _OpenFile(AbstractBufferedFile):  # type: ignore[misc]
+    """It holds its content, which may be too large for the filesystem to keep."""
+
+    def __init__(self, filesystem: PotatoFileSystem, path: str, content: Content, size: int, block_size: int) -> None:
+        self._content = content
+        cache_type = "none" if isinstance(content, bytes) else "readahead"
+        super().__init__(filesystem, path, block_size=block_size, cache_type=cache_type, size=size)
+
+    def _fetch_range(self, start: int, end: int) -> bytes:
+        with _as_damage():
+            return _read(self._content, start, end)
+
+
+@contextlib.contextmanager
+def _as_damage() -> Iterator[None]:
+    """A file that the dataset lacks is damage. Reported as not found, it would be taken for a wrong path here."""
+    try:
+        yield
+    except SourceNotFoundError as error:
+        raise CorruptDataError(str(error)) from error
+
+
+def _raise_unless_absent(error: OSError) -> None:
+    if not isinstance(error, FileNotFoundError):
+        raise error
+
+
+def _entry(path: str, is_folder: bool) -> dict[str, Any]:
+    return {"name": path, "type": "directory" if is_folder else "file", "size": 0 if is_folder else None}
+
+
+def _read(content: Content, start: int | None, end: int | None) -> bytes:
+    first, last, _ = slice(start, end).indices(len(content))
+    return content[first:last] if isinstance(content, bytes) else content.read(first, last)
+
+
+def _held_bytes(content: Content) -> int:
+    return len(content) if isinstance(content, bytes) else 0

@@ -1,0 +1,135 @@
+"""What stands where in the filesystem."""
+
+import contextlib
+import importlib.util
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import Any, NamedTuple
+
+from potato_core.dataset import Dataset
+from potato_core.manifest.layout import DATASET_FILE, EPISODE_FILE
+from potato_core.manifest.writing.dataset_json import Listed, dataset_json, folder_name
+from potato_core.manifest.writing.episode_json import EpisodeFolder, stream_declaration
+from potato_core.manifest.writing.npy_file import NpyFile
+from potato_core.manifest.writing.pictures import (
+    StreamRows,
+    picture_ending,
+    picture_files,
+    picture_name,
+    picture_pattern,
+)
+from potato_core.model.episode import Episode
+from potato_core.model.errors import (
+    AccessDeniedError,
+    CorruptDataError,
+    MissingDependencyError,
+    SourceNotFoundError,
+    UnknownFormatError,
+)
+from potato_core.model.stream import Stream
+from potato_core.storage.process_cache import ProcessCache
+from potato_core.vfs.nodes import File, Folder, NamedFolder, Node, NumberedFolder
+from potato_core.vfs.tables import series_csv, series_parquet
+
+_EPISODES_KEPT = 16
+# What these hide is still listed, and fails when it is read: a glob must never pass over damage.
+_DAMAGE = (AccessDeniedError, CorruptDataError, MissingDependencyError, SourceNotFoundError, UnknownFormatError)
+
+
+def dataset_tree(dataset: Dataset) -> Folder:
+    recent, has_parquet = ProcessCache(_EPISODES_KEPT), importlib.util.find_spec("pyarrow") is not None
+
+    def episode(position: int) -> Node:
+        return recent.get(position, lambda: NamedFolder(_EpisodeTree(dataset, position, has_parquet).children))
+
+    episodes = NumberedFolder(len(dataset), folder_name, episode, of_folders=True)
+    return NamedFolder(lambda: {DATASET_FILE: File(partial(_listing, dataset)), "episodes": episodes})
+
+
+def _listing(dataset: Dataset) -> bytes:
+    pairs = zip(dataset.episode_ids, dataset.reader.summaries(range(len(dataset)), scan=False), strict=True)
+    rows = (
+        Listed(f"episodes/{folder_name(position)}", episode_id, summary.num_frames, summary.instruction)
+        for position, (episode_id, summary) in enumerate(pairs)
+    )
+    return b"".join(dataset_json(rows, dataset.splits, dataset.reader.metadata()))
+
+
+class _Camera(NamedTuple):
+    """`keys` are the manifest's."""
+
+    path: str
+    node: Node
+    keys: dict[str, Any]
+
+
+class _EpisodeTree:
+    def __init__(self, dataset: Dataset, position: int, has_parquet: bool) -> None:
+        self._dataset = dataset
+        self._position = position
+        self._has_parquet = has_parquet
+
+    def children(self) -> dict[str, Node]:
+        children: dict[str, Node] = {EPISODE_FILE: File(self._manifest), "series.csv": self._table(series_csv)}
+        if self._has_parquet:
+            children["series.parquet"] = self._table(series_parquet)
+        with contextlib.suppress(*_DAMAGE):
+            has_extras = bool(self._folder.episode.extras)
+            children |= {"signals": NamedFolder(self._signals), "streams": NamedFolder(self._streams)}
+            children |= {"extras": NamedFolder(self._extra_files)} if has_extras else {}
+        return children
+
+    @cached_property
+    def _folder(self) -> EpisodeFolder:
+        return EpisodeFolder(self._dataset[self._position])
+
+    @cached_property
+    def _extras(self) -> tuple[dict[str, Any], dict[str, NpyFile]]:
+        # A folder of its own, so that threads which race here name the files alike.
+        folder = EpisodeFolder(self._folder.episode)
+        return folder.extras(), folder.arrays
+
+    @cached_property
+    def _cameras(self) -> dict[str, _Camera]:
+        return {name: self._camera(stream) for name, stream in self._folder.episode.streams.items()}
+
+    def _manifest(self) -> bytes:
+        streams = {name: dict(camera.keys) for name, camera in self._cameras.items()}
+        for name, keys in streams.items():
+            with contextlib.suppress(*_DAMAGE):
+                keys.update(stream_declaration(self._folder.episode.streams.exact(name)))
+        return self._folder.manifest(streams, self._extras[0])
+
+    def _table(self, make: Callable[[Episode], bytes]) -> File:
+        # A copy of the episode, since its series would keep their values for as long as it is kept.
+        return File(lambda: make(self._folder.episode.replace()))
+
+    def _signals(self) -> dict[str, Node]:
+        signals = self._folder.episode.signals
+        return {
+            path.removeprefix("signals/"): File(partial(NpyFile, signals.exact(name).rows, path))
+            for name, path in self._folder.signal_paths.items()
+        }
+
+    def _streams(self) -> dict[str, Node]:
+        return {camera.path.removeprefix("streams/"): camera.node for camera in self._cameras.values()}
+
+    def _extra_files(self) -> dict[str, Node]:
+        arrays = self._extras[1]
+        return {path.removeprefix("extras/"): File(partial(arrays.__getitem__, path)) for path in arrays}
+
+    def _camera(self, stream: Stream) -> _Camera:
+        path = self._folder.stream_paths[stream.name]
+        try:
+            ending, keys = picture_ending(stream.frames), {"length": len(stream)}
+        except _DAMAGE:
+            ending, keys = "png", {"length": self._folder.episode.num_frames}
+        if ending is None:
+            array = File(partial(NpyFile, StreamRows(stream), path))
+            return _Camera(f"{path}.npy", array, {"url": f"{path}.npy", **keys})
+
+        def picture(index: int) -> Node:
+            return File(lambda: picture_files(stream, index, index + 1)[0])
+
+        pictures = NumberedFolder(keys["length"], partial(picture_name, ending=ending), picture, of_folders=False)
+        return _Camera(path, pictures, {"images": picture_pattern(path, ending), **keys})
