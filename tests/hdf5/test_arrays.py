@@ -39,6 +39,10 @@ def test_layouts(tmp_path, file_options):
     for name in LAYOUTS:
         for selector in SELECTORS:
             assert_array_equal(streams[name][selector], PIXELS[selector], err_msg=name, strict=True)
+    mixed = [streams[name].frames for name in LAYOUTS] * 2
+    indices, out = [place % 7 for place in range(len(mixed))], np.empty((len(mixed), 40, 36, 3), np.uint8)
+    type(mixed[0]).gather_into(mixed, indices, out)
+    assert_array_equal(out, PIXELS[indices])
     groups = {name: streams[name].frames.group_starts().tolist() for name in ("gzip tiles", "lzf", "plain layers")}
     assert groups == {"gzip tiles": [0, 4, 8], "lzf": [0, 4, 8], "plain layers": list(range(11))}
 

@@ -57,14 +57,14 @@ def test_jpeg_rows_are_swapped_by_default_and_say_so(opened, storage, name):
     stream = dataset[0].streams[name]
     assert stream.shape == (3, 24, 32, 3)
     assert_allclose(stream[[1, 0]][:, 0, 0], [BLUE, RED], atol=3)
-    assert stream.metadata == {"stored_channel_order": "bgr", "channel_order_is_assumed": True}
-    assert dataset.metadata["stored_channel_order"] == "bgr"
+    assert stream.metadata == {"source_channel_order": "bgr", "channel_order_is_assumed": True}
+    assert dataset.metadata["source_channel_order"] == "bgr"
     assert stream.frames.encoded(np.array([0])) is None
     assert list(dataset[0].extras) == ["compress_len"]
 
     stream = potato.read(dataset.url, channel_order="rgb").streams[name]
     assert_allclose(stream[0][0, 0], BLUE, atol=3)
-    assert stream.metadata == {"stored_channel_order": "rgb", "channel_order_is_assumed": False}
+    assert stream.metadata == {"source_channel_order": "rgb", "channel_order_is_assumed": False}
     assert stream.frames.encoded(np.array([1]))[0].data == files[1]
 
 

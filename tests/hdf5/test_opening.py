@@ -9,8 +9,6 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.storage import Source
-from potato_core.storage.process_cache import clear_process_caches
 from potato_hdf5._container.nodes import Node
 from tests.support.hdf5_files import aloha, libero, noise, ramp, robomimic, write_tree
 
@@ -145,16 +143,19 @@ def test_lengths_are_indexed_once(tmp_path, monkeypatch):
     assert list(dataset.reader.summaries(range(300), False)) == expected
 
 
-def test_opening_reads_no_pixels(tmp_path, monkeypatch):
-    path = write_tree(tmp_path / "a.h5", aloha() | {"observations/images/top": noise(5, 600, 600, 3)})
-    sizes, read_into = [], Source.read_into
+def test_opening_a_remote_file_reads_no_pixels(tmp_path, web):
+    data = write_tree(tmp_path / "episode_0.hdf5", aloha() | {"observations/images/top": noise(5, 600, 600, 3)})
+    with web.proxied() as (remote, proxy):
+        dataset = potato.open(remote.upload(data), storage_options=remote.options)
+        assert (dataset.schema.streams[0].frame_shape, dataset.metadata["convention"]) == ((600, 600, 3), "aloha")
+        assert 0 < proxy.bytes < 300_000
 
-    def counted(source, start, buffer):
-        sizes.append(memoryview(buffer).nbytes)
-        read_into(source, start, buffer)
 
-    monkeypatch.setattr(Source, "read_into", counted)
-    clear_process_caches()
-    dataset = potato.open(path)
-    assert (dataset.schema.streams[0].frame_shape, dataset.metadata["convention"]) == ((600, 600, 3), "aloha")
-    assert 0 < sum(sizes) < 100_000
+def test_a_remote_file_is_listed_without_looking_into_each_demo(tmp_path, web):
+    tree = {f"data/demo_{number}/actions": ramp(20, 1000) for number in range(100)}
+    with web.proxied() as (remote, proxy):
+        reader = potato.open(remote.upload(write_tree(tmp_path / "a.h5", tree)), storage_options=remote.options).reader
+        assert reader.episode_by_key(77).signals["actions"][:].shape == (20, 1000)
+        assert len(proxy.requests) < 12
+        lengths = [{one.num_frames for one in reader.summaries(range(100), scan)} for scan in (False, True, False)]
+    assert lengths == [{None}, {20}, {20}]

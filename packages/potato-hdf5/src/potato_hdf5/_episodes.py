@@ -32,6 +32,7 @@ from potato_hdf5._container.attributes import plain_attribute, plain_attributes
 from potato_hdf5._container.nodes import Node
 from potato_hdf5._container.rows import DatasetRows
 from potato_hdf5._conventions import Convention
+from potato_hdf5._notes import read_notes
 from potato_hdf5._pictures import EncodedFrames, EncodedRow, holds_encoded_pictures, modality_of, raw_frames
 
 #: Where `extras` keeps the last row of a dataset that has one more than there are frames.
@@ -46,6 +47,8 @@ def count_frames(episode: Node, convention: Convention) -> int:
     actions = episode.get(convention.actions)
     if actions is not None and actions.shape:
         count = actions.shape[0]
+    elif isinstance(noted := (read_notes(episode) or {}).get("num_frames"), int):
+        count = max(noted, 0)
     else:
         counts = (_row_counts(actions, convention) if actions else None) or _row_counts(episode, convention)
         count = max(counts, key=lambda rows: (rows > 1, counts[rows], -rows), default=0)
@@ -121,7 +124,7 @@ class EpisodeBuilder:
             order = self._channel_order or self._convention.channel_order
             frames = EncodedFrames(rows, swap_channels=modality == "color" and order == "bgr")
             if modality == "color":
-                metadata.update(stored_channel_order=order, channel_order_is_assumed=self._channel_order is None)
+                metadata.update(source_channel_order=order, channel_order_is_assumed=self._channel_order is None)
         self._streams.append(Stream(name, frames, modality=modality, unit=unit, metadata=metadata))
         return True
 

@@ -25,6 +25,7 @@ from potato_hdf5._conventions import Convention, identify
 from potato_hdf5._episodes import EpisodeBuilder, count_frames
 from potato_hdf5._families import stem
 from potato_hdf5._index import load_list, save_list
+from potato_hdf5._notes import read_notes
 
 #: How many remote episodes are looked into for a listing, when no scan was asked for.
 MOST_UNASKED = 32
@@ -83,7 +84,8 @@ class FileReader(Reader):
             if isinstance(node, PotatoError):
                 raise node
             names = plain(read_value(node))
-            masks[mask] = [str(name) for name in names] if isinstance(names, list) else [str(names)]
+            true_name = str((read_notes(node) or {}).get("name", mask))
+            masks[true_name] = [str(name) for name in names] if isinstance(names, list) else [str(names)]
         return masks
 
     def metadata(self) -> Mapping[str, Any]:
@@ -129,7 +131,7 @@ class FileReader(Reader):
         metadata["convention"] = self.convention.name
         first = self._first_readable()
         for stream in first.streams.values() if first else ():
-            shown = ("stored_channel_order", "channel_order_is_assumed")
+            shown = ("source_channel_order", "channel_order_is_assumed")
             metadata.update({key: stream.metadata[key] for key in shown if key in stream.metadata})
         return metadata
 
@@ -168,7 +170,12 @@ class FileReader(Reader):
         return group
 
     def _build(self, name: str) -> Episode:
-        return EpisodeBuilder(self._group(name), self.convention, self._channel_order).build(name)
+        group = self._group(name)
+        if (notes := read_notes(group)) is None:
+            return EpisodeBuilder(group, self.convention, self._channel_order).build(name)
+        from potato_hdf5._restoring import RestoringBuilder
+
+        return RestoringBuilder(group, self.convention, self._channel_order, notes).build(name)
 
     def _summary(self, name: str) -> Summary:
         try:
@@ -184,7 +191,13 @@ class FileReader(Reader):
             rows = dataset_rows(node)
             # Bytes may be pictures, and other lengths have rules of their own.
             is_numbers = rows.dtype.kind in "biuf" and rows.dtype != "uint8" and rows.shape == node.shape
-            if is_numbers and (name == convention.actions or rows.shape[0] == count_frames(group, convention)):
+            notes = read_notes(node)
+            is_as_stored = notes is None or (notes.get("kind") == "signal" and "row_shape" not in notes)
+            if (
+                is_numbers
+                and is_as_stored
+                and (name == convention.actions or rows.shape[0] == count_frames(group, convention))
+            ):
                 return rows.read_all()
         return self.episode(position).signals.exact(name)[:]
 

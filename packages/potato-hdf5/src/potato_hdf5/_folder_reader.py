@@ -101,7 +101,7 @@ class FolderReader(Reader):
     def episode_ids(self) -> Sequence[str]:
         return [
             episode_id
-            for part in self.parts
+            for part in self._parts
             for episode_id in (
                 [part.label] if part.is_single else [f"{part.label}/{name}" for name in part.reader.episode_ids()]
             )
@@ -120,17 +120,16 @@ class FolderReader(Reader):
 
     def splits(self) -> Mapping[str, Sequence[int]]:
         splits: dict[str, list[int]] = {}
-        for part, start in zip(self.parts, self._starts, strict=False):
+        for part, start in zip(self._parts, self._starts, strict=False):
             for name, positions in ({} if part.is_single else part.reader.splits()).items():
                 splits.setdefault(name, []).extend(start + position for position in positions)
         return splits
 
     def metadata(self) -> Mapping[str, Any]:
         """What all files agree on. Each episode has its own file's attributes."""
-        shared = [part.reader for part in self.parts if not part.is_single]
-        singles = [part.reader.source for part in self.parts if part.is_single]
+        singles = [part.reader.source for part in self._parts if part.is_single]
         try:
-            readers = shared or [FileReader(_first_sound(singles).source, self._channel_order)]
+            readers = self.shared_files() or [FileReader(_first_sound(singles).source, self._channel_order)]
         except FILE_FAULTS:
             return {}
         first, *others = (reader.metadata() for reader in readers)
@@ -150,6 +149,15 @@ class FolderReader(Reader):
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         return [values for part, inner in self._runs(positions) for values in self._sound(part).column(name, inner)]
 
+    def shared_files(self) -> list[FileReader]:
+        """The readable files that hold several episodes."""
+        return [part.reader for part in self._parts if not part.is_single]
+
+    def file_of(self, position: int) -> tuple[FileReader, int]:
+        """An episode's file, and its position there."""
+        part, inner = self._locate(position)
+        return self._sound(part), inner
+
     @cached_property
     def _readers(self) -> dict[str, FileReader]:
         files = [self._folder / member.file_name for member in self._members]
@@ -159,7 +167,7 @@ class FolderReader(Reader):
         }
 
     @cached_property
-    def parts(self) -> list[_Part]:
+    def _parts(self) -> list[_Part]:
         parts = []
         for member, (label, reader) in zip(self._members, self._readers.items(), strict=True):
             try:
@@ -171,11 +179,11 @@ class FolderReader(Reader):
 
     @cached_property
     def _starts(self) -> list[int]:
-        return list(itertools.accumulate((part.length for part in self.parts), initial=0))
+        return list(itertools.accumulate((part.length for part in self._parts), initial=0))
 
     def _locate(self, position: int) -> tuple[_Part, int]:
         place = bisect.bisect_right(self._starts, position) - 1
-        return self.parts[place], position - self._starts[place]
+        return self._parts[place], position - self._starts[place]
 
     def _runs(self, positions: Sequence[int]) -> list[tuple[_Part, list[int]]]:
         """Neighbouring positions that lie in one file, as positions within it."""

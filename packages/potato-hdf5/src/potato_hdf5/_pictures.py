@@ -1,7 +1,10 @@
 """Datasets that hold pictures, as raw arrays or as one image file a row."""
 
+import itertools
 import re
 from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
 
 import h5py
 import numpy as np
@@ -53,6 +56,19 @@ class ArrayFrames(RawFrames):
         if len(indices):
             self._rows.take_into(indices, out if len(self._rows.shape) == 4 else out[..., 0])
 
+    @classmethod
+    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+        # A call for each small frame would cost more than its bytes do.
+        start = 0
+        for _, neighbours in itertools.groupby(streams, lambda frames: frames._offsets and id(frames._rows.source)):
+            run = list(neighbours)
+            part = slice(start, start := start + len(run))
+            pairs = zip(run, indices[part], strict=True)
+            if offsets := [known[index] for frames, index in pairs if (known := frames._offsets)]:
+                run[0]._rows.source.read_pieces_into(offsets, out[part])
+            else:
+                super().gather_into(run, indices[part], out[part])
+
     def group_starts(self) -> Indices:
         return np.arange(0, len(self), self._rows.rows_decoded_together, dtype=np.int64)
 
@@ -65,6 +81,14 @@ class ArrayFrames(RawFrames):
         self.read_into(indices, pixels)
         return RawFrames(ArrayRows(pixels), self.url)
 
+    @cached_property
+    def _offsets(self) -> Sequence[int] | None:
+        self._check_size()
+        return self._rows.row_offsets()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._rows,)
+
     def _check_size(self) -> None:
         if not self._is_checked:
             Limit.PIXELS.check(self.frame_shape[0] * self.frame_shape[1], self._rows.where)
@@ -73,6 +97,8 @@ class ArrayFrames(RawFrames):
 
 class PlanarFrames(ArrayFrames):
     """`(T, C, H, W)` pixels, as torch keeps them."""
+
+    _offsets = None
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:

@@ -1,10 +1,14 @@
 """The hooks of the hdf5 format. h5py loads only once a dataset is read."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from potato_core.plugins import Claim, Miss, OptionError, Reader, Source, check_options, hookimpl, require
 from potato_hdf5._detection import detect_file, detect_folder
+
+if TYPE_CHECKING:
+    from potato_core.plugins.checking import Rules
+    from potato_core.plugins.writing import Writer
 
 
 @hookimpl
@@ -23,3 +27,20 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_hdf5._folder_reader import open_folder
 
     return open_folder(source, channel_order) if source.is_dir() else FileReader(source, channel_order).opened()
+
+
+@hookimpl
+def write() -> "Sequence[Writer]":
+    from potato_hdf5._writing.writer import CaptureWriter
+
+    return [CaptureWriter()]
+
+
+@hookimpl
+def check(source: Source, reader: Reader) -> "Rules":
+    from potato_hdf5._file_reader import FileReader
+    from potato_hdf5._folder_reader import FolderReader
+    from potato_hdf5._rules import Hdf5Rules
+
+    assert isinstance(reader, FileReader | FolderReader)
+    return Hdf5Rules(reader)

@@ -2,6 +2,7 @@
 
 import math
 import zlib
+from array import array
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,14 +38,20 @@ class ChunkedRows(LayeredRows):
     def rows_decoded_together(self) -> int:
         return 1 if self._holds_plain_rows else self.group_size
 
+    def row_offsets(self) -> Sequence[int] | None:
+        if not (self._holds_plain_rows and self._stored_dtype.isnative):
+            return None
+        offsets = self._offsets_of(np.arange(self._shape[0]))
+        return None if offsets is None else array("q", offsets)
+
     def take_into(self, indices: Indices, out: Array) -> None:
         is_sparse = self.row_bytes >= 4096 or self.group_size == 1
-        if self._holds_plain_rows and is_sparse and (offsets := self._row_offsets(indices)) is not None:
+        if self._holds_plain_rows and is_sparse and (offsets := self._offsets_of(indices)) is not None:
             self._read_rows_at(offsets, out)
         else:
             super().take_into(indices, out)
 
-    def _row_offsets(self, indices: Indices) -> list[int] | None:
+    def _offsets_of(self, indices: Indices) -> list[int] | None:
         """None unless every chunk is there, and is of the right size."""
         table, size = self._table(), self.group_size
         if len(table.first_rows) * size < self._shape[0]:

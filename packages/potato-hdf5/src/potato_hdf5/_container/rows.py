@@ -38,6 +38,10 @@ class DatasetRows(Rows):
     def rows_decoded_together(self) -> int:
         return 1
 
+    def row_offsets(self) -> Sequence[int] | None:
+        """Where each row lies in the file, if they all lie there exactly as they are in memory."""
+        return None
+
     @abstractmethod
     def take_into(self, indices: Indices, out: Array) -> None:
         """Fill `out`, which is C-contiguous and has this dtype and a row of this shape for each index."""
@@ -68,14 +72,7 @@ class DatasetRows(Rows):
 
     def _read_rows_at(self, offsets: Sequence[int], out: Array) -> None:
         """Fill each row of `out` from an offset at which it lies whole and unfiltered."""
-        size = self.row_bytes
-        if len(offsets) == 1 or (self.source.is_local and size >= 4096):
-            for place, offset in enumerate(offsets):
-                self.source.read_into(offset, out[place : place + 1])
-        else:
-            target = out.reshape(-1).view(np.uint8).data
-            for place, piece in enumerate(self.source.read_ranges([(offset, offset + size) for offset in offsets])):
-                target[place * size : (place + 1) * size] = piece
+        self.source.read_pieces_into(offsets, out)
         self._to_native(out)
 
     def _to_native(self, out: Array) -> None:
@@ -91,6 +88,10 @@ class ContiguousRows(DatasetRows):
     ) -> None:
         super().__init__(source, path, shape, stored_dtype)
         self._offset = offset
+
+    def row_offsets(self) -> Sequence[int] | None:
+        end = self._offset + self._shape[0] * self.row_bytes
+        return range(self._offset, end, self.row_bytes) if self._stored_dtype.isnative else None
 
     def read(self, start: int, stop: int) -> Array:
         out = self._allocate(stop - start)

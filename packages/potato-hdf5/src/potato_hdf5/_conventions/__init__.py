@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 __all__ = ["CONVENTIONS", "Convention", "identify", "what_was_looked_for"]
 
 #: A dialect comes before the convention that it refines.
-CONVENTIONS: tuple[type[Convention], ...] = (Capture, Libero, Robomimic, Aloha, ManiSkill, RoboTwin, Droid, Minari)
+CONVENTIONS: tuple[type[Convention], ...] = (Libero, Capture, Robomimic, Aloha, ManiSkill, RoboTwin, Droid, Minari)
 
 
 def identify(root: "Node") -> Convention:

@@ -12,13 +12,13 @@ if TYPE_CHECKING:
 
 class Libero(Robomimic):
     name = "libero"
-    sign = "the same as robomimic, with the attribute problem_info"
+    sign = "/data with groups demo_<n> and the attribute problem_info"
 
     @classmethod
     def matches(cls, root: "Node") -> bool:
-        return (
-            (data := root.get("data")) is not None and "problem_info" in data.attribute_names and super().matches(root)
-        )
+        names = root.at(root.source, "/data").attribute_names if super().matches(root) else []
+        # An export of LIBERO keeps its attributes, and is in the capture layout.
+        return "problem_info" in names and "layout" not in names
 
     def instruction(self, episode: "Node") -> str:
         stated = first_text(dig(self.attributes, "problem_info", "language_instruction"))

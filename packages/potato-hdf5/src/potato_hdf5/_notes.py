@@ -1,0 +1,56 @@
+"""What Potato's writer keeps beyond the capture layout: JSON in an attribute that other programs ignore.
+
+Each note sits on the object that it describes, so that it travels with a copy and goes when the object is replaced.
+
+| On        | Keys                                                                                                 |
+|-----------|------------------------------------------------------------------------------------------------------|
+| `/data`   | `json`: the attributes that hold JSON text; `unnamed`: metadata whose keys no attribute can have     |
+| A demo    | The same; `num_frames`, `fps`, `fps_source`; `clock`: its dataset; `instructions`: `[text, count]`   |
+|           | runs; `values`: the attributes that hold an extra, or a signal of text or bytes                      |
+| A dataset | `kind`: `signal`, `stream`, `extra` or `clock`; `labels`; `name` and `row_shape`, where they differ  |
+"""
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any
+
+from potato_core.plugins import IncompatibleError, parse_json, plain
+
+if TYPE_CHECKING:
+    from potato_hdf5._container.nodes import Node
+
+NOTES = "potato"
+NOTES_VERSION = 1
+#: The `unit` of depth whose source states none, since no attribute at all would mean millimetres.
+UNKNOWN_UNIT = "unknown"
+
+
+def read_notes(node: "Node") -> dict[str, Any] | None:
+    """None on an object that Potato did not write."""
+    text = node.attribute(NOTES)
+    if not (isinstance(text, str) and text.startswith("{")):
+        return None
+    try:
+        notes = parse_json(text, node.source.url)
+        if notes["version"] > NOTES_VERSION:
+            raise IncompatibleError(
+                f"{node.source.url} was written by a newer Potato (its notes have version {notes['version']}, and "
+                f"this one reads {NOTES_VERSION}). Upgrade potato-hdf5."
+            )
+        notes.update(json=frozenset(notes.get("json", ())), unnamed=dict(notes.get("unnamed", {})))
+    except (ValueError, KeyError, TypeError) as error:
+        raise node.source.damaged(f"has a damaged attribute {NOTES} at {node.path} ({error})") from None
+    return notes
+
+
+def noted_attribute(node: "Node", notes: dict[str, Any], name: str) -> Any:
+    value = plain(node.attribute(name))
+    try:
+        return parse_json(value, node.source.url) if name in notes["json"] and isinstance(value, str) else value
+    except ValueError:
+        # Another program has put plain text there since.
+        return value
+
+
+def noted_attributes(node: "Node", notes: dict[str, Any], skip: Collection[str] = ()) -> dict[str, Any]:
+    names = [name for name in node.attribute_names if name != NOTES and name not in skip]
+    return {**notes["unnamed"], **{name: noted_attribute(node, notes, name) for name in names}}

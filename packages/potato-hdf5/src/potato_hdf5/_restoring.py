@@ -1,0 +1,160 @@
+"""Reading a demo that Potato wrote, with everything that its notes add."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import (
+    Array,
+    ArrayRows,
+    CorruptDataError,
+    Episode,
+    Extra,
+    Limit,
+    Rate,
+    Rows,
+    SelectedRows,
+    Signal,
+    Stream,
+)
+from potato_core.plugins.writing import decode_value, with_labels
+from potato_hdf5._clock import Seconds
+from potato_hdf5._container.arrays import AttributeExtra, DatasetExtra, dataset_rows
+from potato_hdf5._container.attributes import first_positive, plain_attributes
+from potato_hdf5._container.failures import reading
+from potato_hdf5._container.nodes import Node
+from potato_hdf5._conventions import Convention
+from potato_hdf5._episodes import EpisodeBuilder
+from potato_hdf5._notes import NOTES, UNKNOWN_UNIT, noted_attributes, read_notes
+from potato_hdf5._pictures import ArrayFrames
+
+
+class RestoringBuilder(EpisodeBuilder):
+    """What another program has added or changed since is read as in any other file."""
+
+    def __init__(self, group: Node, convention: Convention, channel_order: str | None, notes: dict[str, Any]) -> None:
+        super().__init__(group, convention, channel_order)
+        self._notes = notes
+
+    def build(self, episode_id: str) -> Episode:
+        with reading(self._group.source, f"the attribute {NOTES} of {self._group.path}"):
+            for attribute, entry in self._notes["values"].items():
+                if attribute in self._group.attribute_names:
+                    self._add_value(attribute, entry)
+            episode = super().build(episode_id)
+            runs = self._notes.get("instructions")
+            is_current = runs and runs[0][0] == episode.instruction and sum(count for _, count in runs) == self._length
+            return episode.replace(instructions=_from_runs(runs)) if runs and is_current else episode
+
+    def _add_value(self, attribute: str, entry: dict[str, Any]) -> None:
+        stored, name = AttributeExtra(self._group.source, self._group.path, attribute), entry["name"]
+        if entry["kind"] == "text":
+            self._extras[name] = stored
+            return
+        value = _EncodedValue(stored, f"the attribute {attribute} of {self._group.path} of {self._group.source.url}")
+        if entry["kind"] == "extra":
+            self._extras[name] = value
+        else:
+            rows = _EncodedRows(value, entry["shape"], entry["kind"] == "bytes signal")
+            self._signals[name] = with_labels(Signal(name, rows), entry["labels"])
+
+    def _add(self, name: str, node: Node) -> None:
+        notes = read_notes(node)
+        if notes is None:
+            super()._add(name, node)
+        elif notes["kind"] == "extra":
+            value = dataset_rows(node) if node.shape else DatasetExtra(node.source, node.path)
+            self._extras[notes.get("name", name)] = value
+        elif notes["kind"] == "stream":
+            self._streams.append(with_labels(Stream(name, ArrayFrames(dataset_rows(node))), _labels(node, notes)))
+        elif notes["kind"] == "signal":
+            rows: Rows = dataset_rows(node)
+            if "row_shape" in notes and math.prod(notes["row_shape"]) == math.prod(rows.shape[1:]):
+                rows = _ReshapedRows(rows, notes["row_shape"])
+            self._signals[name] = with_labels(Signal(name, rows), _labels(node, notes))
+
+    def _small_attributes(self) -> dict[str, Any]:
+        return noted_attributes(self._group, self._notes, skip=self._notes["values"])
+
+    def _clock(self) -> Rows | None:
+        node = self._group.get(self._notes["clock"]) if self._notes["clock"] else None
+        if node is None or node.shape != (self._length,):
+            return None
+        rows = dataset_rows(node)
+        return rows if rows.dtype.kind == "f" else Seconds(rows, 1e9)
+
+    def _rate(self, clock: Rows | None) -> Rate:
+        fps = first_positive(self._convention.attributes.get("fps"), self._notes["fps"]) or 0.0
+        return Rate(fps, self._notes["fps_source"] if fps == self._notes["fps"] else "stated")
+
+
+def _labels(node: Node, notes: dict[str, Any]) -> dict[str, Any]:
+    labels, attributes = dict(notes["labels"]), plain_attributes(node, skip=(NOTES, "names"))
+    unit = attributes.pop("unit", UNKNOWN_UNIT)
+    labels["metadata"] = {**labels.get("metadata", {}), **attributes}
+    return labels if unit == UNKNOWN_UNIT else {**labels, "unit": unit}
+
+
+def _from_runs(runs: Sequence[Sequence[Any]]) -> Rows:
+    texts, counts = zip(*runs, strict=True)
+    Limit.FRAMES.check(max(counts), "an episode's instructions")
+    return SelectedRows(ArrayRows(np.array(texts, dtype=object)), np.repeat(np.arange(len(texts)), counts))
+
+
+class _EncodedValue(Extra):
+    def __init__(self, text: Extra, where: str) -> None:
+        self._text = text
+        self.where = where
+
+    def read(self) -> Any:
+        return decode_value(str(self._text.read()).encode(), self.where)
+
+
+class _EncodedRows(Rows):
+    """Text or bytes. They are kept in an attribute, since Isaac Lab makes a tensor of every dataset in a demo."""
+
+    def __init__(self, value: _EncodedValue, shape: Sequence[int], holds_bytes: bool) -> None:
+        self._value = value
+        self._shape = tuple(map(int, shape))
+        self._held: Array | None = None
+        self.holds_bytes = holds_bytes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(object)
+
+    def read(self, start: int, stop: int) -> Array:
+        if self._held is None:
+            values = self._value.read()
+            if getattr(values, "shape", None) != self._shape:
+                raise CorruptDataError(f"{self._value.where} does not have the shape {self._shape}. Export it again.")
+            self._held = values
+        return self._held[start:stop].copy()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _EncodedRows, (self._value, self._shape, self.holds_bytes)
+
+
+class _ReshapedRows(Rows):
+    """Actions that were stored as vectors, which robomimic demands."""
+
+    def __init__(self, rows: Rows, row_shape: Sequence[int]) -> None:
+        self._rows = rows
+        self._row_shape = tuple(map(int, row_shape))
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._rows.shape[0], *self._row_shape)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._rows.dtype
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._rows.read(start, stop).reshape(stop - start, *self._row_shape)

@@ -1,0 +1,83 @@
+"""The capture layout's names for a schema's fields."""
+
+import re
+from collections.abc import Iterable
+
+from potato_core.plugins import Schema, SignalInfo, StreamInfo
+from potato_core.plugins.writing import Arrangement, camera_name, principal
+
+CLOCK_NANOSECONDS = "timestamps_ns"
+#: Written only where whole nanoseconds cannot give the recorded float64 seconds back.
+CLOCK_SECONDS = "timestamps_s"
+#: The group for extras whose own name is taken, or is no path.
+SPARE_EXTRAS = "potato_extras"
+_OBSERVATION_FOLDERS = re.compile(r"^(observations?|obs)([./]|\Z)")
+_DEPTH_MARKS = re.compile(r"^(images_)?depths?(_|\Z)|_depth\Z")
+_UNSTORABLE = re.compile("[\0\ud800-\udfff]")
+
+
+def is_storable(text: str) -> bool:
+    return _UNSTORABLE.search(text) is None
+
+
+def legal_path(name: str) -> str:
+    return "/".join("_" if step in ("", ".") else step for step in _UNSTORABLE.sub("_", name).split("/"))
+
+
+def folders_of(paths: Iterable[str]) -> set[str]:
+    """Every group that these paths lead through."""
+    return {path[: slash.start()] for path in paths for slash in re.finditer("/", path)}
+
+
+def arrange_fields(schema: Schema, keeps_nested_keys: bool) -> Arrangement:
+    """A key that is under `obs/` already stays, since training configurations name it."""
+
+    def is_key(name: str) -> bool:
+        return name.startswith("obs/") and (keeps_nested_keys or name.count("/") == 1)
+
+    actions, states = principal(schema, "action"), principal(schema, "state")
+    if any(is_key(signal.name) for signal in states):
+        states = []
+    rewards = [signal for signal in schema.signals if signal.role == "reward"]
+    conventional = {"actions": actions, "obs/state": states, "rewards": rewards}
+    wanted = {signals[0].name: name for name, signals in conventional.items() if len(signals) == 1}
+    for signal in schema.signals:
+        wanted.setdefault(signal.name, legal_path(signal.name if is_key(signal.name) else _signal_name(signal)))
+    for stream in schema.streams:
+        wanted[stream.name] = legal_path(stream.name if is_key(stream.name) else _stream_name(stream))
+
+    has_clock = any(
+        (signal.name, signal.row_shape, signal.dtype) == (CLOCK_NANOSECONDS, (), "int64") for signal in schema.signals
+    )
+    # No dataset may have a group's name, or pass for the actions.
+    reserved = {"obs", CLOCK_SECONDS, SPARE_EXTRAS, *folders_of(wanted.values())}
+    reserved.update([] if has_clock else [CLOCK_NANOSECONDS], [] if actions else ["actions"])
+    arrangement = Arrangement(schema, reserved)
+    if len(actions) > 1:
+        arrangement.join("actions", [signal.name for signal in actions], "action")
+    if len(states) > 1:
+        arrangement.join("obs/state", [signal.name for signal in states], "state")
+    principals = {signals[0].name for signals in (actions, states) if len(signals) == 1}
+    for name in sorted(wanted, key=lambda name: (name not in principals, wanted[name] != name)):
+        arrangement.rename(name, wanted[name])
+    return arrangement
+
+
+def _signal_name(signal: SignalInfo) -> str:
+    name = signal.name
+    if signal.role in ("state", "observation") or _OBSERVATION_FOLDERS.match(name):
+        # robomimic cannot cache a key with a slash in it.
+        return "obs/" + (re.sub("[./]", "_", _OBSERVATION_FOLDERS.sub("", name)) or "observation")
+    if signal.role == "flag" and name in ("done", "next.done"):
+        return "dones"
+    folder, slash, rest = name.partition("/")
+    if slash and folder in ("actions", CLOCK_NANOSECONDS, CLOCK_SECONDS, SPARE_EXTRAS):
+        return f"{'action' if folder == 'actions' else folder}_dict/{rest}"
+    return name
+
+
+def _stream_name(stream: StreamInfo) -> str:
+    camera = camera_name(stream.name)
+    if stream.modality == "depth":
+        return f"obs/{_DEPTH_MARKS.sub('', camera) or 'camera'}_depth"
+    return f"obs/{camera}_rgb" if stream.modality == "color" else f"obs/{camera}"
