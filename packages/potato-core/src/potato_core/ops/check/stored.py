@@ -51,10 +51,9 @@ def _check_figures(signal: SignalStatistics, url: str) -> Iterator[Finding]:
         far = signal.far_off() if is_normalised else {}
         figure, place = next(iter((far or stale).items()))
         where = "" if figure == "count" or len(signal.dimensions) == 1 else f" of {signal.dimensions[place]}"
-        message = (
-            f"the stored {figure}{where} is {signal.stored[figure][place]:.6g}, and the true one is "
-            f"{signal.true[figure][place]:.6g} (stale: {', '.join(stale)}). {_ADVICE}"
-        )
+        true = f", and the true one is {signal.true[figure][place]:.6g}" if figure in signal.true else ""
+        seen = f"the stored {figure}{where} is {signal.stored[figure][place]:.6g}{true}"
+        message = f"{seen} (stale: {', '.join(stale)}). {_ADVICE}"
         yield finding("statistics-wrong" if far else "statistics-stale", message, None, signal.name, url)
 
 
