@@ -1,5 +1,6 @@
 """A pytest plugin: each store is started once, by the first test that asks for it, and is a `stores.Remote`."""
 
+import contextlib
 import shutil
 
 import pytest
@@ -50,3 +51,29 @@ def seaweedfs():
 def impatient(monkeypatch):
     """One retry, so that a store that keeps failing is given up on at once."""
     monkeypatch.setenv("POTATO_RETRIES", "1")
+
+
+@pytest.fixture
+def disk(tmp_path):
+    def put(key, data):
+        path = tmp_path / "store" / key
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(data)
+
+    return stores.Remote("", str(tmp_path / "store"), {}, put)
+
+
+@pytest.fixture
+def memory():
+    import fsspec
+
+    filesystem = fsspec.filesystem("memory")
+    yield stores.Remote("", "memory://lab", {}, lambda key, data: filesystem.pipe_file(f"/lab/{key}", data))
+    with contextlib.suppress(FileNotFoundError):
+        filesystem.rm("/lab", recursive=True)
+
+
+@pytest.fixture
+def store(request):
+    """The store that the test's parameter names."""
+    return request.getfixturevalue(request.param)

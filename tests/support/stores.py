@@ -95,18 +95,21 @@ def seaweedfs():
 def gcs_emulator():
     (port,) = free_ports(1)
 
-    def post(route, body, kind):
+    def call(method, route, body, kind="application/json"):
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-            connection.request("POST", route, body, {"Content-Type": kind})
-            assert connection.getresponse().status == 200
+            connection.request(method, route, body, {"Content-Type": kind})
+            reply = connection.getresponse()
+            assert reply.status == 200
+            return reply.headers
 
     def put(key, data):
-        route = f"/upload/storage/v1/b/{BUCKET}/o?uploadType=media&name={quote(key, safe='')}"
-        post(route, data, "application/octet-stream")
+        route = f"/upload/storage/v1/b/{BUCKET}/o?uploadType=resumable&name={quote(key, safe='')}"
+        session = call("POST", route, "{}")["Location"].partition("?")[2]
+        call("PUT", f"/upload/storage/v1/b/{BUCKET}/o?{session}", data, "application/octet-stream")
 
     command = [sys.executable, "-m", "gcp_storage_emulator", "start", "-H", "127.0.0.1", "--port", port, "--in-memory"]
     with _running(command, port):
-        post("/storage/v1/b", json.dumps({"name": BUCKET}), "application/json")
+        call("POST", "/storage/v1/b", json.dumps({"name": BUCKET}))
         endpoint = f"http://127.0.0.1:{port}"
         yield Remote(endpoint, f"gs://{BUCKET}", {"token": "anon", "project": "test", "endpoint_url": endpoint}, put)
 
@@ -140,6 +143,8 @@ def _s3(port, buckets):
     client = s3_client(endpoint)
     for bucket in buckets:
         client.create_bucket(Bucket=bucket)
+        # SeaweedFS takes many seconds over a bucket's first write.
+        client.put_object(Bucket=bucket, Key="first", Body=bytes(1 << 20))
     options = {"key": KEY, "secret": SECRET, "endpoint_url": endpoint}
     return Remote(
         endpoint, f"s3://{BUCKET}", options, lambda key, data: client.put_object(Bucket=BUCKET, Key=key, Body=data)

@@ -4,9 +4,7 @@ import os
 import posixpath
 import struct
 import zipfile
-import zlib
-from collections.abc import Sequence
-from typing import IO
+from collections.abc import Iterator, Sequence
 
 from potato_core.model.errors import CorruptDataError, PotatoError
 from potato_core.model.limits import Limit
@@ -19,7 +17,11 @@ from potato_core.storage.store import FOLDER, Listing, Range, Stat, Store
 _HEADER = struct.Struct("<4s22xHH")
 _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 
+# This much of a packed member is unpacked in memory, so that detection and small files need no temporary file.
+_HEAD_BYTES = 256 << 10
+
 _directories = ProcessCache(8)
+_heads = ProcessCache(8 << 20, weigh=lambda head: len(head) + 512)
 
 
 class _Directory:
@@ -104,7 +106,11 @@ class Zip(Store):
         offset = self._offset(path, stat)
         if offset is not None:
             return self._directory().read_ranges([(offset + start, offset + stop) for start, stop in ranges])
-        copy = spooled((self.identity, path, stat), self.url(path), lambda file: self._unpack(path, file))
+        key = (self.identity, path, stat)
+        if max(stop for _, stop in ranges) <= _HEAD_BYTES:
+            head = _heads.get(key, lambda: b"".join(self._unpack(path, min(stat.size, _HEAD_BYTES))))
+            return [head[start:stop] for start, stop in ranges]
+        copy = spooled(key, self.url(path), lambda file: file.writelines(self._unpack(path, stat.size)))
         return [copy.read(start, stop) for start, stop in ranges]
 
     def read_blocks(self, path: str, stat: Stat, start: int, stop: int, block_size: int) -> bytes:
@@ -125,7 +131,8 @@ class Zip(Store):
             directory.offsets[path] = directory.locate(path)
         return directory.offsets[path]
 
-    def _unpack(self, path: str, file: IO[bytes]) -> None:
+    def _unpack(self, path: str, size: int) -> Iterator[bytes]:
+        """The first `size` bytes of a packed member."""
         directory = self._directory()
         member = directory.members[path]
         # Real data does not shrink a hundredfold and still pass the limit.
@@ -133,13 +140,17 @@ class Zip(Store):
             Limit.RECORD_BYTES.check(member.file_size, self.url(path))
         try:
             with directory.archive.open(member) as packed:
-                while chunk := packed.read(4 << 20):
-                    file.write(chunk)
-        except (zipfile.BadZipFile, zlib.error, EOFError, ValueError) as error:
-            raise directory.damaged(path, f"is damaged ({error})") from error
+                while size and (chunk := packed.read(min(size, 4 << 20))):
+                    size -= len(chunk)
+                    yield chunk
+        except PotatoError:
+            raise
         except RuntimeError as error:
             raise directory.damaged(path, "is encrypted, or packed in a rare way", "Unpack the archive.") from error
-        if file.tell() != member.file_size:
+        except Exception as error:
+            # Each method of packing has errors of its own.
+            raise directory.damaged(path, f"is damaged ({error})") from error
+        if size:
             raise directory.damaged(path, "is cut off")
 
     def _directory(self) -> _Directory:

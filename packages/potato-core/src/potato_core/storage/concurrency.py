@@ -1,5 +1,6 @@
 """Waiting for many requests at once."""
 
+import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
@@ -22,7 +23,7 @@ def concurrently(work: Callable[[Item], Value], items: Sequence[Item], width: in
     """
     if len(items) < 2:
         return [work(item) for item in items]
-    from concurrent.futures import ThreadPoolExecutor
+    from concurrent.futures import Future, ThreadPoolExecutor
 
     results: list[Any] = [None] * len(items)
     pending = deque(enumerate(items))
@@ -40,7 +41,11 @@ def concurrently(work: Callable[[Item], Value], items: Sequence[Item], width: in
                 raise
 
     pool = _pools.get(None, lambda: ThreadPoolExecutor(MOST_REQUESTS, thread_name_prefix="potato-storage"))
-    helpers = [pool.submit(drain) for _ in range(min(width, len(items)) - 1)]
+    helpers: list[Future[None]] = []
+    # While the interpreter exits, or when no thread can be started, this one does it all.
+    with contextlib.suppress(RuntimeError):
+        while len(helpers) < min(width, len(items)) - 1:
+            helpers.append(pool.submit(drain))
     try:
         drain()
     finally:

@@ -65,7 +65,7 @@ def _chained(links: Sequence[Link], options: Options) -> tuple[Store, str]:
         absolute = _local_path(end)
         links = [*links[:-1], Link("file", absolute, absolute)]
     # fsspec gives flat options to the outermost link only, and knows each link by the scheme as it was written.
-    nested = {one.protocol: nested_for(one.protocol, options) for one in links[:-1]}
+    nested: dict[str, Options] = {one.protocol: nested_for(one.protocol, options) for one in links[:-1]}
     if end.protocol != "file":
         nested[end.text.partition("://")[0]] = _as_fsspec_takes(end, options_for(end, options))
     other = Generic(links, nested, (store, path))
@@ -76,7 +76,7 @@ def _as_fsspec_takes(link: Link, options: Options) -> Options:
     """`anon` is Potato's word for every store, and fsspec's for a few."""
     if "anon" not in options or link.protocol in ("s3", "az", "abfs", "abfss"):
         return options
-    tokens = {"gs": {"token": "anon"}, "hf": {"token": False}} if options["anon"] else {}
+    tokens: dict[str, Options] = {"gs": {"token": "anon"}, "hf": {"token": False}} if options["anon"] else {}
     return {**{name: value for name, value in options.items() if name != "anon"}, **tokens.get(link.protocol, {})}
 
 

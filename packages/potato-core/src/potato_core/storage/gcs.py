@@ -44,10 +44,12 @@ class GCS(Bucket):
         return self._identity
 
     def put(self, path: str, size: int, read: ReadRange) -> None:
-        if size <= _UPLOAD_PART:
+        if 0 < size <= _UPLOAD_PART:
             self._call(path, "POST", self._upload(path, "media"), read(0, size), _BINARY)
             return
         session = self._call(path, "POST", self._upload(path, "resumable"), b"{}", _JSON).headers["Location"]
+        if not size:
+            self._call(path, "PUT", session, b"", _BINARY)
         start = 0
         # Nothing shows until the last part is in, and a session that is given up expires.
         while start < size:

@@ -96,6 +96,9 @@ class Generic(RemoteStore):
         if self._under:
             raise self._read_only(path)
         with self._using(path) as (filesystem, name):
+            if self._protocol == "memory":
+                filesystem.pipe_file(name, read(0, size))
+                return
             self._make_parents(filesystem, path, name)
             # A file that is left by an error would otherwise be committed as it stands.
             file = filesystem.open(name, "wb", autocommit=False)
@@ -132,7 +135,7 @@ class Generic(RemoteStore):
 
     def _make_parents(self, filesystem: Any, path: str, name: str) -> None:
         # On an object store, making folders is needless and may create a bucket.
-        if not filesystem.async_impl and self._protocol not in ("memory", "hf") and path.count("/") > 1:
+        if not filesystem.async_impl and self._protocol != "hf" and path.count("/") > 1:
             filesystem.makedirs(posixpath.dirname(name), exist_ok=True)
 
     def _stat(self, info: Mapping[str, Any]) -> Stat:
@@ -148,6 +151,9 @@ class Generic(RemoteStore):
         url = self.url(path)
         try:
             filesystem = _filesystems.get(self.opening if self._under else self._identity, self._connect)
+            if not self._under:
+                # fsspec keeps listings for ever, and answers `info` from them.
+                filesystem.invalidate_cache()
             yield filesystem, filesystem._strip_protocol(self._before + path[1:])
         except PotatoError:
             raise

@@ -53,6 +53,10 @@ class Hub(RangedStore):
     def url(self, path: str) -> str:
         return f"hf:/{path}"
 
+    def is_root(self, path: str) -> bool:
+        match = _PATH.fullmatch(path)
+        return match is None or not match[4]
+
     def stat(self, path: str) -> Stat | None:
         if not _PATH.fullmatch(path):
             return None

@@ -5,13 +5,7 @@ import os
 import stat as modes
 from collections.abc import Sequence
 
-from potato_core.model.errors import (
-    AccessDeniedError,
-    CorruptDataError,
-    PotatoError,
-    SourceChangedError,
-    SourceNotFoundError,
-)
+from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError
 from potato_core.storage.local_output import staged, writing
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.store import FOLDER, Listing, Range, ReadRange, Stat, Store
@@ -45,7 +39,7 @@ class LocalStore(Store):
         except (FileNotFoundError, NotADirectoryError, ValueError):
             return None
         except OSError as error:
-            raise _explained(error, path) from error
+            raise self._explained(error, path) from error
         if modes.S_ISDIR(found.st_mode):
             return FOLDER
         # A pipe or a device counts as empty, so that nothing ever waits on it.
@@ -57,29 +51,35 @@ class LocalStore(Store):
         except (FileNotFoundError, NotADirectoryError):
             return None
         except OSError as error:
-            raise _explained(error, path) from error
+            raise self._explained(error, path) from error
 
     def read_ranges(self, path: str, stat: Stat, ranges: Sequence[Range]) -> Sequence[bytes]:
         try:
             descriptor = _open(path, stat)
             pieces = [_read(descriptor, start, stop) for start, stop in ranges]
-            _check_unchanged(descriptor, path, stat)
+            self._check_unchanged(descriptor, path, stat)
         except OSError as error:
-            raise _explained(error, path) from error
+            raise self._explained(error, path) from error
         if sum(map(len, pieces)) != sum(stop - start for start, stop in ranges):
-            raise _changed(path)
+            raise self.changed(path)
         return pieces
 
     def read_into(self, path: str, stat: Stat, start: int, buffer: memoryview) -> None:
+        self.read_pieces_into(path, stat, (start,), buffer)
+
+    def read_pieces_into(self, path: str, stat: Stat, starts: Sequence[int], buffer: memoryview) -> None:
+        size = len(buffer) // len(starts)
         try:
             descriptor = _open(path, stat)
-            while buffer and (count := os.preadv(descriptor.number, [buffer], start)):
-                buffer, start = buffer[count:], start + count
-            _check_unchanged(descriptor, path, stat)
+            for at, start in zip(range(0, len(buffer), size), starts, strict=True):
+                done = os.preadv(descriptor.number, (buffer[at : at + size],), start)
+                while done < size:
+                    if not (count := os.preadv(descriptor.number, (buffer[at + done : at + size],), start + done)):
+                        raise self.changed(path)
+                    done += count
+            self._check_unchanged(descriptor, path, stat)
         except OSError as error:
-            raise _explained(error, path) from error
-        if buffer:
-            raise _changed(path)
+            raise self._explained(error, path) from error
 
     def place(self, path: str) -> tuple[str, str]:
         return self.identity, os.path.realpath(path)
@@ -109,7 +109,7 @@ class LocalStore(Store):
                     if not (count := os.copy_file_range(descriptor.number, file.fileno(), stat.size - done, done)):
                         raise OSError("nothing was copied")
                     done += count
-                _check_unchanged(descriptor, origin, stat)
+                self._check_unchanged(descriptor, origin, stat)
         except OSError:
             # Not every pair of file systems can. If the fault is another, the streamed copy will say whose it is.
             return False
@@ -128,6 +128,17 @@ class LocalStore(Store):
             with writing(path):
                 shutil.rmtree(path)
 
+    def _check_unchanged(self, descriptor: _Descriptor, path: str, stat: Stat) -> None:
+        if _version(os.fstat(descriptor.number)) != stat.version:
+            raise self.changed(path)
+
+    def _explained(self, error: OSError, path: str) -> PotatoError:
+        if isinstance(error, FileNotFoundError):
+            return self.removed(path)
+        if isinstance(error, PermissionError):
+            return AccessDeniedError(f"{path} may not be read: permission denied. Check its owner and its permissions.")
+        return CorruptDataError(f"{path} cannot be read: {error.strerror}. Check the path and the disk.")
+
 
 def _open(path: str, stat: Stat) -> _Descriptor:
     return _descriptors.get((path, stat.version), lambda: _Descriptor(path))
@@ -144,20 +155,3 @@ def _read(descriptor: _Descriptor, start: int, stop: int) -> bytes:
 
 def _version(found: os.stat_result) -> str:
     return f"{found.st_ino}-{found.st_mtime_ns}-{found.st_size}"
-
-
-def _check_unchanged(descriptor: _Descriptor, path: str, stat: Stat) -> None:
-    if _version(os.fstat(descriptor.number)) != stat.version:
-        raise _changed(path)
-
-
-def _changed(path: str) -> SourceChangedError:
-    return SourceChangedError(f"{path} changed while it was open. Wait for its writer, then open the dataset again.")
-
-
-def _explained(error: OSError, path: str) -> PotatoError:
-    if isinstance(error, FileNotFoundError):
-        return SourceNotFoundError(f"{path} was removed while it was open. Restore it, then open the dataset again.")
-    if isinstance(error, PermissionError):
-        return AccessDeniedError(f"{path} may not be read: permission denied. Check its owner and its permissions.")
-    return CorruptDataError(f"{path} cannot be read: {error.strerror}. Check the path and the disk.")

@@ -38,6 +38,9 @@ class Mirror(Store):
     def place(self, path: str) -> tuple[str, str]:
         return self._store.place(path)
 
+    def is_root(self, path: str) -> bool:
+        return self._store.is_root(path)
+
     def stat(self, path: str) -> Stat | None:
         return self._store.stat(path)
 

@@ -29,9 +29,9 @@ def retrying(url: str, attempt: Callable[[], Value]) -> Value:
             return attempt()
         except Transient as fault:
             tries += 1
-            waited = time.monotonic() - started
-            # A silent server uses up the time of a default run's tries in three, and gets no more.
-            if tries > settings.retries() or (tries >= 3 and waited > settings.timeout() * settings.retries() / 3):
+            waited, retries = time.monotonic() - started, settings.retries()
+            # A silent server costs a whole timeout each time, so it gets only half of the tries.
+            if tries > retries or (tries > 1 and waited >= settings.timeout() * retries / 2 and tries >= retries / 2):
                 raise StoreUnavailableError(
                     f"{url} is out of reach: the server {fault} (tried {tries} times in {waited:.0f} s). "
                     "Check the address and the network, or try again later."

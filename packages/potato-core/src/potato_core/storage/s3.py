@@ -3,6 +3,7 @@
 import contextlib
 import os
 import re
+from collections.abc import Callable
 from typing import Any
 
 from potato_core.model.errors import PotatoError, SourceChangedError
@@ -24,6 +25,7 @@ _COPY_PART = 256 << 20
 _BAD_LOGIN = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "TokenRefreshRequired")
 
 _clients = ProcessCache(8)
+_buckets_found = ProcessCache(64)
 
 
 class S3(Bucket):
@@ -41,6 +43,7 @@ class S3(Bucket):
         return self._identity
 
     def put(self, path: str, size: int, read: ReadRange) -> None:
+        self._check_bucket(path)
         if size <= _UPLOAD_PART:
             self._call(path, "put_object", Body=read(0, size))
             return
@@ -51,18 +54,20 @@ class S3(Bucket):
         self._in_parts(path, size, _UPLOAD_PART, upload)
 
     def put_if(self, path: str, data: bytes, seen: Stat | None) -> None:
+        self._check_bucket(path)
         condition = {"IfNoneMatch": "*"} if seen is None else {"IfMatch": f'"{seen.version}"'}
         if self._call(path, "put_object", tolerated=(404, 409, 412, 501), Body=data, **condition) == 501:
             self.put(path, len(data), lambda start, stop: data)
 
     def copy(self, origin: str, stat: Stat, path: str) -> bool:
         bucket, key = self._split(origin)
-        source = {"CopySource": {"Bucket": bucket, "Key": key}, "CopySourceIfMatch": f'"{stat.version}"'}
+        source: Options = {"CopySource": {"Bucket": bucket, "Key": key}, "CopySourceIfMatch": f'"{stat.version}"'}
 
         def copy_part(start: int, stop: int, **part: Any) -> str:
             reply = self._call(path, "upload_part_copy", CopySourceRange=f"bytes={start}-{stop - 1}", **source, **part)
             return reply["CopyPartResult"]["ETag"]
 
+        self._check_bucket(path)
         # Not every server heeds the condition.
         if self._object(origin) != stat:
             return False
@@ -81,13 +86,32 @@ class S3(Bucket):
 
     def remove_tree(self, path: str) -> None:
         super().remove_tree(path)
+        self._remove_empty_folders(path)
         # The parts of a killed upload are invisible, and are charged for. Not every login may list them.
         with contextlib.suppress(PotatoError):
             bucket = self._split(path)[0]
             for upload in self._call(path, "list_multipart_uploads", Prefix=self._prefix(path)).get("Uploads", ()):
                 self._call(f"/{bucket}/{upload['Key']}", "abort_multipart_upload", UploadId=upload["UploadId"])
 
-    def _in_parts(self, path: str, size: int, part_size: int, send_part: Any) -> None:
+    def _remove_empty_folders(self, path: str) -> None:
+        """A server that keeps real folders goes on listing them for a while."""
+        entries = self.list(path)
+        for name in [name for name, stat in (entries or {}).items() if stat == FOLDER]:
+            self._remove_empty_folders(f"{path}/{name}")
+            self.remove(f"{path}/{name}/")
+        if entries is not None and not self.is_root(path):
+            self.remove(f"{path}/")
+
+    def _check_bucket(self, path: str) -> None:
+        """Some servers create a bucket at the first write to it."""
+
+        def check() -> None:
+            if self._call(path, "head_bucket", tolerated=(400, 403, 404)) == 404:
+                raise self._no_bucket(path)
+
+        _buckets_found.get((self._login, self._split(path)[0]), check)
+
+    def _in_parts(self, path: str, size: int, part_size: int, send_part: Callable[..., str]) -> None:
         part_size = max(part_size, -(-size // _MOST_PARTS))
         upload = self._call(path, "create_multipart_upload")["UploadId"]
 
@@ -121,7 +145,9 @@ class S3(Bucket):
 
     def _page(self, path: str, prefix: str, deep: bool, most: int, token: str | None) -> Page:
         query = ({} if deep else {"Delimiter": "/"}) | ({"ContinuationToken": token} if token else {})
-        reply = self._call(path, "list_objects_v2", tolerated=(), Prefix=prefix, MaxKeys=most, **query)
+        reply = self._call(path, "list_objects_v2", tolerated=(404,), Prefix=prefix, MaxKeys=most, **query)
+        if reply == 404:
+            raise self._no_bucket(path)
         entries = {one["Key"]: Stat(one["Size"], entity_tag(one.get("ETag"))) for one in reply.get("Contents", ())}
         entries |= {one["Prefix"]: FOLDER for one in reply.get("CommonPrefixes", ())}
         return Page(entries, reply.get("NextContinuationToken") if reply.get("IsTruncated") else None)
@@ -129,7 +155,8 @@ class S3(Bucket):
     def _call(self, path: str, operation: str, tolerated: tuple[int, ...] = (), **parameters: Any) -> Any:
         """The reply, or its status if that is a tolerated one."""
         url, (bucket, key) = self.url(path), self._split(path)
-        parameters |= {"Bucket": bucket} if operation.startswith("list_") else {"Bucket": bucket, "Key": key}
+        is_of_bucket = operation.startswith("list_") or operation == "head_bucket"
+        parameters |= {"Bucket": bucket} if is_of_bucket else {"Bucket": bucket, "Key": key}
         try:
             return retrying(url, lambda: self._client(path).call(url, operation, **parameters))
         except Rejected as rejected:

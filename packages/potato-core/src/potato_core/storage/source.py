@@ -45,7 +45,8 @@ class Source:
 
     @property
     def parent(self) -> "Source":
-        return _at(self._visit, posixpath.dirname(self._path))
+        """The top of a disk, a bucket or a repository is its own parent."""
+        return self if self._visit.store.is_root(self._path) else _at(self._visit, posixpath.dirname(self._path))
 
     def __truediv__(self, relative: str) -> "Source":
         """A path inside this folder. One that leads out of it is refused, since datasets supply these."""
@@ -76,8 +77,7 @@ class Source:
 
     def is_dir(self, relative: str = ".") -> bool:
         """False too on a server without listings, where only files can be seen."""
-        stat = (self / relative).stat()
-        return stat is not None and stat.is_dir
+        return self._visit.is_dir((self / relative)._path)
 
     @property
     def size(self) -> int:
@@ -110,6 +110,16 @@ class Source:
         self._check_range(start, start + view.nbytes, stat)
         if view.nbytes:
             self._visit.store.read_into(self._path, stat, start, view.cast("B"))
+
+    def read_pieces_into(self, starts: Sequence[int], buffer: Any) -> None:
+        """Cut a buffer into as many equal pieces as there are `starts`, and fill each from its start."""
+        stat, view = self._file_stat(), memoryview(buffer)
+        if not view.nbytes:
+            return
+        if not len(starts) or view.nbytes % len(starts):
+            raise ValueError(f"{view.nbytes} bytes do not make {len(starts)} equal pieces")
+        self._check_range(min(starts), max(starts) + view.nbytes // len(starts), stat)
+        self._visit.store.read_pieces_into(self._path, stat, starts, view.cast("B"))
 
     def read_bytes(self, relative: str = ".") -> bytes:
         file = self / relative

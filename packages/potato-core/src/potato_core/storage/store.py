@@ -70,6 +70,11 @@ class Store(ABC):
     def read_into(self, path: str, stat: Stat, start: int, buffer: memoryview) -> None:
         buffer[:] = self.read_ranges(path, stat, [(start, start + len(buffer))])[0]
 
+    def read_pieces_into(self, path: str, stat: Stat, starts: Sequence[int], buffer: memoryview) -> None:
+        size = len(buffer) // len(starts)
+        for number, piece in enumerate(self.read_ranges(path, stat, [(start, start + size) for start in starts])):
+            buffer[number * size : (number + 1) * size] = piece
+
     def read_blocks(self, path: str, stat: Stat, start: int, stop: int, block_size: int) -> bytes:
         """One range, from a reader that is likely to want its neighbours next."""
         return self.read_ranges(path, stat, [(start, stop)])[0]

@@ -57,6 +57,15 @@ class Visit:
             self.stats.setdefault(path, stat)
         return self.stats[path]
 
+    def is_dir(self, path: str) -> bool:
+        if not self.store.lists_everything and path not in self.stats:
+            folder, name = posixpath.split(path)
+            # An index page gives its folders a slash. Without this, sorting a page of shards costs a request for each.
+            if name in (self._listings.get(folder) or ()) and posixpath.splitext(name)[1][1:2].isalpha():
+                return False
+        stat = self.stat(path)
+        return stat is not None and stat.is_dir
+
     def names(self, path: str) -> list[str] | None:
         if path not in self._listings:
             known = self.stats.get(path, FOLDER)
@@ -94,7 +103,8 @@ class Visit:
         links = split_chain(reference)
         end = links[-1]
         if not self._is_trusted and not self._may_reach(links):
-            return self._refuse(path, reference, AccessDeniedError, "but a remote file may not name a local one")
+            what = "a local one" if end.protocol in ("file", "memory") else "one on that kind of store"
+            return self._refuse(path, reference, AccessDeniedError, f"but a remote file may not name {what}")
         if self._is_trusted and len(links) > 1 and end.protocol == "file" and not end.path.startswith(("/", "~")):
             beside = posixpath.join(posixpath.dirname(path), end.path)
             links[-1] = end = Link("file", beside, beside)
@@ -135,8 +145,8 @@ class Visit:
             if is_sure and (listing := self._listings.get(path)) is not None:
                 return name not in listing
             stat = self.stats.get(path, FOLDER)
-            # The levels above a bucket or a repository are not folders, and a web server's need not be.
-            if stat is None and is_sure and path.count("/") > 2:
+            # What is above a bucket or a repository is no folder, and on a web server a folder may be a page too.
+            if stat is None and is_sure and not self.store.is_root(path):
                 return True
             if stat is not None and not stat.is_dir:
                 return is_sure or "." in posixpath.basename(path)

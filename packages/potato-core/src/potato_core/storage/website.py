@@ -17,7 +17,7 @@ from potato_core.storage.store import FOLDER, Listing, Stat
 from potato_core.storage.transport import Reply, Request, send
 from potato_core.storage.urls import Link, origin
 
-_LINK = re.compile(r"""href\s*=\s*(?:"([^"]*)"|'([^']*)')""", re.I)
+_LINK = re.compile(r"""href\s*=\s*(?:"([^"]*)"|'([^']*)')(?:>([^<]*))?""", re.I)
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
@@ -54,7 +54,7 @@ class Website(RangedStore):
         return self.glance(path)[0]
 
     def list(self, path: str) -> Listing | None:
-        return self.glance(path)[1]
+        return retrying(self.url(path), lambda: self._look(path, as_folder=True))[1]
 
     def glance(self, path: str) -> tuple[Stat | None, Listing | None]:
         return retrying(self.url(path), lambda: self._look(path))
@@ -62,8 +62,8 @@ class Website(RangedStore):
     def not_found(self, path: str) -> PotatoError:
         return self._refusal(path, 403) if path in self._forbidden else super().not_found(path)
 
-    def _look(self, path: str) -> tuple[Stat | None, Listing | None]:
-        with send(self._request(path).with_headers(FIRST_LOOK)) as reply:
+    def _look(self, path: str, as_folder: bool = False) -> tuple[Stat | None, Listing | None]:
+        with send(self._request(f"{path.rstrip('/')}/" if as_folder else path).with_headers(FIRST_LOOK)) as reply:
             # Servers without listings say "forbidden" of folders, and buckets say it of missing files as well.
             if reply.status == 403:
                 self._forbidden.add(path)
@@ -129,7 +129,7 @@ def _entries(page: bytes, url: str) -> Listing:
     here = urlsplit(url)
     folder = unquote(here.path, errors="surrogateescape").rstrip("/") + "/"
     entries: Listing = {}
-    for double, single in _LINK.findall(page.decode(errors="surrogateescape")):
+    for double, single, label in _LINK.findall(page.decode(errors="surrogateescape")):
         try:
             target = urlsplit(urljoin(url, html.unescape(double or single)))
         except ValueError:
@@ -137,5 +137,5 @@ def _entries(page: bytes, url: str) -> Listing:
         path = unquote(target.path, errors="surrogateescape")
         name = path.removeprefix(folder).removesuffix("/")
         if target.netloc == here.netloc and path.startswith(folder) and "/" not in name and name not in ("", ".", ".."):
-            entries[name] = FOLDER if path.endswith("/") else None
+            entries[name] = FOLDER if path.endswith("/") or label.endswith("/") else entries.get(name)
     return entries
