@@ -1,12 +1,14 @@
 """Files, a format's own rules, stored statistics, and the command."""
 
 import json
+import pickle
 
 import numpy as np
 import pytest
 
 import potato_core as potato
 from potato_core.engines import start_engine
+from potato_core.engines.local import LocalEngine
 from potato_core.ops.check import episode_errors
 from tests.support.cli import run_cli
 from tests.support.inspected import ledger_format, true_figures, write_ledger
@@ -204,3 +206,25 @@ def test_the_corpus_gives_its_known_warnings_and_no_error(corpus, name, code):
 def test_deep_finds_the_placeholder_camera_of_bridge(corpus):
     report = potato.check(potato.open(corpus / "rlds/octo_bridge")[:2], deep=True, workers=1)
     assert "observation/image_3" in {one.field for one in report.findings if one.code == "frame-blank"}
+
+
+def test_an_items_row_that_leads_nowhere_stops_nothing(indebted, tmp_path):
+    rows = [("nowhere", 0), (indebted, 99), (indebted, 2)]
+    items = tmp_path / "items.json"
+    items.write_text(json.dumps([{"episode": str(url), "episode_index": number} for url, number in rows]))
+    assert [one.code for one in potato.check(items).errors] == ["file-missing", "unreadable", "ledger-debt"]
+
+
+def test_all_the_work_can_travel_to_another_machine(indebted, tmp_path, monkeypatch):
+    def far_away(engine, function, shared, tasks):
+        for task in tasks:
+            work, *arguments = pickle.loads(pickle.dumps((function, shared, task)))
+            yield pickle.loads(pickle.dumps(work(*arguments)))
+
+    def reports():
+        data = potato.open(indebted).select([3, 2])
+        return [one.to_json() for one in (potato.check(data), potato.stats(data), potato.diff(data, indebted))]
+
+    here = reports()
+    monkeypatch.setattr(LocalEngine, "map", far_away)
+    assert reports() == here

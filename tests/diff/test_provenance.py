@@ -126,3 +126,18 @@ def test_a_mangled_record_is_ignored_and_said_to_be(tmp_path, mangle):
     record = tmp_path / "second.h5.provenance.json"
     record.write_text(mangle(record.read_text()))
     assert "second.h5 is ignored" in notes(first, second)
+
+
+def test_an_items_file_agrees_with_its_export(source, tmp_path):
+    rows = [(write_capture(tmp_path / "tuesday.h5", seed=1), 2), (source, 1), (source, 0)]
+    items = tmp_path / "items.json"
+    items.write_text(json.dumps([{"episode": str(url), "episode_index": number} for url, number in rows]))
+    assert notes(items, exported(items, tmp_path / "out.h5")).count("episodes") == 0
+    assert "only A has" in notes(items, exported(potato.open(items).select([2, 0]), tmp_path / "some.h5"))
+
+
+def test_a_choice_of_episodes_two_exports_back_is_owned_up_to(source, tmp_path):
+    last = exported(exported(potato.open(source)[1:], tmp_path / "some.h5"), tmp_path / "last.h5")
+    report = potato.diff(source, last, workers=1)
+    assert not report.ok
+    assert "paired by position" in report.notes[0]

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.ops.stats import columns, measuring
 from tests.support.cli import run_cli
 from tests.support.inspected import healthy, ledger_format, true_figures, write_ledger
 from tests.support.recordings import write_capture
@@ -33,8 +34,9 @@ def assert_true(signal, rows):
         np.testing.assert_allclose(signal.true[figure], values, rtol=1e-12, atol=1e-14, err_msg=figure)
 
 
-@pytest.mark.parametrize("workers", [1, 2])
-def test_the_figures_are_numpys(workers):
+@pytest.mark.parametrize(("workers", "memory"), [(1, 0), (2, 0), (2, 1 << 20)])
+def test_the_figures_are_numpys_whether_or_not_the_rows_fit_in_memory(monkeypatch, workers, memory):
+    monkeypatch.setattr(measuring, "_ALL_ROW_BYTES", memory)
     data = potato.from_episodes([healthy(number, 30 + number) for number in range(150)])
     report = potato.stats(data, workers=workers)
     for name in ("action", "state"):
@@ -97,7 +99,10 @@ def test_write_refuses_what_it_cannot_make_true(narrow, tmp_path):
     assert not (narrow / "figures.json.old").exists()
 
 
-def test_unreadable_episodes_are_named_and_left_out(narrow, rows):
+@pytest.mark.parametrize("memory", [0, 8000, 1 << 20])
+def test_unreadable_episodes_are_named_and_left_out(narrow, rows, monkeypatch, memory):
+    monkeypatch.setattr(measuring, "_ALL_ROW_BYTES", memory)
+    monkeypatch.setattr(columns, "_BULK_BYTES", memory)
     (narrow / "take 1.json").write_text("")
     with pytest.warns(potato.PotatoWarning, match="1 of 3 episodes.*take 1.json"):
         report = potato.stats(narrow)

@@ -16,10 +16,11 @@ def spans(rows: Rows, where: str) -> list[tuple[int, int]]:
     """Half-open ranges that cover `rows`. `where` names them, should they claim a size past the limits."""
     count, *row_shape = rows.shape
     width, dtype = math.prod(row_shape), rows.dtype
-    Limit.FRAMES.check(count, where)
-    Limit.ARRAY_BYTES.check(count * width * dtype.itemsize, where)
     row_bytes = width * (_GUESSED_OBJECT_BYTES if dtype.kind == "O" else dtype.itemsize)
     step = max(1, _BLOCK_BYTES // max(1, row_bytes))
+    if count > step or row_bytes > _BLOCK_BYTES:
+        Limit.FRAMES.check(count, where)
+        Limit.ARRAY_BYTES.check(count * width * dtype.itemsize, where)
     return [(start, min(start + step, count)) for start in range(0, count, step)]
 
 

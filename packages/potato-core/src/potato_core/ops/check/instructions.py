@@ -15,7 +15,9 @@ def distinct_instructions(episode: Episode) -> tuple[str, ...]:
     if episode.instruction_rows is None:
         return (episode.instruction,)
     blocks = read_blocks(episode.instruction_rows, "the instructions")
-    return tuple(dict.fromkeys(str(text) for block in blocks for text in block.tolist())) or (episode.instruction,)
+    return tuple(dict.fromkeys(str(text) for block in blocks for text in dict.fromkeys(block.tolist()))) or (
+        episode.instruction,
+    )
 
 
 def check_instructions(users: Mapping[str, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:

@@ -1,7 +1,9 @@
 """How two datasets are related: one made from the other, both from a third, or not at all."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 from typing import Any, NamedTuple
 
 from potato_core.dataset import Dataset
@@ -11,6 +13,8 @@ from potato_core.model.reader import lineage
 from potato_core.ops.diff.history import History, Record
 from potato_core.ops.origins import stored_datasets
 from potato_core.ops.provenance import read_provenance
+
+_MOST_GUESSED = 100
 
 
 class Ancestor(NamedTuple):
@@ -38,18 +42,17 @@ class Kinship:
 
 def find_kinship(a: Dataset, b: Dataset, notes: list[str]) -> Kinship:
     ancestors_a, ancestors_b = _ancestors(a, notes), _ancestors(b, notes)
-    pairs = [(one, other) for one in ancestors_a for other in ancestors_b]
-    pairs.sort(key=lambda pair: len(pair[0].path) + len(pair[1].path))
+    by_url = defaultdict(list)
+    for ancestor in ancestors_b:
+        by_url[ancestor.url].append(ancestor)
+    same = [(one, other) for one in ancestors_a for other in by_url[one.url] if one.record == other.record]
     # Datasets get moved and copied, so where no URL fits, the records or the formats have to do.
-    related = [pair for fits in (_are_one, _could_be_one) for pair in pairs if fits(*pair)]
+    pairs = list(product(ancestors_a[:_MOST_GUESSED], ancestors_b[:_MOST_GUESSED]))
+    related = same or [pair for pair in pairs if _could_be_one(*pair)]
     roots = [pair for pair in pairs if pair[0].record is None and pair[1].record is None]
-    one, other = next(iter(related or roots or pairs))
+    one, other = min(related or roots or pairs, key=lambda pair: len(pair[0].path) + len(pair[1].path))
     histories = History(one.path, _changes(b)), History(other.path, _changes(a))
     return Kinship(one, other, *histories, is_recorded=bool(related and (one.path or other.path)))
-
-
-def _are_one(one: Ancestor, other: Ancestor) -> bool:
-    return one.url == other.url and one.record == other.record
 
 
 def _could_be_one(one: Ancestor, other: Ancestor) -> bool:

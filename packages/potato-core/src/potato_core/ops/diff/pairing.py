@@ -9,6 +9,8 @@ from potato_core.ops.diff.kinship import Ancestor, Kinship
 from potato_core.ops.diff.report import Difference
 from potato_core.ops.origins import stored_datasets
 
+_UNTRACED = "An export on the way chose episodes, and they are paired by position. Compare one export at a time."
+
 
 class Pairing(NamedTuple):
     #: Positions in A and in B.
@@ -25,7 +27,10 @@ def pair_episodes(a: Dataset, b: Dataset, kinship: Kinship) -> Pairing:
     if not kinship.is_recorded:
         return by_position
     keys_a, keys_b = _origins(a, kinship.a), _origins(b, kinship.b)
-    if keys_a is None or keys_b is None or keys_a == keys_b:
+    if keys_a is None or keys_b is None:
+        is_doubtful = kinship.history_a.selects or kinship.history_b.selects
+        return by_position._replace(note=_UNTRACED if is_doubtful else None)
+    if keys_a == keys_b:
         return by_position
 
     # The side that was exported leads, since it may hold an episode twice.
@@ -48,7 +53,9 @@ def _origins(dataset: Dataset, ancestor: Ancestor) -> list[Hashable] | None:
     """Each episode's id in the ancestor, or a key that no id equals. None if the records do not say."""
     origins = [dataset.reader.origin(position) for position in range(len(dataset))]
     if not ancestor.path:
-        return [origin.episode_id if origin.url == ancestor.url else origin for origin in origins]
+        return [
+            origin.episode_id if origin.url == ancestor.url else (origin.url, origin.episode_id) for origin in origins
+        ]
     record, *earlier = ancestor.path
     stored = stored_datasets(dataset.reader)
     if earlier or len(stored) != 1 or len(stored[0]) != len(record["episodes"]):

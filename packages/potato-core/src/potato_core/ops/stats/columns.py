@@ -1,7 +1,7 @@
 """A batch of episodes as columns of numbers."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
@@ -12,13 +12,13 @@ from potato_core.model.errors import MissingDependencyError, PotatoError, StoreU
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
-from potato_core.model.signal import Signal
 from potato_core.ops.blocks import read_blocks
 from potato_core.statistics import Table
 
 Stored: TypeAlias = Mapping[str, Mapping[str, Array]]
 #: A wider row is a picture or a point cloud, whose components mean nothing one by one.
 MOST_DIMENSIONS = 1024
+_BULK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
@@ -41,35 +41,82 @@ class Column:
         return Column(info, max(widths.values(), default=whole), None)
 
 
+@dataclass(frozen=True)
+class Reading:
+    """What one pass reads: the numeric signals with these `names`, or all.
+
+    `declared` has the signals of a dataset whose episodes all have the same, which can then be read in bulk.
+    """
+
+    reader: Reader
+    stored: Stored
+    declared: Sequence[SignalInfo] | None
+    names: Collection[str] | None
+
+    def wants(self, name: str) -> bool:
+        return self.names is None or name in self.names
+
+
 class Batch:
     """Reads some episodes, and notes the columns that it meets and the episodes that fail."""
 
-    def __init__(self, reader: Reader, stored: Stored, positions: range) -> None:
-        self._reader = reader
-        self._stored = stored
+    def __init__(self, reading: Reading, positions: range) -> None:
+        self._reading = reading
         self._positions = positions
         self.columns: dict[str, Column] = {}
         self.problems: dict[int, str] = {}
 
-    def tables(self, names: Collection[str] | None) -> Iterator[Table]:
-        """The numeric signals with these names, or all of them."""
-        for position in self._positions:
-            with self._guard(position):
-                for name, signal in self._reader.episode(position).signals.items():
-                    if names is None or name in names:
-                        # Each on its own, so that a pass over fewer names sees the same rows of them.
-                        with self._guard(position):
-                            yield from self._blocks(signal)
-
-    def _blocks(self, signal: Signal) -> Iterator[Table]:
-        if signal.dtype.kind not in "biuf":
+    def tables(self) -> Iterator[Table]:
+        reading = self._reading
+        if reading.declared is None:
+            yield from self._one_by_one(self._positions, reading.wants)
             return
-        key = f"{signal.name} {signal.row_shape}"
+        infos = [info for info in reading.declared if reading.wants(info.name) and _is_real(info.dtype)]
+        frame_bytes = sum(8 * math.prod(info.row_shape) for info in infos)
+        for run in self._runs(_BULK_BYTES // max(1, frame_bytes)):
+            columns = {info.name: self._in_bulk(info, run) for info in infos} if len(run) > 1 else {}
+            for tables in columns.values():
+                yield from tables or ()
+            if left := {info.name for info in infos if columns.get(info.name) is None}:
+                yield from self._one_by_one(run, left.__contains__)
+
+    def _runs(self, most_frames: int) -> Iterator[range]:
+        """An episode that is long, or of unknown length, has a run to itself."""
+        start, frames = self._positions.start, 0
+        summaries = self._reading.reader.summaries(self._positions, scan=False)
+        for position, summary in zip(self._positions, summaries, strict=True):
+            length = most_frames + 1 if summary.num_frames is None else summary.num_frames
+            if position > start and frames + length > most_frames:
+                yield range(start, position)
+                start, frames = position, 0
+            frames += length
+        yield range(start, self._positions.stop)
+
+    def _in_bulk(self, info: SignalInfo, run: range) -> list[Table] | None:
+        """None if anything is amiss, which reading the episodes one by one then pins down."""
+        try:
+            arrays = self._reading.reader.column(info.name, run)
+        except PotatoError:
+            return None
+        if any(array.shape[1:] != info.row_shape or array.dtype.kind not in "biuf" for array in arrays):
+            return None
+        return list(self._shaped(info, [np.concatenate(arrays)]))
+
+    def _one_by_one(self, positions: range, wants: Callable[[str], bool]) -> Iterator[Table]:
+        for position in positions:
+            with self._guard(position):
+                for name, signal in self._reading.reader.episode(position).signals.items():
+                    # Each is guarded on its own, so that a pass over fewer names sees the same rows of them.
+                    with self._guard(position):
+                        if wants(name) and signal.dtype.kind in "biuf":
+                            yield from self._shaped(SignalInfo.of(signal), read_blocks(signal.rows, f"signal {name}"))
+
+    def _shaped(self, info: SignalInfo, blocks: Iterable[Array]) -> Iterator[Table]:
+        key = f"{info.name} {info.row_shape}"
         if key not in self.columns:
-            self.columns[key] = Column.of(SignalInfo.of(signal), self._stored.get(signal.name, {}))
+            self.columns[key] = Column.of(info, self._reading.stored.get(info.name, {}))
         if 0 < (width := self.columns[key].width) <= MOST_DIMENSIONS:
-            for block in read_blocks(signal.rows, f"signal {signal.name}"):
-                yield {key: block.reshape(-1, width)}
+            yield from ({key: block.reshape(-1, width)} for block in blocks if block.size)
 
     @contextmanager
     def _guard(self, position: int) -> Iterator[None]:
@@ -79,6 +126,10 @@ class Batch:
             raise
         except PotatoError as error:
             self.problems.setdefault(position, str(error))
+
+
+def _is_real(dtype: str) -> bool:
+    return dtype.startswith(("bool", "int", "uint", "float"))
 
 
 def _pooled_width(shape: tuple[int, ...], row_shape: tuple[int, ...]) -> int:

@@ -1,8 +1,8 @@
 """Measuring every numeric signal, in passes of independent tasks."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -11,17 +11,18 @@ from potato_core.engines import Engine, batches_of
 from potato_core.model.indexing import Array
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
-from potato_core.ops.stats.columns import MOST_DIMENSIONS, Batch, Column, Stored
+from potato_core.ops.stats.columns import MOST_DIMENSIONS, Batch, Column, Reading, Stored
 from potato_core.ops.stats.figures import SignalStatistics
 from potato_core.plugins import registry
 from potato_core.plugins.checking import StoredStatistics
 from potato_core.plugins.opened import OpenedReader
-from potato_core.statistics import LEVELS, Moments, Outside, Probe, QuantileSearch, Statistics, Tally
+from potato_core.statistics import LEVELS, Moments, Outside, Probe, QuantileSearch, Statistics, Table, Tally
 from potato_core.statistics.columns import blocks
 
 # Stored quantiles are rounded, or read off a histogram. Without a margin, a gripper that rests on a bound would count
 # as outside it for half of the time.
 _RANGE_MARGIN, _MAGNITUDE_MARGIN = 1e-3, 1e-6
+_TASK_ROW_BYTES, _ALL_ROW_BYTES = 4 << 20, 48 << 20
 
 _Result = TypeVar("_Result")
 
@@ -33,48 +34,55 @@ class Measured(NamedTuple):
     too_wide: list[str]
 
 
-@dataclass(frozen=True)
-class _Pass:
-    reader: Reader
-    stored: Stored
-    names: Collection[str] | None
-
-
 @dataclass
 class _Sums:
     columns: dict[str, Column] = field(default_factory=dict)
     problems: dict[int, str] = field(default_factory=dict)
     moments: dict[str, Moments] = field(default_factory=dict)
     outside: dict[str, Outside] = field(default_factory=dict)
+    #: The rows themselves while they are few, which spares a small dataset the further passes.
+    rows: list[Table] | None = field(default_factory=list)
+    row_bytes: int = 0
 
-    def add(self, other: "_Sums") -> None:
-        self.columns = {**self.columns, **{key: one for key, one in other.columns.items() if key not in self.columns}}
-        self.problems.update(other.problems)
+    def add(self, other: "_Sums", most_row_bytes: int) -> None:
+        self.columns |= {key: column for key, column in other.columns.items() if key not in self.columns}
+        self.problems |= other.problems
         _merge_into(self.moments, other.moments)
         _merge_into(self.outside, other.outside)
+        self.row_bytes += other.row_bytes
+        if self.rows is None or other.rows is None or self.row_bytes > most_row_bytes:
+            self.rows = None
+        else:
+            self.rows += other.rows
 
 
 def stored_statistics(opened: OpenedReader) -> StoredStatistics | None:
     return registry.named(opened.format).call("statistics", source=opened.source, reader=opened.parent)
 
 
-def measure(reader: Reader, engine: Engine, stored: Stored, only_stored: bool = False) -> Measured:
-    """With `only_stored`, just what it takes to judge the stored figures: one pass, and no quantiles."""
-    sums = _Sums()
-    for part in _run(
-        engine, _sum, _Pass(reader, stored, set(stored) if only_stored else None), len(reader), "Measuring"
-    ):
-        sums.add(part)
+def measure(reader: Reader, engine: Engine, stored: Stored | None, only_stored: bool = False) -> Measured:
+    """`stored` is None if the dataset has no place for figures. One that has declares its signals, too.
+
+    With `only_stored`, just what it takes to judge the stored figures: one pass, and no quantiles.
+    """
+    declared = None if stored is None else reader.schema().signals
+    stored = stored or {}
+    reading, sums = Reading(reader, stored, declared, set(stored) if only_stored else None), _Sums()
+    for part in _run(engine, _sum, (reading, 0 if only_stored else _TASK_ROW_BYTES), len(reader), "Measuring"):
+        sums.add(part, _ALL_ROW_BYTES)
     search = QuantileSearch(sums.moments, () if only_stored else LEVELS)
     while (probe := search.probe()) is not None:
-        job = _Pass(reader, stored, {sums.columns[key].info.name for key in probe.columns}), probe
-        search.advance(_run(engine, _tally, job, len(reader), "Finding quantiles"))
+        if sums.rows is None:
+            needed = replace(reading, names={sums.columns[key].info.name for key in probe.columns})
+            search.advance(_run(engine, _tally, (needed, probe), len(reader), "Finding quantiles"))
+        else:
+            search.advance([probe.tally(sums.rows)])
     true = search.result()
     signals = [
         _signal(one, true[key], stored, sums.outside.get(key)) for key, one in sums.columns.items() if key in true
     ]
     too_wide = [one.info.name for one in sums.columns.values() if one.width > MOST_DIMENSIONS]
-    return Measured(signals, sums.problems, list(dict.fromkeys(too_wide)))
+    return Measured(signals, dict(sorted(sums.problems.items())), list(dict.fromkeys(too_wide)))
 
 
 def _run(engine: Engine, task: Callable[[Any, range], _Result], job: Any, count: int, label: str) -> Iterator[_Result]:
@@ -85,20 +93,21 @@ def _run(engine: Engine, task: Callable[[Any, range], _Result], job: Any, count:
             yield result
 
 
-def _sum(job: _Pass, positions: range) -> _Sums:
-    batch = Batch(job.reader, job.stored, positions)
-    sums = _Sums(batch.columns, batch.problems)
-    for key, block in blocks(batch.tables(job.names)):
-        _merge_into(sums.moments, {key: Moments.of(block)})
-        figures = _fitted(batch.columns[key], job.stored)
+def _sum(question: tuple[Reading, int], positions: range) -> _Sums:
+    reading, most_row_bytes = question
+    batch, sums = Batch(reading, positions), _Sums()
+    for key, block in blocks(batch.tables()):
+        part = _Sums(moments={key: Moments.of(block)}, rows=[{key: block}], row_bytes=block.nbytes)
+        figures = _fitted(batch.columns[key], reading.stored)
         if "q01" in figures and "q99" in figures:
-            _merge_into(sums.outside, {key: Outside.of(block, *_with_margin(figures["q01"], figures["q99"]))})
-    return sums
+            part.outside[key] = Outside.of(block, *_with_margin(figures["q01"], figures["q99"]))
+        sums.add(part, most_row_bytes)
+    return replace(sums, columns=batch.columns, problems=batch.problems)
 
 
-def _tally(question: tuple[_Pass, Probe], positions: range) -> Tally:
-    job, probe = question
-    return probe.tally(Batch(job.reader, job.stored, positions).tables(job.names))
+def _tally(question: tuple[Reading, Probe], positions: range) -> Tally:
+    reading, probe = question
+    return probe.tally(Batch(reading, positions).tables())
 
 
 def _merge_into(totals: dict[str, Any], parts: Mapping[str, Any]) -> None:

@@ -108,9 +108,9 @@ def _statistics_of(reader: Reader, whole: bool) -> StoredStatistics | None:
     return stored_statistics(sources[0])
 
 
-def _read(statistics: StoredStatistics | None, notes: list[str]) -> Stored:
+def _read(statistics: StoredStatistics | None, notes: list[str]) -> Stored | None:
     try:
-        return {} if statistics is None else statistics.read()
+        return None if statistics is None else statistics.read()
     except CorruptDataError as error:
         notes.append(f"The stored figures cannot be read: {error}")
         return {}
