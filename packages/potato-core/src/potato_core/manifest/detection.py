@@ -16,12 +16,12 @@ _NO_FIELDS = 'has neither "series" nor "streams"'
 def detect_manifests(source: Source) -> Claim | Miss:
     if source.is_file():
         return _detect_file(source)
-    if (file := layout.find(source, EPISODE_FILE)) is not None:
+    file = layout.own_file(source)
+    if file is not None and file.name.lower() == EPISODE_FILE:
         return _detect_file(file)
-    listing_file = layout.find(source, DATASET_FILE)
-    if listing_file is not None and layout.is_listing(layout.load(listing_file)):
+    if file is not None and layout.is_listing(layout.load(file)):
         return Claim("manifest", Evidence.DECLARED, f"{DATASET_FILE} lists episodes")
-    return _detect_folders(source, has_listing=listing_file is not None)
+    return _detect_folders(source, has_listing=file is not None)
 
 
 def _detect_file(file: Source) -> Claim | Miss:

@@ -50,6 +50,12 @@ def find(folder: Source, name: str) -> Source | None:
     return max(found, key=lambda entry: entry.name == name, default=None)
 
 
+def own_file(folder: Source) -> Source | None:
+    """A folder's `episode.json`, or else its `dataset.json`. It is listed only if neither has its exact name."""
+    exact = (folder / name for name in (EPISODE_FILE, DATASET_FILE) if folder.is_file(name))
+    return next(exact, None) or find(folder, EPISODE_FILE) or find(folder, DATASET_FILE)
+
+
 def manifest_at(place: Source) -> Source:
     """The manifest of an episode that is named by its folder or its file. It need not exist."""
     if place.name.lower().endswith(".json") and place.is_file():

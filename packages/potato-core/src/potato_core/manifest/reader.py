@@ -20,11 +20,11 @@ from potato_core.storage import Source
 def open_manifests(source: Source) -> Reader:
     if source.is_file():
         return SingleReader(source)
-    if (file := layout.find(source, layout.EPISODE_FILE)) is not None:
+    file = layout.own_file(source)
+    if file is not None and file.name.lower() == layout.EPISODE_FILE:
         return SingleReader(file)
-    listing_file = layout.find(source, layout.DATASET_FILE)
-    reader = FolderReader(source, listing_file)
-    if listing_file is None and not len(reader):
+    reader = FolderReader(source, file)
+    if file is None and not len(reader):
         raise SourceNotFoundError(
             f"{source.url} has no {layout.EPISODE_FILE}, in itself or in its folders, and no {layout.DATASET_FILE}. "
             "Check the path."
