@@ -1,15 +1,16 @@
 """The ways to get a `Dataset`."""
 
+import copy
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from potato_core.dataset import Dataset
 from potato_core.model.episode import Episode
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, lineage
 from potato_core.plugins import registry
 from potato_core.plugins.detection import rank
-from potato_core.plugins.opened import locate, open_reader
+from potato_core.plugins.opened import locate, open_reader, opened_readers
 from potato_core.storage import Source
 from potato_core.transforms.in_memory import InMemory
 from potato_core.transforms.relabel import Relabelled
@@ -83,4 +84,19 @@ def from_episodes(
 
 
 def as_dataset(source: Dataset | Location, **options: Any) -> Dataset:
-    return source if isinstance(source, Dataset) else open(source, **options)
+    """`source`, opened with `options` if it is a URL. Of those, only `verify` also reaches an open dataset."""
+    if not isinstance(source, Dataset):
+        return open(source, **options)
+    return _verifying(source) if options.get("verify") else source
+
+
+def _verifying(dataset: Dataset) -> Dataset:
+    """The same views over sources that check every checksum, which remote ones skip on partial reads by default."""
+    opened = opened_readers(dataset.reader)
+    lax = [one for one in opened if "verify" not in one.options and (one.parent.parents() or not one.source.is_local)]
+    if not lax:
+        return dataset
+    # A deep copy takes what it finds in its memo as already copied.
+    memo: dict[int, Any] = {id(one): one for one in lineage(dataset.reader) if one in opened or not one.parents()}
+    memo |= {id(one): open_reader(one.source, one.format, {**one.options, "verify": True}) for one in lax}
+    return copy.deepcopy(dataset, memo)

@@ -52,6 +52,10 @@ class Reader(ABC):
         """The dataset's attributes, as plain JSON values."""
         return {}
 
+    def is_uniform(self) -> bool:
+        """Whether `schema` and `rate` hold for every episode, so that a selection need not read one to learn them."""
+        return False
+
     def split(self, name: str) -> Sequence[int]:
         """The positions that `split=name` selects."""
         splits = self.splits()
@@ -84,8 +88,7 @@ class Reader(ABC):
         """
         for position in tracked(positions, "Listing episodes"):
             try:
-                episode = self.episode(position)
-                yield Summary(episode.num_frames, episode.instruction)
+                yield Summary.of(self.episode(position))
             except PotatoError as error:
                 yield Summary(problem=str(error))
 
@@ -140,6 +143,9 @@ class ReaderView(Reader):
 
     def splits(self) -> Mapping[str, Sequence[int]]:
         return self.parent.splits()
+
+    def is_uniform(self) -> bool:
+        return self.parent.is_uniform()
 
     def split(self, name: str) -> Sequence[int]:
         return self.parent.split(name)

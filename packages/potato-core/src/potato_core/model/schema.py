@@ -74,6 +74,14 @@ class Summary(NamedTuple):
     num_frames: int | None = None
     instruction: str | None = None
     problem: str | None = None
+    #: The other texts of an episode whose instruction changes. It may hold some that a view has cut away.
+    later_instructions: tuple[str, ...] = ()
+
+    @classmethod
+    def of(cls, episode: Episode) -> "Summary":
+        texts = () if episode.instruction_rows is None else dict.fromkeys(episode.instructions)
+        later = tuple(text for text in texts if text != episode.instruction)
+        return cls(episode.num_frames, episode.instruction, later_instructions=later)
 
 
 class Origin(NamedTuple):

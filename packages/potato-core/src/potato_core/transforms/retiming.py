@@ -26,8 +26,9 @@ def scanned(reader: Reader, positions: Sequence[int], kept: Callable[[Episode], 
         try:
             episode = reader.episode(position)
             first, count = kept(episode)
-            rows = episode.instruction_rows if first and count else None
-            yield Summary(count, episode.instruction if rows is None else "".join(rows.read_all()[first : first + 1]))
+            texts = () if episode.instruction_rows is None else episode.instructions[first if count else 0 :]
+            opening, *later = dict.fromkeys(texts) or [episode.instruction]
+            yield Summary(count, opening, later_instructions=tuple(later))
         except PotatoError as error:
             yield Summary(problem=str(error))
 

@@ -9,8 +9,8 @@ import numpy as np
 
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array, Indices
-from potato_core.model.reader import Reader
-from potato_core.model.schema import Origin, Summary
+from potato_core.model.reader import Rate, Reader
+from potato_core.model.schema import Origin, Schema, Summary
 
 
 class Selection(Reader):
@@ -39,6 +39,15 @@ class Selection(Reader):
 
     def metadata(self) -> Mapping[str, Any]:
         return self.parent.metadata()
+
+    def is_uniform(self) -> bool:
+        return self.parent.is_uniform()
+
+    def rate(self) -> Rate | None:
+        return self.parent.rate() if self.is_uniform() else super().rate()
+
+    def schema(self) -> Schema:
+        return self.parent.schema() if self.is_uniform() else super().schema()
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         return self.parent.summaries(self._in_parent(positions), scan)

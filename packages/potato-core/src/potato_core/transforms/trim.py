@@ -51,9 +51,9 @@ class Trimmed(ReaderView):
         if self._span.start and scan:
             yield from scanned(self.parent, positions, self._kept)
             return
-        for length, instruction, problem in self.parent.summaries(positions, scan):
-            kept = None if length is None else len(range(length)[self._span])
-            yield Summary(kept, None if self._span.start else instruction, problem)
+        for summary in self.parent.summaries(positions, scan):
+            kept = None if summary.num_frames is None else len(range(summary.num_frames)[self._span])
+            yield summary._replace(num_frames=kept, instruction=None if self._span.start else summary.instruction)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         if name in BOOKKEEPING:

@@ -39,10 +39,11 @@ class WithTask(SameFramesView):
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         for summary in self.parent.summaries(positions, scan):
-            is_known = summary.instruction is not None
-            yield (
-                summary._replace(instruction=_reworded(self._task, summary.instruction or "")) if is_known else summary
-            )
+            if summary.instruction is not None:
+                texts = (summary.instruction, *summary.later_instructions)
+                opening, *later = dict.fromkeys(_reworded(self._task, text) for text in texts)
+                summary = summary._replace(instruction=opening, later_instructions=tuple(later))
+            yield summary
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         columns = self.parent.column(name, positions)

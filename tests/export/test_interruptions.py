@@ -1,0 +1,236 @@
+"""All or nothing: killed runs, full disks, failing stores and two runs at once."""
+
+import itertools
+import multiprocessing
+import os
+import resource
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import potato_core as potato
+from potato_core.ops.export import running
+from potato_core.plugins.writing import Survey
+from potato_core.storage import Destination
+from tests.support.cli import run_cli
+from tests.support.recordings import WRITERS, write_capture
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+STEPS = ("_put", "copy_from", "move_to", "rename_folder", "remove", "remove_tree", "local_file")
+
+
+@pytest.fixture(autouse=True)
+def a_part_for_each_episode(monkeypatch):
+    monkeypatch.setattr(Survey, "partition", lambda self, *_, **__: [range(n, n + 1) for n in range(len(self.lengths))])
+
+
+@pytest.fixture(
+    params=["disk", pytest.param("s3", marks=pytest.mark.slow), pytest.param("gcs", marks=pytest.mark.slow)]
+)
+def place(request, tmp_path):
+    """A folder's URL, with its storage options."""
+    if request.param == "disk":
+        return str(tmp_path / "place"), {}
+    store = request.getfixturevalue(request.param)
+    return store.url(), store.options
+
+
+def in_a_child(function):
+    child = multiprocessing.get_context("fork").Process(target=function)
+    child.start()
+    return child
+
+
+def export_killed_at(step, *arguments, **options):
+    """Whether the export was still running at its `step`th change to a store, where it is killed."""
+
+    def run():
+        steps = itertools.count()
+
+        def deadly(method):
+            def counted(*inner):
+                if next(steps) == step:
+                    os.kill(os.getpid(), signal.SIGKILL)
+                return method(*inner)
+
+            return counted
+
+        for name in STEPS:
+            setattr(Destination, name, deadly(getattr(Destination, name)))
+        potato.export(*arguments, workers=1, **options)
+
+    child = in_a_child(run)
+    child.join()
+    assert child.exitcode in (0, -signal.SIGKILL)
+    return child.exitcode != 0
+
+
+def content(url, options=None):
+    """Every action of a dataset, or None if it does not open. One that opens must read whole."""
+    try:
+        dataset = potato.open(url, storage_options=options)
+    except potato.PotatoError:
+        return None
+    name = next(signal.name for signal in dataset.schema.signals if signal.role == "action")
+    return [episode.signals[name][:].tolist() for episode in dataset]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", WRITERS)
+def test_a_kill_at_any_step_leaves_the_old_dataset_the_new_one_or_none(tmp_path, place, format):
+    folder, options = place
+    old = write_capture(tmp_path / "old.h5", (2, 3, 2), cameras=())
+    new = write_capture(tmp_path / "new.h5", (4, 5), cameras=(), seed=1)
+    out, states, resumed = f"{folder}/out", [content(old), content(new), None], set()
+    settings = {"overwrite": True, "storage_options": options}
+    for step in itertools.count(0, 3 if options else 1):
+        potato.export(old, out, format, workers=1, **settings)
+        if not export_killed_at(step, new, out, format, **settings):
+            break
+        assert content(out, options) in states
+        resumed.add(potato.export(new, out, format, workers=1, **settings).resumed_parts)
+        assert content(out, options) == content(new)
+        assert [path for path in Destination(folder, options).walk() if not path.startswith("out")] == []
+    assert max(resumed) >= 1
+
+
+def stop_after_two_parts(monkeypatch, error):
+    write_part = running._write_part
+
+    def stopping(shared, number):
+        if number == 2:
+            raise error
+        return write_part(shared, number)
+
+    monkeypatch.setattr(running, "_write_part", stopping)
+
+
+@pytest.mark.parametrize("change", ["nothing", "source", "option"])
+def test_the_same_command_resumes_and_any_other_starts_afresh(tmp_path, monkeypatch, place, change):
+    folder, options = place
+    source, out = write_capture(tmp_path / "monday.h5", cameras=()), f"{folder}/out"
+    with monkeypatch.context() as patch:
+        stop_after_two_parts(patch, KeyboardInterrupt())
+        with pytest.raises(KeyboardInterrupt):
+            potato.export(source, out, "manifest", workers=1, storage_options=options)
+    assert content(out, options) is None
+
+    if change == "source":
+        write_capture(source, cameras=(), seed=1)
+    task = "another" if change == "option" else None
+    report = potato.export(source, out, "manifest", workers=2, task=task, storage_options=options)
+    assert report.resumed_parts == (2 if change == "nothing" else 0)
+    assert content(out, options) == content(source)
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_a_disk_that_takes_no_more_is_a_clear_error_and_the_run_resumes(tmp_path, format):
+    noise = {"obs/touch": lambda length: np.random.default_rng(0).normal(size=(length, 100))}
+    source = write_capture(tmp_path / "monday.h5", (2, 3000), cameras=(), **noise)
+    command = ("export", source, "--out", tmp_path / "out", "--format", format, "--workers", "1")
+
+    def run():
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
+        (tmp_path / "message").write_text(run_cli(*command, status=2).stderr)
+
+    child = in_a_child(run)
+    child.join()
+    assert child.exitcode == 0
+    assert "the same command resumes" in (tmp_path / "message").read_text()
+    assert not (tmp_path / "out").exists()
+    assert run_cli(*command, "--json").json()["resumed_parts"] >= 1
+    assert content(tmp_path / "out") == content(source)
+
+
+def test_two_runs_at_one_output_do_not_mix(tmp_path, monkeypatch, place):
+    folder, options = place
+    first, second = (write_capture(tmp_path / f"{seed}.h5", cameras=(), seed=seed) for seed in (0, 1))
+    context, write_part = multiprocessing.get_context("fork"), running._write_part
+    is_writing, may_go_on = context.Event(), context.Event()
+
+    def slow_run():
+        def waiting(shared, number):
+            is_writing.set()
+            may_go_on.wait(60)
+            return write_part(shared, number)
+
+        running._write_part = waiting
+        potato.export(first, f"{folder}/out", "lerobot", workers=1, storage_options=options)
+
+    child = in_a_child(slow_run)
+    assert is_writing.wait(60)
+    with pytest.raises(potato.OutputError, match="(?i)another"):
+        potato.export(second, f"{folder}/out", "lerobot", overwrite=True, storage_options=options)
+    may_go_on.set()
+    child.join()
+    assert content(f"{folder}/out", options) == content(first)
+
+
+STUCK_EXPORT = """
+import pathlib, os, sys, time
+from potato_core.cli import main
+from potato_core.ops.export import running
+from potato_core.plugins.writing import Survey
+
+def stuck(shared, number):
+    pathlib.Path(f"worker-{os.getpid()}").touch()
+    time.sleep(600)
+
+running._write_part = stuck
+Survey.partition = lambda self, *_, **__: [range(0, 1), range(1, 3)]
+sys.exit(main(["export", "monday.h5", "--out", "out", "--format", "manifest", "--workers", "2"]))
+"""
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_workers_end_with_their_parent_and_its_lock_blocks_nobody(tmp_path, stop, status):
+    source = write_capture(tmp_path / "monday.h5", cameras=())
+    with subprocess.Popen([sys.executable, "-c", STUCK_EXPORT], cwd=tmp_path, stderr=subprocess.PIPE) as parent:
+        while len(started := list(tmp_path.glob("worker-*"))) < 2:
+            assert parent.poll() is None
+            time.sleep(0.05)
+        workers = [psutil.Process(int(file.name.removeprefix("worker-"))) for file in started]
+        parent.send_signal(stop)
+        # The workers hold the pipe too, so it closes only when they have ended.
+        assert b"Traceback" not in parent.communicate(timeout=60)[1]
+    assert parent.returncode == status
+    assert all(not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE for worker in workers)
+    assert potato.export(source, tmp_path / "out", "manifest").written
+
+
+@pytest.mark.slow
+def test_a_store_that_fails_in_mid_upload_leaves_no_dataset_and_no_secret(tmp_path, s3, impatient):
+    source = write_capture(tmp_path / "monday.h5")
+    with s3.proxied() as (remote, proxy):
+        out, options = f"{remote.url()}/out", {**remote.options, "secret": "hunter2-hunter2"}
+        writes = itertools.count()
+        proxy.fail(503, times=10_000, when=lambda seen: seen.method == "PUT" and next(writes) > 8)
+        with pytest.raises(potato.OutputError) as raised:
+            potato.export(source, out, "manifest", workers=1, storage_options=options)
+        assert content(out, options) is None
+    assert "hunter2" not in str(raised.value)
+
+    potato.export(source, out, "manifest", storage_options=s3.options)
+    potato.export(out, tmp_path / "back", "manifest", storage_options={**s3.options, "secret": "hunter2-hunter2"})
+    assert "hunter2" not in (tmp_path / "back/provenance.json").read_text()
+    assert content(tmp_path / "back") == content(source)
+
+
+def test_a_result_that_does_not_read_back_is_not_published(tmp_path, monkeypatch):
+    source, write_part = write_capture(tmp_path / "monday.h5", cameras=()), running._write_part
+
+    def careless(shared, number):
+        plan, job, notes = shared
+        narrowed = potato.Dataset(job.reader).cast({"actions": "float32"}).reader
+        return write_part((plan, job._replace(reader=narrowed), notes), number)
+
+    monkeypatch.setattr(running, "_write_part", careless)
+    with pytest.raises(potato.OutputError, match="not published: actions of episode 0"):
+        potato.export(source, tmp_path / "out", "manifest", workers=1)
+    assert list(tmp_path.iterdir()) == [source]

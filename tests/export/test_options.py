@@ -1,0 +1,119 @@
+import doctest
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import potato_core as potato
+from potato_core.opening import as_dataset
+from potato_core.plugins.opened import opened_readers
+from tests.support.cli import run_cli
+from tests.support.numbered_frames import frame_numbers
+from tests.support.recordings import write_capture
+from tests.support.rlds_files import flip_byte, write_toy
+
+
+def test_several_sources_are_filtered_resampled_and_given_an_action(tmp_path):
+    settings = {"fps": 20, "cameras": ("top", "gripper", "side")}
+    monday = write_capture(tmp_path / "monday.h5", (8, 6, 8), usable=[0, 2], **settings)
+    tuesday = write_capture(tmp_path / "tuesday.h5", (6,), seed=1, **settings)
+    options = ["--only-usable", "--cameras", "top,gripper", "--fps", "10", "--action", "joints/position_delta"]
+    result = run_cli("export", monday, tuesday, "--out", tmp_path / "out", "--format", "lerobot", *options)
+    assert "demo_1" in result.stdout
+
+    out = potato.open(tmp_path / "out")
+    assert (out.fps, [episode.num_frames for episode in out]) == (10, [4, 4, 3])
+    assert set(out[0].streams) == {"observation.images.top", "observation.images.gripper"}
+    assert frame_numbers(out[2].streams["top"][:]) == [1000, 1002, 1004]
+    joints = potato.open(monday)[2].signals["joint_position"][::2]
+    np.testing.assert_array_equal(out[1].signals["action"][:-1], np.diff(joints, axis=0))
+
+    record = json.loads((tmp_path / "out/provenance.json").read_text())
+    origins = [(record["sources"][source]["url"], episode_id) for source, episode_id, _ in record["episodes"]]
+    assert origins == [(str(monday), "demo_0"), (str(monday), "demo_2"), (str(tuesday), "demo_0")]
+    assert record["fields"][0]["renamed"]["obs/top_rgb"] == "observation.images.top"
+    assert [episode["episode_id"] for episode in record["left_out"]] == ["demo_1"]
+    assert {"resample", "with_action", "keep"} <= {name for change in record["changes"] for name in change}
+    assert len({source["fingerprint"] for source in record["sources"]}) == 2
+
+
+def test_the_options_that_change_fields_reach_the_output(tmp_path):
+    source = write_capture(tmp_path / "monday.h5", cameras=("top", "side"), size=(32, 48))
+    options = [
+        *("--episodes", "1-2", "--drop", "side", "--rename", "top=ceiling", "--flip", "top=both"),
+        *("--swap-channels", "top", "--task", "tidy up", "--cast", "actions=float32", "--unit", "actions=m"),
+        *("--components", "actions=x,y,z", "--robot-type", "arm", "--lossless"),
+    ]
+    run_cli("export", source, "--out", tmp_path / "out", "--format", "manifest", *options)
+    before, out = potato.open(source)[1], potato.open(tmp_path / "out")
+    after, actions = out[0], out[0].signals["actions"]
+    assert (len(out), out.metadata["robot_type"], after.instruction) == (2, "arm", "tidy up")
+    assert (actions.dtype, actions.unit, actions.names, list(after.streams)) == (
+        "float32",
+        "m",
+        tuple("xyz"),
+        ["ceiling"],
+    )
+    np.testing.assert_array_equal(after.streams["ceiling"], before.streams["top"][:][:, ::-1, ::-1, ::-1])
+
+
+def test_resize_takes_width_then_height(tmp_path):
+    source = write_capture(tmp_path / "monday.h5")
+    run_cli("export", source, "--out", tmp_path / "out", "--format", "hdf5", "--resize", "top=32x16")
+    assert potato.open(tmp_path / "out")[0].streams["top"].shape == (6, 16, 32, 3)
+
+
+def test_split_actions_are_joined_in_a_stated_order_and_kept(tmp_path):
+    signals = [
+        potato.Signal("move/xy", np.arange(6.0).reshape(3, 2), role="action", names=["x", "y"]),
+        potato.Signal("grip", [True, False, True], role="action"),
+    ]
+    dataset = potato.from_episodes([potato.Episode("0", fps=5, signals=signals)])
+    report = potato.export(dataset, tmp_path / "out", "lerobot")
+    episode = potato.open(tmp_path / "out")[0]
+    assert report.joined == {"action": ["grip", "move/xy"]}
+    assert episode.signals["action"][1].tolist() == [0, 2, 3]
+    assert len(episode.signals["action"].names) == 3
+    assert episode.signals[report.renamed.get("grip", "grip")].dtype == bool
+
+
+def test_an_assumed_rate_is_said_and_stays_marked(tmp_path):
+    episode = potato.Episode("0", fps=10, fps_source="default", signals={"action": np.eye(3)})
+    report = potato.export(potato.from_episodes([episode]), tmp_path / "out", "lerobot")
+    assert "--source-fps" in report.assumptions[0]
+    assert potato.open(tmp_path / "out")[0].metadata["fps_is_assumed"] is True
+
+
+def test_a_computed_signal_reaches_the_workers(tmp_path):
+    source = write_capture(tmp_path / "monday.h5", [3] * 40, cameras=())
+    view = potato.open(source).with_signal("closed", lambda episode: episode.signals["actions"][:][:, 0] > 0)
+    potato.export(view, tmp_path / "out", "manifest", workers=2)
+    np.testing.assert_array_equal(potato.open(tmp_path / "out").column("closed"), view.column("closed"))
+
+
+@pytest.mark.parametrize("format", ["lerobot", "hdf5"])
+def test_writes_to_memory(tmp_path, format):
+    source = write_capture(tmp_path / "monday.h5", cameras=())
+    report = run_cli("export", source, "--out", f"memory://{tmp_path.name}/out", "--format", format, "--json").json()
+    assert (report["written"], report["episodes"], bool(report["checks"])) == (True, 3, True)
+    assert len(potato.open(f"memory://{tmp_path.name}/out")) == 3
+
+
+def test_a_remote_dataset_that_is_already_open_has_its_checksums_verified(tmp_path, web):
+    shard = next(write_toy(tmp_path / "toy").glob("*.tfrecord*"))
+    flip_byte(shard, shard.stat().st_size - 2)
+    view = potato.open(web.upload(tmp_path / "toy"), storage_options=web.options)[1:].with_task("tidy up")
+    assert [one.options for one in opened_readers(as_dataset(view, verify=True).reader)] == [{"verify": True}]
+    with pytest.raises(potato.CorruptDataError, match="checksum"):
+        potato.export(view, tmp_path / "out", "manifest")
+
+
+def test_the_guides_examples_run(tmp_path, monkeypatch, request):
+    root = request.config.rootpath
+    monkeypatch.chdir(tmp_path)
+    subprocess.run([sys.executable, root / "examples/make_sample.py", "sample"], check=True)
+    for page in ("export.md", "merge.md"):
+        failed, attempted = doctest.testfile(str(root / "docs" / page), module_relative=False)
+        assert attempted > failed == 0
