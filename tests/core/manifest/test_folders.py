@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 import potato_core as potato
+from potato_core.plugins import Summary
 from tests.support.manifests import validator, write_manifest
 
 
@@ -66,7 +67,7 @@ def test_a_listing_answers_without_opening_any_episode(tmp_path):
     (tmp_path / "dataset.json").write_text(json.dumps({"episodes": rows}))
     write_manifest(tmp_path / "e999")
     dataset = potato.open(tmp_path)
-    assert set(dataset.reader.summaries(range(1000), scan=False)) == {(2, "wave", None)}
+    assert set(dataset.reader.summaries(range(1000), scan=False)) == {Summary(2, "wave")}
     assert dataset.episode(999).episode_id == "999"
     assert "e0/episode.json does not exist" in next(dataset.reader.summaries([0], scan=True)).problem
 

@@ -32,6 +32,8 @@ def test_a_whole_dataset_comes_back_and_fits_the_schemas(tmp_path):
     potato.export(given, tmp_path / "out", format="manifest", workers=1, lossless=True)
     found = potato.open(tmp_path / "out")
     assert (found.splits, found.metadata) == (given.splits, given.metadata)
+    for scan in (False, True):
+        assert next(found.reader.summaries([0], scan)).later_instructions == ("reach", "lift")
     for copy, episode in zip(found, episodes, strict=True):
         assert_same_episode(copy, episode)
     for kind, file in {"episode": "000000/episode.json", "dataset": "dataset.json"}.items():

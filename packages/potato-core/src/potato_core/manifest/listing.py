@@ -52,10 +52,12 @@ class Listing:
         if not isinstance(row, dict):
             return Summary()
         num_frames, instruction = row.get("num_frames"), row.get("instruction")
-        if type(num_frames) is int and 0 <= num_frames < 1 << 20 and type(instruction) is str:
+        is_plain = type(num_frames) is int and 0 <= num_frames < 1 << 20 and type(instruction) is str
+        if is_plain and "later_instructions" not in row:
             return Summary(num_frames, instruction)
         entry = self._row(position)
-        return Summary(entry.whole("num_frames"), entry.text("instruction"))
+        later = tuple(entry.texts("later_instructions") or ())
+        return Summary(entry.whole("num_frames"), entry.text("instruction"), later_instructions=later)
 
     @property
     def has_splits(self) -> bool:

@@ -91,8 +91,7 @@ class FolderReader(Reader):
             try:
                 summary = self._listing.summary(position)
                 if scan or summary.num_frames is None or summary.instruction is None:
-                    episode = self.episode(position)
-                    summary = Summary(episode.num_frames, episode.instruction)
+                    summary = Summary.of(self.episode(position))
             except PotatoError as error:
                 summary = Summary(problem=str(error))
             yield summary

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from potato_core.dataset import Dataset
 from potato_core.manifest.layout import DATASET_FILE, EPISODE_FILE
-from potato_core.manifest.writing.dataset_json import Listed, dataset_json, folder_name
+from potato_core.manifest.writing.dataset_json import dataset_json, folder_name, listed
 from potato_core.manifest.writing.episode_json import EpisodeFolder, stream_declaration
 from potato_core.manifest.writing.npy_file import NpyFile
 from potato_core.manifest.writing.pictures import (
@@ -49,7 +49,7 @@ def dataset_tree(dataset: Dataset) -> Folder:
 def _listing(dataset: Dataset) -> bytes:
     pairs = zip(dataset.episode_ids, dataset.reader.summaries(range(len(dataset)), scan=False), strict=True)
     rows = (
-        Listed(f"episodes/{folder_name(position)}", episode_id, summary.num_frames, summary.instruction)
+        listed(f"episodes/{folder_name(position)}", episode_id, summary)
         for position, (episode_id, summary) in enumerate(pairs)
     )
     return b"".join(dataset_json(rows, dataset.splits, dataset.reader.metadata()))

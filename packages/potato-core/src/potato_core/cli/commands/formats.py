@@ -8,7 +8,7 @@ from potato_core.cli.options import add_json_option
 from potato_core.cli.output import Styled, line, show, show_json, table
 from potato_core.model.dependencies import install_command
 from potato_core.model.errors import PotatoWarning
-from potato_core.plugins import first_party, registry
+from potato_core.plugins import detection, first_party, registry
 
 EXAMPLES = """
     potato formats
@@ -46,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _describe(plugin: registry.Plugin) -> dict[str, Any]:
-    writers, problem = [], plugin.problem and f"failed to load: {plugin.problem}"
+    writers = []
+    problem = f"failed to load: {plugin.problem}" if plugin.problem else detection.detector_problem(plugin)
     try:
         writers = [writer.name for writer in plugin.call("write") or ()]
     except Exception as error:

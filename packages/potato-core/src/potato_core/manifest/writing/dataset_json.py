@@ -1,19 +1,18 @@
 """Writing a `dataset.json`."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from potato_core.manifest.entry import FORMAT_VERSION
 from potato_core.manifest.writing.episode_json import metadata_json, strict_json
+from potato_core.model.schema import Summary
 
 
-class Listed(NamedTuple):
-    """None stands for what only opening the episode can tell."""
-
-    path: str
-    episode_id: str
-    num_frames: int | None
-    instruction: str | None
+def listed(path: str, episode_id: str, summary: Summary) -> dict[str, Any]:
+    """An episode's row. What only opening it can tell is null."""
+    later = {"later_instructions": summary.later_instructions} if summary.later_instructions else {}
+    known = {"num_frames": summary.num_frames, "instruction": summary.instruction}
+    return {"path": path, "episode_id": episode_id, **known, **later}
 
 
 def folder_name(position: int) -> str:
@@ -21,14 +20,14 @@ def folder_name(position: int) -> str:
 
 
 def dataset_json(
-    episodes: Iterable[Listed], splits: Mapping[str, Sequence[int]], metadata: Mapping[str, Any]
+    episodes: Iterable[Mapping[str, Any]], splits: Mapping[str, Sequence[int]], metadata: Mapping[str, Any]
 ) -> Iterator[bytes]:
     """The file in pieces, with a line for each episode."""
     yield b'{\n "manifest_version": %d,\n "episodes": [' % FORMAT_VERSION
     ids: list[str] = []
     for episode in episodes:
-        yield (b",\n  " if ids else b"\n  ") + strict_json(episode._asdict())
-        ids.append(episode.episode_id)
+        yield (b",\n  " if ids else b"\n  ") + strict_json(episode)
+        ids.append(episode["episode_id"])
     members = {name: [ids[position] for position in positions] for name, positions in splits.items()}
     yield b'\n ],\n "splits": %b,\n "metadata": %b\n}\n' % (
         strict_json(members),

@@ -5,13 +5,14 @@ from typing import Any
 
 from potato_core.manifest.layout import DATASET_FILE, EPISODE_FILE
 from potato_core.manifest.writing.cameras import Cameras, Method, write_files
-from potato_core.manifest.writing.dataset_json import Listed, dataset_json, folder_name
+from potato_core.manifest.writing.dataset_json import dataset_json, folder_name, listed
 from potato_core.manifest.writing.episode_json import EpisodeFolder, strict_json
 from potato_core.manifest.writing.pictures import picture_ending
 from potato_core.media import VideoEncoding
 from potato_core.model.dependencies import require
 from potato_core.model.episode import Episode
 from potato_core.model.progress import tracked
+from potato_core.model.schema import Summary
 from potato_core.model.stream import Stream
 from potato_core.plugins.writing import Job, Plan, Runner, Survey, Writer
 from potato_core.storage import Destination
@@ -53,19 +54,17 @@ class _ManifestPlan(Plan):
             require("av", package="potato-core[video]", purpose="Writing video (--lossless writes images instead)")
 
     def write_part(self, job: Job, number: int) -> None:
-        listed = []
+        rows = []
         for position in self.parts[number]:
             episode = job.reader.episode(position)
             self._write_episode(episode, job.out / folder_name(position), job.threads)
-            listed.append(Listed(folder_name(position), episode.episode_id, episode.num_frames, episode.instruction))
-        (job.scratch / f"listed-{number}.json").write_bytes(strict_json(listed))
+            rows.append(listed(folder_name(position), episode.episode_id, Summary.of(episode)))
+        (job.scratch / f"listed-{number}.json").write_bytes(strict_json(rows))
 
     def commit(self, job: Job, summaries: Sequence[Any], runner: Runner) -> None:
         scratch = job.scratch.source()
         rows = (row for number in range(len(self.parts)) for row in scratch.read_json(f"listed-{number}.json"))
-        _write_pieces(
-            job.out / DATASET_FILE, dataset_json((Listed(*row) for row in rows), self._splits, self._metadata)
-        )
+        _write_pieces(job.out / DATASET_FILE, dataset_json(rows, self._splits, self._metadata))
 
     def _write_episode(self, episode: Episode, out: Destination, threads: int) -> None:
         folder, streams = EpisodeFolder(episode), {}
