@@ -193,6 +193,7 @@ def test_a_camera_that_is_missing_everywhere_is_said_once(corpus, name, code):
         ("hdf5/maniskill_pickcube.h5", "instruction-empty"),
         ("hdf5/robomimic_mixed_keys.hdf5", "fields-differ"),
         ("lerobot/cr5_v21_banana", "timestamps-jump"),
+        ("lerobot/reference_v30_all_types", "statistics-outside-minor"),
         ("rlds/octo_bridge", "splits-overlap"),
     ],
 )
@@ -212,7 +213,7 @@ def test_an_items_row_that_leads_nowhere_stops_nothing(indebted, tmp_path):
     rows = [("nowhere", 0), (indebted, 99), (indebted, 2)]
     items = tmp_path / "items.json"
     items.write_text(json.dumps([{"episode": str(url), "episode_index": number} for url, number in rows]))
-    assert [one.code for one in potato.check(items).errors] == ["file-missing", "unreadable", "ledger-debt"]
+    assert [one.code for one in potato.check(items).errors] == ["file-missing", "file-damaged", "ledger-debt"]
 
 
 def test_all_the_work_can_travel_to_another_machine(indebted, tmp_path, monkeypatch):

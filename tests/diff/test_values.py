@@ -46,6 +46,7 @@ def test_equal_datasets_agree_whatever_their_ids_nan_and_rounded_times():
         ({"timestamps": GRID + 0.001 * (GRID > 1)}, "timestamps", None, 11),
         ({"instruction": "Fold the towel"}, "instruction", None, None),
         ({"instructions": ["fold the towel"] * 15 + ["rest"] * 5}, "instruction", None, 15),
+        ({"signals": {"task": ["fold the towel"] * 19 + [""]}}, "field", "task", None),
         ({"signals": {"force": GRID}}, "field", "force", None),
         ({"streams": {"top": np.zeros((20, 4, 4, 3), np.uint8)}}, "field", "top", None),
         ({"extras": {"scene": "<xml/>"}}, "field", "scene", None),
@@ -84,8 +85,8 @@ def test_views_that_no_record_vouches_for_are_differences():
 
 def test_bookkeeping_on_one_side_is_a_note():
     counters = {"index": Signal("index", np.arange(20), role="index"), "is_first": np.arange(20) == 0}
-    report = potato.diff(dataset(), dataset(signals=counters))
-    assert (report.ok, report.notes) == (True, ("Bookkeeping, not compared: index, is_first.",))
+    report = potato.diff(dataset(), dataset(signals={**counters, "task": ["fold the towel"] * 20}))
+    assert (report.ok, report.notes) == (True, ("Bookkeeping, not compared: index, is_first, task.",))
 
 
 def test_only_the_first_differences_are_kept_and_all_are_counted():

@@ -104,7 +104,8 @@ def _group(findings: list[Finding], report: CheckReport) -> Iterator[str]:
             by_field.setdefault(one.field, one)
     examples += findings if len(findings) <= _MOST_EXAMPLES and not examples else [*by_field.values()][:_MOST_EXAMPLES]
     for one in examples:
-        place = ", ".join(filter(None, (one.episode and f"episode {one.episode}", one.field)))
+        field = None if one.message.startswith(f"{one.field} ") else one.field
+        place = ", ".join(filter(None, (one.episode and f"episode {one.episode}", field)))
         is_file_news = one.file and one.file != report.url and one.file not in one.message
         yield line(
             "  ", f"{place}: " if place else "", one.message, Styled(f" ({one.file})" if is_file_news else "", "dim")

@@ -12,7 +12,7 @@ from potato_core.model.extra import Extra
 from potato_core.model.field import Field
 from potato_core.model.limits import Limit
 from potato_core.model.reader import Reader
-from potato_core.model.schema import SignalInfo
+from potato_core.model.schema import Origin, SignalInfo
 from potato_core.model.stream import Stream
 from potato_core.ops.blocks import read_blocks
 from potato_core.ops.check.clocks import check_clock
@@ -64,7 +64,7 @@ class _Inspection:
         self._job = job
         self._layouts = layouts
         self._position = position
-        self._origin = job.reader.origin(position)
+        self._origin = Origin("", "", "")
         self._found: list[Finding] = []
         self._failed: list[Finding] = []
         self._forms: dict[str, Form | None] = {}
@@ -73,6 +73,7 @@ class _Inspection:
     def run(self) -> Inspected:
         episode = traits = None
         with self._guard():
+            self._origin = self._job.reader.origin(self._position)
             opened = self._job.reader.episode(self._position)
             Limit.FRAMES.check(opened.num_frames, f"episode {opened.episode_id}")
             episode = opened

@@ -15,7 +15,8 @@ from potato_core.plugins.opened import OpenedReader
 
 _NORMALISED_ROLES = ("action", "state", "observation")
 _ADVICE = "Repair them with `potato stats --write`."
-_FEW_FRAMES = 1000
+# Below the first count no estimate of a 1% quantile means much, and below the second it still scatters.
+_VERY_FEW_FRAMES, _FEW_FRAMES = 200, 1000
 _MOST_DIMENSIONS_SHOWN = 8
 
 
@@ -61,13 +62,13 @@ def _check_outside(signal: SignalStatistics, url: str, max_outside: float) -> It
     if signal.outside is None:
         return
     share, count = signal.outside, signal.frames
-    # True quantiles leave the lowest and highest row outside however few there are, and estimates scatter by chance.
+    # True quantiles leave the lowest and highest row outside however few there are.
     allowed = max_outside + (2 / count if count < _FEW_FRAMES else 0)
     chance = 3 * math.sqrt(max_outside * (1 - max_outside) / count) if count < _FEW_FRAMES else 0
     if over := np.flatnonzero(share > allowed).tolist():
         over.sort(key=lambda place: -share[place])
         listed = ", ".join(f"{signal.dimensions[place]} {share[place]:.1%}" for place in over[:_MOST_DIMENSIONS_SHOWN])
-        is_error = signal.role in _NORMALISED_ROLES and share.max() > allowed + chance
+        is_error = signal.role in _NORMALISED_ROLES and count >= _VERY_FEW_FRAMES and share.max() > allowed + chance
         yield finding(
             "statistics-outside" if is_error else "statistics-outside-minor",
             f"in {len(over)} of {len(share)} dimensions, over {max_outside * 100:g}% of the frames lie outside the "

@@ -13,7 +13,7 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
 from potato_core.ops.diff.history import FieldKind, History
 from potato_core.ops.diff.likeness import MEAN_ERROR
-from potato_core.ops.diff.matching import Match, Matching, match_fields
+from potato_core.ops.diff.matching import BOOKKEEPING, Match, Matching, match_fields
 from potato_core.ops.diff.pictures import StreamComparison
 from potato_core.ops.diff.report import Difference, Kind
 from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_rows
@@ -76,7 +76,7 @@ class _Comparer:
         for kind, compare in comparers.items():
             matching = self._matching(kind, a, b)
             for side, name in matching.lone:
-                yield Difference("field", f"only {side} has this {kind.removesuffix('s')}.", name)
+                yield from _guarded(name, partial(self._lone, side, a if side == "A" else b, kind, name))
             for match in matching.matches:
                 yield from _guarded(match.a, partial(compare, a, b, match))
             for side, name, parts in matching.joins:
@@ -101,6 +101,14 @@ class _Comparer:
             self._matchings[key] = match_fields(kind, fields_a, fields_b, self._job.history_a, self._job.history_b)
             self.notes.update(dict.fromkeys(self._matchings[key].notes))
         return self._matchings[key]
+
+    def _lone(self, side: str, episode: Episode, kind: FieldKind, name: str) -> Iterator[Difference]:
+        signal = episode.signals.get(name) if kind == "signals" else None
+        # Some formats keep the instruction in a signal, and the instructions are compared already.
+        if signal is not None and signal.content == "text" and signal[:].tolist() == list(episode.instructions):
+            self.notes[BOOKKEEPING, name] = None
+        else:
+            yield Difference("field", f"only {side} has this {kind.removesuffix('s')}.")
 
     def _signals(self, first: Episode, second: Episode, match: Match) -> Iterator[Difference]:
         a, b = first.signals.exact(match.a), second.signals.exact(match.b)

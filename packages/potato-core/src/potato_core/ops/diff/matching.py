@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from potato_core.ops.diff.history import FieldKind, History, Past
 
+BOOKKEEPING = "Bookkeeping, not compared"
 # RLDS marks an episode's ends in every step, which says no more than the row numbers do.
 _MARKS = ("is_first", "is_last")
 
@@ -62,7 +63,7 @@ def match_fields(
     for match in found:
         # Two exports each number their own rows.
         if fields_a[match.a] and fields_b[match.b] and history_a.records and history_b.records:
-            matching.notes.append(("Bookkeeping, not compared", match.a))
+            matching.notes.append((BOOKKEEPING, match.a))
             continue
         matching.matches.append(match)
         if match.a != match.b:
@@ -78,7 +79,7 @@ def _explain(name: str, kind: FieldKind, side: _Side, other: _Side, matching: Ma
     made = next((past for past in pasts if past.made), None)
     fates = {other.history.fate(past.name, kind) for past in pasts}
     if side.is_bookkeeping(name) or "regenerated" in fates or (made and made.made == "regenerated"):
-        matching.notes.append(("Bookkeeping, not compared", name))
+        matching.notes.append((BOOKKEEPING, name))
     elif "dropped" in fates:
         matching.notes.append((f"Left out of {other.label} on purpose", name))
     elif made is None:
