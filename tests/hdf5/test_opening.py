@@ -66,6 +66,7 @@ def test_strays_are_passed_over_and_lookalikes_are_not(tmp_path):
         write_tree(tmp_path / name, aloha())
     for name in ("calibration.h5", "episode_2.hdf5"):
         write_tree(tmp_path / name, {"matrix": np.eye(3)})
+    (tmp_path / "episode_3.hdf5").mkdir()
     (tmp_path / "README").write_text("towels")
     dataset = potato.open(tmp_path)
     assert dataset.episode_ids == ["episode_0", "episode_1", "episode_2", "mirror_episode_0"]

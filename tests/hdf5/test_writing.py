@@ -124,6 +124,7 @@ def test_nothing_is_lost(exported, codec):
             assert json.dumps({key: metadata[key] for key in METADATA}) == json.dumps(METADATA)
         assert (dataset.metadata["fps_is_assumed"], dataset[0].metadata["source_task"]) == (True, 7)
         assert dataset.column("actions")[1].tolist() == [1, 2, 3]
+        assert [one.later_instructions for one in dataset.reader.summaries(range(2), True)] == [("grasp é",)] * 2
         for copy, episode in zip(dataset, source, strict=True):
             assert_same_episode(copy, episode, RENAMES)
 

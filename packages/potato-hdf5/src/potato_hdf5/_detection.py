@@ -18,6 +18,9 @@ def detect_file(file: Source) -> Claim | Miss:
 
 
 def detect_folder(folder: Source) -> Claim | Miss:
+    # Listing a large manifest dataset would cost more than opening it.
+    if folder.is_file("dataset.json") and b'"episodes"' in (folder / "dataset.json").head():
+        return Miss("dataset.json lists the episodes, so no HDF5 file was looked for (--from hdf5 looks)")
     found = families(folder)[:_MOST_FAMILIES] if folder.is_dir() else []
     for file in (file for family in found for file in samples(family)):
         try:

@@ -35,7 +35,7 @@ def families(folder: Source) -> list[list[Source]]:
     """The files that may be HDF5, in groups whose names differ only in their numbers."""
     by_suffix: dict[str, list[Source]] = defaultdict(list)
     for entry in folder.list() or ():
-        if not _OTHER_TYPES.search(entry.name) and not entry.is_dir():
+        if not _OTHER_TYPES.search(entry.name):
             by_suffix[suffix(entry)].append(entry)
     found: list[list[Source]] = []
     for files in by_suffix.values():
@@ -43,6 +43,9 @@ def families(folder: Source) -> list[list[Source]]:
         for file in files:
             by_name[re.sub(r"[0-9]+", "0", stem(file).lower())].append(file)
         found.extend(by_name.values() if len(by_name) <= _MOST_FAMILIES_OF_A_SUFFIX else [files])
+    # A folder of 100,000 subfolders is told from a few of them.
+    found = [family for family in found if not all(entry.is_dir() for entry in samples(family))]
+    found = [[entry for entry in family if not entry.is_dir()] for family in found]
     return sorted(found, key=lambda family: not is_named_hdf5(family[0]))
 
 

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeGuard
 
+import numpy as np
+
 from potato_core.plugins import (
     Array,
     CorruptDataError,
@@ -25,7 +27,7 @@ from potato_hdf5._conventions import Convention, identify
 from potato_hdf5._episodes import EpisodeBuilder, count_frames
 from potato_hdf5._families import stem
 from potato_hdf5._index import load_list, save_list
-from potato_hdf5._notes import read_notes
+from potato_hdf5._notes import instruction_runs, read_notes
 
 #: How many remote episodes are looked into for a listing, when no scan was asked for.
 MOST_UNASKED = 32
@@ -83,9 +85,9 @@ class FileReader(Reader):
         for mask, node in group.datasets() if group is not None else ():
             if isinstance(node, PotatoError):
                 raise node
-            names = plain(read_value(node))
+            names = np.ravel(read_value(node)).tolist()
             true_name = str((read_notes(node) or {}).get("name", mask))
-            masks[true_name] = [str(name) for name in names] if isinstance(names, list) else [str(names)]
+            masks[true_name] = list(map(str, names))
         return masks
 
     def metadata(self) -> Mapping[str, Any]:
@@ -96,7 +98,9 @@ class FileReader(Reader):
             return self.indexed_summaries(positions)
         if self._index is None and self.convention.container is not None and len(positions) > len(self) / 2:
             summaries = map(self._summary, tracked(self._names, f"Indexing {self.source.name}"))
-            self._index = [summary[:2] if summary.problem is None else None for summary in summaries]
+            self._index = [
+                None if one.problem else (one.num_frames, one.instruction, *one.later_instructions) for one in summaries
+            ]
             save_list(self.source, "summaries", self._index)
         return (self._indexed(position) or self._summary(self._names[position]) for position in positions)
 
@@ -107,11 +111,12 @@ class FileReader(Reader):
         return (self._indexed(position) or self._summary(self._names[position]) for position in positions)
 
     def _indexed(self, position: int) -> Summary | None:
-        return Summary(*self._index[position]) if self._index and self._index[position] else None
+        entry = self._index[position] if self._index else None
+        return Summary(entry[0], entry[1], later_instructions=tuple(entry[2:])) if entry else None
 
     @cached_property
     def _index(self) -> list[Any] | None:
-        """Each episode's length and instruction. A damaged one has None, and is looked at afresh for its message."""
+        """Each episode's length and instructions. A damaged one has None, and is looked at afresh for its message."""
         return load_list(self.source, "summaries")
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
@@ -180,7 +185,10 @@ class FileReader(Reader):
     def _summary(self, name: str) -> Summary:
         try:
             group = self._group(name)
-            return Summary(count_frames(group, self.convention), self.convention.instruction(group))
+            length, opening = count_frames(group, self.convention), self.convention.instruction(group)
+            runs = instruction_runs(group, opening, length)
+            later = tuple(dict.fromkeys(text for text, _ in runs if text != opening))
+            return Summary(length, opening, later_instructions=later)
         except CorruptDataError as error:
             return Summary(problem=str(error))
 

@@ -54,3 +54,13 @@ def noted_attribute(node: "Node", notes: dict[str, Any], name: str) -> Any:
 def noted_attributes(node: "Node", notes: dict[str, Any], skip: Collection[str] = ()) -> dict[str, Any]:
     names = [name for name in node.attribute_names if name != NOTES and name not in skip]
     return {**notes["unnamed"], **{name: noted_attribute(node, notes, name) for name in names}}
+
+
+def instruction_runs(demo: "Node", opening: str, length: int) -> list[tuple[str, int]]:
+    """Each instruction in turn, with its count of frames. Empty if none are noted, or the demo was edited since."""
+    try:
+        runs = [(str(text), int(count)) for text, count in (read_notes(demo) or {}).get("instructions", ())]
+    except (ValueError, TypeError, OverflowError) as error:
+        raise demo.source.damaged(f"has a damaged attribute {NOTES} at {demo.path} ({error})") from None
+    counts = [count for _, count in runs]
+    return runs if runs and runs[0][0] == opening and min(counts) > 0 and sum(counts) == length else []

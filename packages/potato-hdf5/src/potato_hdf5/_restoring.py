@@ -12,7 +12,6 @@ from potato_core.plugins import (
     CorruptDataError,
     Episode,
     Extra,
-    Limit,
     Rate,
     Rows,
     SelectedRows,
@@ -27,7 +26,7 @@ from potato_hdf5._container.failures import reading
 from potato_hdf5._container.nodes import Node
 from potato_hdf5._conventions import Convention
 from potato_hdf5._episodes import EpisodeBuilder
-from potato_hdf5._notes import NOTES, UNKNOWN_UNIT, noted_attributes, read_notes
+from potato_hdf5._notes import NOTES, UNKNOWN_UNIT, instruction_runs, noted_attributes, read_notes
 from potato_hdf5._pictures import ArrayFrames
 
 
@@ -44,9 +43,8 @@ class RestoringBuilder(EpisodeBuilder):
                 if attribute in self._group.attribute_names:
                     self._add_value(attribute, entry)
             episode = super().build(episode_id)
-            runs = self._notes.get("instructions")
-            is_current = runs and runs[0][0] == episode.instruction and sum(count for _, count in runs) == self._length
-            return episode.replace(instructions=_from_runs(runs)) if runs and is_current else episode
+        runs = instruction_runs(self._group, episode.instruction, self._length)
+        return episode.replace(instructions=_from_runs(runs)) if runs else episode
 
     def _add_value(self, attribute: str, entry: dict[str, Any]) -> None:
         stored, name = AttributeExtra(self._group.source, self._group.path, attribute), entry["name"]
@@ -97,9 +95,8 @@ def _labels(node: Node, notes: dict[str, Any]) -> dict[str, Any]:
     return labels if unit == UNKNOWN_UNIT else {**labels, "unit": unit}
 
 
-def _from_runs(runs: Sequence[Sequence[Any]]) -> Rows:
+def _from_runs(runs: Sequence[tuple[str, int]]) -> Rows:
     texts, counts = zip(*runs, strict=True)
-    Limit.FRAMES.check(max(counts), "an episode's instructions")
     return SelectedRows(ArrayRows(np.array(texts, dtype=object)), np.repeat(np.arange(len(texts)), counts))
 
 

@@ -95,7 +95,8 @@ class TextRows(Rows):
         return self._converted(self._rows.take(indices))
 
     def _converted(self, strings: Array) -> Array:
-        return np.array(plain(strings.reshape(-1)), dtype=object).reshape(strings.shape)
+        texts = [string.decode("utf-8", "backslashreplace") for string in strings.reshape(-1).tolist()]
+        return np.array(texts, dtype=object).reshape(strings.shape)
 
 
 def holds_strings(rows: Rows) -> bool:

@@ -12,8 +12,7 @@ from potato_hdf5._signature import find_damage
 
 _LARGEST_FETCHED_WHOLE = 2 << 20
 _BLOCK_BYTES = 64 << 10
-# HDF5 counts cached metadata by its size on disk, and holds many times that in memory.
-_METADATA_CACHE_BYTES = 4 << 20
+_LARGEST_METADATA_CACHE = 128 << 20
 
 _handles = ProcessCache(16)
 _unclosed: weakref.WeakSet["_Handle"] = weakref.WeakSet()
@@ -27,11 +26,21 @@ class _Handle:
         with reading(source, "its header"):
             # Through a file object HDF5 takes no lock, and has no way to open any other file.
             self.file = h5py.File(source.open(block_size), "r")
-            settings = self.file.id.get_mdc_config()
-            settings.max_size = _METADATA_CACHE_BYTES
-            self.file.id.set_mdc_config(settings)
+            bound_metadata_cache(self.file)
             self.root = h5py.h5g.open(self.file.id, b"/")
         _unclosed.add(self)
+
+
+def bound_metadata_cache(file: Any) -> None:
+    """Let the cache grow only for one large entry, such as the names of a million demos, and not for many misses.
+
+    HDF5 counts cached metadata by its size on disk, and holds many times that in memory.
+    """
+    settings = file.id.get_mdc_config()
+    settings.incr_mode = settings.decr_mode = 0
+    settings.flash_multiple = 1.1
+    settings.max_size = _LARGEST_METADATA_CACHE
+    file.id.set_mdc_config(settings)
 
 
 def root_id(source: Source) -> Any:

@@ -11,6 +11,7 @@ import h5py
 
 from potato_core.plugins import OutputError, PotatoError
 from potato_core.plugins.writing import Destination
+from potato_hdf5._container.handles import bound_metadata_cache
 
 
 @contextlib.contextmanager
@@ -49,4 +50,6 @@ def _create(path: Path, metadata_block_bytes: int) -> Any:
     access.set_cache(0, 0, 0, 0)
     creation = h5py.h5p.create(h5py.h5p.FILE_CREATE)
     creation.set_obj_track_times(False)
-    return h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_EXCL, fapl=access, fcpl=creation))
+    file = h5py.File(h5py.h5f.create(os.fsencode(path), h5py.h5f.ACC_EXCL, fapl=access, fcpl=creation))
+    bound_metadata_cache(file)
+    return file
