@@ -15,7 +15,8 @@ def save_samples(root: Path, window: int = 3) -> None:
     columns = {name: np.stack([_array(sample[name]) for sample in samples]) for name in samples[0]}
     for name in dataset.meta.camera_keys:
         pictures = columns[name].transpose(0, 2, 3, 1)
-        is_depth = name in getattr(dataset.meta, "depth_keys", ())
+        info = dataset.features[name].get("info") or {}
+        is_depth = info.get("is_depth_map") or info.get("video.is_depth_map")
         columns[name] = pictures if is_depth else np.rint(pictures * 255).astype(np.uint8)
     if "action" in columns:
         offsets = {"action": [step / dataset.fps for step in range(window)]}
@@ -25,7 +26,7 @@ def save_samples(root: Path, window: int = 3) -> None:
 
 
 def _array(value: object) -> np.ndarray:
-    return value.numpy() if isinstance(value, torch.Tensor) else np.asarray(value if value is not None else "")
+    return value.numpy() if isinstance(value, torch.Tensor) else np.asarray(str(value))
 
 
 if __name__ == "__main__":

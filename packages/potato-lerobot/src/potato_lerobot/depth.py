@@ -12,6 +12,7 @@ from potato_core.plugins import Array
 from potato_lerobot.meta.numbers import finite
 
 PIXEL_FORMAT = "gray12le"
+MOST_MILLIMETRES = 65535
 _TOP_CODE = 4095
 _KEYS = ("video.depth_min", "video.depth_max", "video.shift")
 
@@ -47,6 +48,20 @@ class DepthScale:
         """The distance for each code: uint16 millimetres or float32 metres."""
         return _distances(self)
 
+    def declaration(self) -> dict[str, Any]:
+        bounds = dict(zip(_KEYS, (self.nearest, self.furthest, self.shift), strict=True))
+        return {"depth_unit": self.unit, **bounds, "video.use_log": self.is_logarithmic}
+
+    def quantise(self, millimetres: Array) -> Array:
+        """The nearest code for each uint16 distance."""
+        return _codes(self)[millimetres]
+
+
+@lru_cache(maxsize=4)
+def _codes(scale: DepthScale) -> Array:
+    distances = scale.distances.astype(np.float64)
+    return np.searchsorted((distances[:-1] + distances[1:]) / 2, np.arange(MOST_MILLIMETRES + 1)).astype(np.uint16)
+
 
 @lru_cache(maxsize=16)
 def _distances(scale: DepthScale) -> Array:
@@ -59,9 +74,7 @@ def _distances(scale: DepthScale) -> Array:
     if scale.unit == "m":
         distances = metres.astype(np.float32)
     else:
-        # Past 65.5 m, millimetres no longer fit in 16 bits.
-        distances = np.rint(metres * 1000).astype(
-            np.uint16 if 0 <= scale.nearest < scale.furthest < 65.5 else np.float32
-        )
+        fits = scale.nearest >= 0 and scale.furthest <= MOST_MILLIMETRES / 1000
+        distances = np.rint(metres * 1000).astype(np.uint16 if fits else np.float32)
     distances.flags.writeable = False
     return distances

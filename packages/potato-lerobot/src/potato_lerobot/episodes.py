@@ -7,17 +7,16 @@ from typing import Any
 from potato_core.plugins import Episode, Extra, PotatoError, Rows, Signal, Source
 from potato_lerobot.cameras import camera_stream
 from potato_lerobot.meta.episode_list import EpisodeList
-from potato_lerobot.meta.features import NUMBER_DTYPES, Feature, role_of
+from potato_lerobot.meta.features import NUMBER_DTYPES, TEXT_SUFFIX, Feature, role_of
 from potato_lerobot.meta.info import Info
 from potato_lerobot.meta.layout import Layout
 from potato_lerobot.meta.modality import annotation_columns
+from potato_lerobot.meta.notes import read_notes
 from potato_lerobot.meta.tasks import SUBTASK_FILE, TASK_FILES, TextTable
 from potato_lerobot.tables.columns import ColumnExtra, ColumnRows, RowNumbers, TextRows
 from potato_lerobot.tables.data_file import Column
 from potato_lerobot.tables.episode_rows import FILE_ERRORS, EpisodeRows
 
-#: Added to the name of a column of task numbers, for the signal that gives their texts.
-TEXT_SUFFIX = ".text"
 # GR00T keeps its verdict on an episode in the task table, and lists it among the episode's tasks.
 _VERDICT_COLUMN = "annotation.human.validity"
 _VERDICTS = ("valid", "invalid")
@@ -30,7 +29,9 @@ class Episodes:
         self.listed = listed
         self.layout = Layout(info, listed)
         self.tasks = TextTable(info.root / TASK_FILES[info.major])
-        self._annotations = [] if modality is None else annotation_columns(modality)
+        self.notes = notes = read_notes(info, listed)
+        self.features = {name: notes.feature(one) if notes else one for name, one in info.features.items()}
+        self._annotations = [*annotation_columns(modality or {}), *(notes.task_columns if notes else ())]
 
     def rows(self, position: int) -> EpisodeRows:
         if problem := self.listed.problems.get(position):
@@ -51,6 +52,11 @@ class Episodes:
         )
 
     def build(self, position: int) -> Episode:
+        episode = self.as_stored(position)
+        return episode if self.notes is None else self.notes.restore(episode, position)
+
+    def as_stored(self, position: int) -> Episode:
+        """The episode as LeRobot's own files have it, without Potato's notes."""
         rows = self.rows(position)
         columns = rows.columns()
         signals, extras = self.table_fields(rows, columns)
@@ -76,7 +82,7 @@ class Episodes:
         self, rows: EpisodeRows, columns: Mapping[str, Column] | None
     ) -> tuple[dict[str, Signal], dict[str, Extra]]:
         """The declared columns, then any others that the file has."""
-        features = self.info.features
+        features = self.features
         undeclared = [Feature(name) for name in columns or () if name not in features and name != _PANDAS_INDEX]
         signals: dict[str, Signal] = {}
         extras: dict[str, Extra] = {}

@@ -1,10 +1,15 @@
 """The hooks. Detection imports nothing heavy; pyarrow loads when a dataset is opened."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from potato_core.plugins import Claim, Miss, Reader, Source, check_options, hookimpl, require
 from potato_lerobot import detection
+
+if TYPE_CHECKING:
+    from potato_core.plugins.checking import Rules, StoredStatistics
+    from potato_core.plugins.writing import Writer
+    from potato_lerobot.reader import LeRobotReader
 
 
 @hookimpl
@@ -19,3 +24,24 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_lerobot.reader import LeRobotReader
 
     return LeRobotReader(source)
+
+
+@hookimpl
+def write() -> "Sequence[Writer]":
+    from potato_lerobot.writing.writers import V2Writer, V3Writer
+
+    return V3Writer(), V2Writer()
+
+
+@hookimpl
+def check(reader: "LeRobotReader") -> "Rules":
+    from potato_lerobot.checking.rules import LeRobotRules
+
+    return LeRobotRules(reader)
+
+
+@hookimpl
+def statistics(reader: "LeRobotReader") -> "StoredStatistics":
+    from potato_lerobot.stored_statistics import LeRobotStatistics
+
+    return LeRobotStatistics(reader)

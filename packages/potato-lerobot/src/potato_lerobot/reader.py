@@ -71,12 +71,16 @@ class LeRobotReader(Reader):
         return super().episode_by_key(key) if position is None else self.episode(position)
 
     def rate(self) -> Rate:
-        return Rate(self.info.fps, "stated")
+        notes = self.episodes.notes
+        return Rate(self.info.fps, "stated" if notes is None else notes.fps_source)
 
     def metadata(self) -> Mapping[str, Any]:
-        return self.info.attributes | ({} if self.modality is None else {"modality": self.modality})
+        noted = {} if self.episodes.notes is None else self.episodes.notes.metadata
+        return noted | self.info.attributes | ({} if self.modality is None else {"modality": self.modality})
 
     def splits(self) -> Mapping[str, Sequence[int]]:
+        if self.episodes.notes is not None and (noted := self.episodes.notes.splits()) is not None:
+            return noted
         indices = self.episodes.listed.indices
         return {
             name: np.flatnonzero((indices >= bounds.start) & (indices < bounds.stop)).tolist()
@@ -84,13 +88,14 @@ class LeRobotReader(Reader):
         }
 
     def schema(self) -> Schema:
-        episode = self._described_episode()
-        if episode is None:
+        position = self.described_position()
+        if position is None:
             nowhere = EpisodeRows(self.info.source, 0, 0, True)
             signals, extras = self.episodes.table_fields(nowhere, None)
             streams = [_declared(feature) for feature in self.info.features.values() if feature.is_camera]
             return Schema(tuple(map(SignalInfo.of, signals.values())), tuple(streams), tuple(extras))
-        streams = [_described(stream, self.info.features[name]) for name, stream in episode.streams.items()]
+        episode = self.episode(position)
+        streams = [_described(stream, self.info.features.get(name)) for name, stream in episode.streams.items()]
         return Schema(tuple(map(SignalInfo.of, episode.signals.values())), tuple(streams), tuple(episode.extras))
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
@@ -104,7 +109,7 @@ class LeRobotReader(Reader):
                 yield Summary(int(lengths[position]), listed[0] if len(listed) == 1 else None)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        feature = self.info.features.get(name)
+        feature = self.episodes.features.get(name)
         if feature is None or feature.is_camera or feature.shape is None:
             return super().column(name, positions)
         by_file: dict[object, list[tuple[int, EpisodeRows]]] = {}
@@ -138,12 +143,13 @@ class LeRobotReader(Reader):
             listed = self.episodes.listed_instructions(position)
             return Summary(episode.num_frames, listed[0] if len(listed) == 1 else None, str(error))
 
-    def _described_episode(self) -> Episode | None:
+    def described_position(self) -> int | None:
+        """An episode with frames, and with a readable data file if one of the first has."""
         listed = self.episodes.listed
         usable = (int(one) for one in np.flatnonzero(listed.lengths) if one not in listed.problems)
         tried = [position for position, _ in zip(usable, range(_MOST_TRIES), strict=False)]
         readable = (position for position in tried if self.episodes.rows(position).columns() is not None)
-        return self.episode(next(readable, tried[0])) if tried else None
+        return next(readable, tried[0]) if tried else None
 
 
 def _declared(feature: Feature, problem: str | None = None) -> StreamInfo:
@@ -159,6 +165,6 @@ def _declared(feature: Feature, problem: str | None = None) -> StreamInfo:
     )
 
 
-def _described(stream: Stream, feature: Feature) -> StreamInfo:
+def _described(stream: Stream, feature: Feature | None) -> StreamInfo:
     found = StreamInfo.of(stream)
-    return found if found.problem is None else _declared(feature, found.problem)
+    return found if found.problem is None or feature is None else _declared(feature, found.problem)

@@ -46,6 +46,11 @@ class EpisodeList:
         return int(found[0]) if len(found) else None
 
     @cached_property
+    def first_rows(self) -> Array:
+        """How many rows come before each episode."""
+        return np.cumsum(self.lengths) - self.lengths
+
+    @cached_property
     def ids(self) -> Sequence[str]:
         return tuple(map(str, self.indices.tolist()))
 

@@ -10,6 +10,8 @@ from potato_core.plugins import Role
 from potato_lerobot.meta.numbers import whole
 
 COUNTERS = ("frame_index", "episode_index", "index", "task_index")
+#: Added to the name of a column of task numbers, for the signal that gives their texts.
+TEXT_SUFFIX = ".text"
 BOOKKEEPING = ("timestamp", *COUNTERS)
 NUMBER_DTYPES = frozenset(
     ["bool", "float16", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
@@ -27,6 +29,8 @@ class Feature:
     shape: tuple[int, ...] | None = None
     names: tuple[str, ...] | None = None
     info: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether a row is known to be a vector of one, which LeRobot stores as it does a scalar.
+    is_one_wide: bool = False
 
     @classmethod
     def parse(cls, name: str, declared: Mapping[str, Any]) -> "Feature":
@@ -46,7 +50,7 @@ class Feature:
 
     @property
     def is_scalar(self) -> bool:
-        return self.shape in ((), (1,)) or self.name in BOOKKEEPING
+        return (self.shape in ((), (1,)) and not self.is_one_wide) or self.name in BOOKKEEPING
 
     @property
     def row_shape(self) -> tuple[int, ...]:

@@ -17,6 +17,8 @@ def tidy(values: Array, feature: Feature) -> Array:
     """Undo the spellings that mean nothing: a scalar in a list of one, and a counter stored as a double."""
     if feature.is_scalar and values.shape[1:] == (1,):
         values = values[:, 0]
+    elif feature.is_one_wide and values.ndim == 1:
+        values = values[:, None]
     if feature.name in COUNTERS and values.dtype.kind == "f":
         if not (np.isfinite(values) & (values == np.floor(values)) & (np.abs(values) < 2.0**63)).all():
             raise IrregularError("values that are not whole numbers")
@@ -53,7 +55,7 @@ class ColumnRows(Rows):
     @cached_property
     def _row_shape(self) -> tuple[int, ...]:
         declared = self._feature.row_shape
-        if self._stored is None:
+        if self._stored is None or self._feature.is_one_wide:
             return declared
         sizes = tuple(size for size in self._stored.sizes if size is not None)
         if sizes == self._stored.sizes:

@@ -1,7 +1,10 @@
 """A file under `data/`: its columns, which rows are whose, and its decoded row groups."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +12,9 @@ import pyarrow as pa
 
 from potato_core.plugins import CorruptDataError, ProcessCache, Source
 from potato_lerobot.tables.arrays import ArrayType, IrregularError, array_type, joined
-from potato_lerobot.tables.parquet import Parquet
+from potato_lerobot.tables.parquet import MOST_GROUPS_AT_ONCE, Parquet
 
-# A row group's plain columns are decoded together up to this size: one request, and one call into pyarrow.
+# Up to this size, columns and row groups are decoded together: one request, and one call into pyarrow.
 _SMALL_BYTES = 1 << 20
 
 _files = ProcessCache(64 << 20, weigh=lambda file: file.parquet.weight)
@@ -50,6 +53,7 @@ class DataFile:
         self.parquet = Parquet(source)
         self._key = source.key
         self._filled = [group for group, rows in enumerate(self.parquet.group_rows) if rows]
+        self._last_group, self._was_next = -2, False
         self._runs: dict[int, dict[int, list[Segment]]] = {}
 
     def describe(self) -> dict[str, Column]:
@@ -75,10 +79,22 @@ class DataFile:
         return sorted(segments)
 
     def column(self, group: int, name: str) -> pa.ChunkedArray:
-        key = (self._key, group)
-        decoded: dict[str, pa.ChunkedArray] = _groups.get(key, lambda: self._decode_small(group))
+        """One row group of a column. While groups are asked for in order, small ones are decoded many at a time."""
+        window = self._windows[bisect_right(self._windows, group, key=lambda one: one.start) - 1]
+        if group != self._last_group:
+            self._was_next, self._last_group = group == self._last_group + 1, group
+        if len(window) > 1 and (self._was_next or name in (_groups.peek((self._key, window)) or ())):
+            # After a failure, one group at a time tells the sound ones from the damaged.
+            with suppress(CorruptDataError):
+                rows = self.parquet.group_rows
+                return self._decoded(window, name).slice(sum(rows[window.start : group]), rows[group])
+        return self._decoded(range(group, group + 1), name)
+
+    def _decoded(self, groups: range, name: str) -> pa.ChunkedArray:
+        key = (self._key, groups)
+        decoded: dict[str, pa.ChunkedArray] = _groups.get(key, lambda: self._decode_small(groups))
         if name not in decoded:
-            columns = self.parquet.read([group], [name])
+            columns = self.parquet.read(groups, [name])
             decoded = {**(_groups.peek(key) or decoded), **columns}
             _groups.put(key, decoded)
         return decoded[name]
@@ -86,15 +102,26 @@ class DataFile:
     def stored_bytes(self, group: int, name: str) -> int:
         return sum(chunk.total_uncompressed_size for chunk in self.parquet.chunks(group, name))
 
-    def _decode_small(self, group: int) -> dict[str, pa.ChunkedArray]:
-        names = self._plain_columns
-        if self.parquet.metadata.row_group(group).total_byte_size > _SMALL_BYTES:
-            names = [name for name in names if self.stored_bytes(group, name) <= _SMALL_BYTES]
+    def _decode_small(self, groups: range) -> dict[str, pa.ChunkedArray]:
+        """The columns that are worth decoding unasked, since a further call or request would cost more."""
+        names = () if len(groups) > 1 and self.source.is_local else self._plain_columns
+        if self.parquet.group_bytes[groups.start] > _SMALL_BYTES:
+            names = [name for name in names if self.stored_bytes(groups.start, name) <= _SMALL_BYTES]
         try:
-            return self.parquet.read([group], names) if names else {}
+            return self.parquet.read(groups, names) if names else {}
         except CorruptDataError:
             # Read one at a time, the sound columns still give their values.
             return {}
+
+    @cached_property
+    def _windows(self) -> list[range]:
+        starts, size = [0], 0
+        for group, group_bytes in enumerate(self.parquet.group_bytes):
+            if group > starts[-1] and (size + group_bytes > _SMALL_BYTES or group - starts[-1] >= MOST_GROUPS_AT_ONCE):
+                starts.append(group)
+                size = 0
+            size += group_bytes
+        return [range(start, stop) for start, stop in pairwise([*starts, len(self.parquet.group_bytes)])]
 
     @cached_property
     def _plain_columns(self) -> Sequence[str]:

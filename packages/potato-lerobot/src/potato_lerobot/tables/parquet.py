@@ -38,9 +38,10 @@ class Parquet:
             self.leaves: dict[str, list[int]] = {}
             for leaf, path in enumerate(file.reader.column_paths):
                 self.leaves.setdefault(path[0], []).append(leaf)
-            self.group_rows: list[int] = [
-                self.metadata.row_group(group).num_rows for group in range(self.metadata.num_row_groups)
-            ]
+            groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
+            sizes = [(group.num_rows, group.total_byte_size) for group in groups]
+        self.group_rows: list[int] = [rows for rows, _ in sizes]
+        self.group_bytes: list[int] = [size for _, size in sizes]
         Limit.FIELDS.check(len(self.schema), source.url)
         if len(self.types) < len(self.schema):
             raise source.damaged("has two columns of one name", "Rename or remove one.")

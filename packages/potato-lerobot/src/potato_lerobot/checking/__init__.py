@@ -1,0 +1,1 @@
+"""What `potato check` can only find by knowing the format."""

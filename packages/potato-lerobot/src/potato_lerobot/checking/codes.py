@@ -1,0 +1,17 @@
+"""The codes of the format's findings. Once released, a code keeps its meaning."""
+
+CODES = {
+    "lerobot-totals": "a total in info.json is not what the dataset holds",
+    "lerobot-splits": "a split is not a range of existing episodes",
+    "lerobot-numbering": "the episodes are not listed as 0, 1, 2, ...",
+    "lerobot-ranges": "dataset_from_index and dataset_to_index do not follow from the lengths",
+    "lerobot-layout": "the templates, the episode list's columns or the files under data/ are not what lerobot expects",
+    "lerobot-task-table": "the task table is out of order, repeats a text or lacks its pandas index",
+    "lerobot-declaration": "a feature's dtype, shape, names, size or codec is not what the files hold",
+    "lerobot-statistics-missing": "a feature that policies normalise has no stored statistics",
+    "lerobot-modality": "modality.json names a column or a slice that is not there",
+    "lerobot-counters": "an episode's frame_index, episode_index or index is not what its place implies",
+    "lerobot-tasks": "the episode list gives an episode other tasks than its rows have",
+    "lerobot-timestamps": "an episode's timestamps are off the frame grid, by which lerobot finds frames",
+    "lerobot-video": "an episode's video has more frames than it has rows, or is timed for another rate",
+}

@@ -1,0 +1,62 @@
+"""NumPy arrays as Arrow arrays, built on their buffers: `pyarrow.array` would import pandas."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from potato_core.plugins import Array, IncompatibleError
+
+_MOST_OFFSET = (1 << 31) - 1
+
+
+def numbers(values: Array, *, fixed: bool = False) -> pa.Array:
+    """A list level for each axis after the first. With `fixed`, their sizes are part of the type."""
+    flat = np.ascontiguousarray(values, values.dtype.newbyteorder("=")).reshape(-1)
+    data = np.packbits(flat, bitorder="little") if flat.dtype == bool else flat
+    array = pa.Array.from_buffers(pa.from_numpy_dtype(flat.dtype), len(flat), [None, pa.py_buffer(data)])
+    for size in reversed(values.shape[1:]):
+        array = pa.FixedSizeListArray.from_arrays(array, size) if fixed else lists(array, [size] * (len(array) // size))
+    return array
+
+
+def lists(items: pa.Array, sizes: Sequence[int]) -> pa.Array:
+    return pa.Array.from_buffers(pa.list_(items.type), len(sizes), [None, _offsets(sizes)], children=[items])
+
+
+def texts(values: Sequence[str]) -> pa.Array:
+    try:
+        return _strings(pa.string(), [value.encode() for value in values])
+    except UnicodeEncodeError as error:
+        raise IncompatibleError(
+            f"the text {error.object!r:.80} is not valid Unicode. Correct it, or leave its field out with --drop."
+        ) from None
+
+
+def pictures(files: Sequence[bytes]) -> pa.Array:
+    fields = [_strings(pa.binary(), files), pa.nulls(len(files), pa.string())]
+    return pa.StructArray.from_arrays(fields, ["bytes", "path"])
+
+
+def parquet_writer(path: Path, schema: pa.Schema, described: Sequence[str] = ()) -> pq.ParquetWriter:
+    """Only the `described` columns get statistics in the footer, which keeps it quick to fetch and to parse."""
+    repetitive = [field.name for field in schema if field.type in (pa.string(), pa.int64())]
+    return pq.ParquetWriter(
+        path, schema, use_dictionary=repetitive, write_statistics=list(described) or False, write_page_checksum=True
+    )
+
+
+def _strings(kind: pa.DataType, values: Sequence[bytes]) -> pa.Array:
+    offsets = _offsets([len(value) for value in values])
+    return pa.Array.from_buffers(kind, len(values), [None, offsets, pa.py_buffer(b"".join(values))])
+
+
+def _offsets(sizes: Sequence[int]) -> pa.Buffer:
+    offsets = np.cumsum([0, *sizes])
+    if offsets[-1] > _MOST_OFFSET:
+        raise IncompatibleError(
+            "a field has over 2 GB in one episode, which parquet cannot hold. Leave it out with --drop."
+        )
+    return pa.py_buffer(offsets.astype(np.int32))

@@ -1,0 +1,100 @@
+"""Cutting and joining what the parts staged into the final data files and videos. No picture is decoded."""
+
+import json
+from bisect import bisect_right
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+import pyarrow as pa
+
+from potato_core.media import VideoFrames, VideoWriter
+from potato_core.plugins import progress
+from potato_core.plugins.writing import Job, Runner
+from potato_lerobot.tables.data_file import open_data_file
+from potato_lerobot.writing import arrow
+from potato_lerobot.writing.blueprint import Blueprint, staged
+from potato_lerobot.writing.files import File, Files
+from potato_lerobot.writing.pictures import video_name
+from potato_lerobot.writing.staging import ROWS
+
+# One task takes files until it has this many, or this many bytes.
+_TASK_FILES = 64
+_TASK_BYTES = 16 << 20
+
+
+def assemble(blueprint: Blueprint, job: Job, files: Files, runner: Runner) -> None:
+    every = [file for videos in files.videos.values() for file in videos] + files.data
+    with progress("Assembling", len(every), "files") as advance:
+        for count in runner.map(_write_files, (blueprint, job), list(_tasks(every))):
+            advance(count)
+
+
+def _tasks(files: Sequence[File]) -> Iterator[list[File]]:
+    task: list[File] = []
+    for file in files:
+        if len(task) >= _TASK_FILES or sum(one.size for one in task) >= _TASK_BYTES:
+            yield task
+            task = []
+        task.append(file)
+    yield task
+
+
+def _write_files(shared: tuple[Blueprint, Job], files: Sequence[File]) -> int:
+    blueprint, job = shared
+    for file in files:
+        destination = job.out / file.path
+        # A file appears whole or not at all, so one that an interrupted run left is done.
+        if not destination.source().exists():
+            with destination.local_file() as path:
+                (_write_rows if file.camera is None else _write_video)(blueprint, job, file, path)
+    return len(files)
+
+
+def _write_video(blueprint: Blueprint, job: Job, file: File, path: Path) -> None:
+    assert file.camera is not None
+    name = video_name([camera.name for camera in blueprint.fields.cameras].index(file.camera))
+    sources = {part: staged(job, part, name).source() for part in _parts_of(blueprint, file.episodes)}
+    with VideoWriter(path, blueprint.fps) as writer:
+        for position, span in zip(file.episodes, file.spans, strict=True):
+            if span.source:
+                frames = job.reader.episode(position).streams.exact(file.camera).frames
+                assert isinstance(frames, VideoFrames)
+            else:
+                frames = VideoFrames(
+                    sources[_part_of(blueprint, position)], span.start, int(blueprint.lengths[position])
+                )
+            writer.copy(frames)
+
+
+def _write_rows(blueprint: Blueprint, job: Job, file: File, path: Path) -> None:
+    # Without this, lerobot 0.3.3 takes the pictures for records. It would stumble over lists if they were described.
+    images = {name: {"_type": "Image"} for name, feature in blueprint.features.items() if feature["dtype"] == "image"}
+    metadata = {"huggingface": json.dumps({"info": {"features": images}})} if images else None
+    with ExitStack() as stack:
+        writer = None
+        for table in _staged_rows(blueprint, job, file.episodes):
+            schema = table.schema.with_metadata(metadata or {})
+            writer = writer or stack.enter_context(arrow.parquet_writer(path, schema, ["episode_index", "index"]))
+            writer.write_table(table)
+
+
+def _staged_rows(blueprint: Blueprint, job: Job, episodes: range) -> Iterator[pa.Table]:
+    wanted = blueprint.rows(episodes)
+    for part in _parts_of(blueprint, episodes):
+        file = open_data_file(staged(job, part, ROWS).source())
+        names, first = list(file.parquet.types), blueprint.rows(blueprint.parts[part]).start
+        for group, count in enumerate(file.parquet.group_rows):
+            start, stop = max(wanted.start, first), min(wanted.stop, first + count)
+            if start < stop:
+                columns = [file.column(group, name).slice(start - first, stop - start) for name in names]
+                yield pa.Table.from_arrays(columns, names)
+            first += count
+
+
+def _part_of(blueprint: Blueprint, position: int) -> int:
+    return bisect_right(blueprint.parts, position, key=lambda part: part.stop)
+
+
+def _parts_of(blueprint: Blueprint, episodes: range) -> range:
+    return range(_part_of(blueprint, episodes.start), _part_of(blueprint, episodes[-1]) + 1)
