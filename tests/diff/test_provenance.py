@@ -141,3 +141,21 @@ def test_a_choice_of_episodes_two_exports_back_is_owned_up_to(source, tmp_path):
     report = potato.diff(source, last, workers=1)
     assert not report.ok
     assert "paired by position" in report.notes[0]
+
+
+def test_the_tolerance_grows_with_each_lossy_step(source, tmp_path):
+    once = exported(source, tmp_path / "once", "manifest")
+    twice = exported(once, tmp_path / "twice", "manifest", crf=25)
+    assert "16 levels" in notes(once, twice)
+    assert "20 levels" in notes(source, twice)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["lerobot/reference_v30_all_types", "rlds/generated_all_features"])
+def test_a_chain_of_every_kind_of_field_through_five_writers(corpus, tmp_path, name):
+    last = potato.open(corpus / name).resize({"crop": (16, 16)}) if "rlds" in name else corpus / name
+    for writer in ("hdf5", "lerobot", "rlds", "manifest", "lerobot-v2"):
+        last = exported(last, tmp_path / writer, writer)
+        assert potato.check(last, workers=1).errors == []
+    notes(corpus / name, last)
+    notes(tmp_path / "hdf5", tmp_path / "manifest")

@@ -12,7 +12,7 @@ from potato_core.model.field import Field
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
 from potato_core.ops.diff.history import FieldKind, History
-from potato_core.ops.diff.likeness import MEAN_ERROR
+from potato_core.ops.diff.likeness import mean_error_allowed
 from potato_core.ops.diff.matching import BOOKKEEPING, Match, Matching, match_fields
 from potato_core.ops.diff.pictures import StreamComparison
 from potato_core.ops.diff.report import Difference, Kind
@@ -21,7 +21,6 @@ from potato_core.ops.pixels import is_lossy_coding
 from potato_core.transforms.joining import join_signals
 
 MOST_KEPT = 100
-_TOLERANCE = f"Lossy, so compared within a tolerance ({MEAN_ERROR} levels of 255 on average; depth to its quantisation)"
 
 
 @dataclass(frozen=True)
@@ -140,13 +139,15 @@ class _Comparer:
         if misfits or not len(a):
             yield from misfits
             return
-        is_lossy = match.past_a.is_lossy or match.past_b.is_lossy
+        steps = match.past_a.lossy_steps + match.past_b.lossy_steps
         if not self._job.is_recorded:
-            is_lossy = is_lossy or is_lossy_coding(a.frames.encoding) or is_lossy_coding(b.frames.encoding)
-        comparison = StreamComparison(a, b, is_lossy, resized)
+            steps = max(steps, is_lossy_coding(a.frames.encoding) + is_lossy_coding(b.frames.encoding))
+        comparison = StreamComparison(a, b, steps, resized)
         yield from comparison.differences()
         if comparison.needed_tolerance:
-            self.notes[_TOLERANCE, match.a] = None
+            levels = f"{mean_error_allowed(steps)} levels of 255 on average"
+            tolerance = "its quantisation" if a.modality == "depth" else levels
+            self.notes[f"Lossy, so compared within a tolerance ({tolerance})", match.a] = None
 
     def _labels(self, a: Field, b: Field, match: Match) -> Iterator[Difference]:
         if a.unit != b.unit and (match.past_a.is_relabelled or match.past_b.is_relabelled):

@@ -22,7 +22,7 @@ class Past:
     made: Literal["joined", "computed", "regenerated"] | None = None
     #: Of a joined field: what the ancestor calls its parts.
     parts: tuple[str, ...] = ()
-    is_lossy: bool = False
+    lossy_steps: int = 0
     is_cast: bool = False
     is_resized: bool = False
     is_relabelled: bool = False
@@ -86,7 +86,7 @@ class History:
     def _before(self, past: Past, place: int) -> Iterator[Past]:
         (step, details), name = self._steps[place], past.name
         if step == "written":
-            past = replace(past, is_lossy=past.is_lossy or bool(details["streams"].get(name, {}).get("lossy")))
+            past = replace(past, lossy_steps=past.lossy_steps + bool(details["streams"].get(name, {}).get("lossy")))
             for layout in details["fields"]:
                 old = _old_name(layout["renamed"], name)
                 if name in layout["joined"]:

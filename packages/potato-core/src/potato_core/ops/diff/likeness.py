@@ -14,8 +14,8 @@ import numpy as np
 from potato_core.model.indexing import Array
 from potato_core.ops.pixels import cell_means
 
-#: In levels of 255: the error allowed in the average cell of any channel, and in the worst cell.
-MEAN_ERROR, WORST_ERROR = 12, 96
+# In levels of 255: the error allowed in the average cell of any channel, and in the worst cell.
+_MEAN_ERROR, _MEAN_ERROR_PER_FURTHER_STEP, _WORST_ERROR = 16, 4, 96
 # A noisy picture may be off by this share of the step between neighbouring pixels as well.
 _NOISE_SHARE = 0.15
 # Blurring alone can take a frame half of the way to a rival.
@@ -26,6 +26,10 @@ _FRAME_CONTRAST, _EPISODE_CONTRAST, _LEAST_EVIDENCE = 16, 4, 8000
 # An encoder may skip a small movement for a frame or two. A shift lasts longer than that, or changes more.
 _LATE, _EARLY = "one frame late", "one frame early"
 _LEAST_SHIFTED_FRAMES, _PLAIN_SHIFT_ERROR = 4, 5
+
+
+def mean_error_allowed(lossy_steps: int) -> int:
+    return _MEAN_ERROR + _MEAN_ERROR_PER_FURTHER_STEP * (lossy_steps - 1)
 
 
 class Verdict(NamedTuple):
@@ -42,7 +46,8 @@ class _Pair(NamedTuple):
 class Likeness:
     """Takes the frames of two streams in order, and judges each once it has seen the next."""
 
-    def __init__(self) -> None:
+    def __init__(self, lossy_steps: int) -> None:
+        self._allowed = mean_error_allowed(lossy_steps)
         self._count = 0
         self._before: Array | None = None
         self._waiting: _Pair | None = None
@@ -79,8 +84,8 @@ class Likeness:
             is_skip = name in (_LATE, _EARLY) and self._streaks[name] < _LEAST_SHIFTED_FRAMES
             if has_drifted and (not is_skip or mean > _PLAIN_SHIFT_ERROR):
                 reasons.append((float(np.abs(copy - rival).mean()), f"looks {name}"))
-        if worst > WORST_ERROR or (mean > MEAN_ERROR and mean > MEAN_ERROR + _noise_allowance(pixels, original)):
-            reasons.append((MEAN_ERROR, f"is off by {mean:.0f} levels on average, and {worst:.0f} at worst"))
+        if worst > _WORST_ERROR or (mean > self._allowed and mean > self._allowed + _noise_allowance(pixels, original)):
+            reasons.append((self._allowed, f"is off by {mean:.0f} levels on average, and {worst:.0f} at worst"))
         if reasons:
             yield Verdict(self._count - 1, min(reasons)[1])
         self._before = original

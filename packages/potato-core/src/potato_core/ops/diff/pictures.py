@@ -22,9 +22,10 @@ _DEPTH_MILLIMETRES, _DEPTH_SHARE, _NEAREST_MILLIMETRES = 1.5, 4e-4, 10
 class StreamComparison:
     """With `resized`, that side was made from the other by resizing, and the other is resized to match."""
 
-    def __init__(self, a: Stream, b: Stream, is_lossy: bool, resized: Literal["A", "B"] | None) -> None:
+    def __init__(self, a: Stream, b: Stream, lossy_steps: int, resized: Literal["A", "B"] | None) -> None:
         self._a, self._b = a, b
-        self._is_lossy = is_lossy
+        self._lossy_steps = lossy_steps
+        self._is_lossy = lossy_steps > 0
         self._resized = resized
         #: Whether any frame was let pass that is not exactly the other.
         self.needed_tolerance = False
@@ -32,7 +33,7 @@ class StreamComparison:
     def differences(self) -> Iterator[Difference]:
         if len(self._a) == 0 or same_packets(self._a.frames, self._b.frames):
             return
-        likeness, count, first = Likeness(), 0, None
+        likeness, count, first = Likeness(self._lossy_steps), 0, None
         for verdict in self._verdicts(likeness):
             count, first = count + 1, first or verdict
         if first is not None:
