@@ -22,6 +22,10 @@ from potato_core.storage import Source
 _MOST_SUBFOLDERS = 32
 
 
+class TieError(UnknownFormatError):
+    """Several formats claim a source equally."""
+
+
 class Candidate(NamedTuple):
     plugin: Plugin
     claim: Claim
@@ -50,13 +54,36 @@ def rank(source: Source, plugins: list[Plugin]) -> list[Candidate]:
     raise _unrecognised(source, answers.misses)
 
 
+def detector_problem(plugin: Plugin) -> str | None:
+    """What is wrong with a detector, as far as asking it about an empty folder shows."""
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        try:
+            answer = _detect(plugin, Source(folder))
+        except (Exception, SystemExit) as error:
+            return _failure(error)
+    return f"it claims even an empty folder ({answer.reason})" if isinstance(answer, Claim) else None
+
+
+def _detect(plugin: Plugin, source: Source) -> Claim | Miss:
+    answer = plugin.call("detect", source=source)
+    if not isinstance(answer, Claim | Miss):
+        raise TypeError(f"detect returned {answer!r}, not a Claim or a Miss")
+    if isinstance(answer, Claim) and not (isinstance(answer.evidence, int) and isinstance(answer.root, Source | None)):
+        raise TypeError(f"detect returned {answer!r}, and a Claim takes an Evidence and, as its root, a Source")
+    return answer
+
+
+def _failure(error: BaseException) -> str:
+    return f"its detector failed with {type(error).__name__}: {error}"
+
+
 def _ask(source: Source, plugins: list[Plugin]) -> _Answers:
     answers = _Answers([], {}, [])
     for plugin in plugins:
         try:
-            answer = plugin.call("detect", source=source)
-            if not isinstance(answer, Claim | Miss):
-                raise TypeError(f"detect returned {answer!r}, not a Claim or a Miss")
+            answer = _detect(plugin, source)
         except StoreUnavailableError:
             raise
         except (CorruptDataError, AccessDeniedError, UnknownFormatError) as error:
@@ -64,8 +91,8 @@ def _ask(source: Source, plugins: list[Plugin]) -> _Answers:
             continue
         except PotatoError as error:
             answer = Miss(str(error))
-        except Exception as error:
-            answer = Miss(f"its detector failed with {type(error).__name__}: {error}")
+        except (Exception, SystemExit) as error:
+            answer = Miss(_failure(error))
             warnings.warn(f"the format {plugin.name} was passed over: {answer.reason}", PotatoWarning, stacklevel=2)
         if isinstance(answer, Claim):
             answers.candidates.append(Candidate(plugin, answer, answer.root or source))
@@ -82,11 +109,12 @@ def _ranked(source: Source, candidates: list[Candidate]) -> list[Candidate]:
     claims = "; ".join(f"{one.plugin.name} ({one.claim.reason})" for one in tied)
     tie = f"{len(tied)} formats claim {source.url} equally: {claims}."
     # Installing a plugin must not stop a dataset from opening as it did before.
-    if sum(one.plugin.is_first_party for one in tied) != 1:
-        raise UnknownFormatError(f"{tie} Choose one with format= or --from.")
-    message = f"{tie} Reading it as {ranked[0].plugin.name}; choose with format= or --from."
+    own = [one for one in ranked if one.plugin.is_first_party]
+    if not own or (len(own) > 1 and own[0].claim.evidence == own[1].claim.evidence):
+        raise TieError(f"{tie} Choose one with format= or --from.")
+    message = f"{tie} Reading it as {own[0].plugin.name}; choose with format= or --from."
     warnings.warn(message, PotatoWarning, stacklevel=2)
-    return ranked
+    return own
 
 
 def _datasets_below(source: Source, plugins: list[Plugin]) -> list[list[Candidate]]:

@@ -6,12 +6,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from potato_core.model.errors import PotatoWarning, UnknownFormatError
+from potato_core.model.errors import CorruptDataError, PotatoError, PotatoWarning, UnknownFormatError
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Rate, Reader, ReaderView, lineage
 from potato_core.model.schema import Origin, Schema, Summary
 from potato_core.plugins import first_party, registry
-from potato_core.plugins.detection import rank
+from potato_core.plugins.detection import TieError, rank
 from potato_core.plugins.registry import Plugin
 from potato_core.storage import Source
 
@@ -81,16 +81,29 @@ def open_reader(source: Source, format: str | None, options: Mapping[str, Any]) 
     if format is not None:
         plugin = registry.named(format)
         return _read(plugin, _root_for(plugin, source), options)
-    winner, *others = rank(source, registry.working())
+    try:
+        winner = rank(source, registry.working())[0]
+    except (CorruptDataError, TieError) as error:
+        return _instead(source, options, error, "other formats fail to open")
     try:
         return _read(winner.plugin, winner.root, options)
-    except Exception as error:
-        rightful = next((other for other in others if other.plugin.is_first_party), None)
-        if winner.plugin.is_first_party or rightful is None:
+    except (Exception, SystemExit) as error:
+        if winner.plugin.is_first_party:
             raise
-        failure = f"{winner.plugin.name} claimed {source.url} and could not read it ({error})."
-        warnings.warn(f"{failure} Reading it as {rightful.plugin.name}.", PotatoWarning, stacklevel=2)
-        return _read(rightful.plugin, rightful.root, options)
+        return _instead(source, options, error, f"{winner.plugin.name} claimed and could not read")
+
+
+def _instead(source: Source, options: Mapping[str, Any], error: BaseException, what: str) -> OpenedReader:
+    """Open `source` as it would open with no third party's plugin installed. If it would not, raise `error`."""
+    own = [plugin for plugin in registry.working() if plugin.is_first_party]
+    if len(own) == len(registry.working()):
+        raise error
+    try:
+        rightful = rank(source, own)[0]
+    except PotatoError:
+        raise error from error.__cause__
+    warnings.warn(f"{what} {source.url} ({error}). Reading it as {rightful.plugin.name}.", PotatoWarning, stacklevel=3)
+    return _read(rightful.plugin, rightful.root, options)
 
 
 def _root_for(plugin: Plugin, source: Source) -> Source:
