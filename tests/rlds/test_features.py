@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.storage.process_cache import clear_process_caches
 from tests.support import rlds_files as files
 from tests.support.rlds_files import floats, image, integers, sequence, strings, tensor, text
 
@@ -193,6 +194,10 @@ def test_where_the_instruction_is(tmp_path, lists, expected):
     stored = {f"steps/{key}": strings(values) for key, values in lists.items()}
     episode = episode_of(tmp_path, dict.fromkeys(lists, text()), stored)
     assert (episode.instruction, episode.instructions) == (expected[0], expected)
+    for scan in (True, False):
+        (summary,) = potato.open(tmp_path).reader.summaries([0], scan)
+        assert (summary.instruction, *summary.later_instructions) == tuple(dict.fromkeys(expected))
+        clear_process_caches()
 
 
 @pytest.mark.parametrize(("codes", "expected"), [([*"é!".encode(), 0], "é!"), ([101, 2023, 102, 0], "")])

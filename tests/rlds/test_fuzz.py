@@ -190,3 +190,26 @@ def test_templates(exercise, parts):
 @given(st.lists(st.sampled_from([*"[]:%+-._ 019", "shard", "all", "train"]), max_size=6))
 def test_split_syntax(exercise, parts):
     exercise({}, split=f"train[{''.join(parts)}]")
+
+
+@pytest.fixture(scope="module")
+def exported(varied, tmp_path_factory):
+    out = tmp_path_factory.mktemp("exported") / "out"
+    potato.export(varied[:1].keep(["blob", "nothing"], ["mask"]), out, "rlds", workers=1)
+    return {file.name: file.read_bytes() for file in out.iterdir()}
+
+
+@given(data=st.data())
+def test_side_file(exercise, exported, data):
+    exercise({**exported, "potato.json": data.draw(edits(json.loads(exported["potato.json"])))})
+
+
+@given(data=st.data())
+def test_episode_note(exercise, exported, data):
+    name = "out-train.tfrecord-00000-of-00001"
+    payload = exported[name][12:-4]
+    note, _ = json.JSONDecoder().raw_decode(payload[payload.index(b'{"metadata"') :].decode("latin-1"))
+    note |= {"labels": {"blob": {"role": "flag", "names": ["a"]}}, "instruction": "", "displaced": ["a", "b"]}
+    # Of two entries with one key, the later counts.
+    payload += files.example({"potato/episode": strings([data.draw(edits(note))])})
+    assert exercise({**exported, name: files.framed(payload)}) >= 2

@@ -60,8 +60,7 @@ class RldsReader(Reader):
         return Record(self.catalogue.shard(number), index)
 
     def episode(self, position: int) -> Episode:
-        record = self.record(position)
-        return self.layout.episode(record, record.shard.episode_id(record.index), self._rate)
+        return self.layout.episode(self.record(position), self._rate)
 
     def episode_ids(self) -> Sequence[str]:
         return [f"{name}/{index}" for name, members in self.catalogue.splits().items() for index in range(len(members))]
@@ -87,6 +86,9 @@ class RldsReader(Reader):
         if self.root.is_file(_FREE_FORM_FILE):
             metadata["metadata"] = plain(self.root.read_json(_FREE_FORM_FILE))
         return metadata
+
+    def is_uniform(self) -> bool:
+        return not any(feature.is_optional for feature in self.layout.features)
 
     def rate(self) -> Rate:
         return self._rate

@@ -11,7 +11,7 @@ from potato_rlds._shards.record import Record
 from potato_rlds._shards.shard import Shard
 from potato_rlds._sweeping import by_shard, sweep
 
-_INDEX_VERSION = 1
+_INDEX_VERSION = 2
 
 _indexes = ProcessCache(64 << 20, lambda summaries: 256 + 100 * len(summaries))
 
@@ -57,12 +57,14 @@ class Scanner:
 
     def _kind(self, shard: Shard) -> str:
         # A scan that skipped the checksums cannot answer for one that must not.
-        is_verified = shard.source.is_local if shard.verify is None else shard.verify
-        return f"rlds-summaries-{_INDEX_VERSION} {self._digest} {shard.count} {is_verified}"
+        return f"rlds-summaries-{_INDEX_VERSION} {self._digest} {shard.count} {shard.verifies_all}"
 
     def _save(self, shard: Shard, summaries: dict[int, Summary]) -> None:
-        texts: dict[str | None, int] = {}
-        rows = [(one.num_frames, texts.setdefault(one.instruction, len(texts))) for one in summaries.values()]
+        texts: dict[tuple[str | None, ...], int] = {}
+        rows = [
+            (one.num_frames, texts.setdefault((one.instruction, *one.later_instructions), len(texts)))
+            for one in summaries.values()
+        ]
         shard.source.save_index(self._kind(shard), json.dumps([list(texts), rows]).encode())
         _indexes.put((self._kind(shard), shard.source.key), summaries)
 
@@ -75,6 +77,7 @@ class Scanner:
             return None
         if (summaries := _indexes.peek(key)) is None and (data := shard.source.load_index(key[0])) is not None:
             texts, rows = json.loads(data)
-            summaries = {index: Summary(length, texts[text]) for index, (length, text) in enumerate(rows)}
+            said = [(first, None, tuple(later)) for first, *later in texts]
+            summaries = {index: Summary(length, *said[text]) for index, (length, text) in enumerate(rows)}
             _indexes.put(key, summaries)
         return summaries

@@ -1,10 +1,15 @@
 """The hooks of the RLDS format."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 from potato_core.plugins import Claim, Miss, Reader, Source, check_options, hookimpl
 from potato_rlds import _detection
+from potato_rlds._metadata.info import MODULE_NAME
+
+if TYPE_CHECKING:
+    from potato_core.plugins.checking import Rules
+    from potato_core.plugins.writing import Writer
 
 
 @hookimpl
@@ -17,7 +22,12 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_rlds._reader import RldsReader
 
     check_options(options, "rlds", ("data_dir", "public_root"))
-    return RldsReader(source, options.get("verify"))
+    reader = RldsReader(source, options.get("verify"))
+    if reader.info.module_name != MODULE_NAME:
+        return reader
+    from potato_rlds._restored import restored
+
+    return restored(reader)
 
 
 @hookimpl
@@ -25,3 +35,22 @@ def locate(url: str, options: Mapping[str, Any], storage_options: Mapping[str, A
     from potato_rlds import _locating
 
     return _locating.locate(url, options, storage_options)
+
+
+@hookimpl
+def write() -> "Sequence[Writer]":
+    from potato_rlds._writing.writer import RldsWriter
+
+    return [RldsWriter()]
+
+
+@hookimpl
+def check(reader: Reader) -> "Rules":
+    from potato_rlds._reader import RldsReader
+    from potato_rlds._restored import RestoredReader
+    from potato_rlds._rules import RldsRules
+
+    if isinstance(reader, RestoredReader):
+        return RldsRules(reader.plain, reader.order)
+    assert isinstance(reader, RldsReader)
+    return RldsRules(reader)

@@ -6,10 +6,12 @@ from collections.abc import Sequence
 from potato_core.plugins import Modality, Role
 from potato_rlds._metadata.features import Feature
 
-FLAGS = ("is_first", "is_last", "is_terminal")
+ENDS = ("is_first", "is_last")
+FLAGS = (*ENDS, "is_terminal")
+INSTRUCTION = "language_instruction"
 #: In order of preference.
 INSTRUCTIONS = (
-    "language_instruction",
+    INSTRUCTION,
     "observation/natural_language_instruction",
     "language_instruction_2",
     "language_instruction_3",
@@ -37,9 +39,7 @@ def looks_like_picture(feature: Feature) -> bool:
     return feature.dtype == "uint8" and shape[2:] in ((1,), (3,), (4,))
 
 
-def is_stream(feature: Feature) -> bool:
-    if feature.kind == "image":
-        return True
+def is_picture(feature: Feature) -> bool:
     return looks_like_picture(feature) and all((side or 0) >= _SHORTEST_PICTURE_SIDE for side in feature.shape[:2])
 
 

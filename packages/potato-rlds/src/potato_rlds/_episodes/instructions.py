@@ -4,23 +4,22 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from potato_core.plugins import ArrayRows, CorruptDataError, Rows
-from potato_rlds._episodes.conventions import INSTRUCTIONS
+from potato_core.plugins import Array, ArrayRows, CorruptDataError, Rows
 from potato_rlds._episodes.nested import NestedValue
 from potato_rlds._episodes.steps import StepRows, is_column
 from potato_rlds._metadata.features import Feature
 from potato_rlds._shards.record import Record
 
 
-def instruction_features(features: Sequence[Feature]) -> list[Feature]:
+def instruction_features(features: Sequence[Feature], names: Sequence[str]) -> list[Feature]:
     """Those that may hold the instruction, in the order to try them: of the steps, then of the episode."""
     of_steps = {feature.name: feature for feature in features if is_column(feature) and _may_be_text(feature)}
     of_episode = [
         feature
         for feature in features
-        if feature.path[-1] in INSTRUCTIONS and (feature.kind, feature.depth) == ("tensor", 0) and _is_string(feature)
+        if feature.path[-1] in names and (feature.kind, feature.depth) == ("tensor", 0) and _is_string(feature)
     ]
-    return [of_steps[name] for name in INSTRUCTIONS if name in of_steps] + of_episode
+    return [of_steps[name] for name in names if name in of_steps] + of_episode
 
 
 def _is_string(feature: Feature) -> bool:
@@ -33,6 +32,7 @@ def _may_be_text(feature: Feature) -> bool:
 
 def find_instructions(record: Record, candidates: Sequence[Feature], length: int) -> str | Rows:
     """One text that holds throughout, or one for each step. If the field is damaged, rows that say so when read."""
+    texts: list[str] = []
     for feature in candidates:
         if feature.is_optional and feature.key not in record.entries:
             continue
@@ -40,16 +40,16 @@ def find_instructions(record: Record, candidates: Sequence[Feature], length: int
         try:
             stored = rows.read_all() if feature.is_per_step else [NestedValue(record, feature, length).read()]
         except CorruptDataError:
-            if feature.is_per_step:
+            if feature.is_per_step and length:
                 return rows
             continue
         texts = _texts(np.asarray(stored, rows.dtype))
         if any(text.strip() for text in set(texts)):
-            return texts[0] if len(set(texts)) == 1 else ArrayRows(np.array(texts, object))
-    return ""
+            break
+    return ArrayRows(np.array(texts, object)) if len(set(texts)) > 1 else "".join(texts[:1])
 
 
-def _texts(stored: np.ndarray) -> list[str]:
+def _texts(stored: Array) -> list[str]:
     if stored.dtype == object:
         return [text if isinstance(text, str) else text.decode(errors="backslashreplace") for text in stored.flat]
     # UTF-8 padded with zeros, as language_table has it. Anything else is token ids, which say nothing here.

@@ -1,7 +1,7 @@
 """Which features become signals, streams, extras and metadata."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, cast
 
 from potato_core.plugins import (
@@ -32,16 +32,27 @@ _MOST_ATTRIBUTE_ELEMENTS = 1024
 
 
 class Layout:
-    """The fields that every episode of a dataset has."""
+    """The fields that every episode of a dataset has. Without `streams`, convention says which are pictures."""
 
-    def __init__(self, root: Source, features: Sequence[Feature]) -> None:
+    def __init__(
+        self,
+        root: Source,
+        features: Sequence[Feature],
+        streams: Collection[str] | None = None,
+        instructions: Sequence[str] = conventions.INSTRUCTIONS,
+    ) -> None:
         self._root = root
         self.features = features
         columns = [feature for feature in features if is_column(feature)]
-        self.streams = {feature.name: feature for feature in columns if conventions.is_stream(feature)}
+        self.streams = {
+            feature.name: feature
+            for feature in columns
+            if feature.kind == "image"
+            or (conventions.is_picture(feature) if streams is None else feature.name in streams)
+        }
         self.signals = {feature.name: feature for feature in columns if feature.name not in self.streams}
         self._roles = conventions.roles(list(self.signals.values()))
-        self._instructions = instruction_features(features)
+        self._instructions = instruction_features(features, instructions)
         self._attributes = [feature for feature in features if _is_attribute(feature)]
         keys = {feature.key for feature in features}
         self._extras = {
@@ -53,7 +64,7 @@ class Layout:
 
     def schema(self) -> Schema:
         signals = (
-            SignalInfo(name, cast(tuple[int, ...], one.shape), one.dtype.replace("string", "text"), self._roles[name])
+            SignalInfo(name, cast(tuple[int, ...], one.shape), _dtype_name(one), self._roles[name])
             for name, one in self.signals.items()
         )
         return Schema(tuple(signals), tuple(map(_stream_info, self.streams.values())), tuple(self._extras))
@@ -61,9 +72,10 @@ class Layout:
     def summary(self, record: Record) -> Summary:
         length = count_steps(record, self.features)
         found = find_instructions(record, self._instructions, length)
-        return Summary(length, found if isinstance(found, str) else str(found.read(0, 1)[0]))
+        first, *later = [found] if isinstance(found, str) else dict.fromkeys(found.read_all().tolist())
+        return Summary(length, first, later_instructions=tuple(later))
 
-    def episode(self, record: Record, episode_id: str, rate: Rate) -> Episode:
+    def episode(self, record: Record, rate: Rate) -> Episode:
         length = count_steps(record, self.features)
         found = find_instructions(record, self._instructions, length)
         extras: dict[str, Extra] = {
@@ -81,7 +93,7 @@ class Layout:
                     # As an extra it fails whoever asks for it, and nobody else.
                     extras[feature.key] = value
         return Episode(
-            episode_id,
+            record.shard.episode_id(record.index),
             fps=rate.fps,
             fps_source=rate.source,
             num_frames=length,
@@ -143,6 +155,10 @@ def _is_attribute(feature: Feature) -> bool:
     is_list_of_names = feature.depth == 1 and feature.dtype == "string"
     size = math.prod(cast(tuple[int, ...], feature.shape))
     return (feature.depth == 0 or is_list_of_names) and size <= _MOST_ATTRIBUTE_ELEMENTS
+
+
+def _dtype_name(feature: Feature) -> str:
+    return feature.dtype if feature.dtype != "string" else "bytes" if feature.is_opaque else "text"
 
 
 def _stream_info(feature: Feature) -> StreamInfo:

@@ -38,19 +38,21 @@ class NestedValue(Extra):
 
     def read(self) -> Any:
         with self._record.reading(self._feature.key):
-            count, levels = self._outer, []
-            for level in range(self._feature.depth - 1):
-                levels.append(self._row_lengths(level, count))
-                count = sum(levels[-1])
-                Limit.FRAMES.check(count, f"{self._feature.key} in {self._record.where}")
+            count, levels = self._levels()
             value = self._flat(count)
         for lengths in reversed(levels):
             value = [value[start:stop] for start, stop in pairwise([0, *accumulate(lengths)])]
         return value[0] if self._feature.depth == 0 else value
 
-    def _row_lengths(self, level: int, count: int | None) -> list[int]:
-        lengths = self._integers(f"{_stem(self._feature, 'value')}/ragged_row_lengths_{level}", (), count)
-        return lengths.tolist()
+    def _levels(self) -> tuple[int | None, list[list[int]]]:
+        """How many values there must be, and the lengths of the rows at each ragged level."""
+        count, levels = self._outer, []
+        for level in range(self._feature.depth - 1):
+            key = f"{_stem(self._feature, 'value')}/ragged_row_lengths_{level}"
+            levels.append(self._integers(key, (), count).tolist())
+            count = sum(levels[-1])
+            Limit.FRAMES.check(count, f"{self._feature.key} in {self._record.where}")
+        return count, levels
 
     def _integers(self, key: str, shape: tuple[int, ...], count: int | None) -> Array:
         values = Values(self._record, Feature(self._feature.path, dtype="int64"), key, shape)

@@ -7,13 +7,13 @@ import numpy as np
 
 from potato_core.media import PictureFrames
 from potato_core.plugins import Array, Indices, Limit, Rows
+from potato_rlds._episodes.conventions import ENDS
 from potato_rlds._episodes.values import Values, array_dtype, as_text
 from potato_rlds._metadata.features import Feature
 from potato_rlds._shards.example import Kind
 from potato_rlds._shards.record import Record
 from potato_rlds._shards.wire import Bytes, MalformedError
 
-_FLAGS = ("is_first", "is_last")
 _DECISIVE_VOTES = 7
 
 
@@ -36,7 +36,7 @@ def count_steps(record: Record, features: Sequence[Feature]) -> int:
         for feature in features:
             if (count := _count(record, feature, effort)) is not None:
                 # A flag has no shape to be wrong about, so it breaks a tie.
-                votes[count] = votes.get(count, 0) + (3 if feature.name in _FLAGS else 2)
+                votes[count] = votes.get(count, 0) + (3 if feature.name in ENDS else 2)
                 if len(votes) == 1 and votes[count] >= _DECISIVE_VOTES:
                     break
         if votes:
@@ -81,7 +81,7 @@ class StepRows(Rows):
         self._record = record
         self._feature = feature
         self._length = length
-        self._is_text: bool | None = None
+        self._is_text = False if feature.is_opaque else None
 
     @property
     def shape(self) -> tuple[int, ...]:

@@ -45,6 +45,8 @@ class Feature:
     #: `none`, `bytes` or `zlib` for a tensor; the declared format, or nothing, for an image.
     encoding: str = "none"
     is_optional: bool = False
+    #: Whether its strings are known to be bytes, even where they could pass for text.
+    is_opaque: bool = False
     description: str = ""
     node: str = field(default="", repr=False)
 

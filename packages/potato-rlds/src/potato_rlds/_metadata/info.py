@@ -8,6 +8,8 @@ from potato_core.plugins import IncompatibleError, Limit, Source
 from potato_rlds._metadata.json_values import DeclarationError, expect, integer, lookup, member
 
 INFO_FILE = "dataset_info.json"
+#: As `moduleName`, this says that Potato wrote the dataset, and so spares the others a look for its side file.
+MODULE_NAME = "potato_rlds"
 DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _READABLE = ("tfrecord", "array_record")
 _VARIABLE = re.compile(r"\{([^{}]*)\}")
@@ -29,6 +31,8 @@ class Split:
     name: str
     shard_lengths: tuple[int, ...]
     template: str
+    #: As declared, or 0.
+    payload_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -37,6 +41,7 @@ class DatasetInfo:
     file_format: str
     splits: tuple[Split, ...]
     attributes: dict[str, Any]
+    module_name: str
 
     def shard_name(self, split: Split, number: int) -> str:
         count = len(split.shard_lengths)
@@ -72,7 +77,7 @@ def _parse(node: dict[str, Any], url: str) -> DatasetInfo:
     Limit.FILES.check(sum(len(split.shard_lengths) for split in splits), url)
     Limit.EPISODES.check(sum(sum(split.shard_lengths) for split in splits), url)
     attributes = {ours: value for ours, theirs in _ATTRIBUTES.items() if (value := lookup(node, theirs))}
-    info = DatasetInfo(name, _file_format(node, url), splits, attributes)
+    info = DatasetInfo(name, _file_format(node, url), splits, attributes, member(node, "moduleName", ""))
     for split in splits:
         Limit.PATH_LENGTH.check(max(len(name), len(split.name), len(split.template)), url)
         if info.shard_name(split, 0) == info.shard_name(split, 1) and len(split.shard_lengths) > 1:
@@ -84,9 +89,10 @@ def _parse_split(node: dict[str, Any]) -> Split:
     if not (name := member(node, "name", "")):
         raise DeclarationError("a split has no name")
     lengths = tuple(integer(length, "a shard's length") for length in member(node, "shardLengths", list[Any]()))
-    if not lengths and (lookup(node, "numShards") or lookup(node, "numBytes")) not in (None, 0, "0"):
+    size = integer(lookup(node, "numBytes") or 0, "numBytes")
+    if not lengths and (size or lookup(node, "numShards") not in (None, 0, "0")):
         raise DeclarationError(f"the split {name} has data but no shardLengths")
-    return Split(name, lengths, member(node, "filepathTemplate", "") or DEFAULT_TEMPLATE)
+    return Split(name, lengths, member(node, "filepathTemplate", "") or DEFAULT_TEMPLATE, size)
 
 
 def _file_format(node: dict[str, Any], url: str) -> str:

@@ -5,6 +5,7 @@ The container has a header at the start of every block. Positions here leave tho
 
 import struct
 from bisect import bisect_right
+from collections.abc import Hashable
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -69,13 +70,12 @@ class ArrayRecordShard(Shard):
     is_addressable = False
 
     def payload(self, index: int, sweep: Window | None = None) -> Payload:
-        key = self.source.key, self.count, self.verify is False
+        key = self._key
         try:
             starts, firsts, problem = _indexes.get(key, self._read_index)
             if index >= firsts[-1]:
                 raise self.damaged(index, problem) if problem else self._too_few(index, firsts[-1])
-            if index == self.count - 1 < firsts[-1] - 1:
-                self._warn_of_surplus()
+            self._warn_of_surplus(index)
             number = bisect_right(firsts, index) - 1
             start, count = starts[number], firsts[number + 1] - firsts[number]
             chunk = self._chunk(start) if count == 1 else _shared_chunks.get((key, start), lambda: self._chunk(start))
@@ -85,6 +85,16 @@ class ArrayRecordShard(Shard):
             raise self.damaged(index, str(error)) from None
         record = chunk.record(index - firsts[number])
         return Payload(Window.over(record if count == 1 else bytes(record)), 0, len(record))
+
+    def has_surplus(self) -> bool:
+        try:
+            return _indexes.get(self._key, self._read_index).firsts[-1] > self.count
+        except MalformedError:
+            return False
+
+    @property
+    def _key(self) -> Hashable:
+        return self.source.key, self.count, self.verify is False
 
     def _read_index(self) -> _Index:
         try:

@@ -22,9 +22,8 @@ class Catalogue:
     def __len__(self) -> int:
         return self._shard_starts[-1]
 
-    @property
-    def shard_count(self) -> int:
-        return self._first_shards[-1]
+    def shards(self) -> list[Shard]:
+        return [self.shard(number) for number in range(self._first_shards[-1])]
 
     def splits(self) -> dict[str, range]:
         starts = [self._shard_starts[number] for number in self._first_shards]

@@ -40,6 +40,21 @@ class Shard(ABC):
         A caller that wants a little of many records in turn passes one `sweep` window for them all.
         """
 
+    @abstractmethod
+    def has_surplus(self) -> bool:
+        """Whether the file goes on after its declared records."""
+
+    @property
+    def verifies_all(self) -> bool:
+        return self.source.is_local if self.verify is None else self.verify
+
+    @property
+    def surplus_message(self) -> str:
+        return (
+            f"{self.source.url} goes on after the {self.count:,} records that dataset_info.json declares, and the "
+            "rest is not read. If it holds more episodes, correct shardLengths."
+        )
+
     def episode_id(self, index: int) -> str:
         return f"{self.split}/{self.first + index}"
 
@@ -53,10 +68,6 @@ class Shard(ABC):
             "Copy it again if it was cut off; else correct shardLengths.",
         )
 
-    def _warn_of_surplus(self) -> None:
-        warnings.warn(
-            f"{self.source.url} goes on after the {self.count:,} records that dataset_info.json declares, and the "
-            "rest is not read. If it holds more episodes, correct shardLengths.",
-            PotatoWarning,
-            stacklevel=2,
-        )
+    def _warn_of_surplus(self, index: int) -> None:
+        if index == self.count - 1 and self.has_surplus():
+            warnings.warn(self.surplus_message, PotatoWarning, stacklevel=2)

@@ -60,8 +60,7 @@ class TfRecordShard(Shard):
         frame_start, frame_stop = self._locate(index, window)
         start, stop = frame_start + HEADER.size, frame_stop - FOOTER.size
         Limit.RECORD_BYTES.check(stop - start, f"episode {self.episode_id(index)} of {self.source.url}")
-        if index == self.count - 1 and frame_stop < self.source.size:
-            self._warn_of_surplus()
+        self._warn_of_surplus(index)
 
         most = _WHOLE_FOR_AN_EPISODE if sweep is None and not self.source.is_local else _WHOLE_IN_A_SWEEP
         if stop - start <= most or (self.verify and not self.source.is_local):
@@ -76,6 +75,9 @@ class TfRecordShard(Shard):
             crc = self._checksum_in_blocks(start, stop)
             self._compare(index, start, crc, self.source.read_range(stop, frame_stop))
         return Payload(window, start, stop)
+
+    def has_surplus(self) -> bool:
+        return (self._locate(self.count - 1, Window(self.source))[1] if self.count else 0) < self.source.size
 
     def _locate(self, index: int, window: Window) -> tuple[int, int]:
         try:

@@ -1,0 +1,1 @@
+"""Writing TFRecord shards that TFDS loads."""
