@@ -77,5 +77,5 @@ def test_the_example_installs_apart_and_passes_its_own_tests(tmp_path):
 
     assert re.search(r"^zarr +potato-zarr +0\.1\.0 +yes *$", run(command, "formats"), re.MULTILINE)
     run(python, "-c", WRITE_BUFFER)
-    assert re.search(r"zarr.*2 episodes.*action", run(command, "info", "pusht.zarr"), re.DOTALL)
+    assert re.search(r"format +zarr.*episodes +2.*action", run(command, "info", "pusht.zarr"), re.DOTALL)
     assert "skipped" not in run(python, "-m", "pytest", "-q", cwd=tmp_path / "potato-zarr")
