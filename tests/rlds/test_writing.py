@@ -54,6 +54,12 @@ def test_everything_comes_back(varied, written):
     assert not [finding for finding in potato.check(out, workers=1).findings if finding.code.startswith("rlds")]
 
 
+def test_to_a_store_that_is_not_the_disk(varied, tmp_path):
+    url = f"memory://{tmp_path.name}/out"
+    export(varied, url)
+    np.testing.assert_array_equal(potato.open(url)[3].extras["start"], varied[3].extras["start"])
+
+
 def test_its_own_output_is_written_again_unchanged(written, tmp_path):
     assert export(written[0], tmp_path / "My Towels-2").renamed == {}
     for name in ("features.json", "my_towels_2-val.tfrecord-00000-of-00001"):

@@ -137,6 +137,7 @@ class StoredPictures(PictureFrames):
         self._feature = feature
         self._length = length
         self._key = key or feature.key
+        self._values: Values | None = None
 
     def __len__(self) -> int:
         return self._length
@@ -149,7 +150,10 @@ class StoredPictures(PictureFrames):
         return f"frame {index} of {self._feature.name} in {self._record.where}"
 
     def read_files(self, indices: Indices) -> Sequence[Bytes]:
-        with self._record.reading(self._key):
-            values = Values(self._record, self._feature, self._key, ())
-            values.expect(self._length, "steps")
-            return values.files(indices)
+        # A loader comes here for single frames, so the list is checked only once.
+        if self._values is None:
+            with self._record.reading(self._key):
+                values = Values(self._record, self._feature, self._key, ())
+                values.expect(self._length, "steps")
+            self._values = values
+        return self._values.files(indices)
