@@ -70,9 +70,18 @@ def test_the_only_episode_list_is_cut_off(tmp_path):
     ],
 )
 def test_a_false_episode_list(tmp_path, entries, message):
-    write_lines(write_v2(tmp_path) / "meta/episodes.jsonl", entries)
+    write_lines(write_v2(tmp_path, (3,)) / "meta/episodes.jsonl", entries)
     with pytest.raises(potato.CorruptDataError, match=message):
         potato.open(tmp_path)[0].signals["action"][:]
+
+
+def test_a_list_cut_off_between_episodes_is_not_taken_for_a_stale_total(tmp_path):
+    write_lines(write_v2(tmp_path / "v2") / "meta/episodes.jsonl", [{"episode_index": 0, "length": 3}])
+    listed = write_v3(tmp_path / "v3", per_file=1) / EPISODES
+    pq.write_table(pq.read_table(listed).slice(0, 1), listed)
+    for version in ("v2", "v3"):
+        with pytest.warns(potato.PotatoWarning, match="lists 1 of 3 episodes, and .*1.parquet holds more"):
+            assert len(potato.open(tmp_path / version)) == 1
 
 
 def test_a_wrong_length_never_gives_a_neighbours_rows(tmp_path):

@@ -119,6 +119,7 @@ def test_tasks_go_by_index_and_by_frame(tmp_path, text_column):
     assert (dataset[0].instruction, dataset[0].instructions) == ("other", ("other", "same", "same"))
     assert [one.instruction for one in dataset.reader.summaries([0, 1], scan=False)] == [None, "same"]
     assert [one.instruction for one in dataset.reader.summaries([0, 1], scan=True)] == ["other", "same"]
+    assert [one.later_instructions for one in dataset.reader.summaries([0, 1], scan=True)] == [("same",), ()]
     with pytest.raises(potato.CorruptDataError, match="tasks.parquet has no task 9, which episode 2 uses"):
         _ = dataset[2].instruction
 

@@ -56,7 +56,7 @@ def assert_figures(stored, values):
 @pytest.fixture
 def small_parts(monkeypatch):
     partition = Survey.partition
-    monkeypatch.setattr(Survey, "partition", lambda survey: partition(survey, most_episodes=2))
+    monkeypatch.setattr(Survey, "partition", lambda survey, *_: partition(survey, most_episodes=2))
 
 
 @either_writer

@@ -1,10 +1,11 @@
 """Putting an `Episode` together from the metadata and its data file's footer."""
 
+import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from potato_core.plugins import Episode, Extra, PotatoError, Rows, Signal, Source
+from potato_core.plugins import Episode, Extra, PotatoError, PotatoWarning, Rows, Signal, Source
 from potato_lerobot.cameras import camera_stream
 from potato_lerobot.meta.episode_list import EpisodeList
 from potato_lerobot.meta.features import NUMBER_DTYPES, TEXT_SUFFIX, Feature, role_of
@@ -123,6 +124,19 @@ class Episodes:
             return first_listed, None
         texts = TextRows(signals[name].rows, self.tasks, f"episode {rows.episode_index}")
         return (first_listed if columns is None else None), texts
+
+
+def warn_of_unlisted(episodes: Episodes) -> None:
+    """A list that is cut off at a line's end looks like a stale total, but for the next episode's file being there."""
+    info, listed = episodes.info, episodes.listed
+    following = int(listed.indices.max(initial=-1)) + 1
+    if following < (info.total_episodes or 0) and (file := episodes.layout.following_file()) and file.exists():
+        warnings.warn(
+            f"{listed.source.url} lists {len(listed):,} of {info.total_episodes:,} episodes, and {file.url} "
+            "holds more. Only the listed ones are open. The list is probably incomplete: copy it again.",
+            PotatoWarning,
+            stacklevel=2,
+        )
 
 
 def makes_signal(feature: Feature, column: Column | None) -> bool:

@@ -1,7 +1,6 @@
 """A LeRobot dataset as a `Reader`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any
 
@@ -18,20 +17,19 @@ from potato_core.plugins import (
     Stream,
     StreamInfo,
     Summary,
-    tracked,
 )
 from potato_lerobot.cameras import declared_dtype, modality_of
-from potato_lerobot.episodes import Episodes
+from potato_lerobot.episodes import Episodes, warn_of_unlisted
 from potato_lerobot.meta.features import Feature
 from potato_lerobot.meta.info import Info
 from potato_lerobot.meta.list_files import find_list_files, read_episode_list
 from potato_lerobot.meta.modality import read_modality
+from potato_lerobot.summaries import listed_summaries, scanned_summaries
 from potato_lerobot.tables.bulk import read_column
-from potato_lerobot.tables.episode_rows import FILE_ERRORS, EpisodeRows
+from potato_lerobot.tables.episode_rows import EpisodeRows
 
 # How many episodes to try for one whose data file can be read, when describing the dataset.
 _MOST_TRIES = 4
-_REQUESTS_AT_ONCE = 16
 
 
 class LeRobotReader(Reader):
@@ -42,7 +40,7 @@ class LeRobotReader(Reader):
         self._list_files = find_list_files(self.info)
         is_annotated = any(name.startswith("annotation.") for name in self.info.features)
         self._modality_matters = self.info.major == 2 or is_annotated
-        len(self)
+        warn_of_unlisted(self.episodes)
 
     @cached_property
     def episodes(self) -> Episodes:
@@ -98,50 +96,22 @@ class LeRobotReader(Reader):
         streams = [_described(stream, self.info.features.get(name)) for name, stream in episode.streams.items()]
         return Schema(tuple(map(SignalInfo.of, episode.signals.values())), tuple(streams), tuple(episode.extras))
 
+    def is_uniform(self) -> bool:
+        return True
+
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
-        episodes = self.episodes
-        lengths = episodes.listed.lengths
-        for position in tracked(positions, "Listing episodes") if scan else positions:
-            if scan or position in episodes.listed.problems:
-                yield self._scanned(position)
-            else:
-                listed = episodes.listed_instructions(position)
-                yield Summary(int(lengths[position]), listed[0] if len(listed) == 1 else None)
+        return (scanned_summaries if scan else listed_summaries)(self.episodes, positions)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         feature = self.episodes.features.get(name)
         if feature is None or feature.is_camera or feature.shape is None:
             return super().column(name, positions)
-        by_file: dict[object, list[tuple[int, EpisodeRows]]] = {}
-        for position in dict.fromkeys(positions):
-            rows = self.episodes.rows(position)
-            by_file.setdefault(rows.place, []).append((position, rows))
-
-        def read(members: list[tuple[int, EpisodeRows]]) -> dict[int, Array]:
-            wanted, rows = zip(*members, strict=True)
-            return dict(zip(wanted, read_column(rows, feature) or Reader.column(self, name, wanted), strict=True))
-
-        if self.info.root.is_local or len(by_file) < 2:
-            parts = list(map(read, by_file.values()))
-        else:
-            with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
-                parts = list(pool.map(read, by_file.values()))
-        arrays = {position: array for part in parts for position, array in part.items()}
-        return [arrays[position] for position in positions]
-
-    def _scanned(self, position: int) -> Summary:
-        try:
-            episode = self.episode(position)
-        except FILE_ERRORS as error:
-            return Summary(problem=str(error))
-        try:
-            if episode.num_frames:
-                rows = self.episodes.rows(position)
-                rows.segments(rows.open())
-            return Summary(episode.num_frames, episode.instruction)
-        except FILE_ERRORS as error:
-            listed = self.episodes.listed_instructions(position)
-            return Summary(episode.num_frames, listed[0] if len(listed) == 1 else None, str(error))
+        found = read_column([self.episodes.rows(position) for position in positions], feature)
+        # What could not be read in bulk is read alone, which says what is wrong with it.
+        return [
+            self.episode(position).signals.exact(name)[:] if values is None else values
+            for position, values in zip(positions, found, strict=True)
+        ]
 
     def described_position(self) -> int | None:
         """An episode with frames, and with a readable data file if one of the first has."""

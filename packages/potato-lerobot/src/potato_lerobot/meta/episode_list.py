@@ -1,13 +1,15 @@
 """The list of episodes, held by column so that 100,000 of them stay small."""
 
+import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from potato_core.plugins import Array, Limit, PotatoError, Source
-from potato_lerobot.meta.numbers import finite, whole
+from potato_lerobot.meta.numbers import LARGEST, finite, whole
 
 #: Values by column name, as a list file gives them.
 Columns = dict[str, list[Any]]
@@ -35,7 +37,7 @@ class EpisodeList:
     def location(self, column: str, position: int) -> float | None:
         """A chunk or file number, or a time. None where the list does not give it."""
         values = self.locations.get(column)
-        return None if values is None else finite(float(values[position]))
+        return None if values is None or math.isnan(value := values.item(position)) else value
 
     def attributes(self, position: int) -> dict[str, Any]:
         """What else the list says about an episode."""
@@ -88,8 +90,10 @@ class EpisodeList:
 
 def _floats(values: list[Any]) -> Array:
     """NaN stands for whatever is not a number."""
-    if set(map(type, values)) <= {int, float} and max(map(abs, values), default=0) < 1 << 53:
-        return np.array(values, np.float64)
+    if set(map(type, values)) <= {int, float}:
+        with suppress(OverflowError):
+            numbers = np.array(values, np.float64)
+            return np.where(np.abs(numbers) < LARGEST, numbers, np.nan)
     return np.array([finite(value) for value in values], np.float64)
 
 

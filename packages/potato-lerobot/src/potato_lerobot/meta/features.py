@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -112,6 +113,7 @@ def _names_by_axis(axes: list[list[Any]]) -> tuple[str, ...] | None:
     return names
 
 
+@lru_cache(maxsize=1024)
 def role_of(name: str, is_number: bool) -> Role:
     """What LeRobot's naming says that a column is for.
 

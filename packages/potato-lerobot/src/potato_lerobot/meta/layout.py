@@ -23,6 +23,8 @@ class Layout:
     def __init__(self, info: Info, episodes: EpisodeList) -> None:
         self._info = info
         self._episodes = episodes
+        # By column prefix: the last file named, which the next episode usually shares.
+        self._recent: dict[str, tuple[str, Source]] = {}
         self._misplaced: dict[str, dict[int, int]] = {}
 
     @property
@@ -31,6 +33,22 @@ class Layout:
 
     def data_file(self, position: int) -> Source:
         return self._file(self._info.data_path, "data", position, {})
+
+    def following_file(self) -> Source | None:
+        """The data file that would come after the last listed one, if the metadata is enough to name it."""
+        info, episodes = self._info, self._episodes
+        index = int(episodes.indices.max(initial=-1)) + 1
+        if self.has_file_per_episode:
+            values = {"episode_index": index, "episode_chunk": index // info.chunk_size}
+        else:
+            last = (
+                [whole(episodes.location(f"data/{key}_index", -1)) for key in ("chunk", "file")] if index else [0, -1]
+            )
+            if last[0] is None or last[1] is None:
+                return None
+            numbers = divmod(last[0] * info.chunk_size + last[1] + 1, info.chunk_size)
+            values = dict(zip(("chunk_index", "file_index"), numbers, strict=True))
+        return info.root / info.data_path.fill(values) if info.data_path.names <= values.keys() else None
 
     def video_file(self, camera: str, position: int) -> Source:
         assert self._info.video_path is not None
@@ -71,7 +89,10 @@ class Layout:
         if file is not None:
             values["file_index"] = values["episode_file"] = file
         if template.names <= values.keys():
-            return self._info.root / template.fill(values)
+            path, recent = template.fill(values), self._recent.get(prefix)
+            if recent is None or recent[0] != path:
+                self._recent[prefix] = recent = path, self._info.root / path
+            return recent[1]
 
         matches = template.matches(self._info.root, values)
         if len(matches) > 1:

@@ -112,12 +112,16 @@ class Notes:
             for name, runs in self._split_runs.items()
         }
 
+    def instruction(self, position: int) -> str | None:
+        """The opening instruction, where it is not the first frame's."""
+        with _explaining(self.source):
+            return self._entry(position).get("instruction")
+
     def restore(self, episode: Episode, position: int) -> Episode:
         """The episode as it was given to the writer."""
-        part = bisect_right(self._stops, position)
         with _explaining(self.source):
-            entry = self._entry(part, position) if part < len(self._parts) else {}
-            values = self._root / VALUES.format(part)
+            entry = self._entry(position)
+            values = self._root / VALUES.format(bisect_right(self._stops, position))
             signals, streams = dict(episode.signals), dict(episode.streams)
             for name, extra in read_extras(values, entry.get("aside", {})).items():
                 field = _set_aside(name, self._aside[name], extra, episode.num_frames, values)
@@ -144,7 +148,9 @@ class Notes:
         labels = {**(self._labels.get(name) or self._aside[name]["labels"]), **own.get(name, {})}
         return labels | {"metadata": {**labels["metadata"], **field.metadata}}
 
-    def _entry(self, part: int, position: int) -> Mapping[str, Any]:
+    def _entry(self, position: int) -> Mapping[str, Any]:
+        if (part := bisect_right(self._stops, position)) == len(self._parts):
+            return {}
         if (shared := self._parts[part]["shared"]) is not None:
             return shared
         file, first = self._root / ENTRIES.format(part), self._stops[part - 1] if part else 0

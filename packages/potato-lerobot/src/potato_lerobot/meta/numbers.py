@@ -1,11 +1,11 @@
 """Numbers as metadata spells them: `30` and `30.0` are the same, and `true` is neither."""
 
-# Beyond this a float no longer tells neighbouring integers apart.
-_LARGEST = 1 << 53
+#: Beyond this a float no longer tells neighbouring integers apart.
+LARGEST = 1 << 53
 
 
 def finite(value: object) -> float | None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < _LARGEST:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not abs(value) < LARGEST:
         return None
     return float(value)
 

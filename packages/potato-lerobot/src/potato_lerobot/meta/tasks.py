@@ -27,13 +27,12 @@ class TextTable:
         return _tables.get(self.source.key, self._load)
 
     def look_up(self, numbers: Array, where: str) -> Array:
-        texts = self.read()
-        distinct, places = np.unique(numbers, return_inverse=True)
-        for number in distinct.tolist():
+        texts, listed = self.read(), numbers.tolist()
+        for number in dict.fromkeys(listed):
             if number not in texts:
                 seen = f"has no {self.subject} {number}, which {where} uses"
                 raise self.source.damaged(seen, "Add it, or copy the file again.")
-        return np.array([texts[number] for number in distinct.tolist()], dtype=object)[places.reshape(-1)]
+        return np.fromiter(map(texts.__getitem__, listed), object, len(listed))
 
     def _load(self) -> dict[int, str]:
         texts: dict[int, str] = {}

@@ -6,14 +6,10 @@ import numpy as np
 import pyarrow as pa
 
 from potato_core.plugins import Array
+from potato_lerobot.meta.features import NUMBER_DTYPES
 
-_NUMBERS = {
-    pa.bool_(): "bool",
-    pa.float16(): "float16",
-    pa.float32(): "float32",
-    pa.float64(): "float64",
-    **{getattr(pa, name)(): name for bits in (8, 16, 32, 64) for name in (f"int{bits}", f"uint{bits}")},
-}
+# By Arrow's type id, which is far quicker to look up than a type.
+_NUMBERS = {pa.from_numpy_dtype(name).id: np.dtype(name) for name in NUMBER_DTYPES}
 
 
 class IrregularError(ValueError):
@@ -30,6 +26,8 @@ class ArrayType(NamedTuple):
 
 def array_type(arrow: pa.DataType) -> ArrayType | None:
     """None for a type that makes no array, such as a struct."""
+    if arrow.id in _NUMBERS:
+        return ArrayType(_NUMBERS[arrow.id])
     if isinstance(arrow, pa.BaseExtensionType):
         return array_type(arrow.storage_type)
     if pa.types.is_dictionary(arrow):
@@ -37,8 +35,6 @@ def array_type(arrow: pa.DataType) -> ArrayType | None:
     if _is_list(arrow):
         inner = array_type(arrow.value_type)
         return inner and inner._replace(sizes=(getattr(arrow, "list_size", None), *inner.sizes))
-    if arrow in _NUMBERS:
-        return ArrayType(np.dtype(_NUMBERS[arrow]))
     if pa.types.is_timestamp(arrow) or pa.types.is_duration(arrow):
         return ArrayType(np.dtype(np.int64))
     if arrow in (pa.string(), pa.large_string(), pa.string_view()):
@@ -55,10 +51,12 @@ def storage(array: pa.Array) -> pa.Array:
 
 def joined(pieces: list[pa.Array]) -> Array:
     """Non-empty pieces of one column as one array, which may be read-only."""
+    if len(pieces) == 1:
+        return to_numpy(pieces[0])
     arrays = [to_numpy(piece) for piece in pieces]
     if len({array.shape[1:] for array in arrays}) > 1:
         raise IrregularError("rows of different lengths")
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+    return np.concatenate(arrays)
 
 
 def to_numpy(array: pa.Array) -> Array:

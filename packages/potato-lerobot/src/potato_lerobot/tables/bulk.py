@@ -1,12 +1,13 @@
 """One column of many episodes, decoded many row groups at a time."""
 
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from itertools import accumulate
 from typing import TypeAlias
 
 import numpy as np
 
-from potato_core.plugins import Array
+from potato_core.plugins import Array, Source
 from potato_lerobot.meta.features import Feature
 from potato_lerobot.tables.arrays import IrregularError, array_type, joined
 from potato_lerobot.tables.columns import tidy
@@ -15,11 +16,31 @@ from potato_lerobot.tables.episode_rows import FILE_ERRORS, EpisodeRows
 from potato_lerobot.tables.parquet import MOST_GROUPS_AT_ONCE
 
 _MOST_ROWS_AT_ONCE = 1 << 18
+_REQUESTS_AT_ONCE = 16
 _Batch: TypeAlias = list[list[Segment]]
 
 
-def read_column(episodes: Sequence[EpisodeRows], feature: Feature) -> list[Array] | None:
-    """For episodes of one file. None if anything is amiss, which reading them one by one will then explain."""
+def read_column(episodes: Sequence[EpisodeRows], feature: Feature) -> list[Array | None]:
+    """None for the episodes of a file in which anything is amiss."""
+    by_file: dict[object, list[int]] = {}
+    for place, episode in enumerate(episodes):
+        by_file.setdefault(episode.place, []).append(place)
+
+    def read(places: list[int]) -> list[Array] | None:
+        return _read_file([episodes[place] for place in places], feature)
+
+    if len(by_file) > 1 and any(isinstance(file, Source) and not file.is_local for file in by_file):
+        with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+            parts = list(pool.map(read, by_file.values()))
+    else:
+        parts = list(map(read, by_file.values()))
+    found: dict[int, Array] = {}
+    for places, arrays in zip(by_file.values(), parts, strict=True):
+        found.update(zip(places, arrays or (), strict=False))
+    return [found.get(place) for place in range(len(episodes))]
+
+
+def _read_file(episodes: Sequence[EpisodeRows], feature: Feature) -> list[Array] | None:
     try:
         file = episodes[0].open()
         if feature.name not in file.parquet.types or array_type(file.parquet.types[feature.name]) is None:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import pairwise
+from operator import attrgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -80,7 +81,7 @@ class DataFile:
 
     def column(self, group: int, name: str) -> pa.ChunkedArray:
         """One row group of a column. While groups are asked for in order, small ones are decoded many at a time."""
-        window = self._windows[bisect_right(self._windows, group, key=lambda one: one.start) - 1]
+        window = self._windows[bisect_right(self._windows, group, key=attrgetter("start")) - 1]
         if group != self._last_group:
             self._was_next, self._last_group = group == self._last_group + 1, group
         if len(window) > 1 and (self._was_next or name in (_groups.peek((self._key, window)) or ())):

@@ -2,8 +2,9 @@
 
 import json
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
+from functools import lru_cache, partial
 from pathlib import Path
 
 import pyarrow as pa
@@ -11,12 +12,11 @@ import pyarrow as pa
 from potato_core.media import VideoFrames, VideoWriter
 from potato_core.plugins import progress
 from potato_core.plugins.writing import Job, Runner
-from potato_lerobot.tables.data_file import open_data_file
 from potato_lerobot.writing import arrow
 from potato_lerobot.writing.blueprint import Blueprint, staged
 from potato_lerobot.writing.files import File, Files
 from potato_lerobot.writing.pictures import video_name
-from potato_lerobot.writing.staging import ROWS
+from potato_lerobot.writing.staged_rows import StagedRows
 
 # One task takes files until it has this many, or this many bytes.
 _TASK_FILES = 64
@@ -42,12 +42,17 @@ def _tasks(files: Sequence[File]) -> Iterator[list[File]]:
 
 def _write_files(shared: tuple[Blueprint, Job], files: Sequence[File]) -> int:
     blueprint, job = shared
+    staged_rows = lru_cache(maxsize=1)(partial(StagedRows, job))
     for file in files:
         destination = job.out / file.path
         # A file appears whole or not at all, so one that an interrupted run left is done.
-        if not destination.source().exists():
-            with destination.local_file() as path:
-                (_write_rows if file.camera is None else _write_video)(blueprint, job, file, path)
+        if destination.source().exists():
+            continue
+        with destination.local_file() as path:
+            if file.camera is None:
+                _write_rows(blueprint, staged_rows, file, path)
+            else:
+                _write_video(blueprint, job, file, path)
     return len(files)
 
 
@@ -67,29 +72,22 @@ def _write_video(blueprint: Blueprint, job: Job, file: File, path: Path) -> None
             writer.copy(frames)
 
 
-def _write_rows(blueprint: Blueprint, job: Job, file: File, path: Path) -> None:
+def _write_rows(blueprint: Blueprint, staged_rows: Callable[[int], StagedRows], file: File, path: Path) -> None:
     # Without this, lerobot 0.3.3 takes the pictures for records. It would stumble over lists if they were described.
     images = {name: {"_type": "Image"} for name, feature in blueprint.features.items() if feature["dtype"] == "image"}
     metadata = {"huggingface": json.dumps({"info": {"features": images}})} if images else None
+    names = [name for name, feature in blueprint.features.items() if feature["dtype"] != "video"]
+    rows = blueprint.rows(file.episodes)
     with ExitStack() as stack:
         writer = None
-        for table in _staged_rows(blueprint, job, file.episodes):
-            schema = table.schema.with_metadata(metadata or {})
-            writer = writer or stack.enter_context(arrow.parquet_writer(path, schema, ["episode_index", "index"]))
-            writer.write_table(table)
-
-
-def _staged_rows(blueprint: Blueprint, job: Job, episodes: range) -> Iterator[pa.Table]:
-    wanted = blueprint.rows(episodes)
-    for part in _parts_of(blueprint, episodes):
-        file = open_data_file(staged(job, part, ROWS).source())
-        names, first = list(file.parquet.types), blueprint.rows(blueprint.parts[part]).start
-        for group, count in enumerate(file.parquet.group_rows):
-            start, stop = max(wanted.start, first), min(wanted.stop, first + count)
-            if start < stop:
-                columns = [file.column(group, name).slice(start - first, stop - start) for name in names]
-                yield pa.Table.from_arrays(columns, names)
-            first += count
+        for part in _parts_of(blueprint, file.episodes):
+            first = blueprint.rows(blueprint.parts[part]).start
+            for columns in staged_rows(part).rows(rows.start - first, rows.stop - first):
+                table = pa.Table.from_arrays([columns[name] for name in names], names, metadata=metadata)
+                writer = writer or stack.enter_context(
+                    arrow.parquet_writer(path, table.schema, ["episode_index", "index"])
+                )
+                writer.write_table(table)
 
 
 def _part_of(blueprint: Blueprint, position: int) -> int:

@@ -11,6 +11,10 @@ from potato_lerobot.writing.fields import Fields
 from potato_lerobot.writing.gr00t import plan_modality
 from potato_lerobot.writing.options import Options
 
+_COPYING_PARTS = 4
+# Of pictures, were they decoded.
+_COPIED_BYTES = 64 << 30
+
 
 class Blueprint:
     """It pickles, and holds no reader."""
@@ -23,8 +27,8 @@ class Blueprint:
         self.lengths = survey.lengths
         #: The `index` of each episode's first row, then the total.
         self.firsts = np.concatenate([[0], np.cumsum(survey.lengths)])
-        self.parts = survey.partition()
         self.fields = Fields(survey, options, major)
+        self.parts = _parts(survey, self.fields)
         self.features = self.fields.declarations(self.fps, major)
         self.splits = {name: _runs(positions) for name, positions in survey.splits.items()}
         self.metadata: Mapping[str, Any] = survey.metadata
@@ -38,6 +42,13 @@ class Blueprint:
 
 def staged(job: Job, part: int, name: str) -> Destination:
     return job.scratch / f"part-{part:06d}/{name}"
+
+
+def _parts(survey: Survey, fields: Fields) -> list[range]:
+    """Where all video is copied, a part has little to do for each frame, so it takes more of them."""
+    if fields.cameras and all(camera.copies and camera.settings is None for camera in fields.cameras):
+        return survey.partition(min(int(survey.lengths.sum()) * survey.frame_bytes // _COPYING_PARTS, _COPIED_BYTES))
+    return survey.partition()
 
 
 def _runs(positions: Any) -> list[list[int]]:

@@ -12,6 +12,7 @@ from potato_core.media import VideoFrames, VideoSettings, copy_key
 from potato_core.plugins import Frames, IncompatibleError, StreamInfo
 from potato_core.plugins.writing import Survey, VideoFacts
 from potato_lerobot.depth import MOST_MILLIMETRES, DepthScale
+from potato_lerobot.writing.naming import CAMERA_PREFIX
 from potato_lerobot.writing.options import CODECS, Options
 
 _PICTURE_CODECS = frozenset(["png", "jpeg", "tiff"])
@@ -69,7 +70,8 @@ class Camera:
 def plan_camera(info: StreamInfo, survey: Survey, options: Options, major: int) -> Camera:
     if info.frame_shape is None:
         raise IncompatibleError(
-            f"the frames of {info.name} differ in size, and LeRobot needs one size. Use --resize, or --drop."
+            f"the frames of {info.name} differ in size, and LeRobot needs one size. "
+            f"Give them one with --resize, or leave them out with --drop {info.name.removeprefix(CAMERA_PREFIX)}."
         )
     shape, encodings = info.frame_shape, survey.encodings[info.name]
     is_pictures = encodings <= _PICTURE_CODECS

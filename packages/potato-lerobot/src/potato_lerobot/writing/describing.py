@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -17,15 +18,14 @@ from potato_lerobot.meta.modality import MODALITY
 from potato_lerobot.meta.statistics_files import STATISTICS
 from potato_lerobot.meta.tasks import SUBTASK_FILE, TASK_FILES
 from potato_lerobot.tables.arrays import joined
-from potato_lerobot.tables.parquet import MOST_GROUPS_AT_ONCE, Parquet
 from potato_lerobot.writing import arrow
-from potato_lerobot.writing.blueprint import Blueprint, staged
+from potato_lerobot.writing.blueprint import Blueprint
 from potato_lerobot.writing.episode_table import json_lines, write_episode_table
 from potato_lerobot.writing.files import Files
 from potato_lerobot.writing.noting import write_notes
-from potato_lerobot.writing.staging import ROWS
+from potato_lerobot.writing.staged_rows import StagedRows
 
-_BYTES_AT_ONCE = 8 << 20
+_GROUPS_AT_ONCE = 16
 
 
 def describe(blueprint: Blueprint, job: Job, files: Files, summaries: Sequence[Any], runner: Runner) -> None:
@@ -57,14 +57,9 @@ def describe(blueprint: Blueprint, job: Job, files: Files, summaries: Sequence[A
 
 
 def _staged_tables(job: Job, part: int, names: Collection[str]) -> Iterator[Mapping[str, Array]]:
-    file = Parquet(staged(job, part, ROWS).source())
-    groups: list[int] = []
-    for group in range(len(file.group_rows)):
-        groups.append(group)
-        is_enough = len(groups) >= MOST_GROUPS_AT_ONCE or sum(file.group_bytes[groups[0] : group + 1]) > _BYTES_AT_ONCE
-        if is_enough or group == len(file.group_rows) - 1:
-            yield {name: joined(column.chunks) for name, column in file.read(groups, list(names)).items()}
-            groups = []
+    groups = StagedRows(job, part).plain_groups()
+    while batch := list(islice(groups, _GROUPS_AT_ONCE)):
+        yield {name: joined([chunk for group in batch for chunk in group.column(name).chunks]) for name in names}
 
 
 def _info(blueprint: Blueprint, files: Files) -> dict[str, Any]:

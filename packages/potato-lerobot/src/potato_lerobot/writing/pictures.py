@@ -15,8 +15,7 @@ from potato_lerobot.writing.blueprint import Blueprint, staged
 from potato_lerobot.writing.cameras import Camera, picture_codec
 
 # For a whole camera whose pictures would not be decoded otherwise. Decoding more would take longer than the copy.
-_SAMPLED_PIXELS = 12_000_000
-_FEWEST_SAMPLES = 2
+_SAMPLED_PIXELS = 8_000_000
 _SAMPLES_AT_ONCE = 16
 
 
@@ -85,7 +84,7 @@ def _encode(camera: Camera, stream: Stream, writer: VideoWriter) -> PictureStati
 
 def sampled_statistics(stream: Stream, blueprint: Blueprint) -> PictureStatistics:
     share = len(stream) / int(blueprint.firsts[-1])
-    count = max(_FEWEST_SAMPLES, round(share * _SAMPLED_PIXELS / (stream.height * stream.width)))
+    count = max(1, round(share * _SAMPLED_PIXELS / (stream.height * stream.width)))
     sample = sample_frames(len(stream))
     if count < len(sample):
         sample = ((np.arange(count) + 0.5) * len(stream) / count).astype(np.int64)

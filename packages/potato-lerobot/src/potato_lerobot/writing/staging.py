@@ -3,7 +3,6 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
@@ -13,13 +12,13 @@ from potato_core.plugins import Array, Episode, IncompatibleError, SignalInfo
 from potato_core.plugins.writing import Job
 from potato_core.statistics import EpisodeStatistics, Moments, PictureStatistics
 from potato_lerobot.writing import arrow
-from potato_lerobot.writing.blueprint import Blueprint, staged
+from potato_lerobot.writing.blueprint import Blueprint
 from potato_lerobot.writing.episode_table import stage_episode_table
 from potato_lerobot.writing.language import language_column, language_rows
 from potato_lerobot.writing.noting import PartNotes
 from potato_lerobot.writing.pictures import picture_files, sampled_statistics, stage_video
+from potato_lerobot.writing.staged_rows import stage_rows
 
-ROWS = "rows.parquet"
 # Signals are read and described this much at a time, unless one episode is more.
 _BATCH_BYTES = 8 << 20
 # Small enough to fetch for the sake of one episode, and large enough to keep the footer small.
@@ -77,14 +76,13 @@ class _Rows:
 
     def write(self, number: int, episodes: Sequence[Episode]) -> None:
         part = self._blueprint.parts[number]
-        with staged(self._job, number, ROWS).local_file() as path:
-            with ExitStack() as stack:
-                writer = None
-                for batch in self._runs(part, _BATCH_BYTES):
-                    for table in self._tables(batch, episodes[batch.start - part.start : batch.stop - part.start]):
-                        writer = writer or stack.enter_context(arrow.parquet_writer(path, table.schema))
-                        writer.write_table(table, row_group_size=max(1, 2 * _GROUP_BYTES // self._row_bytes))
-            self.size = path.stat().st_size
+        groups = (
+            table
+            for batch in self._runs(part, _BATCH_BYTES)
+            for table in self._tables(batch, episodes[batch.start - part.start : batch.stop - part.start])
+        )
+        pictures = [camera.name for camera in self._fields.cameras if camera.storage == "image"]
+        self.size = stage_rows(self._job, number, groups, pictures)
 
     def _runs(self, positions: range, most_bytes: int) -> Iterator[range]:
         firsts, start = self._blueprint.firsts, positions.start
@@ -102,7 +100,7 @@ class _Rows:
         names, base = [name for name, feature in blueprint.features.items() if feature["dtype"] != "video"], batch.start
         for run in self._runs(batch, 0 if cameras else _GROUP_BYTES):
             rows, offset = blueprint.rows(run), int(blueprint.firsts[run.start] - blueprint.firsts[base])
-            step = max(1, _PICTURE_GROUP_BYTES // frame_bytes) if cameras else len(rows)
+            step = max(1, _PICTURE_GROUP_BYTES // frame_bytes) if cameras else max(1, _GROUP_BYTES // self._row_bytes)
             for start in range(0, len(rows), step):
                 frames = np.arange(start, min(start + step, len(rows)))
                 group = {name: column.slice(offset + start, len(frames)) for name, column in columns.items()}
