@@ -46,7 +46,7 @@ def in_a_child(function):
     return child
 
 
-def export_killed_at(step, *arguments, **options):
+def export_killed_at(step, *arguments, only_publishing, **options):
     """Whether the export was still running at its `step`th change to a store, where it is killed."""
 
     def run():
@@ -60,8 +60,15 @@ def export_killed_at(step, *arguments, **options):
 
             return counted
 
-        for name in STEPS:
-            setattr(Destination, name, deadly(getattr(Destination, name)))
+        def arm():
+            for name in STEPS:
+                setattr(Destination, name, deadly(getattr(Destination, name)))
+
+        if only_publishing:
+            publish = running.publish
+            running.publish = lambda *inner: (arm(), publish(*inner))
+        else:
+            arm()
         potato.export(*arguments, workers=1, **options)
 
     child = in_a_child(run)
@@ -81,16 +88,21 @@ def content(url, options=None):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize(
+    ("place", "format"),
+    [*(("disk", writer) for writer in WRITERS), ("s3", "lerobot"), ("s3", "hdf5"), ("gcs", "manifest")],
+    indirect=["place"],
+)
 def test_a_kill_at_any_step_leaves_the_old_dataset_the_new_one_or_none(tmp_path, place, format):
     folder, options = place
     old = write_capture(tmp_path / "old.h5", (2, 3, 2), cameras=())
     new = write_capture(tmp_path / "new.h5", (4, 5), cameras=(), seed=1)
     out, states, resumed = f"{folder}/out", [content(old), content(new), None], set()
     settings = {"overwrite": True, "storage_options": options}
-    for step in itertools.count(0, 3 if options else 1):
+    # Only publishing differs on a bucket, and every step there is slow.
+    for step in itertools.count(0, 2 if options else 1):
         potato.export(old, out, format, workers=1, **settings)
-        if not export_killed_at(step, new, out, format, **settings):
+        if not export_killed_at(step, new, out, format, only_publishing=bool(options), **settings):
             break
         assert content(out, options) in states
         resumed.add(potato.export(new, out, format, workers=1, **settings).resumed_parts)

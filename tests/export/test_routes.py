@@ -150,8 +150,8 @@ CORPUS = {
     "lerobot/gr00t_v20_pick_place": ["--drop observation.images.egoview"],
     "lerobot/reference_v30_all_types": [],
     "lerobot/studio_v21_images": [],
-    "rlds/generated_all_features": [],
-    "rlds/generated_array_record": [],
+    "rlds/generated_all_features": ["--drop crop"],
+    "rlds/generated_array_record": ["--drop crop"],
     "rlds/octo_bridge": [],
 }
 
@@ -164,7 +164,7 @@ def test_every_route_keeps_the_corpus(tmp_path, corpus, name, writer):
     # Each refusal must name an option that is still to be given.
     options = list(CORPUS[name])
     while (attempt := run_cli(*command, status=None)).status != 0:
-        named = [option for option in options if option in attempt.stderr]
+        named = [option for option in options if all(word in attempt.stderr for word in option.split())]
         assert named, attempt.stderr
         assert not list(tmp_path.iterdir())
         command += " ".join(named).split()

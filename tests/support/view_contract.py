@@ -19,9 +19,11 @@ def checked(view):
     assert len(set(copy.episode_ids)) == len(view)
     assert (copy.schema, copy.fps) == (Schema.of(episodes[0]), episodes[0].fps)
     lines = [(episode.num_frames, episode.instruction, None) for episode in episodes]
-    assert list(copy.reader.summaries(positions, True)) == lines
+    for summary, line, episode in zip(copy.reader.summaries(positions, True), lines, episodes, strict=True):
+        assert summary[:3] == line
+        assert {summary.instruction, *summary.later_instructions} >= set(episode.instructions)
     for quick, line in zip(copy.reader.summaries(positions, False), lines, strict=True):
-        assert all(said in (None, true) for said, true in zip(quick, line, strict=True))
+        assert all(said in (None, true) for said, true in zip(quick[:3], line, strict=True))
     for name in episodes[0].signals:
         having = [position for position in positions if name in episodes[position].signals]
         for position, values in zip(having, copy.reader.column(name, having), strict=True):

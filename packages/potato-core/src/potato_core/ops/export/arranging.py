@@ -54,9 +54,11 @@ def lay_out(
     if drops == "none" or len(layouts) == 1:
         return layouts
     shared = set.intersection(*({*layout.names.values(), *layout.joins} for layout in layouts))
+    # A field that all have stays, although it may be the whole state in one variant and a part of it in another.
+    everywhere = set.intersection(*(set(layout.names) for layout in layouts))
     for place, (variant, episode) in enumerate(pairs):
         counters = {signal.name for signal in variant.schema.signals if signal.role == "index"}
-        lone = [old for old, new in layouts[place].names.items() if new not in shared]
+        lone = [old for old, new in layouts[place].names.items() if new not in shared and old not in everywhere]
         if dropped := [name for name in lone if drops == "all" or name in counters]:
             # Laid out again, since a joined vector loses the dropped signals' components.
             layouts[place] = _lay_out(variant, episode, writer, metadata, dropped)

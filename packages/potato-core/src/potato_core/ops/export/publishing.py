@@ -63,13 +63,12 @@ def _carry_out(workspace: Workspace, journal: _Journal, out: Destination) -> Non
 
 
 def _set_aside(out: Destination, aside: Destination) -> None:
-    existing = out.source()
-    if existing.is_file():
-        out.move_to(aside)
-    elif is_vacant(out):
+    if is_vacant(out):
         out.remove_tree()
-    else:
-        out.rename_folder(aside)
+        return
+    # An earlier run of this job may have published, and been killed before it removed what it had set aside.
+    aside.remove_tree()
+    out.move_to(aside) if out.source().is_file() else out.rename_folder(aside)
 
 
 def _delete(out: Destination, old_files: list[str]) -> None:
