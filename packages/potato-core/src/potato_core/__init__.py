@@ -32,13 +32,21 @@ from potato_core.model.version import VERSION as __version__
 from potato_core.opening import detect, from_episodes, open, open_items, read
 
 if TYPE_CHECKING:
+    from potato_core.mixing import mix
     from potato_core.ops.check import check
     from potato_core.ops.diff import diff
     from potato_core.ops.export import export, merge
     from potato_core.ops.stats import stats
 
 # Loaded on first use, so that reading one episode does not pay for them.
-_LAZY = {"check": "ops.check", "diff": "ops.diff", "export": "ops.export", "merge": "ops.export", "stats": "ops.stats"}
+_LAZY = {
+    "check": "ops.check",
+    "diff": "ops.diff",
+    "export": "ops.export",
+    "merge": "ops.export",
+    "mix": "mixing",
+    "stats": "ops.stats",
+}
 
 __all__ = [
     "AccessDeniedError",
@@ -71,6 +79,7 @@ __all__ = [
     "export",
     "from_episodes",
     "merge",
+    "mix",
     "open",
     "open_items",
     "read",

@@ -8,6 +8,7 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from potato_core.loading.trainable import Sources, Trainable
 from potato_core.model.episode import Episode, is_assumed
 from potato_core.model.errors import PotatoWarning
 from potato_core.model.indexing import Array, checked_index, checked_indices, is_single
@@ -31,7 +32,7 @@ from potato_core.transforms.with_role import with_role
 from potato_core.transforms.with_task import WithTask
 
 
-class Dataset:
+class Dataset(Trainable):
     """A lazy, picklable sequence of episodes. Get one from `open`, `open_items` or `from_episodes`.
 
     Square brackets go by position, and `episode` by key. Every method that returns a `Dataset` returns a view.
@@ -208,6 +209,9 @@ class Dataset:
     @cached_property
     def _rate(self) -> Rate | None:
         return self.reader.rate()
+
+    def _sources(self) -> Sources:
+        return Sources((self.reader,), (self.url or "the dataset",))
 
     def _view(self, reader: Reader) -> "Dataset":
         return Dataset(reader, self.format, self.url)

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,6 +21,8 @@ from potato_core.model.frames import EncodedPicture, Frames
 from potato_core.model.indexing import Array, Indices
 
 _FILES_AT_ONCE = 256
+# What Python spends on holding one.
+_BYTES_A_FILE = 256
 
 
 class PictureFrames(Frames):
@@ -96,6 +98,10 @@ class PictureFrames(Frames):
             pictures[index] = EncodedPicture(codec, trimmed)
         return [pictures[index] for index in indices.tolist()]
 
+    def stored_frame_bytes(self) -> int:
+        files = self._files(np.array([0, len(self) // 2, len(self) - 1], np.int64))
+        return max(len(data) for _, data in files) + _BYTES_A_FILE
+
     def fetch(self, indices: Indices) -> Frames:
         # A view of an array would keep all of that array alive.
         files = {index: data if isinstance(data, bytes) else bytes(data) for index, data in self._files(indices)}
@@ -139,7 +145,7 @@ class PictureFrames(Frames):
 
 
 class _FetchedPictures(PictureFrames):
-    """Some frames of a `PictureFrames`, with their files in memory."""
+    """Some frames of a `PictureFrames`, with their files in memory. It lets go of the rest, and all that holds."""
 
     def __init__(self, frames: PictureFrames, indices: Indices, files: dict[int, bytes]) -> None:
         super().__init__(
@@ -148,22 +154,27 @@ class _FetchedPictures(PictureFrames):
             swap_channels=frames._swap_channels,
             varies_in_size=frames.varies_in_size,
         )
-        self._frames = frames
-        self._indices: list[int] = indices.tolist()
-        self._held = files
+        self._url = frames.url
+        self._held = [files[index] for index in indices.tolist()]
+        self._descriptions = [frames.describe(index) for index in indices.tolist()]
 
     def __len__(self) -> int:
-        return len(self._indices)
+        return len(self._held)
 
     @property
     def url(self) -> str:
-        return self._frames.url
+        return self._url
 
     def describe(self, index: int) -> str:
-        return self._frames.describe(self._indices[index])
+        return self._descriptions[index]
 
     def read_files(self, indices: Indices) -> Sequence[PictureData]:
-        return [self._held[self._indices[index]] for index in indices.tolist()]
+        return [self._held[index] for index in indices.tolist()]
+
+    @classmethod
+    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+        for frames, index, picture in zip(streams, indices, out, strict=True):
+            frames._decode(frames._held[index], index, picture)
 
 
 def _packs_floats(header: PictureHeader, dtype: np.dtype[Any]) -> bool:

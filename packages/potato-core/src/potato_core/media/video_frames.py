@@ -1,7 +1,7 @@
 """Streams that are stored as video."""
 
 import copy
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,9 @@ from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.frames import Frames, SelectedFrames
 from potato_core.model.indexing import Array, Indices, is_run
 from potato_core.storage.source import Source
+
+# What Python spends on holding one.
+_BYTES_A_PACKET = 128
 
 
 class VideoFrames(Frames):
@@ -103,6 +106,9 @@ class VideoFrames(Frames):
         return out[0]
 
     def read_into(self, indices: Indices, out: Array) -> None:
+        self.scatter_into(indices, list(out))
+
+    def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
         places: dict[int, list[int]] = {}
         for place, index in enumerate(indices.tolist()):
             places.setdefault(self.start + index, []).append(place)
@@ -111,15 +117,20 @@ class VideoFrames(Frames):
         decoded = decoded_frames(self.source, self._track(), sorted(places), self._context, self._held)
         for frame, picture, converter in decoded:
             pixels = self._pixels(picture, converter)
-            if (pixels.shape, pixels.itemsize) != (out.shape[1:], out.itemsize):
+            out = outs[places[frame][0]]
+            if (pixels.shape, pixels.itemsize) != (out.shape, out.itemsize):
                 raise CorruptDataError(
                     f"{self._name} has {pixels.dtype} pictures of shape {pixels.shape} at frame {frame}, where "
-                    f"{out.dtype} of shape {out.shape[1:]} is expected. Correct what the dataset declares."
+                    f"{out.dtype} of shape {out.shape} is expected. Correct what the dataset declares."
                 )
             for place in places[frame]:
-                out[place] = pixels
+                outs[place][...] = pixels
             # Freed before the next is made, its memory is reused; two at once would be mapped afresh each time.
             del pixels
+
+    def stored_frame_bytes(self) -> int:
+        track = self._track()
+        return int(track.packets.sizes[track.shown[self.start : self.start + len(self)]].mean()) + _BYTES_A_PACKET
 
     def group_starts(self) -> Indices:
         entries = self._track().entries[self.start : self.start + len(self)]

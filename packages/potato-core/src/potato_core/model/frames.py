@@ -1,5 +1,6 @@
 """Lazy pictures: what a format implements to supply a stream's pixels."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Self
@@ -70,6 +71,18 @@ class Frames(ABC):
         for place, (frames, index) in enumerate(zip(streams, indices, strict=True)):
             frames.read_into(np.array([index], np.int64), out[place : place + 1])
 
+    def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
+        """Decode frame `indices[i]` into the C-contiguous `outs[i]`, for frames that go to different batches."""
+        distinct, places = np.unique(indices, return_inverse=True)
+        pictures = np.empty((len(distinct), *outs[0].shape), outs[0].dtype)
+        self.read_into(distinct, pictures)
+        for place, out in zip(places.tolist(), outs, strict=True):
+            out[...] = pictures[place]
+
+    def stored_frame_bytes(self) -> int:
+        """About how much memory a frame takes after `fetch` from a remote store. There must be a frame."""
+        return math.prod(self.frame_shape) * self.dtype.itemsize
+
     def group_starts(self) -> Indices:
         """The first index of each run of frames that is decoded together, from 0 upwards."""
         return np.arange(len(self), dtype=np.int64)
@@ -91,7 +104,7 @@ class SelectedFrames(Frames):
     """Some frames of another `Frames`, in any order."""
 
     def __init__(self, frames: Frames, indices: Indices) -> None:
-        self._frames = frames
+        self.parent = frames
         self._indices = indices
         self.varies_in_size = frames.varies_in_size
 
@@ -100,38 +113,44 @@ class SelectedFrames(Frames):
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
-        return self._frames.frame_shape
+        return self.parent.frame_shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return self._frames.dtype
+        return self.parent.dtype
 
     @property
     def url(self) -> str:
-        return self._frames.url
+        return self.parent.url
 
     @property
     def encoding(self) -> str:
-        return self._frames.encoding
+        return self.parent.encoding
 
     def read_frame(self, index: int) -> Array:
-        return self._frames.read_frame(int(self._indices[index]))
+        return self.parent.read_frame(int(self._indices[index]))
 
     def read_into(self, indices: Indices, out: Array) -> None:
-        self._frames.read_into(self._indices[indices], out)
+        self.parent.read_into(self._indices[indices], out)
+
+    def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
+        self.parent.scatter_into(self._indices[indices], outs)
+
+    def stored_frame_bytes(self) -> int:
+        return self.parent.stored_frame_bytes()
 
     def group_starts(self) -> Indices:
-        groups = np.searchsorted(self._frames.group_starts(), self._indices, side="right")
+        groups = np.searchsorted(self.parent.group_starts(), self._indices, side="right")
         return np.flatnonzero(np.diff(groups, prepend=-1)).astype(np.int64)
 
     def encoded(self, indices: Indices) -> list[EncodedPicture] | None:
-        return self._frames.encoded(self._indices[indices])
+        return self.parent.encoded(self._indices[indices])
 
     def select(self, indices: Indices) -> Frames:
-        return self._frames.select(self._indices[indices])
+        return self.parent.select(self._indices[indices])
 
     def fetch(self, indices: Indices) -> Frames:
-        return self._frames.fetch(self._indices[indices])
+        return self.parent.fetch(self._indices[indices])
 
 
 class RawFrames(Frames):

@@ -52,6 +52,9 @@ class ChangedFrames(Frames):
         for picture in out:
             picture[...] = self.changed(picture)
 
+    def stored_frame_bytes(self) -> int:
+        return self._frames.stored_frame_bytes()
+
     def group_starts(self) -> Indices:
         return self._frames.group_starts()
 

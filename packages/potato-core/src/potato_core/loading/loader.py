@@ -1,0 +1,140 @@
+"""The loader: epochs of batches."""
+
+import warnings
+import weakref
+from collections.abc import Generator, Mapping
+from functools import cached_property
+from typing import Any, Self
+
+from potato_core.loading import state
+from potato_core.loading.assembly import Made
+from potato_core.loading.buffers import Buffers
+from potato_core.loading.normalizer import Normalizer
+from potato_core.loading.options import LoaderOptions, whole
+from potato_core.loading.pipeline import Pipeline
+from potato_core.loading.recipe import Recipe
+from potato_core.loading.schedule import Schedule
+from potato_core.loading.state import Identity, Place
+from potato_core.loading.trainable import Sources
+from potato_core.model.errors import PotatoWarning
+
+
+class Loader:
+    """Each loop over it is one epoch. Its threads live only as long as the loop does.
+
+    Attributes:
+        tasks: The instructions that a batch's `task` indexes.
+        normalizer: The scales in use, or None.
+        skipped: Under `on_error="skip"`, what is wrong with each damaged episode met so far, by its name.
+        skipped_samples: How many samples have been left out of batches for that.
+    """
+
+    def __init__(self, sources: Sources, options: Mapping[str, Any]) -> None:
+        self._options = LoaderOptions.of(options)
+        self._recipe = Recipe(sources, self._options)
+        self._schedule = Schedule(self._recipe, self._options, sources.num_samples)
+        self._buffers = Buffers(self._schedule.budget.batches * len(self._recipe.cameras))
+        #: Where the latest loop stands, and where the next will start.
+        self._place = self._next = Place(self._options.seed, 0, 0)
+        self._loops: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
+        self._turn = 0
+        self.tasks: list[str] = list(self._recipe.task_numbers)
+        self.normalizer: Normalizer | None = self._recipe.normalizer
+        self.skipped: dict[str, str] = {}
+        self.skipped_samples = 0
+        for listed in self._recipe.lists:
+            for position, problem in listed.problems.items():
+                self._note_damage(listed.name(position), problem)
+
+    @property
+    def batch_size(self) -> int:
+        return self._options.batch_size
+
+    @property
+    def epoch(self) -> int:
+        """The epoch under way, or else the next."""
+        return self._place.epoch
+
+    def __len__(self) -> int:
+        """The batches in an epoch, which is the same on every rank."""
+        return self._schedule.num_batches
+
+    def __iter__(self) -> Generator[Any, None, None]:
+        start = self._next
+        self._move(start)
+        self._next = Place(start.seed, start.epoch + 1, 0)
+        loop = self._loop(start, self._turn)
+        self._loops.add(loop)
+        return loop
+
+    def set_epoch(self, epoch: int) -> None:
+        """Choose the next loop's epoch. A place in that very epoch, from `load_state_dict`, is kept."""
+        if whole("epoch", epoch, 0) != self._next.epoch:
+            self._next = Place(self._next.seed, int(epoch), 0)
+        self._move(self._next)
+
+    def state_dict(self) -> dict[str, Any]:
+        """The place after the last batch delivered, as a few plain JSON values."""
+        return state.saved(self._identity, self._place)
+
+    def load_state_dict(self, saved: Mapping[str, Any]) -> None:
+        """Have the next loop give the rest of that epoch, by that seed. What comes before is not read."""
+        self._next = state.restored(saved, self._identity, len(self))
+        self._move(self._next)
+
+    def close(self) -> None:
+        """End any loop that is still open. Only an iterator that you keep in a variable needs it."""
+        for loop in list(self._loops):
+            loop.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        keys = [slot.key for slot in self._recipe.slots]
+        return f"Loader(batches={len(self)}, batch_size={self.batch_size}, fields={keys})"
+
+    def _move(self, place: Place) -> None:
+        """From now on, a loop that began earlier has no say in the state."""
+        self._place = place
+        self._turn += 1
+
+    def _loop(self, start: Place, turn: int) -> Generator[Any, None, None]:
+        pipeline = Pipeline(self._recipe, self._options, self._schedule, self._buffers)
+        try:
+            for count, made in enumerate(pipeline.run(self._schedule.rounds(*start)), start.batch + 1):
+                self._account(made)
+                if turn == self._turn:
+                    self._place = Place(start.seed, start.epoch, count)
+                # Ranks must stay in step, even when all of one's batch is lost.
+                if made.size or self._options.world_size > 1:
+                    yield made.batch
+            if turn == self._turn:
+                self._place = self._next
+        finally:
+            pipeline.stop()
+
+    def _account(self, made: Made) -> None:
+        if made.error is not None:
+            raise made.error
+        self.skipped_samples += len(made.lost)
+        for name, problem in made.lost:
+            self._note_damage(name, problem)
+
+    def _note_damage(self, name: str, problem: str) -> None:
+        if name not in self.skipped:
+            self.skipped[name] = problem
+            warnings.warn(f"skipping what is damaged in {name}: {problem}", PotatoWarning, stacklevel=4)
+
+    @cached_property
+    def _identity(self) -> Identity:
+        options, recipe = self._options, self._recipe
+        settings = {name: getattr(options, name) for name in ("batch_size", "shuffle", "world_size")}
+        settings |= {"drop_last": bool(options.drop_last), "samples": self._schedule.num_samples}
+        if recipe.is_mix:
+            settings["weights"] = list(recipe.weights)
+        is_in_order = not options.shuffle and not recipe.is_mix
+        return Identity(recipe.digest(), settings, state.digest(None if is_in_order else self._schedule.facts()))

@@ -1,0 +1,153 @@
+"""A loader's options, checked before anything is read."""
+
+import operator
+import os
+import re
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from potato_core.loading.normalizer import MODES, Normalizer
+from potato_core.model.errors import OptionError
+from potato_core.transforms.field_names import as_names
+
+_SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
+# Beyond this, threads mostly wait for the interpreter.
+_MOST_DEFAULT_WORKERS = 16
+
+
+@dataclass
+class SampleOptions:
+    """What a sample holds. `Trainable.numpy` describes each."""
+
+    signals: Sequence[str] | None = None
+    cameras: Sequence[str] | None = None
+    horizon: int | None = None
+    history: int | None = None
+    offsets: Mapping[str, Sequence[int]] | None = None
+    resize: Sequence[int] | Mapping[str, Sequence[int]] | None = None
+    float_dtype: Any = None
+    normalize: str | Mapping[str, str] | Normalizer | None = None
+    pooled: bool = False
+    pad: bool = False
+    transform: Callable[[dict[str, Any]], Any] | None = None
+    on_error: Literal["raise", "skip"] = "raise"
+    memory: int | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        known = [field.name for field in fields(cls)]
+        if unknown := [name for name in given if name not in known]:
+            raise OptionError(f"there is no option {unknown[0]!r} here. The options are: {', '.join(known)}.")
+        return cls(**given)
+
+    def __post_init__(self) -> None:
+        self.signals = None if self.signals is None else list(dict.fromkeys(as_names(self.signals)))
+        self.cameras = None if self.cameras is None else list(dict.fromkeys(as_names(self.cameras)))
+        self.horizon = None if self.horizon is None else whole("horizon", self.horizon, 1)
+        self.history = None if self.history is None else whole("history", self.history, 1)
+        if not isinstance(self.offsets, Mapping | None):
+            raise OptionError(f"offsets is {self.offsets!r}. Give them by name, such as {{'action': [-1, 0, 1]}}.")
+        self.offsets = {name: _offsets(name, steps) for name, steps in (self.offsets or {}).items()}
+        self.float_dtype = None if self.float_dtype is None else _float_dtype(self.float_dtype)
+        self.memory = _bytes("memory", self.memory)
+        _require_one_of("on_error", self.on_error, ("raise", "skip"))
+        if not isinstance(self.normalize, Normalizer | None):
+            for mode in self.normalize.values() if isinstance(self.normalize, Mapping) else [self.normalize]:
+                _require_one_of("normalize", mode, MODES)
+        elif self.pooled:
+            raise OptionError(f"pooled=True needs a scaling to pool. Give normalize= one of: {', '.join(MODES)}.")
+        if self.transform is not None and not callable(self.transform):
+            raise OptionError(f"transform is {self.transform!r}. Give a function that takes a batch and returns one.")
+
+
+@dataclass
+class LoaderOptions(SampleOptions):
+    batch_size: int = 32
+    shuffle: bool | Literal["uniform"] = True
+    seed: int = 0
+    drop_last: bool = False
+    rank: int = 0
+    world_size: int = 1
+    num_workers: int = 0
+    cache: int | None = None
+
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Self:
+        chosen = ("rank", "world_size", "num_workers", "seed")
+        given = {name: value for name, value in given.items() if value is not None or name not in chosen}
+        running = _distributed()
+        if not running and ("rank" in given) != ("world_size" in given):
+            raise OptionError("rank and world_size go together, unless torch.distributed is running. Give both.")
+        return super().of({"num_workers": _default_workers(), **running, **given})
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.batch_size = whole("batch_size", self.batch_size, 1)
+        self.seed = whole("seed", self.seed, 0)
+        self.num_workers = whole("num_workers", self.num_workers, 0)
+        self.world_size = whole("world_size", self.world_size, 1)
+        self.rank = whole("rank", self.rank, 0)
+        self.cache = _bytes("cache", self.cache)
+        _require_one_of("shuffle", self.shuffle, (True, False, "uniform"))
+        if self.rank >= self.world_size:
+            raise OptionError(f"rank is {self.rank}, and world_size is {self.world_size}. Ranks count from 0.")
+
+
+def whole(name: str, value: Any, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+        raise OptionError(f"{name} is {value!r}. Give a whole number, {least} or more.")
+    return int(value)
+
+
+def _require_one_of(name: str, value: object, choices: Sequence[object]) -> None:
+    if value not in choices:
+        raise OptionError(f"{name} is {value!r}. Use one of: {', '.join(map(repr, choices))}.")
+
+
+def _offsets(name: str, steps: Iterable[int]) -> tuple[int, ...]:
+    try:
+        offsets = tuple(map(operator.index, steps))
+    except TypeError:
+        offsets = ()
+    if not offsets:
+        raise OptionError(f"the offsets of {name} are {steps!r}. Give whole numbers of frames, such as [-1, 0, 1].")
+    return offsets
+
+
+def _float_dtype(given: Any) -> np.dtype[Any]:
+    try:
+        if (dtype := np.dtype(given)).kind == "f":
+            return dtype
+    except TypeError:
+        pass
+    raise OptionError(f"float_dtype is {given!r}. Use float16, float32 or float64.")
+
+
+def _bytes(name: str, given: Any) -> int | None:
+    if given is None:
+        return None
+    if not isinstance(given, str):
+        return whole(name, int(given) if isinstance(given, float) and given.is_integer() else given, 1)
+    if (found := _SIZE.fullmatch(given.strip())) is None:
+        raise OptionError(f"{name} is {given!r}. Give a number of bytes, or text such as '512 MiB' or '4 GB'.")
+    number, prefix, is_binary = found.groups()
+    return int(float(number) * (1024 if is_binary else 1000) ** " kmgt".index((prefix or " ").lower()))
+
+
+def _distributed() -> dict[str, int]:
+    # If it was never imported, it is not running.
+    distributed = sys.modules.get("torch.distributed")
+    if distributed is None or not (distributed.is_available() and distributed.is_initialized()):
+        return {}
+    return {"rank": distributed.get_rank(), "world_size": distributed.get_world_size()}
+
+
+def _default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    # torchrun says how many ranks share this machine.
+    sharing = os.environ.get("LOCAL_WORLD_SIZE", "")
+    return max(1, min(_MOST_DEFAULT_WORKERS, cores // max(1, int(sharing) if sharing.isdecimal() else 1)))

@@ -1,0 +1,89 @@
+"""All that is settled before the first sample: the sources, the keys of a batch and the scales."""
+
+import hashlib
+import json
+import math
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from potato_core.loading.episode_list import EpisodeList, warn_of_held_out
+from potato_core.loading.layout import lay_out
+from potato_core.loading.options import SampleOptions
+from potato_core.loading.scaling import normalizer_for
+from potato_core.loading.specimen import Specimen, find
+from potato_core.loading.trainable import Sources
+from potato_core.model.errors import CorruptDataError, FieldNotFoundError, PotatoWarning
+from potato_core.model.reader import Reader
+
+
+class Recipe:
+    """It holds no values but the scales, and pickles if the readers and the transform do."""
+
+    def __init__(self, sources: Sources, options: SampleOptions) -> None:
+        self.options = options
+        self.is_mix = sources.weights is not None
+        self.weights = sources.weights or (1.0,)
+        self.readers = _resized(sources.readers, options)
+        self.task_numbers: dict[str, int] = {}
+        self.lists: list[EpisodeList] = []
+        self.specimens: list[Specimen] = []
+        for reader, label in zip(self.readers, sources.labels, strict=True):
+            listed = EpisodeList(reader, label, self.task_numbers)
+            if listed.problems and options.on_error == "raise":
+                position, problem = next(iter(listed.problems.items()))
+                raise listed.refusal(position, CorruptDataError(problem))
+            self.lists.append(listed)
+            self.specimens.append(Specimen(reader, listed, options.signals, options.cameras))
+
+        slots = lay_out(self.specimens, options, self.is_mix)
+        for reader, label in zip(self.readers, sources.labels, strict=True):
+            warn_of_held_out(reader, label)
+        self._warn_of_rates()
+        self.normalizer = normalizer_for(self.readers, self.lists, self.weights, slots, options)
+        scaled = self.normalizer.scales[0] if self.normalizer else {}
+        fractions = np.dtype(np.float32 if options.float_dtype is None else options.float_dtype)
+        self.slots = [replace(s, dtype=fractions) if s.key in scaled and s.dtype.kind != "f" else s for s in slots]
+        self.signals = [slot for slot in self.slots if not slot.is_camera]
+        self.cameras = [slot for slot in self.slots if slot.is_camera]
+
+    @property
+    def sample_bytes(self) -> int:
+        return 32 + sum(slot.sample_bytes for slot in self.slots)
+
+    def digest(self) -> str:
+        """What tells these sources from others, wherever they are stored."""
+        digest = hashlib.sha256(json.dumps(list(self.task_numbers)).encode())
+        for listed, specimen in zip(self.lists, self.specimens, strict=True):
+            digest.update(json.dumps([list(listed.ids), specimen.digest]).encode())
+            digest.update(np.stack([listed.lengths, listed.opening_tasks]).astype("<i8").tobytes())
+        return digest.hexdigest()[:32]
+
+    def _warn_of_rates(self) -> None:
+        rates = [specimen.fps for specimen in self.specimens]
+        if not math.isclose(min(rates), max(rates), rel_tol=0.005):
+            each = ", ".join(f"{one.fps:g} fps in {one.label}" for one in self.specimens)
+            warnings.warn(
+                f"the sources have different rates ({each}), so a step or a window spans different times. "
+                "To align them, use .resample(fps).",
+                PotatoWarning,
+                stacklevel=5,
+            )
+
+
+def _resized(readers: tuple[Reader, ...], options: SampleOptions) -> list[Reader]:
+    if options.resize is None:
+        return list(readers)
+    from potato_core.transforms.resize import Resized
+
+    if not isinstance(options.resize, Mapping):
+        return [Resized(reader, options.resize) for reader in readers]
+    cameras = [[stream.name for stream in reader.schema().streams] for reader in readers]
+    for name in options.resize:
+        if not any(find(name, names, "camera") for names in cameras):
+            choices = ", ".join(dict.fromkeys(one for names in cameras for one in names)) or "none"
+            raise FieldNotFoundError(f"resize= names {name!r}, which is no camera. The choices are: {choices}.")
+    sizes = [{name: size for name, size in options.resize.items() if find(name, one, "camera")} for one in cameras]
+    return [Resized(reader, size) if size else reader for reader, size in zip(readers, sizes, strict=True)]

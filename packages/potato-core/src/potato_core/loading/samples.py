@@ -1,0 +1,101 @@
+"""The map-style dataset."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any, SupportsIndex
+
+import numpy as np
+
+from potato_core.loading.assembly import Assembly, Picks
+from potato_core.loading.budget import DEFAULT_MEMORY
+from potato_core.loading.buffers import Buffers
+from potato_core.loading.feed import Feed
+from potato_core.loading.normalizer import Normalizer
+from potato_core.loading.options import SampleOptions
+from potato_core.loading.pool import Pool
+from potato_core.loading.recipe import Recipe
+from potato_core.loading.stretches import Stretches
+from potato_core.loading.trainable import Sources
+from potato_core.model.errors import OptionError
+from potato_core.model.indexing import Array, Indices, checked_index, checked_indices
+
+# Each of a DataLoader's processes has a cache of its own.
+_DEFAULT_CACHE = DEFAULT_MEMORY // 8
+
+
+class Samples:
+    """Sample `i` is the `i`th frame of all episodes: a batch's dict without the batch axis.
+
+    It pickles, and works after a fork. In a mix the sources follow one another, and `weights` is for your sampler.
+    """
+
+    def __init__(self, sources: Sources, options: Mapping[str, Any]) -> None:
+        checked = SampleOptions.of(options)
+        if checked.on_error == "skip":
+            raise OptionError(
+                "a map-style dataset cannot skip the sample that it is asked for. "
+                "Leave damaged episodes out with .select(), or use .numpy() or .torch()."
+            )
+        self._recipe = Recipe(sources, checked)
+        self._firsts = np.cumsum([0, *(listed.lengths.sum() for listed in self._recipe.lists)])
+        self.tasks: list[str] = list(self._recipe.task_numbers)
+        self.normalizer: Normalizer | None = self._recipe.normalizer
+
+    @property
+    def weights(self) -> Array:
+        """Each sample's probability, as `torch.utils.data.WeightedRandomSampler` takes them."""
+        counts = np.diff(self._firsts)
+        return np.repeat(np.array(self._recipe.weights) / counts, counts)
+
+    def __len__(self) -> int:
+        return int(self._firsts[-1])
+
+    def __getitem__(self, index: SupportsIndex) -> Any:
+        return self.__getitems__([checked_index(index, len(self), "the samples")])[0]
+
+    def __getitems__(self, indices: Sequence[int]) -> list[Any]:
+        """Several samples, read together. A `DataLoader` calls it by itself."""
+        if not len(indices):
+            return []
+        batch, transform = self.batch(indices), self._recipe.options.transform
+        samples = [{key: values[place, ...] for key, values in batch.items()} for place in range(len(indices))]
+        return samples if transform is None else list(map(transform, samples))
+
+    def batch(self, indices: slice | Sequence[int] | Array) -> dict[str, Array]:
+        """These samples as one batch, without the transform."""
+        picks = self._picks(checked_indices(indices, len(self), "the samples"))
+        if not len(picks):
+            return {key: values[:0] for key, values in self.batch([0]).items()}
+        assembly = Assembly(self._recipe, picks, len(picks), Buffers(0), transforms=False)
+        for tasks in assembly.stages():
+            for task in tasks:
+                task()
+        (made,) = assembly.made
+        if made.error is not None:
+            raise made.error
+        return made.batch
+
+    def _picks(self, indices: Indices) -> Picks:
+        sources = np.searchsorted(self._firsts, indices, side="right") - 1
+        picks = Picks([], np.empty_like(indices), np.empty_like(indices), np.empty_like(indices))
+        for place, source in enumerate(np.unique(sources).tolist()):
+            feed, which = self._feeds[source], sources == source
+            stretches, picks.frames[which] = feed.stretches.locate(indices[which] - self._firsts[source])
+            numbers, picks.members[which] = np.unique(stretches, return_inverse=True)
+            picks.places[which] = place
+            picks.pools.append(Pool(feed, numbers))
+            picks.pools[-1].fill(np.arange(len(numbers)), wait=False)
+        return picks
+
+    @cached_property
+    def _feeds(self) -> list[Feed]:
+        recipe = self._recipe
+        share = (recipe.options.memory or _DEFAULT_CACHE) // len(recipe.readers)
+        sources = range(len(recipe.readers))
+        return [Feed(recipe, source, Stretches(recipe, source, share, fetches=False), share) for source in sources]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_feeds"}
+
+    def __repr__(self) -> str:
+        return f"Samples({len(self)}, fields={[slot.key for slot in self._recipe.slots]})"

@@ -1,0 +1,107 @@
+"""Working out a normalizer from the true statistics of the sources."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+import numpy as np
+
+from potato_core.loading.episode_list import DAMAGE, EpisodeList
+from potato_core.loading.layout import Slot, slot_named
+from potato_core.loading.normalizer import Normalizer, Scale
+from potato_core.loading.options import SampleOptions
+from potato_core.model.errors import IncompatibleError
+from potato_core.model.indexing import Array
+from potato_core.model.progress import progress
+from potato_core.model.reader import Reader
+from potato_core.statistics import Statistics, describe, describe_pooled
+
+_LEVELS = (0.01, 0.99)
+_BYTES_AT_ONCE = 16 << 20
+# A spread below this share of the centre is rounding, in float32.
+_NOISE = 1e-7
+
+
+def normalizer_for(
+    readers: Sequence[Reader],
+    lists: Sequence[EpisodeList],
+    weights: Sequence[float],
+    slots: Sequence[Slot],
+    options: SampleOptions,
+) -> Normalizer | None:
+    signals = [slot for slot in slots if not slot.is_camera]
+    if options.normalize is None:
+        return None
+    if isinstance(options.normalize, Normalizer):
+        _require_fit(options.normalize, signals, len(readers))
+        return options.normalize
+    if isinstance(options.normalize, Mapping):
+        modes = {slot_named(name, signals, "loaded signal"): mode for name, mode in options.normalize.items()}
+    else:
+        is_scaled = ("action", "state", "observation")
+        modes = {slot: options.normalize for slot in signals if slot.role in is_scaled and slot.dtype.kind == "f"}
+    reads = [
+        partial(_tables, reader, listed, source, list(modes), options.on_error == "skip")
+        for source, (reader, listed) in enumerate(zip(readers, lists, strict=True))
+    ]
+    found = [describe_pooled(reads, weights, _LEVELS)] if options.pooled else [describe(one, _LEVELS) for one in reads]
+    return Normalizer([{slot.key: _scale(one.get(slot.key), slot, modes[slot]) for slot in modes} for one in found])
+
+
+def _tables(
+    reader: Reader, listed: EpisodeList, source: int, slots: Sequence[Slot], skips: bool
+) -> Iterator[dict[str, Array]]:
+    wanted = [(slot, name) for slot in slots if (name := slot.names[source]) is not None]
+
+    def read(positions: list[int]) -> dict[str, Array]:
+        table = {}
+        for slot, name in wanted:
+            arrays = reader.column(name, positions)
+            if odd := {array.shape[1:] for array in arrays} - {slot.shapes[source]}:
+                raise IncompatibleError(f"{name} has rows of shape {odd.pop()}, not {slot.shapes[source]}.")
+            table[slot.key] = np.concatenate(arrays)
+        return table
+
+    positions = np.flatnonzero(listed.lengths)
+    parts = np.cumsum(listed.lengths[positions]) * sum(slot.row_bytes for slot in slots) // _BYTES_AT_ONCE
+    with progress("Computing statistics", len(positions)) as advance:
+        for some in np.split(positions, np.flatnonzero(np.diff(parts)) + 1):
+            try:
+                yield read(some.tolist())
+            except DAMAGE:
+                for position in some.tolist():
+                    try:
+                        yield read([position])
+                    except DAMAGE as error:
+                        if not skips:
+                            raise listed.refusal(position, error) from None
+            advance(len(some))
+
+
+def _scale(statistics: Statistics | None, slot: Slot, mode: str) -> Scale:
+    """Components that do not vary are centred and not stretched, and those that a source lacks stay as they are."""
+    centres, spreads = np.zeros(slot.shape), np.ones(slot.shape)
+    if statistics is not None:
+        moments = statistics.moments
+        if mode == "mean_std":
+            centre, spread = moments.mean, moments.std
+        else:
+            low, high = statistics.quantiles if mode == "quantile" else (moments.min, moments.max)
+            centre, spread = low / 2 + high / 2, high / 2 - low / 2
+        centres.flat[: len(centre)] = np.nan_to_num(centre)
+        spreads.flat[: len(spread)] = np.where(spread > _NOISE * np.maximum(np.abs(centre), _NOISE), spread, 1)
+    return Scale(centres, spreads)
+
+
+def _require_fit(normalizer: Normalizer, signals: Sequence[Slot], sources: int) -> None:
+    if len(normalizer.scales) not in (1, sources):
+        raise IncompatibleError(
+            f"the normalizer has scales for {len(normalizer.scales)} sources, and this loader has {sources}. "
+            "Mix as many, or for one of them give Normalizer([normalizer.scales[number]])."
+        )
+    scaled = [slot for slot in signals if slot.key in normalizer.scales[0]]
+    if not scaled:
+        raise IncompatibleError(f"{normalizer} scales none of the signals that are loaded. Use .rename().")
+    for slot in scaled:
+        shape = normalizer.scales[0][slot.key].centre.shape
+        if shape != slot.shape and not (len(shape) == len(slot.shape) == 1 and shape > slot.shape):
+            raise IncompatibleError(f"the normalizer is for {slot.key} of shape {shape}, and here it is {slot.shape}.")

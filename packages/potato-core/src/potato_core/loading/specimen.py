@@ -1,0 +1,99 @@
+"""One sound episode of a source, which stands for the rest."""
+
+import hashlib
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+
+from potato_core.loading.episode_list import EpisodeList
+from potato_core.model.episode import Episode
+from potato_core.model.errors import CorruptDataError, FieldNotFoundError, IncompatibleError, SourceNotFoundError
+from potato_core.model.frames import Frames
+from potato_core.model.naming import match_field
+from potato_core.model.reader import Reader
+from potato_core.model.schema import SignalInfo, StreamInfo
+
+_MOST_TRIES = 32
+_ROWS_DIGESTED = 64
+_PICTURE_CODECS = ("jpeg", "png", "tiff")
+
+
+class Storage(NamedTuple):
+    """How a camera is stored. Frames decode together in groups of `group`, one of which starts at `phase`."""
+
+    frame_bytes: int
+    group: int
+    phase: int
+
+
+class Specimen:
+    """The first episode in which the cameras and signals that are wanted can be read."""
+
+    def __init__(
+        self, reader: Reader, listed: EpisodeList, signals: Sequence[str] | None, cameras: Sequence[str] | None
+    ) -> None:
+        self.label = listed.label
+        failures = []
+        for position in np.flatnonzero(listed.lengths)[:_MOST_TRIES].tolist():
+            try:
+                self._describe(reader.episode(position), signals, cameras)
+                return
+            except (CorruptDataError, SourceNotFoundError) as error:
+                failures.append(type(error)(f"{listed.name(position)} cannot be loaded: {error}"))
+        if failures:
+            raise failures[0]
+        reason = next((f" The first problem: {problem}" for problem in listed.problems.values()), "")
+        raise IncompatibleError(f"{listed.label} has no frames to load. Check the split or the selection.{reason}")
+
+    def _describe(self, episode: Episode, signals: Sequence[str] | None, cameras: Sequence[str] | None) -> None:
+        self.fps = episode.fps
+        self.signals = {name: SignalInfo.of(signal) for name, signal in episode.signals.items()}
+        self.numeric = [name for name, signal in episode.signals.items() if signal.dtype.kind in "biuf"]
+        self.camera_names = list(episode.streams)
+        self.with_own_clock = [field.name for field in episode.fields if field.clock is not None]
+        self.cameras: dict[str, StreamInfo] = {}
+        self.storage: dict[str, Storage] = {}
+        for name in _wanted(cameras, episode.streams):
+            stream = episode.streams.exact(name)
+            self.storage[name] = _storage(stream.frames)
+            self.cameras[name] = StreamInfo.of(stream)
+            if problem := self.cameras[name].problem:
+                raise CorruptDataError(problem)
+        digest = hashlib.sha256()
+        for name in _wanted(signals, episode.signals):
+            if name in self.numeric and (signals is not None or self.signals[name].role in ("action", "state")):
+                digest.update(episode.signals.exact(name)[:_ROWS_DIGESTED].astype("<f4").tobytes())
+        #: Tells apart datasets whose episodes have the same names, lengths and tasks.
+        self.digest = digest.hexdigest()
+
+
+def find(wanted: str, names: Collection[str], what: str) -> str | None:
+    """The full name, or None if nothing fits. An ambiguous one is an error."""
+    return match_field(wanted, names, what) if any(_fits(wanted, name) for name in names) else None
+
+
+def _fits(wanted: str, name: str) -> bool:
+    with suppress(FieldNotFoundError):
+        return bool(match_field(wanted, [name]))
+    return False
+
+
+def _wanted(wanted: Sequence[str] | None, fields: Mapping[str, object]) -> list[str]:
+    try:
+        found = fields if wanted is None else (find(name, fields, "field") for name in wanted)
+        return [name for name in found if name is not None]
+    except FieldNotFoundError:
+        # Laying out the batch will say which name is ambiguous, and in which source.
+        return []
+
+
+def _storage(frames: Frames) -> Storage:
+    if not len(frames):
+        return Storage(0, 1, 0)
+    # Image files may be stored in groups, but once fetched each decodes alone.
+    starts = np.arange(len(frames)) if frames.encoding in _PICTURE_CODECS else frames.group_starts()
+    sizes = np.diff(starts, append=len(frames))
+    group = int(np.median(sizes[1:-1])) if len(sizes) > 2 else int(sizes.max())
+    return Storage(frames.stored_frame_bytes(), group, int(starts[1]) % group if len(starts) > 1 else 0)

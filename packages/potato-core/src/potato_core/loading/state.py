@@ -1,0 +1,67 @@
+"""A loader's place, as it is saved in a checkpoint."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from potato_core.model.errors import IncompatibleError, OptionError
+
+#: Raise it whenever the same seed would give another order.
+_VERSION = 1
+
+
+class Place(NamedTuple):
+    """`batch` is how many of the epoch have been delivered."""
+
+    seed: int
+    epoch: int
+    batch: int
+
+
+class Identity(NamedTuple):
+    """All else that decides the order. The rank is left out, so that one rank's state serves them all."""
+
+    dataset: str
+    settings: dict[str, Any]
+    layout: str
+
+
+def digest(facts: Any) -> str:
+    return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
+
+
+def saved(identity: Identity, place: Place) -> dict[str, Any]:
+    return {"version": _VERSION, **place._asdict(), **identity._asdict(), "settings": dict(identity.settings)}
+
+
+def restored(state: Mapping[str, Any], identity: Identity, num_batches: int) -> Place:
+    malformed = OptionError("this is not a loader's state. Pass what state_dict() gave, unchanged.")
+    if not isinstance(state, Mapping) or "version" not in state:
+        raise malformed
+    if state["version"] != _VERSION:
+        raise IncompatibleError(
+            f"this state has version {state['version']!r}, and this Potato reads version {_VERSION}. "
+            "Resume with the Potato that saved it, or start its epoch afresh with set_epoch()."
+        )
+    numbers = [state.get(name) for name in Place._fields]
+    if not all(type(one) is int and one >= 0 for one in numbers) or not isinstance(state.get("settings"), Mapping):
+        raise malformed
+    afresh = f"or start afresh with set_epoch({state['epoch']})"
+    if state.get("dataset") != identity.dataset:
+        raise IncompatibleError(
+            "this state is from another dataset: the episodes, their lengths, their tasks or their values differ. "
+            f"Open the same data with the same split and views, {afresh}."
+        )
+    theirs = state["settings"]
+    if changed := [name for name, value in identity.settings.items() if theirs.get(name) != value]:
+        each = "; ".join(f"{name} was {theirs.get(name)!r} and is {identity.settings[name]!r}" for name in changed)
+        raise IncompatibleError(f"this state is from a loader with another order: {each}. Set them back, {afresh}.")
+    if state.get("layout") != identity.layout:
+        raise IncompatibleError(
+            "this state is from a loader with other fields, windows, sizes, memory= or cache=, which shape the "
+            f"shuffle. Set them back, {afresh}."
+        )
+    if state["batch"] > num_batches:
+        raise malformed
+    return Place(state["seed"], state["epoch"], state["batch"])

@@ -1,0 +1,82 @@
+"""The samples that one source gives one rank, pool after pool and pass after pass."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from potato_core.loading.feed import Feed
+from potato_core.loading.options import LoaderOptions
+from potato_core.loading.pool import Pool
+from potato_core.loading.recipe import Recipe
+from potato_core.loading.shuffling import Pass, UniformPass, pool_count
+from potato_core.loading.stretches import Stretches
+from potato_core.model.indexing import Indices
+
+
+class Leg:
+    """Consecutive samples from one pool."""
+
+    def __init__(self, pool: Pool, members: Indices, frames: Indices, later: Iterator["Leg"]) -> None:
+        self.pool = pool
+        self.members = members
+        self.frames = frames
+        self.is_requested = False
+        self._later = later
+        self._following: Leg | None = None
+
+    def following(self) -> "Leg | None":
+        self._following = self._following or next(self._later, None)
+        return self._following
+
+
+class Supply:
+    """Each rank takes its own contiguous share of every pass, and so mostly reads stretches that no other does."""
+
+    def __init__(self, recipe: Recipe, source: int, options: LoaderOptions, cache_bytes: int) -> None:
+        self._options = options
+        self._cache_bytes = cache_bytes
+        stretches = Stretches(recipe, source, cache_bytes // 2, fetches=True)
+        if options.shuffle == "uniform" and pool_count(stretches, cache_bytes) > 1:
+            stretches = Stretches(recipe, source, cache_bytes // 2, fetches=False)
+        self.feed = Feed(recipe, source, stretches, cache_bytes)
+        self.pools = pool_count(stretches, cache_bytes)
+        self.share = stretches.num_frames // options.world_size
+        self._whole: Pool | None = None
+
+    def first_leg(self, key: tuple[int, ...], run: int, start: int, stop: int) -> Leg | None:
+        """The way to this rank's samples `start` to `stop - 1`, counted over as many passes as that takes."""
+        # What failed in an earlier epoch, such as a store that was down, is tried again.
+        if self._whole is not None and self._whole.failures:
+            self._whole = None
+        return next(_Legs(self._slices(key, run, start, stop)), None)
+
+    def _slices(self, key: tuple[int, ...], run: int, at: int, stop: int) -> Iterator[tuple[Pool, Indices, Indices]]:
+        while at < stop:
+            number, done = divmod(at, self.share)
+            count = min(self.share - done, stop - at)
+            first = self._options.rank * self.share + done
+            order = self._pass((*key, self.feed.source, number), run)
+            bounds = order.bounds
+            for pool in range(np.searchsorted(bounds, first, side="right") - 1, np.searchsorted(bounds, first + count)):
+                draw, part = order.draw(pool), slice(max(first - bounds[pool], 0), first + count - bounds[pool])
+                yield self._pool(draw.stretches), draw.members[part], draw.frames[part]
+            at += count
+
+    def _pass(self, key: tuple[int, ...], run: int) -> Pass | UniformPass:
+        if self._options.shuffle == "uniform" and self.pools > 1:
+            return UniformPass(self.feed.stretches, self._cache_bytes, key)
+        return Pass(self.feed.stretches, self.pools, run, key if self._options.shuffle else None)
+
+    def _pool(self, stretches: Indices) -> Pool:
+        if self.pools > 1:
+            return Pool(self.feed, stretches)
+        self._whole = self._whole or Pool(self.feed, stretches)
+        return self._whole
+
+
+class _Legs(Iterator[Leg]):
+    def __init__(self, slices: Iterator[tuple[Pool, Indices, Indices]]) -> None:
+        self._slices = slices
+
+    def __next__(self) -> Leg:
+        return Leg(*next(self._slices), self)

@@ -1,0 +1,39 @@
+"""Batches as torch tensors."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from potato_core.model.errors import MissingDependencyError, OptionError
+
+
+def with_tensors(options: Mapping[str, Any], pin_memory: bool) -> dict[str, Any]:
+    """The same options, with a transform that turns arrays into tensors before the user's own sees them."""
+    try:
+        import torch
+    except ImportError as error:
+        raise MissingDependencyError(
+            f".torch() needs PyTorch, which cannot be imported ({error}). Use .numpy(), or run: pip install torch"
+        ) from error
+
+    transform, float_dtype = options.get("transform"), options.get("float_dtype")
+    if transform is not None and not callable(transform):
+        raise OptionError(f"transform is {transform!r}. Give a function that takes a batch and returns one.")
+    if isinstance(float_dtype, torch.dtype):
+        float_dtype = str(float_dtype).removeprefix("torch.")
+    # NumPy has no such dtype.
+    is_bfloat = isinstance(float_dtype, str) and float_dtype == "bfloat16"
+    # Pinning starts CUDA on the thread's own current device, which in a new thread is the first.
+    device = torch.cuda.current_device() if pin_memory and torch.cuda.is_available() else None
+
+    def finish(arrays: dict[str, Any]) -> Any:
+        batch = {key: torch.from_numpy(array) for key, array in arrays.items()}
+        if is_bfloat:
+            batch = {key: one.bfloat16() if one.is_floating_point() else one for key, one in batch.items()}
+        if transform is not None:
+            batch = transform(batch)
+        if device is None or not isinstance(batch, dict):
+            return batch
+        with torch.cuda.device(device):
+            return {key: one.pin_memory() if torch.is_tensor(one) and one.is_cpu else one for key, one in batch.items()}
+
+    return {**options, "transform": finish, "float_dtype": "float32" if is_bfloat else float_dtype}

@@ -1,0 +1,69 @@
+"""The methods that a dataset and a mix of datasets share."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from potato_core.model.reader import Reader
+
+if TYPE_CHECKING:
+    from potato_core.loading.loader import Loader
+    from potato_core.loading.samples import Samples
+
+
+class Sources(NamedTuple):
+    """What a loader draws on. `weights` sum to 1, and are None for one dataset that is not part of a mix."""
+
+    readers: tuple[Reader, ...]
+    labels: tuple[str, ...]
+    weights: tuple[float, ...] | None = None
+    num_samples: int | None = None
+
+
+class Trainable(ABC):
+    @abstractmethod
+    def _sources(self) -> Sources: ...
+
+    def numpy(self, **options: Any) -> "Loader":
+        """Batches as flat dicts of arrays, each of which can go to `jax.device_put` as it is.
+
+        Args:
+            signals: By default, every numeric one but index columns.
+            cameras: By default, all. They stand under the names asked for, channels last.
+            horizon: Give actions as `(B, horizon, ...)`, from the sample's frame on.
+            history: Give states, observations and cameras as `(B, history, ...)`, up to the sample's frame.
+            offsets: Any window, in frames: `{"action": range(-1, 15)}`.
+            resize: `(height, width)` for every camera, or by camera.
+            float_dtype: For all floating-point values, which otherwise keep their own.
+            normalize: `mean_std`, `min_max` or `quantile`; one of them by signal; or another loader's `normalizer`.
+            pooled: In a mix, scale all sources by the statistics of their weighted frames.
+            pad: In a mix, fill narrower signals and absent fields with zeros, and add a `<name>_mask` for each.
+            transform: Called in the workers with each batch. What it returns is delivered.
+            on_error: `raise`, or `skip` to leave out what is damaged and list it in `skipped`.
+            batch_size: 32 by default, for each rank.
+            shuffle: True, False, or `uniform`, which mixes perfectly and reads more slowly.
+            seed: With the epoch, it decides the order.
+            drop_last: Leave out a last batch that is short.
+            rank: With `world_size`. By default both come from `torch.distributed`, if that is running.
+            num_workers: Threads that decode; by default one for each core. With 0, the caller's thread does it all.
+            memory: Bytes, or text such as `"4 GiB"`, for batches and stored data together.
+            cache: The part of `memory` that holds stored data, and so the reach of the shuffle. Half by default.
+        """
+        from potato_core.loading.loader import Loader
+
+        return Loader(self._sources(), options)
+
+    def torch(self, *, pin_memory: bool = False, **options: Any) -> "Loader":
+        """The batches of `numpy`, as tensors. Loop over it directly: it needs no `DataLoader` around it."""
+        from potato_core.loading.loader import Loader
+        from potato_core.loading.tensors import with_tensors
+
+        return Loader(self._sources(), with_tensors(options, pin_memory))
+
+    def samples(self, **options: Any) -> "Samples":
+        """A map-style dataset with a sample for each frame, for a sampler or `DataLoader` of your own.
+
+        It takes those options of `numpy` that say what a sample holds.
+        """
+        from potato_core.loading.samples import Samples
+
+        return Samples(self._sources(), options)
