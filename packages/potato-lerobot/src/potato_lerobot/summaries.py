@@ -39,7 +39,7 @@ def _scanned(episodes: Episodes, position: int, numbers: Array | None) -> Summar
         with suppress(*FILE_ERRORS, KeyError):
             table = episodes.tasks.read()
             texts = dict.fromkeys(table[number] for number in dict.fromkeys(numbers.tolist()))
-            noted = episodes.notes and episodes.notes.instruction(position)
+            noted = None if episodes.notes is None else episodes.notes.instruction(position)
             opening = next(iter(texts)) if noted is None else noted
             return Summary(len(numbers), opening, later_instructions=tuple(text for text in texts if text != opening))
     try:

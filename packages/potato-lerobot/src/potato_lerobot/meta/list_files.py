@@ -140,7 +140,7 @@ def _read_table(file: Source) -> Columns:
     table = Parquet(file)
     if "episode_index" not in table.types:
         raise file.damaged("has no episode_index column, so it is not a list of episodes")
-    Limit.EPISODES.check(table.metadata.num_rows, file.url)
+    Limit.EPISODES.check(sum(table.group_rows), file.url)
     columns = table.read_values([name for name in table.types if not name.startswith("stats/")])
     columns = {name: _plain_column(values) for name, values in columns.items()}
     if is_large:

@@ -51,7 +51,7 @@ def columns_of(source: Source) -> Mapping[str, Column]:
 class DataFile:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.parquet = Parquet(source)
+        self.parquet = Parquet(source, bounded="episode_index")
         self._key = source.key
         self._filled = [group for group, rows in enumerate(self.parquet.group_rows) if rows]
         self._last_group, self._was_next = -2, False
@@ -137,7 +137,8 @@ class DataFile:
             raise self.source.damaged("has no episode_index column of numbers, so its rows cannot be told apart")
         unshared: dict[int, list[Segment]] = {}
         shared = []
-        for segment, bounds in zip(self.all_rows(), self.parquet.bounds(self._filled, "episode_index"), strict=True):
+        for segment in self.all_rows():
+            bounds = self.parquet.bounds[segment.group]
             if bounds is not None and bounds[0] == bounds[1]:
                 unshared.setdefault(bounds[0], []).append(segment)
             else:

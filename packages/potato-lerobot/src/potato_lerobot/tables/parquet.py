@@ -6,75 +6,84 @@ forks safe, and nothing here imports pandas, `pyarrow.compute` or `pyarrow.datas
 
 import io
 from bisect import bisect_right
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import groupby
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from potato_core.plugins import Limit, PotatoError, Source
+from potato_lerobot.tables.footer import SlicedFooter
 
 _MAGIC = b"PAR1"
 # Holds most footers, and all of most single-episode files.
 _TAIL_BYTES = 128 << 10
+_WHOLE_FOOTER_BYTES = 3 << 20
+_SLICE_BYTES = 256 << 10
 #: pyarrow keeps tens of kilobytes for each column of each row group until a read ends.
 MOST_GROUPS_AT_ONCE = 128
 
 
 class Parquet:
-    """Reads the footer when it is made. Thread-safe."""
+    """Reads the footer when it is made. Thread-safe.
 
-    def __init__(self, source: Source) -> None:
+    `bounds` has the least and greatest value of the `bounded` column in each row group, where the footer gives them.
+    """
+
+    def __init__(self, source: Source, bounded: str | None = None) -> None:
         self.source = source
         self._tail_start = max(0, source.size - _TAIL_BYTES)
         self._tail = source.read_range(self._tail_start, source.size)
         footer = self._footer()
+        self._sliced: SlicedFooter | None = None
+        if len(footer) > _WHOLE_FOOTER_BYTES:
+            with suppress(ValueError):
+                self._sliced = SlicedFooter(footer)
+        #: Roughly the memory held.
+        self.weight = len(self._tail) + (2 if self._sliced else 15) * len(footer)
+        self._slice_groups = max(1, self._sliced.count * _SLICE_BYTES // len(footer)) if self._sliced else 1 << 62
+        self._parsed: dict[int, pq.FileMetaData] = {}
         with self._explaining("has a damaged parquet footer"):
-            file = pq.ParquetFile(pa.BufferReader(footer))
-            self.metadata = file.metadata
+            file = _parse(self._sliced.slice(range(1)) if self._sliced else footer)
+            self._whole = None if self._sliced else file.metadata
             self.schema = file.schema_arrow
             self.types: dict[str, pa.DataType] = {field.name: field.type for field in self.schema}
-            self.leaves: dict[str, list[int]] = {}
+            self._leaves: dict[str, list[int]] = {}
             for leaf, path in enumerate(file.reader.column_paths):
-                self.leaves.setdefault(path[0], []).append(leaf)
-            groups = map(self.metadata.row_group, range(self.metadata.num_row_groups))
-            sizes = [(group.num_rows, group.total_byte_size) for group in groups]
-        self.group_rows: list[int] = [rows for rows, _ in sizes]
-        self.group_bytes: list[int] = [size for _, size in sizes]
+                self._leaves.setdefault(path[0], []).append(leaf)
+            self.group_rows: list[int] = []
+            self.group_bytes: list[int] = []
+            self.bounds: list[tuple[Any, Any] | None] = []
+            bounded_leaves = self._leaves.get(bounded or "")
+            for group in map(self._row_group, range(self._sliced.count if self._sliced else file.num_row_groups)):
+                self.group_rows.append(group.num_rows)
+                self.group_bytes.append(group.total_byte_size)
+                self.bounds.append(_bounds(group.column(bounded_leaves[0]).statistics) if bounded_leaves else None)
         Limit.FIELDS.check(len(self.schema), source.url)
         if len(self.types) < len(self.schema):
             raise source.damaged("has two columns of one name", "Rename or remove one.")
-        if min(self.group_rows, default=0) < 0 or sum(self.group_rows) != self.metadata.num_rows:
+        if min(self.group_rows, default=0) < 0 or sum(self.group_rows) != file.metadata.num_rows:
             raise source.damaged("has a damaged parquet footer (its row counts disagree)")
-
-    @property
-    def weight(self) -> int:
-        """Roughly the memory held. A parsed footer takes ten times its stored size."""
-        return 10 * self.metadata.serialized_size + len(self._tail)
 
     def chunks(self, group: int, name: str) -> list[Any]:
         """What the footer says of one column in one row group: an entry for each of its leaves."""
         with self._explaining("has a damaged parquet footer"):
-            row_group = self.metadata.row_group(group)
-            return [row_group.column(leaf) for leaf in self.leaves[name]]
-
-    def bounds(self, groups: Sequence[int], name: str) -> list[tuple[Any, Any] | None]:
-        """A column's least and greatest value in each row group, where the footer has them and there is no null."""
-        leaf = self.leaves[name][0]
-        with self._explaining("has a damaged parquet footer"):
-            found = (self.metadata.row_group(group).column(leaf).statistics for group in groups)
-            return [
-                (one.min, one.max) if one is not None and one.has_min_max and not one.null_count else None
-                for one in found
-            ]
+            row_group = self._row_group(group)
+            return [row_group.column(leaf) for leaf in self._leaves[name]]
 
     def read(self, groups: Sequence[int], names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
-        leaves = sorted(leaf for name in names for leaf in self.leaves[name])
+        """Some columns of some row groups, which must be in order."""
         with self._explaining(f"has damaged data in column {', '.join(names[:3])}"):
-            file = pa.PythonFile(self._fetch(groups, leaves), mode="r")
-            reader = pq.ParquetFile(file, metadata=self.metadata, pre_buffer=False, page_checksum_verification=True)
-            table = reader.reader.read_row_groups(list(groups), column_indices=leaves, use_threads=False)
+            leaves = sorted(leaf for name in names for leaf in self._leaves[name])
+            tables = []
+            for number, members in groupby(groups, lambda group: group // self._slice_groups):
+                metadata, places = self._metadata(number), [group % self._slice_groups for group in members]
+                file = pa.PythonFile(self._fetch(map(metadata.row_group, places), leaves), mode="r")
+                reader = pq.ParquetFile(file, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
+                tables.append(reader.reader.read_row_groups(places, column_indices=leaves, use_threads=False))
+            table = pa.concat_tables(tables)
             columns = {name: table.column(name) for name in names}
         if table.num_rows != sum(self.group_rows[group] for group in groups):
             raise self.source.damaged("holds other rows than its footer says")
@@ -91,6 +100,20 @@ class Parquet:
                     values[name] += column.to_pylist()
         return values
 
+    def _row_group(self, group: int) -> Any:
+        number, place = divmod(group, self._slice_groups)
+        return self._metadata(number).row_group(place)
+
+    def _metadata(self, number: int) -> pq.FileMetaData:
+        """One slice of the footer. Only the last is kept."""
+        if self._sliced is None:
+            return self._whole
+        if (metadata := self._parsed.get(number)) is None:
+            groups = range(self._sliced.count)[number * self._slice_groups :][: self._slice_groups]
+            metadata = _parse(self._sliced.slice(groups)).metadata
+            self._parsed = {number: metadata}
+        return metadata
+
     def _footer(self) -> bytes:
         size = self.source.size
         if size < 12 or not self._tail.endswith(_MAGIC):
@@ -105,13 +128,12 @@ class Parquet:
             raise self.source.damaged(f"declares a footer of {length:,} bytes, and has {size:,} in all")
         Limit.TEXT_BYTES.check(length, self.source.url)
         before = self.source.read_range(size - length, self._tail_start) if length > len(self._tail) else b""
-        return b"".join((_MAGIC, before, self._tail[-length:]))
+        return before + self._tail[-length:-8]
 
-    def _fetch(self, groups: Sequence[int], leaves: Sequence[int]) -> "_Fetched":
+    def _fetch(self, groups: Iterable[Any], leaves: Sequence[int]) -> "_Fetched":
         ranges: list[list[int]] = []
         decoded = 0
-        for group in sorted(groups):
-            row_group = self.metadata.row_group(group)
+        for row_group in groups:
             for chunk in map(row_group.column, leaves):
                 start = chunk.data_page_offset
                 if 0 < (chunk.dictionary_page_offset or 0) < start:
@@ -136,6 +158,15 @@ class Parquet:
         except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError) as error:
             reason = str(error).strip().partition("\n")[0][:200]
             raise self.source.damaged(f"{seen} ({reason!r})") from error
+
+
+def _parse(footer: bytes) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(b"".join((_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC))))
+
+
+def _bounds(statistics: Any) -> tuple[Any, Any] | None:
+    is_usable = statistics is not None and statistics.has_min_max and not statistics.null_count
+    return (statistics.min, statistics.max) if is_usable else None
 
 
 class _Fetched:

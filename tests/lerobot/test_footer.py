@@ -1,0 +1,48 @@
+"""Large parquet footers, parsed a slice at a time."""
+
+from contextlib import suppress
+
+import numpy as np
+import pytest
+
+import potato_core as potato
+from potato_lerobot.tables import parquet
+from potato_lerobot.tables.footer import SlicedFooter
+from tests.lerobot.building import DATA, actions, write_v3
+
+
+def footer_of(path):
+    data = path.read_bytes()
+    return data[-8 - int.from_bytes(data[-8:-4], "little") : -8]
+
+
+@pytest.fixture(autouse=True)
+def always_sliced(monkeypatch):
+    monkeypatch.setattr(parquet, "_WHOLE_FOOTER_BYTES", 0)
+
+
+@pytest.mark.parametrize("slice_bytes", [1, 100_000])
+@pytest.mark.parametrize("columns", [0, 12])
+def test_slices_give_the_same_rows(tmp_path, monkeypatch, slice_bytes, columns):
+    monkeypatch.setattr(parquet, "_SLICE_BYTES", slice_bytes)
+    write_v3(tmp_path, (2,) * 150, per_file=150, columns={f"c{n}": (None, np.zeros(300)) for n in range(columns)})
+    assert SlicedFooter(footer_of(tmp_path / DATA)).count == 150
+    dataset = potato.open(tmp_path)
+    np.testing.assert_array_equal(dataset[149].signals["action"], actions(298, 2))
+    np.testing.assert_array_equal(np.concatenate(dataset.column("action")), actions(0, 300))
+
+
+def test_a_value_that_looks_like_a_row_group_has_the_footer_parsed_whole(tmp_path):
+    write_v3(tmp_path, columns={"x": (None, [b"\x00\x19\x7c\x26\x00\x1c\x15"] * 9)})
+    with pytest.raises(ValueError, match="cannot be told apart"):
+        SlicedFooter(footer_of(tmp_path / DATA))
+    np.testing.assert_array_equal(potato.open(tmp_path)[2].signals["action"], actions(7, 2))
+
+
+def test_a_damaged_footer_raises_nothing_but_value_error(tmp_path):
+    footer, counts = footer_of(write_v3(tmp_path) / DATA), set()
+    for place in range(0, len(footer), 7):
+        for damaged in (footer[:place], footer[:place] + b"\xff" + footer[place + 1 :]):
+            with suppress(ValueError):
+                counts.add(SlicedFooter(damaged).count)
+    assert counts == {3}
