@@ -1,7 +1,7 @@
 """One episode's rows in a data file."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +28,7 @@ class EpisodeRows:
     episode_index: int
     length: int
     owns_file: bool
+    _located: list[list[Segment]] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def source(self) -> Source:
@@ -50,11 +51,14 @@ class EpisodeRows:
             raise type(error)(f"{error} It should hold the rows of episode {self.episode_index}.") from error.__cause__
 
     def segments(self, file: DataFile) -> list[Segment]:
+        if self._located:
+            return self._located[0]
         segments = file.all_rows() if self.owns_file else file.rows_of(self.episode_index)
         count = sum(segment.stop - segment.start for segment in segments)
         if count != self.length:
             seen = f"has {count:,} rows for episode {self.episode_index}, and the episode list says {self.length:,}"
             raise file.source.damaged(seen, "Copy the dataset again, or correct the episode's length.")
+        self._located.append(segments)
         return segments
 
     def pieces(self, name: str, start: int, stop: int) -> list[pa.Array]:

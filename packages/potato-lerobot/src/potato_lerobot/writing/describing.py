@@ -59,7 +59,9 @@ def describe(blueprint: Blueprint, job: Job, files: Files, summaries: Sequence[A
 def _staged_tables(job: Job, part: int, names: Collection[str]) -> Iterator[Mapping[str, Array]]:
     groups = StagedRows(job, part).plain_groups()
     while batch := list(islice(groups, _GROUPS_AT_ONCE)):
-        yield {name: joined([chunk for group in batch for chunk in group.column(name).chunks]) for name in names}
+        table = {name: joined([chunk for group in batch for chunk in group.column(name).chunks]) for name in names}
+        # A view would keep the group's other columns in memory.
+        yield {name: np.require(values, requirements="O") for name, values in table.items()}
 
 
 def _info(blueprint: Blueprint, files: Files) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,7 @@ class _Rows:
     def _signal(self, signal: SignalInfo, batch: range, episodes: Sequence[Episode]) -> Array:
         arrays = self._job.reader.column(signal.name, batch)
         for episode, values in zip(episodes, arrays, strict=True):
-            dtype = "text" if values.dtype == object else values.dtype.name
+            dtype = _dtype_name(values.dtype)
             if (values.shape, dtype) != ((episode.num_frames, *signal.row_shape), signal.dtype):
                 raise IncompatibleError(
                     f"{signal.name} of episode {episode.episode_id} is {dtype} of shape {values.shape}, and was "
@@ -166,6 +167,11 @@ class _Rows:
             table = self._fields.table_of(column)
             numbers[column] = np.array([table[text] for one in by_episode for text in one], np.int64)
         return numbers
+
+
+@lru_cache(maxsize=32)
+def _dtype_name(dtype: np.dtype[Any]) -> str:
+    return "text" if dtype.kind == "O" else dtype.name
 
 
 def _row_bytes(signal: SignalInfo) -> int:
