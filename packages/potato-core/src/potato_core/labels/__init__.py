@@ -1,0 +1,7 @@
+"""Phases, outcomes and verdicts, kept in a file beside the datasets that they describe."""
+
+from potato_core.labels.file import LabelFile
+from potato_core.labels.label import Label, LabelConflictError, Phase
+from potato_core.labels.view import has_stored_frames, rejections, with_labels
+
+__all__ = ["Label", "LabelConflictError", "LabelFile", "Phase", "has_stored_frames", "rejections", "with_labels"]

@@ -1,0 +1,134 @@
+"""The labels file: a header line, then one JSON line for each episode that has a label."""
+
+import contextlib
+import json
+import os
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+from potato_core.labels.label import Label
+from potato_core.model.errors import OutputError
+from potato_core.storage import Destination, Lock, Source
+from potato_core.storage.text import parse_json
+
+#: A source's URL and an episode's id there.
+Key = tuple[str, str]
+
+_FORMAT, _VERSION = "potato-labels", 1
+_KNOWN_KEYS = ("source", "episode", "outcome", "verdict", "note", "num_frames", "phases")
+_LOCK_WAIT_SECONDS = 5
+
+
+class _Contents(NamedTuple):
+    text: str
+    labels: dict[Key, Label]
+    #: As they were written, so that a save changes one line and no other.
+    lines: dict[Key, str]
+
+
+_NOTHING = _Contents("", {}, {})
+
+
+class LabelFile:
+    """Labels at any URL. Several threads and processes may edit one file, and none undoes another's edit."""
+
+    def __init__(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
+        self.destination = Destination(url, storage_options)
+        self._turn = threading.Lock()
+        self._last = _NOTHING
+
+    def read(self, missing_ok: bool = False) -> Mapping[Key, Label]:
+        """The labels that the file holds now."""
+        return self._contents(missing_ok).labels
+
+    def edit(self, key: Key, before: Label, after: Label) -> Label:
+        """Save the changes from `before` to `after`, all or nothing, and give the episode's label as it now is."""
+        with self._turn, self._locked() as lock:
+            now = self._contents(missing_ok=True)
+            label = now.labels.get(key, Label()).edited(before, after)
+            labels, lines = dict(now.labels), dict(now.lines)
+            foreign = {
+                name: value for name, value in json.loads(lines.get(key, "{}")).items() if name not in _KNOWN_KEYS
+            }
+            labels[key] = label
+            lines[key] = json.dumps(
+                {"source": key[0], "episode": key[1], **label.to_json(), **foreign}, ensure_ascii=False
+            )
+            if not label and not foreign:
+                del labels[key], lines[key]
+            header = json.dumps({"format": _FORMAT, "version": _VERSION, "episodes": len(lines)})
+            text = "\n".join([header, *lines.values(), ""])
+            lock.check()
+            # A file name that is not UTF-8 holds lone surrogates, which this spells as JSON does.
+            self.destination.write_bytes(text.encode(errors="backslashreplace"))
+            self._last = _Contents(text, labels, lines)
+            return label
+
+    def _contents(self, missing_ok: bool) -> _Contents:
+        source = self.destination.source()
+        if missing_ok and not source.exists():
+            return _NOTHING
+        text, last = source.read_text(), self._last
+        if not text or text != last.text:
+            self._last = last = _parse(source, text)
+        return last
+
+    @contextlib.contextmanager
+    def _locked(self) -> Iterator[Lock]:
+        lock_file = self.destination.parent / f".{self.destination.name}.lock"
+        deadline = time.monotonic() + _LOCK_WAIT_SECONDS
+        with contextlib.ExitStack() as stack:
+            while True:
+                try:
+                    lock = stack.enter_context(lock_file.lock())
+                    break
+                except OutputError as error:
+                    # With a cause, the store has refused, and waiting will not help.
+                    if error.__cause__ is not None or time.monotonic() > deadline:
+                        raise
+                    time.sleep(0.02)
+            yield lock
+
+
+def _parse(source: Source, text: str) -> _Contents:
+    numbered = [(number, line.strip()) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
+    count = _declared_count(source, numbered[0][1] if numbered else "")
+    contents, url = _Contents(text, {}, {}), source.url
+    for number, line in numbered[1:]:
+        try:
+            row = parse_json(line, url)
+            label, key = Label.from_json(row), _key(row)
+            if key in contents.labels:
+                raise ValueError(f"episode {key[1]} has an earlier line too")
+        except ValueError as error:
+            raise source.damaged(f"has a fault on line {number}: {error}", "Correct that line.") from None
+        contents.labels[key], contents.lines[key] = label, line
+    if count is not None and len(contents.labels) < count:
+        raise source.damaged(
+            f"holds {len(contents.labels):,} of the {count:,} episodes that its first line counts",
+            'Copy it again or, if you removed lines, remove "episodes" from the first.',
+        )
+    return contents
+
+
+def _declared_count(source: Source, line: str) -> float | None:
+    try:
+        header = parse_json(line, source.url)
+    except ValueError:
+        header = None
+    if not isinstance(header, dict) or header.get("format") != _FORMAT:
+        raise source.damaged(f'does not begin with {{"format": "{_FORMAT}", ...}}', "Name a file from `potato view`.")
+    if header.get("version") != _VERSION:
+        seen = f"has the version {header.get('version')!r:.40}, and this Potato reads {_VERSION}"
+        raise source.damaged(seen, "Upgrade Potato.")
+    count = header.get("episodes")
+    return count if isinstance(count, int | float) else None
+
+
+def _key(row: dict[str, Any]) -> Key:
+    source, episode = row.get("source"), row.get("episode")
+    if not isinstance(source, str) or type(episode) not in (str, int):
+        raise ValueError('it lacks its "source" or its "episode"')
+    return source, str(episode)

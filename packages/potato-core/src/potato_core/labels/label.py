@@ -1,0 +1,98 @@
+"""What a person has said about one episode."""
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, NamedTuple
+
+from potato_core.model.errors import OutputError
+
+TEXTS = ("outcome", "verdict", "note")
+_VERDICTS = ("", "keep", "reject")
+
+
+class LabelConflictError(OutputError):
+    """An edit would overwrite one that was saved meanwhile."""
+
+
+class Phase(NamedTuple):
+    """The frames `[start:stop]` of the stored episode."""
+
+    start: int
+    stop: int
+    name: str
+
+
+@dataclass(frozen=True)
+class Label:
+    """Phases are in order and do not overlap. An empty text says nothing.
+
+    `num_frames` is the episode's length when its phases were marked, by which a changed recording is noticed.
+    """
+
+    phases: tuple[Phase, ...] = ()
+    outcome: str = ""
+    verdict: str = ""
+    note: str = ""
+    num_frames: int | None = None
+
+    def __bool__(self) -> bool:
+        return bool(self.phases or self.outcome or self.verdict or self.note)
+
+    @classmethod
+    def from_json(cls, given: Any) -> "Label":
+        """Raises `ValueError`, with a phrase that says what is wrong."""
+        if not isinstance(given, dict):
+            raise ValueError("it is not a JSON object")
+        texts = {key: "" if given.get(key) is None else given[key] for key in TEXTS}
+        if wrong := [key for key, text in texts.items() if not isinstance(text, str)]:
+            raise ValueError(f'"{wrong[0]}" is not a text')
+        if texts["verdict"] not in _VERDICTS:
+            raise ValueError('"verdict" is neither "keep" nor "reject"')
+        if not isinstance(listed := given.get("phases", []), list):
+            raise ValueError('"phases" is not a list')
+        phases = tuple(sorted(map(_phase, listed)))
+        if overlap := _overlap(phases):
+            raise ValueError(overlap)
+        num_frames = None if given.get("num_frames") is None else _whole(given, "num_frames")
+        if phases and num_frames is not None and phases[-1].stop > num_frames:
+            raise ValueError(f"a phase stops at frame {phases[-1].stop} of {num_frames}")
+        return cls(phases, num_frames=num_frames, **texts)
+
+    def to_json(self) -> dict[str, Any]:
+        phases = [{"name": name, "start": start, "stop": stop} for start, stop, name in self.phases]
+        said = {**{key: getattr(self, key) for key in TEXTS}, "num_frames": self.num_frames, "phases": phases}
+        return {key: value for key, value in said.items() if value}
+
+    def edited(self, before: "Label", after: "Label") -> "Label":
+        """This label, with the changes that turned `before` into `after`. Whatever else it holds is kept."""
+        texts = {key: getattr(after, key) for key in TEXTS if getattr(before, key) != getattr(after, key)}
+        for key, text in texts.items():
+            if getattr(self, key) not in (getattr(before, key), text):
+                raise LabelConflictError(f"the {key} was changed elsewhere meanwhile. Look at it, and edit it again.")
+        removed, added = set(before.phases) - set(after.phases), set(after.phases) - set(before.phases)
+        phases = tuple(sorted(set(self.phases) - removed | added))
+        if _overlap(phases):
+            raise LabelConflictError("these frames were labelled elsewhere meanwhile. Look at them, and edit again.")
+        num_frames = after.num_frames if removed or added else self.num_frames
+        return replace(self, phases=phases, num_frames=num_frames if phases else None, **texts)
+
+
+def _phase(given: Any) -> Phase:
+    if not isinstance(given, dict) or not isinstance(given.get("name"), str) or not given["name"].strip():
+        raise ValueError('a phase has no "name"')
+    phase = Phase(_whole(given, "start"), _whole(given, "stop"), given["name"])
+    if phase.stop <= phase.start:
+        raise ValueError(f"the phase from frame {phase.start} does not stop after its start")
+    return phase
+
+
+def _whole(given: dict[str, Any], key: str) -> int:
+    value = given.get(key)
+    if isinstance(value, bool) or not isinstance(value, int | float) or value < 0 or value % 1 != 0:
+        raise ValueError(f'"{key}" is not a whole number from 0 up')
+    return int(value)
+
+
+def _overlap(phases: tuple[Phase, ...]) -> str | None:
+    starts = (later.start for earlier, later in pairwise(phases) if later.start < earlier.stop)
+    return next((f"two phases overlap at frame {start}" for start in starts), None)
