@@ -70,7 +70,7 @@ def test_strays_are_passed_over_and_lookalikes_are_not(tmp_path):
     (tmp_path / "README").write_text("towels")
     dataset = potato.open(tmp_path)
     assert dataset.episode_ids == ["episode_0", "episode_1", "episode_2", "mirror_episode_0"]
-    with pytest.raises(potato.CorruptDataError, match="episode_2.hdf5 is an HDF5 file, but not a robot dataset"):
+    with pytest.raises(potato.CorruptDataError, match="episode_2.hdf5 is named like an episode, and holds none"):
         dataset[2]
     with pytest.raises(potato.EpisodeNotFoundError, match="episode_0, mirror_episode_0"):
         dataset.episode(0)
@@ -160,3 +160,14 @@ def test_a_remote_file_is_listed_without_looking_into_each_demo(tmp_path, web):
         assert len(proxy.requests) < 12
         lengths = [{one.num_frames for one in reader.summaries(range(100), scan)} for scan in (False, True, False)]
     assert lengths == [{None}, {20}, {20}]
+
+
+def test_maniskills_json_file_opens_its_trajectories(corpus):
+    assert potato.open(corpus / "hdf5/maniskill_pickcube.json").episode_ids == ["traj_0", "traj_1"]
+
+
+def test_a_file_with_no_demos_still_has_its_rate(tmp_path):
+    with h5py.File(tmp_path / "new.h5", "w") as file:
+        file.create_group("data").attrs.update(fps=15, layout="capture")
+    dataset = potato.open(tmp_path / "new.h5")
+    assert (len(dataset), dataset.fps, dataset.metadata["fps_source"]) == (0, 15, "stated")

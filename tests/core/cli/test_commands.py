@@ -30,14 +30,16 @@ def test_info_shows_the_dataset_at_a_glance(logs):
         "  frames    5 (0.5 s; 2 to 3 in an episode)",
         "  rate      10 fps",
         "  splits    val (1)",
+        "  fields    differ between episodes; `potato check` says how",
         "",
         "Tasks",
         "  wave                     1 episode",
         r"  [bold]red\x1b[31m\nline  1 episode",
         "",
         "Signals",
-        "  name    shape  dtype    role    unit  components",
-        "  action  2      float64  action  rad   pan, lift",
+        "  name    shape   dtype    role    unit  components",
+        "  action  2       float64  action  rad   pan, lift",
+        "  x       scalar  float64  other",
     ]
 
 
@@ -54,6 +56,35 @@ def test_info_says_that_a_rate_is_assumed(tmp_path):
     write_manifest(tmp_path, fps=None)
     assert "30 fps, assumed" in run_cli("info", tmp_path).stdout
     assert "50 fps, as given" in run_cli("info", tmp_path, "--source-fps", 50, "--episode", tmp_path.name).stdout
+
+
+def test_info_does_not_pass_one_rate_off_as_all(logs):
+    write_manifest(logs / "run_3", fps=50, instructions=["wave", "rest"])
+    shown = run_cli("info", logs).stdout
+    assert "frames    7 (2 to 3 in an episode)\n  rate      10 fps; other episodes have 50\n" in shown
+    tasks = run_cli("info", logs, "--json").json()["tasks"]
+    assert (tasks["wave"], tasks["rest"]) == (2, 1)
+
+
+def test_a_cameras_problem_stands_below_the_table(tmp_path):
+    write_manifest(tmp_path, streams=[{"name": "top", "url": "top.npy"}])
+    cameras, problems = run_cli("info", tmp_path).stdout.split("Unreadable cameras")
+    assert "top.npy" not in cameras
+    assert problems.startswith(f"\n  top\n    {tmp_path}/top.npy does not exist")
+
+
+def test_tasks_are_unknown_where_no_episode_can_be_read(corpus):
+    facts = run_cli("info", corpus / "lerobot/apple_v20_lfs_pointers", "--scan", "--json").json()
+    assert (facts["tasks"], len(facts["problems"])) == (None, 3)
+
+
+def test_a_wrong_key_names_the_dataset(logs):
+    assert f"{logs}: there is no episode '7'" in run_cli("info", logs, "--episode", 7, status=2).stderr
+
+
+def test_an_empty_path_is_not_the_current_folder(logs, monkeypatch):
+    monkeypatch.chdir(logs)
+    assert "path is empty" in run_cli("info", "", status=2).stderr
 
 
 def test_ls(logs):
@@ -88,7 +119,7 @@ def test_column_options_apply_to_the_items_files_among_the_sources(logs, tmp_pat
 
 
 def test_labels_and_format_options_reach_the_reader(logs):
-    (signal,) = run_cli("info", logs, "--unit", "action=deg", "--role", "action=state", "--json").json()["signals"]
+    signal, _ = run_cli("info", logs, "--unit", "action=deg", "--role", "action=state", "--json").json()["signals"]
     assert (signal["unit"], signal["role"]) == ("deg", "state")
     assert "no option colour" in run_cli("info", logs, "--option", "colour=1", status=2).stderr
     assert "not an installed format" in run_cli("info", logs, "--from", "tape", status=2).stderr

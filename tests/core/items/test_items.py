@@ -144,3 +144,13 @@ def test_a_bad_file_names_the_cause(file, opener, text, message):
 def test_no_rows_is_an_empty_dataset(file, text):
     file.write_text(text)
     assert len(potato.open(file)) == 0
+
+
+def test_summaries_follow_the_rows_with_repeats_and_later_instructions(tmp_path):
+    write_manifest(tmp_path / "logs/run_1", instructions=["reach", "lift"])
+    write_manifest(tmp_path / "logs/run_2", instruction="wave")
+    (tmp_path / "picks.csv").write_text("episode,episode_index\nlogs,2\nlogs,1\nlogs,9\nlogs,2\n")
+    found = list(potato.open(tmp_path / "picks.csv").reader.summaries(range(4), scan=False))
+    assert [one.instruction for one in found] == ["wave", "reach", None, "wave"]
+    assert found[1].later_instructions == ("lift",)
+    assert f"line 4 of {tmp_path}/picks.csv: {tmp_path}/logs: there is no episode '9'" in found[2].problem

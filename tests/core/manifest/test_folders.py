@@ -116,3 +116,14 @@ def test_another_tools_episode_json_is_a_miss_with_a_reason(tmp_path):
     (tmp_path / "episode.json").write_text('{"title": "Pilot"}')
     with pytest.raises(potato.UnknownFormatError, match='episode.json has neither "series" nor "streams"'):
         potato.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("sound", "lost"),
+    [("run_3fa9c1e", "run_b07d44a"), ("0b1c2d3e-aaaa-4bcd-8f00-12ab34cd56ef", "f47ac10b-58cc-4372-a567-0e02b2c3d479")],
+)
+def test_a_folder_named_by_a_hash_is_an_episode_without_its_manifest(tmp_path, sound, lost):
+    write_manifest(tmp_path / sound)
+    (tmp_path / lost).mkdir()
+    with pytest.raises(potato.SourceNotFoundError, match=f"{lost}/episode.json"):
+        potato.open(tmp_path).episode(lost)

@@ -2,7 +2,7 @@
 
 from potato_core.plugins import AccessDeniedError, Claim, Evidence, Miss, Source, SourceNotFoundError
 from potato_hdf5._conventions import CONVENTIONS, what_was_looked_for
-from potato_hdf5._families import families, is_named_hdf5, samples
+from potato_hdf5._families import families, is_named_hdf5, samples, stem
 from potato_hdf5._signature import find_damage, find_superblock
 
 _LARGEST_SEARCHED = 4 << 20
@@ -11,7 +11,7 @@ _MOST_FAMILIES = 40
 
 def detect_file(file: Source) -> Claim | Miss:
     if find_superblock(file, beyond_head=file.is_local or is_named_hdf5(file)) is None:
-        return Miss("no HDF5 signature")
+        return _detect_sidecar(file)
     if _lacks_every_mark(file):
         return Miss(f"an HDF5 file, but not a robot dataset. {what_was_looked_for()}")
     return Claim("hdf5", Evidence.SIGNATURE, "it has an HDF5 signature")
@@ -31,6 +31,15 @@ def detect_folder(folder: Source) -> Claim | Miss:
     if found and is_named_hdf5(found[0][0]) and (damage := find_damage(found[0][0])):
         raise damage
     return Miss("no file with an HDF5 signature")
+
+
+def _detect_sidecar(file: Source) -> Claim | Miss:
+    """ManiSkill's JSON file stands for the trajectories beside it."""
+    if file.head().lstrip().startswith(b"{") and b'"env_info"' in file.head():
+        beside = file.parent / f"{stem(file)}.h5"
+        if beside.is_file():
+            return Claim("hdf5", Evidence.SIGNATURE, f"it describes {beside.name}", beside)
+    return Miss("no HDF5 signature")
 
 
 def _lacks_every_mark(file: Source) -> bool:

@@ -14,6 +14,7 @@ from potato_core.plugins import (
     Episode,
     Limit,
     PotatoError,
+    Rate,
     Reader,
     Source,
     Summary,
@@ -92,6 +93,13 @@ class FileReader(Reader):
 
     def metadata(self) -> Mapping[str, Any]:
         return self._metadata
+
+    def rate(self) -> Rate | None:
+        """With no episode to ask, the file may still state one."""
+        if (rate := super().rate()) is not None:
+            return rate
+        fps = self.convention.stated_fps(self._container())
+        return Rate(fps, "stated") if fps else None
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         if not (scan or self.source.is_local or len(positions) <= MOST_UNASKED):

@@ -194,7 +194,8 @@ class FolderReader(Reader):
         try:
             convention = part.reader.convention
         except UnknownFormatError as error:
-            raise CorruptDataError(f"a file is named like an episode and holds none: {error}") from None
+            seen = "is named like an episode, and holds none in any known convention"
+            raise part.reader.source.damaged(seen, "Copy it again, or move it out of the folder.") from error
         if part.is_single and convention.container is not None:
             # If it is here because its episodes cannot be listed, that is the better complaint.
             part.reader.episode_ids()

@@ -22,3 +22,8 @@ def duration(seconds: float) -> str:
 
 def shortened(text: str, most: int) -> str:
     return text if len(text) <= most else f"{text[: most - 3]}..."
+
+
+def first_line(message: str) -> str:
+    """What fits in a table, of a message that may go on with a list."""
+    return message.partition("\n")[0]

@@ -49,33 +49,40 @@ def _no_column(file: Source, name: str, columns: str, what: str) -> OptionError:
 
 
 def _item(file: Source, row: Row, wanted: tuple[str, ...]) -> Item:
-    names = _match(tuple(row.cells), wanted)
-    source, key, item_id, split = (_text(file, row, found) for found in names)
+    names, others = _match(tuple(row.cells), wanted)
+    source, key, item_id, split = [_text(file, row, found) if found else None for found in names]
     if source is None:
         raise CorruptDataError(f"{row.place} of {file.url} has nothing under {wanted[0]!r}. Fill it in, or remove it.")
-    if key is not None and _WITH_SEPARATORS.fullmatch(key):
+    if key is not None and not key.isdecimal():
+        key = _without_decimals(file, row, key)
+    return Item(row.place, item_id or "", source, key, split, {name: row.cells[name] for name in others})
+
+
+def _without_decimals(file: Source, row: Row, key: str) -> str:
+    if _WITH_SEPARATORS.fullmatch(key):
         raise CorruptDataError(
             f"{row.place} of {file.url} has the episode {key!r}, which may be a number with decimals or with "
             "thousands. Write it in digits alone."
         )
-    if key is not None and (number := _WITH_ZERO_DECIMALS.fullmatch(key)):
-        key = number[1]
-    columns = {name: cell for name, cell in row.cells.items() if all(name not in found for found in names[:3])}
-    return Item(row.place, item_id or "", source, key, split, columns)
+    return number[1] if (number := _WITH_ZERO_DECIMALS.fullmatch(key)) else key
 
 
 @functools.lru_cache(64)
-def _match(names: tuple[str, ...], wanted: tuple[str, ...]) -> list[list[str]]:
-    """For each column wanted, the exact name if the row has it, else those that differ only in how they are typed."""
-    return [
+def _match(names: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[list[list[str]], list[str]]:
+    """The names that fit each column wanted, and the names to keep as metadata.
+
+    An exact name wins over those that differ only in how they are typed.
+    """
+    found = [
         [one] if one in names else [name for name in names if column_key(name) == column_key(one)] for one in wanted
     ]
+    return found, [name for name in names if all(name not in fitting for fitting in found[:3])]
 
 
 def _text(file: Source, row: Row, names: list[str]) -> str | None:
     if len(names) > 1:
         raise CorruptDataError(f"{row.place} of {file.url} has the columns {list_names(names)}. Keep one of them.")
-    cell = row.cells[names[0]] if names else None
+    cell = row.cells[names[0]]
     if cell is None:
         return None
     if (text := as_key(cell)) is None:

@@ -44,7 +44,12 @@ class _Member:
         if key in exact:
             return exact[key]
         fitting = numbered.get(key.lstrip("0"), ()) if key.isdecimal() else ()
-        return fitting[0] if len(fitting) == 1 else match_episode(key, list(exact))
+        if len(fitting) == 1:
+            return fitting[0]
+        try:
+            return match_episode(key, list(exact))
+        except EpisodeNotFoundError as error:
+            raise EpisodeNotFoundError(f"{self.reader.source.url}: {error}") from None
 
     @cached_property
     def _index(self) -> tuple[dict[str, int], dict[str, list[int]]]:
@@ -123,18 +128,22 @@ class ItemsReader(Reader):
     def _summarise(self, source: str, group: list[int], scan: bool) -> dict[int, Summary]:
         try:
             with self._blaming(self._items[group[0]]):
-                reader = self._member(source).reader
+                member = self._member(source)
         except OptionError:
             raise
         except PotatoError as error:
             return dict.fromkeys(group, Summary(problem=str(error)))
         found, inner = {}, {}
         for position in group:
+            item = self._items[position]
             try:
-                inner[position] = self._position_in_source(position)
+                inner[position] = member.position(item.key)
             except PotatoError as error:
-                found[position] = Summary(problem=str(error))
-        return found | dict(zip(inner, reader.summaries(list(inner.values()), scan), strict=True))
+                found[position] = Summary(problem=str(self._blamed(item, error)))
+        # Many rows may name one episode, and a reader is quickest in its own order.
+        distinct = sorted(set(inner.values()))
+        summaries = dict(zip(distinct, member.reader.summaries(distinct, scan), strict=True))
+        return found | {position: summaries[place] for position, place in inner.items()}
 
     def _by_source(self, positions: Sequence[int]) -> dict[str, list[int]]:
         groups = defaultdict(list)
@@ -174,13 +183,16 @@ class ItemsReader(Reader):
         try:
             yield
         except PotatoError as error:
-            # A key that the source lacks is a fault of the file, where the caller asked for nothing wrong.
-            kind = _StaleRowError if isinstance(error, EpisodeNotFoundError) else type(error)
-            raise kind(f"{item.place} of {self._file.url}: {error}") from error
+            raise self._blamed(item, error) from error
+
+    def _blamed(self, item: Item, error: PotatoError) -> PotatoError:
+        # A key that the source lacks is a fault of the file, where the caller asked for nothing wrong.
+        kind = StaleRowError if isinstance(error, EpisodeNotFoundError) else type(error)
+        return kind(f"{item.place} of {self._file.url}: {error}")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return ItemsReader, (self._file, self._options)
 
 
-class _StaleRowError(EpisodeNotFoundError, CorruptDataError):
+class StaleRowError(EpisodeNotFoundError, CorruptDataError):
     """A row names an episode that its source does not have."""

@@ -52,7 +52,7 @@ def read_rows(file: Source, wanted: Collection[str]) -> list[Row]:
         raise CorruptDataError(f"{file.url} {accident}")
     text = _read_text(file)
     rows = _json_rows(file, text, wanted) if _JSON_START.match(text) else _csv_rows(file, text, wanted)
-    return [row for row in rows if any(cell not in (None, "") for cell in row.cells.values())]
+    return [row for row in rows if not all(map((None, "").__contains__, row.cells.values()))]
 
 
 def _decoded_head(head: bytes) -> str:
@@ -94,11 +94,13 @@ def _json_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row
 
 
 def _json_lines(file: Source, text: str) -> Iterator[Row]:
-    url = file.url
+    url, deepest = file.url, Limit.NESTING.maximum
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
         try:
             if line.strip():
-                yield _json_row(file, f"line {number}", parse_json(line, url))
+                # The usual row is flat, and measuring its depth would take as long as parsing it.
+                is_shallow = line.count("[") + line.count("{") <= deepest
+                yield _json_row(file, f"line {number}", json.loads(line) if is_shallow else parse_json(line, url))
         except ValueError as error:
             raise file.damaged(f"has invalid JSON on line {number} ({error})", "Correct that line.") from None
 

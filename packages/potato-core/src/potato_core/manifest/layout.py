@@ -16,7 +16,8 @@ DATASET_FILE = "dataset.json"
 # Detection pays a request for each folder that it looks into, whatever the format turns out to be.
 _MOST_PROBES = 32
 _SHARED_FOLDERS = ("data", "images", "meta", "videos")
-_DIGITS = re.compile(r"[0-9]+")
+# What tells one run's name from the next: a UUID, a hash or a number.
+_SERIAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![a-z])[0-9a-f]{7,}(?![a-z])|[0-9]+", re.IGNORECASE)
 _documents = ProcessCache(32 << 20, weigh=lambda document: document[1])
 
 
@@ -95,9 +96,9 @@ def refuse_if_unfinished(manifest: Entry, root: Source) -> None:
 
 
 def _families(root: Source) -> list[list[Source]]:
-    """The folders in `root`, grouped by their names with the numbers left out."""
+    """The folders in `root`, grouped by their names with the serial numbers left out."""
     families = defaultdict(list)
     for entry in root.list() or ():
         if entry.is_dir():
-            families[_DIGITS.sub("0", entry.name)].append(entry)
+            families[_SERIAL.sub("0", entry.name)].append(entry)
     return list(families.values())

@@ -8,6 +8,8 @@ from types import ModuleType
 
 from potato_core.model.errors import MissingDependencyError
 
+_OWN_PACKAGES = ("potato-core", "potato-hdf5", "potato-lerobot", "potato-rlds", "potato-viewer")
+
 
 def require(module: str, *, package: str, purpose: str) -> ModuleType:
     """Import `module`, or say that `purpose` needs `package` (such as `potato-core[video]`) and how to install it."""
@@ -22,7 +24,7 @@ def require(module: str, *, package: str, purpose: str) -> ModuleType:
 
 
 def install_command(package: str) -> str:
-    """The command that installs one of Potato's packages, extras included, from wherever the core came."""
+    """The command that installs a package, extras included. One of Potato's comes from wherever the core came."""
     from importlib import metadata
 
     try:
@@ -33,6 +35,8 @@ def install_command(package: str) -> str:
     name, bracket, extras = package.partition("[")
     pip = "uv pip install" if installer.strip() == "uv" else "pip install"
     url = origin.get("url", "")
+    if name not in _OWN_PACKAGES:
+        return f"{pip} {shlex.quote(package)}"
 
     if vcs := origin.get("vcs_info"):
         # pip refuses `name @ git+file:///...`, and takes the same with a host.

@@ -6,7 +6,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from potato_core.model.errors import CorruptDataError, PotatoError, PotatoWarning, UnknownFormatError
+from potato_core.model.episode import Episode
+from potato_core.model.errors import (
+    CorruptDataError,
+    EpisodeNotFoundError,
+    PotatoError,
+    PotatoWarning,
+    SourceNotFoundError,
+    UnknownFormatError,
+)
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Rate, Reader, ReaderView, lineage
 from potato_core.model.schema import Origin, Schema, Summary
@@ -24,6 +32,14 @@ class OpenedReader(ReaderView):
         self.source = source
         self.format = format
         self.options = options
+
+    def episode_by_key(self, key: str | int | None) -> Episode:
+        try:
+            return self.parent.episode_by_key(key)
+        except EpisodeNotFoundError as error:
+            if self.source.url in str(error):
+                raise
+            raise type(error)(f"{self.source.url}: {error}") from None
 
     def rate(self) -> Rate | None:
         return self.parent.rate()
@@ -68,6 +84,9 @@ def locate(
     if isinstance(url, Source):
         return url
     text = os.fspath(url)
+    if not text:
+        # Most often a shell variable that was never set.
+        raise SourceNotFoundError("the dataset's path is empty. Give a path or a URL, or `.` for this folder.")
     scheme, is_url, _ = text.partition("://")
     if is_url and (scheme in first_party.PACKAGES or any(plugin.name == scheme for plugin in registry.working())):
         arguments = {"url": text, "options": options, "storage_options": storage_options or {}}

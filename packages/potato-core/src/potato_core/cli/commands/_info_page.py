@@ -6,11 +6,12 @@ from itertools import islice
 from typing import Any
 
 from potato_core.cli.output import Styled, line, table
-from potato_core.cli.wording import counted, duration, shortened
+from potato_core.cli.wording import counted, duration, first_line, shortened
 from potato_core.model.naming import list_names
 from potato_core.model.schema import SignalInfo, StreamInfo
 
 _UNKNOWN = Styled("unknown until --scan has read it", "dim")
+_FIELDS_DIFFER = Styled("differ between episodes; `potato check` says how", "yellow")
 _MOST_ROWS = 8
 _WIDEST_CELL = 80
 _RATE_NOTES = {
@@ -29,10 +30,11 @@ def dataset_page(facts: Mapping[str, Any]) -> list[str]:
         "episodes": f"{facts['num_episodes']:,}{unreadable}",
         "frames": _frames(facts),
         "rate": _rate(facts),
-        "tasks": _UNKNOWN if tasks is None else None if tasks else "none",
+        "tasks": _unknown(facts) if tasks is None else None if tasks else "none",
         "splits": list_names([f"{name} ({count:,})" for name, count in facts["splits"].items()]),
+        "fields": _FIELDS_DIFFER if facts["fields_differ"] else None,
     }
-    failures = [(one["episode_id"], Styled(one["problem"], "red")) for one in problems]
+    failures = [(one["episode_id"], Styled(first_line(one["problem"]), "red")) for one in problems]
     return [
         line(Styled(facts["url"], "bold")),
         *_overview(overview),
@@ -61,11 +63,15 @@ def _overview(values: Mapping[str, object]) -> list[str]:
     return table([(Styled(label, "dim"), value) for label, value in values.items() if value is not None], indent=2)
 
 
+def _unknown(facts: Mapping[str, Any]) -> str | Styled:
+    return "unknown" if len(facts["problems"]) == facts["num_episodes"] else _UNKNOWN
+
+
 def _frames(facts: Mapping[str, Any]) -> str | Styled:
     total, least, most = facts["num_frames"], facts["min_frames"], facts["max_frames"]
     if total is None:
-        return "unknown" if len(facts["problems"]) == facts["num_episodes"] else _UNKNOWN
-    details = [duration(total / facts["fps"])] if total and facts["fps"] else []
+        return _unknown(facts)
+    details = [duration(total / facts["fps"])] if total and facts["fps"] and not facts["other_fps"] else []
     if facts["num_episodes"] > 1:
         details.append(f"{least:,} in each episode" if least == most else f"{least:,} to {most:,} in an episode")
     return f"{total:,} ({'; '.join(details)})" if details else f"{total:,}"
@@ -75,7 +81,9 @@ def _rate(facts: Mapping[str, Any]) -> str | Styled:
     if facts["fps"] is None:
         return "unknown"
     text = f"{facts['fps']:g} fps{_RATE_NOTES.get(facts['fps_source'], '')}"
-    return Styled(text, "yellow") if facts["fps_is_assumed"] else text
+    if others := facts.get("other_fps"):
+        text += f"; other episodes have {list_names([f'{rate:g}' for rate in others], 4)}"
+    return Styled(text, "yellow") if facts["fps_is_assumed"] or others else text
 
 
 def _tasks(tasks: Mapping[str, int], noun: str) -> list[str]:
@@ -85,11 +93,13 @@ def _tasks(tasks: Mapping[str, int], noun: str) -> list[str]:
 
 def _fields(facts: Mapping[str, Any]) -> list[str]:
     signals = table(map(_signal, facts["signals"]), ("name", "shape", "dtype", "role", "unit", "components"), indent=2)
-    headers = ("name", "size", "dtype", "modality", "unit", "stored as", "kind", "problem")
+    headers = ("name", "size", "dtype", "modality", "unit", "stored as", "kind")
+    failures = [(one.name, Styled(first_line(one.problem), "red")) for one in facts["streams"] if one.problem]
     metadata = [(Styled(key, "dim"), _briefly(value)) for key, value in facts["metadata"].items()]
     return [
         *_section("Signals", signals),
         *_section("Cameras", table(map(_stream, facts["streams"]), headers, indent=2)),
+        *_section("Unreadable cameras", _one_under_another(failures)),
         *_section("Extras", [line("  ", list_names(facts["extras"], _MOST_ROWS))] if facts["extras"] else []),
         *_section("Metadata", _first_rows(metadata)),
     ]
@@ -104,17 +114,7 @@ def _signal(signal: SignalInfo) -> tuple[object, ...]:
 def _stream(stream: StreamInfo) -> tuple[object, ...]:
     shape = stream.frame_shape
     size = "unknown" if shape is None else f"{shape[1]}x{shape[0]}"
-    problem = Styled(stream.problem or "", "red")
-    return (
-        Styled(stream.name, "cyan"),
-        size,
-        stream.dtype,
-        stream.modality,
-        stream.unit,
-        stream.encoding,
-        stream.kind,
-        problem,
-    )
+    return (Styled(stream.name, "cyan"), size, stream.dtype, stream.modality, stream.unit, stream.encoding, stream.kind)
 
 
 def _briefly(value: Any) -> str:
@@ -127,6 +127,11 @@ def _first_rows(rows: Sequence[Sequence[object]]) -> list[str]:
     if len(rows) > _MOST_ROWS:
         lines.append(line("  ", Styled(f"and {len(rows) - _MOST_ROWS:,} more, which --json lists", "dim")))
     return lines
+
+
+def _one_under_another(failures: Sequence[tuple[str, Styled]]) -> list[str]:
+    """A camera's name and its problem are each too long to share a line."""
+    return [one for name, problem in failures for one in (line("  ", Styled(name, "cyan")), line("    ", problem))]
 
 
 def _section(title: str, lines: list[str]) -> list[str]:

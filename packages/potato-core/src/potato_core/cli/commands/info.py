@@ -5,6 +5,7 @@ from collections import Counter
 from typing import Any
 
 from potato_core.cli.commands._info_page import dataset_page, episode_page
+from potato_core.cli.commands._info_variety import find_variety
 from potato_core.cli.options import add_json_option, add_source_options, open_source
 from potato_core.cli.output import show, show_json
 from potato_core.dataset import Dataset
@@ -50,13 +51,16 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
     for position, summary in enumerate(dataset.reader.summaries(range(len(dataset)), scan)):
         if summary.problem is None:
             lengths.append(summary.num_frames)
-            tasks[summary.instruction] += 1
+            for text in (summary.instruction, *summary.later_instructions):
+                tasks[text] += 1
         else:
             problems[position] = summary.problem
     if problems and not lengths and dataset.schema == Schema():
         raise CorruptDataError(problems[0] if len(problems) == 1 else f"no episode can be read. {problems[0]}")
     known = [length for length in lengths if length is not None]
     is_counted = len(known) == len(lengths) and (bool(known) or not problems)
+    variety = find_variety(dataset.reader, dataset.schema, scan)
+    episode_ids = dataset.episode_ids if problems else ()
     return {
         "url": dataset.url,
         "format": dataset.format,
@@ -66,12 +70,16 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         "max_frames": max(known, default=None) if is_counted else None,
         "fps": dataset.fps,
         **{key: dataset.metadata.get(key) for key in _RATE_KEYS},
-        "tasks": None if None in tasks else {task: count for task, count in tasks.most_common() if task},
+        "other_fps": [rate for rate in variety.rates if rate != dataset.fps],
+        "tasks": None
+        if None in tasks or (problems and not lengths)
+        else {task: count for task, count in tasks.most_common() if task},
         "splits": {name: len(positions) for name, positions in dataset.splits.items()},
-        **_describe_fields(dataset.schema),
+        **_describe_fields(variety.schema),
+        "fields_differ": variety.fields_differ,
         "metadata": {key: value for key, value in dataset.metadata.items() if key not in _RATE_KEYS},
         "problems": [
-            {"episode_id": dataset.episode_ids[position], "problem": problem} for position, problem in problems.items()
+            {"episode_id": episode_ids[position], "problem": problem} for position, problem in problems.items()
         ],
     }
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from potato_core.cli.options import add_json_option, add_source_options, open_source
 from potato_core.cli.output import Styled, complain, note, show, show_json, table
-from potato_core.cli.wording import counted
+from potato_core.cli.wording import counted, first_line
 from potato_core.dataset import Dataset
 
 EXAMPLES = """
@@ -60,7 +60,7 @@ def _describe(dataset: Dataset, scan: bool) -> list[dict[str, Any]]:
 def _row(episode: dict[str, Any]) -> tuple[object, ...]:
     frames, instruction = episode["num_frames"], episode["instruction"]
     if episode["problem"]:
-        instruction = Styled(f"unreadable: {episode['problem']}", "red")
+        instruction = Styled(f"unreadable: {first_line(episode['problem'])}", "red")
     return (
         episode["episode_id"],
         "?" if frames is None else f"{frames:,}",
