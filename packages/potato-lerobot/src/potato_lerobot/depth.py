@@ -68,9 +68,11 @@ def _distances(scale: DepthScale) -> Array:
     low, high = scale.nearest, scale.furthest
     if scale.is_logarithmic:
         low, high = math.log(low + scale.shift), math.log(high + scale.shift)
-    # In float32, as LeRobot works: in float64, a few codes would round to the neighbouring millimetre.
-    steps = (np.arange(_TOP_CODE + 1) * ((high - low) / _TOP_CODE)).astype(np.float32) + np.float32(low)
-    metres = (np.exp(steps) - scale.shift if scale.is_logarithmic else steps).clip(scale.nearest, scale.furthest)
+    # Each step is rounded to float32, as in LeRobot, or a few codes would give the neighbouring millimetre.
+    metres = np.arange(_TOP_CODE + 1, dtype=np.float32) * np.float32((high - low) / _TOP_CODE) + np.float32(low)
+    if scale.is_logarithmic:
+        metres = np.exp(metres.astype(np.float64)).astype(np.float32) - np.float32(scale.shift)
+    metres = metres.clip(scale.nearest, scale.furthest)
     if scale.unit == "m":
         distances = metres.astype(np.float32)
     else:

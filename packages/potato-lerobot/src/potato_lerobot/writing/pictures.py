@@ -43,7 +43,7 @@ def stage_video(
     described: dict[int, PictureStatistics] = {}
     for number, stream in enumerate(streams):
         if isinstance(stream.frames, VideoFrames) and (key := camera.packet_key(stream.frames)):
-            spans[number] = _span(stream.frames, key, stream.url)
+            spans[number] = _span(stream.frames, key, stream.frames.url)
             described[number] = sampled_statistics(stream, blueprint)
 
     if rest := [number for number in range(len(streams)) if number not in spans]:
