@@ -171,3 +171,20 @@ def test_a_file_with_no_demos_still_has_its_rate(tmp_path):
         file.create_group("data").attrs.update(fps=15, layout="capture")
     dataset = potato.open(tmp_path / "new.h5")
     assert (len(dataset), dataset.fps, dataset.metadata["fps_source"]) == (0, 15, "stated")
+
+
+def test_the_one_fetched_file_among_many_pointers_reads(tmp_path):
+    for number in range(100):
+        (tmp_path / f"episode_{number}.hdf5").write_bytes(LFS_POINTER)
+    write_tree(tmp_path / "episode_50.hdf5", aloha())
+    dataset = potato.open(tmp_path)
+    assert (len(dataset), dataset.episode(50).num_frames > 0) == (100, True)
+
+
+@pytest.mark.parametrize(("jitter", "fps"), [(0, 29.97), (300_000, 30)])
+def test_a_measured_rate_is_rounded_only_if_it_jitters(tmp_path, jitter, fps):
+    with h5py.File(tmp_path / "run.h5", "w") as file:
+        file.create_group("data").attrs["layout"] = "capture"
+        file["data/demo_0/actions"] = np.zeros((9, 2))
+        file["data/demo_0/timestamps_ns"] = np.arange(9) * 33_366_700 + np.arange(9) % 2 * jitter
+    assert potato.open(tmp_path / "run.h5").fps == fps

@@ -105,6 +105,13 @@ def test_damage_is_shown_beside_what_is_healthy(logs):
     assert "no episode can be read" in run_cli("info", logs, status=2).stderr
 
 
+def test_info_describes_the_one_sound_episode_among_many(tmp_path):
+    for number in range(40):
+        write_manifest(tmp_path / f"run_{number}", fps=25 if number == 20 else "fast")
+    facts = run_cli("info", tmp_path, "--json").json()
+    assert (facts["fps"], facts["fps_source"], len(facts["signals"])) == (25, "stated", 1)
+
+
 def test_an_empty_dataset(tmp_path):
     (tmp_path / "dataset.json").write_text('{"episodes": []}')
     assert "episodes  0" in run_cli("info", tmp_path).stdout

@@ -127,3 +127,17 @@ def test_a_folder_named_by_a_hash_is_an_episode_without_its_manifest(tmp_path, s
     (tmp_path / lost).mkdir()
     with pytest.raises(potato.SourceNotFoundError, match=f"{lost}/episode.json"):
         potato.open(tmp_path).episode(lost)
+
+
+def test_a_link_to_an_episode_that_is_gone_fails_as_one(root):
+    (root / "run_3").symlink_to(root / "unmounted/run_3")
+    dataset = potato.open(root)
+    assert dataset.episode_ids == ["run_1", "run_2", "run_3", "run_10"]
+    with pytest.raises(potato.PotatoError, match="run_3"):
+        dataset[2]
+
+
+def test_a_long_run_of_damage_does_not_hide_the_rate(tmp_path):
+    for number in range(40):
+        write_manifest(tmp_path / f"run_{number}", fps=25 if number >= 30 else "fast")
+    assert potato.open(tmp_path).fps == 25

@@ -34,11 +34,14 @@ class Seconds(Rows):
 
 
 def measured_fps(clock: Rows) -> float | None:
-    """The rate of the median step. One near a whole number is rounded, so that jitter does not set episodes apart."""
+    """The rate of the median step. One that jitters near a whole number is rounded, so as not to set episodes apart."""
     if clock.shape[0] < 2:
         return None
-    step = float(np.median(np.diff(clock.read(0, min(clock.shape[0], _STEPS_SAMPLED)))))
+    steps = np.diff(clock.read(0, min(clock.shape[0], _STEPS_SAMPLED)))
+    step = float(np.median(steps))
     if not 1e-6 < step < 1e3:
         return None
     fps = 1 / step
-    return float(round(fps)) if abs(fps - round(fps)) < 0.02 * fps else float(f"{fps:.4g}")
+    # A steady 29.97 is no jitter.
+    is_steady = len(steps) > 2 and np.ptp(steps) < 1e-4 * step
+    return float(round(fps)) if not is_steady and abs(fps - round(fps)) < 0.02 * fps else float(f"{fps:.4g}")

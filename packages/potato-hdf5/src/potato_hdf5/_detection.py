@@ -2,7 +2,7 @@
 
 from potato_core.plugins import AccessDeniedError, Claim, Evidence, Miss, Source, SourceNotFoundError
 from potato_hdf5._conventions import CONVENTIONS, what_was_looked_for
-from potato_hdf5._families import families, is_named_hdf5, samples, stem
+from potato_hdf5._families import candidates, families, is_named_hdf5, stem
 from potato_hdf5._signature import find_damage, find_superblock
 
 _LARGEST_SEARCHED = 4 << 20
@@ -22,7 +22,7 @@ def detect_folder(folder: Source) -> Claim | Miss:
     if folder.is_file("dataset.json") and b'"episodes"' in (folder / "dataset.json").head():
         return Miss("dataset.json lists the episodes, so no HDF5 file was looked for (--from hdf5 looks)")
     found = families(folder)[:_MOST_FAMILIES] if folder.is_dir() else []
-    for file in (file for family in found for file in samples(family)):
+    for file in (file for family in found for file in candidates(family)):
         try:
             if find_superblock(file, beyond_head=is_named_hdf5(file)) is not None:
                 return Claim("hdf5", Evidence.SIGNATURE, f"{file.name} has an HDF5 signature")

@@ -3,7 +3,7 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from potato_core.plugins import Source
 
@@ -55,3 +55,10 @@ def samples(family: Sequence[Source]) -> Sequence[Source]:
     if len(family) <= most:
         return family
     return [family[place * (len(family) - 1) // (most - 1)] for place in range(most)]
+
+
+def candidates(family: Sequence[Source]) -> Iterator[Source]:
+    """The samples and then, where looking is cheap, the rest: one file may have been fetched among LFS pointers."""
+    yield from (tried := samples(family))
+    if family[0].is_local and is_named_hdf5(family[0]):
+        yield from (file for file in family if file not in tried)

@@ -22,12 +22,13 @@ from potato_core.plugins import (
     natural_key,
     tracked,
 )
-from potato_hdf5._families import families, is_named_hdf5, samples, stem, suffix
+from potato_hdf5._families import candidates, families, is_named_hdf5, stem, suffix
 from potato_hdf5._file_reader import MOST_UNASKED, FileReader
 from potato_hdf5._signature import find_superblock
 
 #: What is wrong with one file, and says nothing of the others.
 FILE_FAULTS = (CorruptDataError, UnknownFormatError, SourceNotFoundError, AccessDeniedError)
+_MOST_STRAYS_OPENED = 32
 
 
 class _Member(NamedTuple):
@@ -70,11 +71,13 @@ def open_folder(folder: Source, channel_order: str | None) -> "FolderReader":
 
 def _first_sound(family: Sequence[Source]) -> FileReader:
     faults = []
-    for file in samples(family):
+    for file in candidates(family):
         try:
             return FileReader(file, None).opened()
         except FILE_FAULTS as error:
             faults.append(error)
+            if isinstance(error, UnknownFormatError) and len(faults) >= _MOST_STRAYS_OPENED:
+                break
     raise faults[0]
 
 

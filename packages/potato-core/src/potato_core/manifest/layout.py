@@ -99,6 +99,7 @@ def _families(root: Source) -> list[list[Source]]:
     """The folders in `root`, grouped by their names with the serial numbers left out."""
     families = defaultdict(list)
     for entry in root.list() or ():
-        if entry.is_dir():
+        # A link whose target is gone is neither file nor folder, and may be an episode.
+        if entry.is_dir() or (entry.is_local and not entry.exists()):
             families[_SERIAL.sub("0", entry.name)].append(entry)
     return list(families.values())

@@ -108,7 +108,9 @@ class Reader(ABC):
         return None
 
     def _first_readable(self) -> Episode | None:
-        for position in range(min(len(self), _MOST_TRIES)):
+        # Damage comes in runs, so the later tries are spread out, and end at the last episode.
+        spread = range(len(self) - 1, _MOST_TRIES - 1, -(len(self) // _MOST_TRIES + 1))
+        for position in (*range(min(len(self), _MOST_TRIES)), *reversed(spread)):
             try:
                 return self.episode(position)
             except (CorruptDataError, SourceNotFoundError):

@@ -59,7 +59,10 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         raise CorruptDataError(problems[0] if len(problems) == 1 else f"no episode can be read. {problems[0]}")
     known = [length for length in lengths if length is not None]
     is_counted = len(known) == len(lengths) and (bool(known) or not problems)
-    variety = find_variety(dataset.reader, dataset.schema, scan)
+    # A dataset tries only a few episodes for its own description, and the list has just shown which are sound.
+    is_blank = bool(problems and lengths) and dataset.fps is None
+    sound = dataset.select([one for one in range(len(dataset)) if one not in problems]) if is_blank else dataset
+    variety = find_variety(sound.reader, sound.schema, scan)
     episode_ids = dataset.episode_ids if problems else ()
     return {
         "url": dataset.url,
@@ -68,9 +71,9 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         "num_frames": sum(known) if is_counted else None,
         "min_frames": min(known, default=None) if is_counted else None,
         "max_frames": max(known, default=None) if is_counted else None,
-        "fps": dataset.fps,
-        **{key: dataset.metadata.get(key) for key in _RATE_KEYS},
-        "other_fps": [rate for rate in variety.rates if rate != dataset.fps],
+        "fps": sound.fps,
+        **{key: sound.metadata.get(key) for key in _RATE_KEYS},
+        "other_fps": [rate for rate in variety.rates if rate != sound.fps],
         "tasks": None
         if None in tasks or (problems and not lengths)
         else {task: count for task, count in tasks.most_common() if task},
