@@ -158,3 +158,12 @@ def test_a_changed_byte_in_ffv1_is_an_error(tmp_path):
     (path := tmp_path / "changed.mkv").write_bytes(data)
     with pytest.raises(CorruptDataError, match="frame 1 cannot be decoded"):
         Stream("top", span(path))[:]
+
+
+@pytest.mark.parametrize(("width", "count"), [(64, 6), (32, 6), (18, 1), (48, 2)])
+def test_narrow_and_short_lossless_hevc_is_exact(tmp_path, width, count):
+    for seed in range(4):
+        codes = np.random.default_rng(seed).integers(0, 4096, (count, 64, width, 1), np.uint16)
+        np.testing.assert_array_equal(by_pyav(written(tmp_path / f"{seed}.mp4", codes), "gray12le")[0], codes)
+    with pytest.raises(IncompatibleError, match="16 pixels wide"):
+        VideoSettings().resolve((64, 16, 1), np.uint16, "depth")

@@ -1,5 +1,6 @@
 """The user's handle on a sequence of episodes."""
 
+import os
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -180,6 +181,12 @@ class Dataset(Trainable):
     def with_task(self, task: str | Mapping[str, str]) -> "Dataset":
         """With this instruction throughout, or with instructions reworded by `{old: new}`."""
         return self._view(WithTask(self.reader, task))
+
+    def with_labels(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> "Dataset":
+        """With a labels file's phases as the signals `phase` and `phase_index`, and its outcomes as metadata."""
+        from potato_core.labels import with_labels
+
+        return self._view(with_labels([self.reader], url, storage_options)[0])
 
     def trim(self, start: int = 0, stop: int | None = None) -> "Dataset":
         """The frames `[start:stop]` of each episode. Negative numbers count from its end."""

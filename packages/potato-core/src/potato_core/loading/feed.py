@@ -17,7 +17,8 @@ from potato_core.model.indexing import Array
 from potato_core.plugins.opened import stored_readers
 from potato_core.storage.process_cache import ProcessCache
 
-_EPISODES_KEPT = 256
+# An episode that is cut into stretches is built once, and kept: one for so many bytes of cache.
+_BYTES_AN_EPISODE, _MOST_EPISODES_KEPT = 512 << 10, 512
 
 
 class Pictures(NamedTuple):
@@ -50,7 +51,7 @@ class Feed:
         scales = recipe.normalizer.scales if recipe.normalizer else [{}]
         self._scales = scales[source if len(scales) > 1 else 0]
         self._cache = ProcessCache(cache_bytes, lambda stretch: stretch.cost)
-        self._episodes = ProcessCache(_EPISODES_KEPT)
+        self._episodes = ProcessCache(min(_MOST_EPISODES_KEPT, 4 + cache_bytes // _BYTES_AN_EPISODE))
         self.is_remote = not all(opened.source.is_local for opened in stored_readers(self._reader))
 
     @property

@@ -67,3 +67,12 @@ class Trainable(ABC):
         from potato_core.loading.samples import Samples
 
         return Samples(self._sources(), options)
+
+    def ray(self, **options: Any) -> Any:
+        """A Ray Data dataset with a row for each frame, for `map_batches` and Ray Train.
+
+        It takes the options of `samples`, and reads only those fields. Rows come in no fixed order.
+        """
+        from potato_core.loading.ray_data import read_samples
+
+        return read_samples(self._sources(), options)

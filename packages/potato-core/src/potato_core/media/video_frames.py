@@ -33,6 +33,7 @@ class VideoFrames(Frames):
         shape: The declared `(H, W, C)`, which saves a read. A file that differs is an error when it is decoded.
         lookup: The real value of each grey code, such as depth in metres.
         grey: Give one channel, whatever the file has.
+        link: The absolute http(s) URL of the file as its dataset wrote it, which a browser may be given.
     """
 
     def __init__(
@@ -45,10 +46,12 @@ class VideoFrames(Frames):
         shape: tuple[int, int, int] | None = None,
         lookup: Array | None = None,
         grey: bool = False,
+        link: str | None = None,
     ) -> None:
         self.source = source
         self.start = start
         self.lookup = lookup
+        self.link = link
         self._count = count
         self._context = context
         self._shape = shape

@@ -29,6 +29,8 @@ _CODECS = {
 }
 _LOSSLESS_RGB = {"h264": "rgb24", "hevc": "gbrp", "vp9": "gbrp", "ffv1": "bgr0"}
 _MAX_AV1_PARALLELISM = 6
+# Lossless x265 gives wrong pixels, now and then, when a picture is only one block wide.
+_HEVC_BLOCKS = (64, 32, 16)
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,11 @@ class VideoSettings:
                 "pixels. Resize it, or choose another codec."
             )
         is_lossy = pixel_format.startswith("yuv")
+        if name == "hevc" and not is_lossy and shape[1] <= _HEVC_BLOCKS[-1]:
+            raise IncompatibleError(
+                f"{where} is {shape[1]} pixels wide, and hevc keeps pictures exactly only from {_HEVC_BLOCKS[-1] + 1}. "
+                "Resize it, or choose the codec ffv1."
+            )
         encoder = "libx264rgb" if pixel_format == "rgb24" else codec.encoder
         return VideoEncoding(name, encoder, pixel_format, self._options(name, is_lossy, shape), is_lossy)
 
@@ -131,7 +138,9 @@ class VideoSettings:
             # Without B-frames, a file can be cut after any frame.
             return {**options, "preset": preset, "bf": "0", "forced-idr": "1", **({} if is_lossy else {"qp": "0"})}
         if name == "hevc":
-            parameters = f"log-level=none:open-gop=0:info=0:lossless={int(not is_lossy)}"
+            parameters = f"log-level=none:open-gop=0:bframes=0:info=0:lossless={int(not is_lossy)}"
+            if not is_lossy and shape[1] <= _HEVC_BLOCKS[0]:
+                parameters += f":ctu={next(block for block in _HEVC_BLOCKS if block < shape[1])}"
             parameters += f":pools={self.threads}" if self.threads else ""
             return {**options, "preset": preset, "forced-idr": "1", "x265-params": parameters}
         if name == "vp9":

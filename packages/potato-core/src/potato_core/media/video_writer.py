@@ -73,7 +73,7 @@ class VideoWriter:
                 frame.pts, frame.time_base = self.num_frames, 1 / self._rate
                 if self._wants_keyframe:
                     frame.pict_type, self._wants_keyframe = pyav().video.frame.PictureType.I, False
-                self._mux(self._stream.encode(frame))
+                self._encode(frame)
                 self.num_frames += 1
 
     def start_group(self) -> None:
@@ -109,7 +109,7 @@ class VideoWriter:
         if self._container is not None:
             with self._writing():
                 if self._converter is not None:
-                    self._mux(self._stream.encode())
+                    self._encode(None)
                 self._container.close()
         self._container = self._stream = None
         self._is_closed = True
@@ -155,6 +155,13 @@ class VideoWriter:
             context.colorspace, context.color_range = _BT601_MATRIX, _LIMITED_RANGE
         elif frames.shape[3] == 3:
             context.colorspace, context.color_range = _RGB_MATRIX, _FULL_RANGE
+
+    def _encode(self, frame: Any) -> None:
+        packets = self._stream.encode(frame)
+        for packet in packets:
+            # No encoder here reorders frames, and x265 leaves this undefined in a very short clip.
+            packet.dts = packet.pts
+        self._mux(packets)
 
     def _mux(self, packets: Iterable[Any]) -> None:
         for packet in packets:
