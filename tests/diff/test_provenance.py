@@ -159,3 +159,34 @@ def test_a_chain_of_every_kind_of_field_through_five_writers(corpus, tmp_path, n
         assert potato.check(last, workers=1).errors == []
     notes(corpus / name, last)
     notes(tmp_path / "hdf5", tmp_path / "manifest")
+
+
+@pytest.mark.filterwarnings("ignore::potato_core.PotatoWarning")
+def test_replay_checks_what_the_recorded_changes_made(source, tmp_path):
+    changes = {"fps": 5, "flip": "top", "swap_channels": "top", "task": "wave", "trim_idle": True, "resize": (32, 32)}
+    changes |= {"action": "joints/position_delta", "state": "joint_position", "episodes": [2, 0], "cameras": "top"}
+    changes |= {"cast": {"actions": "float32"}, "components": {"actions": list("xyz")}, "units": {"actions": "m"}}
+    out = exported(source, tmp_path / "out.h5", rename={"actions": "commands"}, **changes)
+    assert "length" in kinds(source, out)
+    assert potato.diff(source, out, replay=True, workers=1).differences == ()
+    assert potato.diff(out, source, replay=True, workers=1).differences == ()
+    with h5py.File(out, "a") as file:
+        file["data/demo_1/actions"][0, 0] += 1
+    assert [one.field for one in potato.diff(source, out, replay=True, workers=1).differences] == ["action"]
+    with pytest.raises(potato.IncompatibleError, match="its own export"):
+        potato.diff(source, source, replay=True)
+
+
+def test_replay_gives_each_source_its_own_changes(source, tmp_path):
+    other = write_capture(tmp_path / "tuesday.h5", seed=1)
+    out = exported([potato.open(source).flip("top"), potato.open(other).trim(1)], tmp_path / "out.h5")
+    for one in (source, other):
+        assert [found.kind for found in potato.diff(one, out, replay=True, workers=1).differences] == ["episodes"]
+
+
+def test_splits_that_differ_are_noted():
+    episodes = [potato.Episode(name, signals={"action": np.zeros((2, 1))}, fps=10) for name in "xy"]
+    a = potato.from_episodes(episodes, splits={"train": [0, 1], "val": [1]})
+    said = notes(a, potato.from_episodes(episodes, splits={"train": [0]}))
+    assert "Splits that only A has: val." in said
+    assert "In the split train on one side only: y." in said

@@ -1,9 +1,11 @@
 """All or nothing: killed runs, full disks, failing stores and two runs at once."""
 
+import contextlib
 import itertools
 import multiprocessing
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +16,8 @@ import psutil
 import pytest
 
 import potato_core as potato
-from potato_core.ops.export import running
+from potato_core.ops.export import publishing, running
+from potato_core.ops.export.workspace import Workspace
 from potato_core.plugins.writing import Survey
 from potato_core.storage import Destination
 from tests.support.cli import run_cli
@@ -95,20 +98,76 @@ def content(url, options=None):
 )
 def test_a_kill_at_any_step_leaves_the_old_dataset_the_new_one_or_none(tmp_path, place, format):
     folder, options = place
-    old = write_capture(tmp_path / "old.h5", (2, 3, 2), cameras=())
+    old = write_capture(tmp_path / "old.h5", (2,), cameras=())
     new = write_capture(tmp_path / "new.h5", (4, 5), cameras=(), seed=1)
     out, states, resumed = f"{folder}/out", [content(old), content(new), None], set()
     settings = {"overwrite": True, "storage_options": options}
     # Only publishing differs on a bucket, and every step there is slow.
-    for step in itertools.count(0, 2 if options else 1):
-        potato.export(old, out, format, workers=1, **settings)
+    potato.export(old, out, format, workers=1, **settings)
+    for step in itertools.count(0, 1 if not options else 2 if format == "hdf5" else 5):
         if not export_killed_at(step, new, out, format, only_publishing=bool(options), **settings):
             break
         assert content(out, options) in states
         resumed.add(potato.export(new, out, format, workers=1, **settings).resumed_parts)
         assert content(out, options) == content(new)
         assert [path for path in Destination(folder, options).walk() if not path.startswith("out")] == []
+        old, new = new, old
     assert max(resumed) >= 1
+
+
+def killed_in(owner, name, *arguments, **options):
+    """Run an export that is killed when its publishing reaches this function."""
+
+    def run():
+        publish = running.publish
+
+        def deadly(*inner):
+            setattr(owner, name, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
+            publish(*inner)
+
+        running.publish = deadly
+        potato.export(*arguments, workers=1, **options)
+
+    child = in_a_child(run)
+    child.join()
+    assert child.exitcode == -signal.SIGKILL
+
+
+def test_a_run_killed_while_publishing_does_not_stand_in_the_way_of_another_job(tmp_path, place):
+    folder, options = place
+    source, out = write_capture(tmp_path / "monday.h5", (2, 3), cameras=()), f"{folder}/out"
+    killed_in(publishing, "_carry_out", source, out, "manifest", storage_options=options)
+    if options:
+        Destination(f"{out}/000001/episode.json", options).write_bytes(b"copied before the kill")
+    potato.export(source, out, "manifest", episodes=[0], workers=1, storage_options=options)
+    assert content(out, options) == content(source)[:1]
+    assert not [path for path in Destination(folder, options).walk() if "000001" in path or ".potato" in path]
+
+
+def test_a_result_that_was_published_and_then_deleted_is_written_again(tmp_path):
+    source, out = write_capture(tmp_path / "monday.h5", cameras=()), tmp_path / "out"
+    killed_in(Workspace, "remove", source, out, "manifest")
+    shutil.rmtree(out)
+    assert potato.export(source, out, "manifest", workers=1).resumed_parts == 0
+    assert content(out) == content(source)
+
+
+def test_a_change_moved_to_another_source_starts_afresh(tmp_path, monkeypatch):
+    source = potato.open(write_capture(tmp_path / "monday.h5", (2, 3), cameras=()))
+    changed = source.cast({"actions": "float32"})
+    with monkeypatch.context() as patch:
+        stop_after_two_parts(patch, KeyboardInterrupt())
+        with pytest.raises(KeyboardInterrupt):
+            potato.export([changed, source, source], tmp_path / "out", "manifest", workers=1)
+    assert potato.export([source, changed, source], tmp_path / "out", "manifest", workers=1).resumed_parts == 0
+
+
+def test_a_consumer_that_does_not_start_costs_no_work(tmp_path):
+    command = ("export", write_capture(tmp_path / "monday.h5", cameras=()), "--out", tmp_path / "out")
+    command += ("--format", "lerobot", "--workers", "1")
+    assert "was not published" in run_cli(*command, "--verify-with", shutil.which("false"), status=2).stderr
+    assert not (tmp_path / "out").exists()
+    assert run_cli(*command, "--no-consumer-check", "--json").json()["resumed_parts"] >= 1
 
 
 def stop_after_two_parts(monkeypatch, error):
@@ -212,7 +271,11 @@ def test_workers_end_with_their_parent_and_its_lock_blocks_nobody(tmp_path, stop
         # The workers hold the pipe too, so it closes only when they have ended.
         assert b"Traceback" not in parent.communicate(timeout=60)[1]
     assert parent.returncode == status
-    assert all(not worker.is_running() or worker.status() == psutil.STATUS_ZOMBIE for worker in workers)
+    # A process closes its files a moment before it is gone. One that lives on runs into the test's time limit.
+    for worker in workers:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            while worker.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.01)
     assert potato.export(source, tmp_path / "out", "manifest").written
 
 

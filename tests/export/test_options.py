@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.labels import Label, LabelFile, Phase
 from potato_core.opening import as_dataset
 from potato_core.plugins.opened import opened_readers
 from tests.support.cli import run_cli
@@ -117,3 +118,39 @@ def test_the_guides_examples_run(tmp_path, monkeypatch, request):
     for page in ("export.md", "merge.md"):
         failed, attempted = doctest.testfile(str(root / "docs" / page), module_relative=False)
         assert attempted > failed == 0
+
+
+@pytest.mark.filterwarnings("ignore::potato_core.PotatoWarning")
+def test_the_record_has_the_gaps_the_action_and_an_overruled_rate(tmp_path):
+    def clock(length):
+        return (np.arange(length) + 5 * (np.arange(length) > 4)) * 100_000_000
+
+    source = write_capture(tmp_path / "monday.h5", (8, 4, 8, 8), cameras=(), usable=[0, 1, 3], timestamps_ns=clock)
+    options = ["--source-fps", "12", "--fps", "5", "--action", "joints/position_delta", "--only-usable"]
+    plan = run_cli("export", source, "--out", tmp_path / "out", "--format", "manifest", *options).stdout
+    notes = json.loads((tmp_path / "out/provenance.json").read_text())["notes"]
+    assert [note.split()[1] for note in notes if note.endswith("from 0.400 s to 1.000 s.")] == ["demo_0", "demo_3"]
+    for expected in ("Gaps in 2 of 3 episodes", "obs/joint_position minus", "states 10 fps, and is taken as 12"):
+        assert expected in plan
+
+
+def test_the_plan_names_the_rate_that_is_assumed_among_others(tmp_path):
+    rates = [{"fps": 30}, {"fps": 20, "fps_source": "default"}]
+    episodes = [potato.Episode(str(rate["fps"]), signals={"action": np.zeros((2, 1))}, **rate) for rate in rates]
+    plan = potato.export(potato.from_episodes(episodes), tmp_path / "out", "manifest", dry_run=True, workers=1)
+    assert ["20 fps, is a default" in one for one in plan.assumptions] == [True]
+    assert "Each episode keeps its own rate: 20, 30 fps." in plan.notes
+
+
+def test_labels_add_phases_and_their_verdicts_count_with_only_usable(tmp_path):
+    source, file = write_capture(tmp_path / "monday.h5", cameras=(), usable=[0, 1]), tmp_path / "labels.jsonl"
+    phases = Label((Phase(0, 2, "reach"), Phase(2, 6, "fold")), num_frames=6)
+    for episode_id, label in (("demo_0", phases), ("demo_1", Label(verdict="reject", note="dropped it"))):
+        LabelFile(file).edit((str(source), episode_id), Label(), label)
+    command = ("export", source, "--out", tmp_path / "out", "--format", "rlds", "--labels", file, "--workers", "1")
+    assert "The labels reject 1 of" in run_cli(*command, "--dry-run").stdout
+    left_out = run_cli(*command, "--only-usable", "--json").json()["left_out"]
+    assert [one["episode_id"] for one in left_out] == ["demo_1", "demo_2"]
+    assert "dropped it" in left_out[0]["reason"]
+    assert potato.open(tmp_path / "out")[0].signals["phase"][:].tolist() == ["reach"] * 2 + ["fold"] * 4
+    run_cli("diff", source, tmp_path / "out", "--workers", "1")

@@ -3,7 +3,8 @@
 Version 1 is one JSON object:
 
 - `provenance_version`, `potato_version`, `command` (`export` or `merge`), `format`, `options`
-- `sources`: `url`, `format`, `options` and `fingerprint` of each, and its own `provenance` (less `episodes`) or null
+- `sources`: `url`, `format`, `options` and `fingerprint` of each, the `changes` that its episodes went through, and its
+  own `provenance` (less `episodes`) or null
 - `changes`: the views applied, in order, each as `{name: details}`
 - `fields`: for each layout of fields met, `renamed` (`{old: new}`), `joined` (`{new: [old, ...]}`), `regenerated` and
   `dropped`. Old names are those after `changes`

@@ -27,7 +27,7 @@ _PASSED_AS_GIVEN = (
     *("episodes", "only_usable", "cameras", "drop", "common", "fps", "action", "state", "task", "fold_tasks"),
     *("trim_idle", "swap_channels", "robot_type", "codec", "crf", "lossless", "chunk_size", "data_file_mb"),
     *("video_file_mb", "concatenate", "modality", "overwrite", "dry_run", "consumer_check", "verify_with"),
-    *("workers", "engine"),
+    *("labels", "workers", "engine"),
 )
 
 
@@ -45,7 +45,8 @@ def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> 
 
     add = parser.add_argument_group("choosing").add_argument
     add("--episodes", type=_episode_keys, action="extend", metavar="KEYS", help="such as 0-9,demo_12, of each source")
-    add("--only-usable", **flag, help="leave out episodes that are masked out, cannot be read or have errors")
+    add("--only-usable", **flag, help="leave out episodes that are rejected, masked out, unreadable or have errors")
+    add("--labels", metavar="URL", help="add this labels file's phases and outcomes; --only-usable heeds its verdicts")
     add("--cameras", **names, metavar="A,B", help="keep only these cameras")
     add("--drop", **names, metavar="A,B", help="leave out these fields")
     add("--common", **flag, help="keep only the fields that every episode has")
@@ -151,6 +152,8 @@ def _episode_keys(text: str) -> list[str]:
     keys: list[str] = []
     for key in comma_list(text):
         span = re.fullmatch(r"([0-9]{1,7})-([0-9]{1,7})", key)
+        if span and int(span[1]) > int(span[2]):
+            raise argparse.ArgumentTypeError(f"{key} runs backwards. Write it as {span[2]}-{span[1]}")
         keys += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [key]
     return keys
 

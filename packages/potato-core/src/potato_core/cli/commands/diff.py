@@ -14,6 +14,7 @@ from potato_core.ops.diff import Difference, DiffReport, diff
 EXAMPLES = """
     potato diff monday.h5 s3://lab/towels
     potato diff towels towels_rlds --json
+    potato diff monday.h5 towels_at_10_fps --replay
 """
 _MOST_SHOWN = 20
 
@@ -21,6 +22,8 @@ _MOST_SHOWN = 20
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("a", metavar="A", help="a dataset or an items file, by path or URL")
     parser.add_argument("b", metavar="B", help="another; either may have been made from the other")
+    replay = "first change the source as its export recorded (--fps, --flip, ...)"
+    parser.add_argument("--replay", action="store_true", help=replay)
     add_json_option(parser)
     add_source_options(parser)
     add_engine_options(parser)
@@ -28,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     a, b = (open_source(url, arguments, verify=True) for url in (arguments.a, arguments.b))
-    report = diff(a, b, workers=arguments.workers, engine=arguments.engine)
+    report = diff(a, b, replay=arguments.replay, workers=arguments.workers, engine=arguments.engine)
     if arguments.json:
         show_json(report.to_json())
     else:

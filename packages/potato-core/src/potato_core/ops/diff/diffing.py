@@ -13,13 +13,16 @@ from potato_core.opening import Location, as_dataset
 from potato_core.ops.diff.episodes import Job, Tally, compare_episodes
 from potato_core.ops.diff.kinship import find_kinship
 from potato_core.ops.diff.pairing import pair_episodes
+from potato_core.ops.diff.replaying import replayed
 from potato_core.ops.diff.report import DiffReport
+from potato_core.ops.diff.splits import split_notes
 
 
 def diff(
     a: Dataset | Location,
     b: Dataset | Location,
     *,
+    replay: bool = False,
     workers: int | None = None,
     engine: EngineName = "local",
     **options: Any,
@@ -31,17 +34,23 @@ def diff(
     Args:
         a: A dataset, or a URL to open with `options` and with checksums verified.
         b: The same. Either may have been made from the other.
+        replay: Put the source through the changes that its export recorded, such as `fps` and `flip`, first.
         workers: How many processes to use. By default, one for each core.
         engine: Where the work runs.
     """
     a, b = (as_dataset(source, **{"verify": True, **options}) for source in (a, b))
     notes: list[str] = []
     kinship = find_kinship(a, b, notes)
+    if replay:
+        a, b = replayed(a, b, kinship, notes)
+        kinship = find_kinship(a, b, [])
     pairs, mismatch, note = pair_episodes(a, b, kinship)
     notes += [note] if note else []
     for side, history in (("A", kinship.history_a), ("B", kinship.history_b)):
         if views := history.unfollowed():
-            notes.append(f"{side} was changed on export by {list_names(views)}. What that did counts as a difference.")
+            advice = "" if replay else " --replay changes the source likewise, and checks the result."
+            notes.append(f"{side} was changed on export by {list_names(views)}, which counts as a difference.{advice}")
+    notes += split_notes(a, b, pairs)
 
     job, tally = Job(a.reader, b.reader, kinship.history_a, kinship.history_b, kinship.is_recorded), Tally()
     batches = batches_of(len(pairs), least=1, most=64) if a.schema.streams else batches_of(len(pairs))

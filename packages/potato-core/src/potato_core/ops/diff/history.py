@@ -10,7 +10,7 @@ FieldKind = Literal["signals", "cameras", "extras"]
 # The views that leave values as they are, or whose effect `diff` allows for.
 _FOLLOWED = (
     *("rename", "drop", "keep", "cast", "resize", "relabel", "select", "concatenate"),
-    *("with_action", "with_state", "with_signal"),
+    *("with_action", "with_state", "with_signal", "with_labels"),
 )
 
 
@@ -98,6 +98,8 @@ class History:
                     yield replace(past, name=old)
         elif step == "rename":
             yield replace(past, name=_old_name(details, name))
+        elif step == "with_labels":
+            yield replace(past, made="computed") if details["phases"] and name in ("phase", "phase_index") else past
         elif step.startswith("with_") and step in _FOLLOWED and details["name"] == name:
             is_recorded = details.get("parts") == [{"signal": name, "step": "recorded"}]
             yield past if is_recorded else replace(past, made="computed")

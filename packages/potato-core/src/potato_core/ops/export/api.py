@@ -9,9 +9,11 @@ from typing import Any, Literal, TypeAlias
 
 from potato_core.dataset import Dataset
 from potato_core.engines import start_engine
+from potato_core.labels import with_labels
 from potato_core.model.errors import OptionError, PotatoWarning
 from potato_core.opening import Location, as_dataset
 from potato_core.ops.export.changes import Changes, apply_changes
+from potato_core.ops.export.guarding import behind_link
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import Request
 from potato_core.ops.export.running import run
@@ -30,7 +32,7 @@ def export(sources: Sources, out: str | os.PathLike[str], format: str, **options
         format: `lerobot`, `lerobot-v2`, `hdf5`, `rlds`, `manifest`, or a plugin's writer.
         **options: The command line's options, with underscores.
 
-            - Choosing: `episodes`, `only_usable`, `cameras`, `drop`, `common`.
+            - Choosing: `episodes`, `only_usable`, `labels`, `cameras`, `drop`, `common`.
             - Changing: `fps`, `interpolate`, `action`, `state`, `rename`, `resize`, `task`, `fold_tasks`, `trim_idle`,
               `flip`, `swap_channels`, `cast`, `components`, `units`, `roles`, `robot_type`. Each takes what the
               `Dataset` method of that name takes.
@@ -62,6 +64,7 @@ def _start(
     format: str | None,
     *,
     storage_options: Mapping[str, Any] | None = None,
+    labels: str | os.PathLike[str] | None = None,
     workers: int | None = None,
     engine: str = "local",
     on_plan: Callable[[ExportReport], None] = _warn_of_losses,
@@ -75,12 +78,17 @@ def _start(
         raise OptionError(f"{command} needs at least one source.")
     target = None if format is None else target_named(format)
     datasets = [as_dataset(source, storage_options=storage_options, verify=True) for source in given]
+    if labels is not None:
+        # Before the changes, so that phases are trimmed and resampled like any signal.
+        readers = with_labels([dataset.reader for dataset in datasets], labels, storage_options)
+        datasets = [Dataset(one, dataset.format, dataset.url) for one, dataset in zip(readers, datasets, strict=True)]
     reader = apply_changes(datasets, changes).reader
     target = target or shared_target(reader)
     check_writer_options(target.writer, options)
 
-    request = Request(command, reader, Destination(out, storage_options), target, options, **settings)
-    with start_engine(engine, workers, [reader], request.out) as started:
+    request = Request(command, reader, behind_link(Destination(out, storage_options)), target, options, **settings)
+    probed = None if request.dry_run else request.out
+    with start_engine(engine, workers, [reader], probed, [target.format]) as started:
         return run(request, started, on_plan)
 
 

@@ -43,7 +43,7 @@ class Inspection:
     variants: list[Variant] = field(default_factory=list)
     problems: dict[int, Exception] = field(default_factory=dict)
     tasks: Counter[str] = field(default_factory=Counter)
-    fps_sources: set[FpsSource] = field(default_factory=set)
+    rates: set[tuple[float, FpsSource]] = field(default_factory=set)
     #: Of the videos' versions. A manifest's may lie outside the folder that its fingerprint covers.
     digest: str = ""
 
@@ -59,7 +59,7 @@ def inspect(reader: Reader, engine: Engine, needs_alignment: bool) -> Inspection
             whole.variants += [shared[id(variant)] for variant in batch.variants]
             whole.problems |= batch.problems
             whole.tasks += batch.tasks
-            whole.fps_sources |= batch.fps_sources
+            whole.rates |= batch.rates
             whole.digest = hashlib.sha256((whole.digest + batch.digest).encode()).hexdigest()
             advance(len(batch.positions) + len(batch.problems))
     return whole
@@ -80,7 +80,7 @@ def _inspect_batch(shared: tuple[Reader, bool], positions: range) -> Inspection:
         batch.lengths.append(episode.num_frames)
         batch.variants.append(distinct.setdefault(variant, variant))
         batch.tasks.update(tasks)
-        batch.fps_sources.add(episode.fps_source)
+        batch.rates.add((episode.fps, episode.fps_source))
         for stream in episode.streams.values():
             if isinstance(stream.frames, VideoFrames):
                 digest.update(repr(stream.frames.source.stat()).encode())

@@ -1,14 +1,15 @@
 """From a request to a plan, or to a refusal, before any byte is written."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
 
 import numpy as np
 
 from potato_core.engines import Engine
-from potato_core.model.episode import FpsSource, is_assumed
+from potato_core.labels import rejections
+from potato_core.model.episode import Episode, FpsSource, is_assumed
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Indices
 from potato_core.model.naming import list_names, similar_texts
@@ -18,6 +19,7 @@ from potato_core.ops.check import episode_errors
 from potato_core.ops.export.arranging import Arranged, Layout, lay_out
 from potato_core.ops.export.gate import Gate, refuse, robot_type_differences
 from potato_core.ops.export.inspecting import Inspection, inspect
+from potato_core.ops.export.remarks import remarks
 from potato_core.ops.export.request import Request
 from potato_core.ops.export.usable import LeftOut, Sieve, outside_usable_masks, refusal
 from potato_core.plugins.opened import stored_readers
@@ -48,7 +50,8 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
     places = {id(variant): variant for variant in seen.variants}
     numbers = {key: number for number, key in enumerate(places)}
     layout_of = np.array([numbers[id(variant)] for variant in seen.variants], dtype=np.int64)
-    sample = [reader.episode(int(first)) for first in np.unique(layout_of, return_index=True)[1]]
+    firsts = np.unique(layout_of, return_index=True)[1].tolist()
+    sample = [reader.episode(first) for first in firsts]
     drops = "all" if request.common else "index" if request.needs_uniformity else "none"
     layouts = lay_out(list(places.values()), sample, writer, metadata, drops)
     components = _pass_gate(request, reader, layouts, layout_of)
@@ -61,7 +64,7 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
         name=request.out.name,
         schema=_with_components(layouts[0], components),
         fps=layouts[0].fps,
-        fps_source=max(seen.fps_sources, key=get_args(FpsSource).index),
+        fps_source=max((source for _, source in seen.rates), key=get_args(FpsSource).index),
         lengths=np.array(seen.lengths, dtype=np.int64),
         tasks=tasks,
         encodings={
@@ -76,9 +79,13 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
     plan = writer.plan(survey, request.writer_options)
     if len({source.metadata().get("observation_timing") for source in stored_readers(reader)}) > 1:
         notes.append("Some sources record each observation after its action, and others before. Rows stay as stored.")
+    if len(rates := sorted({layout.fps for layout in layouts})) > 1:
+        notes.append(f"Each episode keeps its own rate: {list_names([f'{rate:g}' for rate in rates])} fps.")
+    if request.verify_with and type(plan).try_consumer is Plan.try_consumer:
+        notes.append(f"--verify-with has no effect: the {writer.name} writer has no consumer to run.")
     dropped = list(dict.fromkeys(name for layout in layouts for name in layout.dropped))
     losses = [f"{list_names(dropped, 100)}: left out, since not every episode has them."] if dropped else []
-    assumptions = list(_assumptions(survey, components))
+    assumptions = list(dict.fromkeys(_assumptions(seen, map(arranged.episode, firsts), components)))
     return Prepared(
         plan,
         survey,
@@ -87,7 +94,7 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
         sieve.left_out,
         assumptions,
         [*losses, *plan.losses],
-        [*notes, *plan.notes],
+        [*remarks(reader, engine), *notes, *plan.notes],
         seen.digest,
     )
 
@@ -97,6 +104,7 @@ def _sift(request: Request, engine: Engine, decodes_pictures: bool) -> tuple[Sie
     if len(sieve.reader) == 0:
         raise IncompatibleError("there are no episodes to write. Check the sources and the options that select.")
     if request.only_usable:
+        sieve.leave_out(rejections(sieve.reader))
         sieve.leave_out(dict.fromkeys(outside_usable_masks(sieve.reader), "it is not in its source's usable mask."))
         errors = episode_errors(sieve.reader, engine, deep=decodes_pictures)
         sieve.leave_out({position: f"{first.code}: {first.message}" for position, (first, *_) in errors.items()})
@@ -152,11 +160,12 @@ def _with_components(layout: Layout, components: Mapping[str, Any]) -> Schema:
     return Schema(tuple(signals), layout.schema.streams)
 
 
-def _assumptions(survey: Survey, components: Mapping[str, Any]) -> Iterator[str]:
-    if is_assumed(survey.fps_source):
-        basis = "a published figure" if survey.fps_source == "published" else "a default"
-        yield f"The frame rate, {survey.fps:g} fps, is {basis}: the source states none. --source-fps gives one."
-    for name, stream in survey.reader.episode(0).streams.items():
+def _assumptions(seen: Inspection, sample: Iterable[Episode], components: Mapping[str, Any]) -> Iterator[str]:
+    for fps, source in sorted(seen.rates):
+        if is_assumed(source):
+            basis = "a published figure" if source == "published" else "a default"
+            yield f"The frame rate, {fps:g} fps, is {basis}: the source states none. --source-fps gives one."
+    for name, stream in (named for episode in sample for named in episode.streams.items()):
         if stream.metadata.get("channel_order_is_assumed"):
             order = str(stream.metadata.get("source_channel_order")).upper()
             yield f"The stored pictures of {name} are taken to be {order}. If red shows as blue, use --swap-channels."

@@ -18,27 +18,40 @@ class _Journal(NamedTuple):
     key: str
     marker: str | None
     old_files: list[str]
+    replaces: bool
 
 
 def publish(workspace: Workspace, key: str, out: Destination, marker: str | None) -> None:
-    journal = _Journal(key, marker, [] if out.is_local else files_in(out))
+    journal = _Journal(key, marker, [] if out.is_local else files_in(out), replaces=not is_vacant(out))
     write_note(workspace.journal, journal._asdict())
     _carry_out(workspace, journal, out)
 
 
 def was_interrupted(workspace: Workspace, out: Destination) -> bool:
     """Whether a run was killed when the old dataset was gone, and the new one not yet there."""
-    if read_note(workspace.journal) is None:
+    note = read_note(workspace.journal)
+    # With the result gone from the workspace it was published, and whoever emptied the output did so afterwards.
+    if note is None or not workspace.new(note["key"]).source().exists():
         return False
     existing = out.source()
     return is_vacant(out) if out.is_local else not (existing.is_file() or any(map(existing.is_file, markers())))
 
 
-def finish_interrupted(workspace: Workspace, out: Destination) -> str:
-    """Publish what the killed run had made, and return that job's key."""
+def settle_interrupted(workspace: Workspace, out: Destination, key: str) -> bool:
+    """Finish or undo a killed run's publishing. Returns whether that has done the job with this key.
+
+    Another job's result is published only where it is all that stands in for a dataset that is gone.
+    """
     journal = _Journal(**read_note(workspace.journal))
-    _carry_out(workspace, journal, out)
-    return journal.key
+    if journal.key == key or journal.replaces:
+        _carry_out(workspace, journal, out)
+        return journal.key == key
+    if journal.marker is None:
+        provenance_file(out, is_file=True).remove()
+    elif not out.is_local:
+        _delete(out, workspace.new(journal.key).walk())
+    workspace.remove()
+    return False
 
 
 def _carry_out(workspace: Workspace, journal: _Journal, out: Destination) -> None:

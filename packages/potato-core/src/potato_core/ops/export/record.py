@@ -1,22 +1,23 @@
 """What goes into an output's provenance record."""
 
 import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.plain import plain
-from potato_core.model.reader import lineage
+from potato_core.model.reader import Reader, lineage
 from potato_core.model.version import VERSION
 from potato_core.ops.export.planning import Prepared
 from potato_core.ops.export.request import Request
 from potato_core.ops.provenance import PROVENANCE_VERSION, read_provenance
-from potato_core.plugins.opened import OpenedReader, opened_readers
+from potato_core.plugins.opened import OpenedReader
 
 
 def make_record(request: Request, prepared: Prepared) -> dict[str, Any]:
     """It holds no time and no host, so the same job always gives the same record."""
     reader, plan = prepared.survey.reader, prepared.plan
-    sources = {one.source.url: one for one in opened_readers(reader)}
+    sources = {opened.source.url: (opened, changes) for opened, changes in routes(reader)}
     numbers = {url: number for number, url in enumerate(sources)}
     origins = map(reader.origin, range(len(reader)))
     return {
@@ -25,7 +26,7 @@ def make_record(request: Request, prepared: Prepared) -> dict[str, Any]:
         "command": request.command,
         "format": request.target.writer.name,
         "options": plain(request.shaping_options),
-        "sources": [_source_entry(source) for source in sources.values()],
+        "sources": [_source_entry(*source) for source in sources.values()],
         "changes": [plain(change) for view in lineage(reader) if (change := view.change())],
         "fields": [layout.to_json() for layout in prepared.layouts],
         "streams": {name: {"treatment": how, "lossy": name in plan.lossy} for name, how in plan.treatments.items()},
@@ -40,7 +41,17 @@ def make_record(request: Request, prepared: Prepared) -> dict[str, Any]:
     }
 
 
-def _source_entry(opened: OpenedReader) -> dict[str, Any]:
+def routes(reader: Reader, later: tuple[Any, ...] = ()) -> Iterator[tuple[OpenedReader, tuple[Any, ...]]]:
+    """Each use of a source, with the changes between it and `reader`."""
+    change = reader.change()
+    changes = (plain(change), *later) if change and "concatenate" not in change else later
+    for parent in reader.parents():
+        yield from routes(parent, changes)
+    if isinstance(reader, OpenedReader):
+        yield reader, changes
+
+
+def _source_entry(opened: OpenedReader, changes: tuple[Any, ...]) -> dict[str, Any]:
     earlier = None
     # A source's own record is a courtesy, and its damage does not touch the data.
     with contextlib.suppress(CorruptDataError, IncompatibleError):
@@ -50,5 +61,6 @@ def _source_entry(opened: OpenedReader) -> dict[str, Any]:
         "format": opened.format,
         "options": plain(opened.options),
         "fingerprint": opened.source.fingerprint(),
+        "changes": list(changes),
         "provenance": earlier and {key: value for key, value in earlier.items() if key != "episodes"},
     }

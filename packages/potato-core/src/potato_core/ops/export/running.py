@@ -18,11 +18,12 @@ from potato_core.model.errors import (
     StoreUnavailableError,
     WorkerError,
 )
+from potato_core.model.plain import plain
 from potato_core.model.progress import progress
-from potato_core.ops.export.guarding import refuse_existing, refuse_overlap
+from potato_core.ops.export.guarding import refuse_existing, refuse_overlap, replacement
 from potato_core.ops.export.planning import Prepared, prepare
-from potato_core.ops.export.publishing import finish_interrupted, publish, was_interrupted
-from potato_core.ops.export.record import make_record
+from potato_core.ops.export.publishing import publish, settle_interrupted, was_interrupted
+from potato_core.ops.export.record import make_record, routes
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import Request
 from potato_core.ops.export.verifying import RejectedOutputError, verify
@@ -30,6 +31,7 @@ from potato_core.ops.export.workspace import Workspace, read_note, write_note
 from potato_core.ops.provenance import encode_provenance, provenance_file
 from potato_core.plugins.writing import Job, Plan
 from potato_core.storage import Destination
+from potato_core.storage.concurrency import concurrently
 
 # After these the same command can succeed, so finished parts are worth keeping.
 _PASSING_TROUBLES = (KeyboardInterrupt, OutputError, StoreUnavailableError, AccessDeniedError, WorkerError)
@@ -42,9 +44,11 @@ def run(request: Request, engine: Engine, announce: Callable[[ExportReport], Non
         refuse_existing(request.out, request.overwrite)
 
     prepared = prepare(request, engine)
-    announce(ExportReport.of(request, prepared))
+    planned = ExportReport.of(request, prepared)
+    planned = replace(planned, notes=[*replacement(request.out), *planned.notes])
+    announce(planned)
     if request.dry_run:
-        return ExportReport.of(request, prepared)
+        return planned
     try:
         return _write(request, prepared, workspace, engine)
     except (CorruptDataError, SourceNotFoundError):
@@ -67,7 +71,7 @@ def _write(request: Request, prepared: Prepared, workspace: Workspace, engine: E
     job = Job(prepared.survey.reader, new, workspace.scratch(key), engine.threads_per_task(len(plan.parts)))
 
     with workspace.lock_file.lock() as lock:
-        if was_interrupted(workspace, out) and finish_interrupted(workspace, out) == key:
+        if was_interrupted(workspace, out) and settle_interrupted(workspace, out, key):
             return replace(report, resumed_parts=len(plan.parts), checks=["checked by the run that was interrupted"])
         refuse_existing(out, request.overwrite)
         with _tidying_up(workspace, key, lock.check):
@@ -76,6 +80,8 @@ def _write(request: Request, prepared: Prepared, workspace: Workspace, engine: E
             lock.check()
             provenance_file(new, is_file=marker is None).write_bytes(encode_provenance(record))
             plan.commit(job, summaries, engine)
+            # An engine may have replaced a killed worker and gone on.
+            workspace.remove_drafts()
             checks = verify(request, prepared, new.source())
             lock.check()
             # Hours may have passed, and what stands there now may not be what was agreed to be replaced.
@@ -90,12 +96,15 @@ def _job_key(record: dict[str, Any], prepared: Prepared) -> str:
     if any(source is None for source, *_ in record["episodes"]):
         return secrets.token_hex(8)
     parts = [(part.start, part.stop) for part in prepared.plan.parts]
-    return hashlib.sha256(json.dumps([record, parts, prepared.videos_digest]).encode()).hexdigest()[:16]
+    # The record lists a source once, although it may come twice with other options or changes.
+    uses = [(plain(opened.options), changes) for opened, changes in routes(prepared.survey.reader)]
+    return hashlib.sha256(json.dumps([record, parts, uses, prepared.videos_digest]).encode()).hexdigest()[:16]
 
 
 def _write_parts(prepared: Prepared, job: Job, notes: Destination, finished: set[int], engine: Engine) -> list[Any]:
     plan, lengths = prepared.plan, prepared.survey.lengths
-    kept = {number: read_note(notes / f"{number}.json") for number in finished}
+    numbers = sorted(finished)
+    kept = dict(zip(numbers, concurrently(lambda number: read_note(notes / f"{number}.json"), numbers), strict=True))
     summaries = {number: note["summary"] for number, note in kept.items() if note is not None}
     frames = {
         number: int(lengths[part.start : part.stop].sum())

@@ -7,7 +7,6 @@ import numpy as np
 
 from potato_core.model.errors import IncompatibleError, PotatoError
 from potato_core.model.reader import Reader
-from potato_core.transforms.concatenation import Concatenation
 from potato_core.transforms.selection import Selection
 
 _MOST_SHOWN = 5
@@ -41,12 +40,6 @@ class Sieve:
 
 def outside_usable_masks(reader: Reader) -> list[int]:
     """The positions that their own source's `usable` mask does not list. A source with no mask rules out nothing."""
-    if isinstance(reader, Concatenation):
-        outside, start = [], 0
-        for source in reader.parents():
-            outside += [start + position for position in outside_usable_masks(source)]
-            start += len(source)
-        return outside
     mask = reader.splits().get("usable")
     return [] if mask is None else sorted(set(range(len(reader))) - set(mask))
 

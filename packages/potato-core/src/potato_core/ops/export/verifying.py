@@ -23,11 +23,14 @@ def verify(request: Request, prepared: Prepared, written: Source) -> list[str]:
     """The names of the checks that passed."""
     try:
         checks = [_read_back(written, request.target.format, prepared.survey), *prepared.plan.verify(written)]
-        if request.consumer_check and (loaded := prepared.plan.try_consumer(written, request.verify_with)):
-            checks.append(loaded)
     except (CorruptDataError, OutputError, SourceNotFoundError, UnknownFormatError) as error:
         raise RejectedOutputError(f"{request.out.url} failed its check and was not published: {error}") from error
-    return checks
+    try:
+        loaded = prepared.plan.try_consumer(written, request.verify_with) if request.consumer_check else None
+    except OutputError as error:
+        # The fault may be the consumer's environment, which is no reason to throw the work away.
+        raise OutputError(f"{request.out.url} was not published: {error}") from error
+    return [*checks, loaded] if loaded else checks
 
 
 def _read_back(written: Source, format: str, survey: Survey) -> str:

@@ -29,24 +29,29 @@ class Workspace:
 
     def begin(self, key: str) -> set[int]:
         """Get ready for the job with this key, and return the parts that an earlier run of it finished."""
-        if read_note(self._job) != {"key": key}:
+        # Publishing takes the result away, and leaves the notes that say its parts are finished.
+        was_published = read_note(self.journal) is not None and not self.new(key).source().exists()
+        if was_published or read_note(self._job) != {"key": key}:
             self.remove()
             write_note(self._job, {"key": key})
             return set()
         self.journal.remove()
-        for path in list(self.folder.walk()):
-            # What a killed writer had not yet put in its place.
-            if posixpath.basename(path).startswith("."):
-                (self.folder / path).remove()
+        self.remove_drafts()
         return self.finished(key)
+
+    def remove_drafts(self) -> None:
+        """What a killed writer had not yet put in its place."""
+        for path in self.folder.walk():
+            if posixpath.basename(path).startswith(".partial-"):
+                (self.folder / path).remove()
 
     def finished(self, key: str) -> set[int]:
         return {int(name.removesuffix(".json")) for name in self.parts(key).walk() if not name.startswith(".")}
 
     def remove(self) -> None:
         # These go first, so that what is left after a kill is never taken for finished work.
-        self.journal.remove()
         self._job.remove()
+        self.journal.remove()
         self.folder.remove_tree()
 
 
