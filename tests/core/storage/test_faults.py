@@ -132,13 +132,14 @@ def test_the_hub_tells_its_absences_apart(hub):
             Source(url, options).read_bytes()
 
 
-def test_without_credentials_it_suggests_anon_and_sends_nothing(s3, monkeypatch):
+@pytest.mark.parametrize("options", [{}, {"version_aware": True}])
+def test_without_credentials_it_suggests_anon_and_sends_nothing(s3, monkeypatch, options):
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"):
         monkeypatch.delenv(name, raising=False)
     with s3.proxied() as (remote, proxy):
         for use in (Source.exists, Source.list):
-            with pytest.raises(AccessDeniedError, match="no AWS credentials were found.*--anon"):
-                use(Source(remote.url("a"), {"endpoint_url": remote.endpoint}))
+            with pytest.raises(AccessDeniedError, match="needs a login, and no.* found.*--anon"):
+                use(Source(remote.url("a"), {"endpoint_url": remote.endpoint, **options}))
         assert proxy.requests == []
 
 
@@ -169,7 +170,9 @@ def test_a_missing_extra_gives_its_install_command(request, monkeypatch, fixture
 def test_mistaken_urls_and_options_are_named(s3, monkeypatch):
     with pytest.raises(OptionError, match="unknown scheme s4://"):
         Source("s4://lab/a").exists()
-    with pytest.raises(OptionError, match="\\(key, secret, endpoint_url, secrte\\) are not ones that s3fs takes"):
+    with pytest.raises(
+        OptionError, match="\\(key, secret, endpoint_url, secrte\\) are not ones that its filesystem takes"
+    ):
         Source(s3.url("a"), {**s3.options, "secrte": "x"}).exists()
     monkeypatch.setenv("POTATO_TIMEOUT", "soon")
     with pytest.raises(OptionError, match="POTATO_TIMEOUT is 'soon'"):

@@ -67,6 +67,14 @@ def test_pictures_are_stored_bytes_or_exact_pixels(logs):
         np.testing.assert_array_equal(Image.open(file), potato.read(logs).streams["video"][1])
 
 
+def test_a_relative_path_survives_pickling_to_another_directory(logs, monkeypatch):
+    monkeypatch.chdir(logs)
+    pickled = pickle.dumps(fsspec.filesystem("potato", fo="b"))
+    assert potato.read(f"potato://{FIRST}::b").num_frames == potato.read("b").num_frames
+    monkeypatch.chdir(logs.parent)
+    assert pickle.loads(pickled).ls("episodes", detail=False) == [FIRST]
+
+
 def test_a_copy_of_the_tree_is_the_whole_dataset(awkward, tmp_path):
     awkward.get("", f"{tmp_path}/copy", recursive=True)
     assert_same_episode(potato.read(tmp_path / "copy"), awkward_episode())

@@ -1,20 +1,27 @@
 """What S3 and GCS share: flat keys that stand for folders, listed a page at a time."""
 
+import time
 from abc import abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from potato_core.model.errors import AccessDeniedError, OptionError, SourceNotFoundError
 from potato_core.model.limits import Limit
 from potato_core.storage.accidents import is_litter
 from potato_core.storage.concurrency import concurrently
-from potato_core.storage.options import Options
+from potato_core.storage.options import Options, digest
+from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.ranged import RangedStore
+from potato_core.storage.retrying import StaleLogin, Value
 from potato_core.storage.store import FOLDER, Listing, Stat
 
 # Enough for all of most datasets' top folders, and little where one is huge.
 _GLANCE_KEYS = 200
 _PAGE_KEYS = 1000
+# A client is costly to make, and many requests fail together, so one as new as this is kept.
+_FRESH_SECONDS = 5
+
+_clients = ProcessCache(16)
 
 
 class Page(NamedTuple):
@@ -29,8 +36,10 @@ class Bucket(RangedStore):
 
     scheme: str
 
-    def __init__(self, options: Options) -> None:
+    def __init__(self, options: Options, *variables: str) -> None:
+        """`variables` are the starts of the names of the environment variables that shape a login."""
         super().__init__()
+        self._login = self.scheme, digest(options, *variables)
         self._options = options
 
     @abstractmethod
@@ -39,6 +48,21 @@ class Bucket(RangedStore):
 
     @abstractmethod
     def _page(self, path: str, prefix: str, deep: bool, most: int, token: str | None) -> Page: ...
+
+    def _kept_client(self, connect: Callable[[], Value]) -> Value:
+        return _clients.get(self._login, lambda: (connect(), time.monotonic()))[0]
+
+    def _retrying(self, path: str, attempt: Callable[[], Value]) -> Value:
+        """A stale login gets one more try, since the user or a tool may have renewed it while this process ran."""
+        try:
+            return super()._retrying(path, attempt)
+        except StaleLogin:
+            if (kept := _clients.peek(self._login)) and time.monotonic() - kept[1] >= _FRESH_SECONDS:
+                _clients.discard(self._login)
+        try:
+            return super()._retrying(path, attempt)
+        except StaleLogin as stale:
+            raise stale.error from None
 
     def url(self, path: str) -> str:
         return f"{self.scheme}:/{path}"

@@ -5,6 +5,7 @@ import posixpath
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from potato_core.storage.fallback import needs_library, with_configured
 from potato_core.storage.local import LocalStore
 from potato_core.storage.options import Options, nested_for, options_for
 from potato_core.storage.store import Store
@@ -18,15 +19,15 @@ def connect(links: Sequence[Link], options: Options) -> tuple[Store, str]:
 def _direct(link: Link, options: Options) -> tuple[Store, str]:
     if link.protocol == "file":
         return LocalStore(), _local_path(link)
-    own, path = options_for(link, options), "/" + link.path.strip("/")
-    if link.protocol == "s3":
+    own: Options = options_for(link, options)
+    path = "/" + link.path.strip("/")
+    if link.protocol in ("s3", "gs"):
+        from potato_core.storage.gcs import GCS
         from potato_core.storage.s3 import S3
 
-        return S3(own), path
-    if link.protocol == "gs":
-        from potato_core.storage.gcs import GCS
-
-        return GCS(own), path
+        own = with_configured(link.protocol, own)
+        if not needs_library(link.protocol, own):
+            return (S3(own) if link.protocol == "s3" else GCS(own)), path
     if link.protocol == "hf" and not path.startswith("/buckets/"):
         from potato_core.storage.hub import Hub
 

@@ -8,9 +8,8 @@ from urllib.parse import quote, urlencode
 from potato_core.model.dependencies import require
 from potato_core.model.errors import AccessDeniedError, PotatoError
 from potato_core.storage.bucket import Bucket, Page
-from potato_core.storage.options import Options, digest
-from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.retrying import Transient, retrying
+from potato_core.storage.options import Options
+from potato_core.storage.retrying import StaleLogin, Transient
 from potato_core.storage.store import FOLDER, ReadRange, Stat
 from potato_core.storage.transport import Reply, Request, send
 from potato_core.storage.urls import redact
@@ -20,8 +19,6 @@ _UPLOAD_PART = 16 << 20
 _FIELDS = "name,size,generation,crc32c"
 _BINARY = {"Content-Type": "application/octet-stream"}
 _JSON = {"Content-Type": "application/json"}
-
-_clients = ProcessCache(8)
 
 
 class _Answer(NamedTuple):
@@ -34,10 +31,9 @@ class GCS(Bucket):
     scheme = "gs"
 
     def __init__(self, options: Options) -> None:
-        super().__init__(options)
+        super().__init__(options, "GOOGLE_", "STORAGE_EMULATOR_HOST")
         endpoint = options.get("endpoint_url") or os.environ.get("STORAGE_EMULATOR_HOST", "")
         self._identity = f"gs {redact(str(endpoint)).rstrip('/')}"
-        self._login = digest(options, "GOOGLE_", "STORAGE_EMULATOR_HOST")
 
     @property
     def identity(self) -> str:
@@ -107,11 +103,21 @@ class GCS(Bucket):
                 if reply.status in tolerated:
                     return _Answer(reply.status, reply.headers, None)
                 if reply.status >= 300:
-                    raise self._no_bucket(path) if reply.status == 404 else self._refusal(path, reply.status)
+                    raise self._no_bucket(path) if reply.status == 404 else self._failure(path, reply)
                 has_content = method == "GET" or "/rewriteTo/" in address
                 return _Answer(reply.status, reply.headers, reply.json() if has_content else None)
 
-        return retrying(self.url(path), attempt)
+        return self._retrying(path, attempt)
+
+    def _failure(self, path: str, reply: Reply) -> Exception:
+        if reply.status == 401:
+            return StaleLogin(self._refusal(path, 401))
+        if reply.status == 400 and b"requester pays" in reply.read(4096).lower():
+            return AccessDeniedError(
+                f"{self.url(path)} is in a bucket that charges its readers. "
+                "Name the project that pays in the storage option requester_pays."
+            )
+        return super()._failure(path, reply)
 
     def _request(self, path: str) -> Request:
         address = self._address(path, f"download/storage/v1/{self._name(path)}", alt="media")
@@ -144,7 +150,7 @@ class GCS(Bucket):
         except Exception as error:
             if type(error).__name__ == "TransportError":
                 raise Transient("that renews the login does not answer") from None
-            raise self._unusable_login(path, error) from None
+            raise StaleLogin(self._unusable_login(path, error)) from None
         return headers
 
     def _client(self, path: str) -> Any:
@@ -160,7 +166,7 @@ class GCS(Bucket):
             except Exception as error:
                 raise self._unusable_login(path, error) from None
 
-        return _clients.get(self._login, connect)
+        return self._kept_client(connect)
 
     def _unusable_login(self, path: str, error: Exception) -> PotatoError:
         return AccessDeniedError(

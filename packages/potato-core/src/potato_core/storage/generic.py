@@ -22,6 +22,7 @@ from potato_core.storage.urls import Link, redact
 _VERSION_KEYS = ("ETag", "etag", "generation", "sha", "mtime", "last_modified", "LastModified", "modified", "created")
 # Their paths have no host in front.
 _HOSTLESS = ("memory", "tar", "potato", "libarchive", "dir", "reference")
+_BUCKETS = ("s3", "gs")
 
 _filesystems = ProcessCache(8)
 _locks = ProcessCache(1024)
@@ -36,7 +37,8 @@ class Generic(RemoteStore):
         self._protocol = link.protocol
         self._options = options
         self._under = under
-        address, mark, query = (link.path, "", "") if link.protocol in _HOSTLESS else link.path.partition("?")
+        has_query = link.protocol not in (*_HOSTLESS, *_BUCKETS)
+        address, mark, query = link.path.partition("?") if has_query else (link.path, "", "")
         host, _, inside = ("", "", address) if link.protocol in _HOSTLESS else address.partition("/")
         self.path = "/" + inside.strip("/")
         self._before = f"{link.protocol}://{host}{'/' if host else ''}"
@@ -112,6 +114,10 @@ class Generic(RemoteStore):
             file.commit()
 
     def put_if(self, path: str, data: bytes, seen: Stat | None) -> None:
+        if seen is None and self._protocol in _BUCKETS:
+            with self._using(path) as (filesystem, name), contextlib.suppress(FileExistsError):
+                filesystem.pipe_file(name, data, mode="create")
+            return
         with self._lock():
             if self.stat(path) == seen:
                 self.put(path, len(data), lambda start, stop: data[start:stop])
@@ -129,7 +135,8 @@ class Generic(RemoteStore):
         elif stat is not None:
             for name in self.list(path) or ():
                 self.remove_tree(posixpath.join(path, name))
-            if path != "/":
+            # A bucket has no folders, and to gcsfs `rmdir` means removing a bucket.
+            if path != "/" and self._protocol not in _BUCKETS:
                 with self._using(path) as (filesystem, name), contextlib.suppress(FileNotFoundError):
                     filesystem.rmdir(name)
 
@@ -161,8 +168,17 @@ class Generic(RemoteStore):
             raise self.not_found(path) from None
         except PermissionError:
             raise AccessDeniedError(f"{url} was refused. Check the credentials, and that they allow this.") from None
+        except TypeError:
+            raise OptionError(
+                f"the storage options for {url} ({', '.join(self._options) or 'none'}) are not ones that its "
+                "filesystem takes. Check their names."
+            ) from None
         except Exception as error:
             seen = getattr(error, "strerror", None) or type(error).__name__
+            if seen == "NoCredentialsError":
+                raise AccessDeniedError(
+                    f"{url} needs a login, and none was found. If it is public, pass --anon."
+                ) from None
             raise StoreUnavailableError(f"{url} cannot be used ({seen}). Check the URL and its options.") from None
 
     def _connect(self) -> Any:

@@ -9,16 +9,16 @@ from potato_core.storage.urls import CACHES, Link, canonical, origin
 
 Options: TypeAlias = Mapping[str, Any]
 
-_COMMON = "use_listings_cache listings_expiry_time max_paths skip_instance_cache"
+OF_FSSPEC = "use_listings_cache listings_expiry_time max_paths skip_instance_cache"
 _NAMES = {
-    protocol: frozenset(f"{names} {_COMMON}".split())
+    protocol: frozenset(f"{names} {OF_FSSPEC}".split())
     for protocol, names in {
         "s3": "key secret token username password profile session endpoint_url use_ssl client_kwargs config_kwargs "
         "s3_additional_kwargs requester_pays version_aware cache_regions max_concurrency default_block_size "
         "default_cache_type default_fill_cache fixed_upload_size region_name",
         "gs": "token project access endpoint_url requester_pays default_location version_aware consistency "
         "block_size cache_timeout requests_timeout timeout session_kwargs",
-        "http": "headers auth ssl client_kwargs block_size",
+        "http": "headers auth ssl proxy cookies params client_kwargs block_size",
         "hf": "token endpoint block_size",
     }.items()
 }

@@ -60,6 +60,11 @@ class ProcessCache:
                 dropped.append(self._entries.popitem(last=False)[1])
                 self._weight -= dropped[-1][1]
 
+    def discard(self, key: Hashable) -> None:
+        with self._lock:
+            dropped = self._entries.pop(key, (None, 0))
+            self._weight -= dropped[1]
+
     def clear(self) -> None:
         with self._lock:
             dropped, self._entries, self._weight = self._entries, OrderedDict(), 0

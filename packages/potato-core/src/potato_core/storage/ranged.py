@@ -2,14 +2,17 @@
 
 import re
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import IO
 
 from potato_core.model.errors import AccessDeniedError, PotatoError, StoreUnavailableError
+from potato_core.model.limits import Limit
 from potato_core.storage.remote import HEAD_BYTES, RemoteStore
-from potato_core.storage.retrying import Transient, retrying
+from potato_core.storage.retrying import Transient, Value, retrying
 from potato_core.storage.spool import Spool, already_spooled, spooled
 from potato_core.storage.store import Stat
 from potato_core.storage.transport import Reply, Request, send
+from potato_core.storage.urls import redact
 
 _CONTENT_RANGE = re.compile(r"bytes[ =](\d{1,20})-(\d{1,20})/(\d{1,20}|\*)")
 _SHORT = "sends fewer or other bytes than were asked for"
@@ -39,6 +42,9 @@ class RangedStore(RemoteStore):
     def _login_advice(self) -> str:
         return "Check the credentials, and that they allow this."
 
+    def _retrying(self, path: str, attempt: Callable[[], Value]) -> Value:
+        return retrying(self.url(path), attempt)
+
     def _note_server(self, path: str, stat: Stat, reply: Reply) -> None:
         """Called with each sound reply, for a store that wants to remember where it came from."""
 
@@ -48,7 +54,7 @@ class RangedStore(RemoteStore):
         while (at := start + len(data)) < stop:
             if copy := already_spooled(self._key(path, stat)):
                 return copy.read(start, stop)
-            part = retrying(self.url(path), lambda: self._get(path, stat, at, stop))
+            part = self._retrying(path, lambda: self._get(path, stat, at, stop))
             if part is None:
                 return self._download(path, stat).read(start, stop)
             data += part
@@ -86,8 +92,7 @@ class RangedStore(RemoteStore):
             if file.tell() != stat.size:
                 raise Transient(_SHORT)
 
-        url = self.url(path)
-        return spooled(self._key(path, stat), url, lambda file: retrying(url, lambda: attempt(file)))
+        return spooled(self._key(path, stat), self.url(path), lambda file: self._retrying(path, lambda: attempt(file)))
 
 
 def size_and_head(reply: Reply) -> tuple[int, bytes]:
@@ -104,6 +109,8 @@ def size_and_head(reply: Reply) -> tuple[int, bytes]:
         size = len(head)
         while chunk := reply.read(1 << 20):
             size += len(chunk)
+            # A live camera's address gives a body without an end.
+            Limit.RECORD_BYTES.check(size, redact(reply.request.url))
     if len(head) != min(size, HEAD_BYTES):
         raise Transient(_SHORT)
     return size, head

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from potato_core.model.errors import StoreUnavailableError
+from potato_core.model.errors import PotatoError, StoreUnavailableError
 from potato_core.storage import settings
 
 Value = TypeVar("Value")
@@ -16,6 +16,13 @@ _jitter = random.SystemRandom()
 
 class Transient(Exception):
     """A fault worth another try. Its text continues "the server ...", and holds no URL."""
+
+
+class StaleLogin(Exception):
+    """The credentials are missing or no longer valid. `error` is what to raise if there are no better ones."""
+
+    def __init__(self, error: PotatoError) -> None:
+        self.error = error
 
 
 def is_transient(status: int) -> bool:

@@ -6,13 +6,13 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from potato_core.model.errors import PotatoError, SourceChangedError
+from potato_core.model.errors import AccessDeniedError, PotatoError, SourceChangedError
 from potato_core.storage.bucket import Bucket, Page
 from potato_core.storage.concurrency import concurrently
-from potato_core.storage.options import Options, digest
+from potato_core.storage.options import Options
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.ranged import FIRST_LOOK, entity_tag, size_and_head
-from potato_core.storage.retrying import Transient, retrying
+from potato_core.storage.retrying import StaleLogin, Transient
 from potato_core.storage.s3_client import Rejected, S3Client
 from potato_core.storage.store import FOLDER, ReadRange, Stat
 from potato_core.storage.transport import Reply, Request, send
@@ -23,8 +23,11 @@ _MOST_PARTS = 10_000
 # A larger copy keeps S3 silent for longer than a timeout allows.
 _COPY_PART = 256 << 20
 _BAD_LOGIN = ("InvalidAccessKeyId", "SignatureDoesNotMatch", "ExpiredToken", "InvalidToken", "TokenRefreshRequired")
+_ADVICE = {
+    "InvalidObjectState": "It is in an archive storage class: restore it first.",
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+}
 
-_clients = ProcessCache(8)
 _buckets_found = ProcessCache(64)
 
 
@@ -32,11 +35,10 @@ class S3(Bucket):
     scheme = "s3"
 
     def __init__(self, options: Options) -> None:
-        super().__init__(options)
+        super().__init__(options, "AWS_", "POTATO_TIMEOUT")
         endpoint = options.get("endpoint_url") or (options.get("client_kwargs") or {}).get("endpoint_url")
         endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or ""
         self._identity = f"s3 {redact(str(endpoint)).rstrip('/')}"
-        self._login = digest(options, "AWS_", "POTATO_TIMEOUT")
 
     @property
     def identity(self) -> str:
@@ -67,6 +69,9 @@ class S3(Bucket):
             reply = self._call(path, "upload_part_copy", CopySourceRange=f"bytes={start}-{stop - 1}", **source, **part)
             return reply["CopyPartResult"]["ETag"]
 
+        # The key of an object that its owner encrypted must be given for the origin too.
+        extra = self._options.get("s3_additional_kwargs") or {}
+        source = {**source, **{f"CopySource{name}": extra[name] for name in extra if name.startswith("SSECustomer")}}
         self._check_bucket(path)
         # Not every server heeds the condition.
         if self._object(origin) != stat:
@@ -141,7 +146,7 @@ class S3(Bucket):
             self._keep_head(path, stat, head)
             return stat
 
-        return retrying(self.url(path), look)
+        return self._retrying(path, look)
 
     def _page(self, path: str, prefix: str, deep: bool, most: int, token: str | None) -> Page:
         query = ({} if deep else {"Delimiter": "/"}) | ({"ContinuationToken": token} if token else {})
@@ -157,22 +162,26 @@ class S3(Bucket):
         url, (bucket, key) = self.url(path), self._split(path)
         is_of_bucket = operation.startswith("list_") or operation == "head_bucket"
         parameters |= {"Bucket": bucket} if is_of_bucket else {"Bucket": bucket, "Key": key}
-        try:
-            return retrying(url, lambda: self._client(path).call(url, operation, **parameters))
-        except Rejected as rejected:
-            if rejected.status in tolerated and rejected.code != "NoSuchBucket":
-                return rejected.status
-            raise self._explained(path, rejected.status, rejected.code) from None
+
+        def attempt() -> Any:
+            try:
+                return self._client(path).call(url, operation, **parameters)
+            except Rejected as rejected:
+                if rejected.status in tolerated and rejected.code not in ("NoSuchBucket", *_BAD_LOGIN):
+                    return rejected.status
+                raise self._explained(path, rejected.status, rejected.code) from None
+
+        return self._retrying(path, attempt)
 
     def _client(self, path: str) -> S3Client:
-        return _clients.get(self._login, lambda: S3Client(self.url(path), self._options))
+        return self._kept_client(lambda: S3Client(self.url(path), self._options))
 
     def _request(self, path: str) -> Request:
         try:
             return self._client(path).signed_get(self.url(path), *self._split(path))
         except Rejected as rejected:
             # Signing sends nothing, except to get credentials.
-            raise self._refusal(path, 403, rejected.code) from None
+            raise StaleLogin(self._refusal(path, 403, rejected.code)) from None
 
     def _is_other_version(self, reply: Reply, stat: Stat) -> bool:
         tag = entity_tag(reply.headers.get("ETag"))
@@ -190,19 +199,26 @@ class S3(Bucket):
                 return Transient(f"keeps answering with HTTP {status} {code}".strip())
         return self._explained(path, status, code)
 
-    def _explained(self, path: str, status: int, code: str) -> PotatoError:
+    def _explained(self, path: str, status: int, code: str) -> Exception:
         if code == "NoSuchBucket":
             return self._no_bucket(path)
         if code == "NoSuchKey":
             return self.removed(path)
         if status == 412:
             return self.changed(path)
-        return self._refusal(path, 403 if code in _BAD_LOGIN else status, code)
+        if code in _BAD_LOGIN:
+            return StaleLogin(self._refusal(path, 403, code))
+        if code in _ADVICE:
+            return AccessDeniedError(f"{self.url(path)} was refused by the server ({code}). {_ADVICE[code]}")
+        return self._refusal(path, status, code)
 
     def _login_advice(self) -> str:
         if self._options.get("anon"):
             return "It is not open to anonymous users: leave out --anon, and give credentials."
-        return "Check the credentials, and that they allow this. For a public bucket, pass --anon."
+        return (
+            "Check the credentials, and that they allow this. For a public bucket, pass --anon; "
+            "for one that charges its readers, the storage option requester_pays."
+        )
 
 
 def _error_code(reply: Reply) -> str:

@@ -10,11 +10,13 @@ from potato_core.storage import settings
 from potato_core.storage.concurrency import MOST_REQUESTS
 from potato_core.storage.options import Options
 from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.retrying import Transient, is_transient
+from potato_core.storage.retrying import StaleLogin, Transient, is_transient
 from potato_core.storage.transport import Request
 
 # S3 takes a signature for 15 minutes, and botocore renews credentials at least 10 before they expire.
 _SIGNATURE_SECONDS = 120
+# S3 sends blanks for as long as these take, which may be minutes.
+_LONG = ("complete_multipart_upload", "copy_object", "upload_part_copy")
 _BUSY = ("SlowDown", "RequestTimeout", "InternalError", "ConditionalRequestConflict", "XAmzContentSHA256Mismatch")
 
 
@@ -66,14 +68,18 @@ class S3Client:
         except Exception as error:
             raise _translated(error, url) from None
         verify = client.get("verify")
-        self._verify = os.environ.get("AWS_CA_BUNDLE", True) if verify is None else verify
-        self._proxies = config.get("proxies")
+        if verify is None:
+            verify = self._filesystem.session.get_config_variable("ca_bundle") or True
+        self._timeout = config["read_timeout"] or settings.timeout()
+        self._blank = Request("", {}, verify, config.get("proxies"), follows_redirects=False, timeout=self._timeout)
         self._signatures = ProcessCache(4096)
 
     def call(self, url: str, operation: str, **parameters: Any) -> Any:
-        """One try. Raises `Transient`, `Rejected` or a `PotatoError`."""
+        """One try. Raises `Transient`, `Rejected`, `StaleLogin` or a `PotatoError`."""
+        deadline = self._timeout * (60 if operation in _LONG else 4)
+        deadline += len(parameters.get("Body", b"")) / settings.SLOWEST_RATE
         try:
-            return self._filesystem.call_s3(operation, **self._filesystem.req_kw, **parameters)
+            return self._filesystem.call_s3(operation, timeout=deadline, **parameters)
         except _Signed:
             raise
         except Exception as error:
@@ -87,7 +93,7 @@ class S3Client:
                 self.call(url, "get_object", Bucket=bucket, Key=key)
             except _Signed as signed:
                 headers = {name: os.fsdecode(value) for name, value in signed.request.headers.items()}
-                request = Request(signed.request.url, headers, self._verify, self._proxies, follows_redirects=False)
+                request = self._blank._replace(url=signed.request.url, headers=headers)
                 signature = _Signature(request, time.time())
                 self._signatures.put((bucket, key), signature)
         return signature.request
@@ -114,12 +120,14 @@ def _translated(error: BaseException, url: str) -> Exception:
             return Transient(f"keeps answering with HTTP {status}")
         return Rejected(status, code)
     if isinstance(error, exceptions.NoCredentialsError):
-        return AccessDeniedError(
+        message = (
             f"{url} needs a login, and no AWS credentials were found. If the bucket is public, pass --anon "
             "(storage_options={'anon': True}); if not, set AWS_PROFILE, or AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
         )
+        return StaleLogin(AccessDeniedError(message))
     if any(word in kind for word in ("Credential", "Profile", "Token", "SSO", "Login", "Config")):
-        return AccessDeniedError(f"{url} needs a login, and the AWS one cannot be used ({kind}). Correct or renew it.")
+        message = f"{url} needs a login, and the AWS one cannot be used ({kind}). Correct or renew it."
+        return StaleLogin(AccessDeniedError(message))
     if isinstance(error, exceptions.ParamValidationError | UnicodeError):
         return OptionError(f"{url} is not a name that S3 allows. Check the bucket and the key.")
     if "CERTIFICATE_VERIFY_FAILED" in str(error):

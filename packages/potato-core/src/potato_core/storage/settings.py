@@ -5,6 +5,9 @@ import os
 
 from potato_core.model.errors import OptionError
 
+#: Bytes a second, below which a server counts as silent. All of a process's requests fit in 400 kbit/s.
+SLOWEST_RATE = 1024
+
 
 def timeout() -> float:
     """Seconds for which a server may stay silent."""

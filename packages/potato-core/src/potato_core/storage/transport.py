@@ -37,6 +37,8 @@ class Request(NamedTuple):
     #: By scheme. None leaves it to the environment.
     proxies: Mapping[str, str] | None = None
     follows_redirects: bool = True
+    #: Seconds of silence. None leaves it to the settings.
+    timeout: float | None = None
 
     def with_headers(self, headers: Mapping[str, str]) -> "Request":
         return self._replace(headers={**self.headers, **headers})
@@ -94,7 +96,7 @@ def send(request: Request, method: str = "GET", body: bytes | None = None) -> It
 def _start(request: Request, method: str, body: bytes | None) -> "BaseHTTPResponse":
     scheme, _, rest = request.url.partition("://")
     host = rest.partition("/")[0]
-    proxy = request.proxies.get(scheme) if request.proxies else None
+    proxy = None if request.proxies is None else request.proxies.get(scheme, "")
     manager = _managers.get((scheme, host, request.verify, proxy), lambda: _manager(scheme, host, request, proxy))
     try:
         return manager.urlopen(
@@ -104,7 +106,7 @@ def _start(request: Request, method: str, body: bytes | None) -> "BaseHTTPRespon
             headers=request.headers,
             redirect=False,
             retries=False,
-            timeout=settings.timeout(),
+            timeout=request.timeout or settings.timeout(),
             preload_content=False,
             decode_content=False,
         )
@@ -146,17 +148,20 @@ def _manager(scheme: str, host: str, request: Request, proxy: str | None) -> "Po
 
     import urllib3
 
+    from potato_core.storage.pacing import PACED_POOLS
+
     pooling: dict[str, Any] = {"maxsize": MOST_REQUESTS, "block": True}
     if scheme == "https":
         pooling |= {"ssl_context": _trust(request.verify), "cert_reqs": "REQUIRED" if request.verify else "NONE"}
     if proxy is None and not proxy_bypass(host):
         proxy = getproxies().get(scheme)
-    if not proxy:
-        return urllib3.PoolManager(**pooling)
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
-    login = urllib3.util.parse_url(proxy).auth
-    headers = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None
-    return urllib3.ProxyManager(proxy, proxy_headers=headers, **pooling)
+    if proxy:
+        proxy = proxy if "://" in proxy else f"http://{proxy}"
+        login = urllib3.util.parse_url(proxy).auth
+        pooling["proxy_headers"] = urllib3.make_headers(proxy_basic_auth=unquote(login)) if login else None
+    manager = urllib3.ProxyManager(proxy, **pooling) if proxy else urllib3.PoolManager(**pooling)
+    manager.pool_classes_by_scheme = PACED_POOLS
+    return manager
 
 
 def _trust(verify: bool | str) -> "SSLContext":

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from potato_core.model.dependencies import require
-from potato_core.model.errors import PotatoError
+from potato_core.model.errors import OptionError, PotatoError
 from potato_core.model.limits import Limit
-from potato_core.storage.options import Options, digest
+from potato_core.storage.options import OF_FSSPEC, Options, digest
 from potato_core.storage.ranged import FIRST_LOOK, RangedStore, entity_tag, size_and_head
 from potato_core.storage.retrying import Transient, retrying
 from potato_core.storage.store import FOLDER, Listing, Stat
@@ -18,6 +18,7 @@ from potato_core.storage.transport import Reply, Request, send
 from potato_core.storage.urls import Link, origin
 
 _LINK = re.compile(r"""href\s*=\s*(?:"([^"]*)"|'([^']*)')(?:>([^<]*))?""", re.I)
+_OPTIONS = {"headers", "auth", "ssl", "proxy", "client_kwargs", "anon", "trust_env", "block_size", *OF_FSSPEC.split()}
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
@@ -97,14 +98,21 @@ class Website(RangedStore):
     def _request(self, path: str) -> Request:
         require("urllib3", package="potato-core[http]", purpose=f"Reading {self._origin}")
         options = {**self._options.get("client_kwargs", {}), **self._options}
+        trust = options.get("ssl", True)
+        unheeded = [name for name in options if name not in _OPTIONS] + ["ssl"] * (not isinstance(trust, bool | str))
+        if unheeded:
+            raise OptionError(
+                f"{self.url(path)} is on a web server, which cannot use {', '.join(unheeded)} as given. Its storage "
+                "options are headers, auth, proxy and ssl (a path or False). Nest another store's under its protocol."
+            )
         headers: Mapping[str, str] = {"User-Agent": "potato", **options.get("headers", {})}
         login = ":".join(options["auth"][:2]) if options.get("auth") else unquote(self._login)
         if login:
             token = base64.b64encode((login if ":" in login else f"{login}:").encode()).decode()
             headers = {**headers, "Authorization": f"Basic {token}"}
         url = f"{self.url(path)}?{self._query}" if self._query else self.url(path)
-        trust = options.get("ssl", True)
-        return Request(url, headers, verify=trust if isinstance(trust, bool | str) else True)
+        proxies = dict.fromkeys(("http", "https"), options["proxy"]) if options.get("proxy") else None
+        return Request(url, headers, trust, proxies)
 
     def _is_other_version(self, reply: Reply, stat: Stat) -> bool:
         version = _validator(reply)

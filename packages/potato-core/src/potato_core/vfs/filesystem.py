@@ -59,6 +59,10 @@ class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
         self._opened = datetime.datetime.now(datetime.UTC)
         self._contents = ProcessCache(_CACHE_BYTES, weigh=lambda content: max(_BLOCK_BYTES // 4, _held_bytes(content)))
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        # By its arguments, a relative path would name another dataset in a worker with another working directory.
+        return type(self), (self.dataset,)
+
     @classmethod
     def _strip_protocol(cls, path: Any) -> Any:
         if isinstance(path, list):
