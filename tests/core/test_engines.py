@@ -1,4 +1,5 @@
 import os
+import sys
 import time
 import warnings
 
@@ -63,3 +64,9 @@ def test_a_failure_stops_every_worker(how, error):
 def test_refuses_a_senseless_worker_count(workers):
     with pytest.raises(potato.OptionError, match="workers"):
         run(scale, 1, [], workers)
+
+
+def test_without_ray_its_engine_says_what_to_install(monkeypatch):
+    monkeypatch.setitem(sys.modules, "ray", None)
+    with pytest.raises(potato.MissingDependencyError, match=r"potato-core\[ray\]"), start_engine("ray", None, []):
+        pass

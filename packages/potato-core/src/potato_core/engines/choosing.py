@@ -1,7 +1,7 @@
 """Starting the engine that the user asked for."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 from potato_core.engines.engine import Engine, usable_cores
@@ -10,18 +10,29 @@ from potato_core.model.errors import OptionError
 from potato_core.model.reader import Reader
 from potato_core.storage import Destination
 
-EngineName = Literal["local"]
+EngineName = Literal["local", "ray"]
 
 
 @contextmanager
 def start_engine(
-    name: str, workers: int | None, readers: Sequence[Reader], out: Destination | None = None
+    name: str,
+    workers: int | None,
+    readers: Sequence[Reader],
+    out: Destination | None = None,
+    formats: Sequence[str] = (),
 ) -> Iterator[Engine]:
-    """An engine whose workers can read `readers` and write `out`. `workers=None` uses every core."""
+    """An engine whose workers can read `readers`, write `out` and use `formats`. `workers=None` uses every core."""
     if workers is not None and (isinstance(workers, bool) or not isinstance(workers, int) or workers < 1):
         raise OptionError(f"workers must be a whole number from 1 up, and {workers!r} was given.")
-    if name != "local":
-        raise OptionError(f"{name!r} is not an engine. Use local.")
-    cores = workers or usable_cores()
-    # What another process writes to memory:// is lost with it.
-    yield LocalEngine(1 if out is not None and "memory://" in out.url else cores, cores)
+    if name == "local":
+        cores = workers or usable_cores()
+        # What another process writes to memory:// is lost with it.
+        yield LocalEngine(1 if out is not None and "memory://" in out.url else cores, cores)
+    elif name == "ray":
+        from potato_core.engines.preflight import Preflight
+        from potato_core.engines.ray_engine import RayEngine
+
+        with ExitStack() as stack:
+            yield RayEngine(workers, Preflight(readers, out, formats), stack)
+    else:
+        raise OptionError(f"{name!r} is not an engine. Use local or ray.")

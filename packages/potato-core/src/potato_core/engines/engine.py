@@ -12,9 +12,7 @@ from potato_core.model.runner import Result, Shared, Task
 
 
 class Engine(ABC):
-    """A `Runner` with a number of workers."""
-
-    workers: int
+    """A `Runner` that knows how many cores its tasks have."""
 
     @abstractmethod
     def map(

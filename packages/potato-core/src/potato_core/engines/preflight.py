@@ -1,0 +1,91 @@
+"""Asking Ray's nodes whether they can do a job, before it is given to them."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from potato_core.engines.needs import Needs, needs_of
+from potato_core.engines.parcel import pack
+from potato_core.engines.ray_connection import import_ray
+from potato_core.model.errors import WorkerError
+from potato_core.model.naming import list_names
+from potato_core.model.reader import Reader
+from potato_core.model.version import VERSION
+from potato_core.storage import Destination
+
+
+class Preflight:
+    """`formats` are needed beside those of `readers`."""
+
+    def __init__(self, readers: Sequence[Reader], out: Destination | None = None, formats: Sequence[str] = ()) -> None:
+        self._job = readers, out, formats
+        self.passed: set[str] = set()
+
+    def run(self) -> None:
+        """Ask each working node that has not passed yet, and raise with all that any of them lacks."""
+        nodes = [
+            node
+            for node in import_ray().nodes()
+            if node["Alive"] and node["Resources"].get("CPU") and node["NodeID"] not in self.passed
+        ]
+        if not nodes:
+            return
+        with needs_of(*self._job) as needs:
+            faults = _ask(nodes, needs, self._job[0])
+        if faults:
+            lines = [f"{_named(names)}: {fault}" for fault, names in faults.items()]
+            raise WorkerError("\n  ".join(["the Ray cluster cannot do this job:", *lines]))
+        self.passed |= {node["NodeID"] for node in nodes}
+
+
+def _ask(nodes: Sequence[Any], needs: Needs, readers: Sequence[Reader]) -> dict[str, list[str]]:
+    """The nodes that have each fault."""
+    from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+    ray = import_ray()
+    # It asks for no CPU, so that a busy node answers too.
+    examine = ray.remote(num_cpus=0)(_examiner())
+    question = VERSION, pack(needs), ray.put(pack(readers))
+    answers = [
+        examine.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
+            *question
+        )
+        for node in nodes
+    ]
+    faults: dict[str, list[str]] = {}
+    for node, answer in zip(nodes, answers, strict=True):
+        try:
+            found = ray.get(answer)
+        except (ray.exceptions.TaskUnschedulableError, ray.exceptions.NodeDiedError):
+            # It has left the cluster, and will be given no work.
+            continue
+        except ray.exceptions.RayError as error:
+            found = [f"cannot run a task ({str(error).strip().splitlines()[-1]}). See Ray's logs there."]
+        for fault in found:
+            faults.setdefault(fault, []).append(f"{node['NodeManagerAddress']} ({node['NodeID'][:8]})")
+    return faults
+
+
+def _examiner() -> Callable[[str, bytes, bytes], list[str]]:
+    # A nested function travels as code, so it runs on a node that has another Potato, or none.
+    def examine(version: str, needs: bytes, readers: bytes) -> list[str]:
+        try:
+            from potato_core.model.errors import PotatoError
+            from potato_core.model.version import VERSION as INSTALLED
+        except ImportError as error:
+            return [f"cannot import Potato ({error}). Install potato-core {version} there."]
+        if version != INSTALLED:
+            return [f"has Potato {INSTALLED}, and the driver has {version}. Install that there."]
+        try:
+            from potato_core.engines.parcel import unpack
+
+            if not (faults := unpack(needs).unmet()):
+                unpack(readers)
+        except PotatoError as error:
+            return [str(error)]
+        return faults
+
+    return examine
+
+
+def _named(nodes: Collection[str]) -> str:
+    return f"node{'s' if len(nodes) > 1 else ''} {list_names(nodes, 4)}"

@@ -1,0 +1,105 @@
+"""Reaching Ray: the one that is running, the cluster that `RAY_ADDRESS` names, or a new one on loopback."""
+
+import logging
+import os
+import site
+import socket
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from potato_core.model.dependencies import require
+from potato_core.model.errors import WorkerError
+
+_CONNECT_SECONDS = 10
+_LOCAL_SETTINGS = {
+    "RAY_USAGE_STATS_ENABLED": "0",
+    # Despite its name, this keeps a Ray on Linux from looking for the machine's outer address and listening there.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # By default its workers yield to every other program, and starve on a busy machine.
+    "RAY_worker_niceness": "0",
+}
+# Ray reads two of those when it is imported, which the user may have done already.
+_READ_AT_IMPORT = ("ENABLE_RAY_CLUSTER", "RAY_ENABLE_UV_RUN_RUNTIME_ENV")
+
+
+def import_ray() -> Any:
+    return require("ray", package="potato-core[ray]", purpose="Running on Ray")
+
+
+@contextmanager
+def connected(cores: int | None = None, shows_output: bool = False) -> Iterator[None]:
+    """Inside the block, Ray is initialised. Only what was started or joined here ends with it."""
+    ray = import_ray()
+    if ray.is_initialized():
+        yield
+        return
+    address = os.environ.get("RAY_ADDRESS") or "local"
+    quiet = {} if shows_output else {"logging_level": logging.ERROR, "log_to_driver": False}
+    with ExitStack() as stack:
+        try:
+            if address == "local":
+                _start(ray, stack, num_cpus=cores, **quiet)
+            else:
+                _knock(address)
+                stack.callback(ray.shutdown)
+                ray.init(address=address, **quiet)
+        except Exception as error:
+            if address == "local":
+                raise WorkerError(f"Ray did not start on this machine: {error}\nUse the local engine.") from error
+            raise WorkerError(
+                f"the Ray cluster at {address} cannot be joined: {error}\n"
+                "Correct RAY_ADDRESS, or unset it to start Ray on this machine."
+            ) from error
+        yield
+
+
+def _knock(address: str) -> None:
+    """Fail at once where Ray would keep trying for minutes."""
+    host, _, port = address.removeprefix("ray://").rpartition(":")
+    if host and port.isdecimal():
+        socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+
+
+def _start(ray: Any, stack: ExitStack, **options: Any) -> None:
+    # Unless its home holds this file, Ray asks three clouds' metadata servers where it is, even with reporting off.
+    # It looks some time after it has started, so the folder must outlast it.
+    own_home, home = Path.home(), Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="potato-ray-")))
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    # Workers get the user's home back, for credentials and caches, and must find Ray's token in both.
+    (own_home / ".ray").mkdir(exist_ok=True)
+    (home / ".ray").symlink_to(own_home / ".ray")
+
+    constants = ray._private.ray_constants
+    for name in _READ_AT_IMPORT:
+        stack.callback(setattr, constants, name, getattr(constants, name))
+        setattr(constants, name, False)
+    stack.callback(ray.shutdown, wait_for_processes=True)
+    restore = _set_variables({**_LOCAL_SETTINGS, "PYTHONUSERBASE": site.getuserbase(), "HOME": str(home)})
+    try:
+        ray.init(
+            address="local",
+            include_dashboard=False,
+            # Counting TPUs asks a metadata server too.
+            resources={"TPU": 0},
+            runtime_env={"env_vars": {"HOME": str(own_home)}},
+            **options,
+        )
+    finally:
+        restore()
+
+
+def _set_variables(variables: Mapping[str, str]) -> Callable[[], None]:
+    """Returns a function that puts back what was there."""
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+
+    def restore() -> None:
+        for name in variables:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+    return restore

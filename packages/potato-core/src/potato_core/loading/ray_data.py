@@ -1,0 +1,118 @@
+"""Samples as a Ray Data dataset."""
+
+import atexit
+import copy
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import ExitStack
+from functools import cache, partial
+from itertools import pairwise
+from typing import Any
+
+from potato_core.engines.parcel import Parcel
+from potato_core.engines.preflight import Preflight
+from potato_core.engines.ray_connection import connected
+from potato_core.loading.samples import Samples
+from potato_core.loading.trainable import Sources
+from potato_core.model.dependencies import require
+from potato_core.model.errors import OptionError
+
+_BLOCK_BYTES = 32 << 20
+# Below both of these, a task costs more to start than to run.
+_LEAST_TASK_BYTES = 1 << 20
+_LEAST_TASK_ROWS = 4096
+
+
+def read_samples(sources: Sources, options: Mapping[str, Any]) -> Any:
+    data = require("ray.data", package="potato-core[ray]", purpose="A Ray Data dataset")
+    if options.get("transform") is not None:
+        raise OptionError("ray() takes no transform. Give that function to .map_batches() of what it returns.")
+    if options.get("on_error") == "skip":
+        raise OptionError("ray() promises Ray its row count, so it cannot skip. Leave episodes out with .select().")
+    samples = Samples(sources, options)
+    # The dataset is lazy, so a Ray that is started for it must last as long as the program.
+    stack = ExitStack()
+    stack.enter_context(connected(shows_output=True))
+    atexit.register(stack.close)
+    Preflight(sources.readers).run()
+    return data.read_datasource(_datasource_class()(samples))
+
+
+@cache
+def _datasource_class() -> Any:
+    """Made on first use, as its base is optional."""
+    from ray.data import Datasource, ReadTask
+    from ray.data.block import BlockMetadata
+
+    class PotatoDatasource(Datasource):  # type: ignore[misc]
+        def __init__(self, samples: Samples) -> None:
+            super().__init__()
+            self._samples = samples
+            self._projection_map: dict[str, str] | None = None
+            # Ray asks for the tasks several times, and the samples should travel once.
+            self._parcels: dict[tuple[str, ...] | None, Parcel[Samples]] = {}
+
+        def supports_projection_pushdown(self) -> bool:
+            return True
+
+        def estimate_inmemory_data_size(self) -> int:
+            return len(self._samples) * _narrowed(self._samples, self._projection_map)._recipe.sample_bytes
+
+        def get_read_tasks(
+            self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
+        ) -> list[Any]:
+            columns = None if self._projection_map is None else tuple(self._projection_map)
+            samples = _narrowed(self._samples, columns)
+            if columns not in self._parcels:
+                self._parcels[columns] = Parcel(samples)
+            row_bytes = samples._recipe.sample_bytes
+            return [
+                ReadTask(
+                    partial(_blocks, self._parcels[columns], rows[:per_task_row_limit], columns),
+                    BlockMetadata(
+                        num_rows=len(rows), size_bytes=len(rows) * row_bytes, input_files=None, exec_stats=None
+                    ),
+                    per_task_row_limit=per_task_row_limit,
+                )
+                for rows in _runs(len(samples), row_bytes, parallelism)
+            ]
+
+    return PotatoDatasource
+
+
+def _runs(count: int, row_bytes: int, parallelism: int) -> list[range]:
+    """Runs of consecutive rows, so that neighbouring frames are decoded together.
+
+    >>> _runs(5, 1 << 20, 2), _runs(5, 100, 2)
+    ([range(0, 2), range(2, 5)], [range(0, 5)])
+    """
+    worthwhile = max(count * row_bytes // _LEAST_TASK_BYTES, count // _LEAST_TASK_ROWS)
+    tasks = max(1, min(parallelism, count, worthwhile))
+    return [range(start, stop) for start, stop in pairwise(count * task // tasks for task in range(tasks + 1))]
+
+
+def _narrowed(samples: Samples, columns: Collection[str] | None) -> Samples:
+    """The same samples, with only the fields that it takes to give `columns`."""
+    if columns is None:
+        return samples
+    narrowed = copy.copy(samples)
+    recipe = narrowed._recipe = copy.copy(samples._recipe)
+    kept = {slot.key: slot for slot in recipe.slots if slot.key in columns or slot.mask_key in columns}
+    # Any field of a window gives its padding, and signals, which are the cheapest, come first.
+    for slot in recipe.slots:
+        if slot.pad_key in columns and all(one.pad_key != slot.pad_key for one in kept.values()):
+            kept[slot.key] = slot
+    recipe.slots, recipe.signals, recipe.cameras = (
+        [slot for slot in slots if slot.key in kept] for slots in (recipe.slots, recipe.signals, recipe.cameras)
+    )
+    return narrowed
+
+
+def _blocks(parcel: Parcel[Samples], rows: range, columns: Collection[str] | None) -> Iterator[Any]:
+    from ray.data.block import BlockAccessor
+
+    samples = parcel.open()
+    step = max(1, _BLOCK_BYTES // samples._recipe.sample_bytes)
+    for start in rows[::step]:
+        batch = samples.batch(slice(start, min(start + step, rows.stop)))
+        # A block without columns would have no rows either.
+        yield BlockAccessor.batch_to_block({key: batch[key] for key in columns or batch if key in batch})
