@@ -1,0 +1,47 @@
+"""Open a dataset in the browser, to look at its episodes and label them."""
+
+import argparse
+import contextlib
+import sys
+import threading
+
+from potato_core.cli.options import add_source_options, open_source, storage_options
+from potato_core.cli.output import note, show
+from potato_core.model.dependencies import require
+
+EXAMPLES = """
+    potato view kitchen
+    potato view s3://lab/towels.h5 --labels s3://lab/towels.labels.jsonl
+    potato view kitchen --no-browser --port 9000
+"""
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("url", metavar="URL", help="a dataset or an items file, by path or URL")
+    add("--labels", metavar="URL", help="where to save labels (default: potato-labels.jsonl in the working directory)")
+    add("--port", type=int, metavar="N", help="the port to listen on (default: the first free one from 8765)")
+    add("--host", default="127.0.0.1", help="the address to listen on; off loopback, visitors need the printed token")
+    add("--no-browser", action="store_true", help="only print the address")
+    add_source_options(parser)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    package = require("potato_viewer", package="potato-viewer", purpose="`potato view`")
+    dataset = open_source(arguments.url, arguments)
+    where = {"host": arguments.host, "port": arguments.port, "labels": arguments.labels}
+    # Ctrl-C is how a viewer is meant to end.
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        package.Viewer(dataset, **where, storage_options=storage_options(arguments)) as viewer,
+    ):
+        show(viewer.url)
+        sys.stdout.flush()
+        note(f"Labels are saved in {viewer.labels_url}. Press Ctrl-C to stop.")
+        if not arguments.no_browser:
+            import webbrowser
+
+            # Some browsers do not return until they are closed.
+            threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
+        viewer.wait()
+    return 0

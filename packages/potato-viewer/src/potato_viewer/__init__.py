@@ -1,0 +1,5 @@
+"""See any episode that Potato reads on a timeline, and label its phases."""
+
+from potato_viewer._serving import Viewer
+
+__all__ = ["Viewer"]

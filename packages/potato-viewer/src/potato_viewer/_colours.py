@@ -1,0 +1,51 @@
+"""Colours for pictures that hold measurements, such as depth."""
+
+import contextlib
+
+import numpy as np
+
+from potato_core import PotatoError, Stream
+from potato_core.plugins import Array
+
+#: The values at the two ends of the colours.
+Scale = tuple[float, float]
+
+#: Evenly spaced, and ever lighter, so that the order shows without colour vision too.
+COLOURS = ("#35206b", "#2f5c9e", "#1f93a3", "#4dbd7c", "#b9d94f", "#fdf0a0")
+_STOPS = np.array([list(bytes.fromhex(colour[1:])) for colour in COLOURS])
+_TABLE = np.stack(
+    [np.interp(np.linspace(0, len(_STOPS) - 1, 256), np.arange(len(_STOPS)), channel) for channel in _STOPS.T], axis=1
+).astype(np.uint8)
+
+
+def measure_scale(stream: Stream) -> Scale:
+    """One scale for the whole episode, from its first, middle and last frames."""
+    is_depth, samples = stream.modality == "depth", [np.empty(0)]
+    for index in sorted({0, len(stream) // 2, len(stream) - 1}):
+        # A frame that cannot be read says so when it is shown.
+        with contextlib.suppress(PotatoError):
+            frame = stream[index]
+            samples.append(frame[_is_measured(frame, is_depth)].astype(np.float64))
+    values = np.concatenate(samples)
+    if len(values) == 0:
+        return 0.0, 1.0
+    # A few far-off returns would leave one colour for the whole scene.
+    low, high = np.quantile(values, (0.01, 0.99) if is_depth else (0, 1))
+    return float(low), float(high if high > low else low + 1)
+
+
+def coloured(frame: Array, scale: Scale, is_depth: bool) -> Array:
+    """uint8 RGB: one channel in `COLOURS`, and up to three as red, green and blue. What was not measured is black."""
+    frame, (low, high) = frame[..., :3], scale
+    is_measured = _is_measured(frame, is_depth)
+    with np.errstate(all="ignore"):
+        shares = np.nan_to_num((frame.astype(np.float64) - low) / (high - low))
+    levels = np.rint(np.clip(shares, 0, 1) * 255).astype(np.uint8)
+    if frame.shape[2] == 1:
+        return _TABLE[levels[..., 0]] * is_measured
+    return np.pad(levels * is_measured, ((0, 0), (0, 0), (0, 3 - frame.shape[2])))
+
+
+def _is_measured(frame: Array, is_depth: bool) -> Array:
+    """Depth cameras write 0 where they saw nothing."""
+    return np.isfinite(frame) & (frame != 0) if is_depth else np.isfinite(frame)

@@ -1,0 +1,77 @@
+"""The labels of the dataset that is on view."""
+
+import os
+import secrets
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from potato_core import Dataset, IncompatibleError, OptionError, PotatoError
+from potato_core.labels import Label, LabelFile, has_stored_frames
+from potato_core.plugins import Source
+from potato_core.plugins.opened import stored_readers
+from potato_core.storage import Destination
+
+_USUAL_NAME = "potato-labels.jsonl"
+_NO_LABEL = Label()
+
+
+class Labelling:
+    def __init__(
+        self, dataset: Dataset, url: str | os.PathLike[str] | None, storage_options: Mapping[str, Any] | None
+    ) -> None:
+        self._reader = dataset.reader
+        sources = [opened.source for opened in stored_readers(dataset.reader)]
+        self._file = LabelFile(_usual_place(sources) if url is None else url, storage_options)
+        self.url = self._file.destination.url
+        if inside := next((source for source in sources if self._file.destination.overlaps(source)), None):
+            raise OptionError(f"{self.url} is inside {inside.url}, which is never written to. Give other --labels.")
+        #: As of the last read or edit.
+        self.labels = self._file.read(missing_ok=True)
+        #: Tells this run from an earlier one on the same port, whose pages may still be open on another dataset.
+        self.run = secrets.token_hex(8)
+        #: Why nothing can be labelled, if so.
+        self.refusal = None
+        if not sources:
+            self.refusal = "These episodes are not stored anywhere, so labels could not find them again."
+        elif not has_stored_frames(dataset.reader):
+            self.refusal = "Labels count stored frames, and this view is trimmed or resampled."
+
+    def label(self, position: int) -> Label:
+        """As of the last read or edit."""
+        try:
+            return self.labels.get(self._key(position), _NO_LABEL) if self.labels else _NO_LABEL
+        except PotatoError:
+            # A row of an items file whose source does not open.
+            return _NO_LABEL
+
+    def describe(self, position: int) -> dict[str, Any]:
+        """An episode's label as the file has it now, and every phase name in the file, in order of first use."""
+        self.labels = labels = self._file.read(missing_ok=True)
+        label = _NO_LABEL if self.refusal else self.label(position)
+        names = dict.fromkeys(phase.name for one in labels.values() for phase in one.phases)
+        return {"label": label.to_json(), "phase_names": list(names)}
+
+    def edit(self, position: int, before: Label, after: Label, run: str) -> dict[str, Any]:
+        if run != self.run:
+            raise IncompatibleError("the viewer has been restarted since this page was opened. Reload the page.")
+        if self.refusal:
+            raise IncompatibleError(self.refusal)
+        if after.phases and after.phases != before.phases:
+            num_frames = self._reader.episode(position).num_frames
+            if after.phases[-1].stop > num_frames:
+                raise OptionError(f"a phase goes past the episode's {num_frames:,} frames. Shorten or delete it.")
+            after = replace(after, num_frames=num_frames)
+        self._file.edit(self._key(position), before, after)
+        return self.describe(position)
+
+    def _key(self, position: int) -> tuple[str, str]:
+        origin = self._reader.origin(position)
+        return origin.url, origin.episode_id
+
+
+def _usual_place(sources: list[Source]) -> Path:
+    """In the working directory or, where that is inside the dataset, the nearest folder above it."""
+    places = [folder / _USUAL_NAME for folder in (Path.cwd(), *Path.cwd().parents)]
+    return next((place for place in places if not any(map(Destination(place).overlaps, sources))), places[0])

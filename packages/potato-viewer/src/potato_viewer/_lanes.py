@@ -1,0 +1,44 @@
+"""The values behind the timeline's lanes."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from potato_core import Episode, IncompatibleError, Signal, Stream
+from potato_core.plugins import Array, Limit
+
+_BLOCK_BYTES = 32 << 20
+
+
+def components(signal: Signal, first: int, count: int) -> Array:
+    """Every value of some components, as `(components, rows)`. The others are never all in memory."""
+    if not signal.has_series:
+        raise IncompatibleError(f"{signal.name} has no series to draw.")
+    width, item_bytes = math.prod(signal.row_shape), signal.dtype.itemsize
+    count = len(range(width)[first : first + count])
+    Limit.ARRAY_BYTES.check(count * len(signal) * item_bytes, f"signal {signal.name}")
+    out = np.empty((count, len(signal)), signal.dtype)
+    step = max(1, _BLOCK_BYTES // max(1, width * item_bytes))
+    for start in range(0, len(signal) if count else 0, step):
+        out[:, start : start + step] = signal[start : start + step].reshape(-1, width)[:, first : first + count].T
+    return out
+
+
+def runs(texts: ArrayLike) -> dict[str, list[Any]]:
+    """The row at which each run of equal texts starts, and its text."""
+    rows = np.asarray(texts, object).reshape(-1)
+    starts = [0, *(np.flatnonzero(rows[1:] != rows[:-1]) + 1).tolist()] if len(rows) else []
+    return {"starts": starts, "texts": [str(rows[start]) for start in starts]}
+
+
+def places(episode: Episode, field: Signal | Stream) -> Array:
+    """Where each row of a field lies among the episode's frames, in fractions of a frame."""
+    times, own = episode.timestamps, field.timestamps
+    if own is None:
+        return np.arange(len(field), dtype=np.float64)
+    if len(times) == 0 or not np.all(np.diff(times) > 0):
+        return own * episode.fps
+    beyond = own - np.clip(own, times[0], times[-1])
+    return np.interp(own, times, np.arange(len(times))) + beyond * episode.fps

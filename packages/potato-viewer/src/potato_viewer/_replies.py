@@ -1,0 +1,93 @@
+"""Reading a request's parameters, and answering with JSON, numbers or a file's bytes."""
+
+import json
+import math
+import re
+from collections.abc import Iterator
+from itertools import chain
+from typing import Any
+
+import numpy as np
+from starlette.requests import Request
+from starlette.responses import Response, StreamingResponse
+
+from potato_core import OptionError, PotatoError
+from potato_core.labels import LabelConflictError
+from potato_core.plugins import Array, Source
+
+_RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
+_PIECE_BYTES = 2 << 20
+
+
+def whole(request: Request, name: str, default: int | None = None) -> int:
+    text = request.query_params.get(name, "" if default is None else str(default))
+    if not (text.isdecimal() and len(text) < 19):
+        raise OptionError(f"{name} must be a whole number from 0 up.")
+    return int(text)
+
+
+def finite(request: Request, name: str) -> float:
+    try:
+        value = float(request.query_params.get(name, ""))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise OptionError(f"{name} must be a number.")
+    return value
+
+
+def json_reply(value: Any, status: int = 200) -> Response:
+    return Response(json.dumps(value, separators=(",", ":"), allow_nan=False), status, media_type="application/json")
+
+
+def array_reply(values: Array) -> Response:
+    """Little-endian bytes in C order, of a dtype that JavaScript has too. Only a long double loses anything."""
+    dtype = values.dtype
+    if dtype.kind == "b":
+        dtype = np.dtype(np.uint8)
+    elif dtype.kind == "f":
+        dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
+    data = values.astype(dtype.newbyteorder("<"), copy=False).tobytes()
+    return Response(data, media_type="application/octet-stream", headers={"Potato-Dtype": dtype.name})
+
+
+def error_reply(request: Request, error: Exception) -> Response:
+    kinds = ((LabelConflictError, 409), (LookupError, 404), (OptionError, 400), (PotatoError, 422))
+    status = next((status for kind, status in kinds if isinstance(error, kind)), 500)
+    return json_reply({"error": explained(error)}, status)
+
+
+def explained(error: Exception) -> str:
+    """Only Potato's own messages are known to be free of credentials."""
+    return str(error) if isinstance(error, PotatoError) else f"an unexpected {type(error).__name__}. Please report it."
+
+
+def file_reply(request: Request, file: Source, media_type: str) -> Response:
+    """The range that the request asks for, or the whole file."""
+    size, headers = file.size, {"Accept-Ranges": "bytes"}
+    wanted = _wanted_range(request.headers.get("range", ""), size)
+    start, stop = wanted or (0, size)
+    if start >= stop:
+        return Response(status_code=416, headers={"Content-Range": f"bytes */{size}"})
+    if wanted:
+        headers["Content-Range"] = f"bytes {start}-{stop - 1}/{size}"
+    headers["Content-Length"] = str(stop - start)
+    pieces = _pieces(file, start, stop if request.method == "GET" else start)
+    # The first is read now, while an error can still be told.
+    return StreamingResponse(chain([next(pieces, b"")], pieces), 206 if wanted else 200, headers, media_type)
+
+
+def _wanted_range(header: str, size: int) -> tuple[int, int] | None:
+    found = _RANGE.fullmatch(header.strip())
+    if found is None or not any(found.groups()):
+        return None
+    first, last = found.groups()
+    if not first:
+        return max(0, size - int(last)), size
+    # A browser asks for "the rest" and would hold one of its six connections while it plays, so it gets a piece.
+    return int(first), min(size, int(last) + 1 if last else int(first) + _PIECE_BYTES)
+
+
+def _pieces(file: Source, start: int, stop: int) -> Iterator[bytes]:
+    for first in range(start, stop, _PIECE_BYTES):
+        yield file.read_range(first, min(stop, first + _PIECE_BYTES))

@@ -1,0 +1,40 @@
+// Single frames from the server, on a canvas. One is on its way at a time, and the newest wish is served next.
+
+import { element } from "./dom.js";
+
+const PATIENCE_MS = 120;
+
+export class Stills {
+  node = element("canvas", { hidden: true });
+  /** The row that was last answered, with a picture or with `problem`. */
+  row = null;
+  isDraft = false;
+  problem = null;
+  #askedAt = null;
+
+  /** `onAnswer` should call `want` again, with whatever is wanted by then. */
+  constructor(api, parameters, onAnswer) {
+    Object.assign(this, { api, parameters, onAnswer });
+  }
+
+  get isBehind() {
+    return this.#askedAt !== null && performance.now() - this.#askedAt > PATIENCE_MS;
+  }
+
+  /** A draft is quicker, and may be lossy. */
+  async want(row, isDraft) {
+    if (this.#askedAt !== null || (row === this.row && (isDraft || !this.isDraft))) return;
+    this.#askedAt = performance.now();
+    try {
+      const picture = await this.api.picture({ ...this.parameters, frame: row, ...(isDraft && { draft: "" }) });
+      Object.assign(this.node, { width: picture.width, height: picture.height });
+      this.node.getContext("2d").drawImage(picture, 0, 0);
+      picture.close();
+      this.problem = null;
+    } catch (error) {
+      this.problem = error.message;
+    }
+    [this.row, this.isDraft, this.#askedAt] = [row, isDraft, null];
+    this.onAnswer();
+  }
+}
