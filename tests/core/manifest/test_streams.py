@@ -83,3 +83,9 @@ def test_a_missing_image_fails_alone(tmp_path, camera):
 def test_a_pattern_is_only_ever_a_number(camera, pattern):
     with pytest.raises(potato.CorruptDataError, match="a pattern such as"):
         camera(images=pattern, length=1)
+
+
+def test_a_web_address_keeps_its_query_and_never_shows_it(camera):
+    stream = camera(url="https://127.0.0.1:1/b.mp4?signature=secret")
+    assert stream.url == stream.frames.link == "https://127.0.0.1:1/b.mp4?signature=secret"
+    assert "secret" not in repr(stream) + stream.frames.url

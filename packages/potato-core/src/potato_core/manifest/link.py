@@ -12,6 +12,11 @@ class Link:
         self.file = file
         self.reference = reference
 
+    @property
+    def web_address(self) -> str | None:
+        """An absolute http(s) reference whole. `source.url`, being for messages, has no login or query."""
+        return self.reference if self.reference.lower().startswith(("http://", "https://")) else None
+
     @cached_property
     def source(self) -> Source:
         """The target, forgiving the backslashes of a path that was typed on Windows."""

@@ -30,6 +30,7 @@ def read_stream(entry: Entry) -> Stream:
         unit=entry.text("unit"),
         timestamps=read_clock(entry, entry.whole("length")),
         metadata=read_metadata(entry, _KEYS),
+        url=Link(entry.file, entry.name("url")).web_address if "url" in entry else None,
     )
 
 
@@ -71,6 +72,7 @@ def _video(entry: Entry, link: Link, declared: Declared, modality: Modality) -> 
         context=entry.where,
         shape=shape,
         lookup=lookup,
+        link=link.web_address,
         grey=modality == "depth" if shape is None else shape[2] == 1,
     )
 

@@ -35,6 +35,7 @@ class Stream(Field):
         unit: str | None = None,
         timestamps: Rows | ArrayLike | None = None,
         metadata: Mapping[str, Any] | None = None,
+        url: str | None = None,
     ) -> None:
         if modality not in get_args(Modality):
             raise OptionError(f"{modality!r} is not a modality for {name}. Use color, depth or other.")
@@ -46,6 +47,7 @@ class Stream(Field):
             unit=unit,
             timestamps=None if timestamps is None else as_rows(timestamps),
             metadata=metadata,
+            url=url,
         )
 
     @property
@@ -64,7 +66,8 @@ class Stream(Field):
 
     @property
     def url(self) -> str:
-        return self.frames.url
+        """Where the pictures are. One that a dataset wrote may be signed, so messages use `frames.url`."""
+        return self._arguments["url"] or self.frames.url
 
     @property
     def height(self) -> int:
@@ -90,7 +93,7 @@ class Stream(Field):
         if is_single(selector):
             return self.frames.read_frame(checked_index(selector, len(self), what))
         indices = checked_indices(selector, len(self), what)
-        Limit.ARRAY_BYTES.check(len(indices) * self._frame_bytes(), f"{what} of {self.url}")
+        Limit.ARRAY_BYTES.check(len(indices) * self._frame_bytes(), f"{what} of {self.frames.url}")
         out = np.empty((len(indices), *self.frames.frame_shape), self.dtype)
         if len(indices):
             self.frames.read_into(indices, out)
@@ -113,4 +116,4 @@ class Stream(Field):
 
     def __repr__(self) -> str:
         # The size is left out, since it may take a read to learn.
-        return f"Stream({self.name!r}, modality={self.modality!r}, url={self.url!r})"
+        return f"Stream({self.name!r}, modality={self.modality!r}, url={self.frames.url!r})"
