@@ -71,7 +71,7 @@ def test_video_is_copied_where_it_can_be_cut(tmp_path, export, second_start, los
 
 
 def test_depth_video_is_copied_with_its_lookup(tmp_path, export):
-    codes, lookup = np.arange(512, dtype=np.uint16).reshape(2, 16, 16, 1), np.linspace(0, 9, 4096, dtype=np.float32)
+    codes, lookup = np.arange(2048, dtype=np.uint16).reshape(2, 32, 32, 1), np.linspace(0, 9, 4096, dtype=np.float32)
     with VideoWriter(tmp_path / "depth.mp4", 10) as video:
         video.write(codes)
     np.save(tmp_path / "metres.npy", lookup)

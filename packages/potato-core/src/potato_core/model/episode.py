@@ -130,6 +130,8 @@ class Episode(Frozen):
         """The opening instruction, or `""`."""
         if self._arguments["instruction"] is not None:
             return str(self._arguments["instruction"])
+        if already_read := self.__dict__.get("instructions"):
+            return str(already_read[0])
         rows = self.instruction_rows
         return str(rows.read(0, 1)[0]) if rows is not None and rows.shape[0] else ""
 

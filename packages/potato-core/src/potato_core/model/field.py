@@ -1,7 +1,7 @@
 """What signals and streams share, and the mapping that holds them."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -70,6 +70,12 @@ class Fields(Mapping[str, Value]):
 
     def get(self, name: str, default: Any = None) -> Any:
         return self._fields.get(name, default)
+
+    def values(self) -> ValuesView[Value]:
+        return self._fields.values()
+
+    def items(self) -> ItemsView[str, Value]:
+        return self._fields.items()
 
     def __contains__(self, name: object) -> bool:
         return name in self._fields

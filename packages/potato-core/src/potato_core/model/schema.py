@@ -1,12 +1,17 @@
 """Descriptions of fields and episodes that hold no values."""
 
 from dataclasses import dataclass
+from functools import lru_cache
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from potato_core.model.episode import Episode
 from potato_core.model.errors import PotatoError
 from potato_core.model.signal import Role, Signal
 from potato_core.model.stream import Modality, Stream
+
+# NumPy works a name out in Python each time, and every signal of every episode is asked.
+_dtype_name = lru_cache(maxsize=64)(attrgetter("name"))
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,7 @@ class SignalInfo:
 
     @classmethod
     def of(cls, signal: Signal) -> Self:
-        dtype = signal.dtype.name if signal.content == "number" else signal.content
+        dtype = _dtype_name(signal.dtype) if signal.content == "number" else signal.content
         return cls(signal.name, signal.row_shape, dtype, signal.role, signal.names, signal.unit)
 
 
