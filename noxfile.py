@@ -7,9 +7,15 @@ nox.options.default_venv_backend = "uv|virtualenv"
 nox.options.reuse_existing_virtualenvs = True
 
 PYPROJECT = nox.project.load_toml("pyproject.toml")
-PACKAGES = ("potato-core[video,s3,gcs,http,hf]", "potato-hdf5[hdf5plugin]", "potato-lerobot", "potato-rlds")
+PACKAGES = (
+    "potato-core[video,s3,gcs,http,hf]",
+    "potato-hdf5[hdf5plugin]",
+    "potato-lerobot",
+    "potato-rlds",
+    "potato-viewer",
+)
 PYTHONS = ("3.11", "3.12", "3.13")
-# Thousands of short processes start in the tests, and each would compile every module again.
+# The tests start many short processes, and without this each could compile every module again.
 WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
 
 
@@ -58,6 +64,28 @@ def stores(session: nox.Session) -> None:
     """Permissions and multipart uploads against SeaweedFS. Needs `weed` on PATH."""
     install(session, "test")
     pytest(session, "-m", "stores")
+
+
+@nox.session(default=False)
+def ray(session: nox.Session) -> None:
+    """The Ray engine and `Dataset.ray`, on a two-node cluster on loopback."""
+    install(session, "test")
+    session.install("-c", "constraints.txt", "-e", "packages/potato-core[ray]")
+    pytest(session, "-m", "ray", "tests/ray")
+
+
+@nox.session(default=False)
+def browser(session: nox.Session) -> None:
+    """The viewer in a real browser. Needs `chromium` on PATH."""
+    install(session, "test")
+    pytest(session, "-m", "browser")
+
+
+@nox.session(default=False)
+def docs(session: nox.Session) -> None:
+    """Builds the manual into site/, and fails on any warning."""
+    session.install("-c", "constraints.txt", *nox.project.dependency_groups(PYPROJECT, "docs"))
+    session.run("mkdocs", "build", "--strict")
 
 
 @nox.session(default=False)
