@@ -154,3 +154,16 @@ def test_labels_add_phases_and_their_verdicts_count_with_only_usable(tmp_path):
     assert "dropped it" in left_out[0]["reason"]
     assert potato.open(tmp_path / "out")[0].signals["phase"][:].tolist() == ["reach"] * 2 + ["fold"] * 4
     run_cli("diff", source, tmp_path / "out", "--workers", "1")
+
+
+def test_a_picture_that_proves_damaged_while_writing_names_the_way_on(tmp_path):
+    potato.export(write_capture(tmp_path / "monday.h5"), tmp_path / "pictures", "manifest", lossless=True, workers=1)
+    picture = sorted((tmp_path / "pictures/000001").rglob("*.png"))[2]
+    picture.write_bytes(picture.read_bytes()[:60])
+    command = ("export", tmp_path / "pictures", "--out", tmp_path / "out", "--format", "lerobot", "--workers", "1")
+    message = run_cli(*command, status=2).stderr
+    assert picture.name in message
+    assert "--only-usable" in message
+    assert not list(tmp_path.glob("*out*"))
+    assert "starts again" in run_cli(*command, "--only-usable").stdout
+    assert [episode.num_frames for episode in potato.open(tmp_path / "out")] == [6, 5]

@@ -40,7 +40,8 @@ def test_a_lost_shard_fails_only_its_own_episodes(tmp_path, file_format, content
     with pytest.raises(potato.PotatoError, match=message):
         dataset.column("action")
     assert_reads(dataset, 3)
-    assert [bool(one.problem) for one in dataset.reader.summaries(range(4), True)] == [False, True, True, False]
+    scan = content is not None
+    assert [bool(one.problem) for one in dataset.reader.summaries(range(4), scan)] == [False, True, True, False]
 
 
 @pytest.mark.parametrize(("extra", "message"), [(0, "ends after 2 records"), (5, "cut off"), (40, "cut off")])

@@ -38,6 +38,8 @@ class Scanner:
             elif not shard.source.is_local:
                 # Each look may cost a request, and one shard without an index suggests that none has any.
                 break
+            elif not shard.source.exists():
+                known[number] = dict.fromkeys(indices, Summary(problem=str(shard.source.not_found())))
         known.update(sweep(self._catalogue, unknown, self._scan, "Scanning episodes"))
         nothing = Summary()
         return (known[number][index] if number in known else nothing for number, index in places)

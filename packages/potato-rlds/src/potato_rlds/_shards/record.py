@@ -20,6 +20,8 @@ from potato_rlds._shards.wire import Bytes, MalformedError
 #: What all of a process's live episodes may keep of remote and compressed records.
 HELD_BYTES = 512 << 20
 _SEARCH_BLOCK = 4 << 20
+# Reading through an entry of a few megabytes costs less than a call for each of its values' headers.
+_SMALL_ENTRY_BLOCK = 120 << 10
 
 
 class Spans(NamedTuple):
@@ -169,7 +171,8 @@ class Record:
         entry, data = self.entries[key], self._in_memory(key)
         if data is None and not self._is_cheap_to_read:
             (data,) = self.read(key, [(0, entry.size)])
-        window, origin = (Window(self.shard.source, 4096), entry.start) if data is None else (Window.over(data), 0)
+        block = _SMALL_ENTRY_BLOCK if entry.size <= _SEARCH_BLOCK else 4096
+        window, origin = (Window(self.shard.source, block), entry.start) if data is None else (Window.over(data), 0)
         most, bounds = Limit.FRAMES.maximum, array("q")
         for tag, start, stop in itertools.islice(window.fields(origin, origin + entry.size), most + 1):
             if tag != FIRST:

@@ -51,14 +51,17 @@ def run(request: Request, engine: Engine, announce: Callable[[ExportReport], Non
         return planned
     try:
         return _write(request, prepared, workspace, engine)
-    except (CorruptDataError, SourceNotFoundError):
+    except (CorruptDataError, SourceNotFoundError) as error:
         if not request.only_usable:
+            error.args = (f"{error} Nothing was written. --only-usable leaves out damaged episodes.",)
             raise
         # Decoding everything twice is too dear to do unless a picture has proved to be damaged.
         stricter = prepare(request, engine, decodes_pictures=True)
         if len(stricter.left_out) == len(prepared.left_out):
             raise
-    announce(ExportReport.of(request, stricter))
+    planned = ExportReport.of(request, stricter)
+    again = "Writing met a damaged episode, so every picture has been checked, and the export starts again."
+    announce(replace(planned, notes=[again, *planned.notes]))
     return _write(request, stricter, workspace, engine)
 
 
