@@ -121,15 +121,13 @@ class Assembly:
         groups_before = 0
         for pool, which in picks.by_pool():
             members, stretches = picks.members[which], pool.feed.stretches
-            found = [pool.pictures[member].get(slot.key, (None, 0)) for member in members.tolist()]
-            # Frames have a length, which NumPy must not take for an axis.
-            streams[which] = np.fromiter((frames for frames, _ in found), object, len(found))
+            streams[which], firsts = pool.streams[slot.key][members], pool.first_frames[slot.key][members, None]
             shown, _ = window(picks.frames[which], pool.last_frames[members], offsets)
-            indices[which] = shown - np.array([first for _, first in found])[:, None]
+            indices[which] = shown - firsts
             if stretches.group > 1:
                 most = int(pool.last_frames.max()) // stretches.group + 2
                 numbers = groups_before + members[:, None] * most + (shown - stretches.phase) // stretches.group + 1
-                groups[which] = np.where(np.array([frames is None for frames, _ in found])[:, None], -1, numbers)
+                groups[which] = np.where(firsts < 0, -1, numbers)
                 groups_before += len(pool.episodes) * most
         row = slot.shape if slot.offsets is None else (len(offsets), *slot.shape)
         outs = self._pictures[slot.key] = [

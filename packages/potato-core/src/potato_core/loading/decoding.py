@@ -46,9 +46,9 @@ class CameraJob:
     def _gather(self, first: int, out: Array) -> None:
         part = slice(first, first + len(out))
         streams, indices = self._streams[part], self._indices[part].tolist()
-        kinds = [
-            type(one) if group < 0 else None for one, group in zip(streams, self._groups[part].tolist(), strict=True)
-        ]
+        kinds: list[type | None] = list(map(type, streams))
+        for place in np.flatnonzero(self._groups[part] >= 0).tolist():
+            kinds[place] = None
         stop = 0
         for kind, alike in itertools.groupby(kinds):
             start, stop = stop, stop + len(list(alike))

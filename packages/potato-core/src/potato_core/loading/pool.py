@@ -4,7 +4,7 @@ import threading
 
 import numpy as np
 
-from potato_core.loading.feed import Feed, Pictures, Stretch
+from potato_core.loading.feed import Feed, Stretch
 from potato_core.model.indexing import Indices
 
 _ABSENT, _CLAIMED, _READ = 0, 1, 2
@@ -27,7 +27,9 @@ class Pool:
         rows = int(self._bounds[-1])
         self.tables = {slot.key: np.zeros((rows, *slot.shape), slot.dtype) for slot in feed.recipe.signals}
         self.tasks = np.zeros(rows, np.int64)
-        self.pictures: list[dict[str, Pictures]] = [{}] * len(numbers)
+        #: By camera, each member's `Frames` (or None), and the episode's frame at which they start (or -1).
+        self.streams = {slot.key: np.full(len(numbers), None, object) for slot in feed.recipe.cameras}
+        self.first_frames = {slot.key: np.full(len(numbers), -1, np.int64) for slot in feed.recipe.cameras}
         #: Why a member could not be read. It is raised by the batch that needs it, whenever it was found.
         self.failures: dict[int, BaseException] = {}
         self._states = np.full(len(numbers), _ABSENT, np.uint8)
@@ -66,4 +68,5 @@ class Pool:
         for key, values in stretch.signals.items():
             self.tables[key][(rows, slice(values.shape[1])) if values.ndim == 2 else rows] = values
         self.tasks[rows] = stretch.tasks
-        self.pictures[member] = stretch.pictures
+        for key, (frames, first) in stretch.pictures.items():
+            self.streams[key][member], self.first_frames[key][member] = frames, first

@@ -14,6 +14,8 @@ _MOST_FRAMES = 2048
 _FEWEST_IN_A_POOL = 32
 # The Python objects that come with each field of a stretch.
 _FIELD_OVERHEAD = 512
+# A frame's task, and its place in the shuffle.
+_FRAME_OVERHEAD = 32
 
 
 def reach(slots: Iterable[Slot]) -> tuple[int, int]:
@@ -36,13 +38,14 @@ class Stretches:
         self.group, self.phase = max(((one.group, one.phase) for _, one in cameras), default=(1, 0))
         held = [(slot, storage.frame_bytes) for slot, storage in cameras if fetches]
         # Signals are held twice: by the stretch, and in its pool's table.
-        row_bytes = 2 * (8 + sum(slot.row_bytes for slot in recipe.signals))
+        row_bytes = _FRAME_OVERHEAD + 2 * sum(slot.row_bytes for slot in recipe.signals)
 
         most_bytes = min(_MOST_BYTES, pool_bytes // _FEWEST_IN_A_POOL)
         most = min(_MOST_FRAMES, most_bytes // (row_bytes + sum(size for _, size in held)))
         # A short stretch would mostly hold its neighbours' frames.
         most = max(most, 1, sum(reach(slot for slot, _ in held)))
-        even = _divided_up(lengths, np.maximum(1, _divided_up(lengths, most)))
+        # Rounded, since an episode that is only a little too long is better read whole.
+        even = _divided_up(lengths, np.maximum(1, (lengths + most // 2) // most))
         sizes = _divided_up(np.maximum(1, even), self.group) * self.group if self.group <= 2 * most else even.clip(1)
         counts = _divided_up(lengths, sizes)
 

@@ -1,0 +1,1 @@
+"""Potato's loader beside each format's own."""

@@ -1,0 +1,85 @@
+"""The workloads, with each peer's best settings, and how to run either side."""
+
+import json
+import sys
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import peers
+from benchmarks import measure
+
+_SIDES = Path(__file__).parent / "sides"
+
+
+@dataclass(frozen=True)
+class Job:
+    """`signals` start with the action. `tolerance` is the mean difference that a picture may show between decoders."""
+
+    peer_title: str
+    peer: str
+    script: str
+    peer_settings: Mapping[str, Any]
+    signals: tuple[str, ...]
+    speedup: float
+    tolerance: float = 0
+
+
+JOBS = {
+    "arm": Job(
+        "LeRobotDataset",
+        "lerobot",
+        "lerobot_side.py",
+        {"workers": 2, "batches": 16},
+        ("action", "observation.state"),
+        speedup=3.5,
+    ),
+    "wide": Job(
+        "LeRobotDataset",
+        "lerobot",
+        "lerobot_side.py",
+        {"workers": 2, "batches": 48},
+        ("action", "observation.state"),
+        speedup=300,
+    ),
+    "lift": Job(
+        "SequenceDataset",
+        "robomimic",
+        "robomimic_side.py",
+        {"workers": 2, "batches": 156, "cache_mode": "low_dim", "swmr": True},
+        ("actions", "obs/robot0_joint_pos"),
+        speedup=8,
+    ),
+    "bridge": Job(
+        "tf.data",
+        "tfds",
+        "tfdata_side.py",
+        {"batches": 250, "buffer": 4096, "parallel": 2, "cache": True, "dct": "INTEGER_FAST"},
+        ("action", "observation/state"),
+        speedup=1.2,
+        tolerance=2,
+    ),
+}
+
+
+def run_peer(job: Job, path: Path, specimen: Path, runs: int) -> dict[str, Any]:
+    """The peer leaves its first batch in `specimen`."""
+    settings = {**job.peer_settings, "specimen": str(specimen), "runs": runs}
+    return _run([peers.python(job.peer), _SIDES / job.script, path, json.dumps(settings)], peers.environ())
+
+
+def run_potato(
+    job: Job, url: str | Path, cache: Path, adapter: str, runs: int, options: Mapping[str, Any], **more: Any
+) -> dict[str, Any]:
+    """`cache` is the folder for Potato's indexes."""
+    settings = {"adapter": adapter, "runs": runs, "options": {"signals": job.signals, **options}, **more}
+    python, environ = sys.executable, peers.environ()
+    if adapter == "torch":
+        python, environ = str(peers.python("training")), peers.checkout_environ()
+    return _run([python, _SIDES / "potato_side.py", url, json.dumps(settings)], environ | {"POTATO_CACHE": str(cache)})
+
+
+def _run(command: list[str | Path], environ: Mapping[str, str]) -> dict[str, Any]:
+    run = measure.run(command, environ)
+    return json.loads(run.stdout.splitlines()[-1]) | {"peak_mib": run.process_mib}

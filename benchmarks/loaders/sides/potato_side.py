@@ -1,0 +1,89 @@
+"""Potato, through `.numpy()` or `.torch()`. Each timed run is a whole epoch, with its start and its end."""
+
+import importlib
+import mmap
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import protocol
+
+import potato_core as potato
+
+# Frames of one episode that are this close show much the same.
+NEAR = 2
+
+
+def differences(samples: dict[int, dict[str, Any]], specimen: dict[str, Any]) -> dict[str, float]:
+    """For each key, the largest mean difference between a sample of the peer's and the same one of Potato's."""
+    if len(samples) != protocol.BATCH_SIZE:
+        raise SystemExit(f"Potato delivered only {len(samples)} of the samples in the peer's batch.")
+    return {
+        key: max(float(np.abs(one[key].astype(float) - values[place]).mean()) for place, one in samples.items())
+        for key, values in specimen.items()
+    }
+
+
+def mixing(batches: list[np.ndarray]) -> dict[str, float]:
+    """A batch has a row of episode and frame for each sample."""
+
+    def near(one: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return (one[:, None, 0] == other[:, 0]) & (np.abs(one[:, None, 1] - other[:, 1]) <= NEAR)
+
+    full = [batch for batch in batches if len(batch) == protocol.BATCH_SIZE]
+    return {
+        "episodes": float(np.mean([len(set(batch[:, 0])) for batch in full])),
+        "near_in_batch": float(np.mean([near(batch, batch).sum(axis=1) > 1 for batch in full])),
+        "near_in_last": float(np.mean([near(*pair).any(axis=1) for pair in zip(full[1:], full, strict=False)])),
+    }
+
+
+def first_epoch(loader: Any, action: str, specimen: dict[str, Any]) -> tuple[list[np.ndarray], dict[str, float]]:
+    """Each batch's identities, and how the values differ from the peer's. Samples are matched by their actions."""
+    places: dict[bytes, list[int]] = {}
+    for place, window in enumerate(specimen.get(action, ())):
+        places.setdefault(window.astype(np.float32).tobytes(), []).append(place)
+    identities, samples = [], {}
+    for batch in loader:
+        identities.append(np.stack([batch["episode"], batch["frame"]], axis=1))
+        for at, window in enumerate(np.asarray(batch[action]).astype(np.float32) if places else ()):
+            for place in places.get(window.tobytes(), ()):
+                samples[place] = {key: np.asarray(batch[key])[at].copy() for key in specimen}
+    return identities, differences(samples, specimen) if specimen else {}
+
+
+def main() -> None:
+    url, settings = protocol.arguments()
+    # The peers read lift's held-out demos too.
+    warnings.filterwarnings("ignore", "this loader spans")
+    specimen = dict(np.load(settings["specimen"])) if settings.get("specimen") else {}
+    importlib.import_module(settings["adapter"])
+    options = {"batch_size": protocol.BATCH_SIZE, "horizon": protocol.HORIZON, **settings["options"]}
+
+    started = time.perf_counter()
+    dataset = potato.open(url, storage_options=settings.get("storage_options"))
+    loader = getattr(dataset, settings["adapter"])(**options)
+    ready = time.perf_counter()
+    resting_pages = int(Path("/proc/self/statm").read_text().split()[1])
+    batches, different = first_epoch(loader, options["signals"][0], specimen)
+    seconds = time.perf_counter() - ready
+    samples = np.concatenate(batches)
+    if len(np.unique(samples, axis=0)) != len(samples):
+        raise SystemExit("Potato delivered a frame twice in one epoch.")
+    uniform = np.split(np.random.default_rng(0).permutation(samples), np.cumsum([len(one) for one in batches]))
+    protocol.answer(
+        **protocol.timed(lambda: (len(batch["frame"]) for batch in loader), settings["runs"]),
+        samples=len(samples),
+        setup_seconds=ready - started,
+        first_epoch_seconds=seconds,
+        resting_mib=resting_pages * mmap.PAGESIZE / 2**20,
+        differences=different,
+        mixing=mixing(batches),
+        uniform_mixing=mixing(uniform),
+    )
+
+
+if __name__ == "__main__":
+    main()
