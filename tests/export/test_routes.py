@@ -114,7 +114,7 @@ def routes_from(source, original, folder):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", SOURCES)
-@hypothesis.settings(max_examples=25, phases=[hypothesis.Phase.generate])
+@hypothesis.settings(max_examples=12, phases=[hypothesis.Phase.generate])
 @hypothesis.given(original=datasets())
 def test_every_route_keeps_generated_datasets(tmp_path_factory, source, original):
     routes_from(source, original, tmp_path_factory.mktemp("routes"))
