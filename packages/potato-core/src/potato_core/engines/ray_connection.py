@@ -6,7 +6,8 @@ import site
 import socket
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +71,7 @@ def _start(ray: Any, stack: ExitStack, **options: Any) -> None:
     own_home, home = Path.home(), Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="potato-ray-")))
     (home / "ray_bootstrap_config.yaml").write_text("{}")
     # Workers get the user's home back, for credentials and caches, and must find Ray's token in both.
-    (own_home / ".ray").mkdir(exist_ok=True)
+    _ensure_token(own_home / ".ray" / "auth_token")
     (home / ".ray").symlink_to(own_home / ".ray")
 
     constants = ray._private.ray_constants
@@ -90,6 +91,13 @@ def _start(ray: Any, stack: ExitStack, **options: Any) -> None:
         )
     finally:
         restore()
+
+
+def _ensure_token(path: Path) -> None:
+    """Make it as `ray.init` would, which cannot do so through a link."""
+    path.parent.mkdir(mode=0o700, exist_ok=True)
+    with suppress(FileExistsError), open(path, "x", opener=partial(os.open, mode=0o600)) as file:
+        file.write(os.urandom(32).hex())
 
 
 def _set_variables(variables: Mapping[str, str]) -> Callable[[], None]:
