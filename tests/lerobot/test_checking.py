@@ -54,6 +54,11 @@ def modality(content):
     return lambda root: (root / "meta/modality.json").write_text(json.dumps(content))
 
 
+def repeat_first_statistics(root):
+    path = root / "meta/episodes_stats.jsonl"
+    path.write_text(path.read_text().splitlines(keepends=True)[0] * 3)
+
+
 ALIASED = "data/chunk-{episode_chunk:03d}/file-{episode_file:03d}.parquet"
 DEFECTS = [
     ("v3", lambda root: edit_info(root, total_frames=50), "totals", "error", "total_frames is 50, and there are 9"),
@@ -77,6 +82,7 @@ DEFECTS = [
     ("v3", feature(CAMERA, info={"video.codec": "av1"}), "declaration", "warning", "its video has h264"),
     ("v3", feature(CAMERA, names=None), "declaration", "warning", "no names for its axes"),
     ("v3", lambda root: (root / "meta/stats.json").unlink(), "statistics-missing", "warning", f"action, {CAMERA}"),
+    ("v2", repeat_first_statistics, "episode-statistics", "warning", "figures for action do not add up"),
     ("v2", modality({"action": {"arm": {"start": 0, "end": 7}}}), "modality", "warning", "action.arm"),
     ("v3", table(DATA, {"index": [0, 1, 2, 0, 1, 2, 3, 7, 8]}), "counters", "warning", "index is 0 in row 0, where 3"),
     ("v3", table(EPISODES, {"tasks": [["pick"]] * 3}), "tasks", "warning", "rows say 'place'"),

@@ -35,3 +35,7 @@ def test_pixels(recorded):
         np.testing.assert_array_equal(
             np.concatenate([episode.streams[name][:] for episode in dataset]), seen[name], name
         )
+
+
+def test_check_finds_no_error(recorded):
+    assert not potato.check(recorded[0], deep=True).errors

@@ -234,12 +234,22 @@ def test_video_with_other_settings_gets_a_file_of_its_own(tmp_path):
     assert (shown(copy), len(files(tmp_path / "out", "videos/*/*/*"))) == ([*range(9)], 3)
 
 
+@pytest.mark.parametrize(("limits", "files"), [({}, 1), ({"video_file_mb": 0.001}, 2), ({"concatenate": False}, 2)])
+def test_episodes_with_no_keyframe_between_them_are_copied_together(tmp_path, limits, files):
+    source = write_v3(tmp_path / "source", (30, 40, 20), video=True)
+    report = potato.merge([source, source], tmp_path / "out", workers=1, **limits)
+    assert not report.lossy
+    assert len(list((tmp_path / "out").rglob("*.mp4"))) == files
+    for given, written in zip([*potato.open(source)] * 2, potato.open(tmp_path / "out"), strict=True):
+        np.testing.assert_array_equal(written.streams[CAMERA][:], given.streams[CAMERA][:])
+
+
 def test_what_cannot_be_cut_is_encoded_and_said_to_be_lossy(tmp_path):
     video = write_v3(tmp_path / "in", video=True) / f"videos/{CAMERA}/chunk-000/file-000.mp4"
     write_numbered_video(video, 9, fps=10, options={"g": "100", "bf": "0", "sc_threshold": "0"})
-    copy, report = export(tmp_path / "in", tmp_path / "out")
-    assert report.streams[CAMERA] == "copied, but for 2 of 3 episodes encoded as H264, CRF 23"
-    assert (shown(copy), list(report.lossy)) == ([*range(9)], [CAMERA])
+    copy, report = export(potato.open(tmp_path / "in")[[0, 2]], tmp_path / "out")
+    assert report.streams[CAMERA] == "copied, but for 1 of 2 episodes encoded as H264, CRF 23"
+    assert (shown(copy), list(report.lossy)) == ([0, 1, 2, 7, 8], [CAMERA])
 
 
 @pytest.mark.parametrize(

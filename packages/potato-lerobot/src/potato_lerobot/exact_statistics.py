@@ -23,11 +23,12 @@ def exact_figures(
     read: ReadTables,
     shared: Any,
     tasks: Sequence[Any],
+    known: Mapping[str, Statistics] | None = None,
 ) -> Figures:
     """`read(shared, task, names)` is called for each task in each pass. Each figure but `count` gets a row's shape."""
-    sizes = {name: one.rows * one.width for name, one in moments.items()}
-    found: dict[str, Statistics] = {}
-    for some in runner.map(_by_sorting, (read, shared, tasks), list(_sortable(sizes))):
+    found = dict(known or {})
+    unknown = {name: one for name, one in moments.items() if name not in found}
+    for some in runner.map(by_sorting, (read, shared, tasks), list(sortable(unknown))):
         found |= some
     search = QuantileSearch({name: one for name, one in moments.items() if name not in found})
     while (probe := search.probe()) is not None:
@@ -38,22 +39,26 @@ def exact_figures(
     }
 
 
-def _sortable(sizes: Mapping[str, int]) -> Iterator[list[str]]:
+def sortable(moments: Mapping[str, Moments]) -> Iterator[dict[str, Moments]]:
     """Sets of columns that fit in memory together. Sorting them takes a third of the time of a search."""
-    names: list[str] = []
+    sizes = {name: one.rows * one.width for name, one in moments.items()}
+    some: dict[str, Moments] = {}
     for name in (name for name, size in sizes.items() if size <= _MOST_SORTED_VALUES):
-        if sum(sizes[one] for one in (*names, name)) > _MOST_SORTED_VALUES:
-            yield names
-            names = []
-        names.append(name)
-    if names:
-        yield names
+        if sum(sizes[one] for one in (*some, name)) > _MOST_SORTED_VALUES:
+            yield some
+            some = {}
+        some[name] = moments[name]
+    if some:
+        yield some
 
 
-def _by_sorting(shared: tuple[ReadTables, Any, Sequence[Any]], names: list[str]) -> dict[str, Statistics]:
+def by_sorting(shared: tuple[ReadTables, Any, Sequence[Any]], moments: Mapping[str, Moments]) -> dict[str, Statistics]:
     read, context, tasks = shared
-    tables = [table for task in tasks for table in read(context, task, names)]
-    return {name: Statistics.of(np.concatenate([table[name] for table in tables])) for name in names}
+    tables = [table for task in tasks for table in read(context, task, moments)]
+    return {
+        name: Statistics.of(np.concatenate([table[name] for table in tables]), moments=known)
+        for name, known in moments.items()
+    }
 
 
 def _tally(shared: tuple[ReadTables, Any, Any], task: Any) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, DTypeLike
 
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
@@ -25,9 +25,9 @@ def as_matrix(values: ArrayLike, name: str = "a column") -> Array:
     return array.reshape(len(array), math.prod(array.shape[1:]))
 
 
-def by_component(matrix: Array) -> Array:
-    """A float64 copy with the last two axes swapped, so that each component's values lie together."""
-    return np.array(matrix.swapaxes(-1, -2), dtype=np.float64, order="C")
+def by_component(matrix: Array, dtype: DTypeLike = np.float64) -> Array:
+    """A copy with the last two axes swapped, so that each component's values lie together."""
+    return np.array(matrix.swapaxes(-1, -2), dtype=dtype, order="C")
 
 
 def row_blocks(matrix: Array) -> Iterator[Array]:

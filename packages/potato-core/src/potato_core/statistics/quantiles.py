@@ -29,16 +29,21 @@ class Statistics:
     quantiles: Array
 
     @staticmethod
-    def of(values: ArrayLike, levels: Sequence[float] = LEVELS) -> "Statistics":
-        """The statistics of rows that are in memory. The quantiles are `numpy.quantile`'s for the values as float64."""
+    def of(values: ArrayLike, levels: Sequence[float] = LEVELS, moments: Moments | None = None) -> "Statistics":
+        """The statistics of rows that are in memory. The quantiles are `numpy.quantile`'s for the values as float64.
+
+        `moments` are those of the same rows, where they are known already.
+        """
         matrix, levels = as_matrix(values), checked_levels(levels)
-        moments = Moments.of(matrix)
+        moments = moments or Moments.of(matrix)
         quantiles = np.empty((len(levels), moments.width))
         step = max(1, BLOCK_VALUES // max(1, len(matrix)))
         for start in range(0, moments.width, step):
             some = slice(start, start + step)
-            components = by_component(matrix[:, some])
-            components[np.isinf(components)] = np.nan
+            # float32 sorts twice as fast, and into the same order.
+            components = by_component(matrix[:, some], np.float32 if matrix.dtype == np.float32 else np.float64)
+            if moments.infinite[some].any():
+                components[np.isinf(components)] = np.nan
             quantiles[:, some] = quantiles_by_sorting(components, moments.count[some], levels).T
         return Statistics(moments, levels, quantiles)
 
@@ -94,4 +99,5 @@ def quantiles_by_sorting(values: Array, count: Array, levels: Sequence[float]) -
     if values.shape[-1] == 0:
         return np.full(fraction.shape, np.nan)
     values.sort(-1)
-    return between(np.take_along_axis(values, below, -1), np.take_along_axis(values, above, -1), fraction)
+    low, high = (np.take_along_axis(values, rank, -1).astype(np.float64) for rank in (below, above))
+    return between(low, high, fraction)

@@ -9,6 +9,7 @@ CODES = {
     "lerobot-task-table": "the task table is out of order, repeats a text or lacks its pandas index",
     "lerobot-declaration": "a feature's dtype, shape, names, size or codec is not what the files hold",
     "lerobot-statistics-missing": "a feature that policies normalise has no stored statistics",
+    "lerobot-episode-statistics": "in v2.1, the episodes' statistics do not add up to stats.json",
     "lerobot-modality": "modality.json names a column or a slice that is not there",
     "lerobot-counters": "an episode's frame_index, episode_index or index is not what its place implies",
     "lerobot-tasks": "the episode list gives an episode other tasks than its rows have",

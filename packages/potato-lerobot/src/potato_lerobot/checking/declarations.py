@@ -5,13 +5,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from potato_core.media import VideoFrames
-from potato_core.plugins import Signal, Stream, list_names
+from potato_core.plugins import Array, Signal, Stream, list_names
 from potato_core.plugins.checking import Finding, Severity
+from potato_lerobot.checking.bookkeeping import REWRITE
 from potato_lerobot.episodes import Episodes
-from potato_lerobot.meta.features import Feature
+from potato_lerobot.meta.features import Feature, role_of
 from potato_lerobot.meta.modality import MODALITY, SLICED, annotation_columns
-from potato_lerobot.meta.statistics_files import STATISTICS, read_statistics, statistics_file
+from potato_lerobot.meta.statistics_files import (
+    EPISODE_STATISTICS,
+    STATISTICS,
+    pooled_statistics,
+    read_statistics,
+    statistics_file,
+)
 from potato_lerobot.tables.data_file import Column
 from potato_lerobot.tables.episode_rows import FILE_ERRORS
 
@@ -24,6 +33,8 @@ _CODEC_NAMES = {
     "h265": "hevc",
     "libx265": "hevc",
 }
+# Of a standard deviation.
+_POOLED_TOLERANCE = 0.05
 _Problems = Iterator[tuple[Severity, str]]
 
 
@@ -93,6 +104,31 @@ def statistics(episodes: Episodes) -> Iterator[Finding]:
         message = f"there are no statistics for {list_names(missing, 8)}. Add them with `potato stats --write`."
         file = statistics_file(info.root) or info.root / STATISTICS
         yield Finding("lerobot-statistics-missing", "warning", message, file=file.url)
+
+
+def episode_statistics(episodes: Episodes) -> Iterator[Finding]:
+    """v2.1 may have both kinds of statistics. `check` judges `stats.json`, and lerobot 0.3.3 reads the other."""
+    root = episodes.info.root
+    if episodes.info.major != 2 or not (root.exists(STATISTICS) and root.exists(EPISODE_STATISTICS)):
+        return
+    with suppress(*FILE_ERRORS):
+        whole, pooled = read_statistics(root), pooled_statistics(root / EPISODE_STATISTICS)
+        used = [name for name in pooled if name in whole and role_of(name, True) in ("action", "state")]
+        if differing := [name for name in used if _differ(whole[name], pooled[name])]:
+            message = (
+                f"the episodes' figures for {list_names(differing, 8)} do not add up to those in {STATISTICS}, and "
+                f"lerobot 0.3.3 normalises by the episodes'. {REWRITE}"
+            )
+            yield Finding("lerobot-episode-statistics", "warning", message, file=(root / EPISODE_STATISTICS).url)
+
+
+@np.errstate(all="ignore")
+def _differ(whole: Mapping[str, Array], pooled: Mapping[str, Array]) -> bool:
+    keys = ("min", "max", "mean", "std")
+    if len({one[key].shape if key in one else None for one in (whole, pooled) for key in keys}) > 1:
+        return False
+    allowed = _POOLED_TOLERANCE * whole["std"] + 1e-3 * np.abs(whole["mean"]) + 1e-6
+    return any((np.abs(whole[key] - pooled[key]) > allowed).any() for key in keys)
 
 
 def modality(episodes: Episodes, content: Mapping[str, Any]) -> Iterator[Finding]:

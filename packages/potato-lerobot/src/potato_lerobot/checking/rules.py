@@ -37,6 +37,7 @@ class LeRobotRules(Rules):
         if (position := reader.described_position()) is not None:
             yield from declarations.declarations(episodes, position)
         yield from declarations.statistics(episodes)
+        yield from declarations.episode_statistics(episodes)
         yield from declarations.modality(episodes, reader.modality or {})
         # Last, since it raises if the table cannot be read.
         yield from bookkeeping.task_table(episodes)

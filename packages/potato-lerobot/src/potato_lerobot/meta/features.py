@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Any
 
 import numpy as np
@@ -41,7 +41,7 @@ class Feature:
         names = component_names(declared.get("names"))
         return cls(name, _DTYPE_ALIASES.get(dtype, dtype), _shape(declared.get("shape")), names, info)
 
-    @property
+    @cached_property
     def is_camera(self) -> bool:
         return self.dtype in ("video", "image")
 
@@ -49,7 +49,7 @@ class Feature:
     def is_depth(self) -> bool:
         return bool(self.info.get("is_depth_map") or self.info.get("video.is_depth_map"))
 
-    @property
+    @cached_property
     def is_scalar(self) -> bool:
         return (self.shape in ((), (1,)) and not self.is_one_wide) or self.name in BOOKKEEPING
 

@@ -24,7 +24,7 @@ class Layout:
         self._info = info
         self._episodes = episodes
         # By column prefix: the last file named, which the next episode usually shares.
-        self._recent: dict[str, tuple[str, Source]] = {}
+        self._recent: dict[str, tuple[tuple[object, ...], Source]] = {}
         self._misplaced: dict[str, dict[int, int]] = {}
 
     @property
@@ -89,9 +89,9 @@ class Layout:
         if file is not None:
             values["file_index"] = values["episode_file"] = file
         if template.names <= values.keys():
-            path, recent = template.fill(values), self._recent.get(prefix)
-            if recent is None or recent[0] != path:
-                self._recent[prefix] = recent = path, self._info.root / path
+            used, recent = tuple(values[name] for name in template.names), self._recent.get(prefix)
+            if recent is None or recent[0] != used:
+                self._recent[prefix] = recent = used, self._info.root / template.fill(values)
             return recent[1]
 
         matches = template.matches(self._info.root, values)

@@ -25,6 +25,11 @@ def read_statistics(root: Source) -> dict[str, dict[str, Array]]:
         return {}
     if file == root / STATISTICS:
         return _figures(file, file.read_json())
+    return pooled_statistics(file)
+
+
+def pooled_statistics(file: Source) -> dict[str, dict[str, Array]]:
+    """What lerobot 0.3.3 makes of `episodes_stats.jsonl`."""
     by_field: dict[str, _Pool] = defaultdict(_Pool)
     for entry in file.read_json_lines():
         for name, figures in _figures(file, entry.get("stats") if isinstance(entry, dict) else None).items():

@@ -1,7 +1,6 @@
 """An episode's columns as lazy values. The file wins, and the declaration stands in while the file cannot be read."""
 
-from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -11,6 +10,8 @@ from potato_lerobot.meta.tasks import TextTable
 from potato_lerobot.tables.arrays import IrregularError, array_type, joined, storage
 from potato_lerobot.tables.data_file import Column
 from potato_lerobot.tables.episode_rows import FILE_ERRORS, EpisodeRows
+
+_INT64 = np.dtype(np.int64)
 
 
 def tidy(values: Array, feature: Feature) -> Array:
@@ -32,36 +33,31 @@ class ColumnRows(Rows):
     def __init__(self, rows: EpisodeRows, feature: Feature, column: Column | None) -> None:
         self._rows = rows
         self._feature = feature
-        self._stored = column.array if column else None
-        self._width = column.width if column else None
-        self.holds_bytes = self._stored.holds_bytes if self._stored else feature.dtype == "binary"
+        stored = column.array if column else None
+        self.holds_bytes = stored.holds_bytes if stored else feature.dtype == "binary"
+        dtype = stored.dtype if stored else feature.numpy_dtype
+        self._dtype = _INT64 if dtype.kind == "f" and feature.name in COUNTERS else dtype
+        self._row_shape = _known_row_shape(feature, column)
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        dtype = self._stored.dtype if self._stored else self._feature.numpy_dtype
-        return np.dtype(np.int64) if dtype.kind == "f" and self._feature.name in COUNTERS else dtype
+        return self._dtype
 
     @property
     def shape(self) -> tuple[int, ...]:
+        if self._row_shape is None:
+            self._row_shape = self._first_row_shape()
         return (self._rows.length, *self._row_shape)
 
     def read(self, start: int, stop: int) -> Array:
         values = self._decode(start, stop)
-        if (values.shape[1:], values.dtype) != (self._row_shape, self.dtype):
-            seen = f"{values.dtype} rows of shape {values.shape[1:]}, not {self.dtype} of {self._row_shape},"
+        if (values.shape[1:], values.dtype) != (row_shape := self.shape[1:], self._dtype):
+            seen = f"{values.dtype} rows of shape {values.shape[1:]}, not {self.dtype} of {row_shape},"
             raise self._rows.damaged(self._feature.name, seen)
         return values
 
-    @cached_property
-    def _row_shape(self) -> tuple[int, ...]:
+    def _first_row_shape(self) -> tuple[int, ...]:
         declared = self._feature.row_shape
-        if self._stored is None or self._feature.is_one_wide:
-            return declared
-        sizes = tuple(size for size in self._stored.sizes if size is not None)
-        if sizes == self._stored.sizes:
-            return () if self._feature.is_scalar and sizes == (1,) else sizes
-        if len(self._stored.sizes) == 1 and self._feature.shape == (self._width,):
-            return declared
         try:
             return self._decode(0, 1).shape[1:] if self._rows.length else declared
         except FILE_ERRORS:
@@ -69,13 +65,25 @@ class ColumnRows(Rows):
 
     def _decode(self, start: int, stop: int) -> Array:
         name = self._feature.name
-        pieces = self._rows.pieces(name, start, stop)
         try:
+            if (values := self._rows.numbers(name)) is not None:
+                return tidy(values[start:stop], self._feature)
+            pieces = self._rows.pieces(name, start, stop)
             if array_type(pieces[0].type) is None:
                 raise IrregularError(f"values of type {pieces[0].type}")
             return tidy(joined(pieces), self._feature)
         except IrregularError as error:
             raise self._rows.damaged(name, error) from None
+
+
+def _known_row_shape(feature: Feature, column: Column | None) -> tuple[int, ...] | None:
+    """None where only the data can tell."""
+    if column is None or column.array is None or feature.is_one_wide:
+        return feature.row_shape
+    sizes = column.array.sizes
+    if None not in sizes:
+        return () if sizes == (1,) and feature.is_scalar else cast("tuple[int, ...]", sizes)
+    return feature.row_shape if len(sizes) == 1 and feature.shape == (column.width,) else None
 
 
 class RowNumbers(Rows):

@@ -1,17 +1,15 @@
 """A file under `data/`: its columns, which rows are whose, and its decoded row groups."""
 
-from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import pairwise
-from operator import attrgetter
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from potato_core.plugins import CorruptDataError, ProcessCache, Source
+from potato_core.plugins import Array, CorruptDataError, ProcessCache, Source
 from potato_lerobot.tables.arrays import ArrayType, IrregularError, array_type, joined
 from potato_lerobot.tables.parquet import MOST_GROUPS_AT_ONCE, Parquet
 
@@ -23,6 +21,9 @@ _files = ProcessCache(64 << 20, weigh=lambda file: file.parquet.weight)
 _columns = ProcessCache(50_000, weigh=lambda columns: len(columns) + 1)
 # A row group is one entry, so that one larger than the whole cache is still decoded only once for all its episodes.
 _groups = ProcessCache(32 << 20, weigh=lambda group: sum(one.get_total_buffer_size() + 4096 for one in group.values()))
+# Small columns of numbers, a window each. Slicing one costs a fifth of slicing and converting an Arrow array.
+_numbers = ProcessCache(8 << 20, weigh=lambda values: values.nbytes + 4096)
+_NO_NUMBERS = np.empty(0)
 
 
 class Segment(NamedTuple):
@@ -74,22 +75,48 @@ class DataFile:
         """By the `episode_index` column, since the ranges in the episode list are sometimes scrambled."""
         unshared, shared = self._owners
         segments = list(unshared.get(episode_index, ()))
-        for group, lowest, highest in shared:
-            if lowest <= episode_index <= highest:
-                segments += self._runs_in(group).get(episode_index, ())
+        if shared.size:
+            for group in shared[(shared[:, 1] <= episode_index) & (episode_index <= shared[:, 2]), 0].tolist():
+                segments += self._runs_in(int(group)).get(episode_index, ())
         return sorted(segments)
 
     def column(self, group: int, name: str) -> pa.ChunkedArray:
         """One row group of a column. While groups are asked for in order, small ones are decoded many at a time."""
-        window = self._windows[bisect_right(self._windows, group, key=attrgetter("start")) - 1]
-        if group != self._last_group:
-            self._was_next, self._last_group = group == self._last_group + 1, group
+        window = self._visit(group)
         if len(window) > 1 and (self._was_next or name in (_groups.peek((self._key, window)) or ())):
             # After a failure, one group at a time tells the sound ones from the damaged.
             with suppress(CorruptDataError):
-                rows = self.parquet.group_rows
-                return self._decoded(window, name).slice(sum(rows[window.start : group]), rows[group])
+                first = self._firsts[group] - self._firsts[window.start]
+                return self._decoded(window, name).slice(first, self.parquet.group_rows[group])
         return self._decoded(range(group, group + 1), name)
+
+    def numbers(self, segment: Segment, name: str) -> Array | None:
+        """A short cut past `column` while small row groups are read in order. None where there is none to take."""
+        window = self._visit(segment.group)
+        key = (self._key, window.start, name)
+        if (values := _numbers.peek(key)) is None:
+            if not self._was_next or self.parquet.group_bytes[segment.group] > _SMALL_BYTES:
+                return None
+            values = self._as_numbers(window, name)
+            _numbers.put(key, values)
+        first = self._firsts[segment.group] - self._firsts[window.start]
+        return None if values is _NO_NUMBERS else values[first + segment.start : first + segment.stop]
+
+    def _visit(self, group: int) -> range:
+        """The group's window."""
+        if group != self._last_group:
+            self._was_next, self._last_group = group == self._last_group + 1, group
+        return self._windows[group]
+
+    def _as_numbers(self, window: range, name: str) -> Array:
+        """Whatever is irregular is left to be read, and reported, an episode at a time."""
+        kind = array_type(self.parquet.types.get(name, pa.null()))
+        with suppress(CorruptDataError, IrregularError):
+            if kind is not None and kind.dtype != object and not (column := self._decoded(window, name)).null_count:
+                values = joined([chunk for chunk in column.chunks if len(chunk)])
+                values.flags.writeable = False
+                return values
+        return _NO_NUMBERS
 
     def _decoded(self, groups: range, name: str) -> pa.ChunkedArray:
         key = (self._key, groups)
@@ -105,7 +132,7 @@ class DataFile:
 
     def _decode_small(self, groups: range) -> dict[str, pa.ChunkedArray]:
         """The columns that are worth decoding unasked, since a further call or request would cost more."""
-        names = () if len(groups) > 1 and self.source.is_local else self._plain_columns
+        names = () if (len(groups) > 1 or self._was_next) and self.source.is_local else self._plain_columns
         if self.parquet.group_bytes[groups.start] > _SMALL_BYTES:
             names = [name for name in names if self.stored_bytes(groups.start, name) <= _SMALL_BYTES]
         try:
@@ -115,14 +142,20 @@ class DataFile:
             return {}
 
     @cached_property
+    def _firsts(self) -> list[int]:
+        return list(accumulate(self.parquet.group_rows, initial=0))
+
+    @cached_property
     def _windows(self) -> list[range]:
+        """For each row group, the run of them that is decoded with it."""
         starts, size = [0], 0
         for group, group_bytes in enumerate(self.parquet.group_bytes):
             if group > starts[-1] and (size + group_bytes > _SMALL_BYTES or group - starts[-1] >= MOST_GROUPS_AT_ONCE):
                 starts.append(group)
                 size = 0
             size += group_bytes
-        return [range(start, stop) for start, stop in pairwise([*starts, len(self.parquet.group_bytes)])]
+        windows = [range(start, stop) for start, stop in pairwise([*starts, len(self.parquet.group_bytes)])]
+        return [window for window in windows for _ in window]
 
     @cached_property
     def _plain_columns(self) -> Sequence[str]:
@@ -130,8 +163,8 @@ class DataFile:
         return [name for name, kind in kinds.items() if kind is not None and not kind.holds_bytes]
 
     @cached_property
-    def _owners(self) -> tuple[dict[int, list[Segment]], list[tuple[int, float, float]]]:
-        """From the footer: the row groups that hold one episode each, and the range of episodes in the others."""
+    def _owners(self) -> tuple[dict[int, list[Segment]], Array]:
+        """From the footer: the row groups that hold one episode each, and (group, lowest, highest) for the others."""
         kind = array_type(self.parquet.types.get("episode_index", pa.null()))
         if kind is None or kind.dtype.kind not in "iuf":
             raise self.source.damaged("has no episode_index column of numbers, so its rows cannot be told apart")
@@ -144,7 +177,7 @@ class DataFile:
             else:
                 lowest, highest = bounds or (-np.inf, np.inf)
                 shared.append((segment.group, lowest, highest))
-        return unshared, shared
+        return unshared, np.array(shared, np.float64)
 
     def _runs_in(self, group: int) -> dict[int, list[Segment]]:
         if group not in self._runs:

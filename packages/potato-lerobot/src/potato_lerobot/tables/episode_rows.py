@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from potato_core.plugins import (
     AccessDeniedError,
+    Array,
     CorruptDataError,
     Indices,
     PotatoError,
@@ -60,6 +61,12 @@ class EpisodeRows:
             raise file.source.damaged(seen, "Copy the dataset again, or correct the episode's length.")
         self._located.append(segments)
         return segments
+
+    def numbers(self, name: str) -> Array | None:
+        """All rows of a column, if they can be had at next to no cost."""
+        file = self.open()
+        segments = self.segments(file) if name in file.parquet.types else ()
+        return file.numbers(segments[0], name) if len(segments) == 1 else None
 
     def pieces(self, name: str, start: int, stop: int) -> list[pa.Array]:
         """Rows `start` to `stop - 1` of a column, in non-empty pieces."""

@@ -1,9 +1,9 @@
 """Deciding how each camera is stored: as video, as pictures in the rows, or beside the dataset."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -12,6 +12,7 @@ from potato_core.media import VideoFrames, VideoSettings, copy_key
 from potato_core.plugins import Frames, IncompatibleError, StreamInfo
 from potato_core.plugins.writing import Survey, VideoFacts
 from potato_lerobot.depth import MOST_MILLIMETRES, DepthScale
+from potato_lerobot.writing.joint_spans import Joint, joint_spans
 from potato_lerobot.writing.naming import CAMERA_PREFIX
 from potato_lerobot.writing.options import CODECS, Options
 
@@ -36,6 +37,8 @@ class Camera:
     #: Whether an episode's packets are copied where they can be.
     copies: bool = False
     scale: DepthScale | None = None
+    #: By position, the episodes that are copied together with their neighbours.
+    joints: Mapping[int, Joint] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -79,7 +82,7 @@ def plan_camera(info: StreamInfo, survey: Survey, options: Options, major: int) 
     keeps_pictures = is_pictures and (options.lossless or survey.reader.origin(0).format == "lerobot")
     if 0 not in shape and (options.demands_encoding or not keeps_pictures):
         if (info.modality, info.dtype, shape[2]) == ("color", "uint8", 3):
-            return _colour_video(info, shape, survey, options)
+            return _colour_video(info, shape, survey, options, major)
         if major == 3 and (camera := _depth_video(info, shape, survey, options)):
             return camera
     if 0 not in shape and (codec := picture_codec(info.dtype, shape[2])):
@@ -94,18 +97,22 @@ def picture_codec(dtype: str | None, channels: int) -> Literal["png", "tiff"] | 
     return "tiff" if dtype in ("int32", "float32") and channels == 1 else None
 
 
-def _colour_video(info: StreamInfo, shape: tuple[int, int, int], survey: Survey, options: Options) -> Camera:
+def _colour_video(
+    info: StreamInfo, shape: tuple[int, int, int], survey: Survey, options: Options, major: int
+) -> Camera:
     stored = _stored_coding(survey.encodings[info.name])
     if stored is not None and stored[0] in CODECS and not options.demands_encoding:
         copied = Camera(info, shape, "video", "copied", coding=stored, copies=True)
-        encoded, count = _count_encoded(copied, survey), len(survey.lengths)
+        uncut = _uncut(copied, survey)
+        joints = joint_spans(survey.reader, info.name, uncut) if uncut and major == 3 else {}
+        encoded, count = len(uncut - joints.keys()), len(survey.lengths)
         if encoded == 0:
-            return copied
+            return replace(copied, joints=joints)
         with suppress(IncompatibleError):
             rest = _encoded(info, shape, options.video_settings(stored[0]))
             if encoded < count and rest.coding == stored:
                 treatment = f"copied, but for {encoded:,} of {count:,} episodes {rest.treatment}"
-                return replace(rest, copies=True, treatment=treatment)
+                return replace(rest, copies=True, treatment=treatment, joints=joints)
     try:
         return _encoded(info, shape, options.video_settings())
     except IncompatibleError:
@@ -119,7 +126,7 @@ def _depth_video(info: StreamInfo, shape: tuple[int, int, int], survey: Survey, 
     scale = _recorded_scale(info, survey)
     if scale is not None and (stored := _stored_coding(survey.encodings[info.name])) and stored[0] == "hevc":
         copied = Camera(info, shape, "video", "copied", coding=stored, copies=True, scale=scale)
-        if _count_encoded(copied, survey) == 0:
+        if not _uncut(copied, survey):
             return copied
     if options.lossless or (info.dtype, info.unit) != ("uint16", "mm"):
         return None
@@ -155,16 +162,16 @@ def _stored_coding(encodings: Iterable[VideoFacts | str]) -> tuple[str, str] | N
     return codings.pop() if len(codings) == 1 else None
 
 
-def _count_encoded(camera: Camera, survey: Survey) -> int:
-    """How many episodes cannot be copied, from the videos' indexes."""
+def _uncut(camera: Camera, survey: Survey) -> set[int]:
+    """The episodes that cannot be copied alone, from the videos' indexes."""
 
-    def count(positions: range) -> int:
-        streams = (survey.reader.episode(position).streams.exact(camera.name) for position in positions)
-        return sum(camera.packet_key(stream.frames) is None for stream in streams)
+    def among(positions: range) -> set[int]:
+        streams = ((position, survey.reader.episode(position).streams.exact(camera.name)) for position in positions)
+        return {position for position, stream in streams if camera.packet_key(stream.frames) is None}
 
     every, first = range(len(survey.lengths)), survey.reader.episode(0).streams.exact(camera.name).frames
     if isinstance(first, VideoFrames) and first.source.is_local:
-        return count(every)
+        return among(every)
     step = -(-len(every) // _INDEXES_AT_ONCE)
     with ThreadPoolExecutor(_INDEXES_AT_ONCE) as pool:
-        return sum(pool.map(count, (every[start : start + step] for start in every[::step])))
+        return set[int]().union(*pool.map(among, (every[start : start + step] for start in every[::step])))

@@ -1,47 +1,47 @@
 """The files under `meta/`. `info.json` comes last, since it makes the folder a dataset."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import islice
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from potato_core.plugins import Array, plain
+from potato_core.plugins import plain
 from potato_core.plugins.writing import Destination, Job, Runner
-from potato_core.statistics import Moments, PictureStatistics
+from potato_core.statistics import Moments, PictureStatistics, Statistics
 from potato_lerobot.detection import INFO
 from potato_lerobot.exact_statistics import exact_figures
 from potato_lerobot.meta.info import USUAL_TEMPLATES
 from potato_lerobot.meta.modality import MODALITY
 from potato_lerobot.meta.statistics_files import STATISTICS
 from potato_lerobot.meta.tasks import SUBTASK_FILE, TASK_FILES
-from potato_lerobot.tables.arrays import joined
 from potato_lerobot.writing import arrow
 from potato_lerobot.writing.blueprint import Blueprint
-from potato_lerobot.writing.episode_table import json_lines, write_episode_table
+from potato_lerobot.writing.episode_table import json_lines
 from potato_lerobot.writing.files import Files
 from potato_lerobot.writing.noting import write_notes
-from potato_lerobot.writing.staged_rows import StagedRows
-
-_GROUPS_AT_ONCE = 16
+from potato_lerobot.writing.staged_rows import staged_tables
 
 
-def describe(blueprint: Blueprint, job: Job, files: Files, summaries: Sequence[Any], runner: Runner) -> None:
+def describe(
+    blueprint: Blueprint,
+    job: Job,
+    files: Files,
+    summaries: Sequence[Any],
+    moments: Mapping[str, Moments],
+    known: Mapping[str, Statistics],
+    runner: Runner,
+) -> None:
+    """`known` has the statistics of the columns that are measured already."""
     fields, out = blueprint.fields, job.out
-    moments = {
-        name: Moments.merged(Moments.from_json(one["moments"][name]) for one in summaries)
-        for name in summaries[0]["moments"]
-    }
     shapes = {name: blueprint.features[name]["shape"] for name in moments}
-    figures = exact_figures(moments, shapes, runner, _staged_tables, job, range(len(summaries)))
+    figures = exact_figures(moments, shapes, runner, staged_tables, job, range(len(summaries)), known)
     for name in summaries[0]["pictures"]:
         parts = (PictureStatistics.from_json(one["pictures"][name]) for one in summaries)
         figures[name] = PictureStatistics.merged(parts).figures()
     _write_json(out / STATISTICS, {name: figures[name] for name in blueprint.features if name in figures})
 
-    write_episode_table(blueprint, job, files)
     if blueprint.major == 2:
         entries = [{"task_index": number, "task": task} for task, number in fields.tasks.items()]
         (out / TASK_FILES[2]).write_bytes(json_lines(entries))
@@ -54,14 +54,6 @@ def describe(blueprint: Blueprint, job: Job, files: Files, summaries: Sequence[A
     info = _info(blueprint, files)
     write_notes(blueprint, out, info, [one["notes"] for one in summaries], moments)
     _write_json(out / INFO, info)
-
-
-def _staged_tables(job: Job, part: int, names: Collection[str]) -> Iterator[Mapping[str, Array]]:
-    groups = StagedRows(job, part).plain_groups()
-    while batch := list(islice(groups, _GROUPS_AT_ONCE)):
-        table = {name: joined([chunk for group in batch for chunk in group.column(name).chunks]) for name in names}
-        # A view would keep the group's other columns in memory.
-        yield {name: np.require(values, requirements="O") for name, values in table.items()}
 
 
 def _info(blueprint: Blueprint, files: Files) -> dict[str, Any]:

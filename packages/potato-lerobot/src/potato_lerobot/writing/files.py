@@ -1,6 +1,6 @@
 """Sharing the episodes out among the final files, once their sizes are known."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,18 +60,27 @@ def numbered(blueprint: Blueprint, number: int) -> tuple[int, int]:
 
 
 def _videos(blueprint: Blueprint, camera: str, spans: Sequence[Span]) -> list[File]:
+    joints = next(one.joints for one in blueprint.fields.cameras if one.name == camera)
+    # The first episode of a joint run answers for all of it.
+    tied = {position for position, joint in joints.items() if position != joint.episodes.start}
+    sizes = [span.size for span in spans]
+    for position in tied:
+        sizes[joints[position].episodes.start] += spans[position].size
+        sizes[position] = 0
+
     def may_join(first: int, last: int) -> bool:
         before, span = spans[last - 1], spans[last]
-        seconds = len(blueprint.rows(range(first, last + 1))) / blueprint.fps
+        seconds = (
+            len(blueprint.rows(range(first, joints[last].episodes.stop if last in joints else last + 1)))
+            / blueprint.fps
+        )
         shared_a_file = span.source == before.source != "" and span.start > before.start
         return (
             span.key == before.key and seconds <= LONGEST_SECONDS and (blueprint.options.concatenate or shared_a_file)
         )
 
     files = []
-    for number, run in enumerate(
-        _runs(blueprint, [span.size for span in spans], blueprint.options.video_file_mb, may_join)
-    ):
+    for number, run in enumerate(_runs(blueprint, sizes, blueprint.options.video_file_mb, may_join, tied)):
         members = spans[run.start : run.stop]
         path = _path(blueprint, "video_path", number, camera)
         files.append(File(path, run, sum(span.size for span in members), camera, members))
@@ -79,13 +88,20 @@ def _videos(blueprint: Blueprint, camera: str, spans: Sequence[Span]) -> list[Fi
 
 
 def _runs(
-    blueprint: Blueprint, sizes: Sequence[float], most_mb: float, may_join: Callable[[int, int], bool]
+    blueprint: Blueprint,
+    sizes: Sequence[float],
+    most_mb: float,
+    may_join: Callable[[int, int], bool],
+    tied: Container[int] = (),
 ) -> list[range]:
-    """`may_join(first, last)` says whether episode `last` may end a file that starts with `first`."""
+    """`may_join(first, last)` says whether episode `last` may end a file that starts with `first`.
+
+    The `tied` episodes stay with the one before, whatever the limits.
+    """
     runs, first, total = [], 0, 0.0
     for position, size in enumerate(sizes):
         fits = blueprint.major == 3 and total + size <= most_mb * MEBIBYTE
-        if position and not (fits and may_join(first, position)):
+        if position and position not in tied and not (fits and may_join(first, position)):
             runs.append(range(first, position))
             first, total = position, 0.0
         total += size

@@ -42,7 +42,9 @@ def stage_video(
     spans: dict[int, Span] = {}
     described: dict[int, PictureStatistics] = {}
     for number, stream in enumerate(streams):
-        if isinstance(stream.frames, VideoFrames) and (key := camera.packet_key(stream.frames)):
+        joint = camera.joints.get(blueprint.parts[part][number])
+        key = joint.key if joint else camera.packet_key(stream.frames)
+        if isinstance(stream.frames, VideoFrames) and key:
             spans[number] = _span(stream.frames, key, stream.frames.url)
             described[number] = sampled_statistics(stream, blueprint)
 

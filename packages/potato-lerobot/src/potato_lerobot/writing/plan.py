@@ -5,6 +5,7 @@ from typing import Any
 
 from potato_core.plugins import Source, list_names
 from potato_core.plugins.writing import Job, Plan, Runner, Survey
+from potato_core.statistics import Moments
 from potato_lerobot.writing import consumer, verifying
 from potato_lerobot.writing.assembling import assemble
 from potato_lerobot.writing.blueprint import Blueprint
@@ -30,8 +31,12 @@ class LeRobotPlan(Plan):
 
     def commit(self, job: Job, summaries: Sequence[Any], runner: Runner) -> None:
         files = lay_out(self._blueprint, summaries)
-        assemble(self._blueprint, job, files, runner)
-        describe(self._blueprint, job, files, summaries, runner)
+        moments = {
+            name: Moments.merged(Moments.from_json(one["moments"][name]) for one in summaries)
+            for name in summaries[0]["moments"]
+        }
+        known = assemble(self._blueprint, job, files, moments, runner)
+        describe(self._blueprint, job, files, summaries, moments, known, runner)
 
     def verify(self, written: Source) -> Sequence[str]:
         return verifying.verify(written)

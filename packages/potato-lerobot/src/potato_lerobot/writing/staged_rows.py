@@ -4,17 +4,20 @@ Each group is two streams: its plain columns, then its pictures, which the passe
 """
 
 import json
-from collections.abc import Collection, Iterable, Iterator
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice, pairwise
 
+import numpy as np
 import pyarrow as pa
 
-from potato_core.plugins import ProcessCache
+from potato_core.plugins import Array, ProcessCache
 from potato_core.plugins.writing import Job
+from potato_lerobot.tables.arrays import joined
 from potato_lerobot.writing.blueprint import staged
 
 _ROWS = "rows.arrows"
 _INDEX = "rows.json"
+_GROUPS_AT_ONCE = 16
 
 # Small files are cut from the same row group one after another.
 _streams = ProcessCache(4)
@@ -37,6 +40,14 @@ def stage_rows(job: Job, part: int, groups: Iterable[pa.Table], pictures: Collec
         size: int = file.tell()
     staged(job, part, _INDEX).write_bytes(json.dumps(index).encode())
     return size
+
+
+def staged_tables(job: Job, part: int, names: Collection[str]) -> Iterator[Mapping[str, Array]]:
+    groups = StagedRows(job, part).plain_groups()
+    while batch := list(islice(groups, _GROUPS_AT_ONCE)):
+        table = {name: joined([chunk for group in batch for chunk in group.column(name).chunks]) for name in names}
+        # A view would keep the group's other columns in memory.
+        yield {name: np.require(values, requirements="O") for name, values in table.items()}
 
 
 class StagedRows:

@@ -21,6 +21,8 @@ from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 from potato_core.model.stream import Stream
 from potato_core.plugins.writing import VideoFacts
 
+# Fewer are inspected sooner than a worker starts and loads its libraries.
+_LEAST_IN_A_TASK = 64
 #: Faults of one episode, as against those of a store or of the request.
 EPISODE_FAULTS = (AccessDeniedError, CorruptDataError, IncompatibleError, SourceNotFoundError, UnknownFormatError)
 
@@ -51,7 +53,9 @@ class Inspection:
 def inspect(reader: Reader, engine: Engine, needs_alignment: bool) -> Inspection:
     whole, distinct = Inspection(), dict[Variant, Variant]()
     with progress("Planning", len(reader)) as advance:
-        for batch in engine.map(_inspect_batch, (reader, needs_alignment), batches_of(len(reader))):
+        for batch in engine.map(
+            _inspect_batch, (reader, needs_alignment), batches_of(len(reader), least=_LEAST_IN_A_TASK)
+        ):
             whole.positions += batch.positions
             whole.lengths += batch.lengths
             shared = {id(variant): variant for variant in batch.variants}
