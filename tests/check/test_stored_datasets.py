@@ -10,9 +10,11 @@ import potato_core as potato
 from potato_core.engines import start_engine
 from potato_core.engines.local import LocalEngine
 from potato_core.ops.check import episode_errors
+from tests.lerobot.building import write_v3
 from tests.support.cli import run_cli
 from tests.support.inspected import ledger_format, true_figures, write_ledger
 from tests.support.recordings import write_capture
+from tests.support.stores import moto
 
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 12\n"
 
@@ -117,6 +119,19 @@ def test_averaged_quantiles_of_a_merge_are_an_error(tmp_path):
     run_cli("check", root, "--max-outside", "30%", "--strict")
     run_cli("check", root, "--max-outside", "0.15", status=1)
     assert "not a share" in run_cli("check", root, "--max-outside", "15", status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("length", "narrowed", "expected"),
+    [(100, 0, "statistics-outside-minor"), (100, 0.5, "statistics-outside"), (300, 0, "statistics-outside")],
+)
+def test_only_a_very_small_recording_is_excused_its_averaged_quantiles(tmp_path, length, narrowed, expected):
+    rows = actions(length=length) + 3 * np.arange(4)[:, None, None]
+    low, high = np.quantile(rows, (0.01, 0.99), axis=1).mean(axis=1)
+    (finding,) = potato.check(with_figures(tmp_path, rows, q01=low + narrowed, q99=high), workers=1).findings
+    assert finding.code == expected
+    assert "averaged over episodes" in finding.message
+    assert "potato stats --write" in finding.message
 
 
 def test_a_gripper_resting_on_an_estimated_bound_is_inside(tmp_path):
@@ -229,3 +244,15 @@ def test_all_the_work_can_travel_to_another_machine(indebted, tmp_path, monkeypa
     here = reports()
     monkeypatch.setattr(LocalEngine, "map", far_away)
     assert reports() == here
+
+
+@pytest.mark.stores
+def test_check_and_repair_on_s3(tmp_path):
+    root = write_v3(tmp_path / "set", (150, 150))
+    (root / "meta/stats.json").write_text(json.dumps({"action": {"q01": [100, -200], "q99": [200, -100]}}))
+    with moto() as remote:
+        url = remote.upload(root)
+        options = [f"--storage-option={name}={value}" for name, value in remote.options.items()]
+        assert "statistics-outside" in run_cli("check", url, *options, status=1).stdout
+        assert "stats.json.bak" in run_cli("stats", url, "--write", *options).stdout
+        run_cli("check", url, *options)

@@ -135,7 +135,7 @@ class _Inspection:
                 "." if field is None else ", or the field with --drop."
             )
             message = f"there are {count:,} {wording.format(expected)}. {advice}"
-            file = field.url if isinstance(field, Stream) else None
+            file = field.frames.url if isinstance(field, Stream) else None
             self._found.append(finding("length-mismatch", message, None, None if field is None else field.name, file))
 
     def _check_stream(self, stream: Stream, episode: Episode) -> None:

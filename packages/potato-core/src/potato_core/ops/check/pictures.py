@@ -52,7 +52,7 @@ def check_frames(stream: Stream, episode: Episode) -> Iterator[Finding]:
 
     def report(code: str, runs: list[range], seen: str) -> Finding:
         message = f"{sum(map(len, runs)):,} of {count:,} frames ({_listed(runs)}) {seen}"
-        return finding(code, message, field=stream.name, file=stream.url)
+        return finding(code, message, field=stream.name, file=stream.frames.url)
 
     if failed.any():
         yield report("frame-undecodable", _runs(failed), f"cannot be decoded: {reason}")

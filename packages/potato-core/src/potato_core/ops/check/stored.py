@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from potato_core.engines import Engine
+from potato_core.model.reader import Reader
 from potato_core.ops.check.codes import finding
 from potato_core.ops.check.failures import failure
 from potato_core.ops.stats.figures import SignalStatistics
@@ -15,8 +16,13 @@ from potato_core.plugins.opened import OpenedReader
 
 _NORMALISED_ROLES = ("action", "state", "observation")
 _ADVICE = "Repair them with `potato stats --write`."
+_WHY_OUTSIDE = (
+    "Quantiles that are averaged over episodes come out too narrow, and lerobot averages them when it records and when "
+    "it merges. That harms a policy that normalises by quantiles."
+)
 # Below the first count no estimate of a 1% quantile means much, and below the second it still scatters.
 _VERY_FEW_FRAMES, _FEW_FRAMES = 200, 1000
+_HISTOGRAM_ERROR, _FLOAT32_ERROR = 1e-3, 1e-6
 _MOST_DIMENSIONS_SHOWN = 8
 
 
@@ -36,11 +42,13 @@ def check_statistics(opened: OpenedReader, engine: Engine, max_outside: float, s
             f"Whether {statistics.url} is stale, as {len(measured.problems):,} of {len(opened):,} episodes "
             "cannot be read in full."
         )
+    # lerobot's merge leaves the figures of its row counters stale, and its recorder does not.
+    is_as_recorded = not measured.problems and not any(one.stale() for one in measured.signals if one.role == "index")
     for signal in measured.signals:
         if not measured.problems:
             yield from _check_figures(signal, statistics.url)
         if signal.role != "index" and 2 * len(measured.problems) <= len(opened):
-            yield from _check_outside(signal, statistics.url, max_outside)
+            yield from _check_outside(signal, statistics.url, max_outside, opened if is_as_recorded else None)
 
 
 def _check_figures(signal: SignalStatistics, url: str) -> Iterator[Finding]:
@@ -58,7 +66,10 @@ def _check_figures(signal: SignalStatistics, url: str) -> Iterator[Finding]:
         yield finding("statistics-wrong" if far else "statistics-stale", message, None, signal.name, url)
 
 
-def _check_outside(signal: SignalStatistics, url: str, max_outside: float) -> Iterator[Finding]:
+def _check_outside(
+    signal: SignalStatistics, url: str, max_outside: float, recording: Reader | None
+) -> Iterator[Finding]:
+    """`recording` has the rows, unless the figures are known to come from elsewhere than its recorder."""
     if signal.outside is None:
         return
     share, count = signal.outside, signal.frames
@@ -69,10 +80,32 @@ def _check_outside(signal: SignalStatistics, url: str, max_outside: float) -> It
         over.sort(key=lambda place: -share[place])
         listed = ", ".join(f"{signal.dimensions[place]} {share[place]:.1%}" for place in over[:_MOST_DIMENSIONS_SHOWN])
         is_error = signal.role in _NORMALISED_ROLES and count >= _VERY_FEW_FRAMES and share.max() > allowed + chance
+        if is_error and count < _FEW_FRAMES and recording is not None:
+            is_error = not _is_mean_of_episodes(signal, recording)
         yield finding(
             "statistics-outside" if is_error else "statistics-outside-minor",
             f"in {len(over)} of {len(share)} dimensions, over {max_outside * 100:g}% of the frames lie outside the "
-            f"stored q01..q99, where 2% is right: {listed}. {_ADVICE}",
+            f"stored q01..q99, where 2% is right: {listed}. {_WHY_OUTSIDE} {_ADVICE}",
             field=signal.name,
             file=url,
         )
+
+
+def _is_mean_of_episodes(signal: SignalStatistics, recording: Reader) -> bool:
+    """Whether the stored q01 and q99 are the mean of the episodes' own, however those were interpolated."""
+    width = len(signal.dimensions)
+    found = (recording.episode(position).signals.get(signal.name) for position in range(len(recording)))
+    episodes = [
+        one[:].reshape(-1, width).astype(np.float64)
+        for one in found
+        if one is not None and len(one) and one.row_shape == signal.row_shape
+    ]
+    if not all(np.isfinite(rows).all() for rows in episodes):
+        return False
+    lowest, highest = (
+        np.average([np.quantile(rows, (0.01, 0.99), 0, method=way) for rows in episodes], 0, [*map(len, episodes)])
+        for way in ("lower", "higher")
+    )
+    stored = np.stack([signal.stored["q01"], signal.stored["q99"]])
+    margin = _HISTOGRAM_ERROR * (signal.true["max"] - signal.true["min"]) + _FLOAT32_ERROR * (np.abs(stored) + 1)
+    return bool(((lowest - margin <= stored) & (stored <= highest + margin)).all())
