@@ -9,6 +9,7 @@ const COLOURS = { state: "state", action: "action", reward: "reward", flag: "rew
 
 export class Lane {
   #track = element("div.track");
+  #axis = element("div.axis");
   #readout = element("div.readout");
   #plot = null;
   #opening = null;
@@ -16,14 +17,16 @@ export class Lane {
   constructor(group, component, { values, span, timeline, onPin, onHide }) {
     Object.assign(this, { group, component, values, span, timeline, name: group.lanes[component] });
     const label = element(
-      "div.label",
+      // A bare number says little without its signal's name.
+      /^\d+$/.test(this.name.slice(this.#split)) ? "div.label.numbered" : "div.label",
       { title: this.name },
-      element("span.signal.quiet.clipped", {}, this.name.slice(0, this.#split)),
-      element("span.component.clipped", {}, this.name.slice(this.#split)),
+      element("span.signal.quiet.clipped", {}, element("bdi", {}, this.name.slice(0, this.#split))),
+      element("span.component.clipped", {}, element("bdi", {}, this.name.slice(this.#split))),
       group.unit && element("span.unit.quiet", {}, group.unit),
       element("span.spacer"),
       iconButton("close", "Hide this lane", () => onHide(this)),
       iconButton("pin", "Pin or unpin this lane", () => onPin(this)),
+      this.#axis,
     );
     this.node = element("div.strip.lane", {}, label, this.#track, this.#readout);
     this.node.dataset.series = this.name;
@@ -60,8 +63,7 @@ export class Lane {
     this.#plot?.close();
     this.#plot = this.#opening = null;
     this.node.classList.remove("drawn");
-    fill(this.#track);
-    fill(this.#readout);
+    for (const part of [this.#axis, this.#track, this.#readout]) fill(part);
   }
 
   get #split() {
@@ -78,6 +80,6 @@ export class Lane {
       colour: COLOURS[group.role] ?? "other",
     });
     const lines = await Promise.all([this, overlay].filter(Boolean).map(line));
-    return () => new Plot(this.#track, lines, this.span);
+    return () => new Plot(this.#track, this.#axis, lines, this.span);
   }
 }

@@ -142,7 +142,7 @@ export class Lanes {
       return element("button.small.overlay", { ariaPressed: isOn, onclick }, element("i"), `Overlay ${name}`);
     };
     const size = group.lanes.length > 1 ? ` × ${group.lanes.length}` : "";
-    const facts = [group.role !== "other" && group.role, group.dtype + size, group.has_clock && "own clock"];
+    const facts = [!["other", group.name].includes(group.role) && group.role, group.dtype + size, group.has_clock && "own clock"];
     return element(
       "header",
       {},

@@ -8,6 +8,16 @@ export const counted = (number, noun) => `${grouped(number)} ${noun}${number ===
 
 export const brief = (number, digits = 3) => String(Number(number.toPrecision(digits)));
 
+/** Both numbers, with as few digits as tell them apart. */
+export function distinct(...pair) {
+  const short = (number, digits) => {
+    const isExtreme = number !== 0 && (Math.abs(number) < 1e-3 || Math.abs(number) >= 1e6);
+    return isExtreme ? Number(number.toPrecision(digits - 1)).toExponential() : brief(number, digits);
+  };
+  const digits = [3, 4, 5, 6].find((digits) => short(pair[0], digits) !== short(pair[1], digits)) ?? 3;
+  return pair.map((number) => short(number, digits));
+}
+
 /** How many of the sorted `values` are at most `limit`. */
 export function countUpTo(values, limit) {
   let [low, high] = [0, values.length];

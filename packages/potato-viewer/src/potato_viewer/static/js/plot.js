@@ -2,7 +2,7 @@
 
 import { element, fill } from "./dom.js";
 import { envelope } from "./envelope.js";
-import { brief, exact, rowAt } from "./numbers.js";
+import { distinct, exact, rowAt } from "./numbers.js";
 import { theme } from "./theme.js";
 
 const HEIGHT = 37;
@@ -11,12 +11,11 @@ const PIXELS_BETWEEN_DOTS = 12;
 export class Plot {
   #chart;
   #faults = [];
-  #range = element("div.range");
   #limits = [0, 1];
 
-  /** Each of `lines` is a series, with the name of its `colour`. */
-  constructor(track, lines, span) {
-    Object.assign(this, { lines, span });
+  /** Each of `lines` is a series, with the name of its `colour`. Their extremes are written in `axis`. */
+  constructor(track, axis, lines, span) {
+    Object.assign(this, { axis, lines, span });
     const line = ({ colour, dtype }) => ({
       facets: [{ scale: "x" }, { scale: "y" }],
       stroke: () => theme.colour(colour),
@@ -38,7 +37,6 @@ export class Plot {
       hooks: { draw: [(chart) => this.#markFaults(chart)] },
     };
     this.#chart = new uPlot(options, this.#data(), track);
-    track.append(this.#range);
   }
 
   draw() {
@@ -52,7 +50,6 @@ export class Plot {
 
   close() {
     this.#chart.destroy();
-    this.#range.remove();
   }
 
   #data() {
@@ -62,7 +59,7 @@ export class Plot {
     const margin = Math.abs(low) || 1;
     this.#limits = low < high ? [low, high] : low === high ? [low - margin, low + margin] : [0, 1];
     this.#faults = drawn.flatMap((one) => one.faults);
-    fill(this.#range, ...(low < high ? [high, low] : []).map((limit) => element("span", {}, brief(limit))));
+    fill(this.axis, ...(low < high ? distinct(high, low) : []).map((limit) => element("span", {}, limit)));
     return [null, ...drawn.map(({ xs, ys }) => [xs, ys])];
   }
 

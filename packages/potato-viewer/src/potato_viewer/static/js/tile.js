@@ -8,7 +8,7 @@ import { Video } from "./video.js";
 export class Tile {
   aspect = 4 / 3;
   #facts = element("span.facts.quiet");
-  #message = element("p.message", { hidden: true });
+  #message = element("p.message", {}, "Loading…");
   #screen = element("div.screen");
   #places = null;
   #length = Infinity;

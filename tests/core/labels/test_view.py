@@ -1,0 +1,87 @@
+import numpy as np
+import pytest
+
+import potato_core as potato
+from potato_core.labels import Label, LabelFile, Phase, rejections
+from tests.support.cli import run_cli
+from tests.support.recordings import write_capture
+from tests.support.view_contract import checked
+
+PHASES = ["reach", "reach", "", "", "grasp", "grasp"]
+NEAREST = {"actions": "nearest"}
+
+
+@pytest.fixture
+def dataset(tmp_path):
+    return potato.open(write_capture(tmp_path / "a.h5"))
+
+
+@pytest.fixture
+def labels(tmp_path, dataset):
+    file = LabelFile(tmp_path / "labels.jsonl")
+    phases = (Phase(0, 2, "reach"), Phase(4, 6, "grasp"))
+    file.edit((dataset.url, "demo_0"), Label(), Label(phases, "success", "keep", num_frames=6))
+    file.edit((dataset.url, "demo_1"), Label(), Label(verdict="reject", note="dropped it"))
+    return file.destination.url
+
+
+def test_phases_become_signals_and_texts_metadata(dataset, labels):
+    view = checked(dataset.with_labels(labels))
+    assert view.episode(0).signals["phase"][:].tolist() == PHASES
+    assert view[0].signals["phase_index"][:].tolist() == [1, 1, -1, -1, 0, 0]
+    assert view[2].signals["phase"][:].tolist() == [""] * 5
+    assert [episode.metadata.get("outcome") for episode in view] == ["success", None, None]
+
+
+def test_phases_follow_trimming_and_resampling(dataset, labels):
+    view = dataset.with_labels(labels)
+    assert view.trim(1, -1)[0].signals["phase"][:].tolist() == PHASES[1:-1]
+    assert view.resample(5, NEAREST)[0].signals["phase"][:].tolist() == PHASES[::2]
+
+
+def test_a_wrong_frame_rate_moves_nothing(dataset, labels):
+    assert potato.open(dataset.url, fps=3).with_labels(labels)[0].signals["phase"][:].tolist() == PHASES
+
+
+@pytest.mark.parametrize(
+    "retime", [lambda one: one.trim(1), lambda one: one.resample(5, NEAREST), lambda one: one.trim_idle()]
+)
+def test_phases_are_not_laid_over_other_frames(dataset, labels, retime):
+    with pytest.raises(potato.IncompatibleError, match="Call with_labels first"):
+        retime(dataset).with_labels(labels)
+
+
+def test_labels_find_their_episodes_through_other_views(tmp_path, dataset, labels):
+    other = potato.open(write_capture(tmp_path / "b.h5"))
+    view = other.concatenate(dataset.select([1, 0])).with_labels(labels)
+    assert [episode.metadata.get("verdict") for episode in view] == [None, None, None, "reject", "keep"]
+    assert rejections(view[2:].trim(1).reader) == {1: "rejected in the labels (dropped it)"}
+    assert rejections(dataset.reader) == {}
+
+
+def test_labels_of_another_dataset_are_refused(tmp_path, labels):
+    with pytest.raises(potato.IncompatibleError, match="If the dataset has moved"):
+        potato.open(write_capture(tmp_path / "b.h5")).with_labels(labels)
+
+
+def test_a_changed_recording_fails_alone(dataset, labels):
+    view = potato.open(write_capture(dataset.url, lengths=(7, 4, 5))).with_labels(labels)
+    with pytest.raises(potato.IncompatibleError, match="has 7 frames, .* were marked on 6"):
+        view[0]
+    assert [bool(one.problem) for one in view.reader.summaries(range(3), True)] == [True, False, False]
+
+
+def test_a_recorded_phase_is_kept(dataset, labels):
+    episode = potato.open(write_capture(dataset.url, phase=np.arange)).with_labels(labels)[0]
+    assert episode.signals["recorded_phase"][:].tolist() == list(range(6))
+    assert episode.signals["phase"][:].tolist() == PHASES
+
+
+@pytest.mark.parametrize("format", ["hdf5", "lerobot", "manifest", "rlds"])
+def test_export_applies_them(tmp_path, dataset, labels, format):
+    options = ("--labels", labels, "--only-usable", "--fps", 5, "--drop", "top", "--workers", 1)
+    result = run_cli("export", dataset.url, "--format", format, "--out", tmp_path / "out.h5", *options)
+    written = potato.open(tmp_path / "out.h5")
+    assert "dropped it" in result.stdout + result.stderr
+    assert [episode.signals["phase"][:].tolist() for episode in written] == [PHASES[::2], [""] * 3]
+    assert [episode.metadata.get("outcome") or None for episode in written] == ["success", None]
