@@ -1,5 +1,6 @@
 """Tasks on this machine: in a pool of processes, or in this one where that is as good."""
 
+import gc
 import os
 import signal
 import sys
@@ -81,6 +82,8 @@ def _in_pool(
 
 def _start_worker(function: Callable[[Any, Any], Any], shared: Any) -> None:
     global _job
+    # Or each collection would touch, and so copy, all the objects of the parent.
+    gc.freeze()
     _job = function, shared
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
