@@ -95,13 +95,11 @@ from potato_core.plugins.writing import Survey
 url, out, options, engine, stuck = json.loads(sys.argv[1])
 Survey.partition = lambda self, *_, **__: [range(n, n + 1) for n in range(4)]
 
-def write_part(shared, number):
-    plan, job, notes = shared
+def write_part(shared, number, original=running._write_part):
     if number == 2:
         pathlib.Path(stuck).touch()
         time.sleep(600)
-    running.write_note(notes / f"{number}.json", {"summary": (summary := plan.write_part(job, number))})
-    return number, summary
+    return original(shared, number)
 
 running._write_part = write_part
 potato.export(url, out, "manifest", engine=engine, workers=1, storage_options=options)
