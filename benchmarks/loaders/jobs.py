@@ -55,7 +55,7 @@ JOBS = {
         "tf.data",
         "tfds",
         "tfdata_side.py",
-        {"batches": 250, "buffer": 4096, "parallel": 2, "cache": True, "dct": "INTEGER_FAST"},
+        {"batches": 250, "buffer": 4096, "parallel": -1, "cache": True, "dct": "INTEGER_FAST"},
         ("action", "observation/state"),
         speedup=1.2,
         tolerance=2,

@@ -129,3 +129,13 @@ def test_views(path):
     loader = ds.flip(camera).numpy(resize={camera: (12, 16)}, batch_size=16)
     expected = ds.flip(camera).resize((12, 16))
     assert_matches_direct_reads(expected, list(loader), loader.tasks, {action: None, camera: None})
+
+
+def test_a_remote_scan_opens_several_large_records_at_once_and_finds_the_same(tmp_path, web):
+    folder = rlds_files.write_toy(tmp_path / "toy", side=256, lengths={"train": [5]})
+    with web.proxied(latency=0.02) as (remote, proxy):
+        ds = potato.open(remote.upload(folder))
+        proxy.reset()
+        found = list(ds.reader.summaries(range(5), scan=True))
+        assert proxy.most_in_flight > 1
+    assert found == list(potato.open(folder).reader.summaries(range(5), scan=True))

@@ -3,9 +3,10 @@
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
-from potato_core.plugins import progress
+from potato_core.plugins import PotatoError, StoreUnavailableError, progress
 from potato_rlds._shards.catalogue import Catalogue
 from potato_rlds._shards.record import Record
 from potato_rlds._shards.shard import Shard
@@ -15,6 +16,8 @@ Result = TypeVar("Result")
 
 _MOST_LOCAL_THREADS = 8
 _REMOTE_THREADS = 16
+# A record this large takes several requests, one after another, so a few records of a shard are opened at once.
+_LARGE_RECORD, _RECORDS_AT_ONCE, _RECORDS_A_TURN = 256 << 10, 6, 24
 
 
 def by_shard(places: Iterable[tuple[int, int]]) -> dict[int, Sequence[int]]:
@@ -23,6 +26,36 @@ def by_shard(places: Iterable[tuple[int, int]]) -> dict[int, Sequence[int]]:
     for number, index in places:
         wanted.setdefault(number, set()).add(index)
     return {number: sorted(indices) for number, indices in wanted.items()}
+
+
+def _records(shard: Shard, indices: Sequence[int]) -> Iterator[Record]:
+    if len(indices) < 2 or not _has_large_remote_records(shard):
+        window = Window(shard.source)
+        yield from (Record(shard, index, window) for index in indices)
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    def opened(index: int) -> Record:
+        record = Record(shard, index, Window(shard.source))
+        try:
+            _ = record.entries
+        except PotatoError as error:
+            # Damage is met again by whoever visits the record.
+            if isinstance(error, StoreUnavailableError):
+                raise
+        return record
+
+    with ThreadPoolExecutor(_RECORDS_AT_ONCE) as pool:
+        for start in range(0, len(indices), _RECORDS_A_TURN):
+            yield from pool.map(opened, indices[start : start + _RECORDS_A_TURN])
+
+
+def _has_large_remote_records(shard: Shard) -> bool:
+    # With `verify`, each record is fetched whole.
+    if shard.is_addressable and not shard.verify and not shard.source.is_local:
+        with suppress(PotatoError):
+            return shard.source.size > _LARGE_RECORD * shard.count
+    return False
 
 
 def sweep(
@@ -43,11 +76,10 @@ def sweep(
     with progress(description, sum(map(len, wanted.values()))) as advance:
 
         def records(shard: Shard, indices: Sequence[int]) -> Iterator[Record]:
-            window = Window(shard.source)
-            for index in indices:
+            for record in _records(shard, indices):
                 if stopping.is_set():
                     raise InterruptedError
-                yield Record(shard, index, window)
+                yield record
                 advance(1)
 
         def run(number: int) -> Result:

@@ -10,6 +10,7 @@ from potato_core.media.libraries import simplejpeg
 from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
+from potato_core.storage.accidents import diagnose
 
 PictureCodec: TypeAlias = Literal["jpeg", "png", "tiff"]
 PictureData: TypeAlias = bytes | bytearray | memoryview | Array
@@ -47,7 +48,10 @@ def picture_header(data: PictureData, where: str) -> PictureHeader:
     """The codec, shape and dtype, without decoding. `where` names the picture in an error."""
     codec, view = sniff_picture(data), _view(data)
     if codec is None:
-        seen = f"starts with {bytes(view[:24])!r}" if len(view) else "is empty"
+        if len(view) and (accident := diagnose(bytes(view[:256]))):
+            raise CorruptDataError(f"{where} {accident}")
+        # No more than a magic number, since a dataset can name any file, and the viewer shows this message.
+        seen = f"starts with {bytes(view[:4])!r}" if len(view) else "is empty"
         raise CorruptDataError(f"{where} is not a JPEG, PNG or TIFF picture: it {seen}. Copy or download it again.")
     try:
         if codec == "jpeg":

@@ -46,6 +46,6 @@ def _index(source: Source) -> Track:
     except (ValueError, LookupError, OverflowError, struct.error, pyav().FFmpegError) as error:
         raise source.damaged(f"is a damaged video ({error})") from None
     raise source.damaged(
-        f"is not an MP4, MOV, Matroska, WebM or AVI video: it starts with {head[:24]!r}",
+        f"is not an MP4, MOV, Matroska, WebM or AVI video: it starts with {head[:4]!r}",
         "Copy it again, or convert it to one of those.",
     )
