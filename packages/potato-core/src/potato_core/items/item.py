@@ -10,6 +10,7 @@ from potato_core.model.errors import CorruptDataError, OptionError
 from potato_core.model.limits import Limit
 from potato_core.model.naming import list_names
 from potato_core.storage import Source
+from potato_core.storage.urls import redact, without_credentials
 
 SOURCE_FIELD = "episode"
 EPISODE_FIELD = "episode_index"
@@ -55,7 +56,20 @@ def _item(file: Source, row: Row, wanted: tuple[str, ...]) -> Item:
         raise CorruptDataError(f"{row.place} of {file.url} has nothing under {wanted[0]!r}. Fill it in, or remove it.")
     if key is not None and not key.isdecimal():
         key = _without_decimals(file, row, key)
-    return Item(row.place, item_id or "", source, key, split, {name: row.cells[name] for name in others})
+    return Item(row.place, _safe(item_id or ""), source, key, split, {name: _safe(row.cells[name]) for name in others})
+
+
+def _safe(cell: Any) -> Any:
+    """Ids and metadata are shown and exported, so they keep no credential."""
+    if isinstance(cell, str):
+        return without_credentials(cell)
+    if isinstance(cell, dict):
+        return {name: _safe(inner) for name, inner in cell.items()}
+    return list(map(_safe, cell)) if isinstance(cell, list) else cell
+
+
+def _named(source: str) -> str:
+    return (redact(source) if "@" in source or "?" in source else source).rstrip("/")
 
 
 def _without_decimals(file: Source, row: Row, key: str) -> str:
@@ -103,7 +117,7 @@ def _with_unique_ids(file: Source, items: list[Item]) -> list[Item]:
     copies: dict[str, int] = {}
     for position, item in enumerate(items):
         if not item.id:
-            unique = name = item.source.rstrip("/") + ("" if item.key is None else f"/{item.key}")
+            unique = name = _named(item.source) + ("" if item.key is None else f"/{item.key}")
             while places.setdefault(unique, item.place) != item.place:
                 copies[name] = copies.get(name, 1) + 1
                 unique = f"{name}#{copies[name]}"

@@ -1,20 +1,24 @@
 """Taking typed values out of a manifest's JSON objects, with errors that say where the fault is."""
 
 import json
+import re
 from collections.abc import Collection
 from typing import Any
 
 from potato_core.model.errors import CorruptDataError
 from potato_core.model.limits import Limit
 from potato_core.storage import Source
+from potato_core.storage.urls import without_credentials
 
 FORMAT_VERSION = 1
 # NumPy 1 allows 32 axes, and one is for the rows.
 MOST_AXES = 31
 
+_URL = re.compile(r'\b\w{1,16}://[^"\s]+')
+
 
 def shown(value: Any) -> str:
-    text = json.dumps(value)
+    text = _URL.sub(lambda found: without_credentials(found[0]), json.dumps(value))
     return text if len(text) <= 60 else f"{text[:57]}..."
 
 

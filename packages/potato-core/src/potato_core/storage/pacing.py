@@ -9,6 +9,7 @@ from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from potato_core.storage import settings
+from potato_core.storage.logs import unlogged_queries
 
 
 class _Paced(io.RawIOBase):
@@ -51,10 +52,12 @@ class _SecureConnection(HTTPSConnection):
 
 class _Pool(HTTPConnectionPool):
     ConnectionCls = _Connection
+    urlopen = unlogged_queries()(HTTPConnectionPool.urlopen)
 
 
 class _SecurePool(HTTPSConnectionPool):
     ConnectionCls = _SecureConnection
+    urlopen = unlogged_queries()(HTTPSConnectionPool.urlopen)
 
 
 PACED_POOLS = {"http": _Pool, "https": _SecurePool}

@@ -8,6 +8,9 @@ _ALIASES = {"s3a": "s3", "gcs": "gs", "https": "http", "local": "file"}
 # Nothing is chained behind these, so a "::" after them is part of a name or of an IPv6 address.
 _FINAL = frozenset({"file", "memory", "s3", "gs", "http", "hf"})
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+._-]+)://")
+_CREDENTIAL = re.compile(
+    r"://[^/?]*:[^/?]*@|[?&][\w-]*(sig|signature|token|key|secret|password|credential|auth)=", re.I
+)
 
 
 class Link(NamedTuple):
@@ -52,6 +55,11 @@ def origin(link: Link) -> str:
 def redact(url: str) -> str:
     """`url` without its logins and query strings."""
     return "::".join(map(_redacted, split_chain(url)))
+
+
+def without_credentials(text: str) -> str:
+    """Any text as it is, but for a URL with a password or a signature, which is redacted."""
+    return redact(text) if "://" in text and _CREDENTIAL.search(text) and is_url(text) else text
 
 
 def _redacted(link: Link) -> str:
