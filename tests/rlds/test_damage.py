@@ -206,12 +206,13 @@ def test_false_declarations_of_shards(tmp_path, change, message):
 
 
 def test_limits(tmp_path, monkeypatch):
-    with pytest.raises(potato.CorruptDataError, match="POTATO_LIMIT_ARRAY_BYTES"):
+    with pytest.raises(potato.CorruptDataError, match="POTATO_LIMIT_RECORD_BYTES"):
         potato.open(files.write_dataset(tmp_path / "wide", {"x": tensor("float32", 10**9, 10**9)}, {}))
     monkeypatch.setenv("POTATO_LIMIT_RECORD_BYTES", "20000")
+    monkeypatch.setenv("POTATO_LIMIT_VALUE_BYTES", "20000")
     bomb = {"steps/x": strings([zlib.compress(bytes(1 << 20))])}
     folder = files.write_dataset(tmp_path / "zlib", {"x": tensor("int8", -1, encoding="zlib")}, {"train": [[bomb]]})
-    with pytest.raises(potato.CorruptDataError, match="POTATO_LIMIT_RECORD_BYTES"):
+    with pytest.raises(potato.CorruptDataError, match="POTATO_LIMIT_VALUE_BYTES"):
         potato.read(folder).extras["x"].read()
     for file_format in ("tfrecord", "array_record"):
         splits = {"train": [[bytes(30000)]]}

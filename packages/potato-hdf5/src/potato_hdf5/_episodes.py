@@ -137,6 +137,7 @@ class EpisodeBuilder:
         is_per_frame = count == self._length or count == self._length + 1 > 1 or is_near
         if not is_per_frame or 0 in rows.shape[1:] or _plain_rows(rows) is None:
             return False
+        Limit.RECORD_BYTES.check(rows.row_bytes, rows.where)
         values = _plain_rows(self._without_final_row(name, rows))
         assert values is not None
         metadata = plain_attributes(node)

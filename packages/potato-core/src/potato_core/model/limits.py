@@ -15,6 +15,7 @@ class Limit(Enum):
     TEXT_BYTES = (1 << 30, "bytes in one metadata file")
     NESTING = (64, "levels of nesting")
     RECORD_BYTES = (2 << 30, "bytes in one record or chunk, once decompressed")
+    VALUE_BYTES = (128 << 20, "bytes in one compressed value of no stated size, once decompressed")
     ARRAY_BYTES = (16 << 30, "bytes in one array")
     PIXELS = (1 << 27, "pixels in one picture")
     FRAMES = (100_000_000, "frames in one episode")

@@ -7,6 +7,7 @@ from typing import NamedTuple, Self
 
 from potato_core.model.episode import Episode
 from potato_core.model.errors import PotatoError
+from potato_core.model.limits import Limit
 from potato_core.model.signal import Role, Signal
 from potato_core.model.stream import Modality, Stream
 
@@ -49,6 +50,7 @@ class StreamInfo:
         frames = stream.frames
         try:
             shape = None if frames.varies_in_size else frames.frame_shape
+            Limit.PIXELS.check(shape[0] * shape[1] if shape else 0, f"stream {stream.name} of {frames.url}")
             return cls(
                 stream.name, shape, frames.dtype.name, stream.modality, frames.encoding, stream.unit, stream.kind
             )

@@ -93,6 +93,7 @@ class Stream(Field):
         if is_single(selector):
             return self.frames.read_frame(checked_index(selector, len(self), what))
         indices = checked_indices(selector, len(self), what)
+        Limit.PIXELS.check(self.height * self.width, f"{what} of {self.frames.url}")
         Limit.ARRAY_BYTES.check(len(indices) * self._frame_bytes(), f"{what} of {self.frames.url}")
         out = np.empty((len(indices), *self.frames.frame_shape), self.dtype)
         if len(indices):

@@ -63,15 +63,8 @@ def _lists_chunks_rightly(node: Node) -> bool:
 
 def _refusal(node: Node, settings: Any) -> CorruptDataError | None:
     if settings.get_layout() == h5d.VIRTUAL:
-        kind = "a virtual dataset"
-    elif settings.get_external_count():
-        kind = "external storage"
-    else:
-        return None
-    return CorruptDataError(
-        f"{node.source.url} keeps the values of {node.path} elsewhere ({kind}), which Potato does not follow. "
-        "Copy them into the file, as `h5repack -l CONTI` does."
-    )
+        return node.kept_elsewhere("a virtual dataset")
+    return node.kept_elsewhere("external storage") if settings.get_external_count() else None
 
 
 class TextRows(Rows):

@@ -49,7 +49,18 @@ class Node:
     def shape(self) -> tuple[int, ...]:
         """Empty for anything but a dataset with at least one axis."""
         with reading(self.source, self.path):
-            return (self.id.shape or ()) if self.is_dataset else ()
+            shape = (self.id.shape or ()) if self.is_dataset else ()
+            # One that may grow takes its length from its other files, and without them would pass for empty.
+            is_hollow = 0 in shape and self.id.get_create_plist().get_layout() == h5py.h5d.VIRTUAL
+        if is_hollow:
+            raise self.kept_elsewhere("a virtual dataset")
+        return shape
+
+    def kept_elsewhere(self, kind: str) -> CorruptDataError:
+        return CorruptDataError(
+            f"{self.source.url} keeps the values of {self.path} elsewhere ({kind}), which Potato does not follow. "
+            "Copy them into the file, as `h5repack -l CONTI` does."
+        )
 
     def names(self) -> list[str]:
         if not self.is_group:

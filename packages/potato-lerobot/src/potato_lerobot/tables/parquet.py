@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from potato_core.plugins import Limit, PotatoError, Source
+from potato_lerobot.tables.dictionaries import check_repetition
 from potato_lerobot.tables.footer import SlicedFooter
 
 _MAGIC = b"PAR1"
@@ -81,6 +82,7 @@ class Parquet:
             for number, members in groupby(groups, lambda group: group // self._slice_groups):
                 metadata, places = self._metadata(number), [group % self._slice_groups for group in members]
                 file = pa.PythonFile(self._fetch(map(metadata.row_group, places), leaves), mode="r")
+                check_repetition(file, metadata, places, leaves, self.source.url)
                 reader = pq.ParquetFile(file, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
                 tables.append(reader.reader.read_row_groups(places, column_indices=leaves, use_threads=False))
             table = pa.concat_tables(tables)

@@ -122,13 +122,14 @@ class Values:
         return np.stack([self.unpack(data, self._shape) for data in files])
 
     def _inflate(self, data: Bytes, size: int | None) -> bytes:
-        most = Limit.RECORD_BYTES.maximum if size is None else min(size, Limit.RECORD_BYTES.maximum)
+        limit, where = Limit.VALUE_BYTES if size is None else Limit.RECORD_BYTES, f"{self._key} in {self._record.where}"
+        limit.check(size or 0, where)
         inflater = zlib.decompressobj()
         try:
-            inflated = inflater.decompress(data, most + 1)
+            inflated = inflater.decompress(data, (limit.maximum if size is None else size) + 1)
         except zlib.error as error:
             raise MalformedError(f"a value cannot be decompressed ({error})") from None
-        Limit.RECORD_BYTES.check(len(inflated), f"{self._key} in {self._record.where}")
+        limit.check(len(inflated), where)
         if not inflater.eof:
             raise MalformedError("a compressed value is cut off, or larger than its shape")
         return inflated

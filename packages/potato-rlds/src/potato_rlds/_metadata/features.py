@@ -108,7 +108,8 @@ def _leaves(node: Any, place: Feature, url: str) -> Iterator[Feature]:
         yield from _leaves(content.get("feature"), replace(place, depth=place.depth + 1), url)
     else:
         leaf = _leaf(kind, content, place) or replace(place, kind="foreign", node=json.dumps(node))
-        Limit.ARRAY_BYTES.check(math.prod(size or 1 for size in leaf.shape), f"{what} in {url}")
+        # A value lies within one record, and takes at least a byte for each element.
+        Limit.RECORD_BYTES.check(math.prod(size or 1 for size in leaf.shape), f"{what} in {url}")
         yield leaf
 
 
