@@ -156,6 +156,9 @@ class FolderReader(Reader):
         """The readable files that hold several episodes."""
         return [part.reader for part in self._parts if not part.is_single]
 
+    def file_urls(self) -> list[str]:
+        return [(self._folder / member.file_name).url for member in self._members]
+
     def file_of(self, position: int) -> tuple[FileReader, int]:
         """An episode's file, and its position there."""
         part, inner = self._locate(position)

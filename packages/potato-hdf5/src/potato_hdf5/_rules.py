@@ -1,7 +1,10 @@
 """What `potato check` can only learn by looking into the file."""
 
 import math
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from itertools import pairwise
 from typing import ClassVar
 
 import h5py
@@ -15,6 +18,8 @@ from potato_hdf5._container.rows import RefusedRows
 from potato_hdf5._file_reader import FileReader, is_small
 from potato_hdf5._folder_reader import FolderReader
 
+_NUMBERED = re.compile(r"(.*\D)([0-9]{1,9})(\.\w+)")
+
 
 class Hdf5Rules(Rules):
     codes: ClassVar[Mapping[str, str]] = {
@@ -24,6 +29,7 @@ class Hdf5Rules(Rules):
         "hdf5-outside-data": "A dataset is a broken link, or its values are in another file.",
         "hdf5-unwritten": "Rows of a dataset were never written, and read as its fill value.",
         "hdf5-row-count": "An action or observation has so odd a row count that it is not read as a signal.",
+        "hdf5-gap": "A folder's numbered files skip a number.",
         "hdf5-unread": "A large dataset belongs to no episode, and is not read.",
     }
 
@@ -34,6 +40,12 @@ class Hdf5Rules(Rules):
         reader = self._reader
         for file in reader.shared_files() if isinstance(reader, FolderReader) else [reader]:
             yield from _file_findings(file)
+        if isinstance(reader, FolderReader) and (absent := list(_gaps(reader.file_urls()))):
+            message = (
+                f"{list_names(absent)} {'does' if len(absent) == 1 else 'do'} not exist, though files with lower and "
+                "higher numbers do. Check that no take was lost in copying."
+            )
+            yield Finding("hdf5-gap", "warning", message, file=absent[0])
 
     def episode(self, position: int, episode: Episode) -> Iterator[Finding]:
         reader = self._reader
@@ -52,6 +64,18 @@ class Hdf5Rules(Rules):
             elif node.shape:
                 for code, severity, message in _dataset_faults(name, node, episode, file):
                     yield Finding(code, severity, message, field=name, **where)
+
+
+def _gaps(urls: list[str]) -> Iterator[str]:
+    """The first absent file of each gap. Numbers that are mostly skipped are dates or seeds, and no count."""
+    families: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for numbered in filter(None, map(_NUMBERED.fullmatch, urls)):
+        families[numbered[1], numbered[3]].append(numbered[2])
+    for (before, after), numbers in families.items():
+        numbers.sort(key=int)
+        if int(numbers[-1]) - int(numbers[0]) < 2 * len(numbers):
+            skipped = (one for one, following in pairwise(numbers) if int(following) > int(one) + 1)
+            yield from (f"{before}{int(one) + 1:0{len(one)}}{after}" for one in skipped)
 
 
 def _file_findings(file: FileReader) -> Iterator[Finding]:

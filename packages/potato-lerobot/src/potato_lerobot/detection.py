@@ -1,9 +1,10 @@
 """Finding the dataset's root, from the root itself or from a level inside it."""
 
-from potato_core.plugins import Claim, Evidence, Miss, Source
+from potato_core.plugins import Claim, CorruptDataError, Evidence, Miss, Source
 
 INFO = "meta/info.json"
 _FOLDERS = ("meta", "data", "videos")
+_TELLTALES = ("meta/episodes", "meta/episodes.jsonl", "meta/tasks.parquet", "meta/tasks.jsonl")
 # A video lies this far below the root.
 _DEEPEST = 4
 
@@ -11,6 +12,11 @@ _DEEPEST = 4
 def detect(source: Source) -> Claim | Miss:
     root = next((folder for folder in _possible_roots(source) if folder.is_file(INFO)), None)
     if root is None:
+        if source.is_local and any(map(source.exists, _TELLTALES)):
+            raise CorruptDataError(
+                f"{(source / INFO).url} does not exist, though the rest is laid out as a LeRobot dataset. "
+                "Copy the missing file there."
+            )
         enclosing = _enclosing_dataset(source)
         return Miss(f"no {INFO}" + (f"; it lies inside the dataset {enclosing.url}, so open that" if enclosing else ""))
     info = root.read_json(INFO)

@@ -1,6 +1,7 @@
 """Running a command, and turning whatever stops it into one message and an exit status."""
 
 import contextlib
+import errno
 import io
 import os
 import sys
@@ -71,6 +72,8 @@ def _explained(error: BaseException) -> str:
         return "interrupted."
     if isinstance(error, MemoryError):
         return "out of memory. Free some, or use fewer workers."
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{error.filename or 'the output'} cannot be written: {error.strerror}. Free some space, and run again."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
     return f"unexpected {type(error).__name__}: {error}. Run again with --debug to see where, and please report it."

@@ -2,7 +2,11 @@
 
 import re
 
-_LITTER = re.compile(r"\.DS_Store|__MACOSX|Thumbs\.db|desktop\.ini|\..*|#.*#|~\$.*|.*~|.*\.(bak|orig|sw[a-p])", re.I)
+_LITTER = re.compile(
+    r"\..*|#.*#|~\$.*|.*~|.*\.(bak|orig|sw[a-p])|.*[:\uf03a]Zone\.Identifier"
+    r"|__MACOSX|@eaDir|Thumbs\.db|desktop\.ini|\$RECYCLE\.BIN|System Volume Information|lost\+found",
+    re.I,
+)
 
 
 def is_litter(name: str) -> bool:

@@ -127,10 +127,11 @@ class Source:
         return file.read_range(0, file.size)
 
     def read_text(self, relative: str = ".") -> str:
+        """In UTF-8 or UTF-16. Lines end with a line feed alone, however they were saved."""
         file = self / relative
         Limit.TEXT_BYTES.check(file.size, file.url)
         try:
-            return decode_text(file.read_bytes())
+            return decode_text(file.read_bytes()).replace("\r\n", "\n").replace("\r", "\n")
         except UnicodeDecodeError as error:
             raise file.damaged(f"is not UTF-8 or UTF-16 text (byte {error.start})", "Save it as UTF-8.") from None
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from itertools import zip_longest
 
 import numpy as np
@@ -10,8 +11,8 @@ from potato_core.model.dependencies import require
 from potato_core.model.episode import Episode
 
 _ROWS_AT_ONCE = 4096
-# A spreadsheet would run a cell that starts with one of these.
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet would run a cell that starts so.
+_FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
 
 
 def series_csv(episode: Episode) -> bytes:
@@ -19,7 +20,7 @@ def series_csv(episode: Episode) -> bytes:
     data = io.BytesIO()
     with io.TextIOWrapper(data, "utf-8", "backslashreplace", newline="") as text:
         table = csv.writer(text)
-        table.writerow([f"'{name}" if name.startswith(_FORMULA_STARTS) else name for name in episode.series])
+        table.writerow([f"'{name}" if _FORMULA.match(name) else name for name in episode.series])
         for start in range(0, max(map(len, columns), default=0), _ROWS_AT_ONCE):
             # NumPy writes the fewest digits that give back the same value in its own dtype.
             table.writerows(zip_longest(*(column[start : start + _ROWS_AT_ONCE].astype(str) for column in columns)))

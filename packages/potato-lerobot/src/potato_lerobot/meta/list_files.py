@@ -71,6 +71,8 @@ def _probed_tables(info: Info) -> Iterator[Source]:
 
 
 def read_episode_list(info: Info, files: Sequence[Source]) -> EpisodeList:
+    if info.major == 2 and files and not files[0].size and info.total_episodes != 0:
+        raise files[0].damaged("lists no episodes")
     key = (info.source.key, *(file.key for file in files))
     return _lists.get(key, lambda: _read_lines(files[0]) if files and info.major == 2 else _read_tables(info, files))
 

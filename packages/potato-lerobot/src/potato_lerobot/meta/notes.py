@@ -52,6 +52,10 @@ def read_notes(info: Info, listed: EpisodeList) -> "Notes | None":
     """None where there are none, or another tool has since removed or reordered episodes. Adding some is harmless."""
     source = info.root / NOTES
     if not source.exists():
+        # On a remote store, asking would cost every other dataset a request.
+        if source.is_local and source.parent.is_dir():
+            message = f"{source.url} is missing, so units, extras and the like are lost. Copy it again."
+            warnings.warn(message, PotatoWarning, stacklevel=2)
         return None
     stored = source.read_json()
     with _explaining(source):
