@@ -49,7 +49,11 @@ def framed(payload):
     return length + checksum(length) + payload + checksum(payload)
 
 
-def array_record(payloads, group=1, codec=b"z"):
+def zstd_packed(part):
+    return varint(len(part)) + zstandard.compress(part)
+
+
+def array_record(payloads, group=1, codec=b"z", pack=zstd_packed):
     """An ArrayRecord file. Only the hashes of its chunks are true, since nothing reads those of its blocks."""
     usable, data = 65536 - 24, bytearray()
 
@@ -61,7 +65,7 @@ def array_record(payloads, group=1, codec=b"z"):
 
     def add_records(records):
         sizes, values = (
-            part if codec == b"\0" else varint(len(part)) + zstandard.compress(part)
+            part if codec == b"\0" else pack(part)
             for part in (b"".join(varint(len(record)) for record in records), b"".join(records))
         )
         return add(b"r", codec + varint(len(sizes)) + sizes + values, records)
