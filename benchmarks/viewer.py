@@ -15,6 +15,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+import pyarrow as pa
 
 from benchmarks import report, workloads
 from tests.lerobot.building import write_v3
@@ -71,9 +72,10 @@ def _lanes(browser, folder: Path, name: str) -> list[report.Row]:
 
 def _hour(browser, folder: Path) -> list[report.Row]:
     frames = 3600 * 50
-    columns = np.random.default_rng(0).standard_normal((2 * frames, 48), np.float32).cumsum(axis=0)
+    values = np.random.default_rng(0).standard_normal((2 * frames, 48), np.float32).cumsum(axis=0)
+    column = pa.FixedSizeListArray.from_arrays(values.ravel(), 48)
     declared = {"dtype": "float32", "shape": [48], "names": None}
-    dataset = write_v3(folder / "hour", (frames, frames), columns={"observation.state": (declared, list(columns))})
+    dataset = write_v3(folder / "hour", (frames, frames), columns={"observation.state": (declared, column)})
     # Tall enough for all 50 lanes to be in sight at once.
     with _viewing(browser, dataset, folder, height=2200) as (page, _, _):
         page.wait_for_selector(".lane.drawn")

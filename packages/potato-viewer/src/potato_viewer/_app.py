@@ -1,6 +1,5 @@
 """The addresses that the page asks for. Episodes go by position and fields by exact name, never by path or URL."""
 
-import posixpath
 from functools import lru_cache
 from pathlib import Path
 
@@ -16,7 +15,7 @@ from potato_core import Dataset, Episode, EpisodeNotFoundError, OptionError, Pot
 from potato_core.labels import Label
 from potato_viewer import _cameras, _lanes
 from potato_viewer._catalogue import Catalogue
-from potato_viewer._describing import describe_episode
+from potato_viewer._describing import describe_episode, short_name
 from potato_viewer._guard import Guard
 from potato_viewer._labelling import Labelling
 from potato_viewer._listing import Listing, Query
@@ -63,7 +62,7 @@ class _Api:
         dataset = self._dataset
         return json_reply(
             {
-                "name": posixpath.basename(dataset.url.rstrip("/")) or "episodes",
+                "name": short_name(dataset.url),
                 "url": dataset.url,
                 "format": dataset.format,
                 "count": len(dataset),

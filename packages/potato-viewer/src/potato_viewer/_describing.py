@@ -1,6 +1,8 @@
 """What the page needs to lay out an episode, before any value or picture is read."""
 
 import math
+import re
+from difflib import SequenceMatcher
 from typing import Any
 
 from potato_core import Episode, PotatoError, Signal
@@ -12,13 +14,23 @@ _ROLE_ORDER = ("state", "action", "observation", "reward", "flag", "other")
 _LONGEST_ATTRIBUTE = 4000
 
 
+def short_name(url: str) -> str:
+    """The last part of a dataset's URL, and the one before it too if that is only a version."""
+    parts = url.rstrip("/").split("/")
+    return "/".join(parts[-2:] if re.fullmatch(r"v?[0-9.]+", parts[-1]) else parts[-1:]) or "episodes"
+
+
 def describe_episode(episode: Episode) -> dict[str, Any]:
     groups = [group for signal in episode.signals.values() if (group := _group(signal))]
     groups.sort(key=lambda group: _ROLE_ORDER.index(group["role"]))
     actions = [group for group in groups if group["role"] == "action"]
     for group in groups:
         if group["role"] in ("state", "observation"):
-            group["overlays"] = [overlay for action in actions if (overlay := _overlay(group, action))]
+            overlays = [overlay for action in actions if (overlay := _overlay(group, action))]
+            # The one with the likest name comes first, and is the one that a key lays over.
+            group["overlays"] = sorted(
+                overlays, key=lambda one: -SequenceMatcher(a=group["name"], b=one["name"]).ratio()
+            )
     return {
         "num_frames": episode.num_frames,
         "fps": episode.fps,

@@ -46,6 +46,7 @@ export class Lanes {
       const made = [];
       return (component) => (made[component] ??= this.#watched(new Lane(group, component, shared)));
     };
+    byId("timeline").classList.toggle("long-values", episode.groups.some((group) => group.dtype.endsWith("64")));
     this.#groups = episode.groups.map((group) => ({ ...group, laneAt: laneAt(group) }));
     this.#arrange();
   }

@@ -128,7 +128,7 @@ export class EpisodeList {
         "div",
         {},
         element("b.clipped", { title: row.id }, row.id),
-        row.splits.length > 0 && element("span.splits.quiet.clipped", {}, row.splits.join(", ")),
+        row.splits.some((split) => !row.id.startsWith(`${split}/`)) && element("span.splits.quiet.clipped", {}, row.splits.join(", ")),
         element("span.spacer"),
         row.errors > 0 && element("span.chip.bad", { title: codes }, counted(row.errors, "error")),
         !row.errors && row.warnings > 0 && element("span.chip.middling", { title: codes }, counted(row.warnings, "warning")),
