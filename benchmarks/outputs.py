@@ -6,6 +6,7 @@ from pathlib import Path
 import av
 import h5py
 import numpy as np
+import pyarrow.parquet as pq
 
 import potato_core as potato
 
@@ -52,6 +53,23 @@ def encoded_psnr(aloha: Path, output: Path) -> float:
                 _require(len(decoded) == len(frames), output, f"number of frames in {name}")
                 errors.append(_squared_error(frames[::_FRAME_STEP], np.stack(decoded[::_FRAME_STEP])))
     return _psnr(errors)
+
+
+def require_converted(aloha: Path, output: Path) -> None:
+    """For forge, whose episode list does not say where an episode is: every action, and the number of frames."""
+    actions, num_frames = [], 0
+    for path in sorted(aloha.glob("*.hdf5")):
+        with h5py.File(path) as file:
+            actions += file["action"][:].tolist()
+            num_frames += sum(map(len, file["observations/images"].values()))
+    tables = [pq.ParquetFile(path).read(["action"]) for path in output.glob("data/*/*.parquet")]
+    _require(
+        sorted(row for table in tables for row in table["action"].to_pylist()) == sorted(actions), output, "action"
+    )
+    for path in output.rglob("*.mp4"):
+        with av.open(str(path)) as video:
+            num_frames -= video.streams.video[0].frames
+    _require(num_frames == 0, output, "number of frames")
 
 
 def _squared_error(first: np.ndarray, second: np.ndarray) -> float:

@@ -87,25 +87,25 @@ def bare_encoder(folder: Path, aloha: Path, processes: int, parallelism: int) ->
     return Tool(command, out, peers.environ(), times_itself=True)
 
 
-def forge_convert(folder: Path, aloha: Path, workers: int) -> Tool:
-    out, program = folder / f"forge-{workers}", peers.python("forge").with_name("forge")
-    options = ["--format", "lerobot-v3", "--fps", "50", "--workers", str(workers)]
+def forge_convert(folder: Path, aloha: Path) -> Tool:
+    """With one worker: two write to the same files, and only one episode is left."""
+    out, program = folder / "forge", peers.python("forge").with_name("forge")
+    options = ["--format", "lerobot-v3", "--fps", "50"]
     return Tool([program, "convert", aloha, out, *options], out, peers.environ())
 
 
 def export(folder: Path, times: int) -> list[report.Row]:
-    """One trial run of each chooses how the encoder and forge best use the cores."""
+    """A trial run of each way to share out the cores chooses the encoder's best."""
     aloha, cores = workloads.path("aloha"), usable_cores()
     encoders = [bare_encoder(folder, aloha, *use) for use in ((cores, 1), (cores, 0), (1, 0))]
-    forges = [forge_convert(folder, aloha, workers) for workers in sorted({1, cores})]
-    quickest = [min(choices, key=lambda tool: tool.run().seconds) for choices in (encoders, forges)]
-    tools = [potato_tool(folder, "export", aloha, "--format", "lerobot"), *quickest]
+    quickest = min(encoders, key=lambda tool: tool.run().seconds)
+    tools = [potato_tool(folder, "export", aloha, "--format", "lerobot"), quickest, forge_convert(folder, aloha)]
     potato, encoder, forge = in_turns(tools, times)
 
-    ours, forges_psnr = (outputs.exported_psnr(aloha, tool.out) for tool in (tools[0], tools[2]))
-    bare = outputs.encoded_psnr(aloha, tools[1].out)
-    if abs(ours - bare) > _PSNR_TOLERANCE or min(ours, forges_psnr) < _LEAST_PSNR:
-        raise SystemExit(f"The pictures differ: Potato {ours:.2f} dB, encoder {bare:.2f}, forge {forges_psnr:.2f}.")
+    outputs.require_converted(aloha, tools[2].out)
+    ours, bare = outputs.exported_psnr(aloha, tools[0].out), outputs.encoded_psnr(aloha, quickest.out)
+    if abs(ours - bare) > _PSNR_TOLERANCE or ours < _LEAST_PSNR:
+        raise SystemExit(f"The pictures differ: Potato {ours:.2f} dB, the encoder alone {bare:.2f} dB.")
     share = encoder.seconds / potato.seconds
     return [
         report.Row(
