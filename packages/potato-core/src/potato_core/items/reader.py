@@ -18,7 +18,7 @@ from potato_core.model.plain import plain
 from potato_core.model.progress import progress, reporting_to
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Origin, Summary
-from potato_core.plugins import first_party, registry
+from potato_core.plugins import registry
 from potato_core.plugins.opened import OpenedReader, locate, open_reader
 from potato_core.storage import Source
 from potato_core.storage.process_cache import ProcessCache
@@ -164,8 +164,7 @@ class ItemsReader(Reader):
         return self._members.get(reference, by_place)
 
     def _locate(self, reference: str) -> Source:
-        scheme, is_url, _ = reference.partition("://")
-        if not is_url or scheme not in (*first_party.PACKAGES, *(plugin.name for plugin in registry.working())):
+        if registry.format_of_scheme(reference) is None:
             return Link(self._file, reference).source
         source = locate(reference, self._passed_on, None)
         if source.is_local and not self._file.is_local:

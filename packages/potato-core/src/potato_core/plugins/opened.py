@@ -18,7 +18,7 @@ from potato_core.model.errors import (
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Rate, Reader, ReaderView, lineage
 from potato_core.model.schema import Origin, Schema, Summary
-from potato_core.plugins import first_party, registry
+from potato_core.plugins import registry
 from potato_core.plugins.detection import TieError, rank
 from potato_core.plugins.registry import Plugin
 from potato_core.storage import Source
@@ -87,10 +87,9 @@ def locate(
     if not text:
         # Most often a shell variable that was never set.
         raise SourceNotFoundError("the dataset's path is empty. Give a path or a URL, or `.` for this folder.")
-    scheme, is_url, _ = text.partition("://")
-    if is_url and (scheme in first_party.PACKAGES or any(plugin.name == scheme for plugin in registry.working())):
+    if (format := registry.format_of_scheme(text)) is not None:
         arguments = {"url": text, "options": options, "storage_options": storage_options or {}}
-        if (source := registry.named(scheme).call("locate", **arguments)) is not None:
+        if (source := registry.named(format).call("locate", **arguments)) is not None:
             return source
     return Source(text, storage_options)
 

@@ -65,6 +65,13 @@ def working() -> list[Plugin]:
     return [plugin for plugin in installed() if plugin.problem is None]
 
 
+def format_of_scheme(url: str) -> str | None:
+    """The format that a URL such as `rlds://...` is addressed to. One of Potato's own need not be installed."""
+    scheme, is_url, _ = url.partition("://")
+    is_format = is_url and (scheme in first_party.PACKAGES or any(plugin.name == scheme for plugin in working()))
+    return scheme if is_format else None
+
+
 def named(name: str) -> Plugin:
     plugin = next((plugin for plugin in installed() if plugin.name == name), None)
     if plugin is None:
