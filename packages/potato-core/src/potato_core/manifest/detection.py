@@ -17,7 +17,7 @@ def detect_manifests(source: Source) -> Claim | Miss:
     if source.is_file():
         return _detect_file(source)
     file = layout.own_file(source)
-    if file is not None and file.name.lower() == EPISODE_FILE:
+    if file is not None and layout.is_episode_file(file):
         return _detect_file(file)
     if file is not None and layout.is_listing(layout.load(file)):
         return Claim("manifest", Evidence.DECLARED, f"{DATASET_FILE} lists episodes")
@@ -36,7 +36,7 @@ def _detect_file(file: Source) -> Claim | Miss:
             raise
         return Miss("not a single JSON object")
     if layout.is_episode(document):
-        root = file.parent if file.name.lower() == EPISODE_FILE else file
+        root = file.parent if layout.is_episode_file(file) else file
         return Claim("manifest", Evidence.DECLARED, f"{file.name} has series or streams", root)
     if file.name.lower() == DATASET_FILE and isinstance(document, dict):
         answer = detect_manifests(file.parent)
@@ -70,6 +70,5 @@ def _is_listed_above(folder: Source) -> bool:
     file = folder.parent / DATASET_FILE
     if not file.is_file() or not layout.is_listing(document := layout.load(file)):
         return False
-    rows = Entry(file, document).array("episodes") or ()
-    paths = [row.get("path") if isinstance(row, dict) else row for row in rows]
+    paths = layout.listed_paths(Entry(file, document).array("episodes") or ())
     return bool(paths) and all(isinstance(path, str) and path.startswith(f"{folder.name}/") for path in paths)

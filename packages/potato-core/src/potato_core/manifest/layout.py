@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import Any
 
@@ -29,6 +29,11 @@ def load(file: Source) -> Any:
     return _documents.get(file.key, lambda: (file.read_json(), max(stat.size, 16 << 10)))[0]
 
 
+def is_episode_file(file: Source) -> bool:
+    """Whether a manifest has the usual name, and so stands for its folder."""
+    return file.name.lower() == EPISODE_FILE
+
+
 def is_episode(document: Any) -> bool:
     return isinstance(document, dict) and ("series" in document or "streams" in document)
 
@@ -40,6 +45,11 @@ def is_listing(document: Any) -> bool:
     if "manifest_version" in document or not isinstance(episodes, list):
         return "manifest_version" in document
     return all(isinstance(one, str) or (isinstance(one, dict) and "path" in one) for one in episodes[:1])
+
+
+def listed_paths(rows: Iterable[Any]) -> list[Any]:
+    """What each row of a listing gives as its path, unchecked. A row is an object, or just the path."""
+    return [row.get("path") if isinstance(row, dict) else row for row in rows]
 
 
 def find(folder: Source, name: str) -> Source | None:

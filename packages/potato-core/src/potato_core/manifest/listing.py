@@ -32,7 +32,7 @@ class Listing:
     @cached_property
     def paths(self) -> list[str]:
         """Each episode's folder or file, below the root."""
-        paths: list[Any] = [row.get("path") if isinstance(row, dict) else row for row in self._rows]
+        paths = layout.listed_paths(self._rows)
         for position, path in enumerate(paths):
             if not isinstance(path, str):
                 raise self._row(position).wrong("path", "the episode's folder")

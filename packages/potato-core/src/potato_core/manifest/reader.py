@@ -21,7 +21,7 @@ def open_manifests(source: Source) -> Reader:
     if source.is_file():
         return SingleReader(source)
     file = layout.own_file(source)
-    if file is not None and file.name.lower() == layout.EPISODE_FILE:
+    if file is not None and layout.is_episode_file(file):
         return SingleReader(file)
     reader = FolderReader(source, file)
     if file is None and not len(reader):
@@ -35,8 +35,7 @@ def open_manifests(source: Source) -> Reader:
 class SingleReader(Reader):
     def __init__(self, file: Source) -> None:
         manifest = Entry(file, layout.load(file))
-        is_plain = file.name.lower() == layout.EPISODE_FILE
-        name = (file.parent.name or "episode") if is_plain else posixpath.splitext(file.name)[0]
+        name = (file.parent.name or "episode") if layout.is_episode_file(file) else posixpath.splitext(file.name)[0]
         self._episode = read_episode(manifest, manifest.key("episode_id") or name)
 
     def __len__(self) -> int:
