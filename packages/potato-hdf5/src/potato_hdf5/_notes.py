@@ -13,7 +13,8 @@ Each note sits on the object that it describes, so that it travels with a copy a
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any
 
-from potato_core.plugins import IncompatibleError, parse_json, plain
+from potato_core.plugins import CorruptDataError, IncompatibleError, parse_json
+from potato_hdf5._container.attributes import plain_attribute
 
 if TYPE_CHECKING:
     from potato_hdf5._container.nodes import Node
@@ -38,17 +39,12 @@ def read_notes(node: "Node") -> dict[str, Any] | None:
             )
         notes.update(json=frozenset(notes.get("json", ())), unnamed=dict(notes.get("unnamed", {})))
     except (ValueError, KeyError, TypeError) as error:
-        raise node.source.damaged(f"has a damaged attribute {NOTES} at {node.path} ({error})") from None
+        raise _damaged(node, error) from None
     return notes
 
 
 def noted_attribute(node: "Node", notes: dict[str, Any], name: str) -> Any:
-    value = plain(node.attribute(name))
-    try:
-        return parse_json(value, node.source.url) if name in notes["json"] and isinstance(value, str) else value
-    except ValueError:
-        # Another program has put plain text there since.
-        return value
+    return plain_attribute(node, name, as_json=notes["json"])
 
 
 def noted_attributes(node: "Node", notes: dict[str, Any], skip: Collection[str] = ()) -> dict[str, Any]:
@@ -61,6 +57,10 @@ def instruction_runs(demo: "Node", opening: str, length: int) -> list[tuple[str,
     try:
         runs = [(str(text), int(count)) for text, count in (read_notes(demo) or {}).get("instructions", ())]
     except (ValueError, TypeError, OverflowError) as error:
-        raise demo.source.damaged(f"has a damaged attribute {NOTES} at {demo.path} ({error})") from None
+        raise _damaged(demo, error) from None
     counts = [count for _, count in runs]
     return runs if runs and runs[0][0] == opening and min(counts) > 0 and sum(counts) == length else []
+
+
+def _damaged(node: "Node", error: Exception) -> CorruptDataError:
+    return node.source.damaged(f"has a damaged attribute {NOTES} at {node.path} ({error})")

@@ -13,9 +13,10 @@ if TYPE_CHECKING:
 JSON_ATTRIBUTES = frozenset({"env_args", "env_info", "problem_info", "ep_meta", "camera_info"})
 
 
-def plain_attribute(node: "Node", name: str) -> Any:
+def plain_attribute(node: "Node", name: str, as_json: Collection[str] = JSON_ATTRIBUTES) -> Any:
+    """One that `as_json` names is parsed, unless it holds plain text after all."""
     value = plain(node.attribute(name))
-    if name in JSON_ATTRIBUTES and isinstance(value, str):
+    if name in as_json and isinstance(value, str):
         try:
             return parse_json(value, node.source.url)
         except ValueError:
