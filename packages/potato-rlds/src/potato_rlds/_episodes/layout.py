@@ -23,7 +23,8 @@ from potato_core.plugins import (
 from potato_rlds._episodes import conventions
 from potato_rlds._episodes.fallback import ForeignValue
 from potato_rlds._episodes.instructions import find_instructions, instruction_features
-from potato_rlds._episodes.nested import NestedValue, values_key
+from potato_rlds._episodes.keys import values_key
+from potato_rlds._episodes.nested import NestedValue
 from potato_rlds._episodes.steps import StepRows, StoredPictures, count_steps, is_column
 from potato_rlds._metadata.features import Feature
 from potato_rlds._shards.record import Record

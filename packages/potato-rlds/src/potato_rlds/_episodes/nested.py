@@ -8,24 +8,12 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import Array, Extra, Limit
+from potato_rlds._episodes.keys import has_shapes, lengths_key, values_key
 from potato_rlds._episodes.steps import StoredPictures
 from potato_rlds._episodes.values import Values, as_text
 from potato_rlds._metadata.features import Feature
 from potato_rlds._shards.record import Record
 from potato_rlds._shards.wire import MalformedError
-
-
-def values_key(feature: Feature, part: str = "value") -> str:
-    """Where a feature's values, or the shapes of its values, are stored."""
-    return _stem(feature, part) + ("/ragged_flat_values" if feature.depth > 1 else "")
-
-
-def _stem(feature: Feature, part: str) -> str:
-    return f"{feature.key}/{part}" if _has_shapes(feature) else feature.key
-
-
-def _has_shapes(feature: Feature) -> bool:
-    return feature.kind == "tensor" and feature.shape.count(None) > 1
 
 
 class NestedValue(Extra):
@@ -48,8 +36,7 @@ class NestedValue(Extra):
         """How many values there must be, and the lengths of the rows at each ragged level."""
         count, levels = self._outer, []
         for level in range(self._feature.depth - 1):
-            key = f"{_stem(self._feature, 'value')}/ragged_row_lengths_{level}"
-            levels.append(self._integers(key, (), count).tolist())
+            levels.append(self._integers(lengths_key(self._feature, level), (), count).tolist())
             count = sum(levels[-1])
             Limit.FRAMES.check(count, f"{self._feature.key} in {self._record.where}")
         return count, levels
@@ -74,7 +61,7 @@ class NestedValue(Extra):
                 return pictures
             return np.stack(pictures) if pictures else np.empty((0, *frames.frame_shape), frames.dtype)
         shapes: list[Any] = [feature.shape] * count
-        if _has_shapes(feature):
+        if has_shapes(feature):
             shapes = self._integers(values_key(feature, "shape"), (len(feature.shape),), count).tolist()
             for shape in shapes:
                 Limit.ARRAY_BYTES.check(math.prod(size or 1 for size in shape), f"{key} in {self._record.where}")

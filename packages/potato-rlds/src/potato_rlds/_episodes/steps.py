@@ -8,6 +8,7 @@ import numpy as np
 from potato_core.media import PictureFrames
 from potato_core.plugins import Array, Indices, Limit, Rows
 from potato_rlds._episodes.conventions import ENDS
+from potato_rlds._episodes.keys import lengths_key, values_key
 from potato_rlds._episodes.values import Values, array_dtype, as_text
 from potato_rlds._metadata.features import Feature
 from potato_rlds._shards.example import Kind
@@ -65,9 +66,8 @@ def _counter(record: Record, feature: Feature) -> tuple[str, Values] | None:
     """A key that has one value for each step."""
     if not feature.is_per_step or feature.kind == "foreign":
         return None
-    key = feature.key + ("/value" if feature.kind == "tensor" and feature.shape.count(None) > 1 else "")
+    key = lengths_key(feature, 0) if feature.depth > 1 else values_key(feature)
     if feature.depth > 1:
-        key += "/ragged_row_lengths_0"
         return key, Values(record, Feature(feature.path, dtype="int64"), key, ())
     if has_fixed_values(feature):
         return key, values_of(record, feature)
