@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -38,6 +39,7 @@ from potato_rlds._metadata.side_file import (
     positions_of,
 )
 from potato_rlds._reader import RldsReader
+from potato_rlds._scanning import Scanner
 from potato_rlds._shards.record import Record
 from potato_rlds._shards.wire import MalformedError
 
@@ -97,11 +99,8 @@ class RestoredReader(Reader):
     def episode(self, position: int) -> Episode:
         record = self.plain.record(int(self.order[position]))
         episode = self.plain.layout.episode(record, self._side.rate)
-        with record.reading(NOTE_KEY):
-            try:
-                return self._restore(episode, record)
-            except DeclarationError as error:
-                raise MalformedError(str(error)) from None
+        with _note_of(record) as note:
+            return self._restore(episode, record, note)
 
     def episode_ids(self) -> Sequence[str]:
         ids = self.plain.episode_ids()
@@ -139,12 +138,22 @@ class RestoredReader(Reader):
         return Schema(tuple(signals), tuple(streams), (*schema.extras, *self._side.extras))
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
-        return self.plain.summaries(self._stored(positions), scan)
+        scanner = Scanner(self.plain.catalogue, self.plain.layout.features, self._summary)
+        return scanner.summaries(self._stored(positions), scan)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         if name == INSTRUCTION and name in self._side.labels:
             return super().column(name, positions)
         return self.plain.column(name, self._stored(positions))
+
+    def _summary(self, record: Record) -> Summary:
+        summary = self.plain.layout.summary(record)
+        with _note_of(record) as note:
+            if "instruction" not in note:
+                return summary
+            opening = member(note, "instruction", "")
+        later = (text for text in (summary.instruction or "", *summary.later_instructions) if text != opening)
+        return summary._replace(instruction=opening, later_instructions=tuple(later))
 
     def _stored(self, positions: Sequence[int]) -> list[int]:
         return self.order[np.asarray(positions, np.int64)].tolist()
@@ -153,11 +162,7 @@ class RestoredReader(Reader):
         positions = np.argsort(self.order)
         return {name: positions[members].tolist() for name, members in self.plain.splits().items()}
 
-    def _restore(self, episode: Episode, record: Record) -> Episode:
-        try:
-            note = expect(parse_json(_single(record, NOTE_KEY).decode(), record.where), dict, "the note")
-        except ValueError:
-            raise MalformedError("the note is not JSON") from None
+    def _restore(self, episode: Episode, record: Record, note: Mapping[str, Any]) -> Episode:
         own = member(note, "labels", dict[str, Any]())
         labels = {**self._side.labels, **{name: checked_labels(value) for name, value in own.items()}}
         signals = dict(episode.signals)
@@ -182,6 +187,20 @@ class RestoredReader(Reader):
             fps_source=checked_fps_source(note.get("fps_source")),
             metadata=member(note, "metadata", dict[str, Any]()),
         )
+
+
+@contextmanager
+def _note_of(record: Record) -> Iterator[dict[str, Any]]:
+    """The episode's note, in a context that reports what is wrong with it as damage to the record."""
+    with record.reading(NOTE_KEY):
+        try:
+            note = parse_json(_single(record, NOTE_KEY).decode(), record.where)
+        except ValueError:
+            raise MalformedError("the note is not JSON") from None
+        try:
+            yield expect(note, dict, "the note")
+        except DeclarationError as error:
+            raise MalformedError(str(error)) from None
 
 
 def _single(record: Record, key: str) -> bytes:
