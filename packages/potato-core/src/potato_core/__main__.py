@@ -1,8 +1,21 @@
-"""`python -m potato_core`, the same as `potato`."""
+"""The `potato` program, also run as `python -m potato_core`."""
 
+import gc
 import sys
 
 from potato_core.cli import main
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
+
+
+def program() -> int:
+    """`main`, in a process of its own. Memory is mostly arrays, so frequent searches for cycles only cost time."""
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
+    status = main()
+    # Python would search everything once more on its way out.
+    gc.freeze()
+    return status
+
+
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program())
