@@ -13,7 +13,7 @@ from potato_lerobot.meta.info import Info
 from potato_lerobot.meta.layout import Layout
 from potato_lerobot.meta.modality import annotation_columns
 from potato_lerobot.meta.notes import read_notes
-from potato_lerobot.meta.tasks import SUBTASK_FILE, TASK_FILES, TextTable
+from potato_lerobot.meta.tasks import PANDAS_INDEX, SUBTASK_FILE, TASK_FILES, TextTable
 from potato_lerobot.tables.columns import ColumnExtra, ColumnRows, RowNumbers, TextRows
 from potato_lerobot.tables.data_file import Column
 from potato_lerobot.tables.episode_rows import FILE_ERRORS, EpisodeRows
@@ -21,7 +21,6 @@ from potato_lerobot.tables.episode_rows import FILE_ERRORS, EpisodeRows
 # GR00T keeps its verdict on an episode in the task table, and lists it among the episode's tasks.
 _VERDICT_COLUMN = "annotation.human.validity"
 _VERDICTS = ("valid", "invalid")
-_PANDAS_INDEX = "__index_level_0__"
 
 
 class Episodes:
@@ -61,7 +60,6 @@ class Episodes:
         rows = self.rows(position)
         columns = rows.columns()
         signals, extras = self.table_fields(rows, columns)
-        cameras = [feature for feature in self.info.features.values() if feature.is_camera]
         instruction, instructions = self._instructions(position, rows, signals, columns)
         has_clock = "timestamp" in signals and (columns is None or "timestamp" in columns)
         clock = signals["timestamp"].rows if has_clock else None
@@ -71,7 +69,7 @@ class Episodes:
             fps_source="stated",
             num_frames=rows.length,
             signals=signals.values(),
-            streams=[camera_stream(self.info, self.layout, camera, position, rows) for camera in cameras],
+            streams=[camera_stream(self.info, self.layout, camera, position, rows) for camera in self.info.cameras],
             extras=extras,
             instruction=instruction,
             instructions=instructions,
@@ -84,7 +82,7 @@ class Episodes:
     ) -> tuple[dict[str, Signal], dict[str, Extra]]:
         """The declared columns, then any others that the file has."""
         features = self.features
-        undeclared = [Feature(name) for name in columns or () if name not in features and name != _PANDAS_INDEX]
+        undeclared = [Feature(name) for name in columns or () if name not in features and name != PANDAS_INDEX]
         signals: dict[str, Signal] = {}
         extras: dict[str, Extra] = {}
         for feature in (*features.values(), *undeclared):
@@ -129,8 +127,7 @@ class Episodes:
 def warn_of_unlisted(episodes: Episodes) -> None:
     """A list that is cut off at a line's end looks like a stale total, but for the next episode's file being there."""
     info, listed = episodes.info, episodes.listed
-    following = int(listed.indices.max(initial=-1)) + 1
-    if following < (info.total_episodes or 0) and (file := episodes.layout.following_file()) and file.exists():
+    if listed.next_index < (info.total_episodes or 0) and (file := episodes.layout.following_file()) and file.exists():
         warnings.warn(
             f"{listed.source.url} lists {len(listed):,} of {info.total_episodes:,} episodes, and {file.url} "
             "holds more. Only the listed ones are open. The list is probably incomplete: copy it again.",

@@ -90,7 +90,7 @@ class LeRobotReader(Reader):
         if position is None:
             nowhere = EpisodeRows(self.info.source, 0, 0, True)
             signals, extras = self.episodes.table_fields(nowhere, None)
-            streams = [_declared(feature) for feature in self.info.features.values() if feature.is_camera]
+            streams = [_declared(camera) for camera in self.info.cameras]
             return Schema(tuple(map(SignalInfo.of, signals.values())), tuple(streams), tuple(extras))
         episode = self.episode(position)
         streams = [_described(stream, self.info.features.get(name)) for name, stream in episode.streams.items()]

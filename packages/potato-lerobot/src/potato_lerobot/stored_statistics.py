@@ -69,7 +69,7 @@ class LeRobotStatistics(StoredStatistics):
         figures = {}
         filled = np.flatnonzero(reader.episodes.listed.lengths)
         sample = filled[:: -(-len(filled) // _SAMPLED_EPISODES)].tolist()
-        for name in (name for name, feature in reader.info.features.items() if feature.is_camera):
+        for name in (camera.name for camera in reader.info.cameras):
             if name in stored:
                 figures[name] = {key: one.astype(int) if key == "count" else one for key, one in stored[name].items()}
                 continue

@@ -47,6 +47,11 @@ class EpisodeList:
         found = np.flatnonzero(self.indices == episode_index)
         return int(found[0]) if len(found) else None
 
+    @property
+    def next_index(self) -> int:
+        """The `episode_index` that a further episode would have."""
+        return int(self.indices.max(initial=-1)) + 1
+
     @cached_property
     def first_rows(self) -> Array:
         """How many rows come before each episode."""

@@ -40,9 +40,10 @@ class Info:
         self.major = self._major_version()
         self.fps = self._fps()
         self.features = self._features()
+        self.cameras = [feature for feature in self.features.values() if feature.is_camera]
         self.chunk_size = self._chunk_size()
         self.data_path = self._template("data_path")
-        has_video = any(feature.dtype == "video" for feature in self.features.values())
+        has_video = any(camera.dtype == "video" for camera in self.cameras)
         self.video_path = self._template("video_path") if has_video else None
 
     @property

@@ -37,7 +37,7 @@ class Layout:
     def following_file(self) -> Source | None:
         """The data file that would come after the last listed one, if the metadata is enough to name it."""
         info, episodes = self._info, self._episodes
-        index = int(episodes.indices.max(initial=-1)) + 1
+        index = episodes.next_index
         if self.has_file_per_episode:
             values = {"episode_index": index, "episode_chunk": index // info.chunk_size}
         else:
@@ -50,13 +50,10 @@ class Layout:
             values = dict(zip(("chunk_index", "file_index"), numbers, strict=True))
         return info.root / info.data_path.fill(values) if info.data_path.names <= values.keys() else None
 
-    def video_file(self, camera: str, position: int) -> Source:
-        assert self._info.video_path is not None
-        return self._file(self._info.video_path, f"videos/{camera}", position, {"video_key": camera})
-
     def video_place(self, camera: str, position: int) -> VideoPlace:
         """Raises where the list could only lead to another episode's frames."""
-        file, episodes = self.video_file(camera, position), self._episodes
+        file = self._file(self._video_path, f"videos/{camera}", position, {"video_key": camera})
+        episodes = self._episodes
         start, stop = (episodes.location(f"videos/{camera}/{end}_timestamp", position) for end in ("from", "to"))
         length = int(episodes.lengths[position])
 
@@ -78,6 +75,11 @@ class Layout:
         if (rival := self._misplaced_spans(camera).get(position)) is not None:
             raise refusal(f"gives some of the same frames to episode {episodes.indices[rival]}")
         return VideoPlace(file, first)
+
+    @property
+    def _video_path(self) -> Template:
+        assert self._info.video_path is not None
+        return self._info.video_path
 
     def _file(self, template: Template, prefix: str, position: int, values: dict[str, int | str]) -> Source:
         values["episode_index"] = index = int(self._episodes.indices[position])
@@ -108,8 +110,7 @@ class Layout:
 
     def _video_numbers(self, camera: str) -> Array:
         """A number for each episode's video file."""
-        assert self._info.video_path is not None
-        if "episode_index" in self._info.video_path.names:
+        if "episode_index" in self._video_path.names:
             return self._episodes.indices.astype(np.float64)
         absent = np.zeros(len(self._episodes))
         chunk, file = (
@@ -118,8 +119,7 @@ class Layout:
         return chunk * (1 << 26) + file
 
     def _opens_its_file(self, camera: str, position: int) -> bool:
-        assert self._info.video_path is not None
-        if "episode_index" in self._info.video_path.names:
+        if "episode_index" in self._video_path.names:
             return True
         numbers = np.nan_to_num(self._video_numbers(camera)[: position + 1])
         return not (numbers[:-1] == numbers[-1]).any()

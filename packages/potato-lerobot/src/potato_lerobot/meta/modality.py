@@ -9,7 +9,7 @@ from potato_lerobot.meta.numbers import whole
 
 MODALITY = "meta/modality.json"
 SLICED = {"state": "observation.state", "action": "action"}
-_SECTIONS = (*SLICED, "video", "annotation")
+SECTIONS = (*SLICED, "video", "annotation")
 
 
 def read_modality(root: Source) -> dict[str, Any] | None:
@@ -30,7 +30,7 @@ def read_modality(root: Source) -> dict[str, Any] | None:
 def is_modality(value: object) -> bool:
     if not isinstance(value, dict):
         return False
-    sections = {name: value[name] for name in _SECTIONS if name in value}
+    sections = {name: value[name] for name in SECTIONS if name in value}
     return bool(sections) and all(
         isinstance(entries, dict) and all(_is_entry(name, entry) for entry in entries.values())
         for name, entries in sections.items()

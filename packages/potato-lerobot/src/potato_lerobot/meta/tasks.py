@@ -12,6 +12,8 @@ from potato_lerobot.tables.parquet import Parquet
 
 TASK_FILES = {2: "meta/tasks.jsonl", 3: "meta/tasks.parquet"}
 SUBTASK_FILE = "meta/subtasks.parquet"
+#: The column in which pandas stores an index that has no name.
+PANDAS_INDEX = "__index_level_0__"
 
 _tables = ProcessCache(500_000, weigh=lambda texts: len(texts) + 1000)
 
@@ -53,7 +55,7 @@ class TextTable:
         table = Parquet(self.source)
         number = f"{self.subject}_index"
         # The text is a pandas index, which has no name before lerobot 0.5.
-        text = next((name for name in (self.subject, "__index_level_0__") if name in table.types), None)
+        text = next((name for name in (self.subject, PANDAS_INDEX) if name in table.types), None)
         if text is None or number not in table.types:
             seen = f"has the columns {', '.join(table.types)}, where {number} and {self.subject} are needed"
             raise self.source.damaged(seen, "Rename them, or copy the file again.")

@@ -71,7 +71,7 @@ class EpisodeRows:
     def pieces(self, name: str, start: int, stop: int) -> list[pa.Array]:
         """Rows `start` to `stop - 1` of a column, in non-empty pieces."""
         file = self.open()
-        self.require_column(file, name)
+        self._require_column(file, name)
         pieces, first = [], 0
         for group, segment_start, segment_stop in self.segments(file):
             low, high = max(start, first), min(stop, first + segment_stop - segment_start)
@@ -85,7 +85,7 @@ class EpisodeRows:
         sizes = [segment.stop - segment.start for segment in self.segments(self.open())]
         return np.cumsum([0, *sizes], dtype=np.int64)[:-1]
 
-    def require_column(self, file: DataFile, name: str) -> None:
+    def _require_column(self, file: DataFile, name: str) -> None:
         if name not in file.parquet.types:
             seen = f"has no column {name} for episode {self.episode_index}, though meta/info.json declares it"
             raise file.source.damaged(seen, "Remove the declaration, or leave the field out with --drop.")

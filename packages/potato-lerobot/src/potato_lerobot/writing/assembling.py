@@ -103,8 +103,7 @@ def _write_rows(blueprint: Blueprint, staged_rows: Callable[[int], StagedRows], 
     # Without this, lerobot 0.3.3 takes the pictures for records. It would stumble over lists if they were described.
     images = {name: {"_type": "Image"} for name, feature in blueprint.features.items() if feature["dtype"] == "image"}
     metadata = {"huggingface": json.dumps({"info": {"features": images}})} if images else None
-    names = [name for name, feature in blueprint.features.items() if feature["dtype"] != "video"]
-    rows = blueprint.rows(file.episodes)
+    names, rows = blueprint.columns, blueprint.rows(file.episodes)
     with ExitStack() as stack:
         writer = None
         for part in _parts_of(blueprint, file.episodes):

@@ -30,6 +30,8 @@ class Blueprint:
         self.fields = Fields(survey, options, major)
         self.parts = _parts(survey, self.fields)
         self.features = self.fields.declarations(self.fps, major)
+        #: The features that the data files hold, in order.
+        self.columns = [name for name, feature in self.features.items() if feature["dtype"] != "video"]
         self.splits = {name: _runs(positions) for name, positions in survey.splits.items()}
         self.metadata: Mapping[str, Any] = survey.metadata
         self.modality, self.lost_modality = plan_modality(options.modality, self.metadata.get("modality"), self.fields)

@@ -5,7 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from potato_core.plugins import SignalInfo
-from potato_lerobot.meta.modality import SLICED, is_modality
+from potato_lerobot.meta.modality import SECTIONS, SLICED, is_modality
 from potato_lerobot.writing.fields import Fields
 from potato_lerobot.writing.naming import CAMERA_PREFIX, camera_key
 
@@ -25,7 +25,7 @@ def _carried_over(recorded: Mapping[str, Any], fields: Fields) -> tuple[Mapping[
     widths = {signal.name: (signal.row_shape or (1,))[-1] for signal in fields.columns}
     cameras = {camera.name for camera in fields.cameras}
     kept, lost = dict(recorded), []
-    for section in (*SLICED, "video", "annotation"):
+    for section in SECTIONS:
         entries = {}
         for name, entry in recorded.get(section, {}).items():
             usual = SLICED.get(section) or (CAMERA_PREFIX if section == "video" else "annotation.") + name

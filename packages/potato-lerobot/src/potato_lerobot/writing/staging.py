@@ -98,7 +98,7 @@ class _Rows:
         blueprint, columns = self._blueprint, self._columns(batch, episodes)
         cameras = [camera for camera in self._fields.cameras if camera.storage == "image"]
         frame_bytes = sum(math.prod(camera.shape) * np.dtype(camera.info.dtype).itemsize for camera in cameras)
-        names, base = [name for name, feature in blueprint.features.items() if feature["dtype"] != "video"], batch.start
+        names, base = blueprint.columns, batch.start
         for run in self._runs(batch, 0 if cameras else _GROUP_BYTES):
             rows, offset = blueprint.rows(run), int(blueprint.firsts[run.start] - blueprint.firsts[base])
             step = max(1, _PICTURE_GROUP_BYTES // frame_bytes) if cameras else max(1, _GROUP_BYTES // self._row_bytes)
