@@ -33,7 +33,8 @@ from potato_hdf5._container.nodes import Node
 from potato_hdf5._container.rows import DatasetRows
 from potato_hdf5._conventions import Convention
 from potato_hdf5._notes import read_notes
-from potato_hdf5._pictures import EncodedFrames, EncodedRow, holds_encoded_pictures, modality_of, raw_frames
+from potato_hdf5._picture_kinds import holds_encoded_pictures, modality_of, raw_frames
+from potato_hdf5._pictures import EncodedFrames, EncodedRow
 
 #: Where `extras` keeps the last row of a dataset that has one more than there are frames.
 FINAL_ROW = "final_row/"

@@ -1,35 +1,15 @@
 """Datasets that hold pictures, as raw arrays or as one image file a row."""
 
 import itertools
-import re
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
-import h5py
 import numpy as np
 
-from potato_core.media import PictureFrames, sniff_picture, trim_picture
-from potato_core.plugins import (
-    Array,
-    ArrayRows,
-    CorruptDataError,
-    Extra,
-    Frames,
-    Indices,
-    Limit,
-    MissingDependencyError,
-    Modality,
-    RawFrames,
-)
-from potato_hdf5._container.arrays import holds_strings
+from potato_core.media import PictureFrames, trim_picture
+from potato_core.plugins import Array, ArrayRows, Extra, Frames, Indices, Limit, RawFrames
 from potato_hdf5._container.rows import DatasetRows
-
-_CAMERA_FOLDER = re.compile(r"(^|/)images(_depth)?/")
-_CAMERA_NAME = re.compile(r"image|rgb|colou?r|depth|segmentation|pixels", re.IGNORECASE)
-# Without a telling name, anything smaller is taken for a matrix.
-_SMALLEST_SIDE = 16
-_SMALLEST_FILE = 60
 
 
 class ArrayFrames(RawFrames):
@@ -131,7 +111,7 @@ class EncodedFrames(PictureFrames):
         return np.arange(0, len(self), self._rows.rows_decoded_together, dtype=np.int64)
 
     def read_files(self, indices: Indices) -> Sequence[bytes | Array]:
-        return _files(self._rows, indices)
+        return image_files(self._rows, indices)
 
 
 class EncodedRow(Extra):
@@ -142,56 +122,10 @@ class EncodedRow(Extra):
         self._index = index
 
     def read(self) -> bytes:
-        return trim_picture(_files(self._rows, np.array([self._index], np.int64))[0])
+        return trim_picture(image_files(self._rows, np.array([self._index], np.int64))[0])
 
 
-def _files(rows: DatasetRows, indices: Indices) -> Sequence[bytes | Array]:
+def image_files(rows: DatasetRows, indices: Indices) -> Sequence[bytes | Array]:
     values = rows.take(indices)
     # As strings, they would lose the zeros that a file may end in.
     return list(values.view(np.uint8).reshape(len(values), -1) if values.dtype.kind == "S" else values)
-
-
-def holds_encoded_pictures(name: str, rows: DatasetRows) -> bool:
-    if rows.dtype == np.uint8:
-        could = len(rows.shape) == 2 and rows.row_bytes >= _SMALLEST_FILE
-    elif rows.dtype.kind == "S":
-        could = len(rows.shape) == 1 and rows.row_bytes >= _SMALLEST_FILE
-    else:
-        could = len(rows.shape) == 1 and not holds_strings(rows) and h5py.check_vlen_dtype(rows.dtype) == np.uint8
-    if not could or _CAMERA_FOLDER.search(name):
-        return could
-    # A camera whose first frame is damaged is still a camera.
-    tried = {0, rows.shape[0] - 1} if _CAMERA_NAME.search(name) else {0}
-    try:
-        return rows.shape[0] > 0 and any(map(sniff_picture, _files(rows, np.array(sorted(tried), np.int64))))
-    except (CorruptDataError, MissingDependencyError):
-        return _CAMERA_NAME.search(name) is not None
-
-
-def raw_frames(name: str, rows: DatasetRows) -> Frames | None:
-    """The pictures in an array, or None if it holds something else, such as `(T, 4, 4)` poses or a point cloud."""
-    shape, dtype = rows.shape, rows.dtype
-    if len(shape) not in (3, 4) or dtype.kind not in "uif" or 0 in shape[1:]:
-        return None
-    is_named = _CAMERA_NAME.search(name) is not None
-    if len(shape) == 3:
-        is_large = min(shape[1:]) >= _SMALLEST_SIDE
-        is_depth = _is_depth(name) and (is_large or name.lower().endswith("depth") or dtype == np.uint16)
-        return ArrayFrames(rows) if is_depth or (is_large and (is_named or dtype.kind == "u")) else None
-    if shape[3] in (1, 3, 4):
-        return ArrayFrames(rows) if dtype == np.uint8 or is_named or min(shape[1:3]) >= _SMALLEST_SIDE else None
-    if shape[1] in (1, 3) and (dtype == np.uint8 or is_named) and min(shape[2:]) >= _SMALLEST_SIDE:
-        return PlanarFrames(rows)
-    return None
-
-
-def modality_of(name: str, raw: Frames | None) -> Modality:
-    """`raw` is None for encoded pictures, whose shape takes a read to learn."""
-    if _is_depth(name) and (raw is None or raw.frame_shape[2] == 1):
-        return "depth"
-    return "color" if raw is None or (raw.dtype == np.uint8 and raw.frame_shape[2] == 3) else "other"
-
-
-def _is_depth(name: str) -> bool:
-    # The colour picture of a camera called `depth_cam` is no depth.
-    return "depth" in name.lower() and not name.lower().endswith(("rgb", "color", "colors"))
