@@ -173,7 +173,7 @@ def test_one_spike_and_one_gap_show_in_an_hour(visit, serve):
 
     def marks():
         upper = tab.pixels(".lane.drawn .track")[8:16, 4:-4].astype(int).mean(axis=0)
-        return {round(column / len(upper), 2) for column in np.flatnonzero(np.ptp(upper, axis=1) > 30)}
+        return {round(40 * column / len(upper)) / 40 for column in np.flatnonzero(np.ptp(upper, axis=1) > 30)}
 
     assert marks() == {0.25, 0.75}
     tab.press("+")

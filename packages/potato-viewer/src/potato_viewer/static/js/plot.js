@@ -16,10 +16,11 @@ export class Plot {
   /** Each of `lines` is a series, with the name of its `colour`. Their extremes are written in `axis`. */
   constructor(track, axis, lines, span) {
     Object.assign(this, { axis, lines, span });
-    const line = ({ colour, dtype }) => ({
+    const line = ({ colour, dtype, numbers }) => ({
       facets: [{ scale: "x" }, { scale: "y" }],
       stroke: () => theme.colour(colour),
-      width: 1.25,
+      // A dense line is drawn much faster when it is one device pixel wide.
+      width: numbers.length > span.width ? 1 / uPlot.pxRatio : 1.25,
       paths: this.#paths(dtype),
     });
     const options = {
