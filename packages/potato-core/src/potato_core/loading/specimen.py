@@ -2,7 +2,6 @@
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +10,7 @@ from potato_core.loading.episode_list import EpisodeList
 from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError, FieldNotFoundError, IncompatibleError, SourceNotFoundError
 from potato_core.model.frames import Frames
-from potato_core.model.naming import match_field
+from potato_core.model.naming import fits_any_field, match_field
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo, StreamInfo
 
@@ -71,13 +70,7 @@ class Specimen:
 
 def find(wanted: str, names: Collection[str], what: str) -> str | None:
     """The full name, or None if nothing fits. An ambiguous one is an error."""
-    return match_field(wanted, names, what) if any(_fits(wanted, name) for name in names) else None
-
-
-def _fits(wanted: str, name: str) -> bool:
-    with suppress(FieldNotFoundError):
-        return bool(match_field(wanted, [name]))
-    return False
+    return match_field(wanted, names, what) if fits_any_field(wanted, names) else None
 
 
 def _wanted(wanted: Sequence[str] | None, fields: Mapping[str, object]) -> list[str]:

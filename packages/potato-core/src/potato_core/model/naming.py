@@ -43,6 +43,11 @@ def match_field(wanted: str, names: Collection[str], what: str = "field") -> str
     raise FieldNotFoundError(f"there is no {what} {wanted!r}. The choices are: {list_names(names, 40)}.")
 
 
+def fits_any_field(wanted: str, names: Iterable[str]) -> bool:
+    """Whether `match_field` has a candidate. An ambiguous name has."""
+    return any(_ends_with(name, wanted + ending) for name in names for group in _OPTIONAL_ENDINGS for ending in group)
+
+
 def _ends_with(name: str, ending: str) -> bool:
     return name == ending or name.endswith((f"/{ending}", f".{ending}"))
 

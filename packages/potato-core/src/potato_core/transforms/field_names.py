@@ -5,8 +5,8 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from potato_core.model.errors import CorruptDataError, FieldNotFoundError, SourceNotFoundError
-from potato_core.model.naming import match_field
+from potato_core.model.errors import CorruptDataError, SourceNotFoundError
+from potato_core.model.naming import fits_any_field, match_field
 from potato_core.model.reader import Reader
 
 Kind: TypeAlias = Literal["signal", "camera", "field"]
@@ -34,13 +34,13 @@ class FieldNames:
         known = self._known(kind)
         # `next_obs/top`, an extra, must not make `top` ambiguous.
         per_frame = [name for name in known if name not in self._extras]
-        if wanted not in known and any(_fits(wanted, name) for name in per_frame):
+        if wanted not in known and fits_any_field(wanted, per_frame):
             return match_field(wanted, per_frame, kind)
         return match_field(wanted, known, kind)
 
     def has(self, wanted: str, kind: Kind) -> bool:
         """Whether a name fits any field. An ambiguous one does."""
-        while not any(_fits(wanted, name) for name in self._known(kind)):
+        while not fits_any_field(wanted, self._known(kind)):
             if not next(self._further, False):
                 return False
         return True
@@ -67,11 +67,3 @@ class FieldNames:
             self._extras |= dict.fromkeys(episode.extras)
             if before != (len(self._signals), len(self._cameras), len(self._extras)):
                 yield True
-
-
-def _fits(wanted: str, name: str) -> bool:
-    try:
-        match_field(wanted, (name,))
-    except FieldNotFoundError:
-        return False
-    return True
