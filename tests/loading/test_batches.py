@@ -135,6 +135,7 @@ def test_samples_are_batches_without_the_first_axis():
         ({"batch_size": 0}, "batch_size is 0"),
         ({"horizon": 1.5}, "horizon is 1.5"),
         ({"horizon": 2, "signals": ["state"]}, "none is loaded"),
+        ({"history": 2, "signals": ["action"], "cameras": []}, "history= is for states"),
         ({"offsets": {"action": []}}, "offsets of action"),
         ({"offsets": {"action": [0.1]}}, "whole numbers of frames"),
         ({"offsets": {"nothing": [0]}}, "The choices are: action"),

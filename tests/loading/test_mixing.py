@@ -105,7 +105,7 @@ def test_differing_rates_give_a_warning():
         potato.mix([dataset(), dataset(fps=30)]).numpy()
 
 
-@pytest.mark.parametrize("weights", [[1], [1, -1], [0, 0], [1, float("nan")], [1, "2"]])
+@pytest.mark.parametrize("weights", [0.5, [1], [1, -1], [0, 0], [1, float("nan")], [1, "2"]])
 def test_bad_weights(weights):
     with pytest.raises(potato.OptionError, match="weights"):
         potato.mix([dataset(), dataset()], weights)

@@ -1,6 +1,8 @@
 """Epochs, ranks, mixing quality and resuming."""
 
 import json
+import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -148,3 +150,14 @@ def test_batches_are_well_mixed(options, least):
     batches = dataset([40] * 300).numpy(batch_size=64, drop_last=True, cameras=[], **options)
     # A uniform shuffle gives 57.8.
     assert np.mean([len(set(batch["episode"].tolist())) for batch in batches]) > least
+
+
+def test_a_loader_made_before_the_process_group_does_not_give_every_rank_everything(monkeypatch):
+    early, whole = dataset().numpy(), dataset().numpy(rank=0, world_size=1)
+    group = SimpleNamespace(
+        is_available=lambda: True, is_initialized=lambda: True, get_rank=lambda: 1, get_world_size=lambda: 2
+    )
+    monkeypatch.setitem(sys.modules, "torch.distributed", group)
+    with pytest.raises(potato.OptionError, match="made before .* all 2 ranks"):
+        iter(early)
+    assert len(identities(whole)) == 2 * len(identities(dataset().numpy())) == len(every_frame(dataset()))

@@ -35,10 +35,10 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float] | None = None, num
     """
     from potato_core.loading.options import whole
 
-    sources = () if isinstance(datasets, Dataset) else tuple(datasets)
+    sources = tuple(datasets) if isinstance(datasets, Iterable) and not isinstance(datasets, Dataset) else ()
     if not sources or not all(isinstance(one, Dataset) for one in sources):
         raise OptionError("mix takes a list of datasets, such as [potato.open(a), potato.open(b)].")
-    given = [1.0] * len(sources) if weights is None else list(weights)
+    given = [1.0] * len(sources) if weights is None else list(weights) if isinstance(weights, Iterable) else [weights]
     are_numbers = all(isinstance(weight, Real) and 0 <= float(weight) < math.inf for weight in given)
     if len(given) != len(sources) or not are_numbers or not any(given):
         raise OptionError(f"weights is {given}. Give {len(sources)} numbers, none negative and not all 0.")

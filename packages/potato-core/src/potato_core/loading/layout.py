@@ -182,6 +182,10 @@ def _with_windows(slots: list[Slot], options: SampleOptions) -> list[Slot]:
         raise OptionError(
             "horizon= is for action signals, and none is loaded. Choose one with .with_action(), or use offsets=."
         )
+    if options.history and not any(_window_role(slot.role) == "observation" for slot in slots):
+        raise OptionError(
+            "history= is for states, observations and cameras, and none is loaded. Load one, or use offsets=."
+        )
     windowed = []
     windows: dict[str | None, tuple[int, ...] | None] = {}
     for slot in slots:

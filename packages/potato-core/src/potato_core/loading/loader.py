@@ -10,7 +10,7 @@ from potato_core.loading import state
 from potato_core.loading.assembly import Made
 from potato_core.loading.buffers import Buffers
 from potato_core.loading.normalizer import Normalizer
-from potato_core.loading.options import LoaderOptions, whole
+from potato_core.loading.options import LoaderOptions, refuse_late_ranks, whole
 from potato_core.loading.pipeline import Pipeline
 from potato_core.loading.recipe import Recipe
 from potato_core.loading.schedule import Schedule
@@ -31,6 +31,7 @@ class Loader:
 
     def __init__(self, sources: Sources, options: Mapping[str, Any]) -> None:
         self._options = LoaderOptions.of(options)
+        self._is_rank_given = options.get("world_size") is not None
         self._recipe = Recipe(sources, self._options)
         self._schedule = Schedule(self._recipe, self._options, sources.num_samples)
         self._buffers = Buffers(self._schedule.budget.batches * len(self._recipe.cameras))
@@ -60,6 +61,8 @@ class Loader:
         return self._schedule.num_batches
 
     def __iter__(self) -> Generator[Any, None, None]:
+        if not self._is_rank_given:
+            refuse_late_ranks(self._options)
         start = self._next
         self._move(start)
         self._next = Place(start.seed, start.epoch + 1, 0)

@@ -10,6 +10,7 @@ from typing import Any, Literal, Self
 
 import numpy as np
 
+from potato_core.engines.engine import usable_cores
 from potato_core.loading.normalizer import MODES, Normalizer
 from potato_core.model.errors import OptionError
 from potato_core.transforms.field_names import as_names
@@ -138,6 +139,15 @@ def _bytes(name: str, given: Any) -> int | None:
     return int(float(number) * (1024 if is_binary else 1000) ** " kmgt".index((prefix or " ").lower()))
 
 
+def refuse_late_ranks(options: LoaderOptions) -> None:
+    """For a loader that was given no ranks. Made before the process group, it would give every rank every sample."""
+    if (ranks := _distributed().get("world_size", 1)) > 1 and options.world_size == 1:
+        raise OptionError(
+            f"this loader was made before torch.distributed started, so all {ranks} ranks would get the same samples. "
+            "Make it after init_process_group. If each rank is to see everything, give rank=0, world_size=1."
+        )
+
+
 def _distributed() -> dict[str, int]:
     # If it was never imported, it is not running.
     distributed = sys.modules.get("torch.distributed")
@@ -147,7 +157,6 @@ def _distributed() -> dict[str, int]:
 
 
 def _default_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     # torchrun says how many ranks share this machine.
     sharing = os.environ.get("LOCAL_WORLD_SIZE", "")
-    return max(1, min(_MOST_DEFAULT_WORKERS, cores // max(1, int(sharing) if sharing.isdecimal() else 1)))
+    return max(1, min(_MOST_DEFAULT_WORKERS, usable_cores() // max(1, int(sharing) if sharing.isdecimal() else 1)))
