@@ -141,7 +141,9 @@ def test_a_url_in_a_request_is_not_fetched(connect, capture, web, tmp_path):
 def test_credentials_stay_in_the_server(connect, web, tmp_path):
     url = web.upload(write_numbered_video(tmp_path / "a.mp4", 2)).replace("://", "://ada:hunter2@")
     streams = [{"name": "top", "url": url}, {"name": "gone", "url": f"{url}.mp4"}]
-    client = connect(write_manifest(tmp_path / "one", streams=streams, metadata={"from": [f"{url}?key=hunter2"]}))
+    client = connect(
+        write_manifest(tmp_path / "one", streams=streams, metadata={"from": [f"see {url}?key=hunter2 too"]})
+    )
     asked = ["dataset?", "episodes?", "episode?", "camera?stream=top&", "camera?stream=gone&"]
     replies = [client.get(f"/api/{one}episode=0") for one in asked]
     assert [reply.status_code for reply in replies] == [200, 200, 200, 200, 422]

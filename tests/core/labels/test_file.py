@@ -100,3 +100,7 @@ def test_a_missing_file_is_an_error_unless_allowed(path):
     assert LabelFile(path).read(missing_ok=True) == {}
     with pytest.raises(potato.SourceNotFoundError):
         LabelFile(path).read()
+
+
+def test_the_length_stays_while_any_phase_does():
+    assert Label((REACH, GRASP), num_frames=6).edited(Label((REACH,)), Label()) == Label((GRASP,), num_frames=6)

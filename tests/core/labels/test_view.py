@@ -85,3 +85,9 @@ def test_export_applies_them(tmp_path, dataset, labels, format):
     assert "dropped it" in result.stdout + result.stderr
     assert [episode.signals["phase"][:].tolist() for episode in written] == [PHASES[::2], [""] * 3]
     assert [episode.metadata.get("outcome") or None for episode in written] == ["success", None]
+
+
+def test_one_moved_source_among_several_is_told(tmp_path, dataset, labels):
+    LabelFile(labels).edit((str(tmp_path / "old.h5"), "demo_0"), Label(), Label(verdict="reject"))
+    with pytest.warns(potato.PotatoWarning, match="no labels for .*new.h5.* some for .*old.h5"):
+        dataset.concatenate(potato.open(write_capture(tmp_path / "new.h5"))).with_labels(labels)

@@ -7,11 +7,12 @@ from typing import Any
 
 from potato_core import Episode, PotatoError, Signal
 from potato_core.model.series import flatten
-from potato_core.storage.urls import is_url, redact
+from potato_core.storage.urls import redact
 from potato_viewer._lanes import runs
 
 _ROLE_ORDER = ("state", "action", "observation", "reward", "flag", "other")
 _LONGEST_ATTRIBUTE = 4000
+_URL = re.compile(r"""[a-z][a-z0-9+]{0,15}://[^\s"'<>]+""", re.IGNORECASE)
 
 
 def short_name(url: str) -> str:
@@ -88,4 +89,4 @@ def _shown(value: Any) -> str:
         return "{" + ", ".join(f"{name}: {_shown(inner)}" for name, inner in value.items()) + "}"
     if isinstance(value, list | tuple):
         return f"[{', '.join(map(_shown, value[:_LONGEST_ATTRIBUTE]))}]"
-    return redact(value) if isinstance(value, str) and is_url(value) else str(value)
+    return _URL.sub(lambda found: redact(found[0]), str(value)[: 2 * _LONGEST_ATTRIBUTE])

@@ -73,7 +73,7 @@ class Label:
         phases = tuple(sorted(set(self.phases) - removed | added))
         if _overlap(phases):
             raise LabelConflictError("these frames were labelled elsewhere meanwhile. Look at them, and edit again.")
-        num_frames = after.num_frames if removed or added else self.num_frames
+        num_frames = (after.num_frames if removed or added else None) or self.num_frames
         return replace(self, phases=phases, num_frames=num_frames if phases else None, **texts)
 
 

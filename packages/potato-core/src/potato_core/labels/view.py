@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from potato_core.labels.file import Key, LabelFile
 from potato_core.labels.label import TEXTS, Label
 from potato_core.model.episode import Episode
-from potato_core.model.errors import IncompatibleError, PotatoError
+from potato_core.model.errors import IncompatibleError, PotatoError, PotatoWarning
 from potato_core.model.indexing import Array
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
@@ -46,6 +47,13 @@ def with_labels(
             f"{list_names(sorted(sources)) if sources else 'episodes in memory'}. "
             'If the dataset has moved, put its new URL in each "source" of that file.'
         )
+    labelled = {source for source, _ in labels}
+    if (bare := sources - labelled) and (unused := labelled - sources):
+        message = (
+            f"{where} has no labels for {list_names(sorted(bare))}, and has some for {list_names(sorted(unused))}. "
+            'If a dataset has moved, put its new URL in each "source" of that file.'
+        )
+        warnings.warn(message, PotatoWarning, stacklevel=3)
     # From the whole file, so that a number means the same in every dataset that the file is laid over.
     names = sorted({phase.name for label in labels.values() for phase in label.phases})
     if not any(label.phases for label in own.values()):
