@@ -13,6 +13,8 @@ _VERBS = (
 )
 _NEXT_STEP = re.compile(rf"(?:\. |\n|: |\bif [^.]*, )(?:{_VERBS}) ", re.I)
 _JARGON = re.compile(r"Traceback|\b[A-Z]\w+Error\b|unexpected [A-Z]|\[Errno|<class ")
+# The filesystem lists these as unknown until something has scanned the episode.
+_IF_SCANNED = re.compile(r"dataset\.json episodes \d+ (num_frames|instruction)")
 GOOD = ("right", "clear")
 
 
@@ -69,7 +71,7 @@ def judge(found, truths, file, fault, is_dispensable=False):
     """
     if found.crash:
         return Verdict("crash", found.crash)
-    truth = min(truths, key=lambda one: len(_wrong(found, one)))
+    truth = min(truths, key=lambda one: (len(_wrong(found, one)), one.warnings != found.warnings))
     told = [message for message in found.warnings if message not in truth.warnings]
     if (wrong := _wrong(found, truth)) and not (is_dispensable and told):
         what = wrong[0]
@@ -79,7 +81,7 @@ def judge(found, truths, file, fault, is_dispensable=False):
             return Verdict("obscure", f"it lacks {' and '.join(lacking)}: {message}")
     if found.refusals or told:
         return Verdict("clear")
-    lost = [what for what in truth.values if what not in found.values]
+    lost = [what for what in truth.values if what not in found.values and not _IF_SCANNED.match(str(what))]
     return Verdict("silent", f"it leaves out {lost}") if lost else Verdict("right")
 
 

@@ -92,7 +92,7 @@ def verdicts(bench, kind, name):
         terms = kind.file, accident.fault, name == "missing" and kind.is_dispensable
         return {use: judge(found[use], [one[use] for one in truths], *terms) for use in USES}
 
-    if is_open and any(verdict.word == "silent" for verdict in judged().values()):
+    if is_open and any(verdict.word not in GOOD for verdict in judged().values()):
         # A file that had not been touched may give its new contents, so long as none of the old are mixed in.
         shutil.rmtree(subject.outputs)
         truths.append(observe_all(subject_in(folder, kind)))

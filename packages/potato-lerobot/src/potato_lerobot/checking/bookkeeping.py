@@ -30,6 +30,9 @@ def totals(episodes: Episodes) -> Iterator[Finding]:
         counts["total_chunks"] = len(np.unique(listed.indices // info.chunk_size)), "warning"
     for key, (count, severity) in counts.items():
         if key in info.declared and whole(info.declared[key]) != count:
+            if key == "total_tasks" and (accident := (file := episodes.tasks.source).accident()):
+                yield Finding("lerobot-totals", severity, f"{file.url} {accident}", file=file.url)
+                continue
             message = f"{key} is {info.declared[key]!r:.40}, and there are {count:,}. Correct it."
             yield Finding("lerobot-totals", severity, message, file=info.source.url)
 

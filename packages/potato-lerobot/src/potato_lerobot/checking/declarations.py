@@ -101,8 +101,9 @@ def statistics(episodes: Episodes) -> Iterator[Finding]:
         if name not in stored
     ]
     if missing and len(episodes.listed):
-        message = f"there are no statistics for {list_names(missing, 8)}. Add them with `potato stats --write`."
         file = statistics_file(info.root) or info.root / STATISTICS
+        seen = "has" if file.exists() else "does not exist, so there are"
+        message = f"{file.url} {seen} no statistics for {list_names(missing, 8)}. Run `potato stats --write`."
         yield Finding("lerobot-statistics-missing", "warning", message, file=file.url)
 
 
