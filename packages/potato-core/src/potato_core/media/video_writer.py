@@ -51,8 +51,6 @@ class VideoWriter:
         self._is_closed = False
         #: The frames given so far.
         self.num_frames = 0
-        #: The bytes written so far, which lag behind while an encoder holds frames back.
-        self.num_bytes = 0
 
     def write(self, frames: Array) -> None:
         """Encode `(N, H, W, C)` pictures. The array may be reused once this returns."""
@@ -167,7 +165,6 @@ class VideoWriter:
         for packet in packets:
             # Without a duration, the edit list of an MP4 file would hide its last frame.
             packet.duration = 1
-            self.num_bytes += packet.size
             self._container.mux(packet)
 
     @contextlib.contextmanager
