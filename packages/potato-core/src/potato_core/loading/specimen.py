@@ -2,21 +2,20 @@
 
 import hashlib
 from collections.abc import Collection, Mapping, Sequence
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
 from potato_core.loading.episode_list import EpisodeList
 from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError, FieldNotFoundError, IncompatibleError, SourceNotFoundError
-from potato_core.model.frames import Frames
+from potato_core.model.frames import Frames, PictureCodec
 from potato_core.model.naming import fits_any_field, match_field
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo, StreamInfo
 
 _MOST_TRIES = 32
 _ROWS_DIGESTED = 64
-_PICTURE_CODECS = ("jpeg", "png", "tiff")
 
 
 class Storage(NamedTuple):
@@ -86,7 +85,7 @@ def _storage(frames: Frames) -> Storage:
     if not len(frames):
         return Storage(0, 1, 0)
     # Image files may be stored in groups, but once fetched each decodes alone.
-    starts = np.arange(len(frames)) if frames.encoding in _PICTURE_CODECS else frames.group_starts()
+    starts = np.arange(len(frames)) if frames.encoding in get_args(PictureCodec) else frames.group_starts()
     sizes = np.diff(starts, append=len(frames))
     group = int(np.median(sizes[1:-1])) if len(sizes) > 2 else int(sizes.max())
     return Storage(frames.stored_frame_bytes(), group, int(starts[1]) % group if len(starts) > 1 else 0)

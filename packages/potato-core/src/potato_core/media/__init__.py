@@ -3,7 +3,6 @@
 from potato_core.media.packet_copy import copy_key
 from potato_core.media.picture_frames import PictureFrames
 from potato_core.media.pictures import (
-    PictureCodec,
     PictureHeader,
     decode_picture,
     encode_picture,
@@ -16,6 +15,7 @@ from potato_core.media.video_facts import VideoInfo, video_info
 from potato_core.media.video_frames import VideoFrames
 from potato_core.media.video_settings import VideoEncoding, VideoSettings
 from potato_core.media.video_writer import VideoWriter
+from potato_core.model.frames import PictureCodec
 
 __all__ = [
     "PictureCodec",

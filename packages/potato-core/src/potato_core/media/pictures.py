@@ -1,18 +1,18 @@
 """Single image files: recognising, decoding and encoding them."""
 
 import struct
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from potato_core.media import png, tiff
 from potato_core.media.libraries import simplejpeg
 from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError
+from potato_core.model.frames import PictureCodec
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
 from potato_core.storage.accidents import diagnose
 
-PictureCodec: TypeAlias = Literal["jpeg", "png", "tiff"]
 PictureData: TypeAlias = bytes | bytearray | memoryview | Array
 
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -11,11 +11,13 @@ from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.rows import Rows
 
+PictureCodec: TypeAlias = Literal["jpeg", "png", "tiff"]
+
 
 class EncodedPicture(NamedTuple):
     """One whole image file, which a standard decoder turns into exactly the frame's pixels."""
 
-    codec: Literal["jpeg", "png", "tiff"]
+    codec: PictureCodec
     data: bytes
 
 

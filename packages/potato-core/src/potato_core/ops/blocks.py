@@ -21,6 +21,10 @@ def spans(rows: Rows, where: str) -> list[tuple[int, int]]:
     if count > step or row_bytes > _BLOCK_BYTES:
         Limit.FRAMES.check(count, where)
         Limit.ARRAY_BYTES.check(count * width * dtype.itemsize, where)
+    return spans_of(count, step)
+
+
+def spans_of(count: int, step: int) -> list[tuple[int, int]]:
     return [(start, min(start + step, count)) for start in range(0, count, step)]
 
 

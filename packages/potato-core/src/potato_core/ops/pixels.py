@@ -6,6 +6,7 @@ import numpy as np
 
 from potato_core.model.indexing import Array
 from potato_core.model.stream import Stream
+from potato_core.ops.blocks import spans_of
 
 _BATCH_BYTES = 8 << 20
 _EXACT_CODINGS = ("raw", "png", "tiff", "ffv1")
@@ -23,7 +24,7 @@ def frame_spans(stream: Stream) -> list[tuple[int, int]]:
         return []
     frame_bytes = math.prod(frames.frame_shape) * frames.dtype.itemsize
     step = 1 if frames.varies_in_size else max(1, _BATCH_BYTES // max(1, frame_bytes))
-    return [(start, min(start + step, count)) for start in range(0, count, step)]
+    return spans_of(count, step)
 
 
 def cell_means(picture: Array, side: int) -> Array:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.media.containers.track import Coding, Track, packets_from_rows
+from potato_core.media.containers.track import Coding, Track, no_video_track, packets_from_rows
 from potato_core.media.libraries import pyav, pyav_version
 from potato_core.model.errors import IncompatibleError
 from potato_core.storage.source import Source
@@ -29,7 +29,7 @@ def video_stream(source: Source, container: str) -> Iterator[Any]:
         raise source.damaged(f"is not a valid {container} video ({error.strerror})") from None
     with opened:
         if not opened.streams.video:
-            raise source.damaged("holds no video track", "Check that it is the right file.")
+            raise no_video_track(source)
         stream = opened.streams.video[0]
         if stream.codec_context is None:
             raise IncompatibleError(f"{source.url} has a video codec that PyAV cannot decode. Convert it to H.264.")

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from potato_core.media.containers.demuxer import describe
-from potato_core.media.containers.track import Track, packets_from_rows
+from potato_core.media.containers.track import Track, no_video_track, packets_from_rows
 from potato_core.model.limits import Limit
 from potato_core.storage.source import Source
 
@@ -67,7 +67,7 @@ def index(source: Source) -> Track:
 def _video_track(source: Source, tracks: list[dict[int, int]]) -> int:
     track = next((track for track in tracks if track.get(_TRACK_TYPE) == _VIDEO_TRACK), None)
     if track is None:
-        raise source.damaged("holds no video track", "Check that it is the right file.")
+        raise no_video_track(source)
     if _CONTENT_ENCODINGS in track:
         raise source.damaged("has a compressed or encrypted track", "Rewrite it with: ffmpeg -i IN -c copy OUT")
     return track[_TRACK_NUMBER]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from potato_core.media.containers.demuxer import describe, scan
-from potato_core.media.containers.track import Coding, Packets, Track
+from potato_core.media.containers.track import Coding, Packets, Track, no_video_track
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
 from potato_core.storage.source import Source
@@ -36,7 +36,7 @@ def index(source: Source) -> Track:
     tracks = [body for kind, body in _boxes(movie) if kind == b"trak"]
     handlers = [bytes(_need(track, b"mdia", b"hdlr")[8:12]) for track in tracks]
     if b"vide" not in handlers:
-        raise source.damaged("holds no video track", "Check that it is the right file.")
+        raise no_video_track(source)
     track = tracks[handlers.index(b"vide")]
     tables = _need(track, b"mdia", b"minf", b"stbl")
     packets = _packets(source, tables)

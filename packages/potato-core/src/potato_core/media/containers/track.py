@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from potato_core.model.errors import PotatoError
 from potato_core.model.indexing import Array, Indices
+from potato_core.storage import Source
 
 UNSPECIFIED_MATRIX, UNSPECIFIED_RANGE = 2, 0
 # These decoders hold a few frames back to reorder them, whether or not the file has B-frames.
@@ -124,3 +126,7 @@ def packets_from_rows(rows: Array) -> Packets:
     """From a flat run of offset, size, pts and keyframe flag for each packet."""
     offsets, sizes, pts, is_key = rows.reshape(-1, 4).T.copy()
     return Packets(offsets, sizes, pts, is_key.astype(bool))
+
+
+def no_video_track(source: Source) -> PotatoError:
+    return source.damaged("holds no video track", "Check that it is the right file.")
