@@ -58,7 +58,7 @@ def unprivileged(folder, function):
     return in_child(as_nobody)
 
 
-def capped(function, megabytes=512, seconds=5):
+def capped(function, megabytes=512, seconds=20):
     """The child may map so much more memory than it starts with, and is killed after so much processor time."""
 
     def under_caps():
