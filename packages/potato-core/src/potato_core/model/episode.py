@@ -20,6 +20,8 @@ from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
 
 FpsSource = Literal["stated", "given", "timestamps", "published", "default"]
+#: What `metadata` gains from the rate. These are not the source's own, so they are not stored or shown with the rest.
+RATE_KEYS = ("fps_is_assumed", "fps_source")
 _Field = TypeVar("_Field", Signal, Stream)
 _ROLE_BY_NAME: dict[str, Any] = {
     **dict.fromkeys(("action", "actions"), "action"),

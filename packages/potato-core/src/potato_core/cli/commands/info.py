@@ -9,6 +9,7 @@ from potato_core.cli.commands._info_variety import find_variety
 from potato_core.cli.options import add_json_option, add_source_options, open_source
 from potato_core.cli.output import show, show_json
 from potato_core.dataset import Dataset
+from potato_core.model.episode import RATE_KEYS
 from potato_core.model.errors import CorruptDataError
 from potato_core.model.schema import Schema
 
@@ -17,7 +18,6 @@ EXAMPLES = """
     potato info s3://lab/towels.h5 --episode demo_12
     potato info bridge/1.0.0 --scan --json
 """
-_RATE_KEYS = ("fps_is_assumed", "fps_source")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -72,7 +72,7 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         "min_frames": min(known, default=None) if is_counted else None,
         "max_frames": max(known, default=None) if is_counted else None,
         "fps": sound.fps,
-        **{key: sound.metadata.get(key) for key in _RATE_KEYS},
+        **{key: sound.metadata.get(key) for key in RATE_KEYS},
         "other_fps": [rate for rate in variety.rates if rate != sound.fps],
         "tasks": None
         if None in tasks or (problems and not lengths)
@@ -80,7 +80,7 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         "splits": {name: len(positions) for name, positions in dataset.splits.items()},
         **_describe_fields(variety.schema),
         "fields_differ": variety.fields_differ,
-        "metadata": {key: value for key, value in dataset.metadata.items() if key not in _RATE_KEYS},
+        "metadata": {key: value for key, value in dataset.metadata.items() if key not in RATE_KEYS},
         "problems": [
             {"episode_id": episode_ids[position], "problem": problem} for position, problem in problems.items()
         ],
@@ -96,11 +96,11 @@ def _describe_episode(dataset: Dataset, key: str) -> dict[str, Any]:
         "num_frames": episode.num_frames,
         "duration": episode.duration,
         "fps": episode.fps,
-        **{key: episode.metadata[key] for key in _RATE_KEYS},
+        **{key: episode.metadata[key] for key in RATE_KEYS},
         "instruction": episode.instruction,
         "tasks": dict(Counter(filter(None, episode.instructions))),
         **_describe_fields(Schema.of(episode)),
-        "metadata": {key: value for key, value in episode.metadata.items() if key not in _RATE_KEYS},
+        "metadata": {key: value for key, value in episode.metadata.items() if key not in RATE_KEYS},
     }
 
 
