@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from potato_core.plugins import Array, ArrayRows, Episode, Extra, Rows, Stream, plain
+from potato_core.plugins import Array, ArrayRows, Episode, Rows, Stream, plain
 from potato_core.plugins.writing import Destination, ExtrasWriter
 from potato_core.statistics import Moments
 from potato_lerobot.meta.notes import ENTRIES, NOTES, VALUES, VERSION, lengths_digest
@@ -44,9 +44,9 @@ class PartNotes:
     def add(self, episode: Episode, in_columns: Collection[str]) -> None:
         """`in_columns` names the extras that the rows hold already."""
         fields = self._blueprint.fields
-        aside = {signal.name: _Whole(episode.signals.exact(signal.name).rows) for signal in fields.aside}
+        aside = {signal.name: episode.signals.exact(signal.name).rows for signal in fields.aside}
         streams = (episode.streams.exact(camera.name) for camera in fields.cameras if camera.storage == "aside")
-        aside |= {stream.name: _Whole(_StreamRows(stream)) for stream in streams}
+        aside |= {stream.name: _StreamRows(stream) for stream in streams}
         extras = {name: extra for name, extra in episode.extras.items() if name not in in_columns}
         optional = {
             "metadata": {key: value for key, value in episode.metadata.items() if key not in _RATE_KEYS},
@@ -66,22 +66,12 @@ class PartNotes:
         grid = (np.arange(episode.num_frames) / self._blueprint.fps).astype(np.float32)
         if np.array_equal(episode.timestamps, grid):
             return "column"
-        return self._values.add({"clock": _Whole(ArrayRows(episode.timestamps))})["clock"]
+        return self._values.add({"clock": ArrayRows(episode.timestamps)})["clock"]
 
     @cached_property
     def _values(self) -> ExtrasWriter:
         path = self._files.enter_context((self._out / VALUES.format(self._part)).local_file())
         return ExtrasWriter(self._files.enter_context(path.open("wb")))
-
-
-class _Whole(Extra):
-    rows: Rows
-
-    def __init__(self, rows: Rows) -> None:
-        self.rows = rows
-
-    def read(self) -> Array:
-        return self.rows.read_all()
 
 
 class _StreamRows(Rows):

@@ -12,7 +12,7 @@ from typing import IO, Any, TypeVar
 import numpy as np
 
 from potato_core.model.errors import CorruptDataError, IncompatibleError
-from potato_core.model.extra import Extra, RowsExtra
+from potato_core.model.extra import Extra, RowsExtra, as_extra
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
 from potato_core.model.rows import Rows
@@ -99,9 +99,9 @@ class ExtrasWriter:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
 
-    def add(self, extras: Mapping[str, Extra]) -> dict[str, Any]:
+    def add(self, extras: Mapping[str, Extra | Rows]) -> dict[str, Any]:
         """Write one episode's extras, and return the index that `read_extras` needs, as plain JSON values."""
-        return {name: self._add(extra) for name, extra in extras.items()}
+        return {name: self._add(as_extra(extra)) for name, extra in extras.items()}
 
     def _add(self, extra: Extra) -> dict[str, Any]:
         start, rows = self._file.tell(), extra.rows
