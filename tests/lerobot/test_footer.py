@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.storage.process_cache import clear_process_caches
 from potato_lerobot.tables import parquet
-from potato_lerobot.tables.footer import SlicedFooter
+from potato_lerobot.tables.footer import cut
 from tests.lerobot.building import DATA, actions, write_v3
 
 
@@ -26,16 +27,32 @@ def always_sliced(monkeypatch):
 def test_slices_give_the_same_rows(tmp_path, monkeypatch, slice_bytes, columns):
     monkeypatch.setattr(parquet, "_SLICE_BYTES", slice_bytes)
     write_v3(tmp_path, (2,) * 150, per_file=150, columns={f"c{n}": (None, np.zeros(300)) for n in range(columns)})
-    assert SlicedFooter(footer_of(tmp_path / DATA)).count == 150
+    assert len(cut(footer_of(tmp_path / DATA), 0).edges) == 151
     dataset = potato.open(tmp_path)
     np.testing.assert_array_equal(dataset[149].signals["action"], actions(298, 2))
     np.testing.assert_array_equal(np.concatenate(dataset.column("action")), actions(0, 300))
 
 
+def test_row_groups_are_listed_once_for_each_version_of_a_file(tmp_path, monkeypatch):
+    listings, list_groups = [], parquet.Parquet._list_groups
+
+    def counted(self, count, bounded):
+        listings.extend([count] if bounded else [])
+        return list_groups(self, count, bounded)
+
+    monkeypatch.setattr(parquet.Parquet, "_list_groups", counted)
+    for lengths in ((3, 4, 2), (1, 1, 5, 2)):
+        write_v3(tmp_path, lengths)
+        for _ in range(2):
+            clear_process_caches()
+            np.testing.assert_array_equal(potato.open(tmp_path)[-1].signals["action"], actions(7, 2))
+    assert listings == [3, 4]
+
+
 def test_a_value_that_looks_like_a_row_group_has_the_footer_parsed_whole(tmp_path):
     write_v3(tmp_path, columns={"x": (None, [b"\x00\x19\x7c\x26\x00\x1c\x15"] * 9)})
     with pytest.raises(ValueError, match="cannot be told apart"):
-        SlicedFooter(footer_of(tmp_path / DATA))
+        cut(footer_of(tmp_path / DATA), 0)
     np.testing.assert_array_equal(potato.open(tmp_path)[2].signals["action"], actions(7, 2))
 
 
@@ -44,5 +61,5 @@ def test_a_damaged_footer_raises_nothing_but_value_error(tmp_path):
     for place in range(0, len(footer), 7):
         for damaged in (footer[:place], footer[:place] + b"\xff" + footer[place + 1 :]):
             with suppress(ValueError):
-                counts.add(SlicedFooter(damaged).count)
+                counts.add(len(cut(damaged, 0).edges) - 1)
     assert counts == {3}

@@ -5,6 +5,9 @@ needs fifteen times that to parse it whole. A footer is a Thrift compact struct 
 """
 
 import re
+from typing import NamedTuple
+
+from potato_core.plugins import Source
 
 _ROW_GROUPS_FIELD = 4
 _BYTE, _DOUBLE, _BINARY, _LIST, _STRUCT = 3, 7, 8, 9, 12
@@ -15,33 +18,39 @@ _MOST_DEPTH = 16
 _FIRST_COLUMN = rb"\x26[\x80-\xff]{0,9}[\x00-\x7f]\x1c\x15"
 
 
-class SlicedFooter:
-    """Raises `ValueError` for a footer that is not laid out as expected, which must then be parsed whole."""
+class SlicedFooter(NamedTuple):
+    """What stands before and after the row groups, and where in the file each of them starts and the last ends."""
 
-    def __init__(self, footer: bytes) -> None:
-        self._footer = footer
-        try:
-            self._list_start = _row_groups_start(footer)
-            self.count, _, first = _list_header(footer, self._list_start)
-            # Walking every row group in Python would take ten seconds, so their starts are found by their looks.
-            opening = footer[first : _list_header(footer, first + 1)[2]]
-            pattern = re.compile(re.escape(b"\0" + opening) + _FIRST_COLUMN)
-            self._edges = [first, *(found.start() + 1 for found in pattern.finditer(footer, first))]
-            if len(self._edges) != self.count:
-                raise ValueError("the row groups cannot be told apart")
-            self._edges.append(_skip(footer, self._edges[-1], _STRUCT, 0))
-        except IndexError:
-            raise ValueError("the footer ends too soon") from None
+    before: bytes
+    after: bytes
+    edges: list[int]
 
-    def slice(self, groups: range) -> bytes:
+    def slice(self, source: Source, groups: range) -> bytes:
         """The footer of a file that has only these row groups."""
         count, header = len(groups), bytearray([_LONG_LIST | _STRUCT])
         while count >= 0x80:
             header.append(count & 0x7F | 0x80)
             count >>= 7
         header.append(count)
-        chosen = self._footer[self._edges[groups.start] : self._edges[groups.stop]]
-        return b"".join((self._footer[: self._list_start], header, chosen, self._footer[self._edges[-1] :]))
+        chosen = source.read_range(self.edges[groups.start], self.edges[groups.stop])
+        return b"".join((self.before, header, chosen, self.after))
+
+
+def cut(footer: bytes, offset: int) -> SlicedFooter:
+    """Raises `ValueError` for a footer that is not laid out as expected, which must then be parsed whole."""
+    try:
+        list_start = _row_groups_start(footer)
+        count, _, first = _list_header(footer, list_start)
+        # Walking every row group in Python would take ten seconds, so their starts are found by their looks.
+        opening = footer[first : _list_header(footer, first + 1)[2]]
+        pattern = re.compile(re.escape(b"\0" + opening) + _FIRST_COLUMN)
+        edges = [first, *(found.start() + 1 for found in pattern.finditer(footer, first))]
+        if len(edges) != count:
+            raise ValueError("the row groups cannot be told apart")
+        edges.append(_skip(footer, edges[-1], _STRUCT, 0))
+    except IndexError:
+        raise ValueError("the footer ends too soon") from None
+    return SlicedFooter(footer[:list_start], footer[edges[-1] :], [offset + edge for edge in edges])
 
 
 def _row_groups_start(data: bytes) -> int:

@@ -5,6 +5,7 @@ forks safe, and nothing here imports pandas, `pyarrow.compute` or `pyarrow.datas
 """
 
 import io
+import json
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -16,13 +17,17 @@ import pyarrow.parquet as pq
 
 from potato_core.plugins import Limit, PotatoError, Source
 from potato_lerobot.tables.dictionaries import check_repetition
-from potato_lerobot.tables.footer import SlicedFooter
+from potato_lerobot.tables.footer import SlicedFooter, cut
 
 _MAGIC = b"PAR1"
 # Holds most footers, and all of most single-episode files.
 _TAIL_BYTES = 128 << 10
 _WHOLE_FOOTER_BYTES = 3 << 20
-_SLICE_BYTES = 256 << 10
+_SLICE_BYTES = 64 << 10
+_REMOTE_SLICES_AT_ONCE = 8
+# What the lists of row groups take for each, here and in `DataFile`.
+_GROUP_WEIGHT = 500
+_INDEX_KIND = "lerobot row groups 1"
 #: pyarrow keeps tens of kilobytes for each column of each row group until a read ends.
 MOST_GROUPS_AT_ONCE = 128
 
@@ -37,36 +42,45 @@ class Parquet:
         self.source = source
         self._tail_start = max(0, source.size - _TAIL_BYTES)
         self._tail = source.read_range(self._tail_start, source.size)
-        footer = self._footer()
+        index_kind = f"{_INDEX_KIND} {bounded}"
+        length, listed = self._footer_length(), None
         self._sliced: SlicedFooter | None = None
-        if len(footer) > _WHOLE_FOOTER_BYTES:
-            with suppress(ValueError):
-                self._sliced = SlicedFooter(footer)
+        if length > _WHOLE_FOOTER_BYTES and (index := source.load_index(index_kind)) is not None:
+            before, after, edges, *listed = json.loads(index)
+            self._sliced = SlicedFooter(bytes.fromhex(before), bytes.fromhex(after), edges)
+        else:
+            footer = self._footer(length)
+            if length > _WHOLE_FOOTER_BYTES:
+                with suppress(ValueError):
+                    self._sliced = cut(footer, source.size - 8 - length)
+        count = len(self._sliced.edges) - 1 if self._sliced else 0
+        slice_bytes = _SLICE_BYTES if source.is_local else _REMOTE_SLICES_AT_ONCE * _SLICE_BYTES
         #: Roughly the memory held.
-        self.weight = len(self._tail) + (2 if self._sliced else 15) * len(footer)
-        self._slice_groups = max(1, self._sliced.count * _SLICE_BYTES // len(footer)) if self._sliced else 1 << 62
+        self.weight = len(self._tail) + (15 * slice_bytes + _GROUP_WEIGHT * count if self._sliced else 15 * length)
+        self._slice_groups = max(1, count * slice_bytes // length) if self._sliced else 1 << 62
         self._parsed: dict[int, pq.FileMetaData] = {}
         with self._explaining("has a damaged parquet footer"):
-            file = _parse(self._sliced.slice(range(1)) if self._sliced else footer)
+            file = _parse(self._sliced.slice(source, range(1)) if self._sliced else footer)
             self._whole = None if self._sliced else file.metadata
             self.schema = file.schema_arrow
             self.types: dict[str, pa.DataType] = {field.name: field.type for field in self.schema}
             self._leaves: dict[str, list[int]] = {}
             for leaf, path in enumerate(file.reader.column_paths):
                 self._leaves.setdefault(path[0], []).append(leaf)
-            self.group_rows: list[int] = []
-            self.group_bytes: list[int] = []
-            self.bounds: list[tuple[Any, Any] | None] = []
-            bounded_leaves = self._leaves.get(bounded or "")
-            for group in map(self._row_group, range(self._sliced.count if self._sliced else file.num_row_groups)):
-                self.group_rows.append(group.num_rows)
-                self.group_bytes.append(group.total_byte_size)
-                self.bounds.append(_bounds(group.column(bounded_leaves[0]).statistics) if bounded_leaves else None)
+            groups = listed or self._list_groups(count or file.num_row_groups, bounded)
+        self.group_rows: list[int] = groups[0]
+        self.group_bytes: list[int] = groups[1]
+        self.bounds: list[Sequence[Any] | None] = groups[2]
         Limit.FIELDS.check(len(self.schema), source.url)
         if len(self.types) < len(self.schema):
             raise source.damaged("has two columns of one name", "Rename or remove one.")
         if min(self.group_rows, default=0) < 0 or sum(self.group_rows) != file.metadata.num_rows:
             raise source.damaged("has a damaged parquet footer (its row counts disagree)")
+        if self._sliced and not listed:
+            # Listing ten thousand row groups takes half a second, which a shuffled read would pay again and again.
+            with suppress(TypeError):
+                before, after, edges = self._sliced
+                source.save_index(index_kind, json.dumps([before.hex(), after.hex(), edges, *groups]).encode())
 
     def chunks(self, group: int, name: str) -> list[Any]:
         """What the footer says of one column in one row group: an entry for each of its leaves."""
@@ -102,6 +116,14 @@ class Parquet:
                     values[name] += column.to_pylist()
         return values
 
+    def _list_groups(self, count: int, bounded: str | None) -> list[list[Any]]:
+        rows, sizes, bounds, leaves = [], [], [], self._leaves.get(bounded or "")
+        for group in map(self._row_group, range(count)):
+            rows.append(group.num_rows)
+            sizes.append(group.total_byte_size)
+            bounds.append(_bounds(group.column(leaves[0]).statistics) if leaves else None)
+        return [rows, sizes, bounds]
+
     def _row_group(self, group: int) -> Any:
         number, place = divmod(group, self._slice_groups)
         return self._metadata(number).row_group(place)
@@ -111,12 +133,12 @@ class Parquet:
         if self._sliced is None:
             return self._whole
         if (metadata := self._parsed.get(number)) is None:
-            groups = range(self._sliced.count)[number * self._slice_groups :][: self._slice_groups]
-            metadata = _parse(self._sliced.slice(groups)).metadata
+            groups = range(len(self._sliced.edges) - 1)[number * self._slice_groups :][: self._slice_groups]
+            metadata = _parse(self._sliced.slice(self.source, groups)).metadata
             self._parsed = {number: metadata}
         return metadata
 
-    def _footer(self) -> bytes:
+    def _footer_length(self) -> int:
         size = self.source.size
         if size < 12 or not self._tail.endswith(_MAGIC):
             if not self.source.head(4).startswith(_MAGIC):
@@ -129,8 +151,12 @@ class Parquet:
         if length > size - len(_MAGIC):
             raise self.source.damaged(f"declares a footer of {length:,} bytes, and has {size:,} in all")
         Limit.TEXT_BYTES.check(length, self.source.url)
-        before = self.source.read_range(size - length, self._tail_start) if length > len(self._tail) else b""
-        return before + self._tail[-length:-8]
+        return length - 8
+
+    def _footer(self, length: int) -> bytes:
+        start = self.source.size - 8 - length
+        before = self.source.read_range(start, self._tail_start) if start < self._tail_start else b""
+        return before + self._tail[-length - 8 : -8]
 
     def _fetch(self, groups: Iterable[Any], leaves: Sequence[int]) -> "_Fetched":
         ranges: list[list[int]] = []
