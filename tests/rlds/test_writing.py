@@ -162,7 +162,6 @@ def test_a_long_episode_passes_through_a_file(tmp_path, monkeypatch):
         ({}, {"codec": "av1"}, "jpeg or png"),
         ({}, {"codec": "jpeg", "lossless": True}, "never lossless"),
         ({"signals": [Signal("z", np.zeros(2, complex))]}, {}, "--drop z"),
-        ({"signals": {}, "streams": {"top": np.broadcast_to(np.uint8(0), (9000, 720, 1280, 3))}}, {}, "GiB or more"),
     ],
 )
 def test_refusals_of_the_plan(tmp_path, fields, options, message):

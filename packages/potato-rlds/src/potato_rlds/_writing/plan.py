@@ -1,7 +1,6 @@
 """One export. Each part writes a shard for each split that it has episodes of."""
 
 import json
-import math
 import re
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
@@ -11,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.plugins import Episode, IncompatibleError, OutputError, Rate, Source
+from potato_core.plugins import Episode, OutputError, Rate, Source
 from potato_core.plugins.writing import Destination, ExtrasWriter, Job, Plan, Runner, Survey
 from potato_rlds._episodes.conventions import INSTRUCTION
 from potato_rlds._metadata.features import FEATURES_FILE
@@ -29,13 +28,12 @@ from potato_rlds._writing.episodes import (
     attribute_feature,
     without_rate,
 )
-from potato_rlds._writing.framing import LARGEST_RECORD, TOO_LARGE, RecordWriter
+from potato_rlds._writing.framing import RecordWriter
+from potato_rlds._writing.sizing import require_room
 from potato_rlds._writing.splitting import stored_splits
 
 _VERSION = "1.0.0"
 _SPOOL_BYTES = 64 << 20
-# About the best that real footage compresses.
-_BEST_RATIO = {"jpeg": 30, "png": 3, "zlib": 3}
 
 
 class RldsPlan(Plan):
@@ -50,7 +48,7 @@ class RldsPlan(Plan):
         }
         signals = {name: storing.signal_feature(one) for name, one in sample.signals.items() if name != INSTRUCTION}
         self._encoder = EpisodeEncoder(signals, cameras, all_labels(sample))
-        self._check_size(survey, sample)
+        require_room(survey.reader.episode(int(survey.lengths.argmax())), self._encoder)
 
         self.parts = survey.partition()
         self.treatments = {name: camera.treatment for name, camera in cameras.items()}
@@ -139,17 +137,6 @@ class RldsPlan(Plan):
                     attributes.append(self._encoder.encode(episode, record, extras.add(episode), pool))
                     size += record.write(file)
         return size
-
-    def _check_size(self, survey: Survey, sample: Episode) -> None:
-        step_bytes = sum(math.prod(signal.row_shape) * signal.dtype.itemsize for signal in sample.signals.values())
-        for name, camera in self._encoder.cameras.items():
-            stream = sample.streams.exact(name)
-            ratio = _BEST_RATIO["jpeg" if camera.feature.encoding == "jpeg" else camera.codec]
-            step_bytes += math.prod(stream.shape[1:]) * stream.dtype.itemsize // ratio
-        longest = int(survey.lengths.argmax())
-        if (size := step_bytes * int(survey.lengths[longest])) > LARGEST_RECORD:
-            name = survey.reader.episode(longest).episode_id
-            raise IncompatibleError(f"episode {name} would take {size / 2**30:.1f} GiB or more. {TOO_LARGE}")
 
     def _notes(self, survey: Survey, sample: Episode) -> list[str]:
         notes = []
