@@ -9,7 +9,7 @@ from typing import Any
 import h5py
 import numpy as np
 
-from potato_core.plugins import ArrayRows, Episode, Extra, Rows, Signal, Stream, plain
+from potato_core.plugins import ArrayRows, Episode, Extra, Rows, Signal, Stream, plain, progress
 from potato_core.plugins.writing import encode_value, labels_of
 from potato_hdf5._clock import Seconds
 from potato_hdf5._notes import UNKNOWN_UNIT
@@ -76,10 +76,12 @@ class DemoWriter:
         compression = {"compression": "gzip", "compression_opts": _GZIP_LEVEL} if self._compresses else {}
         chunks = (1, *stream.shape[1:])
         dataset = self._group.create_dataset(stream.name, stream.shape, stream.dtype, chunks=chunks, **compression)
-        for index, frame in enumerate(stream):
-            pixels = np.ascontiguousarray(frame, stream.dtype).reshape(-1).view(np.uint8).data
-            chunk = zlib.compress(pixels, _GZIP_LEVEL) if self._compresses else pixels
-            dataset.id.write_direct_chunk((index, 0, 0, 0), chunk)
+        with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
+            for index, frame in enumerate(stream):
+                pixels = np.ascontiguousarray(frame, stream.dtype).reshape(-1).view(np.uint8).data
+                chunk = zlib.compress(pixels, _GZIP_LEVEL) if self._compresses else pixels
+                dataset.id.write_direct_chunk((index, 0, 0, 0), chunk)
+                advance(1)
         write_notes(dataset, kind="stream", labels=plain(labels_of(stream)))
         if stream.unit and is_storable(stream.unit):
             dataset.attrs["unit"] = stream.unit

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from potato_core.media import VideoFrames, VideoWriter, copy_key, encode_picture
-from potato_core.plugins import Indices, OutputError, Source, Stream
+from potato_core.plugins import Indices, OutputError, Source, Stream, progress
 from potato_core.plugins.writing import Job
 from potato_core.statistics import PictureStatistics, sample_frames
 from potato_lerobot.writing.blueprint import Blueprint, staged
@@ -75,12 +75,14 @@ def _encode(camera: Camera, stream: Stream, writer: VideoWriter) -> PictureStati
     sample, first = sample_frames(len(stream)), 0
     described: list[PictureStatistics] = []
     writer.start_group()
-    for batch in stream.batches():
-        writer.write(batch if camera.scale is None else camera.scale.quantise(batch))
-        chosen = sample[(sample >= first) & (sample < first + len(batch))] - first
-        if len(chosen):
-            described = [PictureStatistics.merged([*described, PictureStatistics.of(batch[chosen])])]
-        first += len(batch)
+    with progress(f"Encoding {camera.name}", len(stream), "pictures") as advance:
+        for batch in stream.batches():
+            writer.write(batch if camera.scale is None else camera.scale.quantise(batch))
+            chosen = sample[(sample >= first) & (sample < first + len(batch))] - first
+            if len(chosen):
+                described = [PictureStatistics.merged([*described, PictureStatistics.of(batch[chosen])])]
+            first += len(batch)
+            advance(len(batch))
     return described[0]
 
 

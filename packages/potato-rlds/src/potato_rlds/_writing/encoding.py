@@ -9,7 +9,7 @@ from functools import partial
 import numpy as np
 
 from potato_core.media import encode_picture
-from potato_core.plugins import Array, IncompatibleError, Signal, Stream
+from potato_core.plugins import Array, IncompatibleError, Indices, Signal, Stream, progress
 from potato_rlds._metadata.features import Feature
 from potato_rlds._writing.framing import varints
 from potato_rlds._writing.storing import JPEG_QUALITY, Camera
@@ -44,20 +44,26 @@ def string_pieces(strings: Iterable[object], name: str) -> Iterator[bytes]:
 
 
 def picture_pieces(stream: Stream, camera: Camera, pool: Executor) -> Iterator[bytes]:
-    frames = stream.frames
-    frame_bytes = math.prod(frames.frame_shape) * stream.dtype.itemsize
+    frame_bytes = math.prod(stream.frames.frame_shape) * stream.dtype.itemsize
     step = max(1, _BATCH_PIXEL_BYTES // max(1, frame_bytes))
-    for start in range(0, len(stream), step):
-        indices = np.arange(start, min(start + step, len(stream)))
-        files = frames.encoded(indices) if camera.copies else None
-        if files is not None and all(file.codec in ("jpeg", "png") for file in files):
-            yield from (file.data for file in files)
-        elif camera.codec == "zlib":
-            for frame in stream[indices]:
-                yield from tensor_pieces(frame[None], camera.feature)
-        else:
-            pictures = [stream[index] for index in indices] if frames.varies_in_size else stream[indices]
-            yield from pool.map(partial(_picture_file, as_jpeg=camera.codec == "jpeg"), pictures)
+    with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
+        for start in range(0, len(stream), step):
+            indices = np.arange(start, min(start + step, len(stream)))
+            yield from _picture_batch(stream, indices, camera, pool)
+            advance(len(indices))
+
+
+def _picture_batch(stream: Stream, indices: Indices, camera: Camera, pool: Executor) -> Iterator[bytes]:
+    frames = stream.frames
+    files = frames.encoded(indices) if camera.copies else None
+    if files is not None and all(file.codec in ("jpeg", "png") for file in files):
+        yield from (file.data for file in files)
+    elif camera.codec == "zlib":
+        for frame in stream[indices]:
+            yield from tensor_pieces(frame[None], camera.feature)
+    else:
+        pictures = [stream[index] for index in indices] if frames.varies_in_size else stream[indices]
+        yield from pool.map(partial(_picture_file, as_jpeg=camera.codec == "jpeg"), pictures)
 
 
 def _picture_file(picture: Array, as_jpeg: bool) -> bytes:

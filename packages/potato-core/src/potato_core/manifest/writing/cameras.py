@@ -19,6 +19,7 @@ from potato_core.manifest.writing.pictures import (
 from potato_core.media import VideoFrames, VideoSettings, VideoWriter, copy_key
 from potato_core.media.video_facts import plays_in_browser
 from potato_core.model.errors import OptionError
+from potato_core.model.progress import progress
 from potato_core.model.rows import ArrayRows
 from potato_core.model.stream import Stream
 from potato_core.storage import Destination
@@ -79,8 +80,10 @@ class Cameras:
                 if frames.lookup is not None:
                     keys["lookup"] = folder.array_file(f"{path}.npy", ArrayRows(frames.lookup))
             else:
-                for batch in stream.batches():
-                    video.write(batch)
+                with progress(f"Encoding {stream.name}", len(stream), "pictures") as advance:
+                    for batch in stream.batches():
+                        video.write(batch)
+                        advance(len(batch))
         return keys
 
 
@@ -96,9 +99,11 @@ def _write_pictures(stream: Stream, path: str, folder: EpisodeFolder, out: Desti
         return folder.array_file(f"{path}.npy", StreamRows(stream))
     frame_bytes = math.prod(stream.frames.frame_shape) * stream.dtype.itemsize
     step = min(max(1, _BATCH_BYTES // frame_bytes), _MOST_IN_A_BATCH)
-    for start in range(0, len(stream), step):
-        files = enumerate(picture_files(stream, start, min(start + step, len(stream))), start)
-        write_files(out, {f"{path}/{picture_name(index, ending)}": data for index, data in files})
+    with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
+        for start in range(0, len(stream), step):
+            files = picture_files(stream, start, min(start + step, len(stream)))
+            write_files(out, {f"{path}/{picture_name(index, ending)}": data for index, data in enumerate(files, start)})
+            advance(len(files))
     return {"images": picture_pattern(path, ending)}
 
 

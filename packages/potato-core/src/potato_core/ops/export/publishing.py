@@ -1,15 +1,17 @@
 """Putting a whole, checked result in its place. At any moment the output is the old dataset, the new one, or none."""
 
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from potato_core.engines import Engine, batches_of
 from potato_core.model.progress import progress
 from potato_core.ops.export.guarding import files_in, is_vacant, markers
 from potato_core.ops.export.workspace import Workspace, read_note, write_note
 from potato_core.ops.provenance import provenance_file
 from potato_core.storage import Destination
+from potato_core.storage.concurrency import concurrently
 
 _CONCURRENT_COPIES = 16
+_FEWEST_IN_A_TASK, _MOST_IN_A_TASK = 64, 1000
 
 
 class _Journal(NamedTuple):
@@ -21,10 +23,10 @@ class _Journal(NamedTuple):
     replaces: bool
 
 
-def publish(workspace: Workspace, key: str, out: Destination, marker: str | None) -> None:
+def publish(workspace: Workspace, key: str, out: Destination, marker: str | None, engine: Engine) -> None:
     journal = _Journal(key, marker, [] if out.is_local else files_in(out), replaces=not is_vacant(out))
     write_note(workspace.journal, journal._asdict())
-    _carry_out(workspace, journal, out)
+    _carry_out(workspace, journal, out, engine)
 
 
 def was_interrupted(workspace: Workspace, out: Destination) -> bool:
@@ -37,14 +39,14 @@ def was_interrupted(workspace: Workspace, out: Destination) -> bool:
     return is_vacant(out) if out.is_local else not (existing.is_file() or any(map(existing.is_file, markers())))
 
 
-def settle_interrupted(workspace: Workspace, out: Destination, key: str) -> bool:
+def settle_interrupted(workspace: Workspace, out: Destination, key: str, engine: Engine) -> bool:
     """Finish or undo a killed run's publishing. Returns whether that has done the job with this key.
 
     Another job's result is published only where it is all that stands in for a dataset that is gone.
     """
     journal = _Journal(**read_note(workspace.journal))
     if journal.key == key or journal.replaces:
-        _carry_out(workspace, journal, out)
+        _carry_out(workspace, journal, out, engine)
         return journal.key == key
     if journal.marker is None:
         provenance_file(out, is_file=True).remove()
@@ -54,7 +56,7 @@ def settle_interrupted(workspace: Workspace, out: Destination, key: str) -> bool
     return False
 
 
-def _carry_out(workspace: Workspace, journal: _Journal, out: Destination) -> None:
+def _carry_out(workspace: Workspace, journal: _Journal, out: Destination, engine: Engine) -> None:
     new = workspace.new(journal.key)
     was_file = out.source().is_file()
     if out.is_local:
@@ -71,7 +73,7 @@ def _carry_out(workspace: Workspace, journal: _Journal, out: Destination) -> Non
     elif journal.marker is None:
         out.copy_from(new.source())
     else:
-        _copy_folder(new, out, journal.marker)
+        _copy_folder(new, out, journal.marker, engine)
     workspace.remove()
 
 
@@ -89,17 +91,20 @@ def _delete(out: Destination, old_files: list[str]) -> None:
         out.remove()
     for marker in set(markers()) & set(old_files):
         (out / marker).remove()
-    with ThreadPoolExecutor(_CONCURRENT_COPIES) as pool:
-        list(pool.map(lambda path: (out / path).remove(), old_files))
+    concurrently(lambda path: (out / path).remove(), old_files, _CONCURRENT_COPIES)
 
 
-def _copy_folder(new: Destination, out: Destination, marker: str) -> None:
-    # Copied, not moved, so that it can be done again.
-    def copy(path: str) -> None:
-        (out / path).copy_from((new / path).source())
-
+def _copy_folder(new: Destination, out: Destination, marker: str, engine: Engine) -> None:
     paths = [path for path in new.walk() if path != marker]
-    with progress("Publishing", len(paths), "files") as advance, ThreadPoolExecutor(_CONCURRENT_COPIES) as pool:
-        for _ in pool.map(copy, paths):
-            advance(1)
-    copy(marker)
+    tasks = (paths[run.start : run.stop] for run in batches_of(len(paths), _FEWEST_IN_A_TASK, _MOST_IN_A_TASK))
+    with progress("Publishing", len(paths), "files") as advance:
+        for count in engine.map(_copy, (new, out), tasks):
+            advance(count)
+    _copy((new, out), [marker])
+
+
+def _copy(folders: tuple[Destination, Destination], paths: list[str]) -> int:
+    new, out = folders
+    # Copied, not moved, so that it can be done again.
+    concurrently(lambda path: (out / path).copy_from((new / path).source()), paths, _CONCURRENT_COPIES)
+    return len(paths)

@@ -21,6 +21,7 @@ from potato_core.model.errors import (
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress
 from potato_core.ops.export.guarding import refuse_existing, refuse_overlap, replacement
+from potato_core.ops.export.metering import Meter
 from potato_core.ops.export.planning import Prepared, prepare
 from potato_core.ops.export.publishing import publish, settle_interrupted, was_interrupted
 from potato_core.ops.export.record import make_record, routes
@@ -74,7 +75,7 @@ def _write(request: Request, prepared: Prepared, workspace: Workspace, engine: E
     job = Job(prepared.survey.reader, new, workspace.scratch(key), engine.threads_per_task(len(plan.parts)))
 
     with workspace.lock_file.lock() as lock:
-        if was_interrupted(workspace, out) and settle_interrupted(workspace, out, key):
+        if was_interrupted(workspace, out) and settle_interrupted(workspace, out, key, engine):
             return replace(report, resumed_parts=len(plan.parts), checks=["checked by the run that was interrupted"])
         refuse_existing(out, request.overwrite)
         with _tidying_up(workspace, key, lock.check):
@@ -85,11 +86,11 @@ def _write(request: Request, prepared: Prepared, workspace: Workspace, engine: E
             plan.commit(job, summaries, engine)
             # An engine may have replaced a killed worker and gone on.
             workspace.remove_drafts()
-            checks = verify(request, prepared, new.source())
+            checks = verify(request, prepared, new.source(), engine)
             lock.check()
             # Hours may have passed, and what stands there now may not be what was agreed to be replaced.
             refuse_existing(out, request.overwrite)
-        publish(workspace, key, out, marker)
+        publish(workspace, key, out, marker, engine)
     return replace(report, resumed_parts=len(finished), checks=checks)
 
 
@@ -109,22 +110,24 @@ def _write_parts(prepared: Prepared, job: Job, notes: Destination, finished: set
     numbers = sorted(finished)
     kept = dict(zip(numbers, concurrently(lambda number: read_note(notes / f"{number}.json"), numbers), strict=True))
     summaries = {number: note["summary"] for number, note in kept.items() if note is not None}
-    frames = {
-        number: int(lengths[part.start : part.stop].sum())
+    waiting = [number for number in range(len(plan.parts)) if number not in summaries]
+    frames = [
+        0 if number in summaries else int(lengths[part.start : part.stop].sum())
         for number, part in enumerate(plan.parts)
-        if number not in summaries
-    }
-    with progress("Writing", sum(frames.values()), "frames") as advance:
-        for number, summary in engine.map(_write_part, (plan, job, notes), list(frames)):
+    ]
+    meter = Meter(frames, cameras=len(prepared.survey.schema.streams))
+    with progress("Writing", sum(frames), "frames") as advance, meter.showing(advance):
+        for number, summary in engine.map(_write_part, (plan, job, notes, meter), waiting):
             summaries[number] = summary
-            advance(frames[number])
+            meter.finish(number, advance)
     return [summaries[number] for number in range(len(plan.parts))]
 
 
-def _write_part(shared: tuple[Plan, Job, Destination], number: int) -> tuple[int, Any]:
-    plan, job, notes = shared
-    # Through JSON now, so that a commit sees the same values with or without a resume.
-    summary = json.loads(json.dumps(plan.write_part(job, number)))
+def _write_part(shared: tuple[Plan, Job, Destination, Meter], number: int) -> tuple[int, Any]:
+    plan, job, notes, meter = shared
+    with meter.counting(number):
+        # Through JSON now, so that a commit sees the same values with or without a resume.
+        summary = json.loads(json.dumps(plan.write_part(job, number)))
     write_note(notes / f"{number}.json", {"summary": summary})
     return number, summary
 

@@ -2,8 +2,12 @@
 
 import numpy as np
 
+from potato_core.engines import Engine, batches_of
 from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError, OutputError, SourceNotFoundError, UnknownFormatError
+from potato_core.model.indexing import Indices
+from potato_core.model.progress import progress
+from potato_core.model.reader import Reader
 from potato_core.model.signal import Signal
 from potato_core.ops.export.planning import Prepared
 from potato_core.ops.export.request import Request
@@ -13,16 +17,18 @@ from potato_core.storage import Source
 
 _SAMPLED_EPISODES = 4
 _SAMPLED_ROWS = 256
+# Fewer are read back sooner than workers start and open the result.
+_EPISODES_IN_A_TASK = 4096
 
 
 class RejectedOutputError(OutputError):
     """The result is wrong, so resuming would not help."""
 
 
-def verify(request: Request, prepared: Prepared, written: Source) -> list[str]:
+def verify(request: Request, prepared: Prepared, written: Source, engine: Engine) -> list[str]:
     """The names of the checks that passed."""
     try:
-        checks = [_read_back(written, request.target.format, prepared.survey), *prepared.plan.verify(written)]
+        checks = [_read_back(written, request.target.format, prepared.survey, engine), *prepared.plan.verify(written)]
     except (CorruptDataError, OutputError, SourceNotFoundError, UnknownFormatError) as error:
         raise RejectedOutputError(f"{request.out.url} failed its check and was not published: {error}") from error
     try:
@@ -33,19 +39,31 @@ def verify(request: Request, prepared: Prepared, written: Source) -> list[str]:
     return [*checks, loaded] if loaded else checks
 
 
-def _read_back(written: Source, format: str, survey: Survey) -> str:
+def _read_back(written: Source, format: str, survey: Survey, engine: Engine) -> str:
     reader, count = open_reader(written, format, {}), len(survey.lengths)
     if len(reader) != count:
         raise OutputError(f"it has {len(reader):,} episodes, and {count:,} were planned.")
-    for position, summary in enumerate(reader.summaries(range(count), scan=True)):
-        if summary.num_frames != survey.lengths[position]:
-            wrong = f"{summary.num_frames} frames, where {survey.lengths[position]} were planned."
-            raise OutputError(f"episode {position}: {summary.problem or wrong}")
+    if count <= _EPISODES_IN_A_TASK:
+        _require_lengths((reader, survey.lengths), range(count))
+    else:
+        batches = batches_of(count, _EPISODES_IN_A_TASK, _EPISODES_IN_A_TASK)
+        with progress("Reading back", count) as advance:
+            for amount in engine.map(_require_lengths, (reader, survey.lengths), batches):
+                advance(amount)
     sample = np.unique(np.linspace(0, count - 1, _SAMPLED_EPISODES).astype(int)).tolist()
     for position in sample:
         if wrong_field := _first_difference(survey.reader.episode(position), reader.episode(position)):
             raise OutputError(f"{wrong_field} of episode {position} does not read back as it was given.")
     return f"read back: every episode's length, and values and end frames of {len(sample)}"
+
+
+def _require_lengths(shared: tuple[Reader, Indices], positions: range) -> int:
+    reader, lengths = shared
+    for position, summary in zip(positions, reader.summaries(positions, scan=True), strict=True):
+        if summary.num_frames != lengths[position]:
+            wrong = f"{summary.num_frames} frames, where {lengths[position]} were planned."
+            raise OutputError(f"episode {position}: {summary.problem or wrong}")
+    return len(positions)
 
 
 def _first_difference(given: Episode, written: Episode) -> str | None:

@@ -44,6 +44,7 @@ class Plan(ABC):
         """Write one part, in bounded memory, and return a small summary as plain JSON values.
 
         Parts run at once, in any process or on any machine, and one may run again after a failure.
+        What a part reports through `progress` in the unit `"pictures"` moves export's bar before the part ends.
         """
 
     @abstractmethod
@@ -84,7 +85,7 @@ class Writer(ABC):
 
     @abstractmethod
     def plan(self, survey: Survey, options: Mapping[str, Any]) -> Plan:
-        """Decide everything, writing nothing and reading no picture.
+        """Decide everything, writing nothing, and reading no picture unless a refusal depends on a sample.
 
         Raise `IncompatibleError`, with the option that settles it, for what the target cannot hold.
         """

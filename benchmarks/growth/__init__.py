@@ -1,0 +1,1 @@
+"""How time and memory grow with the number and the length of episodes."""

@@ -1,0 +1,90 @@
+"""The measurements. Each takes the format that it is about."""
+
+import json
+from collections.abc import Callable, Iterator
+
+from benchmarks.growth import building
+from benchmarks.growth.bench import MOST_MIB, WORKERS, Bench, require, require_size
+from benchmarks.growth.building import Size, content
+from benchmarks.measure import Run
+from benchmarks.report import Row
+
+_MOST_SECONDS, _MOST_TIME_GROWTH, _MOST_MEMORY_GROWTH = 3, 12, 1.5
+# What any export is allowed. Here it is for all processes together.
+_MOST_EXPORT_MIB = 500
+_MANY = Size(100_000, 20)
+_HOUR = Size(1, 3600 * content.FPS, has_camera=True)
+_BATCH, _BATCHES_OF_THE_HOUR, _LOADER_MEMORY = 32, 500, "128 MiB"
+# LeRobot v2.1 has a file for each episode, and lists them itself.
+_INDEXED = ("lerobot", "hdf5", "rlds")
+# In a ring, so that each format is read once and written once.
+_EXPORTED_TO = {"lerobot": "hdf5", "hdf5": "rlds", "rlds": "lerobot-v2", "lerobot-v2": "lerobot"}
+
+
+def more_episodes(bench: Bench, format: str) -> Iterator[Row]:
+    return _tenfold(bench, format, "1,000 to 10,000 episodes", Size(1000, 20), Size(10_000, 20))
+
+
+def longer_episodes(bench: Bench, format: str) -> Iterator[Row]:
+    return _tenfold(bench, format, "2,000 to 20,000 frames an episode", Size(2, 2000, True), Size(2, 20_000, True))
+
+
+def _tenfold(bench: Bench, format: str, step: str, *sizes: Size) -> Iterator[Row]:
+    paths, target = {size: building.path(format, size) for size in sizes}, _EXPORTED_TO[format]
+    commands: dict[str, Callable[[Size], Run]] = {
+        f"export to {target}": lambda size: bench.write(size, "export", paths[size], "--format", target),
+        "merge": lambda size: bench.write(size._replace(episodes=2 * size.episodes), "merge", *[paths[size]] * 2),
+        "stats": lambda size: bench.potato("stats", paths[size], *WORKERS),
+        "check": lambda size: bench.potato("check", paths[size], *WORKERS),
+    }
+    for name, command in commands.items():
+        small, large = map(command, sizes)
+        slower, bigger = large.seconds / small.seconds, large.tree_mib / small.tree_mib
+        yield Row(
+            f"{format}, {step}: {name}",
+            peer="",
+            potato=f"{small.seconds:.1f} to {large.seconds:.1f} s ({slower:.1f}x), "
+            f"{small.tree_mib:.0f} to {large.tree_mib:.0f} MiB ({bigger:.2f}x)",
+            target=f"{_MOST_TIME_GROWTH}x; {_MOST_MEMORY_GROWTH}x or {MOST_MIB} MiB",
+            met=slower <= _MOST_TIME_GROWTH and (bigger <= _MOST_MEMORY_GROWTH or large.tree_mib < MOST_MIB),
+        )
+
+
+def many_episodes(bench: Bench, format: str) -> Iterator[Row]:
+    path, job = building.path(format, _MANY), f"{format}, {_MANY.episodes:,} episodes"
+    if format in _INDEXED:
+        indexing = bench.potato("info", path, "--scan", "--json")
+        yield _within_memory(f"{job}: the first `info --scan`, which builds the index", indexing)
+
+    info = bench.potato("info", path, "--json")
+    require_size(info, _MANY)
+    last = bench.probe("potato_last_episode", path)
+    require("last episode's actions", json.loads(last.stdout), content.actions(_MANY)[-1].tolist())
+    listed = bench.probe("viewer_list", path, bench.folder / "labels.jsonl")
+    row = json.loads(listed.stdout)
+    require("list's last row", (row["position"], row["num_frames"]), (_MANY.episodes - 1, _MANY.frames))
+    batch = bench.probe("potato_batches", path, "1")
+    require("first batch's size", int(batch.stdout), _BATCH)
+    runs = {"info": info, "the last episode": last, "the viewer's whole list": listed, "the first batch": batch}
+    for name, run in runs.items():
+        is_met = run.seconds < _MOST_SECONDS and run.tree_mib < MOST_MIB
+        yield Row(f"{job}: {name}", "", _figures(run), f"{_MOST_SECONDS} s, {MOST_MIB} MiB", is_met)
+
+
+def an_hour(bench: Bench, format: str) -> Iterator[Row]:
+    """Its pictures take 2.1 GiB decoded, so whatever stays under the bound has not held them whole."""
+    job = f"An hour at {content.FPS} Hz"
+    exported = bench.write(_HOUR, "export", building.path("lerobot", _HOUR), "--format", format)
+    yield _within_memory(f"{job}: export to {format}", exported, _MOST_EXPORT_MIB)
+    yield _within_memory(f"{job}, {format}: check", bench.potato("check", bench.out, *WORKERS))
+    loaded = bench.probe("potato_batches", bench.out, str(_BATCHES_OF_THE_HOUR), _LOADER_MEMORY)
+    require("number of samples", int(loaded.stdout), _BATCHES_OF_THE_HOUR * _BATCH)
+    yield _within_memory(f"{job}, {format}: {_BATCHES_OF_THE_HOUR} batches with a budget of {_LOADER_MEMORY}", loaded)
+
+
+def _within_memory(job: str, run: Run, most_mib: int = MOST_MIB) -> Row:
+    return Row(job, "", _figures(run), f"{most_mib} MiB", run.tree_mib < most_mib)
+
+
+def _figures(run: Run) -> str:
+    return f"{run.seconds:.1f} s, {run.tree_mib:.0f} MiB"
