@@ -57,7 +57,7 @@ class _Pool(HTTPConnectionPool):
 
 class _SecurePool(HTTPSConnectionPool):
     ConnectionCls = _SecureConnection
-    urlopen = unlogged_queries()(HTTPSConnectionPool.urlopen)
+    urlopen = unlogged_queries()(HTTPSConnectionPool.urlopen)  # type: ignore[assignment]
 
 
 PACED_POOLS = {"http": _Pool, "https": _SecurePool}
