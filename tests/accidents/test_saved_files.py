@@ -119,7 +119,7 @@ def test_paths_as_people_type_them(bench, monkeypatch, sample):
         assert seen(url) == expected, url
     awkward = folder / "März [1] #2 100%? {a}*"
     (folder / "set").rename(awkward)
-    assert seen(awkward) == expected
+    assert repr(seen(awkward)).replace(awkward.name, "set") == repr(expected)
 
 
 @pytest.mark.parametrize("sample", ["hdf5_folder", "manifest"])
