@@ -31,9 +31,10 @@ def longer_episodes(bench: Bench, format: str) -> Iterator[Row]:
 
 def _tenfold(bench: Bench, format: str, step: str, *sizes: Size) -> Iterator[Row]:
     paths, target = {size: building.path(format, size) for size in sizes}, _EXPORTED_TO[format]
+    halves = {size: building.path(format, size._replace(episodes=size.episodes // 2)) for size in sizes}
     commands: dict[str, Callable[[Size], Run]] = {
         f"export to {target}": lambda size: bench.write(size, "export", paths[size], "--format", target),
-        "merge": lambda size: bench.write(size._replace(episodes=2 * size.episodes), "merge", *[paths[size]] * 2),
+        "merge": lambda size: bench.write(size, "merge", halves[size], halves[size]),
         "stats": lambda size: bench.potato("stats", paths[size], *WORKERS),
         "check": lambda size: bench.potato("check", paths[size], *WORKERS),
     }
