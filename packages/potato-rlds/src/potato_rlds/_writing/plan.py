@@ -33,7 +33,7 @@ from potato_rlds._writing.sizing import require_room
 from potato_rlds._writing.splitting import stored_splits
 
 _VERSION = "1.0.0"
-_SPOOL_BYTES = 64 << 20
+_SPOOL_BYTES = 8 << 20
 
 
 class RldsPlan(Plan):
