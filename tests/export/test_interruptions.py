@@ -301,9 +301,9 @@ def test_a_result_that_does_not_read_back_is_not_published(tmp_path, monkeypatch
     source, write_part = write_capture(tmp_path / "monday.h5", cameras=()), running._write_part
 
     def careless(shared, number):
-        plan, job, notes = shared
+        plan, job, *rest = shared
         narrowed = potato.Dataset(job.reader).cast({"actions": "float32"}).reader
-        return write_part((plan, job._replace(reader=narrowed), notes), number)
+        return write_part((plan, job._replace(reader=narrowed), *rest), number)
 
     monkeypatch.setattr(running, "_write_part", careless)
     with pytest.raises(potato.OutputError, match="not published: actions of episode 0"):
