@@ -8,7 +8,7 @@ from potato_core.plugins import Summary
 from tests.support.recordings import WRITERS
 
 
-@pytest.mark.parametrize("writer", [writer for writer in WRITERS if writer != "hdf5"])
+@pytest.mark.parametrize("writer", WRITERS)
 @pytest.mark.parametrize("steps", [("reach", "reach", "lift"), ("reach",) * 3], ids=["changing", "steady"])
 def test_it_is_kept_and_listed(tmp_path, writer, steps):
     signals = {"action": np.zeros((3, 2), np.float32)}

@@ -53,13 +53,16 @@ def noted_attributes(node: "Node", notes: dict[str, Any], skip: Collection[str] 
 
 
 def instruction_runs(demo: "Node", opening: str, length: int) -> list[tuple[str, int]]:
-    """Each instruction in turn, with its count of frames. Empty if none are noted, or the demo was edited since."""
+    """Each instruction in turn, with its count of frames. Empty if none are noted, or the demo was edited since.
+
+    An opening instruction that is not the first frame's comes first, with a count of 0.
+    """
     try:
         runs = [(str(text), int(count)) for text, count in (read_notes(demo) or {}).get("instructions", ())]
     except (ValueError, TypeError, OverflowError) as error:
         raise _damaged(demo, error) from None
     counts = [count for _, count in runs]
-    return runs if runs and runs[0][0] == opening and min(counts) > 0 and sum(counts) == length else []
+    return runs if runs and runs[0][0] == opening and min(counts) >= 0 and sum(counts) == length else []
 
 
 def _damaged(node: "Node", error: Exception) -> CorruptDataError:

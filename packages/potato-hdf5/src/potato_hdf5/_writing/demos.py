@@ -53,7 +53,8 @@ class DemoWriter:
         notes["clock"] = self._write_clock()
         self._write_extras(episode.extras)
         if episode.instruction_rows is not None:
-            notes["instructions"] = [[text, len(list(run))] for text, run in itertools.groupby(episode.instructions)]
+            runs = [[text, len(list(run))] for text, run in itertools.groupby(episode.instructions)]
+            notes["instructions"] = runs if runs[0][0] == episode.instruction else [[episode.instruction, 0], *runs]
         rate = {"fps": episode.fps, "fps_source": episode.fps_source}
         write_notes(self._group, num_frames=episode.num_frames, **rate, values=self._values, **notes)
 
