@@ -1,0 +1,57 @@
+"""Programs written against a release keep working, and what a release stored still opens whole."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import potato_core as potato
+from potato_core.loading import Normalizer
+from potato_core.ops.provenance import read_provenance
+from potato_core.plugins import Source
+from tests.released import sample
+from tests.released.surface import surface
+from tests.support.numbered_frames import frame_numbers
+from tests.support.recordings import WRITERS
+
+
+def test_the_public_surface_is_the_pinned_one():
+    pinned, now = set(Path(__file__).with_name("surface.txt").read_text().splitlines()), set(surface())
+    assert sorted(pinned - now) == [], "This was released. Change a line only by adding an optional argument."
+    assert sorted(now - pinned) == [], "Add these to surface.txt, if they are meant to stay for good."
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+def test_a_stored_export_opens_whole(writer):
+    stored, record = potato.open(sample.FOLDER / writer), read_provenance(Source(sample.FOLDER / writer))
+    assert (record["format"], [episode[1] for episode in record["episodes"]]) == (writer, ["take_0", "take_1"])
+    assert (stored.splits["train"], stored.splits["best"], stored.metadata["rig"]) == ([0, 1], [1], "A")
+    names = record["fields"][0]["renamed"]
+    for before, after in zip(sample.original(), stored, strict=True):
+        assert (after.fps, after.instructions) == (12.5, before.instructions)
+        assert before.metadata.items() <= after.metadata.items()
+        np.testing.assert_array_equal(after.timestamps, before.timestamps)
+        np.testing.assert_array_equal(after.extras["start"].read(), before.extras["start"].read(), strict=True)
+        for name, signal in before.signals.items():
+            kept = after.signals.exact(names.get(name, name))
+            assert (kept.names, kept.unit, kept.role) == (signal.names, signal.unit, signal.role)
+            np.testing.assert_array_equal(kept[:], signal[:], strict=True)
+        colour, depth = (after.streams.exact(names.get(name, name)) for name in before.streams)
+        assert (frame_numbers(colour[:]), colour.kind) == (frame_numbers(before.streams["top"][:]), "overhead")
+        assert depth.unit == "mm"
+        np.testing.assert_allclose(depth[:], before.streams["top_depth"][:], atol=3)
+
+
+def test_stored_labels_apply():
+    episode = sample.in_memory(sample.FOLDER).with_labels(sample.FOLDER / "labels.jsonl")[0]
+    assert episode.signals["phase"][:].tolist() == ["", "reach", "reach", ""]
+    assert [episode.metadata[key] for key in ("outcome", "verdict", "note")] == ["failure", "reject", "slipped"]
+
+
+def test_a_stored_loader_state_resumes_and_its_normalizer_inverts():
+    training = json.loads((sample.FOLDER / "training.json").read_text())
+    loader = sample.in_memory(sample.FOLDER).numpy(**sample.LOADER)
+    loader.load_state_dict(training["state"])
+    assert [[batch["episode"].tolist(), batch["frame"].tolist()] for batch in loader] == training["to_come"] != []
+    np.testing.assert_allclose(Normalizer.from_json(training["normalizer"]).invert("action", np.ones(2)), [4, 0])
