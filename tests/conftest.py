@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import hypothesis
@@ -8,6 +9,8 @@ from peers import OFFLINE_ENV
 
 # Before any client is imported: by default they reach for metadata and outside addresses.
 os.environ.update(OFFLINE_ENV)
+# A run in the background starts with Ctrl-C ignored, and would pass that on to the commands that tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _PATIENT = {"deadline": None, "database": None, "suppress_health_check": list(hypothesis.HealthCheck)}
 hypothesis.settings.register_profile("quick", max_examples=40, derandomize=True, **_PATIENT)

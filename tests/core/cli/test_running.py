@@ -60,7 +60,7 @@ def test_usage_errors_advise_and_repeat_no_secret():
     ("error", "status", "message"),
     [
         (KeyboardInterrupt(), 130, "error: interrupted.\n"),
-        (OSError(28, "No space left on device"), 2, "error: No space left on device.\n"),
+        (OSError(28, "No space left on device"), 2, "error: the output cannot be written: No space left on device."),
         (ZeroDivisionError("oops"), 2, "error: unexpected ZeroDivisionError: oops. Run again with --debug"),
     ],
 )
