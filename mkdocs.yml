@@ -1,0 +1,61 @@
+site_name: Potato
+site_description: Robot demonstrations of any format, from any URL, as one kind of episode
+theme:
+  name: material
+  font: false
+  features: [navigation.sections, content.code.copy]
+  palette:
+    - { media: "(prefers-color-scheme: light)", scheme: default, primary: brown }
+    - { media: "(prefers-color-scheme: dark)", scheme: slate, primary: brown }
+markdown_extensions: [tables, pymdownx.highlight, pymdownx.superfences, toc]
+validation:
+  omitted_files: warn
+  unrecognized_links: warn
+  anchors: warn
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [packages/potato-core/src]
+          options:
+            show_root_heading: true
+            show_root_full_path: false
+            show_source: false
+            show_bases: false
+            show_if_no_docstring: true
+            heading_level: 3
+            members_order: source
+            merge_init_into_class: true
+            filters: ["!^_"]
+nav:
+  - index.md
+  - quick-start.md
+  - Formats:
+      - formats/lerobot.md
+      - formats/hdf5.md
+      - formats/rlds.md
+      - formats/manifest.md
+      - formats/items.md
+      - video.md
+  - Working with data:
+      - cloud-storage.md
+      - filesystem.md
+      - views.md
+      - export.md
+      - diff.md
+      - merge.md
+      - statistics.md
+      - check.md
+      - viewer.md
+      - labels.md
+      - training.md
+      - scaling.md
+  - Extending:
+      - add-a-format.md
+      - plugin-api.md
+      - architecture.md
+  - Reference:
+      - api.md
+      - bad-input.md
+      - benchmarks.md
