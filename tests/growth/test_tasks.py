@@ -30,9 +30,9 @@ def test_a_wrong_length_in_the_last_task_stops_the_export(source, tmp_path, monk
 
     def last_is_short(self, positions, scan):
         for position, summary in zip(positions, summaries(self, positions, scan), strict=True):
-            yield summary._replace(num_frames=2) if self.format == "hdf5" and position == 4 else summary
+            yield summary._replace(num_frames=2) if self.format == "rlds" and position == 4 else summary
 
     monkeypatch.setattr(OpenedReader, "summaries", last_is_short)
     with pytest.raises(potato.OutputError, match="episode 4: 2 frames, where 3 were planned"):
-        potato.export(source, tmp_path / "out.h5", "hdf5", **SETTINGS)
-    assert not (tmp_path / "out.h5").exists()
+        potato.export(source, tmp_path / "out", "rlds", **SETTINGS)
+    assert not (tmp_path / "out").exists()

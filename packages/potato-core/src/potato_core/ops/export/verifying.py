@@ -43,7 +43,8 @@ def _read_back(written: Source, format: str, survey: Survey, engine: Engine) -> 
     reader, count = open_reader(written, format, {}), len(survey.lengths)
     if len(reader) != count:
         raise OutputError(f"it has {len(reader):,} episodes, and {count:,} were planned.")
-    if count <= _EPISODES_IN_A_TASK:
+    # One file was joined in this process, and every fork would start with the memory that took.
+    if count <= _EPISODES_IN_A_TASK or written.is_file():
         _require_lengths((reader, survey.lengths), range(count))
     else:
         batches = batches_of(count, _EPISODES_IN_A_TASK, _EPISODES_IN_A_TASK)
