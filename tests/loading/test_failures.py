@@ -182,7 +182,7 @@ def test_held_out_episodes_among_others_give_a_warning(tmp_path):
 
 @pytest.mark.parametrize("shuffle", [True, "uniform"])
 def test_a_dataset_larger_than_the_budget_stays_within_it(tmp_path, shuffle):
-    ds = potato.open(rlds_files.write_toy(tmp_path, side=96, lengths={"train": [40] * 4}))
+    ds = potato.open(rlds_files.write_toy(tmp_path, side=160, lengths={"train": [40] * 4}))
     budget = sum(file.stat().st_size for file in tmp_path.iterdir()) // 4
     loader = ds.numpy(batch_size=4, memory=budget, shuffle=shuffle)
     next(iter(loader))

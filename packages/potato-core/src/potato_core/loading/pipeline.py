@@ -108,7 +108,9 @@ class Pipeline:
         """Have the rest of each pool in use read, and the one after it, when there is nothing more urgent."""
         if not self._options.num_workers:
             return
-        for leg in (*legs, *(leg.following() for leg in legs)):
+        # A round that spans two pools already holds all that the cache has room for.
+        successors = [leg.following() for leg in legs if all(other.following() is not leg for other in legs)]
+        for leg in (*legs, *successors):
             if leg is not None and not leg.is_requested:
                 leg.is_requested = True
                 for members in _portions(leg.pool, leg.members):
