@@ -11,6 +11,7 @@ DEFAULT_MEMORY = 2 << 30
 _FEWEST_BATCHES = 2
 _BATCHES_BY_DEFAULT = 4
 _LIGHT_ROUND_BYTES, _MOST_LIGHT_BATCHES = 8 << 20, 64
+_LIGHT_ROUND_SHARE = 12
 _GROUPED_ROUND_BYTES, _MOST_GROUPED_BATCHES = 512 << 20, 32
 _ROUND_IN_GROUPS = 4
 # Frames of one group take at most this share of a batch.
@@ -47,7 +48,10 @@ class Budget(NamedTuple):
                 _ROUND_IN_GROUPS * group, _MOST_GROUPED_BATCHES, max(2, _GROUPED_ROUND_BYTES // self.batch_bytes)
             )
         else:
-            wanted = min(_MOST_LIGHT_BATCHES, _LIGHT_ROUND_BYTES // self.batch_bytes)
+            # A few rounds are in flight, and each keeps its stored pictures too, which can be as large as the decoded.
+            wanted = min(
+                _MOST_LIGHT_BATCHES, _LIGHT_ROUND_BYTES // self.batch_bytes, self.batches // _LIGHT_ROUND_SHARE
+            )
         # One round is made while another is used.
         return max(1, min(wanted, (self.batches - 1) // 2))
 
