@@ -10,6 +10,7 @@ import numpy as np
 from potato_core.plugins import OutputError, Schema, Source, progress
 from potato_core.plugins.writing import VERSION, Job, Plan, Runner, Survey
 from potato_hdf5._container.failures import reading
+from potato_hdf5._container.handles import bound_metadata_cache
 from potato_hdf5._container.nodes import Node
 from potato_hdf5._writing.attributes import overlaid, write_attributes, write_notes
 from potato_hdf5._writing.consumer import consumer_faults
@@ -67,6 +68,7 @@ class CapturePlan(Plan):
                 with reading(part, "its header"):
                     written = h5py.File(part.open(1 << 20), "r")
                 with written:
+                    bound_metadata_cache(written)
                     for position in positions:
                         written.copy(_part_key(position), data, f"demo_{position}")
                         advance(1)
