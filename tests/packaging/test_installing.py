@@ -76,7 +76,8 @@ def data(tmp_path_factory):
     with h5py.File(folder / "hdf5", "w") as file:
         file["data/demo_0/actions"] = [[0.0], [1.0]]
     (folder / "lerobot/meta").mkdir(parents=True)
-    (folder / "lerobot/meta/info.json").write_text('{"codebase_version": "v2.1", "fps": 5, "features": {}}')
+    info = {"codebase_version": "v2.1", "fps": 5, "features": {}, "total_episodes": 0}
+    (folder / "lerobot/meta/info.json").write_text(json.dumps(info))
     (folder / "lerobot/meta/episodes.jsonl").touch()
     (folder / "lerobot/meta/tasks.jsonl").touch()
     (folder / "rlds").mkdir()
