@@ -21,8 +21,8 @@ _WHOLE_IN_A_SWEEP = 256 << 10
 # Records below this size are passed over a block at a time, and larger ones by a read of each header.
 _SMALL_RECORD = 16 << 10
 _HOP_BLOCK = 256 << 10
-# Small enough to stay in the processor's cache between the read and the checksum.
-_CHECKSUM_BLOCK = 512 << 10
+# Large blocks of `bytes` let threads checksum side by side, which a small, reused buffer does not.
+_CHECKSUM_BLOCK = 4 << 20
 _LOCAL_HOPS_WORTH_SAVING = 2000
 
 
@@ -49,7 +49,6 @@ class _Bounds:
 
 
 _bounds = ProcessCache(32 << 20, lambda bounds: 512 + min(bounds.final_bytes, 8 << 20))
-_buffers = threading.local()
 
 
 class TfRecordShard(Shard):
@@ -130,13 +129,9 @@ class TfRecordShard(Shard):
         return is_milestone or after < 256 or after - before > 1
 
     def _checksum_in_blocks(self, start: int, stop: int) -> int:
-        if not hasattr(_buffers, "block"):
-            _buffers.block = memoryview(bytearray(_CHECKSUM_BLOCK))
         crc = 0
         for at in range(start, stop, _CHECKSUM_BLOCK):
-            block = _buffers.block[: stop - at]
-            self.source.read_into(at, block)
-            crc = google_crc32c.extend(crc, block)
+            crc = google_crc32c.extend(crc, self.source.read_range(at, min(at + _CHECKSUM_BLOCK, stop)))
         return masked(crc)
 
     def _compare(self, index: int, start: int, crc: int, footer: Bytes) -> None:
