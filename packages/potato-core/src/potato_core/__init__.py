@@ -1,7 +1,6 @@
 """Open robot-learning datasets of any format, from any URL, as a sequence of episodes."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from potato_core.dataset import Dataset
 from potato_core.model.episode import Episode
@@ -25,6 +24,7 @@ from potato_core.model.errors import (
     UnknownFormatError,
     WorkerError,
 )
+from potato_core.model.lazy import lazy_exports
 from potato_core.model.series import Series
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
@@ -38,7 +38,6 @@ if TYPE_CHECKING:
     from potato_core.ops.export import export, merge
     from potato_core.ops.stats import stats
 
-# Loaded on first use, so that reading one episode does not pay for them.
 _LAZY = {
     "check": "ops.check",
     "diff": "ops.diff",
@@ -86,11 +85,7 @@ __all__ = [
     "stats",
 ]
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _LAZY:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_LAZY[name]}"), name)
+__getattr__ = lazy_exports(__name__, _LAZY)
 
 
 def __dir__() -> list[str]:

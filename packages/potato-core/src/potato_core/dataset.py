@@ -9,6 +9,7 @@ from typing import Any, SupportsIndex, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
+from potato_core import transforms
 from potato_core.loading.trainable import Sources, Trainable
 from potato_core.model.episode import Episode, is_assumed
 from potato_core.model.errors import PotatoWarning
@@ -16,21 +17,7 @@ from potato_core.model.indexing import Array, checked_index, checked_indices, is
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Schema
 from potato_core.model.signal import Role
-from potato_core.transforms.cast import Cast
-from potato_core.transforms.concatenation import Concatenation
 from potato_core.transforms.field_names import FieldNames, Names, as_names
-from potato_core.transforms.finding import by_keys, by_task
-from potato_core.transforms.flip import Flipped
-from potato_core.transforms.rename import Renamed
-from potato_core.transforms.resample import Resampled
-from potato_core.transforms.selection import Selection
-from potato_core.transforms.subset import Dropped, Kept
-from potato_core.transforms.swap_channels import ChannelsSwapped
-from potato_core.transforms.trim import Trimmed
-from potato_core.transforms.trim_idle import IdleTrimmed
-from potato_core.transforms.with_components import WithComponents
-from potato_core.transforms.with_role import with_role
-from potato_core.transforms.with_task import WithTask
 
 
 class Dataset(Trainable):
@@ -98,10 +85,10 @@ class Dataset(Trainable):
 
     def select(self, positions: slice | Sequence[int]) -> "Dataset":
         """The episodes at `positions`, in that order."""
-        return self._view(Selection(self.reader, checked_indices(positions, len(self), "the dataset")))
+        return self._view(transforms.Selection(self.reader, checked_indices(positions, len(self), "the dataset")))
 
     def split(self, name: str) -> "Dataset":
-        return self._view(Selection(self.reader, np.asarray(self.reader.split(name), dtype=np.int64)))
+        return self._view(transforms.Selection(self.reader, np.asarray(self.reader.split(name), dtype=np.int64)))
 
     def filter(self, keep: Callable[[Episode], object]) -> "Dataset":
         """The episodes for which `keep` is true. It is called at once, for each."""
@@ -110,37 +97,39 @@ class Dataset(Trainable):
     def select_episodes(self, keys: str | int | Iterable[str | int]) -> "Dataset":
         """The episodes with these keys, in that order."""
         return self.select(
-            by_keys(self.reader, keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys])
+            transforms.by_keys(
+                self.reader, keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+            )
         )
 
     def select_task(self, text: str) -> "Dataset":
         """The episodes whose opening instruction is `text`. If none is, those that hold it, in any case."""
-        return self.select(by_task(self.reader, text))
+        return self.select(transforms.by_task(self.reader, text))
 
     def concatenate(self, *others: "Dataset") -> "Dataset":
         """These episodes, then the others'. Ids gain their source's number (`1/demo_0`), and splits are joined."""
         formats, urls = ({getattr(one, label) for one in (self, *others)} for label in ("format", "url"))
-        reader = Concatenation(one.reader for one in (self, *others))
+        reader = transforms.Concatenation(one.reader for one in (self, *others))
         return Dataset(reader, self.format if len(formats) == 1 else "mixed", self.url if len(urls) == 1 else "")
 
     def rename(self, names: Mapping[str, str]) -> "Dataset":
         """Signals, cameras and extras under new names, given as `{old: new}`."""
-        return self._view(Renamed(self.reader, names))
+        return self._view(transforms.Renamed(self.reader, names))
 
     def keep(self, signals: Names | None = None, cameras: Names | None = None) -> "Dataset":
         """Only the signals and the cameras named. None keeps all of a kind, and `[]` none."""
-        return self._view(Kept(self.reader, signals, cameras))
+        return self._view(transforms.Kept(self.reader, signals, cameras))
 
     def drop(self, *names: Names) -> "Dataset":
         """Without these signals, cameras and extras, in whichever episodes have them."""
-        return self._view(Dropped(self.reader, _flattened(names)))
+        return self._view(transforms.Dropped(self.reader, _flattened(names)))
 
     def resample(self, fps: float, interpolate: Mapping[str, str] | None = None) -> "Dataset":
         """Every field at `fps`, by recorded timestamps where there are any, a field's own included.
 
         Each frame takes the nearest sample, unless `interpolate` gives a signal `linear`, `slerp`, `angle` or `sum`.
         """
-        view = Resampled(self.reader, fps, interpolate)
+        view = transforms.Resampled(self.reader, fps, interpolate)
         for caution in view.cautions():
             warnings.warn(caution, PotatoWarning, stacklevel=2)
         return self._view(view)
@@ -151,10 +140,14 @@ class Dataset(Trainable):
         Those two are the next frame's joint position, and that minus the current one; `FIELD:next` and `FIELD:delta`
         do the same for any signal. The last frame holds its position. Former actions stay, with the role `other`.
         """
+        from potato_core.transforms.with_role import with_role
+
         return self._view(with_role(self.reader, "action", _flattened(fields), name))
 
     def with_state(self, *fields: Names, name: str | None = None) -> "Dataset":
         """With one state signal: a recorded one, or several joined. Former states stay, as observations."""
+        from potato_core.transforms.with_role import with_role
+
         return self._view(with_role(self.reader, "state", _flattened(fields), name))
 
     def with_signal(
@@ -166,21 +159,19 @@ class Dataset(Trainable):
         unit: str | None = None,
     ) -> "Dataset":
         """With a signal that `compute(episode)` gives, one row per frame. It replaces a signal of the same name."""
-        from potato_core.transforms.with_signal import WithSignal
-
-        return self._view(WithSignal(self.reader, name, compute, role, names, unit))
+        return self._view(transforms.WithSignal(self.reader, name, compute, role, names, unit))
 
     def cast(self, dtypes: Mapping[str, DTypeLike]) -> "Dataset":
         """With signals in other dtypes. Reading a value that would overflow, or lose its fraction, is an error."""
-        return self._view(Cast(self.reader, dtypes))
+        return self._view(transforms.Cast(self.reader, dtypes))
 
     def with_components(self, names: Mapping[str, Sequence[str]]) -> "Dataset":
         """With signals' components named. Where an episode has the same names in another order, they are reordered."""
-        return self._view(WithComponents(self.reader, names))
+        return self._view(transforms.WithComponents(self.reader, names))
 
     def with_task(self, task: str | Mapping[str, str]) -> "Dataset":
         """With this instruction throughout, or with instructions reworded by `{old: new}`."""
-        return self._view(WithTask(self.reader, task))
+        return self._view(transforms.WithTask(self.reader, task))
 
     def with_labels(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> "Dataset":
         """With a labels file's phases as the signals `phase` and `phase_index`, and its outcomes as metadata."""
@@ -190,28 +181,26 @@ class Dataset(Trainable):
 
     def trim(self, start: int = 0, stop: int | None = None) -> "Dataset":
         """The frames `[start:stop]` of each episode. Negative numbers count from its end."""
-        return self._view(Trimmed(self.reader, start, stop))
+        return self._view(transforms.Trimmed(self.reader, start, stop))
 
     def trim_idle(self, signals: Names | None = None, threshold: float = 0.01, margin: int = 0) -> "Dataset":
         """Without the frames before the first motion and after the last, but for `margin` of them on each side.
 
         Motion is a change of more than `threshold` of a component's range in `signals`, by default states and actions.
         """
-        return self._view(IdleTrimmed(self.reader, signals, threshold, margin))
+        return self._view(transforms.IdleTrimmed(self.reader, signals, threshold, margin))
 
     def resize(self, size: Sequence[int] | Mapping[str, Sequence[int]]) -> "Dataset":
         """With pictures of `(height, width)`: all of them, or by camera."""
-        from potato_core.transforms.resize import Resized
-
-        return self._view(Resized(self.reader, size))
+        return self._view(transforms.Resized(self.reader, size))
 
     def flip(self, camera: Names, direction: str = "vertical") -> "Dataset":
         """With a camera flipped `vertical` (upside down), `horizontal` (mirrored) or `both` (turned by 180 degrees)."""
-        return self._view(Flipped(self.reader, camera, direction))
+        return self._view(transforms.Flipped(self.reader, camera, direction))
 
     def swap_channels(self, camera: Names) -> "Dataset":
         """With a camera's red and blue exchanged."""
-        return self._view(ChannelsSwapped(self.reader, camera))
+        return self._view(transforms.ChannelsSwapped(self.reader, camera))
 
     @cached_property
     def _rate(self) -> Rate | None:

@@ -1,7 +1,8 @@
 """Batches for training. Start from `Dataset.numpy`, `.torch` or `.samples`, or from `mix`."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from potato_core.model.lazy import lazy_exports
 
 if TYPE_CHECKING:
     from potato_core.loading.loader import Loader
@@ -10,9 +11,4 @@ if TYPE_CHECKING:
 
 __all__ = ["Loader", "Normalizer", "Samples"]
 
-
-def __getattr__(name: str) -> Any:
-    # Every `Dataset` imports this package, and most never train.
-    if name not in __all__:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{name.lower()}"), name)
+__getattr__ = lazy_exports(__name__, {name: name.lower() for name in __all__})

@@ -1,5 +1,6 @@
 """Looking at every episode once, without its pictures, to learn what there is to write."""
 
+import contextlib
 import hashlib
 from collections import Counter
 from dataclasses import dataclass, field
@@ -52,6 +53,9 @@ class Inspection:
 
 def inspect(reader: Reader, engine: Engine, needs_alignment: bool) -> Inspection:
     whole, distinct = Inspection(), dict[Variant, Variant]()
+    # This loads the codecs and parsers that the episodes need once, for all forked workers.
+    with contextlib.suppress(*EPISODE_FAULTS):
+        reader.schema()
     with progress("Planning", len(reader)) as advance:
         for batch in engine.map(
             _inspect_batch, (reader, needs_alignment), batches_of(len(reader), least=_LEAST_IN_A_TASK)

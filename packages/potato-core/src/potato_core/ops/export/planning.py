@@ -15,13 +15,13 @@ from potato_core.model.indexing import Indices
 from potato_core.model.naming import list_names, similar_texts
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema
-from potato_core.ops.check import episode_errors
 from potato_core.ops.export.arranging import Arranged, Layout, lay_out
 from potato_core.ops.export.gate import Gate, refuse, robot_type_differences
 from potato_core.ops.export.inspecting import Inspection, inspect
 from potato_core.ops.export.remarks import remarks
 from potato_core.ops.export.request import Request
 from potato_core.ops.export.usable import LeftOut, Sieve, outside_usable_masks, refusal
+from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Plan, Survey
 from potato_core.transforms.with_task import WithTask
@@ -58,7 +58,7 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
     arranged = Arranged(reader, layouts, layout_of, components)
 
     needs_verdicts = writer.records_verdicts and not request.only_usable
-    errors = episode_errors(reader, engine) if needs_verdicts else {}
+    errors = _errors(reader, engine) if needs_verdicts else {}
     survey = Survey(
         reader=arranged,
         name=request.out.name,
@@ -106,13 +106,20 @@ def _sift(request: Request, engine: Engine, decodes_pictures: bool) -> tuple[Sie
     if request.only_usable:
         sieve.leave_out(rejections(sieve.reader))
         sieve.leave_out(dict.fromkeys(outside_usable_masks(sieve.reader), "it is not in its source's usable mask."))
-        errors = episode_errors(sieve.reader, engine, deep=decodes_pictures)
+        errors = _errors(sieve.reader, engine, deep=decodes_pictures)
         sieve.leave_out({position: f"{first.code}: {first.message}" for position, (first, *_) in errors.items()})
     seen = inspect(sieve.reader, engine, request.target.writer.is_uniform)
     if seen.problems and not request.only_usable:
         raise refusal(sieve.reader, seen.problems)
     sieve.leave_out({position: str(error) for position, error in seen.problems.items()})
     return sieve, seen
+
+
+def _errors(reader: Reader, engine: Engine, deep: bool = False) -> Mapping[int, Sequence[Finding]]:
+    # Most exports check nothing, and a short merge would notice the import.
+    from potato_core.ops.check import episode_errors
+
+    return episode_errors(reader, engine, deep=deep)
 
 
 def _settle_tasks(reader: Reader, tasks: Counter[str], fold: bool) -> tuple[Reader, Mapping[str, int], list[str]]:

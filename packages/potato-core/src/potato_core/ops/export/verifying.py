@@ -1,5 +1,7 @@
 """Reading a result back before it is published."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 from potato_core.engines import Engine, batches_of
@@ -52,9 +54,13 @@ def _read_back(written: Source, format: str, survey: Survey, engine: Engine) -> 
             for amount in engine.map(_require_lengths, (reader, survey.lengths), batches):
                 advance(amount)
     sample = np.unique(np.linspace(0, count - 1, _SAMPLED_EPISODES).astype(int)).tolist()
-    for position in sample:
+
+    def compare(position: int) -> None:
         if wrong_field := _first_difference(survey.reader.episode(position), reader.episode(position)):
             raise OutputError(f"{wrong_field} of episode {position} does not read back as it was given.")
+
+    with ThreadPoolExecutor(min(engine.workers, len(sample))) as pool:
+        list(pool.map(compare, sample))
     return f"read back: every episode's length, and values and end frames of {len(sample)}"
 
 
