@@ -44,12 +44,6 @@ def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> 
     return Run(seconds, process_kib / 1024, max(memory.tree_kib, process_kib) / 1024, output)
 
 
-def repeat(command: Sequence[str | Path], env: Mapping[str, str] | None = None, times: int = 3) -> list[Run]:
-    """Measure several runs, after an uncounted one that fills the page cache and compiles bytecode."""
-    run(command, env)
-    return [run(command, env) for _ in range(times)]
-
-
 def median(runs: Sequence[Run]) -> Run:
     """The median of each figure, with the last run's output."""
     return Run(

@@ -69,9 +69,8 @@ class Side:
     digests: frozenset[str]
 
 
-def measure_side(command: Sequence[str | Path], env: Mapping[str, str], times: int) -> Side:
+def summarise(runs: Sequence[measure.Run]) -> Side:
     """A probe that times its own job is taken at its word; for any other, the whole process counts."""
-    runs = measure.repeat(command, env, times)
     outcomes = [json.loads(run.stdout.splitlines()[-1]) for run in runs]
     seconds = [outcome.get("seconds", run.seconds) for run, outcome in zip(runs, outcomes, strict=True)]
     digests = frozenset(outcome["values"] for outcome in outcomes)
@@ -80,8 +79,11 @@ def measure_side(command: Sequence[str | Path], env: Mapping[str, str], times: i
 
 def compare(job: Job, potato_env: Mapping[str, str], times: int) -> list[report.Row]:
     arguments: list[str | Path] = [workloads.path(job.workload), *job.arguments]
-    potato = measure_side([sys.executable, _PROBES / job.potato_probe, *arguments], potato_env, times)
-    peer = measure_side([peers.python(job.peer), _PROBES / job.peer_probe, *arguments], peers.environ(), times)
+    ours = [sys.executable, _PROBES / job.potato_probe, *arguments]
+    theirs = [peers.python(job.peer), _PROBES / job.peer_probe, *arguments]
+    # In turns, so that a slow spell of the machine falls on both. The first round fills the caches.
+    rounds = [(measure.run(ours, potato_env), measure.run(theirs, peers.environ())) for _ in range(times + 1)]
+    potato, peer = map(summarise, zip(*rounds[1:], strict=True))
     if len(potato.digests | peer.digests) != 1:
         raise SystemExit(f"{job.title}: Potato and {job.peer} delivered different values from {arguments[0]}.")
     rows = [report.speedup(job.title, job.peer, peer.seconds, potato.seconds, job.speedup)]
@@ -92,7 +94,7 @@ def compare(job: Job, potato_env: Mapping[str, str], times: int) -> list[report.
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.opening", description=__doc__)
-    parser.add_argument("--runs", type=int, default=3, help="runs to take the median of, after a warm-up (default: 3)")
+    parser.add_argument("--runs", type=int, default=7, help="runs to take the median of, after a warm-up (default: 7)")
     times = parser.parse_args().runs
     if times < 1:
         parser.error("--runs must be at least 1")
