@@ -59,7 +59,7 @@ def _read_back(written: Source, format: str, survey: Survey, engine: Engine) -> 
         if wrong_field := _first_difference(survey.reader.episode(position), reader.episode(position)):
             raise OutputError(f"{wrong_field} of episode {position} does not read back as it was given.")
 
-    with ThreadPoolExecutor(min(engine.workers, len(sample))) as pool:
+    with ThreadPoolExecutor(engine.threads_per_task(1)) as pool:
         list(pool.map(compare, sample))
     return f"read back: every episode's length, and values and end frames of {len(sample)}"
 
