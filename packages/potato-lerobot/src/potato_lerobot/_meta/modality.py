@@ -1,0 +1,49 @@
+"""GR00T's `meta/modality.json`, which names slices of the state and the action, cameras and annotations."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from potato_core.plugins import CorruptDataError, PotatoWarning, Source
+from potato_lerobot._meta.numbers import whole
+
+MODALITY = "meta/modality.json"
+SLICED = {"state": "observation.state", "action": "action"}
+SECTIONS = (*SLICED, "video", "annotation")
+
+
+def read_modality(root: Source) -> dict[str, Any] | None:
+    """None if there is none. One that cannot be used costs a warning, since no value depends on it."""
+    file = root / MODALITY
+    if not file.exists():
+        return None
+    try:
+        modality = file.read_json()
+        if not is_modality(modality):
+            raise file.damaged("does not follow GR00T's schema", "Correct or remove it.")
+    except CorruptDataError as error:
+        warnings.warn(f"{error} It is ignored.", PotatoWarning, stacklevel=2)
+        return None
+    return modality
+
+
+def is_modality(value: object) -> bool:
+    if not isinstance(value, dict):
+        return False
+    sections = {name: value[name] for name in SECTIONS if name in value}
+    return bool(sections) and all(
+        isinstance(entries, dict) and all(_is_entry(name, entry) for entry in entries.values())
+        for name, entries in sections.items()
+    )
+
+
+def _is_entry(section: str, entry: object) -> bool:
+    if not isinstance(entry, dict) or not isinstance(entry.get("original_key") or "", str):
+        return False
+    return section not in SLICED or None not in (whole(entry.get("start")), whole(entry.get("end")))
+
+
+def annotation_columns(modality: Mapping[str, Any]) -> list[str]:
+    """The columns whose integers are indices into the task table."""
+    entries = modality.get("annotation", {})
+    return [entry.get("original_key") or f"annotation.{name}" for name, entry in entries.items()]

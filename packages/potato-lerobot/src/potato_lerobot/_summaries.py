@@ -1,0 +1,52 @@
+"""Lines of the episode list, from the metadata alone or from the rows' tasks."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from potato_core.plugins import Array, Summary, progress
+from potato_lerobot._episodes import Episodes
+from potato_lerobot._meta.features import Feature
+from potato_lerobot._tables.bulk import read_column
+from potato_lerobot._tables.episode_rows import FILE_ERRORS
+
+_EPISODES_AT_ONCE = 1000
+
+
+def listed_summaries(episodes: Episodes, positions: Sequence[int]) -> Iterator[Summary]:
+    """Of several tasks, the list does not say which opens the episode."""
+    lengths, problems = episodes.listed.lengths, episodes.listed.problems
+    for position in positions:
+        if position in problems:
+            yield Summary(problem=str(problems[position]))
+        else:
+            listed = episodes.listed_instructions(position)
+            yield Summary(lengths.item(position), listed[0] if len(listed) == 1 else None)
+
+
+def scanned_summaries(episodes: Episodes, positions: Sequence[int]) -> Iterator[Summary]:
+    with progress("Listing episodes", len(positions)) as advance:
+        for first in range(0, len(positions), _EPISODES_AT_ONCE):
+            batch = positions[first : first + _EPISODES_AT_ONCE]
+            listed = [position for position in batch if position not in episodes.listed.problems]
+            columns = read_column([episodes.rows(position) for position in listed], Feature("task_index"))
+            numbers = dict(zip(listed, columns, strict=True))
+            yield from (_scanned(episodes, position, numbers.get(position)) for position in batch)
+            advance(len(batch))
+
+
+def _scanned(episodes: Episodes, position: int, numbers: Array | None) -> Summary:
+    if numbers is not None and numbers.ndim == 1:
+        with suppress(*FILE_ERRORS, KeyError):
+            table = episodes.tasks.read()
+            texts = dict.fromkeys(table[number] for number in dict.fromkeys(numbers.tolist()))
+            noted = None if episodes.notes is None else episodes.notes.instruction(position)
+            opening = next(iter(texts)) if noted is None else noted
+            return Summary(len(numbers), opening, later_instructions=tuple(text for text in texts if text != opening))
+    try:
+        episode = episodes.build(position)
+        if episode.num_frames:
+            rows = episodes.rows(position)
+            rows.segments(rows.open())
+        return Summary.of(episode)
+    except FILE_ERRORS as error:
+        return next(listed_summaries(episodes, [position]))._replace(problem=str(error))
