@@ -1,5 +1,9 @@
 """The project's checks. `nox` runs the everyday tests; `nox --list` shows the rest."""
 
+from collections.abc import Iterator
+from itertools import chain
+from pathlib import Path
+
 import nox
 
 nox.needs_version = ">=2025.2.9"
@@ -19,9 +23,18 @@ PYTHONS = ("3.11", "3.12", "3.13")
 WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
 
 
-def install(session: nox.Session, *groups: str) -> None:
+def install(session: nox.Session, *groups: str, constraints: str | Path = "constraints.txt") -> None:
     editable = [argument for package in PACKAGES for argument in ("-e", f"packages/{package}")]
-    session.install("-c", "constraints.txt", *editable, *nox.project.dependency_groups(PYPROJECT, *groups))
+    session.install("-c", str(constraints), *editable, *nox.project.dependency_groups(PYPROJECT, *groups))
+
+
+def declared_floors() -> Iterator[str]:
+    """A pin for each dependency of the packages and of their extras, at the lowest version that it allows."""
+    for path in Path("packages").glob("*/pyproject.toml"):
+        project = nox.project.load_toml(path)["project"]
+        for requirement in chain(project["dependencies"], *project.get("optional-dependencies", {}).values()):
+            name, floor = requirement.split(">=")
+            yield f"{name.partition('[')[0]}=={floor}"
 
 
 def pytest(session: nox.Session, *arguments: str) -> None:
@@ -106,4 +119,13 @@ def fuzz(session: nox.Session) -> None:
 def pythons(session: nox.Session) -> None:
     """The everyday tests on each supported Python."""
     install(session, "test")
+    pytest(session, "-n", "auto")
+
+
+@nox.session(default=False, python=PYTHONS[0])
+def lowest(session: nox.Session) -> None:
+    """The everyday tests with the lowest versions that the packages declare. The tools take whatever fits those."""
+    floors = Path(session.create_tmp(), "floors.txt")
+    floors.write_text("\n".join(declared_floors()))
+    install(session, "test", constraints=floors)
     pytest(session, "-n", "auto")
