@@ -18,14 +18,13 @@ from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError, PotatoError, PotatoWarning
 from potato_core.model.indexing import Array
 from potato_core.model.naming import list_names
-from potato_core.model.reader import Reader, lineage
+from potato_core.model.reader import Reader, SameFramesView, lineage
 from potato_core.model.schema import Schema, SignalInfo, Summary
 from potato_core.model.signal import Signal
 from potato_core.plugins.opened import stored_readers
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.rename import Renamed
 from potato_core.transforms.resample import Resampled
-from potato_core.transforms.same_frames import SameFramesView
 from potato_core.transforms.trim import Trimmed
 from potato_core.transforms.trim_idle import IdleTrimmed
 

@@ -162,6 +162,26 @@ class ReaderView(Reader):
         return (self.parent,)
 
 
+class SameFramesView(ReaderView):
+    """A view that keeps every frame and passes every fast path on. A subclass overrides the answers that it changes."""
+
+    def rate(self) -> Rate | None:
+        return self.parent.rate()
+
+    def schema(self) -> Schema:
+        return self.parent.schema()
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        return self.parent.summaries(positions, scan)
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        return self.parent.column(name, positions)
+
+    def column_from_episodes(self, name: str, positions: Sequence[int]) -> list[Array]:
+        """The slow way, which is right for a signal that this view makes, hides or changes."""
+        return super().column(name, positions)
+
+
 def lineage(reader: Reader) -> Iterator[Reader]:
     """`reader` and everything that it draws on, sources first."""
     for parent in reader.parents():

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,16 +15,15 @@ from potato_core.model.errors import (
     SourceNotFoundError,
     UnknownFormatError,
 )
-from potato_core.model.indexing import Array
-from potato_core.model.reader import Rate, Reader, ReaderView, lineage
-from potato_core.model.schema import Origin, Schema, Summary
+from potato_core.model.reader import Reader, SameFramesView, lineage
+from potato_core.model.schema import Origin
 from potato_core.plugins import registry
 from potato_core.plugins.detection import TieError, rank
 from potato_core.plugins.registry import Plugin
 from potato_core.storage import Source
 
 
-class OpenedReader(ReaderView):
+class OpenedReader(SameFramesView):
     """A plugin's reader, with the source and the options that it was opened with."""
 
     def __init__(self, parent: Reader, source: Source, format: str, options: Mapping[str, Any]) -> None:
@@ -40,18 +39,6 @@ class OpenedReader(ReaderView):
             if self.source.url in str(error):
                 raise
             raise type(error)(f"{self.source.url}: {error}") from None
-
-    def rate(self) -> Rate | None:
-        return self.parent.rate()
-
-    def schema(self) -> Schema:
-        return self.parent.schema()
-
-    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
-        return self.parent.summaries(positions, scan)
-
-    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        return self.parent.column(name, positions)
 
     def origin(self, position: int) -> Origin:
         # A reader that draws on other datasets, as an items file does, knows better.

@@ -9,25 +9,17 @@ from numpy.typing import ArrayLike
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array, Indices
 from potato_core.statistics.columns import BLOCK_VALUES, as_matrix, by_component, joined
-from potato_core.statistics.moments import ARRAYS, Moments, reduce_parts, reduce_rows
+from potato_core.statistics.moments import ARRAYS, MomentArrays, Moments, reduce_parts, reduce_rows
 from potato_core.statistics.quantiles import LEVELS, Statistics, checked_levels, level_name, quantiles_by_sorting
 
 
 @dataclass(frozen=True, eq=False)
-class EpisodeStatistics:
+class EpisodeStatistics(MomentArrays):
     """What `Statistics` holds for one column, with a first axis that runs over episodes."""
 
     rows: Array
     levels: tuple[float, ...]
     quantiles: Array
-    count: Array
-    nan: Array
-    infinite: Array
-    weight: Array
-    min: Array
-    max: Array
-    mean: Array
-    variance: Array
 
     @staticmethod
     def of(values: ArrayLike, lengths: ArrayLike, levels: Sequence[float] = LEVELS) -> "EpisodeStatistics":
@@ -50,10 +42,6 @@ class EpisodeStatistics:
             for name in ARRAYS:
                 arrays[name][episodes] = reduced[name]
         return EpisodeStatistics(rows, levels, quantiles, **arrays)
-
-    @property
-    def std(self) -> Array:
-        return np.sqrt(self.variance)
 
     def __len__(self) -> int:
         return len(self.rows)

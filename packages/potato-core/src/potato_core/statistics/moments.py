@@ -18,8 +18,27 @@ ARRAYS = (*_COUNTS, "weight", "min", "max", "mean", "variance")
 _MERGED_AT_ONCE = 256
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MomentArrays:
+    """The arrays of a summary, whose last axis runs over components."""
+
+    count: Array
+    nan: Array
+    infinite: Array
+    weight: Array
+    min: Array
+    max: Array
+    mean: Array
+    variance: Array
+
+    @property
+    def std(self) -> Array:
+        """The population standard deviation."""
+        return np.sqrt(self.variance)
+
+
 @dataclass(frozen=True, eq=False)
-class Moments:
+class Moments(MomentArrays):
     """A summary of each component of a column. A figure is NaN where a component has no finite value.
 
     `count` counts the finite values, and `weight` is their total weight, which is `count` until `weighted` changes it.
@@ -30,14 +49,6 @@ class Moments:
     """
 
     rows: int
-    count: Array
-    nan: Array
-    infinite: Array
-    weight: Array
-    min: Array
-    max: Array
-    mean: Array
-    variance: Array
 
     @staticmethod
     def of(values: ArrayLike) -> "Moments":
@@ -59,11 +70,6 @@ class Moments:
     @property
     def width(self) -> int:
         return len(self.count)
-
-    @property
-    def std(self) -> Array:
-        """The population standard deviation."""
-        return np.sqrt(self.variance)
 
     def merge(self, other: "Moments") -> "Moments":
         return Moments.merged((self, other))

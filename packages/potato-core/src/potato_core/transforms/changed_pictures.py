@@ -10,9 +10,8 @@ import numpy as np
 from potato_core.model.episode import Episode
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array, Indices
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.stream import Stream
-from potato_core.transforms.same_frames import SameFramesView
 
 
 class ChangedFrames(Frames):

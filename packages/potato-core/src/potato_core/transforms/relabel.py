@@ -7,10 +7,9 @@ from typing import Any, TypeVar
 from potato_core.model.episode import Episode, checked_fps
 from potato_core.model.errors import OptionError
 from potato_core.model.naming import match_field
-from potato_core.model.reader import Rate, Reader
+from potato_core.model.reader import Rate, Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.model.signal import ROLES
-from potato_core.transforms.same_frames import SameFramesView
 
 Value = TypeVar("Value")
 

@@ -8,10 +8,9 @@ from typing import Any
 from potato_core.model.episode import Episode
 from potato_core.model.errors import FieldNotFoundError, IncompatibleError, OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.transforms.field_names import FieldNames
-from potato_core.transforms.same_frames import SameFramesView
 
 
 class Renamed(SameFramesView):

@@ -9,12 +9,11 @@ from typing import Any
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.field_names import FieldNames, as_names
-from potato_core.transforms.same_frames import SameFramesView
 
 
 class WithComponents(SameFramesView):

@@ -8,14 +8,13 @@ from typing import Any, Literal
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.model.signal import Role
 from potato_core.transforms.definitions import Part, computed, described, parse
 from potato_core.transforms.field_names import FieldNames
 from potato_core.transforms.joining import join_signals
 from potato_core.transforms.rename import Renamed
-from potato_core.transforms.same_frames import SameFramesView
 
 _FORMER: dict[Role, Role] = {"action": "other", "state": "observation"}
 

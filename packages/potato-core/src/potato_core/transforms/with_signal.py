@@ -10,12 +10,11 @@ from numpy.typing import ArrayLike
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.rows import ArrayRows
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
 from potato_core.transforms.computed import ComputedRows
-from potato_core.transforms.same_frames import SameFramesView
 from potato_core.transforms.user_function import UserFunction, digest
 
 

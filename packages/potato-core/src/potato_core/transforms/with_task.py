@@ -9,12 +9,11 @@ import numpy as np
 from potato_core.model.episode import Episode
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.rows import Rows
 from potato_core.model.schema import Summary
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
-from potato_core.transforms.same_frames import SameFramesView
 
 
 class WithTask(SameFramesView):
