@@ -6,6 +6,7 @@ from difflib import SequenceMatcher
 from typing import Any
 
 from potato_core import Episode, PotatoError, Signal
+from potato_core.model.episode import without_rate
 from potato_core.model.series import flatten
 from potato_core.storage.urls import redact
 from potato_viewer._lanes import runs
@@ -41,9 +42,7 @@ def describe_episode(episode: Episode) -> dict[str, Any]:
         "groups": groups,
         "cameras": [{"name": name, "has_clock": one.clock is not None} for name, one in episode.streams.items()],
         "attributes": [
-            [name, _shown(value)[:_LONGEST_ATTRIBUTE]]
-            for name, value in episode.metadata.items()
-            if name not in ("fps_is_assumed", "fps_source")
+            [name, _shown(value)[:_LONGEST_ATTRIBUTE]] for name, value in without_rate(episode.metadata).items()
         ],
     }
 

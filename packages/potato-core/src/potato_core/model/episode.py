@@ -34,6 +34,11 @@ def is_assumed(fps_source: str) -> bool:
     return fps_source in ("published", "default")
 
 
+def without_rate(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The source's own attributes: `metadata` without `fps_is_assumed` and `fps_source`."""
+    return {key: value for key, value in metadata.items() if key not in RATE_KEYS}
+
+
 def checked_fps(fps: object) -> float:
     if isinstance(fps, bool) or not isinstance(fps, Real) or not 0 < float(fps) < math.inf:
         raise OptionError(f"a frame rate must be a positive number, and {fps!r} was given.")

@@ -12,7 +12,6 @@ from potato_core.manifest.writing.dataset_json import dataset_json, folder_name,
 from potato_core.manifest.writing.episode_json import EpisodeFolder, stream_declaration
 from potato_core.manifest.writing.npy_file import NpyFile
 from potato_core.manifest.writing.pictures import (
-    StreamRows,
     picture_ending,
     picture_files,
     picture_name,
@@ -27,6 +26,7 @@ from potato_core.model.errors import (
     UnknownFormatError,
 )
 from potato_core.model.stream import Stream
+from potato_core.plugins.writing import StreamRows
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.vfs.nodes import File, Folder, NamedFolder, Node, NumberedFolder
 from potato_core.vfs.tables import series_csv, series_parquet

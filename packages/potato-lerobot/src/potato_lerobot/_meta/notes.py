@@ -5,7 +5,6 @@ a file with a line for each. Arrays and other bulk lie in a binary file for each
 """
 
 import hashlib
-import math
 import warnings
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence
@@ -25,13 +24,12 @@ from potato_core.plugins import (
     PotatoWarning,
     ProcessCache,
     RawFrames,
-    Rows,
     Signal,
     Source,
     Stream,
     UnknownFormatError,
 )
-from potato_core.plugins.writing import read_extras, with_labels
+from potato_core.plugins.writing import ObjectRows, read_extras, with_labels
 from potato_lerobot._meta.episode_list import EpisodeList
 from potato_lerobot._meta.features import Feature
 from potato_lerobot._meta.info import Info
@@ -165,33 +163,9 @@ class Notes:
 
 
 def _set_aside(name: str, note: Mapping[str, Any], extra: Extra, length: int, file: Source) -> Signal | Stream:
-    rows = extra.rows or _ObjectRows(extra, (length, *map(int, note["row_shape"])), note["dtype"] == "bytes", file)
+    where = f"{name} in {file.url}"
+    rows = extra.rows or ObjectRows(extra, (length, *note["row_shape"]), note["dtype"] == "bytes", where)
     return Stream(name, RawFrames(rows, file.url)) if note["is_stream"] else Signal(name, rows)
-
-
-class _ObjectRows(Rows):
-    """Text or bytes, which are stored as one value."""
-
-    def __init__(self, value: Extra, shape: tuple[int, ...], holds_bytes: bool, file: Source) -> None:
-        Limit.ARRAY_BYTES.check(8 * math.prod(shape), file.url)
-        self._value = value
-        self._shape = shape
-        self._file = file
-        self.holds_bytes = holds_bytes
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object)
-
-    def read(self, start: int, stop: int) -> Array:
-        values = self._value.read()
-        if getattr(values, "shape", None) != self._shape:
-            raise self._file.damaged(f"holds something else where an array of shape {self._shape} should be")
-        return values[start:stop]
 
 
 @contextmanager

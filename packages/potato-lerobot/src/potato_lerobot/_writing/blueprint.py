@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import Reader
-from potato_core.plugins.writing import Destination, Job, Survey
+from potato_core.plugins.writing import Destination, Job, Survey, runs_of
 from potato_lerobot._writing.fields import Fields
 from potato_lerobot._writing.gr00t import plan_modality
 from potato_lerobot._writing.options import Options
@@ -32,7 +32,7 @@ class Blueprint:
         self.features = self.fields.declarations(self.fps, major)
         #: The features that the data files hold, in order.
         self.columns = [name for name, feature in self.features.items() if feature["dtype"] != "video"]
-        self.splits = {name: _runs(positions) for name, positions in survey.splits.items()}
+        self.splits = {name: runs_of(positions) for name, positions in survey.splits.items()}
         self.metadata: Mapping[str, Any] = survey.metadata
         self.modality, self.lost_modality = plan_modality(options.modality, self.metadata.get("modality"), self.fields)
         #: The episodes that start a data file, whatever room the last one has.
@@ -51,16 +51,6 @@ def _parts(survey: Survey, fields: Fields) -> list[range]:
     if fields.cameras and all(camera.copies and camera.settings is None for camera in fields.cameras):
         return survey.partition(min(int(survey.lengths.sum()) * survey.frame_bytes // _COPYING_PARTS, _COPIED_BYTES))
     return survey.partition()
-
-
-def _runs(positions: Any) -> list[list[int]]:
-    runs: list[list[int]] = []
-    for position in map(int, positions):
-        if runs and runs[-1][1] == position:
-            runs[-1][1] += 1
-        else:
-            runs.append([position, position + 1])
-    return runs
 
 
 def _sources_starts(reader: Reader) -> Iterator[int]:

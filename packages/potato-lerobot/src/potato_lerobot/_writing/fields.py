@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from potato_core.plugins import Episode, Signal, SignalInfo, Stream
-from potato_core.plugins.writing import Survey, labels_of
+from potato_core.plugins import SignalInfo
+from potato_core.plugins.writing import Survey, labels_by_name
 from potato_lerobot._meta.features import COUNTERS, NUMBER_DTYPES, TEXT_SUFFIX
 from potato_lerobot._writing.cameras import plan_camera
 from potato_lerobot._writing.naming import LANGUAGE_COLUMNS, is_task_column
@@ -52,11 +52,6 @@ class Fields:
             | {camera.name: camera.declaration(fps, major) for camera in self.cameras if camera.storage != "aside"}
             | {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in dtypes.items()}
         )
-
-
-def labels_by_name(episode: Episode) -> dict[str, dict[str, Any]]:
-    fields: list[Signal | Stream] = [*episode.signals.values(), *episode.streams.values()]
-    return {field.name: labels_of(field) for field in fields}
 
 
 def _fits_a_column(signal: SignalInfo) -> bool:

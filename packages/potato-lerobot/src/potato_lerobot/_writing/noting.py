@@ -1,4 +1,4 @@
-"""Writing `meta/potato/`, which `meta.notes` describes and reads."""
+"""Writing `meta/potato/`, which `_meta.notes` describes and reads."""
 
 import json
 from collections.abc import Collection, Mapping, Sequence
@@ -8,14 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from potato_core.plugins import Array, ArrayRows, Episode, Rows, Stream, plain
-from potato_core.plugins.writing import Destination, ExtrasWriter
+from potato_core.plugins import ArrayRows, Episode, plain
+from potato_core.plugins.writing import Destination, ExtrasWriter, StreamRows, labels_by_name, without_rate
 from potato_core.statistics import Moments
 from potato_lerobot._meta.notes import ENTRIES, NOTES, VALUES, VERSION, lengths_digest
 from potato_lerobot._writing.blueprint import Blueprint
-from potato_lerobot._writing.fields import labels_by_name
-
-_RATE_KEYS = ("fps_is_assumed", "fps_source")
 
 
 class PartNotes:
@@ -46,10 +43,10 @@ class PartNotes:
         fields = self._blueprint.fields
         aside = {signal.name: episode.signals.exact(signal.name).rows for signal in fields.aside}
         streams = (episode.streams.exact(camera.name) for camera in fields.cameras if camera.storage == "aside")
-        aside |= {stream.name: _StreamRows(stream) for stream in streams}
+        aside |= {stream.name: StreamRows(stream) for stream in streams}
         extras = {name: extra for name, extra in episode.extras.items() if name not in in_columns}
         optional = {
-            "metadata": {key: value for key, value in episode.metadata.items() if key not in _RATE_KEYS},
+            "metadata": without_rate(episode.metadata),
             "labels": {name: own for name, own in labels_by_name(episode).items() if own != fields.labels[name]},
             "extras": extras and self._values.add(extras),
             "aside": aside and self._values.add(aside),
@@ -74,22 +71,6 @@ class PartNotes:
         return ExtrasWriter(self._files.enter_context(path.open("wb")))
 
 
-class _StreamRows(Rows):
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._stream.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._stream.dtype
-
-    def read(self, start: int, stop: int) -> Array:
-        return self._stream[start:stop]
-
-
 def write_notes(
     blueprint: Blueprint,
     out: Destination,
@@ -112,13 +93,13 @@ def write_notes(
     aside |= {camera.name: {"is_stream": True} for camera in fields.cameras if camera.storage == "aside"}
     counts = {name: {"nan": int(one.nan.sum()), "infinite": int(one.infinite.sum())} for name, one in moments.items()}
     # These are in info.json and modality.json, or describe the source's files.
-    elsewhere = (*_RATE_KEYS, "codebase_version", "modality", *(key for key in ("robot_type", "tools") if key in info))
+    elsewhere = ("codebase_version", "modality", *(key for key in ("robot_type", "tools") if key in info))
     notes = {
         "version": VERSION,
         "lengths": lengths_digest(blueprint.lengths),
         "fps": blueprint.fps,
         "fps_source": blueprint.fps_source,
-        "metadata": {key: value for key, value in blueprint.metadata.items() if key not in elsewhere},
+        "metadata": {key: value for key, value in without_rate(blueprint.metadata).items() if key not in elsewhere},
         "fields": declared,
         "aside": {name: note | {"labels": fields.labels[name]} for name, note in aside.items()},
         "task_columns": [name for name in fields.task_columns if name != "subtask_index"],

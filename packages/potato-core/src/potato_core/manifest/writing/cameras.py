@@ -10,7 +10,6 @@ import numpy as np
 
 from potato_core.manifest.writing.episode_json import EpisodeFolder, stream_declaration
 from potato_core.manifest.writing.pictures import (
-    StreamRows,
     picture_ending,
     picture_files,
     picture_name,
@@ -22,6 +21,7 @@ from potato_core.model.errors import OptionError
 from potato_core.model.progress import progress
 from potato_core.model.rows import ArrayRows
 from potato_core.model.stream import Stream
+from potato_core.plugins.writing import StreamRows
 from potato_core.storage import Destination
 from potato_core.storage.concurrency import concurrently
 

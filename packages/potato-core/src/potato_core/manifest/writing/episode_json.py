@@ -13,7 +13,7 @@ from potato_core.manifest.entry import FORMAT_VERSION
 from potato_core.manifest.values import PLAIN_TAGS, TAGS
 from potato_core.manifest.writing.file_names import FileNames
 from potato_core.manifest.writing.npy_file import NpyFile
-from potato_core.model.episode import RATE_KEYS, Episode
+from potato_core.model.episode import Episode, without_rate
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.field import Field
 from potato_core.model.indexing import Array
@@ -110,7 +110,7 @@ class EpisodeFolder:
 
 
 def metadata_json(metadata: Mapping[str, Any]) -> dict[str, Any] | None:
-    return {key: _plain_json(value) for key, value in plain(metadata).items() if key not in RATE_KEYS} or None
+    return {key: _plain_json(value) for key, value in plain(without_rate(metadata)).items()} or None
 
 
 def strict_json(value: Any) -> bytes:

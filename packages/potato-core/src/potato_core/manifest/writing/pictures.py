@@ -1,13 +1,10 @@
 """A stream's exact pixels without video: an image file for each frame, or else one array."""
 
-from typing import Any
-
 import numpy as np
 
 from potato_core.media import VideoFrames, encode_picture
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array
-from potato_core.model.rows import Rows
 from potato_core.model.stream import Stream
 
 _NOT_VIDEO = ("raw", "jpeg", "png", "tiff")
@@ -46,19 +43,3 @@ def picture_files(stream: Stream, start: int, stop: int) -> list[bytes]:
 def _packed(picture: Array) -> Array:
     """PNG has no floats, so each one's four bytes become an RGBA pixel, as TFDS stores depth."""
     return np.ascontiguousarray(picture, "<f4").view(np.uint8) if picture.dtype.name == "float32" else picture
-
-
-class StreamRows(Rows):
-    def __init__(self, stream: Stream) -> None:
-        self._stream = stream
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._stream.shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return self._stream.dtype
-
-    def read(self, start: int, stop: int) -> Array:
-        return self._stream[start:stop]

@@ -6,11 +6,12 @@ A writer keeps these values where its consumer ignores them, under a format vers
 import base64
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import IO, Any, TypeVar
 
 import numpy as np
 
+from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.extra import Extra, RowsExtra, as_extra
 from potato_core.model.indexing import Array
@@ -35,9 +36,29 @@ def labels_of(field: Signal | Stream) -> dict[str, Any]:
     return {label: getattr(field, label) for label in _LABELS[type(field)]}
 
 
+def labels_by_name(episode: Episode) -> dict[str, dict[str, Any]]:
+    """`labels_of` each signal and stream."""
+    return {name: labels_of(field) for fields in (episode.signals, episode.streams) for name, field in fields.items()}
+
+
 def with_labels(field: _Field, labels: Mapping[str, Any]) -> _Field:
     """`field` with what `labels_of` gave."""
     return field.replace(**{label: labels[label] for label in _LABELS[type(field)] if label in labels})
+
+
+def runs_of(positions: Iterable[int]) -> list[list[int]]:
+    """Positions in the same order, as ranges.
+
+    >>> runs_of([3, 4, 0])
+    [[3, 5], [0, 1]]
+    """
+    runs: list[list[int]] = []
+    for position in map(int, positions):
+        if runs and runs[-1][1] == position:
+            runs[-1][1] += 1
+        else:
+            runs.append([position, position + 1])
+    return runs
 
 
 def encode_value(value: Any) -> bytes:
