@@ -8,6 +8,8 @@ from fractions import Fraction
 
 import numpy as np
 
+from potato_core.media.scheduling import priority_kept
+
 BAND_COLOUR = (200, 90, 40)
 
 # SVT-AV1 reads this once, when the first encoder of a process starts.
@@ -53,7 +55,7 @@ def write_numbered_video(
     import av
 
     path.parent.mkdir(parents=True, exist_ok=True)
-    with av.open(str(path), "w", options=container_options or {}) as container:
+    with priority_kept(), av.open(str(path), "w", options=container_options or {}) as container:
         stream = container.add_stream(codec, Fraction(fps).limit_denominator(1001), options=options or {})
         context = stream.codec_context
         context.width, context.height, context.pix_fmt = width, height, pixel_format

@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from fractions import Fraction
 
 import av
@@ -167,3 +170,19 @@ def test_narrow_and_short_lossless_hevc_is_exact(tmp_path, width, count):
         np.testing.assert_array_equal(by_pyav(written(tmp_path / f"{seed}.mp4", codes), "gray12le")[0], codes)
     with pytest.raises(IncompatibleError, match="16 pixels wide"):
         VideoSettings().resolve((64, 16, 1), np.uint16, "depth")
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="SVT-AV1 raises its priority only for root")
+def test_encoding_av1_leaves_no_thread_at_real_time_priority(tmp_path):
+    # In a new process, since this one may have met an encoder that a fixture opened.
+    program = """
+import os, sys, numpy as np
+from potato_core.media import VideoSettings, VideoWriter
+os.sched_setscheduler(0, os.SCHED_OTHER, os.sched_param(0))
+with VideoWriter(sys.argv[1], 30, VideoSettings(codec="av1")) as writer:
+    writer.write(np.zeros((8, 64, 64, 3), np.uint8))
+    print(*(os.sched_getscheduler(int(thread)) for thread in os.listdir("/proc/self/task")))
+"""
+    policies = subprocess.check_output([sys.executable, "-c", program, tmp_path / "a.mp4"], text=True).split()
+    assert len(policies) > 5
+    assert set(policies) == {str(os.SCHED_OTHER)}

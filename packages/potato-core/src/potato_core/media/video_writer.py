@@ -16,6 +16,7 @@ from potato_core.media.containers.demuxer import video_stream
 from potato_core.media.libraries import pyav
 from potato_core.media.packet_copy import copy_key, decoding_delay, span_packets
 from potato_core.media.packet_reader import PacketReader
+from potato_core.media.scheduling import priority_kept
 from potato_core.media.video_frames import VideoFrames
 from potato_core.media.video_settings import VideoEncoding, VideoSettings
 from potato_core.model.errors import IncompatibleError, OptionError, OutputError, PotatoError
@@ -153,6 +154,8 @@ class VideoWriter:
             context.colorspace, context.color_range = _BT601_MATRIX, _LIMITED_RANGE
         elif frames.shape[3] == 3:
             context.colorspace, context.color_range = _RGB_MATRIX, _FULL_RANGE
+        with priority_kept():
+            self._container.start_encoding()
 
     def _encode(self, frame: Any) -> None:
         packets = self._stream.encode(frame)
