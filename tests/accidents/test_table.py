@@ -55,8 +55,6 @@ ACCIDENTS = {
 UNKNOWABLE = {
     # People also delete bad takes, so only `check` remarks on the gap.
     ("hdf5 member", "missing"): USES.keys() - {"check"},
-    # That is how labelling begins.
-    ("labels", "missing"): {"viewer"},
 }
 EVERYDAY = {("v3 parquet", "cut off"), ("hdf5 member", "LFS pointer"), ("tfrecord", "flipped byte")}
 

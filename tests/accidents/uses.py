@@ -128,7 +128,7 @@ def _leaves(what, value):
             yield from _leaves(f"{what} {key}", inner)
     else:
         is_problem = isinstance(value, str) and (what.endswith(" problem") or " cannot be read: " in value)
-        yield what, Refusal(value) if is_problem else value or None
+        yield what, Refusal(value) if is_problem else None if value == "" else value
 
 
 def viewing(subject):
@@ -141,13 +141,20 @@ def viewing(subject):
             return runner.run(ask(app, path, query))
 
         for position in range(len(dataset)):
-            yield (position, "label"), get("/api/label", episode=position)
+            yield from _label(position, get("/api/label", episode=position))
             page = get("/api/episode", episode=position)
             if isinstance(page, Refusal):
                 yield position, page
             else:
                 yield from _leaves(str(position), json.loads(page))
                 yield from (((position, what), value) for what, value in _page(get, position, json.loads(page)))
+
+
+def _label(position, reply):
+    said = reply if isinstance(reply, Refusal) else json.loads(reply)
+    if isinstance(said, dict) and (notice := said.pop("notice")):
+        warnings.warn(notice, potato.PotatoWarning, stacklevel=1)
+    yield from _leaves(f"{position} label", said)
 
 
 def _page(get, position, page):

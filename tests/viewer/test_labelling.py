@@ -21,7 +21,7 @@ def name_next(tab, name):
 
 def test_label_reload_and_export(visit, serve, capture, labels, tmp_path):
     tab = visit(serve(capture).url).ready_to_label()
-    assert tab["#labels-url"].inner_text() == str(labels)
+    assert f"{labels} does not exist, so the first label starts a new file" in tab["#labels-notice"].inner_text()
     name_next(tab, "reach")
     tab.drag("#phase-track", 0.01, 0.4)
     name_next(tab, "lift")
@@ -33,6 +33,7 @@ def test_label_reload_and_export(visit, serve, capture, labels, tmp_path):
 
     tab.page.reload()
     assert tab.ready_to_label()["#note"].input_value() == "dropped it"
+    assert (tab["#labels-url"].inner_text(), tab["#labels-notice"].is_hidden()) == (str(labels), True)
     tab[".row"].first.click()
     tab.wait_for_text("#phase-track", "lift")
     assert tab.phases() == ["reach: frames 0 to 3", "lift: frames 6 to 8"]

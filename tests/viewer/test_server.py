@@ -1,6 +1,7 @@
 import io
 import json
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -13,7 +14,7 @@ import pytest
 from PIL import Image
 
 import potato_core as potato
-from potato_core.labels import LabelFile
+from potato_core.labels import Label, LabelFile
 from potato_viewer import Viewer, _serving
 from tests.lerobot.building import CAMERA, write_v3
 from tests.support.cli import run_cli
@@ -200,6 +201,22 @@ def test_an_items_file_labels_the_stored_episode(connect, capture, tmp_path, lab
     assert list(LabelFile(labels).read()) == [(str(capture), "demo_2")]
 
 
+def test_a_labels_file_that_vanishes_loses_nothing(connect, capture, labels):
+    LabelFile(labels).edit((str(capture), "demo_0"), Label(), Label(note="earlier"))
+    client = connect(capture)
+    shutil.rmtree(labels.parent)
+    shown = client.get("/api/label", params={"episode": 0}).json()
+    assert (shown["label"], f"{labels} has been removed" in shown["notice"]) == ({"note": "earlier"}, True)
+    assert put(client, {"note": "later"}).json()["notice"] is None
+    assert [label.note for label in LabelFile(labels).read().values()] == ["earlier", "later"]
+
+
+def test_a_label_whose_episode_is_gone_is_told(serve, capture, labels):
+    LabelFile(labels).edit((str(capture), "demo_9"), Label(), Label(note="earlier"))
+    with pytest.warns(potato.PotatoWarning, match="does not have.*demo_9"):
+        serve(capture)
+
+
 def test_labels_stay_outside_the_dataset(serve, shared_video, monkeypatch):
     monkeypatch.chdir(shared_video / "meta")
     assert serve(shared_video, labels=None).labels_url == str(shared_video.parent / "potato-labels.jsonl")
@@ -227,5 +244,7 @@ def test_the_command_serves_until_ctrl_c(capture, tmp_path):
             reply = httpx.get(process.stdout.readline().strip() + "api/dataset", trust_env=False, timeout=60)
         finally:
             process.send_signal(signal.SIGINT)
-        assert "Traceback" not in process.stderr.read()
+        said = process.stderr.read()
+    assert "Traceback" not in said
+    assert f"{tmp_path / 'potato-labels.jsonl'} does not exist, so the first label starts a new file" in said
     assert (process.returncode, reply.json()["labels_url"]) == (0, str(tmp_path / "potato-labels.jsonl"))

@@ -91,3 +91,10 @@ def test_one_moved_source_among_several_is_told(tmp_path, dataset, labels):
     LabelFile(labels).edit((str(tmp_path / "old.h5"), "demo_0"), Label(), Label(verdict="reject"))
     with pytest.warns(potato.PotatoWarning, match="no labels for .*new.h5.* some for .*old.h5"):
         dataset.concatenate(potato.open(write_capture(tmp_path / "new.h5"))).with_labels(labels)
+
+
+def test_a_label_whose_episode_is_gone_is_told(dataset, labels):
+    assert len(dataset[2:].with_labels(labels)) == 1
+    shorter = potato.open(write_capture(dataset.url, lengths=(6,)))
+    with pytest.warns(potato.PotatoWarning, match="labels.jsonl has labels .*a.h5 does not have.*: demo_1. Correct"):
+        assert shorter.with_labels(labels)[0].metadata["outcome"] == "success"

@@ -9,6 +9,7 @@ from typing import Any
 
 from potato_core import Dataset, IncompatibleError, OptionError, PotatoError
 from potato_core.labels import Label, LabelFile, has_stored_frames
+from potato_core.labels.view import warn_of_orphans
 from potato_core.plugins import Source
 from potato_core.plugins.opened import stored_readers
 from potato_core.storage import Destination
@@ -22,13 +23,15 @@ class Labelling:
         self, dataset: Dataset, url: str | os.PathLike[str] | None, storage_options: Mapping[str, Any] | None
     ) -> None:
         self._reader = dataset.reader
-        sources = [opened.source for opened in stored_readers(dataset.reader)]
+        stored = stored_readers(dataset.reader)
+        sources = [opened.source for opened in stored]
         self._file = LabelFile(_usual_place(sources) if url is None else url, storage_options)
         self.url = self._file.destination.url
         if inside := next((source for source in sources if self._file.destination.overlaps(source)), None):
             raise OptionError(f"{self.url} is inside {inside.url}, which is never written to. Give other --labels.")
         #: As of the last read or edit.
         self.labels = self._file.read(missing_ok=True)
+        warn_of_orphans(self.labels, stored, self.url)
         #: Tells this run from an earlier one on the same port, whose pages may still be open on another dataset.
         self.run = secrets.token_hex(8)
         #: Why nothing can be labelled, if so.
@@ -51,7 +54,15 @@ class Labelling:
         self.labels = labels = self._file.read(missing_ok=True)
         label = _NO_LABEL if self.refusal else self.label(position)
         names = dict.fromkeys(phase.name for one in labels.values() for phase in one.phases)
-        return {"label": label.to_json(), "phase_names": list(names)}
+        return {"label": label.to_json(), "phase_names": list(names), "notice": self.notice()}
+
+    def notice(self) -> str | None:
+        """What to tell the user while there is no file, since a mistyped name looks just like a first session."""
+        if self.refusal or self._file.destination.source().exists():
+            return None
+        if self.labels:
+            return f"{self.url} has been removed. Make any edit before the viewer stops, and all its labels are saved."
+        return f"{self.url} does not exist, so the first label starts a new file. Name another with --labels."
 
     def edit(self, position: int, before: Label, after: Label, run: str) -> dict[str, Any]:
         if run != self.run:

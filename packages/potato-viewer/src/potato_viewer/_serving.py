@@ -49,6 +49,8 @@ class Viewer:
         shown = socket.gethostname() if bound.is_unspecified else f"[{address}]" if bound.version == 6 else address
         self.url = f"http://{shown}:{port}/" + (f"?token={quote(token)}" if token else "")
         self.labels_url = labelling.url
+        #: Says so if the labels file is a new one.
+        self.labels_notice = labelling.notice()
 
         app = make_app(dataset, self._catalogue, labelling, token)
         # No log, since a request's line may hold the token.

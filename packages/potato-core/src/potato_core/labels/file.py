@@ -28,19 +28,19 @@ class _Contents(NamedTuple):
     lines: dict[Key, str]
 
 
-_NOTHING = _Contents("", {}, {})
-
-
 class LabelFile:
-    """Labels at any URL. Several threads and processes may edit one file, and none undoes another's edit."""
+    """Labels at any URL. Several threads and processes may edit one file, and none undoes another's edit.
+
+    If the file is removed meanwhile, the next edit writes it again with the labels that were last seen in it.
+    """
 
     def __init__(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
         self.destination = Destination(url, storage_options)
         self._turn = threading.Lock()
-        self._last = _NOTHING
+        self._last = _Contents("", {}, {})
 
     def read(self, missing_ok: bool = False) -> Mapping[Key, Label]:
-        """The labels that the file holds now."""
+        """The labels that the file holds now. With `missing_ok`, one that is gone holds what it last did."""
         return self._contents(missing_ok).labels
 
     def edit(self, key: Key, before: Label, after: Label) -> Label:
@@ -69,7 +69,7 @@ class LabelFile:
     def _contents(self, missing_ok: bool) -> _Contents:
         source = self.destination.source()
         if missing_ok and not source.exists():
-            return _NOTHING
+            return self._last
         text, last = source.read_text(), self._last
         if not text or text != last.text:
             self._last = last = _parse(source, text)

@@ -1,12 +1,12 @@
 """Labels laid over the episodes that they describe."""
 
-import contextlib
 import dataclasses
 import hashlib
 import json
 import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,13 +15,13 @@ import numpy as np
 from potato_core.labels.file import Key, LabelFile
 from potato_core.labels.label import TEXTS, Label
 from potato_core.model.episode import Episode
-from potato_core.model.errors import IncompatibleError, PotatoError, PotatoWarning
+from potato_core.model.errors import IncompatibleError, PotatoError, PotatoWarning, StoreUnavailableError
 from potato_core.model.indexing import Array
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, SameFramesView, lineage
 from potato_core.model.schema import Schema, SignalInfo, Summary
 from potato_core.model.signal import Signal
-from potato_core.plugins.opened import stored_readers
+from potato_core.plugins.opened import OpenedReader, stored_readers
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.rename import Renamed
 from potato_core.transforms.resample import Resampled
@@ -38,7 +38,8 @@ def with_labels(
     """Each reader with its labels, as the file has them now. The file must be about at least one of them."""
     file = LabelFile(url, storage_options)
     labels, where = file.read(), file.destination.url
-    sources = {opened.source.url for reader in readers for opened in stored_readers(reader)}
+    stored = [opened for reader in readers for opened in stored_readers(reader)]
+    sources = {opened.source.url for opened in stored}
     own = {key: label for key, label in labels.items() if key[0] in sources}
     if labels and not own:
         raise IncompatibleError(
@@ -53,6 +54,7 @@ def with_labels(
             'If a dataset has moved, put its new URL in each "source" of that file.'
         )
         warnings.warn(message, PotatoWarning, stacklevel=3)
+    warn_of_orphans(own, stored, where)
     # From the whole file, so that a number means the same in every dataset that the file is laid over.
     names = sorted({phase.name for label in labels.values() for phase in label.phases})
     if not any(label.phases for label in own.values()):
@@ -63,6 +65,25 @@ def with_labels(
             "Call with_labels first, and the phases will follow."
         )
     return [Labelled(_making_room(reader) if names else reader, own, names, where) for reader in readers]
+
+
+def warn_of_orphans(labels: Iterable[Key], stored: Iterable[OpenedReader], where: str) -> None:
+    """Say which labels name one of these datasets, and an episode that it does not have."""
+    labelled = defaultdict(list)
+    for url, episode_id in labels:
+        labelled[url].append(episode_id)
+    orphans: dict[str, list[str]] = {}
+    for opened in stored:
+        if (url := opened.source.url) in labelled:
+            present = set(opened.episode_ids())
+            orphans[url] = [one for one in orphans.get(url, labelled[url]) if one not in present]
+    for url, ids in orphans.items():
+        if ids:
+            message = (
+                f"{where} has labels for episodes that {url} does not have, and they are not applied: "
+                f'{list_names(ids, 8)}. Correct each "episode" there, or remove its line.'
+            )
+            warnings.warn(message, PotatoWarning, stacklevel=4)
 
 
 def has_stored_frames(reader: Reader) -> bool:
@@ -114,8 +135,8 @@ class Labelled(SameFramesView):
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         for position, summary in zip(positions, self.parent.summaries(positions, scan), strict=True):
-            label = _label_at(self.parent, position, self.labels)
-            misfit = summary.num_frames is not None and self._misfit(label, summary.num_frames)
+            length = summary.num_frames
+            misfit = length is not None and self._misfit(_label_at(self.parent, position, self.labels), length)
             yield Summary(problem=f"the episode {misfit}") if misfit else summary
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
@@ -149,11 +170,14 @@ def _making_room(reader: Reader) -> Reader:
 
 
 def _label_at(reader: Reader, position: int, labels: Mapping[Key, Label]) -> Label:
-    # A row of an items file whose source does not open has no origin, and fails when it is read.
-    with contextlib.suppress(PotatoError):
+    try:
         origin = reader.origin(position)
-        return labels.get((origin.url, origin.episode_id), Label())
-    return Label()
+    except StoreUnavailableError:
+        raise
+    except PotatoError:
+        # A row of an items file whose source does not open has no origin, and fails when it is read.
+        return Label()
+    return labels.get((origin.url, origin.episode_id), Label())
 
 
 def _phase_numbers(label: Label, names: list[str], num_frames: int) -> Array:

@@ -37,7 +37,8 @@ def run(arguments: argparse.Namespace) -> int:
     ):
         show(viewer.url)
         sys.stdout.flush()
-        note(f"Labels are saved in {viewer.labels_url}. Press Ctrl-C to stop.")
+        note(viewer.labels_notice or f"Labels are saved in {viewer.labels_url}.")
+        note("Press Ctrl-C to stop.")
         if not arguments.no_browser:
             import webbrowser
 

@@ -36,11 +36,13 @@ export class LabelPanel {
 
   #showSaving() {
     const { problem, unsaved, hasSaved } = this.labels.saving;
-    const state = problem ? "failed" : unsaved ? "saving" : hasSaved ? "saved" : "ready";
-    const words = { failed: "Not saved", saving: "Saving…", saved: "Saved in", ready: "Labels are saved in" };
+    const { notice } = this.labels;
+    const state = problem ? "failed" : unsaved ? "saving" : hasSaved && !notice ? "saved" : "ready";
+    const words = { failed: "Not saved", saving: "Saving…", saved: "Saved in", ready: notice ? "" : "Labels are saved in" };
     byId("save-state").textContent = this.refusal ?? words[state];
     byId("save-state").dataset.state = state;
-    byId("labels-url").hidden = this.refusal !== null;
+    byId("labels-url").hidden = this.refusal !== null || Boolean(notice);
+    Object.assign(byId("labels-notice"), { hidden: !notice, textContent: notice });
     byId("retry").hidden = !(problem && unsaved);
     const alert = problem ? `Your change is not saved: ${problem}` : this.labels.problem;
     Object.assign(byId("alert"), { hidden: !alert, textContent: alert });

@@ -14,6 +14,8 @@ export class Labels extends Observable {
   /** Null until it is known. */
   label = null;
   problem = null;
+  /** What the server says while the labels file is not there. */
+  notice = null;
   /** Every phase name in use, in the order that gives each its colour and its key. */
   names = [];
   #position = null;
@@ -107,10 +109,10 @@ export class Labels extends Observable {
   async #fetch() {
     const [position, edits] = [this.#position, this.#edits];
     try {
-      const { label, phase_names } = await getJson("label", { episode: position });
+      const { label, phase_names, notice } = await getJson("label", { episode: position });
       if (position !== this.#position || edits !== this.#edits) return;
       const { num_frames, ...said } = label;
-      this.problem = null;
+      [this.problem, this.notice] = [null, notice];
       this.#adopt(this.saving.pending(position) ?? { ...BLANK, ...said }, phase_names);
     } catch (error) {
       this.problem = error.message;
