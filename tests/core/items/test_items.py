@@ -154,3 +154,15 @@ def test_summaries_follow_the_rows_with_repeats_and_later_instructions(tmp_path)
     assert [one.instruction for one in found] == ["wave", "reach", None, "wave"]
     assert found[1].later_instructions == ("lift",)
     assert f"line 4 of {tmp_path}/picks.csv: {tmp_path}/logs: there is no episode '9'" in found[2].problem
+
+
+@pytest.mark.parametrize("row", ["../gone,1", "../kitchen,3", "../kitchen,"])
+def test_an_export_can_leave_out_a_bad_row(file, tmp_path, row):
+    file.write_text(f"id,episode,episode_index\nbad,{row}\ngood,../kitchen,2\n")
+    with pytest.raises(potato.PotatoError, match="(?s)1 of 2 episodes cannot be written.*line 2 of.*--only-usable"):
+        potato.export(file, tmp_path / "out", "manifest", workers=1)
+    report = potato.export(file, tmp_path / "out", "manifest", only_usable=True, workers=1)
+    assert ([one.episode_id for one in report.left_out], potato.open(tmp_path / "out").episode_ids) == (
+        ["bad"],
+        ["good"],
+    )

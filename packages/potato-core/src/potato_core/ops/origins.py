@@ -1,9 +1,26 @@
-"""The stored datasets behind a view."""
+"""The stored datasets and episodes behind a view."""
 
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from potato_core.model.errors import PotatoError, StoreUnavailableError
 from potato_core.model.reader import Reader
+from potato_core.model.schema import Origin
 from potato_core.plugins.opened import OpenedReader, stored_readers
 
 
 def stored_datasets(reader: Reader) -> list[OpenedReader]:
     """Each stored dataset behind `reader` once, however often it is drawn on."""
     return list({(opened.source.url, opened.format): opened for opened in stored_readers(reader)}.values())
+
+
+def origins_at(reader: Reader, positions: Iterable[int]) -> Iterator[Origin]:
+    """A row of an items file can lead nowhere. It then has its own id, and no URL."""
+    ids = cache(reader.episode_ids)
+    for position in positions:
+        try:
+            yield reader.origin(position)
+        except StoreUnavailableError:
+            raise
+        except PotatoError:
+            yield Origin("", "", ids()[position])

@@ -4,12 +4,10 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from potato_core.dataset import Dataset
-from potato_core.model.errors import CorruptDataError, EpisodeNotFoundError, SourceNotFoundError, UnknownFormatError
 from potato_core.model.naming import list_names
-from potato_core.model.schema import Origin
 from potato_core.ops.diff.kinship import Ancestor, Kinship
 from potato_core.ops.diff.report import Difference
-from potato_core.ops.origins import stored_datasets
+from potato_core.ops.origins import origins_at, stored_datasets
 
 _UNTRACED = "An export on the way chose episodes, and they are paired by position. Compare one export at a time."
 
@@ -53,7 +51,7 @@ def pair_episodes(a: Dataset, b: Dataset, kinship: Kinship) -> Pairing:
 
 def _origins(dataset: Dataset, ancestor: Ancestor) -> list[Hashable] | None:
     """Each episode's id in the ancestor, or a key that no id equals. None if the records do not say."""
-    origins = [_origin(dataset, position) for position in range(len(dataset))]
+    origins = origins_at(dataset.reader, range(len(dataset)))
     if not ancestor.path:
         return [
             origin.episode_id if origin.url == ancestor.url else (origin.url, origin.episode_id) for origin in origins
@@ -67,14 +65,6 @@ def _origins(dataset: Dataset, ancestor: Ancestor) -> list[Hashable] | None:
         url = "" if source is None else record["sources"][source]["url"]
         keys[episode_id] = origin_id if url == ancestor.url else (url, origin_id)
     return [keys.get(origin.episode_id, origin) for origin in origins]
-
-
-def _origin(dataset: Dataset, position: int) -> Origin:
-    try:
-        return dataset.reader.origin(position)
-    except (SourceNotFoundError, CorruptDataError, EpisodeNotFoundError, UnknownFormatError):
-        # A row of an items file can lead nowhere.
-        return Origin(dataset.url, dataset.format, dataset.episode_ids[position])
 
 
 def _unpaired(dataset: Dataset, paired: set[int]) -> list[str]:

@@ -10,6 +10,7 @@ from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.schema import Origin
 from potato_core.ops.export.inspecting import EPISODE_FAULTS
+from potato_core.ops.origins import origins_at
 from potato_core.transforms.resample import Resampled
 
 _MOST_SHOWN = 5
@@ -35,7 +36,8 @@ def _of_view(view: Reader) -> Iterator[str]:
         elif kind == "relabel" and details["fps"] and len(view):
             stated = view.parents()[0].rate()
             if stated and not is_assumed(stated.source) and stated.fps != details["fps"]:
-                yield f"{view.origin(0).url} states {stated.fps:g} fps, and is taken as {details['fps']:g} fps."
+                url = next(origins_at(view, [0])).url or "A source"
+                yield f"{url} states {stated.fps:g} fps, and is taken as {details['fps']:g} fps."
 
 
 def _of_gaps(reader: Reader, engine: Engine) -> Iterator[str]:

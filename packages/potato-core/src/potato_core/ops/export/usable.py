@@ -7,6 +7,7 @@ import numpy as np
 
 from potato_core.model.errors import IncompatibleError, PotatoError
 from potato_core.model.reader import Reader
+from potato_core.ops.origins import origins_at
 from potato_core.transforms.selection import Selection
 
 _MOST_SHOWN = 5
@@ -54,8 +55,9 @@ def refusal(reader: Reader, problems: Mapping[int, Exception]) -> PotatoError:
 
 
 def _described(reader: Reader, reasons: Mapping[int, str]) -> list[LeftOut]:
-    origins = {position: reader.origin(position) for position in sorted(reasons)}
-    return [LeftOut(origin.url, origin.episode_id, reasons[position]) for position, origin in origins.items()]
+    positions = sorted(reasons)
+    origins = zip(positions, origins_at(reader, positions), strict=True)
+    return [LeftOut(origin.url, origin.episode_id, reasons[position]) for position, origin in origins]
 
 
 def _listed(episodes: list[LeftOut]) -> str:
