@@ -7,6 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import potato_core as potato
 from potato_core import CorruptDataError, Episode, IncompatibleError, PotatoWarning, Signal, Stream
 from potato_core.transforms.resample import Resampled
+from tests.lerobot.building import write_v3
 from tests.support.view_contract import checked
 
 
@@ -141,3 +142,15 @@ def test_trim_idle_ignores_noise_and_keeps_pauses(one):
     assert checked(source.trim_idle()).column("row")[0].tolist() == [3, 4, 5, 6, 7, 8]
     assert source.trim_idle(margin=1).column("row")[0].tolist() == list(range(2, 10))
     assert one(signals={"state": np.ones((5, 2))}).trim_idle()[0].num_frames == 5
+
+
+@pytest.mark.parametrize("change", [lambda ds: ds.resample(5), lambda ds: ds.trim(1), lambda ds: ds.trim_idle()])
+def test_a_listing_gives_the_opening_instruction_that_the_episode_has(one, change):
+    checked(change(one(signals={"state": np.arange(4.0)}, instruction="tidy", instructions=["reach"] * 4)))
+
+
+def test_trimming_lists_episodes_of_one_instruction_without_opening_them(tmp_path, monkeypatch):
+    dataset = potato.open(write_v3(tmp_path / "set", (5, 2, 4)))
+    expected = [(episode.num_frames, episode.instruction) for episode in dataset.trim(3)]
+    monkeypatch.setattr(type(dataset.reader.parent), "episode", lambda *_: pytest.fail("an episode was opened"))
+    assert [summary[:2] for summary in dataset.trim(3).reader.summaries(range(3), scan=True)] == expected

@@ -18,19 +18,24 @@ from potato_core.model.stream import Stream
 from potato_core.transforms.computed import ComputedRows
 
 AnyField = TypeVar("AnyField", Signal, Stream)
+#: Gives the first frame of an episode that stays, and how many do.
+FramesKept = Callable[[Episode], tuple[int, int]]
 
 
-def scanned(reader: Reader, positions: Sequence[int], kept: Callable[[Episode], tuple[int, int]]) -> Iterator[Summary]:
-    """Summaries of episodes once `kept` has said the first frame that stays and how many do, with no field touched."""
-    for position in tracked(positions, "Listing episodes"):
-        try:
-            episode = reader.episode(position)
-            first, count = kept(episode)
-            texts = () if episode.instruction_rows is None else episode.instructions[first if count else 0 :]
-            opening, *later = dict.fromkeys(texts) or [episode.instruction]
-            yield Summary(count, opening, later_instructions=tuple(later))
-        except PotatoError as error:
-            yield Summary(problem=str(error))
+def scanned(reader: Reader, positions: Sequence[int], kept: FramesKept) -> Iterator[Summary]:
+    """For a view whose lengths depend on recorded clocks or values, which no listing has."""
+    return (scanned_summary(reader, position, kept) for position in tracked(positions, "Listing episodes"))
+
+
+def scanned_summary(reader: Reader, position: int, kept: FramesKept) -> Summary:
+    try:
+        episode = reader.episode(position)
+        first, count = kept(episode)
+        texts = episode.instructions[first:] if count and episode.instruction_rows is not None else ()
+        opening, *later = dict.fromkeys(texts if first else (episode.instruction, *texts)) or [episode.instruction]
+        return Summary(count, opening, later_instructions=tuple(later))
+    except PotatoError as error:
+        return Summary(problem=str(error))
 
 
 def only_signal(episode: Episode, name: str) -> Episode:

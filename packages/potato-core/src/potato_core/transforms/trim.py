@@ -19,7 +19,7 @@ from potato_core.transforms.retiming import (
     at_frames,
     each_stream,
     picked,
-    scanned,
+    scanned_summary,
     with_bookkeeping,
     with_frames,
 )
@@ -47,13 +47,14 @@ class Trimmed(ReaderView):
         return self.parent.schema()
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
-        # A later frame may have another instruction, which only the episode knows.
-        if self._span.start and scan:
-            yield from scanned(self.parent, positions, self._kept)
-            return
-        for summary in self.parent.summaries(positions, scan):
+        for position, summary in zip(positions, self.parent.summaries(positions, scan), strict=True):
+            if self._span.start and scan and summary.later_instructions:
+                # Only the episode knows at which frame its instruction changes.
+                yield scanned_summary(self.parent, position, self._kept)
+                continue
             kept = None if summary.num_frames is None else len(range(summary.num_frames)[self._span])
-            yield summary._replace(num_frames=kept, instruction=None if self._span.start else summary.instruction)
+            is_opening_known = scan or not self._span.start
+            yield summary._replace(num_frames=kept, instruction=summary.instruction if is_opening_known else None)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         if name in BOOKKEEPING:
