@@ -10,7 +10,7 @@ from potato_core.model.episode import Episode
 from potato_core.model.reader import Reader, lineage
 from potato_core.plugins import registry
 from potato_core.plugins.detection import rank
-from potato_core.plugins.opened import locate, open_reader, opened_readers
+from potato_core.plugins.opened import OpenedReader, locate, open_reader, opened_readers
 from potato_core.storage import Source
 from potato_core.transforms.in_memory import InMemory
 from potato_core.transforms.relabel import Relabelled
@@ -97,6 +97,10 @@ def _verifying(dataset: Dataset) -> Dataset:
     if not lax:
         return dataset
     # A deep copy takes what it finds in its memo as already copied.
-    memo: dict[int, Any] = {id(one): one for one in lineage(dataset.reader) if one in opened or not one.parents()}
+    memo: dict[int, Any] = {id(one): one for one in lineage(dataset.reader) if _is_source(one)}
     memo |= {id(one): open_reader(one.source, one.format, {**one.options, "verify": True}) for one in lax}
     return copy.deepcopy(dataset, memo)
+
+
+def _is_source(reader: Reader) -> bool:
+    return isinstance(reader, OpenedReader) or not reader.parents()

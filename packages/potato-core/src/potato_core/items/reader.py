@@ -1,7 +1,6 @@
 """One dataset over the episodes that an items file names."""
 
 import contextlib
-import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,7 +12,6 @@ from potato_core.manifest.link import Link
 from potato_core.model.episode import Episode
 from potato_core.model.errors import AccessDeniedError, CorruptDataError, EpisodeNotFoundError, OptionError, PotatoError
 from potato_core.model.indexing import Array
-from potato_core.model.naming import match_episode
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress, reporting_to
 from potato_core.model.reader import Reader
@@ -22,10 +20,10 @@ from potato_core.plugins import registry
 from potato_core.plugins.opened import OpenedReader, locate, open_reader
 from potato_core.storage import Source
 from potato_core.storage.process_cache import ProcessCache
+from potato_core.transforms.finding import KeyIndex
 
 # For more rows than this from one source, listing its episodes once is cheaper than asking for each by key.
 _FEW_ROWS = 16
-_LAST_NUMBER = re.compile(r"[0-9]+\Z")
 
 
 class _Member:
@@ -40,25 +38,14 @@ class _Member:
                 count = f"{self.reader.source.url} has {len(self.reader):,} episodes"
                 raise CorruptDataError(f"{count}, and the row does not say which it means. Fill in its episode.")
             return 0
-        exact, numbered = self._index
-        if key in exact:
-            return exact[key]
-        fitting = numbered.get(key.lstrip("0"), ()) if key.isdecimal() else ()
-        if len(fitting) == 1:
-            return fitting[0]
         try:
-            return match_episode(key, list(exact))
+            return self._index.position(key)
         except EpisodeNotFoundError as error:
             raise EpisodeNotFoundError(f"{self.reader.source.url}: {error}") from None
 
     @cached_property
-    def _index(self) -> tuple[dict[str, int], dict[str, list[int]]]:
-        exact = {episode_id: position for position, episode_id in enumerate(self.reader.episode_ids())}
-        numbered = defaultdict(list)
-        for episode_id, position in exact.items():
-            if number := _LAST_NUMBER.search(episode_id):
-                numbered[number[0].lstrip("0")].append(position)
-        return exact, numbered
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.reader.episode_ids())
 
 
 class ItemsReader(Reader):

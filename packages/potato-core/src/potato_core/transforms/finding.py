@@ -2,7 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cached_property
 
 from potato_core.model.errors import EpisodeNotFoundError
 from potato_core.model.naming import list_names, match_episode
@@ -11,18 +13,33 @@ from potato_core.model.reader import Reader
 _TAIL = re.compile(r"[0-9]+\Z|[^/0-9]*\Z")
 
 
+class KeyIndex:
+    """`match_episode` for many keys, without a walk through all the ids for each."""
+
+    def __init__(self, ids: Sequence[str]) -> None:
+        self._ids = ids
+        self._positions = {name: position for position, name in enumerate(ids)}
+
+    def position(self, key: str | int) -> int:
+        if (key := str(key)) in self._positions:
+            return self._positions[key]
+        # A key can only fit ids that end as it does.
+        alike = self._by_tail.get(_tail(key), [])
+        with suppress(EpisodeNotFoundError):
+            return self._positions[alike[match_episode(key, alike)]]
+        # For its error, which lists the choices.
+        return match_episode(key, self._ids)
+
+    @cached_property
+    def _by_tail(self) -> dict[str, list[str]]:
+        by_tail = defaultdict(list)
+        for name in self._ids:
+            by_tail[_tail(name)].append(name)
+        return by_tail
+
+
 def by_keys(reader: Reader, keys: Iterable[str | int]) -> list[int]:
-    ids = reader.episode_ids()
-    exact = {name: position for position, name in enumerate(ids)}
-    # A key can only fit ids that end as it does, which spares a walk through all of them for each key.
-    alike = defaultdict(list)
-    for name in ids:
-        alike[_tail(name)].append(name)
-    positions = []
-    for key in map(str, keys):
-        candidates = [key] if key in exact else alike.get(_tail(key), ids)
-        positions.append(exact[candidates[match_episode(key, candidates)]])
-    return positions
+    return list(map(KeyIndex(reader.episode_ids()).position, keys))
 
 
 def _tail(name: str) -> str:

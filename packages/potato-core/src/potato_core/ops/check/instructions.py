@@ -26,7 +26,7 @@ def check_instructions(users: Mapping[str, Sequence[int]], ids: Sequence[str]) -
     if list(users) == [""]:
         yield finding("instruction-empty", f"no episode has an instruction. {advice}")
         return
-    wordless = [text for text in users if not any(character.isalnum() for character in text)]
+    wordless = dict.fromkeys(text for text in users if not any(character.isalnum() for character in text))
     for text in wordless:
         message = f"the instruction {f'{text!r} has no words' if text else 'is empty'}. {advice}"
         yield from (finding("instruction-empty", message, ids[position]) for position in users[text])

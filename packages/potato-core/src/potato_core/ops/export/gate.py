@@ -1,6 +1,7 @@
 """Every difference between episodes that one dataset cannot hold, each with the option that settles it."""
 
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,9 @@ from potato_core.model.schema import SignalInfo, StreamInfo
 from potato_core.ops.export.arranging import Layout
 from potato_core.plugins.writing import VideoFacts
 
+# A rate that is measured from timestamps can be another in every episode.
+_MOST_VALUES_SHOWN = 12
+
 
 class Difference(NamedTuple):
     subject: str
@@ -19,8 +23,10 @@ class Difference(NamedTuple):
     remedy: str
 
     def __str__(self) -> str:
-        lines = [f"  {self.subject}"]
-        lines += [f"    {value}: {list_names(list(dict.fromkeys(who)), 4)}" for value, who in self.values.items()]
+        shown = islice(self.values.items(), _MOST_VALUES_SHOWN)
+        lines = [f"  {self.subject}", *(f"    {value}: {list_names(dict.fromkeys(who), 4)}" for value, who in shown)]
+        if len(self.values) > _MOST_VALUES_SHOWN:
+            lines.append(f"    and {len(self.values) - _MOST_VALUES_SHOWN:,} more")
         return "\n".join([*lines, f"    Settle it with {self.remedy}."])
 
 

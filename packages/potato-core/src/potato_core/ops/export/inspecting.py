@@ -66,7 +66,7 @@ def inspect(reader: Reader, engine: Engine, needs_alignment: bool) -> Inspection
             shared = {key: distinct.setdefault(variant, variant) for key, variant in shared.items()}
             whole.variants += [shared[id(variant)] for variant in batch.variants]
             whole.problems |= batch.problems
-            whole.tasks += batch.tasks
+            whole.tasks.update(batch.tasks)
             whole.rates |= batch.rates
             whole.digest = hashlib.sha256((whole.digest + batch.digest).encode()).hexdigest()
             advance(len(batch.positions) + len(batch.problems))

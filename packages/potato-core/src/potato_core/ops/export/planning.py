@@ -1,6 +1,6 @@
 """From a request to a plan, or to a refusal, before any byte is written."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, get_args
@@ -23,7 +23,7 @@ from potato_core.ops.export.request import Request
 from potato_core.ops.export.usable import LeftOut, Sieve, outside_usable_masks, refusal
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import stored_readers
-from potato_core.plugins.writing import Plan, Survey
+from potato_core.plugins.writing import Plan, Survey, VideoFacts
 from potato_core.transforms.with_task import WithTask
 
 
@@ -67,11 +67,7 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
         fps_source=max((source for _, source in seen.rates), key=get_args(FpsSource).index),
         lengths=np.array(seen.lengths, dtype=np.int64),
         tasks=tasks,
-        encodings={
-            name: frozenset(other.encodings[name] for other in layouts if name in other.encodings)
-            for layout in layouts
-            for name in layout.encodings
-        },
+        encodings=_encodings(layouts),
         splits=reader.splits(),
         metadata=metadata,
         errors={position: sorted({one.code for one in findings}) for position, findings in errors.items()},
@@ -160,6 +156,14 @@ def _holders(reader: Reader, layout_of: Indices) -> list[list[str]]:
         for layout, ids in by_layout.items():
             holders[layout].append(url if len(by_layout) == 1 else f"{url} ({list_names(ids, 3)})")
     return holders
+
+
+def _encodings(layouts: Sequence[Layout]) -> dict[str, frozenset[VideoFacts | str]]:
+    found = defaultdict(set)
+    for layout in layouts:
+        for name, encoding in layout.encodings.items():
+            found[name].add(encoding)
+    return {name: frozenset(encodings) for name, encodings in found.items()}
 
 
 def _with_components(layout: Layout, components: Mapping[str, Any]) -> Schema:
