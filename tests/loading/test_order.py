@@ -1,6 +1,7 @@
 """Epochs, ranks, mixing quality and resuming."""
 
 import json
+import pickle
 import sys
 from types import SimpleNamespace
 
@@ -39,6 +40,16 @@ def test_the_order_depends_on_the_seed_and_the_epoch_alone(ds, options):
         assert identities(loader) == epochs[1]
     orders = {tuple(one) for one in (*epochs, identities(ds.numpy(seed=1, **options)), every_frame(ds))}
     assert len(orders) == (4 if options.get("shuffle", True) else 1)
+
+
+def test_a_pickled_loader_goes_on_as_the_original_does(ds, options):
+    loader = ds.numpy(rank=1, world_size=2, normalize="mean_std", **options)
+    under_way = iter(loader)
+    next(under_way)
+    copy = pickle.loads(pickle.dumps(loader))
+    assert copy.state_dict() == loader.state_dict()
+    under_way.close()
+    assert_same_batches(list(copy), list(loader))
 
 
 def test_the_order_is_part_of_the_states_format():

@@ -1,5 +1,6 @@
 """Checks with real torch and JAX. Argument: a dataset with the signal `action` and the camera `top`."""
 
+import pickle
 import sys
 
 import numpy as np
@@ -11,7 +12,8 @@ OPTIONS = {"cameras": ["top"], "horizon": 3, "history": 2, "batch_size": 8}
 
 
 def check_tensors(ds):
-    for arrays, tensors in zip(ds.numpy(**OPTIONS), list(ds.torch(num_workers=3, **OPTIONS)), strict=True):
+    loader = pickle.loads(pickle.dumps(ds.torch(num_workers=3, **OPTIONS)))
+    for arrays, tensors in zip(ds.numpy(**OPTIONS), list(loader), strict=True):
         assert arrays.keys() == tensors.keys()
         for key, tensor in tensors.items():
             np.testing.assert_array_equal(tensor.numpy(), arrays[key], strict=True)

@@ -22,6 +22,8 @@ from potato_core.model.errors import PotatoWarning
 class Loader:
     """Each loop over it is one epoch. Its threads live only as long as the loop does.
 
+    It pickles if its `transform` does. The copy has the same rank and next epoch, and an empty cache.
+
     Attributes:
         tasks: The instructions that a batch's `task` indexes.
         normalizer: The scales in use, or None.
@@ -33,11 +35,10 @@ class Loader:
         self._options = LoaderOptions.of(options)
         self._is_rank_given = options.get("world_size") is not None
         self._recipe = Recipe(sources, self._options)
-        self._schedule = Schedule(self._recipe, self._options, sources.num_samples)
-        self._buffers = Buffers(self._schedule.budget.batches * len(self._recipe.cameras))
+        self._num_samples = sources.num_samples
+        self._set_up()
         #: Where the latest loop stands, and where the next will start.
         self._place = self._next = Place(self._options.seed, 0, 0)
-        self._loops: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
         self._turn = 0
         self.tasks: list[str] = list(self._recipe.task_numbers)
         self.normalizer: Normalizer | None = self._recipe.normalizer
@@ -96,9 +97,22 @@ class Loader:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name not in ("_schedule", "_buffers", "_loops")}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        vars(self).update(pickled)
+        self._set_up()
+
     def __repr__(self) -> str:
         keys = [slot.key for slot in self._recipe.slots]
         return f"Loader(batches={len(self)}, batch_size={self.batch_size}, fields={keys})"
+
+    def _set_up(self) -> None:
+        """Make what belongs to one process."""
+        self._schedule = Schedule(self._recipe, self._options, self._num_samples)
+        self._buffers = Buffers(self._schedule.budget.batches * len(self._recipe.cameras))
+        self._loops: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
     def _move(self, place: Place) -> None:
         """From now on, a loop that began earlier has no say in the state."""

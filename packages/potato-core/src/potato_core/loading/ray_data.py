@@ -1,7 +1,6 @@
 """Samples as a Ray Data dataset."""
 
 import atexit
-import copy
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import ExitStack
 from functools import cache, partial
@@ -11,7 +10,7 @@ from typing import Any
 from potato_core.engines.parcel import Parcel
 from potato_core.engines.preflight import Preflight
 from potato_core.engines.ray_connection import connected
-from potato_core.loading.samples import Samples
+from potato_core.loading.samples import Samples, narrowed, sample_bytes
 from potato_core.loading.trainable import Sources
 from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError
@@ -55,16 +54,16 @@ def _datasource_class() -> Any:
             return True
 
         def estimate_inmemory_data_size(self) -> int:
-            return len(self._samples) * _narrowed(self._samples, self._projection_map)._recipe.sample_bytes
+            return len(self._samples) * sample_bytes(narrowed(self._samples, self._projection_map))
 
         def get_read_tasks(
             self, parallelism: int, per_task_row_limit: int | None = None, data_context: Any = None
         ) -> list[Any]:
             columns = None if self._projection_map is None else tuple(self._projection_map)
-            samples = _narrowed(self._samples, columns)
+            samples = narrowed(self._samples, columns)
             if columns not in self._parcels:
                 self._parcels[columns] = Parcel(samples)
-            row_bytes = samples._recipe.sample_bytes
+            row_bytes = sample_bytes(samples)
             return [
                 ReadTask(
                     partial(_blocks, self._parcels[columns], rows[:per_task_row_limit], columns),
@@ -90,28 +89,11 @@ def _runs(count: int, row_bytes: int, parallelism: int) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(count * task // tasks for task in range(tasks + 1))]
 
 
-def _narrowed(samples: Samples, columns: Collection[str] | None) -> Samples:
-    """The same samples, with only the fields that it takes to give `columns`."""
-    if columns is None:
-        return samples
-    narrowed = copy.copy(samples)
-    recipe = narrowed._recipe = copy.copy(samples._recipe)
-    kept = {slot.key: slot for slot in recipe.slots if slot.key in columns or slot.mask_key in columns}
-    # Any field of a window gives its padding, and signals, which are the cheapest, come first.
-    for slot in recipe.slots:
-        if slot.pad_key in columns and all(one.pad_key != slot.pad_key for one in kept.values()):
-            kept[slot.key] = slot
-    recipe.slots, recipe.signals, recipe.cameras = (
-        [slot for slot in slots if slot.key in kept] for slots in (recipe.slots, recipe.signals, recipe.cameras)
-    )
-    return narrowed
-
-
 def _blocks(parcel: Parcel[Samples], rows: range, columns: Collection[str] | None) -> Iterator[Any]:
     from ray.data.block import BlockAccessor
 
     samples = parcel.open()
-    step = max(1, _BLOCK_BYTES // samples._recipe.sample_bytes)
+    step = max(1, _BLOCK_BYTES // sample_bytes(samples))
     for start in rows[::step]:
         batch = samples.batch(slice(start, min(start + step, rows.stop)))
         # A block without columns would have no rows either.

@@ -1,16 +1,17 @@
 """All that is settled before the first sample: the sources, the keys of a batch and the scales."""
 
+import copy
 import hashlib
 import json
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from potato_core.loading.episode_list import EpisodeList, warn_of_held_out
-from potato_core.loading.layout import lay_out
+from potato_core.loading.layout import Slot, lay_out
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.scaling import normalizer_for
 from potato_core.loading.specimen import Specimen, find
@@ -45,9 +46,18 @@ class Recipe:
         self.normalizer = normalizer_for(self.readers, self.lists, self.weights, slots, options)
         scaled = self.normalizer.scales[0] if self.normalizer else {}
         fractions = np.dtype(np.float32 if options.float_dtype is None else options.float_dtype)
-        self.slots = [replace(s, dtype=fractions) if s.key in scaled and s.dtype.kind != "f" else s for s in slots]
-        self.signals = [slot for slot in self.slots if not slot.is_camera]
-        self.cameras = [slot for slot in self.slots if slot.is_camera]
+        self._keep([replace(s, dtype=fractions) if s.key in scaled and s.dtype.kind != "f" else s for s in slots])
+
+    def giving(self, keys: Collection[str]) -> "Recipe":
+        """A copy with only the slots that it takes to give these keys of a batch."""
+        kept = {slot.key: slot for slot in self.slots if slot.key in keys or slot.mask_key in keys}
+        # Any field of a window gives its padding, and signals, which are the cheapest, come first.
+        for slot in self.slots:
+            if slot.pad_key in keys and all(one.pad_key != slot.pad_key for one in kept.values()):
+                kept[slot.key] = slot
+        recipe = copy.copy(self)
+        recipe._keep([slot for slot in self.slots if slot.key in kept])
+        return recipe
 
     @property
     def sample_bytes(self) -> int:
@@ -60,6 +70,11 @@ class Recipe:
             digest.update(json.dumps([list(listed.ids), specimen.digest]).encode())
             digest.update(np.stack([listed.lengths, listed.opening_tasks]).astype("<i8").tobytes())
         return digest.hexdigest()[:32]
+
+    def _keep(self, slots: list[Slot]) -> None:
+        self.slots = slots
+        self.signals = [slot for slot in slots if not slot.is_camera]
+        self.cameras = [slot for slot in slots if slot.is_camera]
 
     def _warn_of_rates(self) -> None:
         rates = [specimen.fps for specimen in self.specimens]

@@ -1,6 +1,7 @@
 """The map-style dataset."""
 
-from collections.abc import Mapping, Sequence
+import copy
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any, SupportsIndex
 
@@ -99,3 +100,16 @@ class Samples:
 
     def __repr__(self) -> str:
         return f"Samples({len(self)}, fields={[slot.key for slot in self._recipe.slots]})"
+
+
+def narrowed(samples: Samples, keys: Collection[str] | None) -> Samples:
+    """The same samples, reading only the fields that it takes to give `keys`."""
+    if keys is None:
+        return samples
+    fewer = copy.copy(samples)
+    fewer._recipe = samples._recipe.giving(keys)
+    return fewer
+
+
+def sample_bytes(samples: Samples) -> int:
+    return samples._recipe.sample_bytes

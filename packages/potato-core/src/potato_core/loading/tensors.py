@@ -1,6 +1,7 @@
 """Batches as torch tensors."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from potato_core.model.errors import MissingDependencyError, OptionError
@@ -24,16 +25,21 @@ def with_tensors(options: Mapping[str, Any], pin_memory: bool) -> dict[str, Any]
     is_bfloat = isinstance(float_dtype, str) and float_dtype == "bfloat16"
     # Pinning starts CUDA on the thread's own current device, which in a new thread is the first.
     device = torch.cuda.current_device() if pin_memory and torch.cuda.is_available() else None
-
-    def finish(arrays: dict[str, Any]) -> Any:
-        batch = {key: torch.from_numpy(array) for key, array in arrays.items()}
-        if is_bfloat:
-            batch = {key: one.bfloat16() if one.is_floating_point() else one for key, one in batch.items()}
-        if transform is not None:
-            batch = transform(batch)
-        if device is None or not isinstance(batch, dict):
-            return batch
-        with torch.cuda.device(device):
-            return {key: one.pin_memory() if torch.is_tensor(one) and one.is_cpu else one for key, one in batch.items()}
-
+    finish = partial(_as_tensors, is_bfloat=is_bfloat, transform=transform, device=device)
     return {**options, "transform": finish, "float_dtype": "float32" if is_bfloat else float_dtype}
+
+
+def _as_tensors(
+    arrays: dict[str, Any], is_bfloat: bool, transform: Callable[[dict[str, Any]], Any] | None, device: int | None
+) -> Any:
+    import torch
+
+    batch = {key: torch.from_numpy(array) for key, array in arrays.items()}
+    if is_bfloat:
+        batch = {key: one.bfloat16() if one.is_floating_point() else one for key, one in batch.items()}
+    if transform is not None:
+        batch = transform(batch)
+    if device is None or not isinstance(batch, dict):
+        return batch
+    with torch.cuda.device(device):
+        return {key: one.pin_memory() if torch.is_tensor(one) and one.is_cpu else one for key, one in batch.items()}
