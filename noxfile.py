@@ -83,7 +83,7 @@ def stores(session: nox.Session) -> None:
 def ray(session: nox.Session) -> None:
     """The Ray engine and `Dataset.ray`, on a two-node cluster on loopback."""
     install(session, "test")
-    session.install("-c", "constraints.txt", "-e", "packages/potato-core[ray]")
+    session.install("-c", "constraints.txt", "-e", "packages/potato-core[ray]", "ray[train]")
     pytest(session, "-m", "ray", "tests/ray")
 
 

@@ -55,6 +55,38 @@ def test_shards_for_training_cover_each_frame_once(dataset):
     assert len({*seen[0], *seen[1]}) == 18
 
 
+def test_a_mix_gives_each_sources_frames_once(dataset):
+    mixed = potato.mix([dataset, dataset[:2]], weights=[1, 9])
+    (found,) = mixed.ray(cameras=[], horizon=2).iter_batches(batch_size=100)
+    order = np.lexsort((found["frame"], found["episode"], found["dataset"]))
+    for key, values in mixed.samples(cameras=[], horizon=2).batch(slice(None)).items():
+        np.testing.assert_array_equal(found[key][order], values, strict=True)
+    assert np.bincount(found["dataset"]).tolist() == [18, 10]
+
+
+def test_ray_train_deals_the_frames_to_its_workers(dataset, recording, tmp_path):
+    from ray import train
+    from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
+
+    def one_epoch():
+        (batch,) = train.get_dataset_shard("train").iter_batches(batch_size=100)
+        np.savez(tmp_path / f"{train.get_context().get_world_rank()}.npz", **batch)
+
+    DataParallelTrainer(
+        one_epoch,
+        datasets={"train": dataset.ray(cameras=["top"])},
+        # The cluster's two cores are left for reading.
+        scaling_config=train.ScalingConfig(num_workers=2, resources_per_worker={"CPU": 0, "memory": 1 << 20}),
+        run_config=train.RunConfig(storage_path=str(tmp_path / "runs")),
+    ).fit()
+    shards = [np.load(tmp_path / f"{rank}.npz") for rank in range(2)]
+    assert [len(shard["frame"]) for shard in shards] == [9, 9]
+    order = np.lexsort([np.concatenate([shard[key] for shard in shards]) for key in ("frame", "episode")])
+    with h5py.File(recording) as file:
+        pictures = np.concatenate([file[f"data/demo_{number}/obs/top_rgb"] for number in range(4)])
+    np.testing.assert_array_equal(np.concatenate([shard["top"] for shard in shards])[order], pictures)
+
+
 @pytest.mark.parametrize(
     ("options", "advice"),
     [({"transform": dict}, "map_batches"), ({"on_error": "skip"}, "select"), ({"seed": 1}, "seed")],
