@@ -1,6 +1,7 @@
 """Potato's loader beside each format's own: `python -m benchmarks.loaders [ROW...]`.
 
-Exits with status 1 when a target is missed. The S3 rows need SeaweedFS's `weed` on PATH.
+Exits with status 1 when a target is missed. The S3 rows need SeaweedFS's `weed` on PATH. The `settings` row, which
+runs only when named, tries each peer's other settings.
 """
 
 import argparse
@@ -16,6 +17,7 @@ from benchmarks import report, workloads
 from benchmarks.loaders.jobs import JOBS, run_peer, run_potato
 
 ROWS = (*JOBS, "uniform", "memory", "s3-arm", "s3-bridge")
+_ADAPTERS = ("numpy", "torch")
 _LATENCY, _KEPT_SHARE = 0.03, 0.6
 _BUDGET_MIB = 256
 # With decoded batches of 113 MiB, arm needs more than its own size whatever the cache.
@@ -33,17 +35,29 @@ class Benchmark:
 
     def beside_peer(self, name: str) -> None:
         job, specimen = JOBS[name], self._scratch / f"{name}.npz"
-        peer = statistics.median(run_peer(job, workloads.path(name), specimen, self._runs)["rates"])
-        for adapter in ("numpy", "torch"):
-            found = self._potato(name, adapter, self._runs, {}, specimen=str(specimen))
-            for key, difference in found["differences"].items():
-                if difference > max(_SIGNAL_ROUNDING, job.tolerance if "image" in key else 0):
-                    raise SystemExit(f"{name}: Potato and {job.peer_title} differ in {key}, by {difference:.3g}.")
-            rate = statistics.median(found["rates"])
+        turns: dict[str, list[dict[str, Any]]] = {side: [] for side in ("peer", *_ADAPTERS)}
+        # In turns, so that a slow spell of the machine does not fall on one side.
+        for _ in range(self._runs):
+            turns["peer"].append(run_peer(job, workloads.path(name), specimen, 1))
+            for adapter in _ADAPTERS:
+                turns[adapter].append(found := self._potato(name, adapter, 1, {}, specimen=str(specimen)))
+                for key, difference in found["differences"].items():
+                    if difference > max(_SIGNAL_ROUNDING, job.tolerance if "image" in key else 0):
+                        raise SystemExit(f"{name}: Potato and {job.peer_title} differ in {key}, by {difference:.3g}.")
+        rates = {side: [rate for run in runs for rate in run["rates"]] for side, runs in turns.items()}
+        print(f"{name}, each turn:", {side: list(map(round, each)) for side, each in rates.items()}, file=sys.stderr)
+        peer = statistics.median(rates["peer"])
+        for adapter in _ADAPTERS:
+            rate = statistics.median(rates[adapter])
             ours, met = f"{rate:,.0f}/s ({rate / peer:.2f}x)", rate >= job.speedup * peer
             self._add(f"{name}, .{adapter}()", f"{job.peer_title} {peer:,.0f}/s", ours, f"{job.speedup:g}x", met)
-            if adapter == "numpy":
-                self._add_shuffle(f"{name}, default", found)
+        self._add_shuffle(f"{name}, default", turns["numpy"][-1] | {"rates": rates["numpy"]})
+
+    def settings(self) -> None:
+        for name, job in JOBS.items():
+            for changes in ({}, *job.alternatives):
+                (rate,) = run_peer(job, workloads.path(name), self._scratch / "unused.npz", 1, **changes)["rates"]
+                print(f"{name}, {job.peer_title} with {changes or job.peer_settings}: {rate:,.0f}/s", flush=True)
 
     def uniform(self) -> None:
         for name in JOBS:
@@ -102,11 +116,11 @@ class Benchmark:
 
 def main() -> int:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.loaders", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (default: all)")
-    parser.add_argument("--runs", type=int, default=3, help="runs to take the median of, after a warm-up (default: 3)")
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(ROWS)} (the default), settings")
+    parser.add_argument("--runs", type=int, default=3, help="turns to take the median of (default: 3)")
     arguments = parser.parse_args()
-    if arguments.runs < 1 or set(arguments.rows) - set(ROWS):
-        parser.error(f"--runs must be at least 1, and the rows are {', '.join(ROWS)}")
+    if arguments.runs < 1 or set(arguments.rows) - {*ROWS, "settings"}:
+        parser.error(f"--runs must be at least 1, and the rows are {', '.join(ROWS)} and settings")
     with tempfile.TemporaryDirectory() as scratch, ExitStack() as servers:
         benchmark = Benchmark(Path(scratch), servers, arguments.runs)
         for row in arguments.rows or ROWS:

@@ -1,6 +1,7 @@
 """The workloads, with each peer's best settings, and how to run either side."""
 
 import json
+import subprocess
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -8,14 +9,16 @@ from pathlib import Path
 from typing import Any
 
 import peers
-from benchmarks import measure
 
 _SIDES = Path(__file__).parent / "sides"
 
 
 @dataclass(frozen=True)
 class Job:
-    """`signals` start with the action. `tolerance` is the mean difference that a picture may show between decoders."""
+    """`signals` start with the action. `tolerance` is the mean difference that a picture may show between decoders.
+
+    Each of `alternatives` is a change to the peer's settings, which the `settings` row tries.
+    """
 
     peer_title: str
     peer: str
@@ -23,9 +26,11 @@ class Job:
     peer_settings: Mapping[str, Any]
     signals: tuple[str, ...]
     speedup: float
+    alternatives: tuple[Mapping[str, Any], ...]
     tolerance: float = 0
 
 
+_OTHER_WORKERS = ({"workers": 0}, {"workers": 3}, {"workers": 4})
 JOBS = {
     "arm": Job(
         "LeRobotDataset",
@@ -34,6 +39,7 @@ JOBS = {
         {"workers": 2, "batches": 16},
         ("action", "observation.state"),
         speedup=3.5,
+        alternatives=_OTHER_WORKERS,
     ),
     "wide": Job(
         "LeRobotDataset",
@@ -42,6 +48,7 @@ JOBS = {
         {"workers": 2, "batches": 48},
         ("action", "observation.state"),
         speedup=300,
+        alternatives=_OTHER_WORKERS,
     ),
     "lift": Job(
         "SequenceDataset",
@@ -50,6 +57,7 @@ JOBS = {
         {"workers": 2, "batches": 156, "cache_mode": "low_dim", "swmr": True},
         ("actions", "obs/robot0_joint_pos"),
         speedup=8,
+        alternatives=(*_OTHER_WORKERS, {"swmr": False}, {"cache_mode": "all"}, {"cache_mode": "all", "workers": 0}),
     ),
     "bridge": Job(
         "tf.data",
@@ -58,14 +66,15 @@ JOBS = {
         {"batches": 250, "buffer": 4096, "parallel": -1, "cache": True, "dct": "INTEGER_FAST"},
         ("action", "observation/state"),
         speedup=1.2,
+        alternatives=({"parallel": 2}, {"parallel": 4}, {"cache": False}, {"dct": "INTEGER_ACCURATE"}),
         tolerance=2,
     ),
 }
 
 
-def run_peer(job: Job, path: Path, specimen: Path, runs: int) -> dict[str, Any]:
+def run_peer(job: Job, path: Path, specimen: Path, runs: int, **changes: Any) -> dict[str, Any]:
     """The peer leaves its first batch in `specimen`."""
-    settings = {**job.peer_settings, "specimen": str(specimen), "runs": runs}
+    settings = {**job.peer_settings, **changes, "specimen": str(specimen), "runs": runs}
     return _run([peers.python(job.peer), _SIDES / job.script, path, json.dumps(settings)], peers.environ())
 
 
@@ -81,5 +90,8 @@ def run_potato(
 
 
 def _run(command: list[str | Path], environ: Mapping[str, str]) -> dict[str, Any]:
-    run = measure.run(command, environ)
-    return json.loads(run.stdout.splitlines()[-1]) | {"peak_mib": run.process_mib}
+    # Not through `measure`, whose watching costs more the more threads a side has.
+    run = subprocess.run(command, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
+    if run.returncode != 0:
+        raise SystemExit(f"{command[1]} exited with status {run.returncode}:\n{run.stdout}{run.stderr}")
+    return json.loads(run.stdout.splitlines()[-1])

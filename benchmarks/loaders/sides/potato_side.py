@@ -1,7 +1,6 @@
 """Potato, through `.numpy()` or `.torch()`. Each timed run is a whole epoch, with its start and its end."""
 
 import importlib
-import mmap
 import time
 import warnings
 from pathlib import Path
@@ -54,6 +53,11 @@ def first_epoch(loader: Any, action: str, specimen: dict[str, Any]) -> tuple[lis
     return identities, differences(samples, specimen) if specimen else {}
 
 
+def memory_mib(name: str) -> float:
+    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
+    return int(status[name].split()[0]) / 1024
+
+
 def main() -> None:
     url, settings = protocol.arguments()
     # The peers read lift's held-out demos too.
@@ -66,7 +70,7 @@ def main() -> None:
     dataset = potato.open(url, storage_options=settings.get("storage_options"))
     loader = getattr(dataset, settings["adapter"])(**options)
     ready = time.perf_counter()
-    resting_pages = int(Path("/proc/self/statm").read_text().split()[1])
+    resting_mib = memory_mib("VmRSS")
     batches, different = first_epoch(loader, options["signals"][0], specimen)
     seconds = time.perf_counter() - ready
     samples = np.concatenate(batches)
@@ -78,7 +82,8 @@ def main() -> None:
         samples=len(samples),
         setup_seconds=ready - started,
         first_epoch_seconds=seconds,
-        resting_mib=resting_pages * mmap.PAGESIZE / 2**20,
+        resting_mib=resting_mib,
+        peak_mib=memory_mib("VmHWM"),
         differences=different,
         mixing=mixing(batches),
         uniform_mixing=mixing(uniform),
