@@ -170,3 +170,11 @@ def test_overlaps(tmp_path, s3):
         ("s3://lab/a", "memory://lab/a", False),
     ]:
         assert Destination(output, s3.options).overlaps(Source(source, {"s3": s3.options})) == expected
+
+
+def test_an_uploaded_file_takes_no_room_on_the_local_disk(memory):
+    with (Destination.of(folder_with(memory, {})[1]) / "v.mp4").local_file() as path:
+        path.write_bytes(BIG)
+        kept_open = path.open("rb")
+    with kept_open:
+        assert os.fstat(kept_open.fileno()).st_size == 0

@@ -47,8 +47,8 @@ class LeRobotStatistics(StoredStatistics):
         if file.exists():
             names = (f"{STATISTICS}.{number}.bak" if number else f"{STATISTICS}.bak" for number in count())
             kept = next(one for name in names if not (one := Destination.of(self._root / name)).source().exists())
-            kept.write_bytes(file.read_bytes())
-        Destination.of(file).write_bytes(text.encode() + b"\n")
+            kept.write_bytes(file.read_bytes(), durable=True)
+        Destination.of(file).write_bytes(text.encode() + b"\n", durable=True)
         return None if kept is None else kept.url
 
     def _true_figures(self, runner: Runner) -> Figures:

@@ -62,7 +62,7 @@ class LabelFile:
             text = "\n".join([header, *lines.values(), ""])
             lock.check()
             # A file name that is not UTF-8 holds lone surrogates, which this spells as JSON does.
-            self.destination.write_bytes(text.encode(errors="backslashreplace"))
+            self.destination.write_bytes(text.encode(errors="backslashreplace"), durable=True)
             self._last = _Contents(text, labels, lines)
             return label
 

@@ -14,6 +14,7 @@ from potato_core.storage.local_output import staged, writing
 from potato_core.storage.locks import FileLock, Lock
 from potato_core.storage.source import Source
 from potato_core.storage.store import ReadRange, Store
+from potato_core.storage.syncing import perhaps_unsynced, start_sync, sync, sync_tree
 from potato_core.storage.urls import CACHES, split_chain
 
 
@@ -68,8 +69,16 @@ class Destination:
         """What is here now, with nothing remembered from before."""
         return self._source._afresh()
 
-    def write_bytes(self, data: bytes) -> None:
-        self._put(len(data), lambda start, stop: bytes(data[start:stop]))
+    def write_bytes(self, data: bytes, *, durable: bool = False) -> None:
+        """With `durable`, it waits for the disk, and a power cut leaves either the old content or the new."""
+        if not (durable and self.is_local):
+            self._put(len(data), lambda start, stop: bytes(data[start:stop]))
+            return
+        with writing(self.url):
+            with staged(self._path) as draft:
+                draft.write_bytes(data)
+                sync(draft)
+            sync(draft.parent)
 
     @contextlib.contextmanager
     def local_file(self) -> Iterator[Path]:
@@ -80,6 +89,7 @@ class Destination:
         if self.is_local:
             with staged(self._path) as draft:
                 yield draft
+                start_sync(draft)
             return
         import tempfile
 
@@ -92,6 +102,9 @@ class Destination:
                 yield draft
             written = Source(draft)
             self._put(written.size, written.read_range)
+            # A cached descriptor would keep the room of the removed file.
+            with contextlib.suppress(OSError):
+                os.truncate(draft, 0)
 
     def copy_from(self, source: Source) -> None:
         """Copy one file, inside the store where that is possible. A failure to read it keeps its own kind."""
@@ -107,12 +120,26 @@ class Destination:
         if self == destination or (self.is_local and destination.is_local and self._renamed(destination)):
             return
         destination.copy_from(self.source())
+        destination.sync()
         self.remove()
 
     def rename_folder(self, destination: "Destination") -> None:
         """In one step, and so only within a local disk. `destination` must be absent or an empty folder."""
         if not (self.is_local and destination.is_local and self._renamed(destination)):
             raise OutputError(f"{self.url} cannot become {destination.url} in one step. Keep both on one local disk.")
+
+    def sync(self) -> None:
+        """Wait until whatever is here and below would survive a power cut. On a bucket it does already."""
+        if self.is_local:
+            with writing(self.url):
+                sync_tree(self._path)
+
+    def remove_unsynced(self) -> None:
+        """If the machine has restarted since this folder was last written, remove what a power cut may have harmed."""
+        if self.is_local:
+            with writing(self.url):
+                for path in perhaps_unsynced([os.path.join(self._path, name) for name in self.walk()]):
+                    os.unlink(path)
 
     def walk(self) -> list[str]:
         """The relative paths of all files below, hidden ones too, sorted. A link counts as a file."""
@@ -195,6 +222,7 @@ class Destination:
                 if not os.path.lexists(self._path):
                     raise OutputError(f"{self.url} is gone, so it cannot be moved. Run it again.") from error
                 raise
+            sync(os.path.dirname(destination._path))
         return True
 
     @contextlib.contextmanager

@@ -25,7 +25,7 @@ class _Journal(NamedTuple):
 
 def publish(workspace: Workspace, key: str, out: Destination, marker: str | None, engine: Engine) -> None:
     journal = _Journal(key, marker, [] if out.is_local else files_in(out), replaces=not is_vacant(out))
-    write_note(workspace.journal, journal._asdict())
+    write_note(workspace.journal, journal._asdict(), durable=True)
     _carry_out(workspace, journal, out, engine)
 
 
@@ -67,6 +67,7 @@ def _carry_out(workspace: Workspace, journal: _Journal, out: Destination, engine
         provenance_file(out, is_file=True).remove()
     if journal.marker is None:
         provenance_file(out, is_file=True).copy_from(provenance_file(new, is_file=True).source())
+        provenance_file(out, is_file=True).sync()
 
     if out.is_local:
         new.move_to(out) if journal.marker is None else new.rename_folder(out)

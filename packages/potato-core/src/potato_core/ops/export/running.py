@@ -87,11 +87,21 @@ def _write(request: Request, prepared: Prepared, workspace: Workspace, engine: E
             # An engine may have replaced a killed worker and gone on.
             workspace.remove_drafts()
             checks = verify(request, prepared, new.source(), engine)
+            _sync(new, out)
             lock.check()
             # Hours may have passed, and what stands there now may not be what was agreed to be replaced.
             refuse_existing(out, request.overwrite)
         publish(workspace, key, out, marker, engine)
     return replace(report, resumed_parts=len(finished), checks=checks)
+
+
+def _sync(new: Destination, out: Destination) -> None:
+    """Users delete their sources once the output is there, so it must not be only in memory."""
+    try:
+        new.sync()
+    except OutputError as error:
+        # The system reports a lost write once, so a resumed run would take the file for a sound one.
+        raise RejectedOutputError(f"{out.url} was not published: {error}") from error
 
 
 def _job_key(record: dict[str, Any], prepared: Prepared) -> str:

@@ -36,6 +36,7 @@ class Workspace:
             write_note(self._job, {"key": key})
             return set()
         self.journal.remove()
+        (self.folder / key).remove_unsynced()
         self.remove_drafts()
         return self.finished(key)
 
@@ -55,8 +56,8 @@ class Workspace:
         self.folder.remove_tree()
 
 
-def write_note(file: Destination, value: Any) -> None:
-    file.write_bytes(json.dumps(value).encode())
+def write_note(file: Destination, value: Any, durable: bool = False) -> None:
+    file.write_bytes(json.dumps(value).encode(), durable=durable)
 
 
 def read_note(file: Destination) -> Any:

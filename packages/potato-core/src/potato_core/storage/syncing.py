@@ -1,0 +1,70 @@
+"""Getting local files from memory onto the disk, so that they survive a power cut."""
+
+import contextlib
+import ctypes
+import errno
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+
+from potato_core.storage.concurrency import concurrently
+
+# A file system commits the files of all waiting threads at once.
+_CONCURRENT_SYNCS = 32
+# Some file systems cannot sync, and a folder that may only be written cannot be opened for it.
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES)
+_SYNC_FILE_RANGE_WRITE = 2
+_LEAST_EARLY_BYTES = 1 << 20
+# Linux starts to write data 30 seconds after it was given. The rest allows for a slow disk.
+_LONGEST_IN_MEMORY_SECONDS = 300
+
+
+def sync(path: str | Path) -> None:
+    """Wait until a file's content, or a folder's list of names, is on the disk."""
+    try:
+        with _opened(path) as descriptor:
+            os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
+
+
+def sync_tree(path: str) -> None:
+    """The same for a file or for all that is below a folder, and for its name in the folder above."""
+    files, folders = [], [path, os.path.dirname(path)]
+    for folder, inner, names in os.walk(path):
+        files += [os.path.join(folder, name) for name in names]
+        folders += [os.path.join(folder, name) for name in inner]
+    concurrently(sync, files + folders, _CONCURRENT_SYNCS)
+
+
+def start_sync(path: Path) -> None:
+    """Have Linux start on a large file now, so that a later `sync` has less to wait for."""
+    with contextlib.suppress(OSError):
+        if path.stat().st_size >= _LEAST_EARLY_BYTES and (sync_file_range := _sync_file_range()):
+            with _opened(path) as descriptor:
+                sync_file_range(descriptor, ctypes.c_int64(0), ctypes.c_int64(0), _SYNC_FILE_RANGE_WRITE)
+
+
+def perhaps_unsynced(paths: Sequence[str]) -> list[str]:
+    """The files that were written last, if the machine has restarted since. They may be empty or cut off."""
+    written = {path: os.lstat(path).st_mtime for path in paths}
+    last, boot = max(written.values(), default=0), time.time() - time.monotonic()
+    return [path for path in paths if written[path] > last - _LONGEST_IN_MEMORY_SECONDS] if last < boot else []
+
+
+@cache
+def _sync_file_range() -> Callable[..., int] | None:
+    return getattr(ctypes.CDLL(None), "sync_file_range", None) if sys.platform == "linux" else None
+
+
+@contextlib.contextmanager
+def _opened(path: str | Path) -> Iterator[int]:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
