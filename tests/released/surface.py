@@ -1,24 +1,36 @@
-"""The public surface as lines of text. `python -m tests.released.surface` prints it."""
+"""The public surface as lines of text. `python -m tests.released.surface` prints it, and `--add` pins what is new."""
 
+import ast
 import dataclasses
 import importlib
 import inspect
+import re
+import shutil
+import sys
 import tempfile
-from functools import cached_property
 from pathlib import Path
+from typing import get_args
 
 import fsspec
 
 import potato_core as potato
 from potato_core.cli.parsing import command_names, command_parser
 from potato_core.loading.options import LoaderOptions
+from potato_core.model.limits import Limit
 from potato_core.ops.check.codes import CODES
+from potato_core.ops.diff.report import Kind
+from potato_core.ops.export.api import _start
 from potato_core.ops.export.changes import Changes
+from potato_core.ops.export.request import Request
 from potato_core.ops.export.writers import installed_targets
 from potato_core.plugins import hookspecs, registry
+from potato_viewer._app import make_app
+from potato_viewer._catalogue import Catalogue
+from potato_viewer._labelling import Labelling
 from tests.released.sample import FOLDER
 from tests.support.cli import run_cli
 
+PINNED = Path(__file__).with_name("surface.txt")
 MODULES = (
     *("potato_core", "potato_core.labels", "potato_core.loading", "potato_core.media", "potato_core.plugins"),
     *("potato_core.plugins.checking", "potato_core.plugins.writing", "potato_core.statistics", "potato_viewer"),
@@ -27,6 +39,7 @@ MODULES = (
 )
 # Under these, the keys are a dataset's own words.
 FREE_KEYS = {"metadata", "splits", "tasks", "renamed", "joined", "streams", "components"}
+OPERATORS = {f"__{name}__" for name in ("len", "getitem", "iter", "contains", "array", "enter", "exit", "truediv")}
 
 
 class _Shown(str):
@@ -46,39 +59,62 @@ def is_ours(thing):
     return getattr(thing, "__module__", "").startswith("potato_")
 
 
-def class_lines(name, kind):
-    yield f"{name}: {', '.join(base.__name__ for base in kind.__bases__)}"
-    if dataclasses.is_dataclass(kind):
-        yield from (f"{name}.{field.name}" for field in dataclasses.fields(kind))
+def class_lines(name, kind, exported):
+    yield name
+    ancestors = [one for one in kind.__mro__[1:-1] if one in exported or one.__module__ == "builtins"]
+    yield from (f"{name} derives from {one.__name__}" for one in ancestors if one is not BaseException)
+    if inspect.isabstract(kind):
+        # On one line, since one more would break the subclasses that people have written.
+        yield f"{name} leaves to a subclass: {', '.join(sorted(kind.__abstractmethods__))}"
+    if issubclass(kind, tuple):
+        yield f"{name}.__new__{signature(kind)}"
+    elif inspect.isfunction(kind.__init__) and is_ours(kind.__init__):
+        yield f"{name}.__init__{signature(kind.__init__)}"
     for owner in filter(is_ours, kind.__mro__):
-        for member, value in vars(owner).items():
-            value = getattr(value, "__func__", value)
-            if member.startswith(("_", "test_")) and member != "__init__":
-                continue
-            if not inspect.isfunction(value) or isinstance(value, cached_property):
-                yield f"{name}.{member}"
-            elif member != "__init__" or inspect.getattr_static(kind, member) is value:
-                yield f"{name}.{member}{signature(value)}"
+        yield from (f"{name}.{one}" for one in attributes(owner) if not one.startswith("_"))
+        for member in vars(owner):
+            if member in OPERATORS or not member.startswith(("_", "test_")):
+                value = inspect.getattr_static(kind, member)
+                value = getattr(value, "__func__", value)
+                yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
+
+
+def attributes(kind):
+    yield from inspect.get_annotations(kind)
+    if "__init__" in vars(kind) and not dataclasses.is_dataclass(kind) and is_ours(kind.__init__):
+        yield from re.findall(r"^ +self\.(\w+)(?:: [^=\n]+)? = ", inspect.getsource(kind.__init__), re.M)
 
 
 def python_lines():
-    seen = {}
-    for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
-            thing, full = getattr(module, name), f"{module.__name__}.{name}"
-            if inspect.isfunction(thing):
-                yield f"{full}{signature(thing)}"
-            elif inspect.isclass(thing) and is_ours(thing) and seen.setdefault(thing, full) == full:
-                yield from class_lines(full, thing)
-            else:
-                yield full
+    modules = map(importlib.import_module, MODULES)
+    things = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
+    first_names = {thing: name for name, thing in reversed(things.items()) if inspect.isclass(thing)}
+    for name, thing in things.items():
+        if inspect.isfunction(thing):
+            yield f"{name}{signature(thing)}"
+        elif inspect.isclass(thing) and is_ours(thing) and first_names[thing] == name:
+            yield from class_lines(name, thing, first_names)
+        else:
+            yield name
+
+
+def option_lines():
     yield from (f"loader option {field.name}" for field in dataclasses.fields(LoaderOptions))
     yield from (f"export option {field.name}" for field in dataclasses.fields(Changes))
+    for taker in (Request, _start):
+        parameters = inspect.signature(taker).parameters.values()
+        yield from (f"export option {one.name}" for one in parameters if one.default is not one.empty)
     for target in installed_targets():
         yield from (f"writer {target.writer.name} option {option}" for option in target.writer.options)
+    yield from (f"variable {limit.variable}" for limit in Limit)
+
+
+def hook_lines():
     for name, hook in vars(hookspecs).items():
         if hasattr(hook, "potato_spec"):
-            yield f"hook {name}{signature(hook)}"
+            yield f"hook {name}"
+            # A plugin takes the arguments that it names, so a hook may gain more.
+            yield from (f"hook {name} argument {one}" for one in inspect.signature(hook).parameters)
 
 
 def key_lines(prefix, value):
@@ -96,22 +132,33 @@ def command_lines():
     for command in command_names():
         for action in command_parser(command)._actions:
             yield from (f"potato {command} {flag}" for flag in action.option_strings or [action.metavar])
-    sample = FOLDER / "lerobot"
-    with tempfile.TemporaryDirectory() as folder:
-        runs = {
-            "formats": [],
-            "info": [sample],
-            "info --episode": ["0", sample],
-            "ls": [sample],
-            "stats": [sample],
-            "check": [sample],
-            "diff": [sample, Path(folder, "other")],
-            "export": [sample, "--out", Path(folder, "out"), "--format", "hdf5", "--dry-run"],
-        }
-        potato.export(sample, Path(folder, "other"), "manifest", task="another")
-        for command, arguments in runs.items():
-            result = run_cli(*command.split(), *arguments, "--json", status=None)
-            yield from key_lines(f"potato {command} --json ", result.json())
+
+
+def json_lines(folder):
+    sample, other, damaged = FOLDER / "lerobot", folder / "other", folder / "damaged"
+    potato.export(sample, other, "manifest", task="another")
+    # Some lists have entries only where an episode is damaged.
+    shutil.copytree(FOLDER / "manifest", damaged)
+    (damaged / "dataset.json").write_text('{"episodes": ["000000", "absent"]}')
+    writing = ["--out", folder / "out", "--format", "hdf5", "--dry-run", "--only-usable"]
+    runs = [
+        ("formats", []),
+        *((command, [url]) for command in ("info", "ls", "stats", "check") for url in (sample, damaged)),
+        ("info --episode", ["0", sample]),
+        ("diff", [sample, other]),
+        *((command, [damaged, *writing]) for command in ("export", "merge")),
+    ]
+    for command, arguments in runs:
+        result = run_cli(*command.split(), *arguments, "--json", status=None)
+        yield from key_lines(f"potato {command} --json ", result.json())
+    yield from (f"diff kind {kind}" for kind in get_args(Kind))
+
+
+def route_lines(folder):
+    dataset = potato.open(FOLDER / "manifest")
+    app = make_app(dataset, Catalogue(dataset), Labelling(dataset, folder / "labels.jsonl", None), None)
+    for route in app._app.routes:
+        yield from (f"viewer {method} {route.path}" for method in getattr(route, "methods", {"GET"}) - {"HEAD"})
 
 
 def format_lines():
@@ -125,8 +172,44 @@ def format_lines():
 
 
 def surface():
-    return sorted({*python_lines(), *command_lines(), *format_lines()})
+    with tempfile.TemporaryDirectory() as name:
+        served = [*json_lines(Path(name)), *route_lines(Path(name))]
+    return {*python_lines(), *option_lines(), *hook_lines(), *command_lines(), *format_lines(), *served}
+
+
+def broken(pinned, now):
+    """The pinned lines that no longer hold. A signature holds while all that it gains is optional."""
+    signatures = {line.partition("(")[0]: line for line in now if line.endswith(")")}
+    return sorted(line for line in pinned - now if not _extends(signatures.get(line.partition("(")[0]), line))
+
+
+def _extends(new, old):
+    if new is None or not old.endswith(")"):
+        return False
+    (placed, named, rests), (placed_before, named_before, rests_before) = _parameters(new), _parameters(old)
+    before, now = {*placed_before, *named_before}, {*placed, *named}
+    keeps_places = placed[: len(placed_before)] == placed_before and (not rests_before[0] or placed == placed_before)
+    keeps_rests = all(has or not had for has, had in zip(rests, rests_before, strict=True))
+    return keeps_places and keeps_rests and before <= now and all(default for _, default in now - before)
+
+
+def _parameters(line):
+    """`(name, default)` of those that go by place and of those that go by name, and whether `*` and `**` take more."""
+    found = ast.parse(f"def _({line.partition('(')[2]}: ...").body[0].args
+    placed = [*found.posonlyargs, *found.args]
+    defaults = [None] * (len(placed) - len(found.defaults)) + found.defaults + found.kw_defaults
+    pairs = [
+        (one.arg, text and ast.unparse(text)) for one, text in zip(placed + found.kwonlyargs, defaults, strict=True)
+    ]
+    return pairs[: len(placed)], pairs[len(placed) :], (bool(found.vararg), bool(found.kwarg))
+
+
+def pinned_lines():
+    return set(PINNED.read_text().splitlines())
 
 
 if __name__ == "__main__":
-    print(*surface(), sep="\n")
+    if sys.argv[1:] == ["--add"]:
+        PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned_lines() | surface())))
+    else:
+        print(*sorted(surface()), sep="\n")

@@ -1,7 +1,6 @@
 """Programs written against a release keep working, and what a release stored still opens whole."""
 
 import json
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -11,15 +10,37 @@ from potato_core.loading import Normalizer
 from potato_core.ops.provenance import read_provenance
 from potato_core.plugins import Source
 from tests.released import sample
-from tests.released.surface import surface
+from tests.released.surface import broken, pinned_lines, surface
 from tests.support.numbered_frames import frame_numbers
 from tests.support.recordings import WRITERS
 
 
-def test_the_public_surface_is_the_pinned_one():
-    pinned, now = set(Path(__file__).with_name("surface.txt").read_text().splitlines()), set(surface())
-    assert sorted(pinned - now) == [], "This was released. Change a line only by adding an optional argument."
-    assert sorted(now - pinned) == [], "Add these to surface.txt, if they are meant to stay for good."
+def test_the_public_surface_only_grows():
+    pinned, now = pinned_lines(), surface()
+    assert broken(pinned, now) == [], "This was released, and has to stay."
+    assert sorted(now - pinned) == [], "If these are to stay for good, run `python -m tests.released.surface --add`."
+
+
+@pytest.mark.parametrize(
+    ("line", "holds"),
+    [
+        ("f(a, b=1, *, c='x', **rest)", True),
+        ("f(a, b=1, d=None, *, e=(), c='x', **rest)", True),
+        ("f(a, b=1, c='x', **rest)", True),
+        ("g(a, b=1, *, c='x', **rest)", False),
+        ("f", False),
+        ("f(z, b=1, *, c='x', **rest)", False),
+        ("f(a, b=2, *, c='x', **rest)", False),
+        ("f(a, d=0, b=1, *, c='x', **rest)", False),
+        ("f(a, *, b=1, c='x', **rest)", False),
+        ("f(a, b=1, *, c='x', d, **rest)", False),
+        ("f(a, b=1, **rest)", False),
+        ("f(a, b=1, *, c='x')", False),
+    ],
+)
+def test_a_signature_may_gain_only_what_is_optional(line, holds):
+    pinned = "f(a, b=1, *, c='x', **rest)"
+    assert broken({pinned, "kept", "removed"}, {line, "kept", "added"}) == [pinned] * (not holds) + ["removed"]
 
 
 @pytest.mark.parametrize("writer", WRITERS)
