@@ -197,5 +197,10 @@ def test_web_options_are_honoured_or_refused(proxied):
     for options in ({"cookies": {"a": "b"}}, {"client_kwargs": {"cookies": {"a": "b"}}}):
         with pytest.raises(OptionError, match="cannot use cookies"):
             Source(url, options).exists()
+    with pytest.raises(OptionError, match="cannot use headers"):
+        Source(url, {"headers": "X-Lab: 1"}).exists()
+    for auth in ("me:pw", ("me", "pw")):
+        assert Source(f"{url}/f", {"auth": auth}).exists()
+        assert proxy.requests[-1].headers["authorization"] == "Basic bWU6cHc="
     proxy.fail(lambda request: request.reply(200, request.path.encode()))
     assert Source(f"{url}/f", {"proxy": proxy.endpoint}).read_text() == f"{url}/f"

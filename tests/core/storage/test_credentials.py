@@ -4,9 +4,9 @@ import traceback
 import pytest
 
 from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError
-from potato_core.storage import Source
+from potato_core.storage import Destination, Source
 from potato_core.storage.options import passed_on
-from potato_core.storage.urls import redact, split_chain
+from potato_core.storage.urls import redact, split_chain, without_credentials
 from tests.support import stores
 from tests.support.any_store import folder_with, on
 
@@ -72,6 +72,22 @@ def test_redaction():
     assert redact("zip://a?b::https://me:pw@host/a.zip?sig=1") == "zip://a::https://host/a.zip"
     assert redact("sftp://me:pw@host/a") == "sftp://host/a"
     assert redact("hf://datasets/a/b@v1/c?") == "hf://datasets/a/b@v1/c?"
+
+
+@pytest.mark.parametrize("scheme", ["s3", "gs", "hf", "http", "zip://a::http"])
+@pytest.mark.parametrize("password", ["hunter2/hunter3", "hunter2?hunter3"])
+def test_a_login_that_a_url_cannot_carry_is_refused_unshown(tmp_path, scheme, password):
+    url = f"{scheme}://me:{password}@127.0.0.1:9/data"
+    assert redact(url) == without_credentials(url) == f"{scheme}://127.0.0.1:9/data"
+    for use in (Source(url).exists, Source(tmp_path / "a.json").resolve(url).exists, Destination(url).remove):
+        with pytest.raises(PotatoError, match="a login that cannot be used") as caught:
+            use()
+        assert "hunter" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.parametrize("url", ["s3://lab/12:30@a", "http://host:80/a@b", "http://[::1]:80/a@b", "sftp://host:/a@b"])
+def test_an_at_sign_in_a_path_is_no_login(url):
+    assert redact(url) == url
 
 
 def test_a_login_stays_on_its_host(web, s3, elsewhere):

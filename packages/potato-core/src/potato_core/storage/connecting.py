@@ -5,14 +5,23 @@ import posixpath
 from collections.abc import Sequence
 from urllib.parse import unquote
 
+from potato_core.model.errors import OptionError
 from potato_core.storage.fallback import needs_library, with_configured
 from potato_core.storage.local import LocalStore
 from potato_core.storage.options import Options, nested_for, options_for
+from potato_core.storage.refused import Refused
 from potato_core.storage.store import Store
-from potato_core.storage.urls import CACHES, Link
+from potato_core.storage.urls import CACHES, Link, redact, unusable_login
 
 
 def connect(links: Sequence[Link], options: Options) -> tuple[Store, str]:
+    if any(map(unusable_login, links)):
+        url = redact("::".join(link.text for link in links))
+        message = (
+            f"{url} was given with a login that cannot be used there. A bucket's goes in the storage options or the "
+            "environment; in any other URL, write the password's / as %2F and its ? as %3F."
+        )
+        return Refused(url, OptionError, message), "/" + posixpath.basename(url)
     return _chained(links, options) if len(links) > 1 else _direct(links[0], options)
 
 

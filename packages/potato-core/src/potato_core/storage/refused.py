@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from potato_core.model.errors import PotatoError
+from potato_core.model.errors import OutputError, PotatoError
 from potato_core.storage.store import Listing, Range, Stat, Store
 
 
@@ -21,6 +21,9 @@ class Refused(Store):
 
     def stat(self, path: str) -> Stat | None:
         raise self._kind(self._message)
+
+    def _read_only(self, path: str) -> OutputError:
+        return OutputError(self._message)
 
     def list(self, path: str) -> Listing | None:
         raise self._kind(self._message)

@@ -11,6 +11,12 @@ _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+._-]+)://")
 _CREDENTIAL = re.compile(
     r"://[^/?]*:[^/?]*@|[?&][\w-]*(sig|signature|token|key|secret|password|credential|auth)=", re.I
 )
+_UNUSABLE_LOGINS = {
+    # These have no place for one.
+    **dict.fromkeys(("s3", "gs", "hf"), re.compile(r"(?!arn:)[^/:]*:.*@", re.S)),
+    # In these, a "/" or a "?" in the password is taken for the end of the host.
+    **dict.fromkeys(("http", "ftp", "sftp", "ssh", "smb"), re.compile(r"[^/?:\[]*:(?!\d*[/?])[^/?@]*[/?].*@", re.S)),
+}
 
 
 class Link(NamedTuple):
@@ -59,10 +65,20 @@ def redact(url: str) -> str:
 
 def without_credentials(text: str) -> str:
     """Any text as it is, but for a URL with a password or a signature, which is redacted."""
-    return redact(text) if "://" in text and _CREDENTIAL.search(text) and is_url(text) else text
+    if "://" not in text or not is_url(text):
+        return text
+    return redact(text) if _CREDENTIAL.search(text) or any(map(unusable_login, split_chain(text))) else text
+
+
+def unusable_login(link: Link) -> str:
+    """The `user:password@` in front of a link's host, if it cannot be used as it is written."""
+    match = _UNUSABLE_LOGINS[link.protocol].match(link.path) if link.protocol in _UNUSABLE_LOGINS else None
+    return match[0] if match else ""
 
 
 def _redacted(link: Link) -> str:
+    if login := unusable_login(link):
+        link = Link(link.protocol, link.path.removeprefix(login), link.text.replace(login, "", 1))
     if link.protocol in _FINAL - {"http"} or "://" not in link.text:
         return link.text
     host, slash, path = link.path.partition("?")[0].partition("/")

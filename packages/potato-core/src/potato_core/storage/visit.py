@@ -111,6 +111,8 @@ class Visit:
         options = passed_on(self.options, self._end, end)
         store, target = connect(links, options)
         visit = Visit(store, options, end, self._is_trusted and store.is_local)
+        if isinstance(store, Refused):
+            return visit, target
         # Many rows name the same few stores, and what one has seen serves the rest.
         key = end.protocol if len(links) == 1 and end.protocol in _SHARED else reference
         return self._others.setdefault(f"{type(store).__name__} {key}", visit), target

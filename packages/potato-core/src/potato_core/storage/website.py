@@ -1,10 +1,14 @@
-"""A web server, with or without index pages."""
+"""A web server, with or without index pages.
+
+fsspec's HTTP filesystem takes a name for a pattern and any page for a listing, and checks no reply's range or version.
+"""
 
 import base64
 import html
 import re
 import zlib
 from collections.abc import Mapping
+from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from potato_core.model.dependencies import require
@@ -12,13 +16,19 @@ from potato_core.model.errors import OptionError, PotatoError
 from potato_core.model.limits import Limit
 from potato_core.storage.options import OF_FSSPEC, Options, digest
 from potato_core.storage.ranged import FIRST_LOOK, RangedStore, entity_tag, size_and_head
-from potato_core.storage.retrying import Transient, retrying
+from potato_core.storage.retrying import Transient
 from potato_core.storage.store import FOLDER, Listing, Stat
 from potato_core.storage.transport import Reply, Request, send
 from potato_core.storage.urls import Link, origin
 
 _LINK = re.compile(r"""href\s*=\s*(?:"([^"]*)"|'([^']*)')(?:>([^<]*))?""", re.I)
-_OPTIONS = {"headers", "auth", "ssl", "proxy", "client_kwargs", "anon", "trust_env", "block_size", *OF_FSSPEC.split()}
+# Each option, and what its value may be.
+_OPTIONS: dict[str, Any] = {
+    "headers": Mapping | None,
+    "auth": str | tuple | list | None,
+    "ssl": bool | str,
+    **dict.fromkeys(("proxy", "client_kwargs", "anon", "trust_env", "block_size", *OF_FSSPEC.split()), object),
+}
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
@@ -55,10 +65,10 @@ class Website(RangedStore):
         return self.glance(path)[0]
 
     def list(self, path: str) -> Listing | None:
-        return retrying(self.url(path), lambda: self._look(path, as_folder=True))[1]
+        return self._retrying(path, lambda: self._look(path, as_folder=True))[1]
 
     def glance(self, path: str) -> tuple[Stat | None, Listing | None]:
-        return retrying(self.url(path), lambda: self._look(path))
+        return self._retrying(path, lambda: self._look(path))
 
     def not_found(self, path: str) -> PotatoError:
         return self._refusal(path, 403) if path in self._forbidden else super().not_found(path)
@@ -98,21 +108,20 @@ class Website(RangedStore):
     def _request(self, path: str) -> Request:
         require("urllib3", package="potato-core[http]", purpose=f"Reading {self._origin}")
         options = {**self._options.get("client_kwargs", {}), **self._options}
-        trust = options.get("ssl", True)
-        unheeded = [name for name in options if name not in _OPTIONS] + ["ssl"] * (not isinstance(trust, bool | str))
-        if unheeded:
+        if unheeded := [name for name, value in options.items() if not isinstance(value, _OPTIONS.get(name, ()))]:
             raise OptionError(
                 f"{self.url(path)} is on a web server, which cannot use {', '.join(unheeded)} as given. Its storage "
-                "options are headers, auth, proxy and ssl (a path or False). Nest another store's under its protocol."
+                "options are headers (a mapping), auth (user:password), proxy and ssl (a path or False). "
+                "Nest another store's under its protocol."
             )
-        headers: Mapping[str, str] = {"User-Agent": "potato", **options.get("headers", {})}
-        login = ":".join(options["auth"][:2]) if options.get("auth") else unquote(self._login)
-        if login:
+        headers: Mapping[str, str] = {"User-Agent": "potato", **(options.get("headers") or {})}
+        auth = options.get("auth") or unquote(self._login)
+        if login := auth if isinstance(auth, str) else ":".join(map(str, auth[:2])):
             token = base64.b64encode((login if ":" in login else f"{login}:").encode()).decode()
             headers = {**headers, "Authorization": f"Basic {token}"}
         url = f"{self.url(path)}?{self._query}" if self._query else self.url(path)
         proxies = dict.fromkeys(("http", "https"), options["proxy"]) if options.get("proxy") else None
-        return Request(url, headers, trust, proxies)
+        return Request(url, headers, options.get("ssl", True), proxies)
 
     def _is_other_version(self, reply: Reply, stat: Stat) -> bool:
         version = _validator(reply)
