@@ -1,7 +1,10 @@
 import io
 import pickle
 import struct
+import sys
+import warnings
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import av
 import numpy as np
@@ -190,3 +193,17 @@ class TestPictureFrames:
             with pytest.raises(IncompatibleError, match=r"frame 1 .*\(24, 32, 3\)"):
                 Stream("top", Files(files))[selector]
         assert frame_numbers(Stream("top", Files(files, varies_in_size=True))) == list(range(6))
+
+
+def test_reading_tiff_in_threads_silences_no_later_warning():
+    file = io.BytesIO()
+    Image.new("F", (8, 8)).save(file, "TIFF")
+    picture_header(file.getvalue(), "depth")
+    filters, interval = list(warnings.filters), sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda _: picture_header(file.getvalue(), "depth"), range(1000)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert warnings.filters == filters

@@ -196,3 +196,8 @@ def test_the_documented_examples_run_on_s3(s3, tmp_path, monkeypatch):
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert attempted > failed == 0
     assert potato.read(f"potato://{FIRST}::{url}", storage_options=s3.options).streams["front"][0].size
+
+
+def test_options_for_a_dataset_that_is_open_already_are_refused():
+    with pytest.raises(potato.OptionError, match="cannot take fps"):
+        fsspec.filesystem("potato", fo=potato.from_episodes([awkward_episode()]), fps=5)

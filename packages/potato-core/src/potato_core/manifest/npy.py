@@ -2,7 +2,6 @@
 
 import io
 import math
-import warnings
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -15,6 +14,7 @@ from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
 from potato_core.model.rows import Rows
 from potato_core.storage import Source
+from potato_core.storage.quiet import without_warnings
 
 _HEADER_READERS = {(1, 0): npy_format.read_array_header_1_0, (2, 0): npy_format.read_array_header_2_0}
 _MOST_HEADER_BYTES = 10_000
@@ -123,7 +123,7 @@ class NpyRows(Rows):
 def _read_header(source: Source) -> _Header:
     head = io.BytesIO(source.head(_MOST_HEADER_BYTES))
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with without_warnings():
             shape, is_fortran, dtype = _HEADER_READERS[npy_format.read_magic(head)](head)
     except Exception:
         # NumPy hands the header to Python's own parser, which fails in many ways.

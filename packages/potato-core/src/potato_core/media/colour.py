@@ -9,7 +9,9 @@ from potato_core.model.indexing import Array
 
 # From a frame's matrix number to swscale's name for it. The rest are BT.601.
 _MATRICES = {1: "ITU709", 4: "FCC", 7: "SMPTE240M"}
-_FULL_RANGE = 2
+#: FFmpeg's numbers for colour matrices and ranges.
+RGB_MATRIX, UNSPECIFIED_MATRIX, BT601_MATRIX = 0, 2, 6
+UNSPECIFIED_RANGE, LIMITED_RANGE, FULL_RANGE = 0, 1, 2
 
 
 def is_grey(pixel_format: str) -> bool:
@@ -37,7 +39,7 @@ class Converter:
             frame,
             format=pixel_format,
             src_colorspace=_MATRICES.get(frame.colorspace, "ITU601"),
-            src_color_range="JPEG" if frame.color_range == _FULL_RANGE else "MPEG",
+            src_color_range="JPEG" if frame.color_range == FULL_RANGE else "MPEG",
             dst_color_range="JPEG",
         )
 

@@ -11,7 +11,7 @@ from potato_core.media.colour import Converter
 from potato_core.media.containers.track import Coding, Track
 from potato_core.media.ffv1 import fails_checksum
 from potato_core.media.libraries import pyav
-from potato_core.media.packet_reader import PacketReader
+from potato_core.media.packet_reader import PacketReader, packet_of
 from potato_core.model.limits import Limit
 from potato_core.storage.process_cache import ProcessCache
 
@@ -124,9 +124,7 @@ class Decoder:
             raise UndecodableError("a packet is empty")
         if self.coding.codec == "ffv1" and fails_checksum(data):
             raise UndecodableError("its checksum is wrong")
-        # A packet made by size has the padding that decoders read into.
-        packet = pyav().Packet(len(data))
-        packet.update(data)
+        packet = packet_of(data)
         # The number comes back on the picture, which proves which frame it is.
         packet.pts = self._next
         self._waiting.add(self._next)

@@ -1,10 +1,12 @@
 """Fetching a video's packets in few requests and bounded memory."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from potato_core.media.containers.track import Track
+from potato_core.media.libraries import pyav
 from potato_core.model.indexing import Indices
 from potato_core.storage.source import Source
 
@@ -16,6 +18,13 @@ def read_packets(source: Source, track: Track, numbers: Indices) -> dict[int, by
     starts = track.packets.offsets[numbers]
     ranges = list(zip(starts.tolist(), (starts + track.packets.sizes[numbers]).tolist(), strict=True))
     return dict(zip(numbers.tolist(), source.read_ranges(ranges), strict=True))
+
+
+def packet_of(data: bytes) -> Any:
+    """PyAV's packet. One made by size has the padding that FFmpeg reads into."""
+    packet = pyav().Packet(len(data))
+    packet.update(data)
+    return packet
 
 
 def packet_numbers(ranges: Iterable[range]) -> Indices:

@@ -1,4 +1,7 @@
-"""PNG files, bit for bit. Pillow's own reader skips the pixels' checksums, and narrows 16-bit colour to 8 bits."""
+"""PNG files, bit for bit.
+
+Pillow's own reader skips the pixels' checksums and narrows 16-bit colour to 8 bits, and its writer has no such colour.
+"""
 
 import struct
 import zlib

@@ -1,13 +1,13 @@
-"""TIFF files, which hold depth that is not quantised."""
+"""TIFF files, which hold depth that is not quantised. Pillow reads them, and is held to exact values."""
 
 import io
-import warnings
 from typing import Any
 
 import numpy as np
 
 from potato_core.media.libraries import pillow
 from potato_core.model.indexing import Array
+from potato_core.storage.quiet import without_warnings
 
 SIGNATURES = (b"II*\0", b"MM\0*")
 _BITS_PER_SAMPLE, _SAMPLE_FORMAT = 258, 339
@@ -50,7 +50,7 @@ def _open(data: memoryview) -> Any:
     pillow()
     from PIL.TiffImagePlugin import TiffImageFile
 
-    with warnings.catch_warnings(action="ignore"):
+    with without_warnings():
         return TiffImageFile(io.BytesIO(data))
 
 

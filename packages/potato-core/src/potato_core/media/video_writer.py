@@ -10,12 +10,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from potato_core.media.colour import Converter, frame_of
+from potato_core.media.colour import BT601_MATRIX, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, Converter, frame_of
 from potato_core.media.containers import track_of
 from potato_core.media.containers.demuxer import video_stream
 from potato_core.media.libraries import pyav
 from potato_core.media.packet_copy import copy_key, decoding_delay, span_packets
-from potato_core.media.packet_reader import PacketReader
+from potato_core.media.packet_reader import PacketReader, packet_of
 from potato_core.media.scheduling import priority_kept
 from potato_core.media.video_frames import VideoFrames
 from potato_core.media.video_settings import VideoEncoding, VideoSettings
@@ -24,7 +24,6 @@ from potato_core.model.indexing import Array
 
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 _DEFAULTS = VideoSettings()
-_RGB_MATRIX, _BT601_MATRIX, _LIMITED_RANGE, _FULL_RANGE = 0, 6, 1, 2
 _MAX_AV1_RATE = 240
 _MAX_12_BIT_CODE = 4095
 
@@ -94,9 +93,7 @@ class VideoWriter:
             first, delay = int(shown[0]), decoding_delay(frames)
             reader = PacketReader(frames.source, track, [range(first, first + len(shown))])
             for offset, position in enumerate(np.argsort(shown).tolist()):
-                data = reader[first + offset]
-                packet = pyav().Packet(len(data))
-                packet.update(data)
+                packet = packet_of(reader[first + offset])
                 packet.stream, packet.time_base = self._stream, 1 / self._rate
                 packet.pts, packet.dts = self.num_frames + position, self.num_frames + offset - delay
                 packet.is_keyframe = bool(track.packets.is_key[first + offset])
@@ -151,9 +148,9 @@ class VideoWriter:
             context.framerate = min(self._rate, Fraction(_MAX_AV1_RATE))
         elif encoding.is_lossy:
             # A browser would take large untagged video for BT.709.
-            context.colorspace, context.color_range = _BT601_MATRIX, _LIMITED_RANGE
+            context.colorspace, context.color_range = BT601_MATRIX, LIMITED_RANGE
         elif frames.shape[3] == 3:
-            context.colorspace, context.color_range = _RGB_MATRIX, _FULL_RANGE
+            context.colorspace, context.color_range = RGB_MATRIX, FULL_RANGE
         with priority_kept():
             self._container.start_encoding()
 

@@ -1,4 +1,7 @@
-"""`zip://inside::URL`. Members that are stored plainly are read by range, like any file."""
+"""`zip://inside::URL`. Members that are stored plainly are read by range, like any file.
+
+fsspec's zip filesystem reads every member through one shared position, so threads would take turns.
+"""
 
 import os
 import posixpath

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from potato_core.model.errors import AccessDeniedError, OptionError, SourceNotFoundError
 from potato_core.model.limits import Limit
-from potato_core.storage.accidents import is_litter
+from potato_core.storage.accidents import is_or_lies_in_litter
 from potato_core.storage.concurrency import concurrently
 from potato_core.storage.options import Options, digest
 from potato_core.storage.process_cache import ProcessCache
@@ -107,7 +107,7 @@ class Bucket(RangedStore):
     def files(self, path: str, hidden: bool) -> dict[str, Stat]:
         start = len(self._prefix(path))
         found = {key[start:]: stat for key, stat in self._entries(path, deep=True) if not key.endswith("/")}
-        return {name: stat for name, stat in found.items() if hidden or not any(map(is_litter, name.split("/")))}
+        return {name: stat for name, stat in found.items() if hidden or not is_or_lies_in_litter(name)}
 
     def remove_tree(self, path: str) -> None:
         bucket, key = self._split(path)

@@ -1,4 +1,7 @@
-"""Google Cloud Storage, through its JSON API. gcsfs finds the credentials and the endpoint."""
+"""Google Cloud Storage, through its JSON API. gcsfs finds the credentials and the endpoint.
+
+The requests are made here for the reasons in `transport`, and so that a lock can be replaced only if it is unchanged.
+"""
 
 import os
 from collections.abc import Mapping

@@ -1,4 +1,7 @@
-"""Repositories on the Hugging Face Hub. huggingface_hub finds the token and the endpoint."""
+"""Repositories on the Hugging Face Hub. huggingface_hub finds the token.
+
+Its own filesystem fetches ranges one after another, and follows a branch as it moves.
+"""
 
 import os
 import re
@@ -9,11 +12,11 @@ from urllib.parse import quote, unquote, urlencode
 from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError, PotatoError, SourceNotFoundError, StoreUnavailableError
 from potato_core.model.limits import Limit
-from potato_core.storage.accidents import is_litter
+from potato_core.storage.accidents import is_or_lies_in_litter
 from potato_core.storage.options import Options
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.ranged import RangedStore
-from potato_core.storage.retrying import Transient, retrying
+from potato_core.storage.retrying import Transient
 from potato_core.storage.store import FOLDER, Listing, Stat
 from potato_core.storage.transport import Reply, Request, send
 from potato_core.storage.urls import redact
@@ -71,7 +74,7 @@ class Hub(RangedStore):
 
     def files(self, path: str, hidden: bool) -> dict[str, Stat]:
         found = ((name, stat) for name, stat in self._tree(path, deep=True) if not stat.is_dir)
-        return {name: stat for name, stat in found if hidden or not any(map(is_litter, name.split("/")))}
+        return {name: stat for name, stat in found if hidden or not is_or_lies_in_litter(name)}
 
     def not_found(self, path: str) -> PotatoError:
         return super().not_found(path) if _PATH.fullmatch(path) else self._no_repository(path)
@@ -118,7 +121,7 @@ class Hub(RangedStore):
                     raise self._refusal(path, reply.status, "its listing continues on another host")
                 return reply.json(), following[1] if following else None
 
-        return retrying(self.url(path), attempt)
+        return self._retrying(path, attempt)
 
     def _headers(self, path: str) -> dict[str, str]:
         purpose = f"Opening {self.url(path)}"

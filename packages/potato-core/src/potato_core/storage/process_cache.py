@@ -1,4 +1,4 @@
-"""Bounded caches that belong to one process."""
+"""Bounded caches that belong to one process. `functools.lru_cache` can neither weigh values nor notice a fork."""
 
 import os
 import threading

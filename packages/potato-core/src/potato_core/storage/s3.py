@@ -1,4 +1,7 @@
-"""Amazon S3, and the servers that speak its protocol."""
+"""Amazon S3, and the servers that speak its protocol.
+
+Uploads are cut into parts here: s3fs's files take their bytes in order, and retry in a way of their own.
+"""
 
 import contextlib
 import os

@@ -67,6 +67,9 @@ def check_frames(streams: list[Frames], name: str) -> None:
         assert (whole.shape[1:], whole.dtype) == (frames.frame_shape, frames.dtype), f"{name} is not as it declares"
         indices = _shuffled(len(whole))
         assert_same(_read(frames, indices), whole[indices], f"read_into of {name}")
+        scattered = np.zeros_like(whole[indices])
+        frames.scatter_into(indices, list(scattered))
+        assert_same(scattered, whole[indices], f"scatter_into of {name}")
         for method in (frames.select, frames.fetch):
             view, what = method(indices), f"{method.__name__} of {name}"
             assert len(view) == len(indices), f"{what} has the wrong length"

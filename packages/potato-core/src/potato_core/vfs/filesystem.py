@@ -14,9 +14,10 @@ from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 from potato_core import opening
 from potato_core.dataset import Dataset
 from potato_core.model.errors import AccessDeniedError, CorruptDataError, OptionError, SourceNotFoundError
+from potato_core.model.naming import list_names
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.vfs.nodes import Content, File, Folder, Node
-from potato_core.vfs.target import target_of
+from potato_core.vfs.target import FSSPEC_OPTIONS, target_of
 from potato_core.vfs.tree import dataset_tree
 
 _CACHE_BYTES = 64 << 20
@@ -48,6 +49,8 @@ class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
     ) -> None:
         super().__init__()
         if isinstance(fo, Dataset):
+            if unused := [name for name in options if name not in FSSPEC_OPTIONS]:
+                raise OptionError(f"an open dataset cannot take {list_names(unused)}. Give that to potato.open.")
             self.dataset = fo
         elif fo is None:
             raise OptionError(

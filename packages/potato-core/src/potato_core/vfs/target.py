@@ -5,9 +5,11 @@ from typing import Any
 
 import fsspec
 
+from potato_core.storage.options import OF_FSSPEC
+
 _LINK_KEYS = ("fo", "target_protocol", "target_options")
-# fsspec hands a filesystem these, and they mean nothing to a dataset.
-_FSSPEC_OPTIONS = ("use_listings_cache", "listings_expiry_time", "max_paths", "asynchronous", "loop")
+#: fsspec hands a filesystem these, and they mean nothing to a dataset.
+FSSPEC_OPTIONS = (*OF_FSSPEC.split(), "asynchronous", "loop")
 
 
 def target_of(
@@ -35,5 +37,5 @@ def target_of(
         target_options = target_options.get("target_options") or {}
     stores = fsspec.available_protocols()
     storage |= {name: value for name, value in options.items() if name in stores or name == "anon"}
-    kept = {name: value for name, value in options.items() if name not in storage and name not in _FSSPEC_OPTIONS}
+    kept = {name: value for name, value in options.items() if name not in storage and name not in FSSPEC_OPTIONS}
     return "::".join(links), {**kept, "storage_options": {**storage, **(options.get("storage_options") or {})}}

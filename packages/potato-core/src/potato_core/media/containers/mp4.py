@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from potato_core.media.colour import FULL_RANGE, LIMITED_RANGE
 from potato_core.media.containers.demuxer import describe, scan
 from potato_core.media.containers.track import Coding, Packets, Track, no_video_track
 from potato_core.model.indexing import Array, Indices
@@ -26,7 +27,6 @@ _CODECS = {
 _SAMPLE_ENTRY_BYTES = 78
 _FIRST_LOOK_BYTES, _LOOK_BYTES = 4096, 64 << 10
 _MAX_BOXES_BEFORE_HEADER = 256
-_LIMITED_RANGE, _FULL_RANGE = 1, 2
 
 
 def index(source: Source) -> Track:
@@ -175,5 +175,5 @@ def _coding(source: Source, tables: memoryview) -> Coding:
     if colour is not None and bytes(colour[:4]) in (b"nclx", b"nclc"):
         coding = coding._replace(colour_matrix=int.from_bytes(colour[8:10]))
         if len(colour) > 10:
-            coding = coding._replace(colour_range=_FULL_RANGE if colour[10] & 0x80 else _LIMITED_RANGE)
+            coding = coding._replace(colour_range=FULL_RANGE if colour[10] & 0x80 else LIMITED_RANGE)
     return coding

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from potato_core.media.colour import UNSPECIFIED_MATRIX, UNSPECIFIED_RANGE
 from potato_core.model.errors import PotatoError
 from potato_core.model.indexing import Array, Indices
 from potato_core.storage import Source
 
-UNSPECIFIED_MATRIX, UNSPECIFIED_RANGE = 2, 0
 # These decoders hold a few frames back to reorder them, whether or not the file has B-frames.
 REORDERING_CODECS = frozenset({"h264", "hevc", "mpeg4", "mpeg2video", "mpeg1video"})
 _HELD_BACK = 4
