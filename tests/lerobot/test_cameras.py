@@ -1,14 +1,17 @@
 """Frames in shared videos, in videos of their own and inside parquet."""
 
 import io
+import itertools
 import pickle
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
 import potato_core as potato
-from tests.lerobot.building import CAMERA, EPISODES, edit_info, edit_table, write_v2, write_v3
+from potato_core.storage.process_cache import clear_process_caches
+from tests.lerobot.building import CAMERA, DATA, EPISODES, edit_info, edit_table, write_v2, write_v3
 from tests.support.numbered_frames import frame_numbers, numbered_frame, write_numbered_video
 
 VIDEO = f"videos/{CAMERA}/chunk-000/file-000.mp4"
@@ -95,3 +98,55 @@ def test_pictures_in_rows_or_beside_them(tmp_path):
     for index, message in enumerate(["no picture for frame 0 .* of episode 2", "leads outside"]):
         with pytest.raises(potato.CorruptDataError, match=message):
             dataset[2].streams["top"][index]
+
+
+class TestLargeColumnsOfPictures:
+    CAMERAS = (CAMERA, "observation.images.bare")
+
+    def write(self, root, **options):
+        """Episodes of 5 and 35 frames in one row group, with a page for every four rows."""
+        files = [png(numbered_frame(row)) for row in range(40)]
+        cells = [{"path": "frame.png", "bytes": file} for file in files]
+        (root / "beside.png").write_bytes(files[20])
+        cells[20] = {"path": "beside.png"}
+        declared = {"dtype": "image", "shape": [48, 64, 3], "names": None}
+        write_v3(root, (5, 35), columns=dict(zip(self.CAMERAS, [(declared, cells), (declared, files)], strict=True)))
+        small = {"write_batch_size": 4, "data_page_size": 1, "dictionary_pagesize_limit": 6 * len(files[0])}
+        pq.write_table(pq.read_table(root / DATA), root / DATA, **small, **options)
+        return files
+
+    @pytest.fixture(autouse=True)
+    def every_column_is_large(self, monkeypatch):
+        monkeypatch.setattr("potato_lerobot._tables.data_file._LARGE_BYTES", 0)
+
+    @pytest.mark.parametrize(
+        "options", [{}, {"use_dictionary": False}, {"data_page_version": "2.0", "compression": "zstd"}]
+    )
+    def test_they_read_in_any_order(self, tmp_path, options):
+        self.write(tmp_path, **options)
+        episode = potato.open(tmp_path)[1]
+        for index in np.random.default_rng(0).permutation(35).tolist():
+            for camera in self.CAMERAS:
+                np.testing.assert_array_equal(episode.streams[camera][index], numbered_frame(5 + index))
+
+    def test_only_a_frames_own_page_is_decoded(self, tmp_path):
+        files = self.write(tmp_path, compression="none", write_page_checksum=True, write_statistics=False)
+        data = (tmp_path / DATA).read_bytes()
+        (tmp_path / DATA).write_bytes(data.replace(files[30], bytes(len(files[30]))))
+        stream = potato.open(tmp_path)[1].streams[CAMERA]
+        np.testing.assert_array_equal(stream[[0, 34]], [numbered_frame(5), numbered_frame(39)])
+        with pytest.raises(potato.CorruptDataError, match=f"file-000.parquet has damaged data in column {CAMERA}"):
+            stream[25]
+
+    def test_a_damaged_page_header_gives_the_right_frame_or_an_error(self, tmp_path):
+        self.write(tmp_path, use_dictionary=False, write_page_checksum=True)
+        data, group = (tmp_path / DATA).read_bytes(), pq.read_metadata(tmp_path / DATA).row_group(0)
+        start, errors = group.column(group.num_columns - 1).data_page_offset, 0
+        for offset, value in itertools.product(range(start, start + 24), (0, 0x06, 0xFF)):
+            (tmp_path / DATA).write_bytes(data[:offset] + bytes([value]) + data[offset + 1 :])
+            clear_process_caches()
+            try:
+                np.testing.assert_array_equal(potato.open(tmp_path)[1].streams["bare"][4], numbered_frame(9))
+            except potato.CorruptDataError:
+                errors += 1
+        assert errors

@@ -94,7 +94,8 @@ DEFECTS = [
 
 @pytest.mark.parametrize(("version", "spoil", "code", "severity", "message"), DEFECTS, ids=[one[-1] for one in DEFECTS])
 def test_defects(tmp_path, healthy, version, spoil, code, severity, message):
-    spoil(root := Path(shutil.copytree(healthy / version, tmp_path / "set", ignore=shutil.ignore_patterns("potato"))))
+    potatos_own = shutil.ignore_patterns("potato", "provenance.json")
+    spoil(root := Path(shutil.copytree(healthy / version, tmp_path / "set", ignore=potatos_own)))
     found = [one for one in findings(root) if one.code == f"lerobot-{code}"]
     assert [(one.severity, message in one.message, one.file.startswith(str(root))) for one in found] == [
         (severity, True, True)

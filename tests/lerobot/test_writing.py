@@ -1,6 +1,7 @@
 """What the writers put in the files, read with pyarrow where it matters to lerobot."""
 
 import json
+import shutil
 import subprocess
 import sys
 
@@ -177,6 +178,23 @@ class TestNotes:
         dataset = potato.open(root)
         action = dataset[0].signals["action"]
         assert (action.names, action.unit, dataset.splits) == (("a", "b"), "rad", {"val": [1]})
+
+    def test_their_loss_is_told_until_it_is_accepted(self, root, web_without_listings):
+        shutil.rmtree(root / "meta/potato")
+        for place in (root, web_without_listings.upload(root)):
+            with pytest.warns(potato.PotatoWarning, match="notes.json is missing.*remove .*provenance.json"):
+                assert potato.open(place)[0].signals["action"].unit is None
+        (root / "provenance.json").write_text('{"by": "another tool"}')
+        assert len(potato.open(root)) == 2
+
+    @pytest.mark.parametrize("name", ["notes.json", "episodes-000000.jsonl", "values-000000.bin"])
+    def test_a_file_that_is_cut_is_named(self, tmp_path, name):
+        episodes = [Episode(str(n), fps=10, signals={"action": [0.0]}, extras={"seed": np.arange(9)}) for n in range(2)]
+        export(episodes, tmp_path / "out")
+        file = tmp_path / "out/meta/potato" / name
+        file.write_bytes(file.read_bytes()[: file.stat().st_size // 2])
+        with pytest.raises(potato.CorruptDataError, match=name):
+            potato.open(tmp_path / "out")[1].extras["seed"].read()
 
     def test_they_are_not_applied_to_other_episodes(self, root):
         write_lines(root / "meta/episodes.jsonl", [{"episode_index": 1, "length": 2}])

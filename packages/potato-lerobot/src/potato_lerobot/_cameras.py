@@ -114,19 +114,19 @@ class RowPictures(_Declared, PictureFrames):
 
     def _file(self, index: int) -> bytes:
         name = self._feature.name
-        cell = storage(self._rows.pieces(name, index, index + 1)[0])
-        kind = array_type(cell.type)
-        if not pa.types.is_struct(cell.type) and (kind is None or not kind.holds_bytes or kind.sizes):
-            raise self._rows.damaged(name, f"values of type {cell.type}, where image files should be,")
-        try:
-            value = cell[0].as_py()
-        except ValueError:
-            value = None
-        data, path = (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, None)
-        if isinstance(data, bytes):
-            return data
-        if isinstance(path, str) and path:
-            return self._root.read_bytes(path)
+        for cell in map(storage, self._rows.cells(name, index)):
+            kind = array_type(cell.type)
+            if not pa.types.is_struct(cell.type) and (kind is None or not kind.holds_bytes or kind.sizes):
+                raise self._rows.damaged(name, f"values of type {cell.type}, where image files should be,")
+            try:
+                value = cell[0].as_py()
+            except ValueError:
+                value = None
+            data, path = (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, None)
+            if isinstance(data, bytes):
+                return data
+            if isinstance(path, str) and path:
+                return self._root.read_bytes(path)
         raise self._rows.damaged(name, f"no picture for frame {index}")
 
 

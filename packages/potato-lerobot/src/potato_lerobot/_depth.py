@@ -11,7 +11,7 @@ import numpy as np
 from potato_core.plugins import Array
 from potato_lerobot._meta.numbers import finite
 
-PIXEL_FORMAT = "gray12le"
+_PIXEL_FORMAT = "gray12le"
 MOST_MILLIMETRES = 65535
 _TOP_CODE = 4095
 _KEYS = ("video.depth_min", "video.depth_max", "video.shift")
@@ -30,7 +30,7 @@ class DepthScale:
     @classmethod
     def declared(cls, info: Mapping[str, Any]) -> "DepthScale | None":
         """None for depth that LeRobot did not quantise. Raises `ValueError` for parameters that give no scale."""
-        if info.get("video.pix_fmt") != PIXEL_FORMAT and not any(key in info for key in _KEYS):
+        if info.get("video.pix_fmt") != _PIXEL_FORMAT and not any(key in info for key in _KEYS):
             return None
         usual = (cls.nearest, cls.furthest, cls.shift)
         nearest, furthest, shift = (finite(info.get(key, default)) for key, default in zip(_KEYS, usual, strict=True))

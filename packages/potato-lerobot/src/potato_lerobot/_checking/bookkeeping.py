@@ -8,12 +8,11 @@ import numpy as np
 
 from potato_core.plugins import list_names
 from potato_core.plugins.checking import Finding, Severity
+from potato_lerobot._checking.codes import REWRITE
 from potato_lerobot._episodes import Episodes
 from potato_lerobot._meta.numbers import whole
 from potato_lerobot._tables.episode_rows import FILE_ERRORS
 from potato_lerobot._tables.parquet import Parquet
-
-REWRITE = "`potato export` writes a copy in which this is right."
 
 
 def totals(episodes: Episodes) -> Iterator[Finding]:
@@ -86,9 +85,8 @@ def layout(episodes: Episodes) -> Iterator[Finding]:
 
 def _unlisted_files(episodes: Episodes) -> Iterator[Finding]:
     numbers = np.stack([episodes.listed.locations[f"data/{key}_index"] for key in ("chunk", "file")], axis=1)
-    places = (
-        range(len(numbers)) if episodes.layout.has_file_per_episode else np.unique(numbers, True, axis=0)[1].tolist()
-    )
+    firsts = np.unique(numbers, return_index=True, axis=0)[1].tolist()
+    places = range(len(numbers)) if episodes.layout.has_file_per_episode else firsts
     used = {episodes.rows(position).place for position in places}
     for folder in (episodes.info.root / "data").list() or ():
         for file in (folder.list() or ()) if folder.is_dir() else ():

@@ -1,5 +1,7 @@
 """The codes of the format's findings. Once released, a code keeps its meaning."""
 
+#: The next step of most findings.
+REWRITE = "`potato export` writes a copy in which this is right."
 CODES = {
     "lerobot-totals": "a total in info.json is not what the dataset holds",
     "lerobot-splits": "a split is not a range of existing episodes",

@@ -10,10 +10,10 @@ import numpy as np
 from potato_core.media import VideoFrames
 from potato_core.plugins import Array, Signal, Stream, list_names
 from potato_core.plugins.checking import Finding, Severity
-from potato_lerobot._checking.bookkeeping import REWRITE
+from potato_lerobot._checking.codes import REWRITE
 from potato_lerobot._episodes import Episodes
 from potato_lerobot._meta.features import Feature, role_of
-from potato_lerobot._meta.modality import MODALITY, SLICED, annotation_columns
+from potato_lerobot._meta.modality import MODALITY, SLICED, annotation_columns, feature_name
 from potato_lerobot._meta.statistics_files import (
     EPISODE_STATISTICS,
     STATISTICS,
@@ -134,13 +134,13 @@ def _differ(whole: Mapping[str, Array], pooled: Mapping[str, Array]) -> bool:
 
 def modality(episodes: Episodes, content: Mapping[str, Any]) -> Iterator[Finding]:
     features, wrong = episodes.info.features, []
-    for section, usual in SLICED.items():
+    for section in SLICED:
         for name, entry in content.get(section, {}).items():
-            feature = features.get(entry.get("original_key") or usual)
+            feature = features.get(feature_name(section, name, entry))
             if feature is None or not entry["start"] <= entry["end"] <= (feature.row_shape or (1,))[-1]:
                 wrong.append(f"{section}.{name}")
     for name, entry in content.get("video", {}).items():
-        if (entry.get("original_key") or f"observation.images.{name}") not in features:
+        if feature_name("video", name, entry) not in features:
             wrong.append(f"video.{name}")
     wrong += [column for column in annotation_columns(content) if column not in features]
     if wrong:

@@ -13,8 +13,7 @@ from potato_core.media import VideoFrames
 from potato_core.plugins import Array, Episode, list_names
 from potato_core.plugins.checking import Finding, Rules
 from potato_lerobot._checking import bookkeeping, declarations
-from potato_lerobot._checking.bookkeeping import REWRITE
-from potato_lerobot._checking.codes import CODES
+from potato_lerobot._checking.codes import CODES, REWRITE
 from potato_lerobot._episodes import Episodes
 from potato_lerobot._reader import LeRobotReader
 from potato_lerobot._tables.episode_rows import FILE_ERRORS

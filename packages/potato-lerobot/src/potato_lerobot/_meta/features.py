@@ -10,6 +10,7 @@ import numpy as np
 from potato_core.plugins import Role
 from potato_lerobot._meta.numbers import whole
 
+CAMERA_PREFIX = "observation.images."
 COUNTERS = ("frame_index", "episode_index", "index", "task_index")
 #: Added to the name of a column of task numbers, for the signal that gives their texts.
 TEXT_SUFFIX = ".text"

@@ -26,6 +26,7 @@ class Layout:
         # By column prefix: the last file named, which the next episode usually shares.
         self._recent: dict[str, tuple[tuple[object, ...], Source]] = {}
         self._misplaced: dict[str, dict[int, int]] = {}
+        self._openers: dict[str, set[int]] = {}
 
     @property
     def has_file_per_episode(self) -> bool:
@@ -121,8 +122,10 @@ class Layout:
     def _opens_its_file(self, camera: str, position: int) -> bool:
         if "episode_index" in self._video_path.names:
             return True
-        numbers = np.nan_to_num(self._video_numbers(camera)[: position + 1])
-        return not (numbers[:-1] == numbers[-1]).any()
+        if camera not in self._openers:
+            firsts = np.unique(np.nan_to_num(self._video_numbers(camera)), return_index=True)[1]
+            self._openers[camera] = set(firsts.tolist())
+        return position in self._openers[camera]
 
     def _misplaced_spans(self, camera: str) -> dict[int, int]:
         if camera not in self._misplaced:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from potato_core.plugins import CorruptDataError, PotatoWarning, Source
+from potato_lerobot._meta.features import CAMERA_PREFIX
 from potato_lerobot._meta.numbers import whole
 
 MODALITY = "meta/modality.json"
@@ -43,7 +44,12 @@ def _is_entry(section: str, entry: object) -> bool:
     return section not in SLICED or None not in (whole(entry.get("start")), whole(entry.get("end")))
 
 
+def feature_name(section: str, name: str, entry: Mapping[str, Any]) -> str:
+    """The feature that an entry describes."""
+    usual = SLICED.get(section) or (CAMERA_PREFIX if section == "video" else "annotation.") + name
+    return entry.get("original_key") or usual
+
+
 def annotation_columns(modality: Mapping[str, Any]) -> list[str]:
     """The columns whose integers are indices into the task table."""
-    entries = modality.get("annotation", {})
-    return [entry.get("original_key") or f"annotation.{name}" for name, entry in entries.items()]
+    return [feature_name("annotation", name, entry) for name, entry in modality.get("annotation", {}).items()]

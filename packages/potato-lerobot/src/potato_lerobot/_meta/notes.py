@@ -38,6 +38,8 @@ VERSION = 1
 NOTES = "meta/potato/notes.json"
 ENTRIES = "meta/potato/episodes-{:06d}.jsonl"
 VALUES = "meta/potato/values-{:06d}.bin"
+_PROVENANCE = "provenance.json"
+_LOST = "units, roles, recorded times, extras and the fields that LeRobot has no type for are lost"
 
 _entries = ProcessCache(16 << 20, weigh=lambda loaded: loaded[0] + 4096)
 
@@ -50,9 +52,11 @@ def read_notes(info: Info, listed: EpisodeList) -> "Notes | None":
     """None where there are none, or another tool has since removed or reordered episodes. Adding some is harmless."""
     source = info.root / NOTES
     if not source.exists():
-        # On a remote store, asking would cost every other dataset a request.
-        if source.is_local and source.parent.is_dir():
-            message = f"{source.url} is missing, so units, extras and the like are lost. Copy it again."
+        if witness := _sign_of_notes(info.root):
+            message = (
+                f"{source.url} is missing, so {_LOST}. "
+                f"Copy it again, or remove {witness.url} to take the rest as a plain LeRobot dataset."
+            )
             warnings.warn(message, PotatoWarning, stacklevel=2)
         return None
     stored = source.read_json()
@@ -65,9 +69,17 @@ def read_notes(info: Info, listed: EpisodeList) -> "Notes | None":
         is_same = lengths_digest(listed.lengths[:count]) == stored["lengths"] or listed.problems
         if count <= len(listed) and is_same and (listed.indices[:count] == np.arange(count)).all():
             return Notes(info, source, stored)
-    message = f"{source.url} is ignored, since the episodes have been edited. Units, extras and the like are lost."
+    message = f"{source.url} is ignored, since the episodes have been edited: {_LOST}."
     warnings.warn(message, PotatoWarning, stacklevel=2)
     return None
+
+
+def _sign_of_notes(root: Source) -> Source | None:
+    """What shows that Potato wrote this dataset. `info.json` cannot: lerobot warns of any key that is new to it."""
+    if (record := root / _PROVENANCE).is_file() and b'"provenance_version"' in record.head():
+        return record
+    # On a remote store, asking could cost every other dataset a request.
+    return folder if root.is_local and (folder := (root / NOTES).parent).is_dir() else None
 
 
 class Notes:

@@ -1,6 +1,6 @@
 """A file under `data/`: its columns, which rows are whose, and its decoded row groups."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 from itertools import accumulate, pairwise
@@ -15,6 +15,8 @@ from potato_lerobot._tables.parquet import MOST_GROUPS_AT_ONCE, Parquet
 
 # Up to this size, columns and row groups are decoded together: one request, and one call into pyarrow.
 _SMALL_BYTES = 1 << 20
+# A larger column of pictures is decoded a page at a time.
+_LARGE_BYTES = 64 << 20
 
 _files = ProcessCache(64 << 20, weigh=lambda file: file.parquet.weight)
 # Apart from the footers, which are a thousand times larger and so are evicted sooner.
@@ -23,6 +25,8 @@ _columns = ProcessCache(50_000, weigh=lambda columns: len(columns) + 1)
 _groups = ProcessCache(32 << 20, weigh=lambda group: sum(one.get_total_buffer_size() + 4096 for one in group.values()))
 # Small columns of numbers, a window each. Slicing one costs a fifth of slicing and converting an Arrow array.
 _numbers = ProcessCache(8 << 20, weigh=lambda values: values.nbytes + 4096)
+# Of a row group, the last page of each field. They are one entry, so that cameras do not push one another out.
+_pages = ProcessCache(32 << 20, weigh=lambda pages: sum(one.get_total_buffer_size() for _, one in pages.values()))
 _NO_NUMBERS = np.empty(0)
 
 
@@ -90,6 +94,18 @@ class DataFile:
                 return self._decoded(window, name).slice(first, self.parquet.group_rows[group])
         return self._decoded(range(group, group + 1), name)
 
+    def cells(self, group: int, name: str, row: int) -> Iterator[pa.Array]:
+        """One row of a column of pictures. A record of a large column comes a field at a time, `bytes` first."""
+        is_large = self.parquet.group_bytes[group] > _LARGE_BYTES and self._stored_bytes(group, name) > _LARGE_BYTES
+        kind = self.parquet.types[name]
+        fields = list(kind) if pa.types.is_struct(kind) else [pa.field(name, kind)]
+        if not is_large or any(field.type.num_fields for field in fields):
+            yield from (chunk for chunk in self.column(group, name).slice(row, 1).chunks if len(chunk))
+            return
+        for place in sorted(range(len(fields)), key=lambda place: fields[place].name != "bytes"):
+            rows, values = self._page(group, name, place, row)
+            yield values.slice(row - rows.start, 1)
+
     def numbers(self, segment: Segment, name: str) -> Array | None:
         """A short cut past `column` while small row groups are read in order. None where there is none to take."""
         window = self._visit(segment.group)
@@ -107,6 +123,14 @@ class DataFile:
         if group != self._last_group:
             self._was_next, self._last_group = group == self._last_group + 1, group
         return self._windows[group]
+
+    def _page(self, group: int, name: str, field: int, row: int) -> tuple[range, pa.Array]:
+        key = (self._key, group)
+        page = (_pages.peek(key) or {}).get((name, field))
+        if page is None or row not in page[0]:
+            page = self.parquet.read_page(group, name, field, row)
+            _pages.put(key, {**(_pages.peek(key) or {}), (name, field): page})
+        return page
 
     def _as_numbers(self, window: range, name: str) -> Array:
         """Whatever is irregular is left to be read, and reported, an episode at a time."""
@@ -127,14 +151,14 @@ class DataFile:
             _groups.put(key, decoded)
         return decoded[name]
 
-    def stored_bytes(self, group: int, name: str) -> int:
+    def _stored_bytes(self, group: int, name: str) -> int:
         return sum(chunk.total_uncompressed_size for chunk in self.parquet.chunks(group, name))
 
     def _decode_small(self, groups: range) -> dict[str, pa.ChunkedArray]:
         """The columns that are worth decoding unasked, since a further call or request would cost more."""
         names = () if (len(groups) > 1 or self._was_next) and self.source.is_local else self._plain_columns
         if self.parquet.group_bytes[groups.start] > _SMALL_BYTES:
-            names = [name for name in names if self.stored_bytes(groups.start, name) <= _SMALL_BYTES]
+            names = [name for name in names if self._stored_bytes(groups.start, name) <= _SMALL_BYTES]
         try:
             return self.parquet.read(groups, names) if names else {}
         except CorruptDataError:

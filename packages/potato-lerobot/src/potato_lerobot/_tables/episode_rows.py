@@ -1,7 +1,9 @@
 """One episode's rows in a data file."""
 
-from collections.abc import Mapping
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -29,7 +31,8 @@ class EpisodeRows:
     episode_index: int
     length: int
     owns_file: bool
-    _located: list[list[Segment]] = field(default_factory=list, compare=False, repr=False)
+    # Once they are known: the segments, and the episode's row at which each starts.
+    _located: list[tuple[list[Segment], list[int]]] = field(default_factory=list, compare=False, repr=False)
 
     @property
     def source(self) -> Source:
@@ -52,15 +55,18 @@ class EpisodeRows:
             raise type(error)(f"{error} It should hold the rows of episode {self.episode_index}.") from error.__cause__
 
     def segments(self, file: DataFile) -> list[Segment]:
+        return self._locate(file)[0]
+
+    def _locate(self, file: DataFile) -> tuple[list[Segment], list[int]]:
         if self._located:
             return self._located[0]
         segments = file.all_rows() if self.owns_file else file.rows_of(self.episode_index)
-        count = sum(segment.stop - segment.start for segment in segments)
+        *firsts, count = accumulate((segment.stop - segment.start for segment in segments), initial=0)
         if count != self.length:
             seen = f"has {count:,} rows for episode {self.episode_index}, and the episode list says {self.length:,}"
             raise file.source.damaged(seen, "Copy the dataset again, or correct the episode's length.")
-        self._located.append(segments)
-        return segments
+        self._located.append((segments, firsts))
+        return segments, firsts
 
     def numbers(self, name: str) -> Array | None:
         """All rows of a column, if they can be had at next to no cost."""
@@ -71,19 +77,27 @@ class EpisodeRows:
     def pieces(self, name: str, start: int, stop: int) -> list[pa.Array]:
         """Rows `start` to `stop - 1` of a column, in non-empty pieces."""
         file = self.open()
-        self._require_column(file, name)
-        pieces, first = [], 0
-        for group, segment_start, segment_stop in self.segments(file):
-            low, high = max(start, first), min(stop, first + segment_stop - segment_start)
-            if low < high:
-                pieces += file.column(group, name).slice(segment_start + low - first, high - low).chunks
-            first += segment_stop - segment_start
-        return [piece for piece in pieces if len(piece)]
+        segments = self._within(file, name, start, stop)
+        columns = (file.column(group, name).slice(low, high - low) for group, low, high in segments)
+        return [piece for column in columns for piece in column.chunks if len(piece)]
+
+    def cells(self, name: str, row: int) -> Iterator[pa.Array]:
+        """One row of a column of pictures, as `DataFile.cells` gives it."""
+        file = self.open()
+        segment = next(self._within(file, name, row, row + 1))
+        return file.cells(segment.group, name, segment.start)
 
     def group_starts(self) -> Indices:
         """The first row of each run that is decoded together."""
-        sizes = [segment.stop - segment.start for segment in self.segments(self.open())]
-        return np.cumsum([0, *sizes], dtype=np.int64)[:-1]
+        return np.array(self._locate(self.open())[1], np.int64)
+
+    def _within(self, file: DataFile, name: str, start: int, stop: int) -> Iterator[Segment]:
+        self._require_column(file, name)
+        segments, firsts = self._locate(file)
+        for place in range(bisect_right(firsts, start) - 1, bisect_right(firsts, stop - 1)) if start < stop else ():
+            group, low, high = segments[place]
+            shift = low - firsts[place]
+            yield Segment(group, max(low, start + shift), min(high, stop + shift))
 
     def _require_column(self, file: DataFile, name: str) -> None:
         if name not in file.parquet.types:

@@ -18,6 +18,7 @@ import pyarrow.parquet as pq
 from potato_core.plugins import Limit, PotatoError, Source
 from potato_lerobot._tables.dictionaries import check_repetition
 from potato_lerobot._tables.footer import SlicedFooter, cut
+from potato_lerobot._tables.pages import Page, chunk_range, decode_page, list_pages
 
 _MAGIC = b"PAR1"
 # Holds most footers, and all of most single-episode files.
@@ -59,6 +60,7 @@ class Parquet:
         self.weight = len(self._tail) + (15 * slice_bytes + _GROUP_WEIGHT * count if self._sliced else 15 * length)
         self._slice_groups = max(1, count * slice_bytes // length) if self._sliced else 1 << 62
         self._parsed: dict[int, pq.FileMetaData] = {}
+        self._pages: dict[tuple[int, int], list[Page]] = {}
         with self._explaining("has a damaged parquet footer"):
             file = _parse(self._sliced.slice(source, range(1)) if self._sliced else footer)
             self._whole = None if self._sliced else file.metadata
@@ -104,6 +106,18 @@ class Parquet:
         if table.num_rows != sum(self.group_rows[group] for group in groups):
             raise self.source.damaged("holds other rows than its footer says")
         return columns
+
+    def read_page(self, group: int, name: str, field: int, row: int) -> tuple[range, pa.Array]:
+        """The rows of the page that holds `row`, and their values: for a column of flat records, with one field."""
+        leaf = self._leaves[name][field]
+        with self._explaining(f"has damaged data in column {name}"):
+            number, place = divmod(group, self._slice_groups)
+            metadata = self._metadata(number)
+            if (pages := self._pages.get((group, leaf))) is None:
+                chunk = metadata.row_group(place).column(leaf)
+                pages = self._pages[group, leaf] = list_pages(self.source, chunk, self.group_rows[group])
+            page = pages[bisect_right(pages, row, key=lambda page: page.rows.stop)]
+            return page.rows, decode_page(self.source, page, metadata, place, leaf)
 
     def read_values(self, names: Sequence[str]) -> dict[str, list[Any]]:
         """Whole columns as Python values."""
@@ -163,10 +177,7 @@ class Parquet:
         decoded = 0
         for row_group in groups:
             for chunk in map(row_group.column, leaves):
-                start = chunk.data_page_offset
-                if 0 < (chunk.dictionary_page_offset or 0) < start:
-                    start = chunk.dictionary_page_offset
-                stop = start + chunk.total_compressed_size
+                start, stop = chunk_range(chunk)
                 decoded += max(chunk.total_uncompressed_size, chunk.num_values)
                 if ranges and ranges[-1][1] == start:
                     ranges[-1][1] = stop
@@ -183,7 +194,7 @@ class Parquet:
             yield
         except PotatoError:
             raise
-        except (pa.ArrowException, OSError, ValueError, LookupError, OverflowError) as error:
+        except (pa.ArrowException, OSError, ValueError, TypeError, LookupError, OverflowError) as error:
             reason = str(error).strip().partition("\n")[0][:200]
             raise self.source.damaged(f"{seen} ({reason!r})") from error
 

@@ -36,8 +36,13 @@ def assemble(
     every = [file for videos in files.videos.values() for file in videos] + files.data
     tasks: list[_Task] = [*_tasks(every), None, *sortable(moments)]
     known: dict[str, Statistics] = {}
+    shared = (blueprint, job, files)
+    # One part is too little to share out, and workers would each start with the memory that writing it took here.
+    results = (
+        runner.map(_carry_out, shared, tasks) if len(blueprint.parts) > 1 else map(partial(_carry_out, shared), tasks)
+    )
     with progress("Assembling", len(every), "files") as advance:
-        for task, found in zip(tasks, runner.map(_carry_out, (blueprint, job, files), tasks), strict=True):
+        for task, found in zip(tasks, results, strict=True):
             known |= found
             advance(len(task) if isinstance(task, list) else 0)
     return known

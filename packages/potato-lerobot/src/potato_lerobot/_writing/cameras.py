@@ -1,7 +1,6 @@
 """Deciding how each camera is stored: as video, as pictures in the rows, or beside the dataset."""
 
 from collections.abc import Iterable, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -12,15 +11,14 @@ from potato_core.media import VideoFrames, VideoSettings, copy_key
 from potato_core.plugins import Frames, IncompatibleError, StreamInfo
 from potato_core.plugins.writing import Survey, VideoFacts
 from potato_lerobot._depth import MOST_MILLIMETRES, DepthScale
+from potato_lerobot._meta.features import CAMERA_PREFIX
 from potato_lerobot._writing.joint_spans import Joint, joint_spans
-from potato_lerobot._writing.naming import CAMERA_PREFIX
 from potato_lerobot._writing.options import CODECS, Options
 
 _PICTURE_CODECS = frozenset(["png", "jpeg", "tiff"])
 # LeRobot's usual scale turns 0 ("no reading") into 10 mm and clips at 10 m. This one takes every uint16, at about the
 # same precision within a robot's reach.
 _MILLIMETRES = DepthScale(0.0, MOST_MILLIMETRES / 1000, 0.5)
-_INDEXES_AT_ONCE = 16
 
 
 @dataclass(frozen=True)
@@ -46,11 +44,15 @@ class Camera:
 
     def packet_key(self, frames: Frames) -> str | None:
         """The `copy_key` of frames that are to be copied, else None."""
-        if not self.copies or not isinstance(frames, VideoFrames):
-            return None
+        return copy_key(frames) if self.copies and self.has_scale_of(frames) else None
+
+    def has_scale_of(self, frames: Frames) -> bool:
+        """Whether these frames are video whose codes would mean the same in this camera's."""
+        if not isinstance(frames, VideoFrames):
+            return False
         if self.scale is None or frames.lookup is None:
-            return copy_key(frames) if self.scale is None and frames.lookup is None else None
-        return copy_key(frames) if np.array_equal(frames.lookup, self.scale.distances) else None
+            return self.scale is None and frames.lookup is None
+        return np.array_equal(frames.lookup, self.scale.distances)
 
     def declaration(self, fps: float, major: int) -> dict[str, Any]:
         height, width, channels = self.shape
@@ -103,9 +105,10 @@ def _colour_video(
     stored = _stored_coding(survey.encodings[info.name])
     if stored is not None and stored[0] in CODECS and not options.demands_encoding:
         copied = Camera(info, shape, "video", "copied", coding=stored, copies=True)
-        uncut = _uncut(copied, survey)
+        count = len(survey.lengths)
+        uncut = set(range(count)) - survey.copyable[info.name]
         joints = joint_spans(survey.reader, info.name, uncut) if uncut and major == 3 else {}
-        encoded, count = len(uncut - joints.keys()), len(survey.lengths)
+        encoded = len(uncut - joints.keys())
         if encoded == 0:
             return replace(copied, joints=joints)
         with suppress(IncompatibleError):
@@ -126,7 +129,9 @@ def _depth_video(info: StreamInfo, shape: tuple[int, int, int], survey: Survey, 
     scale = _recorded_scale(info, survey)
     if scale is not None and (stored := _stored_coding(survey.encodings[info.name])) and stored[0] == "hevc":
         copied = Camera(info, shape, "video", "copied", coding=stored, copies=True, scale=scale)
-        if not _uncut(copied, survey):
+        every = range(len(survey.lengths))
+        frames = (survey.reader.episode(position).streams.exact(info.name).frames for position in every)
+        if len(survey.copyable[info.name]) == len(every) and all(map(copied.has_scale_of, frames)):
             return copied
     if options.lossless or (info.dtype, info.unit) != ("uint16", "mm"):
         return None
@@ -160,18 +165,3 @@ def _stored_coding(encodings: Iterable[VideoFacts | str]) -> tuple[str, str] | N
     """The codec and the pixel format that all the stored videos share."""
     codings = {(one.codec, one.pixel_format) for one in encodings if isinstance(one, VideoFacts)}
     return codings.pop() if len(codings) == 1 else None
-
-
-def _uncut(camera: Camera, survey: Survey) -> set[int]:
-    """The episodes that cannot be copied alone, from the videos' indexes."""
-
-    def among(positions: range) -> set[int]:
-        streams = ((position, survey.reader.episode(position).streams.exact(camera.name)) for position in positions)
-        return {position for position, stream in streams if camera.packet_key(stream.frames) is None}
-
-    every, first = range(len(survey.lengths)), survey.reader.episode(0).streams.exact(camera.name).frames
-    if isinstance(first, VideoFrames) and first.source.is_local:
-        return among(every)
-    step = -(-len(every) // _INDEXES_AT_ONCE)
-    with ThreadPoolExecutor(_INDEXES_AT_ONCE) as pool:
-        return set[int]().union(*pool.map(among, (every[start : start + step] for start in every[::step])))

@@ -5,9 +5,10 @@ from itertools import groupby
 from typing import Any
 
 from potato_core.plugins import SignalInfo
-from potato_lerobot._meta.modality import SECTIONS, SLICED, is_modality
+from potato_lerobot._meta.features import CAMERA_PREFIX
+from potato_lerobot._meta.modality import SECTIONS, SLICED, feature_name, is_modality
 from potato_lerobot._writing.fields import Fields
-from potato_lerobot._writing.naming import CAMERA_PREFIX, camera_key
+from potato_lerobot._writing.naming import camera_key
 
 
 def plan_modality(
@@ -28,8 +29,7 @@ def _carried_over(recorded: Mapping[str, Any], fields: Fields) -> tuple[Mapping[
     for section in SECTIONS:
         entries = {}
         for name, entry in recorded.get(section, {}).items():
-            usual = SLICED.get(section) or (CAMERA_PREFIX if section == "video" else "annotation.") + name
-            key = entry.get("original_key") or usual
+            key = feature_name(section, name, entry)
             if section == "video":
                 spellings = [key, camera_key(key)]
                 found = next((one for one in spellings if one in cameras), None)

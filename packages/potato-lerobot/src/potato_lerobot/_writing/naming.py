@@ -5,9 +5,8 @@ from typing import Literal
 
 from potato_core.plugins import Schema, SignalInfo
 from potato_core.plugins.writing import Arrangement, camera_name, principal
-from potato_lerobot._meta.features import BOOKKEEPING, TEXT_SUFFIX
+from potato_lerobot._meta.features import BOOKKEEPING, CAMERA_PREFIX, TEXT_SUFFIX
 
-CAMERA_PREFIX = "observation.images."
 LANGUAGE_COLUMNS = ("language_persistent", "language_events")
 _PRINCIPALS: dict[Literal["action", "state"], str] = {"action": "action", "state": "observation.state"}
 _FLAGS = {"done": "next.done", "dones": "next.done", "success": "next.success"}

@@ -103,17 +103,19 @@ def _methods(survey: Survey, cameras: Cameras) -> dict[str, dict[Method, Stream]
     """For each stream, the ways in which it will be written, with an example of each.
 
     The first episode that has a stream settles it, unless its video can be copied: a later one's may not be.
+    Videos that are all of one kind, and can all be cut, go the same way.
     """
     methods: dict[str, dict[Method, Stream]] = {}
-    unsettled = set(survey.encodings)
-    for position in tracked(range(len(survey.lengths)), "Choosing how to store cameras"):
+    unsettled, count = set(survey.encodings), len(survey.lengths)
+    alike = {name for name, kinds in survey.encodings.items() if (len(kinds), len(survey.copyable[name])) == (1, count)}
+    for position in tracked(range(count), "Choosing how to store cameras"):
         if not unsettled:
             break
         for name, stream in survey.reader.episode(position).streams.items():
             if name in unsettled:
                 method = cameras.method(stream)
                 methods.setdefault(name, {}).setdefault(method, stream)
-                if method is not Method.COPY and len(stream):
+                if name in alike or (method is not Method.COPY and len(stream)):
                     unsettled.remove(name)
     return methods
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from potato_core.engines import Engine, batches_of
-from potato_core.media import VideoFrames
+from potato_core.media import VideoFrames, copy_key
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import (
     AccessDeniedError,
@@ -44,6 +44,8 @@ class Inspection:
     positions: list[int] = field(default_factory=list)
     lengths: list[int] = field(default_factory=list)
     variants: list[Variant] = field(default_factory=list)
+    #: The streams whose packets can be copied.
+    copyable: list[tuple[str, ...]] = field(default_factory=list)
     problems: dict[int, Exception] = field(default_factory=dict)
     tasks: Counter[str] = field(default_factory=Counter)
     rates: set[tuple[float, FpsSource]] = field(default_factory=set)
@@ -62,6 +64,7 @@ def inspect(reader: Reader, engine: Engine, needs_alignment: bool) -> Inspection
         ):
             whole.positions += batch.positions
             whole.lengths += batch.lengths
+            whole.copyable += batch.copyable
             shared = {id(variant): variant for variant in batch.variants}
             shared = {key: distinct.setdefault(variant, variant) for key, variant in shared.items()}
             whole.variants += [shared[id(variant)] for variant in batch.variants]
@@ -81,11 +84,13 @@ def _inspect_batch(shared: tuple[Reader, bool], positions: range) -> Inspection:
             episode = reader.episode(position)
             variant = _variant_of(episode, needs_alignment)
             tasks = dict.fromkeys(episode.instructions or [episode.instruction], 1)
+            copyable = tuple(name for name, stream in episode.streams.items() if copy_key(stream.frames))
         except EPISODE_FAULTS as error:
             batch.problems[position] = error.with_traceback(None)
             continue
         batch.positions.append(position)
         batch.lengths.append(episode.num_frames)
+        batch.copyable.append(copyable)
         batch.variants.append(distinct.setdefault(variant, variant))
         batch.tasks.update(tasks)
         batch.rates.add((episode.fps, episode.fps_source))

@@ -68,6 +68,7 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
         lengths=np.array(seen.lengths, dtype=np.int64),
         tasks=tasks,
         encodings=_encodings(layouts),
+        copyable=_copyable(seen, layouts, layout_of),
         splits=reader.splits(),
         metadata=metadata,
         errors={position: sorted({one.code for one in findings}) for position, findings in errors.items()},
@@ -169,6 +170,14 @@ def _encodings(layouts: Sequence[Layout]) -> dict[str, frozenset[VideoFacts | st
 def _with_components(layout: Layout, components: Mapping[str, Any]) -> Schema:
     signals = [replace(info, names=components.get(info.name, info.names)) for info in layout.schema.signals]
     return Schema(tuple(signals), layout.schema.streams)
+
+
+def _copyable(seen: Inspection, layouts: Sequence[Layout], layout_of: Indices) -> dict[str, frozenset[int]]:
+    positions: dict[str, list[int]] = {name: [] for layout in layouts for name in layout.encodings}
+    for position, (names, layout) in enumerate(zip(seen.copyable, layout_of.tolist(), strict=True)):
+        for name in layouts[layout].names.keys() & names:
+            positions[layouts[layout].names[name]].append(position)
+    return {name: frozenset(found) for name, found in positions.items()}
 
 
 def _assumptions(seen: Inspection, sample: Iterable[Episode], components: Mapping[str, Any]) -> Iterator[str]:

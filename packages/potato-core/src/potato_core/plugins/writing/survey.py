@@ -43,6 +43,8 @@ class Survey:
     tasks: Mapping[str, int]
     #: For each stream, how its episodes store it: a `VideoFacts` if it is a stored video, else `Frames.encoding`.
     encodings: Mapping[str, frozenset[VideoFacts | str]]
+    #: For each stream, the positions where it is video whose packets can be cut out as they are: see `copy_key`.
+    copyable: Mapping[str, frozenset[int]]
     #: The positions in each split.
     splits: Mapping[str, Sequence[int]]
     metadata: Mapping[str, Any]

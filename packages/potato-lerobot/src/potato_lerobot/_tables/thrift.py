@@ -1,0 +1,72 @@
+"""As much of Thrift's compact protocol as it takes to find one's way in parquet's headers.
+
+Bad data raises `ValueError`, and data that ends too soon `IndexError`.
+"""
+
+from typing import Any
+
+_BYTE, _DOUBLE, _BINARY, LIST, STRUCT = 3, 7, 8, 9, 12
+_BOOLEANS, _INTEGERS = (1, 2), (4, 5, 6)
+LONG_LIST = 0xF0
+_MOST_DEPTH = 16
+
+
+def integers(data: bytes, position: int = 0, depth: int = 0) -> tuple[dict[int, Any], int]:
+    """A struct's integers, and those of the structs within it, by field number; and where it ends."""
+    fields: dict[int, Any] = {}
+    field = 0
+    while header := data[position]:
+        step, kind = divmod(header, 16)
+        field, position = (field + step, position + 1) if step else _signed(data, position + 1)
+        if kind in _INTEGERS:
+            fields[field], position = _signed(data, position)
+        elif kind == STRUCT and depth < _MOST_DEPTH:
+            fields[field], position = integers(data, position, depth + 1)
+        else:
+            position = skip(data, position, kind, depth)
+    return fields, position + 1
+
+
+def _signed(data: bytes, position: int) -> tuple[int, int]:
+    value, position = _varint(data, position)
+    return (value >> 1) ^ -(value & 1), position
+
+
+def _varint(data: bytes, position: int) -> tuple[int, int]:
+    value = 0
+    for place in range(10):
+        value |= (data[position + place] & 0x7F) << (7 * place)
+        if data[position + place] < 0x80:
+            return value, position + place + 1
+    raise ValueError("a number is too long")
+
+
+def list_header(data: bytes, position: int) -> tuple[int, int, int]:
+    """The number of items, their kind, and where the first starts."""
+    count, kind = divmod(data[position], 16)
+    count, first = _varint(data, position + 1) if data[position] >= LONG_LIST else (count, position + 1)
+    if count > len(data) - first:
+        raise ValueError("a list is longer than the footer")
+    return count, kind, first
+
+
+def skip(data: bytes, position: int, kind: int, depth: int = 0) -> int:
+    """Where the value at `position` ends."""
+    if kind in _INTEGERS:
+        return _varint(data, position)[1]
+    if kind in (*_BOOLEANS, _BYTE, _DOUBLE):
+        return position + {_BYTE: 1, _DOUBLE: 8}.get(kind, 0)
+    if kind == _BINARY:
+        return sum(_varint(data, position))
+    if kind == LIST and depth < _MOST_DEPTH:
+        count, item, position = list_header(data, position)
+        for _ in range(count):
+            position = skip(data, position, _BYTE if item in _BOOLEANS else item, depth + 1)
+        return position
+    if kind != STRUCT or depth >= _MOST_DEPTH:
+        raise ValueError("a value is of an unexpected kind")
+    while header := data[position]:
+        # A header without a step is followed by the field's whole number.
+        position = position + 1 if header >> 4 else _varint(data, position + 1)[1]
+        position = skip(data, position, header & 0x0F, depth + 1)
+    return position + 1
