@@ -1,9 +1,11 @@
 """Damage, dying workers, leaving early and the memory budget."""
 
+import itertools
 import os
 import signal
 import subprocess
 import sys
+import traceback
 import tracemalloc
 
 import h5py
@@ -11,6 +13,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.loading.pipeline import Pipeline
 from tests.lerobot import building
 from tests.loading.making import dataset, episode, every_frame, identities, loader_threads, watched
 from tests.support import rlds_files
@@ -153,6 +156,40 @@ next(kept)
         assert process.stdout.readline() == "running\n"
         process.send_signal(signal.SIGINT)
         assert (process.stdout.read(), process.wait()) == ("1\n", 0)
+
+
+def was_interrupted_at(moment, loader):
+    """Run an epoch with a Ctrl-C where Python would notice one: as a function begins, or as a call into C returns."""
+    moments = itertools.count()
+
+    def interrupt(frame, event, _):
+        is_shared = os.path.basename(frame.f_code.co_filename) in ("threading.py", "queue.py", "workers.py", "pool.py")
+        if event in ("call", "c_return") and is_shared:
+            is_in_loop = any(caller.f_code is Pipeline.run.__code__ for caller, _ in traceback.walk_stack(frame))
+            if is_in_loop and next(moments) == moment:
+                raise KeyboardInterrupt
+
+    sys.setprofile(interrupt)
+    try:
+        list(loader)
+    except KeyboardInterrupt:
+        return True
+    finally:
+        sys.setprofile(None)
+    return False
+
+
+@pytest.mark.timeout(120)
+@pytest.mark.parametrize("workers", [0, 2])
+def test_ctrl_c_at_any_moment_leaves_no_thread_and_a_loader_that_works(workers):
+    ds = dataset((3, 2))
+    for moment in itertools.count():
+        loader = ds.numpy(batch_size=3, num_workers=workers)
+        if not was_interrupted_at(moment, loader):
+            break
+        assert not loader_threads()
+        assert sorted(identities(loader)) == every_frame(ds)
+    assert moment > 20
 
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")

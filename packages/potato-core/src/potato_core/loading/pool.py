@@ -33,7 +33,14 @@ class Pool:
         #: Why a member could not be read. It is raised by the batch that needs it, whenever it was found.
         self.failures: dict[int, BaseException] = {}
         self._states = np.full(len(numbers), _ABSENT, np.uint8)
-        self._changed = threading.Condition()
+        # Entered through the lock, which Ctrl-C cannot leave taken.
+        self._lock = threading.Lock()
+        self._changed = threading.Condition(self._lock)
+
+    @property
+    def is_sound(self) -> bool:
+        """Whether no read has failed or is unfinished."""
+        return not self.failures and not (self._states == _CLAIMED).any()
 
     def unread(self, members: Indices) -> Indices:
         """Those of `members` that are not there yet, once each, in the order in which they first come."""
@@ -42,7 +49,7 @@ class Pool:
 
     def fill(self, members: Indices, wait: bool) -> None:
         """Read these members, but for those that another thread has taken on. With `wait`, see those in too."""
-        with self._changed:
+        with self._lock:
             claimed = members[self._states[members] == _ABSENT]
             self._states[claimed] = _CLAIMED
         try:
@@ -56,11 +63,11 @@ class Pool:
             if not isinstance(error, Exception):
                 raise
         finally:
-            with self._changed:
+            with self._lock:
                 self._states[claimed] = _READ
                 self._changed.notify_all()
         if wait:
-            with self._changed:
+            with self._lock:
                 self._changed.wait_for(lambda: (self._states[members] == _READ).all())
 
     def _place(self, member: int, stretch: Stretch) -> None:

@@ -45,8 +45,8 @@ class Supply:
 
     def first_leg(self, key: tuple[int, ...], run: int, start: int, stop: int) -> Leg | None:
         """The way to this rank's samples `start` to `stop - 1`, counted over as many passes as that takes."""
-        # What failed in an earlier epoch, such as a store that was down, is tried again.
-        if self._whole is not None and self._whole.failures:
+        # What failed in an earlier epoch, through a store that was down or Ctrl-C, is tried again.
+        if self._whole is not None and not self._whole.is_sound:
             self._whole = None
         return next(_Legs(self._slices(key, run, start, stop)), None)
 

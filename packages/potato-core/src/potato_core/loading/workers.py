@@ -2,8 +2,12 @@
 
 Decoders, file reads and NumPy all release the interpreter's lock, so threads keep the cores busy, and they share one
 cache and write straight into the batch.
+
+The caller's thread touches only primitives written in C. Ctrl-C can land inside an `Event` or a `PriorityQueue` and
+leave its lock taken, and the workers would then never end.
 """
 
+import heapq
 import itertools
 import math
 import queue
@@ -15,16 +19,34 @@ from functools import partial
 from potato_core.loading.decoding import Task
 from potato_core.model.errors import WorkerError
 
-_Queue = queue.PriorityQueue[tuple[float, int, Task | None]]
 _LOOK_SECONDS = 0.2
+
+
+class _Queue:
+    """A heap, and a ticket for each task on it."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[float, int, Task | None]] = []
+        self._numbers = itertools.count()
+        self._tickets: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def put(self, task: Task | None, urgency: float) -> None:
+        heapq.heappush(self._heap, (urgency, next(self._numbers), task))
+        self._tickets.put(None)
+
+    def get(self) -> Task | None:
+        self._tickets.get()
+        return heapq.heappop(self._heap)[2]
+
+    def clear(self) -> None:
+        self._heap.clear()
 
 
 class Workers:
     """With a count of 0, a task runs when it is given. A task must not raise."""
 
     def __init__(self, count: int, name: str) -> None:
-        self._queue: _Queue = queue.PriorityQueue()
-        self._numbers = itertools.count()
+        self._queue = _Queue()
         self._threads: list[threading.Thread] = []
         #: Drops the tasks that wait, and returns once those that run are done. It is also called at exit.
         self.stop = weakref.finalize(self, _stop, self._queue, self._threads)
@@ -39,7 +61,7 @@ class Workers:
         if not self._threads:
             task()
         elif self.stop.alive:
-            self._queue.put((urgency, next(self._numbers), task))
+            self._queue.put(task, urgency)
 
     def require_alive(self) -> None:
         if dead := [thread.name for thread in self._threads if not thread.is_alive()]:
@@ -50,21 +72,21 @@ class Workers:
 
 
 def _work(tasks: _Queue) -> None:
-    while (task := tasks.get()[2]) is not None:
+    while (task := tasks.get()) is not None:
         task()
         # It would keep its batches alive while this thread waits.
         del task
 
 
 def _stop(tasks: _Queue, threads: list[threading.Thread]) -> None:
-    for number in range(len(threads)):
-        tasks.put((-math.inf, number, None))
+    for _ in threads:
+        tasks.put(None, -math.inf)
     # The collector may drop a loop from any thread, and one of the loader's own may hold a lock that the rest need.
     if not threading.current_thread().name.startswith("potato-"):
         for thread in threads:
             if thread.is_alive():
                 thread.join()
-        tasks.queue.clear()
+        tasks.clear()
 
 
 class Job:
@@ -75,14 +97,15 @@ class Job:
         self._urgency = urgency
         self._lock = threading.Lock()
         self._left = 0
-        self._done = threading.Event()
+        self._under_way = threading.Lock()
+        self._under_way.acquire()
         self._error: BaseException | None = None
 
     def start(self, workers: Workers) -> None:
         workers.submit(self._advance, self._urgency)
 
     def wait(self, *crews: Workers) -> None:
-        while not self._done.wait(_LOOK_SECONDS):
+        while not self._under_way.acquire(timeout=_LOOK_SECONDS):
             for workers in crews:
                 workers.require_alive()
         if isinstance(self._error, Exception | KeyboardInterrupt):
@@ -96,7 +119,7 @@ class Job:
         except BaseException as error:
             self._error, tasks = error, None
         if tasks is None:
-            self._done.set()
+            self._under_way.release()
             return
         self._left = len(tasks)
         for workers, task in tasks:
@@ -115,4 +138,4 @@ class Job:
         if self._error is None:
             self._advance()
         else:
-            self._done.set()
+            self._under_way.release()
