@@ -12,6 +12,7 @@ from potato_core.media.pictures import (
     PictureData,
     PictureHeader,
     check_complete,
+    decode_jpegs_into,
     decode_picture,
     picture_header,
     trim_picture,
@@ -173,8 +174,10 @@ class _FetchedPictures(PictureFrames):
 
     @classmethod
     def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
-        for frames, index, picture in zip(streams, indices, out, strict=True):
-            frames._decode(frames._held[index], index, picture)
+        files = [frames._held[index] for frames, index in zip(streams, indices, strict=True)]
+        swaps = {frames._swap_channels for frames in streams}
+        for place in decode_jpegs_into(files, out, swaps.pop()) if len(swaps) == 1 else range(len(files)):
+            streams[place]._decode(files[place], indices[place], out[place])
 
 
 def _packs_floats(header: PictureHeader, dtype: np.dtype[Any]) -> bool:

@@ -1,6 +1,7 @@
 """Single image files: recognising, decoding and encoding them."""
 
 import struct
+from collections.abc import Sequence
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -97,7 +98,7 @@ def decode_picture(
 
     `channels` converts between grey, RGB and RGBA. `out` is a C-contiguous array of the right shape and dtype to fill.
     """
-    if out is not None and sniff_picture(data) == "jpeg" and _decode_jpeg_into(data, out, channels, swap_channels):
+    if out is not None and channels == out.shape[-1] and not decode_jpegs_into([_view(data)], out[None], swap_channels):
         return out
     codec, (height, width, stored_channels), dtype = picture_header(data, where)
     shape = (height, width, channels or stored_channels)
@@ -139,15 +140,23 @@ def encode_picture(picture: Array, codec: PictureCodec, *, quality: int = 95) ->
     return simplejpeg().encode_jpeg(picture, quality, space, sampling, fastdct=False)
 
 
-def _decode_jpeg_into(data: PictureData, out: Array, channels: int | None, swap_channels: bool) -> bool:
-    """The short way, with one look at the header and no copy. False if the long way must say what is wrong."""
-    space = _JPEG_SPACES.get((channels or 0, swap_channels))
+def decode_jpegs_into(files: Sequence[bytes | memoryview], out: Array, swap_channels: bool) -> list[int]:
+    """The short way to fill `(N, H, W, C)`, with no copy and no look at a header but the decoder's own.
+
+    It returns the places that `decode_picture` must see to: other codecs, other sizes, and damage.
+    """
+    shape = out.shape[1:]
+    space = _JPEG_SPACES.get((shape[-1], swap_channels))
     if space is None or out.dtype != np.uint8 or not out.flags.c_contiguous:
-        return False
-    try:
-        return simplejpeg().decode_jpeg(_view(data), space, buffer=out).shape == out.shape
-    except ValueError:
-        return False
+        return list(range(len(files)))
+    decode, left = simplejpeg().decode_jpeg, []
+    for place, data in enumerate(files):
+        try:
+            if data[:3] != _JPEG_START or decode(data, space, buffer=out[place]).shape != shape:
+                left.append(place)
+        except ValueError:
+            left.append(place)
+    return left
 
 
 def _with_channels(picture: Array, channels: int) -> Array:
