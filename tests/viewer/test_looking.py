@@ -100,6 +100,52 @@ def test_playing_keeps_to_its_episode_in_a_shared_file(visit, serve, tmp_path):
     assert 2 <= played[0] < played[1] < 4.8
 
 
+def test_the_speed_is_set_by_its_menu_and_by_keys(visit, serve):
+    tab = visit(serve(in_memory(signals={"x": range(1000)})).url)
+    tab.page.clock.install()
+    tab.page.clock.pause_at(tab.page.evaluate("Date.now()") / 1000 + 600)
+
+    def frames_in_a_second():
+        tab.press("Home", "Space")
+        tab.page.clock.run_for(1050)
+        tab.press("Space")
+        return int(tab["#frame"].input_value())
+
+    tab["#speed"].select_option("4")
+    assert frames_in_a_second() in (40, 41)
+    tab.press("[", "[", "[")
+    assert (tab["#speed"].input_value(), frames_in_a_second()) == ("0.5", 5)
+
+
+def test_a_large_remote_dataset_is_checked_only_when_asked(visit, serve, web, tmp_path, monkeypatch):
+    monkeypatch.setattr("potato_viewer._catalogue._MOST_SURVEYED_REMOTELY", 2)
+    capture = write_capture(tmp_path / "a.h5", actions=lambda length: np.full((length, 3), np.nan))
+    tab = visit(serve(web.upload(capture), checked=True).url)
+    tab.wait_for_text("#list-status", "Not checked")
+    assert tab["#findings"].is_hidden()
+    tab["#survey"].click()
+    tab.wait_for_text("#list-status", "Checked: 3 errors")
+    tab.wait_for_text("#findings", "not-finite")
+    assert tab["#survey"].is_hidden()
+
+
+def test_a_key_moves_to_the_next_episode_without_waiting_for_the_list(visit, serve, tmp_path):
+    tab = visit(serve(write_capture(tmp_path / "a.h5")).url)
+    tab[".row"].nth(2).wait_for()
+    tab.page.route("**/api/episodes?*", lambda route: None)
+    tab.press("ArrowDown", "ArrowDown")
+    assert tab.page.title().startswith("demo_2")
+
+
+def test_a_lane_that_failed_is_asked_for_again(visit, serve, tmp_path):
+    tab = visit(serve(write_capture(tmp_path / "a.h5")).url)
+    tab.page.route("**/api/values?episode=1&signal=actions*", lambda route: route.abort(), times=1)
+    tab[".row"].nth(1).click()
+    tab['[data-series="actions.0"] .lane-problem'].wait_for()
+    tab.press("a")
+    tab['[data-series="actions.0"].drawn'].wait_for()
+
+
 def test_the_address_holds_the_episode_and_the_frame(visit, serve, tmp_path):
     tab = visit(serve(write_capture(tmp_path / "a.h5", cameras=("top", "side"))).url)
     tab.press("ArrowDown")

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from potato_core import Episode, IncompatibleError, Signal, Stream
 from potato_core.plugins import Array, Limit
 
-_BLOCK_BYTES = 32 << 20
+# Several requests read one signal at once, and each pays for every new page of memory.
+_BLOCK_BYTES = 4 << 20
 
 
 def components(signal: Signal, first: int, count: int) -> Array:

@@ -47,7 +47,7 @@ def array_reply(values: Array) -> Response:
         dtype = np.dtype(np.uint8)
     elif dtype.kind == "f":
         dtype = np.dtype(np.float32 if dtype.itemsize <= 4 else np.float64)
-    data = values.astype(dtype.newbyteorder("<"), copy=False).tobytes()
+    data = np.ascontiguousarray(values, dtype.newbyteorder("<")).reshape(-1).view(np.uint8).data
     return Response(data, media_type="application/octet-stream", headers={"Potato-Dtype": dtype.name})
 
 

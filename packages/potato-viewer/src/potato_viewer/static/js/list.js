@@ -68,6 +68,9 @@ export class EpisodeList {
 
   /** Opens the episode above or below the open one. */
   async step(by) {
+    // At once where the row is known, or a key that follows closely would label the episode that is being left.
+    const index = this.#page.rows.findIndex((row) => row.position === this.#current);
+    if (index >= 0 && this.#page.rows[index + by]) return this.onChoose(this.#page.rows[index + by]);
     const { place } = await this.#ask({ episode: this.#current, count: 0 });
     const first = place === null ? 0 : place + by;
     const [row] = first < 0 ? [] : (await this.#ask({ first, count: 1 })).rows;

@@ -35,7 +35,11 @@ export class Values {
 
   #once(kind, path, parameters) {
     const key = JSON.stringify([path, parameters]);
-    if (!this.#asked.has(key)) this.#asked.set(key, this.api[kind](path, parameters));
+    if (!this.#asked.has(key)) {
+      this.#asked.set(key, this.api[kind](path, parameters));
+      // A store may recover, so a lane that comes into sight again asks again.
+      this.#asked.get(key).catch(() => this.#asked.delete(key));
+    }
     return this.#asked.get(key);
   }
 }
