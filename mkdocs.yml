@@ -31,6 +31,7 @@ plugins:
 nav:
   - index.md
   - quick-start.md
+  - whole-job.md
   - Formats:
       - formats/lerobot.md
       - formats/hdf5.md

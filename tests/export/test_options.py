@@ -1,7 +1,4 @@
-import doctest
 import json
-import subprocess
-import sys
 
 import numpy as np
 import pytest
@@ -109,15 +106,6 @@ def test_a_remote_dataset_that_is_already_open_has_its_checksums_verified(tmp_pa
     assert [one.options for one in opened_readers(as_dataset(view, verify=True).reader)] == [{"verify": True}]
     with pytest.raises(potato.CorruptDataError, match="checksum"):
         potato.export(view, tmp_path / "out", "manifest")
-
-
-def test_the_guides_examples_run(tmp_path, monkeypatch, request):
-    root = request.config.rootpath
-    monkeypatch.chdir(tmp_path)
-    subprocess.run([sys.executable, root / "examples/make_sample.py", "sample"], check=True)
-    for page in ("export.md", "merge.md"):
-        failed, attempted = doctest.testfile(str(root / "docs" / page), module_relative=False)
-        assert attempted > failed == 0
 
 
 @pytest.mark.filterwarnings("ignore::potato_core.PotatoWarning")

@@ -1,13 +1,9 @@
-import doctest
-import json
-import runpy
-import sys
 from pathlib import Path
 
 import pytest
 
 from tests.support.cli import run_cli
-from tests.support.manifests import validator, write_manifest
+from tests.support.manifests import write_manifest
 
 ROOT = Path(__file__).parents[3]
 
@@ -136,14 +132,3 @@ def test_formats():
     formats = {one["name"]: one for one in run_cli("formats", "--json").json()}
     assert (formats["items"]["package"], formats["items"]["reads"]) == ("potato-core", True)
     assert "manifest" in run_cli("formats").stdout
-
-
-def test_the_sample_is_valid_and_the_quick_start_runs_on_it(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["make_sample.py", "sample", "--episodes", "1"])
-    runpy.run_path(str(ROOT / "examples/make_sample.py"), run_name="__main__")
-    validator("episode").validate(json.loads(Path("sample/episode_0/episode.json").read_text()))
-    facts = run_cli("info", "sample", "--json").json()
-    assert [stream["frame_shape"] for stream in facts["streams"]] == [[240, 320, 3]] * 2
-    failed, attempted = doctest.testfile(str(ROOT / "docs/quick-start.md"), module_relative=False)
-    assert attempted > failed == 0

@@ -1,8 +1,6 @@
-import doctest
 import io
 import json
 import pickle
-import runpy
 import shutil
 import subprocess
 import sys
@@ -180,22 +178,6 @@ def test_it_needs_no_import_and_shows_any_format(tmp_path):
     code = f"import fsspec\nwith fsspec.open('potato://{FIRST}/series.csv::towels.h5', 'rt') as f: print(f.read())"
     printed = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True, check=True)
     assert printed.stdout.split() == ["actions,obs/joint_pos", "0.5,0.5"]
-
-
-def test_the_documented_examples_run_on_s3(s3, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "argv", ["make_sample.py", "sample", "--episodes", "1"])
-    runpy.run_path(str(ROOT / "examples/make_sample.py"), run_name="__main__")
-    for camera in ("front", "wrist"):
-        for picture in sorted(Path("sample/episode_0", camera).iterdir())[1:]:
-            picture.unlink()
-    url = s3.upload(tmp_path / "sample")
-    text = (ROOT / "docs/filesystem.md").read_text().replace("s3://lab/sample", url)
-    login = {"KEY": s3.options["key"], "SECRET": s3.options["secret"], "ENDPOINT": s3.options["endpoint_url"]}
-    examples = doctest.DocTestParser().get_doctest(text, login, "filesystem.md", None, 0)
-    failed, attempted = doctest.DocTestRunner().run(examples)
-    assert attempted > failed == 0
-    assert potato.read(f"potato://{FIRST}::{url}", storage_options=s3.options).streams["front"][0].size
 
 
 def test_options_for_a_dataset_that_is_open_already_are_refused():

@@ -57,6 +57,8 @@ def table(
 def show(*lines: str | Styled) -> None:
     """Write results to stdout. Line breaks in a plain string are kept; give a dataset's text to `line` or `table`."""
     sys.stdout.write("".join(f"{_finished(one, sys.stdout)}\n" for one in lines))
+    # In a pipe or a log too, a plan or an address must be seen before the wait that follows it.
+    sys.stdout.flush()
 
 
 def show_json(value: Any) -> None:

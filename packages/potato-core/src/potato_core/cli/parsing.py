@@ -25,7 +25,7 @@ commands:
 {commands}
 
 examples:
-  potato info s3://lab/towels.h5 --anon
+  potato info s3://lab/towels.h5
   potato ls kitchen --split train --json
 
 `potato COMMAND --help` describes a command, and `potato --version` gives the release.

@@ -35,7 +35,8 @@ class _Job:
         rate = self.done / (now - self.started)
         amount = f"{self.done:,}" if self.total is None else f"{self.done:,} of {self.total:,}"
         speed = f"{rate:,.0f}" if rate >= 10 else f"{rate:.2g}"
-        left = f", {duration(max(0, self.total - self.done) / rate)} left" if self.total and rate else ""
+        to_do = (self.total or 0) - self.done
+        left = f", {duration(to_do / rate)} left" if to_do > 0 and rate else ""
         return printable(f"{amount} {self.unit}, {speed}/s{left}")
 
 

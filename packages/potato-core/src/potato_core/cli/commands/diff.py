@@ -12,9 +12,9 @@ from potato_core.cli.wording import counted
 from potato_core.ops.diff import Difference, DiffReport, diff
 
 EXAMPLES = """
-    potato diff monday.h5 s3://lab/towels
-    potato diff towels towels_rlds --json
-    potato diff monday.h5 towels_at_10_fps --replay
+    potato diff towels.h5 s3://lab/towels.h5 --json
+    potato export monday.h5 --format rlds --fps 10 --out monday_rlds
+    potato diff monday.h5 monday_rlds --replay
 """
 _MOST_SHOWN = 20
 

@@ -1,6 +1,7 @@
-"""Write datasets in another format, losing nothing, all or nothing.
+"""Write datasets in another format, all or nothing.
 
-The plan is made and shown before a byte is written. After an interruption, the same command resumes.
+The plan is shown before a byte is written, with anything that is lossy or cannot be kept.
+After an interruption, the same command resumes.
 """
 
 import argparse
@@ -9,7 +10,7 @@ from potato_core.cli.commands._writing import add_writing_options, run_writing
 
 EXAMPLES = """
     potato export aloha/ --format lerobot --out towels --source-fps 50 --task "fold the towel"
-    potato export monday.h5 tuesday.h5 --out s3://lab/towels --format lerobot --only-usable --cameras top,gripper
+    potato export monday.h5 tuesday.h5 --out s3://lab/usable --format lerobot --only-usable --cameras top,gripper
     potato export kitchen --format rlds --out kitchen_rlds --fps 10 --action joints/position_delta --dry-run
 """
 

@@ -9,7 +9,7 @@ from potato_core.cli.commands._info_variety import find_variety
 from potato_core.cli.options import add_json_option, add_source_options, open_source
 from potato_core.cli.output import show, show_json
 from potato_core.dataset import Dataset
-from potato_core.model.episode import RATE_KEYS
+from potato_core.model.episode import RATE_KEYS, without_rate
 from potato_core.model.errors import CorruptDataError
 from potato_core.model.schema import Schema
 
@@ -80,7 +80,7 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         "splits": {name: len(positions) for name, positions in dataset.splits.items()},
         **_describe_fields(variety.schema),
         "fields_differ": variety.fields_differ,
-        "metadata": {key: value for key, value in dataset.metadata.items() if key not in RATE_KEYS},
+        "metadata": without_rate(dataset.metadata),
         "problems": [
             {"episode_id": episode_ids[position], "problem": problem} for position, problem in problems.items()
         ],
@@ -100,7 +100,7 @@ def _describe_episode(dataset: Dataset, key: str) -> dict[str, Any]:
         "instruction": episode.instruction,
         "tasks": dict(Counter(filter(None, episode.instructions))),
         **_describe_fields(Schema.of(episode)),
-        "metadata": {key: value for key, value in episode.metadata.items() if key not in RATE_KEYS},
+        "metadata": without_rate(episode.metadata),
     }
 
 

@@ -9,8 +9,8 @@ from potato_core.cli.commands._writing import add_writing_options, run_writing
 
 EXAMPLES = """
     potato merge monday tuesday --out week
-    potato merge kitchen s3://lab/towels.h5 --out both --format lerobot --common --dry-run
-    potato merge monday tuesday --out week --rename cam_high=top --fold-tasks
+    potato merge monday.h5 tuesday.h5 --out both --format lerobot --common --dry-run
+    potato merge monday tuesday --out week --overwrite --resize top=320x240 --fold-tasks
 """
 
 

@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import sys
 import threading
 
 from potato_core.cli.options import add_source_options, open_source, storage_options
@@ -36,7 +35,6 @@ def run(arguments: argparse.Namespace) -> int:
         package.Viewer(dataset, **where, storage_options=storage_options(arguments)) as viewer,
     ):
         show(viewer.url)
-        sys.stdout.flush()
         note(viewer.labels_notice or f"Labels are saved in {viewer.labels_url}.")
         note("Press Ctrl-C to stop.")
         if not arguments.no_browser:
