@@ -63,6 +63,12 @@ def test_a_windows_code_page_is_read_with_a_warning(file):
         assert potato.open(file).episode_ids[1] == "café"
 
 
+def test_splits_that_differ_only_in_how_they_are_typed_are_told(file):
+    file.write_text("episode,split,note\na,train\nb,Train\nc,val")
+    with pytest.warns(potato.PotatoWarning, match="the splits 'train', 'Train', which count as different"):
+        assert potato.open(file).splits == {"train": [0], "Train": [1], "val": [2]}
+
+
 def test_sources_open_lazily_and_once(file, monkeypatch):
     opened, open_reader = [], items_reader.open_reader
     monkeypatch.setattr(items_reader, "open_reader", lambda *given: opened.append(given[0].name) or open_reader(*given))
@@ -129,6 +135,8 @@ def test_a_bad_row_fails_alone(file, row, message, good_rows):
         ('{"episode": "x"}\n{"episode": "y', "invalid JSON on line 2"),
         ('[{"episode": "x"}, {"epi', "not valid JSON"),
         ('[{"episode": "x", "episode_index": 1.5}]', "1.5 under 'episode_index'"),
+        ('// picks\n[{"episode": "x"}]', "not valid JSON .*line 1"),
+        ("episode,episode_index,split\nx,11,val\nx,1", "cut off: line 3"),
         ("", "is empty"),
         ("version https://git-lfs.github.com/spec/v1\n", "Git LFS"),
     ],

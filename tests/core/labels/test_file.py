@@ -78,6 +78,7 @@ def test_a_file_as_an_editor_saves_it(path, encoding):
         ("<!DOCTYPE html><html>404</html>", "HTML"),
         (line(), "does not begin with"),
         (HEADER.replace("1", "2"), "Upgrade Potato"),
+        (HEADER.replace("1", '"1"'), "Correct line 1"),
         (HEADER + line()[:-9], "line 2"),
         (HEADER.replace("}", ', "episodes": 2}') + line(), "holds 1 of the 2 episodes"),
         (HEADER + line() + line(), "line 3: episode demo_0 has an earlier line"),

@@ -2,13 +2,14 @@
 
 import functools
 import re
+import warnings
 from typing import Any, NamedTuple
 
 from potato_core.items.table import Row, column_key, peek_columns, read_rows
 from potato_core.manifest.entry import as_key, shown
-from potato_core.model.errors import CorruptDataError, OptionError
+from potato_core.model.errors import CorruptDataError, OptionError, PotatoWarning
 from potato_core.model.limits import Limit
-from potato_core.model.naming import list_names
+from potato_core.model.naming import list_names, similar_texts
 from potato_core.storage import Source
 from potato_core.storage.urls import redact, without_credentials
 
@@ -39,7 +40,12 @@ def read_items(file: Source, source_field: str, episode_field: str) -> list[Item
         raise _no_column(file, source_field, list_names(columns), "source")
     if rows and episode_field != EPISODE_FIELD and column_key(episode_field) not in keys:
         raise _no_column(file, episode_field, list_names(columns), "episode")
-    return _with_unique_ids(file, [_item(file, row, wanted) for row in rows])
+    items = [_item(file, row, wanted) for row in rows]
+    for alike in similar_texts(item.split for item in items if item.split is not None):
+        listed = list_names([*map(repr, alike)])
+        message = f"{file.url} has the splits {listed}, which count as different. If they are one, spell them alike."
+        warnings.warn(message, PotatoWarning, stacklevel=2)
+    return _with_unique_ids(file, items)
 
 
 def _no_column(file: Source, name: str, columns: str, what: str) -> OptionError:

@@ -18,7 +18,8 @@ from potato_core.storage.text import decode_text, parse_json
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_ROWS = 50
 _HEAD_BYTES = 64 << 10
-_JSON_START = re.compile(r'\s*(\{\s*["}]|\[\s*([]{"\d]|\Z))')
+# JSON below a comment is still meant as JSON, and is refused as such.
+_JSON_START = re.compile(r'(?:(?:#|//|```).*\n)*\s*(\{\s*["}]|\[\s*([]{"\d]|\Z))')
 _JSON_KEY = re.compile(r'"((?:[^"\\\n]|\\.){1,200})"\s*:')
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
@@ -140,20 +141,28 @@ def _find_header(text: str, wanted: Collection[str]) -> _Header:
 
 
 def _csv_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row]:
-    header = _find_header(text.rstrip("\x1a"), wanted)
+    text = text.rstrip("\x1a")
+    header = _find_header(text, wanted)
     names = [name or f"column {number}" for number, name in enumerate(header.names, start=1)]
     if repeated := [name for name in names if names.count(name) > 1]:
         raise file.damaged(f"has more than one column named {repeated[0]!r}", "Rename or remove all but one.")
-    records = _records(text.rstrip("\x1a"), header.delimiter, strict=True)
+    records = _records(text, header.delimiter, strict=True)
+    short_lines = []
     try:
         for record in islice(records, header.row + 1, None):
             cells = [cell.strip() for cell in record]
             if any(cells[len(names) :]):
                 seen = f"has {len(cells)} cells on line {records.line_num}, under {len(names)} headers"
                 raise file.damaged(seen, f"Put quotes around a value that holds {header.delimiter!r}.")
+            if any(cells) and len(cells) < len(names):
+                short_lines.append(records.line_num)
             if cells != header.names:
                 named = dict(zip(names, cells + [""] * len(names), strict=False))
                 kept = {name: cell for name, cell in named.items() if cell or name in header.names}
                 yield Row(f"line {records.line_num}", kept)
     except csv.Error as error:
         raise file.damaged(f"is not valid CSV on line {records.line_num} ({error})", "Check its quotes.") from None
+    # People do leave off empty cells, but seldom only in a last line that they also leave unended.
+    if short_lines == [records.line_num] and not text.endswith(("\n", "\r")):
+        seen = f"seems cut off: line {records.line_num} is its last, lacks cells and has no line break"
+        raise file.damaged(seen, "Copy it again or, if it is whole, end that line.")

@@ -122,7 +122,7 @@ def _declared_count(source: Source, line: str) -> float | None:
         raise source.damaged(f'does not begin with {{"format": "{_FORMAT}", ...}}', "Name a file from `potato view`.")
     if header.get("version") != _VERSION:
         seen = f"has the version {header.get('version')!r:.40}, and this Potato reads {_VERSION}"
-        raise source.damaged(seen, "Upgrade Potato.")
+        raise source.damaged(seen, "Upgrade Potato." if type(header.get("version")) is int else "Correct line 1.")
     count = header.get("episodes")
     return count if isinstance(count, int | float) else None
 
