@@ -155,3 +155,9 @@ def test_a_picture_that_proves_damaged_while_writing_names_the_way_on(tmp_path):
     assert not list(tmp_path.glob("*out*"))
     assert "starts again" in run_cli(*command, "--only-usable").stdout
     assert [episode.num_frames for episode in potato.open(tmp_path / "out")] == [6, 5]
+
+
+def test_a_reason_for_leaving_out_does_not_advise_it(tmp_path):
+    episodes = [potato.Episode(name, fps=10, signals={"x": [1.0, float(name)]}) for name in ("2", "nan")]
+    plan = potato.export(potato.from_episodes(episodes), tmp_path / "out", "hdf5", only_usable=True, dry_run=True)
+    assert [one.reason for one in plan.left_out] == ["not-finite: 1 NaN and 0 infinite values, first at row 1 of x."]

@@ -60,6 +60,12 @@ def test_concatenation(arm):
     assert [len(values) for values in checked(view.select([6, 0, 3, 4])).column("action")] == [9, 12, 7, 12]
 
 
+def test_concatenation_says_which_sources_lack_an_attribute(arm):
+    other = potato.from_episodes([arm[1]], metadata={"robot": "arm", "day": 1, "order": "bgr"})
+    metadata = arm.concatenate(other).metadata
+    assert (metadata["order"], metadata["by_source"]) == ("bgr", {"order": [None, "bgr"]})
+
+
 def test_relabelling_changes_no_value(arm):
     view = checked(potato.Dataset(Relabelled(arm.reader, 50, {"grip": "reward"}, {"range": "mm"})))
     assert (view.fps, view[0].signals["grip"].role, view[0].streams["range"].unit) == (50, "reward", "mm")

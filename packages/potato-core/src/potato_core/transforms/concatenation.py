@@ -51,14 +51,15 @@ class Concatenation(Reader):
         return merged
 
     def metadata(self) -> Mapping[str, Any]:
-        """Attributes on which the sources that have them agree. `by_source` keeps the others, a value per source."""
+        """Attributes that no source contradicts. `by_source` has a value per source of those that not all share."""
         each = [reader.metadata() for reader in self._readers]
         stated = defaultdict(list)
         for attributes in each:
             for key, value in attributes.items():
                 stated[key].append(value)
         agreed = {key: values[0] for key, values in stated.items() if all(one == values[0] for one in values[1:])}
-        disputed = {key: [attributes.get(key) for attributes in each] for key in stated if key not in agreed}
+        unshared = [key for key in stated if key not in agreed or len(stated[key]) < len(each)]
+        disputed = {key: [attributes.get(key) for attributes in each] for key in unshared}
         if disputed and "by_source" in agreed:
             disputed["by_source"] = [attributes.get("by_source") for attributes in each]
         return {**agreed, "by_source": disputed} if disputed else agreed

@@ -22,7 +22,7 @@ def distinct_instructions(episode: Episode) -> tuple[str, ...]:
 
 def check_instructions(users: Mapping[str, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
     """`users` has the positions of the episodes in which each text occurs."""
-    advice = "A policy that follows language needs one: with_task sets it."
+    advice = "A policy that follows language needs one: set it on export with --task, or with with_task."
     if list(users) == [""]:
         yield finding("instruction-empty", f"no episode has an instruction. {advice}")
         return

@@ -20,7 +20,7 @@ from potato_core.ops.export.gate import Gate, refuse, robot_type_differences
 from potato_core.ops.export.inspecting import Inspection, inspect
 from potato_core.ops.export.remarks import remarks
 from potato_core.ops.export.request import Request
-from potato_core.ops.export.usable import LeftOut, Sieve, outside_usable_masks, refusal
+from potato_core.ops.export.usable import LeftOut, Sieve, outside_usable_masks, reason_of, refusal
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Plan, Survey, VideoFacts
@@ -104,7 +104,7 @@ def _sift(request: Request, engine: Engine, decodes_pictures: bool) -> tuple[Sie
         sieve.leave_out(rejections(sieve.reader))
         sieve.leave_out(dict.fromkeys(outside_usable_masks(sieve.reader), "it is not in its source's usable mask."))
         errors = _errors(sieve.reader, engine, deep=decodes_pictures)
-        sieve.leave_out({position: f"{first.code}: {first.message}" for position, (first, *_) in errors.items()})
+        sieve.leave_out({position: reason_of(first) for position, (first, *_) in errors.items()})
     seen = inspect(sieve.reader, engine, request.target.writer.is_uniform)
     if seen.problems and not request.only_usable:
         raise refusal(sieve.reader, seen.problems)

@@ -1,5 +1,6 @@
 """Leaving out episodes, and saying which and why."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -8,9 +9,11 @@ import numpy as np
 from potato_core.model.errors import IncompatibleError, PotatoError
 from potato_core.model.reader import Reader
 from potato_core.ops.origins import origins_at
+from potato_core.plugins.checking import Finding
 from potato_core.transforms.selection import Selection
 
 _MOST_SHOWN = 5
+_ADVICE_TO_LEAVE_OUT = re.compile(r"(?<=\.) [^.]*--only-usable[^.]*\.\Z")
 
 
 class LeftOut(NamedTuple):
@@ -43,6 +46,11 @@ def outside_usable_masks(reader: Reader) -> list[int]:
     """The positions that their own source's `usable` mask does not list. A source with no mask rules out nothing."""
     mask = reader.splits().get("usable")
     return [] if mask is None else sorted(set(range(len(reader))) - set(mask))
+
+
+def reason_of(finding: Finding) -> str:
+    """Without its advice to do what has just been done."""
+    return f"{finding.code}: {_ADVICE_TO_LEAVE_OUT.sub('', finding.message)}"
 
 
 def refusal(reader: Reader, problems: Mapping[int, Exception]) -> PotatoError:
