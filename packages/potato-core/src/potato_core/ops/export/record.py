@@ -1,10 +1,10 @@
 """What goes into an output's provenance record."""
 
-import contextlib
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from potato_core.model.errors import CorruptDataError, IncompatibleError
+from potato_core.model.errors import AccessDeniedError, CorruptDataError, IncompatibleError, PotatoWarning
 from potato_core.model.plain import plain
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.version import VERSION
@@ -52,10 +52,12 @@ def routes(reader: Reader, later: tuple[Any, ...] = ()) -> Iterator[tuple[Opened
 
 
 def _source_entry(opened: OpenedReader, changes: tuple[Any, ...]) -> dict[str, Any]:
-    earlier = None
-    # A source's own record is a courtesy, and its damage does not touch the data.
-    with contextlib.suppress(CorruptDataError, IncompatibleError):
+    try:
         earlier = read_provenance(opened.source)
+    except (AccessDeniedError, CorruptDataError, IncompatibleError) as error:
+        # The data does not depend on it.
+        earlier = None
+        warnings.warn(f"{error} The output's record goes without this source's history.", PotatoWarning, stacklevel=2)
     return {
         "url": opened.source.url,
         "format": opened.format,
