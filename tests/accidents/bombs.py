@@ -61,7 +61,7 @@ def _with_json(file, change):
     return file
 
 
-def _one_step(folder, feature, value):
+def one_step(folder, feature, value):
     record = {"steps/is_first": rlds.integers([1]), "steps/x": rlds.strings([value])}
     rlds.write_dataset(folder / "set", {"is_first": rlds.tensor("bool"), "x": feature}, {"train": [[record]]})
     return folder / "set" / rlds.SHARD
@@ -94,7 +94,7 @@ def false_record_length(folder):
 
 @bomb("rlds")
 def huge_tensor_shape(folder):
-    _one_step(folder, rlds.tensor("float32", 1 << 20, 1 << 20, encoding="bytes"), b"0000")
+    one_step(folder, rlds.tensor("float32", 1 << 20, 1 << 20, encoding="bytes"), b"0000")
     return folder / "set/features.json"
 
 
@@ -105,27 +105,27 @@ def huge_shard_length(folder):
 
 @bomb("rlds")
 def zlib_tensor_past_its_shape(folder):
-    return _one_step(folder, rlds.tensor("uint8", 4, encoding="zlib"), deflated_zeros(3000))
+    return one_step(folder, rlds.tensor("uint8", 4, encoding="zlib"), deflated_zeros(3000))
 
 
 @bomb("rlds")
 def zlib_tensor_of_any_length(folder):
-    return _one_step(folder, rlds.tensor("uint8", -1, encoding="zlib"), deflated_zeros(3000))
+    return one_step(folder, rlds.tensor("uint8", -1, encoding="zlib"), deflated_zeros(3000))
 
 
 @bomb("rlds")
 def png_in_a_record(folder):
-    return _one_step(folder, rlds.image(8, 8, 3, encodingFormat="png"), png((60000, 60000), deflated_zeros(1)))
+    return one_step(folder, rlds.image(8, 8, 3, encodingFormat="png"), png((60000, 60000), deflated_zeros(1)))
 
 
 @bomb("rlds")
 def huge_declared_picture(folder):
-    return _one_step(folder, rlds.image(20000, 20000, 3, encodingFormat="png"), png((1, 1), zlib.compress(bytes(4))))
+    return one_step(folder, rlds.image(20000, 20000, 3, encodingFormat="png"), png((1, 1), zlib.compress(bytes(4))))
 
 
 @bomb("rlds")
 def large_declared_tensor(folder):
-    _one_step(folder, rlds.tensor("float32", 3 << 30, encoding="bytes"), b"0000")
+    one_step(folder, rlds.tensor("float32", 3 << 30, encoding="bytes"), b"0000")
     return folder / "set/features.json"
 
 

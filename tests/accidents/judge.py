@@ -13,8 +13,6 @@ _VERBS = (
 )
 _NEXT_STEP = re.compile(rf"(?:\. |\n|: |\bif [^.]*, )(?:{_VERBS}) ", re.I)
 _JARGON = re.compile(r"Traceback|\b[A-Z]\w+Error\b|unexpected [A-Z]|\[Errno|<class ")
-# The filesystem lists these as unknown until something has scanned the episode.
-_IF_SCANNED = re.compile(r"dataset\.json episodes \d+ (num_frames|instruction)")
 GOOD = ("right", "clear")
 
 
@@ -81,7 +79,7 @@ def judge(found, truths, file, fault, is_dispensable=False):
             return Verdict("obscure", f"it lacks {' and '.join(lacking)}: {message}")
     if found.refusals or told:
         return Verdict("clear")
-    lost = [what for what in truth.values if what not in found.values and not _IF_SCANNED.match(str(what))]
+    lost = [what for what in truth.values if what not in found.values]
     return Verdict("silent", f"it leaves out {lost}") if lost else Verdict("right")
 
 

@@ -2,15 +2,17 @@
 
 import re
 import sys
+import zlib
 from pathlib import Path
 
 import pytest
 
 from potato_core.model.limits import Limit
-from tests.accidents.bombs import BOMBS
+from tests.accidents.bombs import BOMBS, one_step
 from tests.accidents.children import capped
-from tests.accidents.judge import lacks, observe_all
-from tests.accidents.uses import Subject
+from tests.accidents.judge import lacks, observe, observe_all
+from tests.accidents.uses import Subject, reading
+from tests.support.rlds_files import tensor
 
 EVERYDAY = {"false_record_length", "gzip_chunk_past_its_shape", "huge_png", "huge_template_width"}
 #: What these ask for is never needed, so the data is simply read.
@@ -54,6 +56,38 @@ def test_the_caps_bind():
         capped(lambda: bytes(600 << 20))
     with pytest.raises(AssertionError, match="the child died"):
         capped(lambda: sum(range(1 << 60)), seconds=1)
+
+
+#: A sound sample that each limit applies to.
+GOVERNED = {
+    Limit.TEXT_BYTES: "manifest",
+    Limit.NESTING: "manifest",
+    Limit.RECORD_BYTES: "rlds",
+    Limit.VALUE_BYTES: "rlds",
+    Limit.ARRAY_BYTES: "hdf5_folder",
+    Limit.PIXELS: "manifest",
+    Limit.FRAMES: "lerobot_v3",
+    Limit.EPISODES: "lerobot_v3",
+    Limit.FIELDS: "hdf5_folder",
+    Limit.FILES: "hdf5_folder",
+    Limit.PATH_LENGTH: "lerobot_v3",
+}
+
+
+@pytest.mark.parametrize("limit", Limit)
+def test_every_limit_binds_and_can_be_raised(bench, monkeypatch, limit):
+    def refusals(maximum):
+        folder = bench.fresh(GOVERNED[limit])
+        if limit is Limit.VALUE_BYTES:
+            one_step(folder, tensor("uint8", -1, encoding="zlib"), zlib.compress(bytes(8)))
+        with monkeypatch.context() as patch:
+            patch.setenv(limit.variable, str(maximum))
+            outcome = observe(reading, Subject(folder / "set", None))
+        assert outcome.crash is None
+        return outcome.refusals
+
+    assert any(limit.variable in message for message in refusals(1))
+    assert refusals(1 << 20) == []
 
 
 def test_the_manual_lists_every_limit():

@@ -113,3 +113,6 @@ def test_every_use_gives_right_data_or_a_clear_message(bench, kind, accident, re
     bad = {use: verdict for use, verdict in found.items() if verdict.word not in GOOD}
     expected = dict.fromkeys(UNKNOWABLE.get((kind, accident), ()), "silent")
     assert {use: verdict.word for use, verdict in bad.items()} == expected, "\n".join(map(str, bad.items()))
+    told = {use for use, verdict in found.items() if verdict.word == "clear"}
+    assert "check" in told or "read" not in told, "check passes what cannot be read"
+    assert told or accident == "missing" or accident.endswith("while open"), "nothing noticed the damage"

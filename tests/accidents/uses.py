@@ -118,7 +118,18 @@ def browsing(subject):
             else:
                 content = attempt(files.cat_file, entry["name"])
                 is_json = entry["name"].endswith(".json") and not isinstance(content, Refusal)
-                yield from _leaves(entry["name"], json.loads(content) if is_json else content)
+                content = json.loads(content) if is_json else content
+                if is_json and entry["name"] == "dataset.json":
+                    _complete(content["episodes"], files)
+                yield from _leaves(entry["name"], content)
+
+
+def _complete(rows, files):
+    """The list has null for what nothing has scanned yet, which whoever reads it looks up in the episode."""
+    for row in rows:
+        unknown = [key for key in ("num_frames", "instruction") if row[key] is None]
+        if unknown and isinstance(content := attempt(files.cat_file, f"{row['path']}/episode.json"), bytes):
+            row.update({key: json.loads(content).get(key) for key in unknown})
 
 
 def _leaves(what, value):
