@@ -5,6 +5,7 @@ import pytest
 import potato_core as potato
 from benchmarks.growth.building import Size, content, lerobot
 from potato_core.ops.export import publishing, verifying
+from potato_core.plugins import Reader
 from potato_core.plugins.opened import OpenedReader
 
 SIZE = Size(episodes=5, frames=3)
@@ -36,3 +37,21 @@ def test_a_wrong_length_in_the_last_task_stops_the_export(source, tmp_path, monk
     with pytest.raises(potato.OutputError, match="episode 4: 2 frames, where 3 were planned"):
         potato.export(source, tmp_path / "out", "rlds", **SETTINGS)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_rate_for_each_episode_costs_the_driver_no_episode_and_the_user_no_long_message(tmp_path):
+    opened = []
+
+    class Measured(Reader):
+        def __len__(self):
+            return 50
+
+        def episode(self, position):
+            opened.append(position)
+            return potato.Episode(str(position), fps=30 + position / 100, signals={"action": [[0.0], [1.0]]})
+
+    dataset = potato.Dataset(Measured())
+    potato.export(dataset, tmp_path / "out", "manifest", dry_run=True, workers=1)
+    assert opened.count(25) == 1
+    with pytest.raises(potato.IncompatibleError, match="and 38 more\n +Settle it with --fps 30"):
+        potato.export(dataset, tmp_path / "out", "lerobot", dry_run=True, workers=1)

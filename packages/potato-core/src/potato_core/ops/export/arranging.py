@@ -4,16 +4,19 @@ import dataclasses
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from typing import Any
+from typing import Any, Literal
 
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.reader import Reader, ReaderView
-from potato_core.model.schema import Schema, SignalInfo, Summary
+from potato_core.model.schema import Schema, Summary
 from potato_core.model.signal import Role, Signal
 from potato_core.ops.export.inspecting import Variant
 from potato_core.plugins.writing import VideoFacts, Writer
+from potato_core.transforms.definitions import Part, described
 from potato_core.transforms.joining import join_signals
+
+Drops = Literal["all", "index", "none"]
 
 
 @dataclass(frozen=True)
@@ -42,37 +45,33 @@ class Layout:
         }
 
 
-def lay_out(
-    variants: Sequence[Variant], sample: Sequence[Episode], writer: Writer, metadata: Mapping[str, Any], drops: str
-) -> list[Layout]:
-    """A layout for each variant, given an episode of each.
-
-    Of the fields that only some variants have, `drops` says which to leave out: `all`, `index` or `none`.
-    """
-    pairs = list(zip(variants, sample, strict=True))
-    layouts = [_lay_out(variant, episode, writer, metadata, ()) for variant, episode in pairs]
+def lay_out(variants: Sequence[Variant], writer: Writer, metadata: Mapping[str, Any], drops: Drops) -> list[Layout]:
+    """A layout for each variant. Of the fields that only some variants have, `drops` says which to leave out."""
+    layouts = [_lay_out(variant, writer, metadata, ()) for variant in variants]
     if drops == "none" or len(layouts) == 1:
         return layouts
     shared = set.intersection(*({*layout.names.values(), *layout.joins} for layout in layouts))
     # A field that all have stays, although it may be the whole state in one variant and a part of it in another.
     everywhere = set.intersection(*(set(layout.names) for layout in layouts))
-    for place, (variant, episode) in enumerate(pairs):
+    for place, variant in enumerate(variants):
         counters = {signal.name for signal in variant.schema.signals if signal.role == "index"}
         lone = [old for old, new in layouts[place].names.items() if new not in shared and old not in everywhere]
         if dropped := [name for name in lone if drops == "all" or name in counters]:
             # Laid out again, since a joined vector loses the dropped signals' components.
-            layouts[place] = _lay_out(variant, episode, writer, metadata, dropped)
+            layouts[place] = _lay_out(variant, writer, metadata, dropped)
     return layouts
 
 
-def _lay_out(
-    variant: Variant, episode: Episode, writer: Writer, metadata: Mapping[str, Any], dropped: Collection[str]
-) -> Layout:
+def _lay_out(variant: Variant, writer: Writer, metadata: Mapping[str, Any], dropped: Collection[str]) -> Layout:
     signals = [info for info in variant.schema.signals if info.name not in dropped]
     streams = [info for info in variant.schema.streams if info.name not in dropped]
     arrangement = writer.arrange(Schema(tuple(signals), tuple(streams)), metadata)
     names = arrangement.names()
-    joined = [SignalInfo.of(signal) for signal in _joined(episode, arrangement.joins)]
+    infos = {info.name: info for info in signals}
+    joined = [
+        described(name, role, [Part(part, "recorded") for part in parts], [infos[part] for part in parts])
+        for name, (role, parts) in arrangement.joins.items()
+    ]
     kept = [dataclasses.replace(info, name=names[info.name]) for info in signals if info.name in names]
     encodings = zip(variant.schema.streams, variant.encodings, strict=True)
     return Layout(

@@ -15,7 +15,7 @@ from potato_core.model.indexing import Indices
 from potato_core.model.naming import list_names, similar_texts
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema
-from potato_core.ops.export.arranging import Arranged, Layout, lay_out
+from potato_core.ops.export.arranging import Arranged, Drops, Layout, lay_out
 from potato_core.ops.export.gate import Gate, refuse, robot_type_differences
 from potato_core.ops.export.inspecting import Inspection, inspect
 from potato_core.ops.export.remarks import remarks
@@ -50,10 +50,8 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
     places = {id(variant): variant for variant in seen.variants}
     numbers = {key: number for number, key in enumerate(places)}
     layout_of = np.array([numbers[id(variant)] for variant in seen.variants], dtype=np.int64)
-    firsts = np.unique(layout_of, return_index=True)[1].tolist()
-    sample = [reader.episode(first) for first in firsts]
-    drops = "all" if request.common else "index" if request.needs_uniformity else "none"
-    layouts = lay_out(list(places.values()), sample, writer, metadata, drops)
+    drops: Drops = "all" if request.common else "index" if request.needs_uniformity else "none"
+    layouts = lay_out(list(places.values()), writer, metadata, drops)
     components = _pass_gate(request, reader, layouts, layout_of)
     arranged = Arranged(reader, layouts, layout_of, components)
 
@@ -82,7 +80,7 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
         notes.append(f"--verify-with has no effect: the {writer.name} writer has no consumer to run.")
     dropped = list(dict.fromkeys(name for layout in layouts for name in layout.dropped))
     losses = [f"{list_names(dropped, 100)}: left out, since not every episode has them."] if dropped else []
-    assumptions = list(dict.fromkeys(_assumptions(seen, map(arranged.episode, firsts), components)))
+    assumptions = list(dict.fromkeys(_assumptions(seen, _sample(arranged, layouts, layout_of), components)))
     return Prepared(
         plan,
         survey,
@@ -178,6 +176,14 @@ def _copyable(seen: Inspection, layouts: Sequence[Layout], layout_of: Indices) -
         for name in layouts[layout].names.keys() & names:
             positions[layouts[layout].names[name]].append(position)
     return {name: frozenset(found) for name, found in positions.items()}
+
+
+def _sample(arranged: Reader, layouts: Sequence[Layout], layout_of: Indices) -> Iterator[Episode]:
+    """An episode for each set of fields. Where rates are measured, there can be a layout for every episode."""
+    firsts: dict[Schema, int] = {}
+    for layout, first in zip(layouts, np.unique(layout_of, return_index=True)[1].tolist(), strict=True):
+        firsts.setdefault(layout.schema, first)
+    return map(arranged.episode, firsts.values())
 
 
 def _assumptions(seen: Inspection, sample: Iterable[Episode], components: Mapping[str, Any]) -> Iterator[str]:
