@@ -98,3 +98,9 @@ def test_a_label_whose_episode_is_gone_is_told(dataset, labels):
     shorter = potato.open(write_capture(dataset.url, lengths=(6,)))
     with pytest.warns(potato.PotatoWarning, match="labels.jsonl has labels .*a.h5 does not have.*: demo_1. Correct"):
         assert shorter.with_labels(labels)[0].metadata["outcome"] == "success"
+
+
+def test_a_dataset_with_no_phases_of_its_own_gets_the_signals_of_the_others(tmp_path, labels):
+    other = potato.open(write_capture(tmp_path / "b.h5"))
+    LabelFile(labels).edit((other.url, "demo_0"), Label(), Label(verdict="keep"))
+    assert checked(other.trim(1).with_labels(labels))[0].signals["phase_index"][:].tolist() == [-1] * 5

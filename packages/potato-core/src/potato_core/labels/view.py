@@ -55,11 +55,9 @@ def with_labels(
         )
         warnings.warn(message, PotatoWarning, stacklevel=3)
     warn_of_orphans(own, stored, where)
-    # From the whole file, so that a number means the same in every dataset that the file is laid over.
+    # From the whole file, so that all the datasets that it is laid over get the same signals and numbers.
     names = sorted({phase.name for label in labels.values() for phase in label.phases})
-    if not any(label.phases for label in own.values()):
-        names = []
-    elif not all(map(has_stored_frames, readers)):
+    if any(label.phases for label in own.values()) and not all(map(has_stored_frames, readers)):
         raise IncompatibleError(
             f"the phases in {where} count the stored frames, and this dataset has been trimmed or resampled. "
             "Call with_labels first, and the phases will follow."
