@@ -15,7 +15,9 @@ def prepared(url: str) -> potato.Dataset:
     ds = potato.open(url)
     action, state = (next(one.name for one in ds.schema.signals if one.role == role) for role in ("action", "state"))
     camera = next(one.name for one in ds.schema.streams if one.modality == "color")
-    return ds.keep([action, state], [camera]).rename({action: "action", state: "state", camera: "image"}).resample(10)
+    ds = ds.keep([action, state], [camera]).rename({action: "action", state: "state", camera: "image"})
+    # One rate makes a horizon equally long in each dataset. A rate that is only assumed cannot be resampled.
+    return ds if ds.metadata["fps_is_assumed"] else ds.resample(10)
 
 
 def features(batch):

@@ -82,5 +82,7 @@ def test_from_a_bucket_to_a_policy(s3, logged_in, tmp_path):
     assert (week.fps, week[0].metadata["verdict"], week[2].instruction) == (50, "keep", "fold the towel")
 
     _, script, url = training.split()
-    first, last = re.findall(r"loss (\S+)", peers.run_with_checkout(ROOT / script, url, "--epochs", 2))
+    # Recordings whose rate is only assumed train as they are, too.
+    printed = peers.run_with_checkout(ROOT / script, url, "s3://lab/aloha/tuesday", "--epochs", 2)
+    first, last = re.findall(r"loss (\S+)", printed)
     assert float(last) < float(first)
