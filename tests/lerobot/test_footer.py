@@ -1,8 +1,10 @@
 """Large parquet footers, parsed a slice at a time."""
 
+import gc
 from contextlib import suppress
 
 import numpy as np
+import pyarrow.parquet as pq
 import pytest
 
 import potato_core as potato
@@ -63,3 +65,27 @@ def test_a_damaged_footer_raises_nothing_but_value_error(tmp_path):
             with suppress(ValueError):
                 counts.add(len(cut(damaged, 0).edges) - 1)
     assert counts == {3}
+
+
+def test_a_footer_is_freed_as_soon_as_it_leaves_the_cache(tmp_path):
+    def held():
+        return sum(type(one) is pq.FileMetaData for one in gc.get_objects())
+
+    dataset = potato.open(write_v3(tmp_path, per_file=1))
+    clear_process_caches()
+    gc.collect()
+    before = held()
+    gc.disable()
+    try:
+        dataset.column("action")
+        assert held() == before + 3
+        clear_process_caches()
+        assert held() == before
+    finally:
+        gc.enable()
+
+
+def test_a_small_files_footer_is_parsed_again_when_it_is_needed(tmp_path, monkeypatch):
+    monkeypatch.setattr(parquet._small_files_footers, "capacity", 0)
+    episodes = list(potato.open(write_v3(tmp_path, per_file=1)))
+    np.testing.assert_array_equal(np.concatenate([one.signals["action"] for one in episodes]), actions(0, 9))

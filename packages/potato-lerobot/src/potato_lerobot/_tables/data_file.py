@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
@@ -18,7 +18,8 @@ _SMALL_BYTES = 1 << 20
 # A larger column of pictures is decoded a page at a time.
 _LARGE_BYTES = 64 << 20
 
-_files = ProcessCache(64 << 20, weigh=lambda file: file.parquet.weight)
+# However small the files, it holds little more than one task's thousand, which are read a column at a time.
+_files = ProcessCache(64 << 20, weigh=lambda file: max(file.parquet.weight, 64_000))
 # Apart from the footers, which are a thousand times larger and so are evicted sooner.
 _columns = ProcessCache(50_000, weigh=lambda columns: len(columns) + 1)
 # A row group is one entry, so that one larger than the whole cache is still decoded only once for all its episodes.
@@ -50,7 +51,13 @@ def open_data_file(source: Source) -> "DataFile":
 
 
 def columns_of(source: Source) -> Mapping[str, Column]:
-    return _columns.get(source.key, lambda: open_data_file(source).describe())
+    return _columns.get(source.key, lambda: _shared(tuple(open_data_file(source).describe().items())))
+
+
+@lru_cache(maxsize=16)
+def _shared(columns: tuple[tuple[str, Column], ...]) -> Mapping[str, Column]:
+    """One copy for all the files that have the same columns."""
+    return dict(columns)
 
 
 class DataFile:

@@ -15,7 +15,9 @@ def check_repetition(
 ) -> None:
     """Refuse a row group whose repeated strings pass the limit. Only those that could are read, as dictionaries."""
     most = Limit.RECORD_BYTES.maximum
-    for leaf in (leaf for leaf in leaves if metadata.schema.column(leaf).physical_type == "BYTE_ARRAY"):
+    # `metadata.schema` would tie the footer into a reference cycle, which stays in memory until a full collection.
+    first = metadata.row_group(groups[0])
+    for leaf in (leaf for leaf in leaves if first.column(leaf).physical_type == "BYTE_ARRAY"):
         for group in groups:
             chunk = metadata.row_group(group).column(leaf)
             if chunk.num_values * chunk.total_uncompressed_size > most:

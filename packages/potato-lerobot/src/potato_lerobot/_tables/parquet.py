@@ -15,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from potato_core.plugins import Limit, PotatoError, Source
+from potato_core.plugins import Limit, PotatoError, ProcessCache, Source
 from potato_lerobot._tables.dictionaries import check_repetition
 from potato_lerobot._tables.footer import SlicedFooter, cut
 from potato_lerobot._tables.pages import Page, chunk_range, decode_page, list_pages
@@ -28,9 +28,14 @@ _SLICE_BYTES = 64 << 10
 _REMOTE_SLICES_AT_ONCE = 8
 # What the lists of row groups take for each, here and in `DataFile`.
 _GROUP_WEIGHT = 500
+# A footer takes this many times its size once it is parsed.
+_PARSED_GROWTH = 15
 _INDEX_KIND = "lerobot row groups 1"
 #: pyarrow keeps tens of kilobytes for each column of each row group until a read ends.
 MOST_GROUPS_AT_ONCE = 128
+
+# A parsed footer can take more memory than a small file itself, and is soon parsed again from the bytes at hand.
+_small_files_footers = ProcessCache(4 << 20, weigh=lambda metadata: _PARSED_GROWTH * metadata.serialized_size)
 
 
 class Parquet:
@@ -54,16 +59,21 @@ class Parquet:
             if length > _WHOLE_FOOTER_BYTES:
                 with suppress(ValueError):
                     self._sliced = cut(footer, source.size - 8 - length)
+        self._is_small = self._tail_start == 0 and not self._sliced
         count = len(self._sliced.edges) - 1 if self._sliced else 0
         slice_bytes = _SLICE_BYTES if source.is_local else _REMOTE_SLICES_AT_ONCE * _SLICE_BYTES
-        #: Roughly the memory held.
-        self.weight = len(self._tail) + (15 * slice_bytes + _GROUP_WEIGHT * count if self._sliced else 15 * length)
+        parsed_bytes = slice_bytes if self._sliced else length
+        #: Roughly the most memory held.
+        self.weight = len(self._tail) + _PARSED_GROWTH * parsed_bytes + _GROUP_WEIGHT * count
         self._slice_groups = max(1, count * slice_bytes // length) if self._sliced else 1 << 62
         self._parsed: dict[int, pq.FileMetaData] = {}
         self._pages: dict[tuple[int, int], list[Page]] = {}
         with self._explaining("has a damaged parquet footer"):
             file = _parse(self._sliced.slice(source, range(1)) if self._sliced else footer)
-            self._whole = None if self._sliced else file.metadata
+            if self._is_small:
+                _small_files_footers.put(source.key, file.metadata)
+            elif not self._sliced:
+                self._parsed[0] = file.metadata
             self.schema = file.schema_arrow
             self.types: dict[str, pa.DataType] = {field.name: field.type for field in self.schema}
             self._leaves: dict[str, list[int]] = {}
@@ -144,9 +154,10 @@ class Parquet:
 
     def _metadata(self, number: int) -> pq.FileMetaData:
         """One slice of the footer. Only the last is kept."""
-        if self._sliced is None:
-            return self._whole
+        if self._is_small:
+            return _small_files_footers.get(self.source.key, lambda: pq.read_metadata(pa.BufferReader(self._tail)))
         if (metadata := self._parsed.get(number)) is None:
+            assert self._sliced is not None
             groups = range(len(self._sliced.edges) - 1)[number * self._slice_groups :][: self._slice_groups]
             metadata = _parse(self._sliced.slice(self.source, groups)).metadata
             self._parsed = {number: metadata}
