@@ -52,10 +52,20 @@ def _records(shard: Shard, indices: Sequence[int]) -> Iterator[Record]:
 
 def _has_large_remote_records(shard: Shard) -> bool:
     # With `verify`, each record is fetched whole.
-    if shard.is_addressable and not shard.verify and not shard.source.is_local:
-        with suppress(PotatoError):
-            return shard.source.size > _LARGE_RECORD * shard.count
+    return shard.is_addressable and not shard.verify and not shard.source.is_local and _has_large_records(shard)
+
+
+def _has_large_records(shard: Shard) -> bool:
+    with suppress(PotatoError):
+        return shard.source.size > _LARGE_RECORD * shard.count
     return False
+
+
+def _most_threads(shard: Shard) -> int:
+    if not shard.source.is_local:
+        return _REMOTE_THREADS
+    # Small records cost mostly Python's time, and threads would only contend for it.
+    return min(os.cpu_count() or 1, _MOST_LOCAL_THREADS) if _has_large_records(shard) else 1
 
 
 def sweep(
@@ -70,8 +80,7 @@ def sweep(
     from concurrent.futures import ThreadPoolExecutor
 
     stopping = threading.Event()
-    is_local = catalogue.shard(next(iter(wanted))).source.is_local
-    threads = min(len(wanted), min(os.cpu_count() or 1, _MOST_LOCAL_THREADS) if is_local else _REMOTE_THREADS)
+    threads = min(len(wanted), _most_threads(catalogue.shard(next(iter(wanted)))))
 
     with progress(description, sum(map(len, wanted.values()))) as advance:
 

@@ -97,17 +97,16 @@ class StepRows(Rows):
             return False
         if self._is_text is None:
             try:
-                as_text(self._checked().read(0, self._length))
-                self._is_text = True
-            except UnicodeDecodeError:
-                self._is_text = False
+                self._tried_as_text(self._checked().read(0, self._length))
             except MalformedError:
                 return False
         return not self._is_text
 
     def read(self, start: int, stop: int) -> Array:
         with self._record.reading(self._feature.key):
-            return self._finished(self._checked().read(start, stop))
+            rows = self._checked().read(start, stop)
+            is_telling = rows.dtype == object and self._is_text is None and len(rows) == self._length
+            return self._tried_as_text(rows) if is_telling else self._finished(rows)
 
     def take(self, indices: Indices) -> Array:
         with self._record.reading(self._feature.key):
@@ -117,6 +116,13 @@ class StepRows(Rows):
         values = values_of(self._record, self._feature)
         values.expect(self._length, "steps")
         return values
+
+    def _tried_as_text(self, all_rows: Array) -> Array:
+        try:
+            all_rows, self._is_text = as_text(all_rows), True
+        except UnicodeDecodeError:
+            self._is_text = False
+        return all_rows
 
     def _finished(self, rows: Array) -> Array:
         return as_text(rows) if rows.dtype == object and not self.holds_bytes else rows

@@ -88,21 +88,6 @@ class SideFile:
         )
 
 
-def runs_of(positions: Sequence[int] | Indices) -> Runs:
-    """Positions in the same order, as ranges.
-
-    >>> runs_of([3, 4, 0])
-    [[3, 5], [0, 1]]
-    """
-    runs: list[list[int]] = []
-    for position in map(int, positions):
-        if runs and runs[-1][1] == position:
-            runs[-1][1] += 1
-        else:
-            runs.append([position, position + 1])
-    return runs
-
-
 def positions_of(runs: Runs) -> Indices:
     return np.array([position for start, stop in runs for position in range(start, stop)], np.int64)
 

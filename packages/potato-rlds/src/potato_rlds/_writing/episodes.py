@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import Episode
-from potato_core.plugins.writing import labels_of
+from potato_core.plugins.writing import labels_by_name, without_rate
 from potato_rlds._episodes.conventions import ENDS, INSTRUCTION
 from potato_rlds._episodes.values import list_kind
 from potato_rlds._metadata.features import STEPS, Feature
@@ -20,15 +20,10 @@ from potato_rlds._writing.encoding import picture_pieces, signal_pieces, string_
 from potato_rlds._writing.framing import RecordWriter
 from potato_rlds._writing.storing import Camera
 
-_RATE_KEYS = ("fps_is_assumed", "fps_source")
 _GROUPED = re.compile(r"(?!steps/|potato/)\w+/.+")
 _ATTRIBUTE_DTYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", str: "string"}
 END_FEATURES = [Feature((STEPS, name), 1, dtype="bool") for name in ENDS]
 INSTRUCTION_FEATURE = Feature((STEPS, INSTRUCTION), 1)
-
-
-def without_rate(metadata: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in metadata.items() if key not in _RATE_KEYS}
 
 
 def attribute_feature(key: str, dtype: str) -> Feature:
@@ -36,8 +31,8 @@ def attribute_feature(key: str, dtype: str) -> Feature:
 
 
 def all_labels(episode: Episode) -> dict[str, Any]:
-    labels = {name: labels_of(signal) for name, signal in episode.signals.items()}
-    return json.loads(json.dumps(labels | {name: labels_of(stream) for name, stream in episode.streams.items()}))
+    """As they will be read back from JSON."""
+    return json.loads(json.dumps(labels_by_name(episode)))
 
 
 @dataclass(frozen=True)

@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import Episode, OutputError, Rate, Source
-from potato_core.plugins.writing import Destination, ExtrasWriter, Job, Plan, Runner, Survey
+from potato_core.plugins.writing import Destination, ExtrasWriter, Job, Plan, Runner, Survey, runs_of, without_rate
 from potato_rlds._episodes.conventions import INSTRUCTION
 from potato_rlds._metadata.features import FEATURES_FILE
 from potato_rlds._metadata.info import DEFAULT_TEMPLATE, INFO_FILE, MODULE_NAME, DatasetInfo, Split
-from potato_rlds._metadata.side_file import SIDE_FILE, SideFile, runs_of
+from potato_rlds._metadata.side_file import SIDE_FILE, SideFile
 from potato_rlds._reader import RldsReader
 from potato_rlds._rules import RldsRules
 from potato_rlds._writing import storing
@@ -26,7 +26,6 @@ from potato_rlds._writing.episodes import (
     EpisodeEncoder,
     all_labels,
     attribute_feature,
-    without_rate,
 )
 from potato_rlds._writing.framing import RecordWriter
 from potato_rlds._writing.sizing import require_room
