@@ -51,11 +51,6 @@ ACCIDENTS = {
     "replaced while open": Accident(_replace, _CHANGED),
     "overwritten while open": Accident(lambda file, kind, other: file.write_bytes(other.read_bytes()), _CHANGED),
 }
-#: Nothing records that these files were ever there. The manual lists them.
-UNKNOWABLE = {
-    # People also delete bad takes, so only `check` remarks on the gap.
-    ("hdf5 member", "missing"): USES.keys() - {"check"},
-}
 EVERYDAY = {("v3 parquet", "cut off"), ("hdf5 member", "LFS pointer"), ("tfrecord", "flipped byte")}
 
 
@@ -111,8 +106,7 @@ def test_every_use_gives_right_data_or_a_clear_message(bench, kind, accident, re
     found = verdicts(bench, KINDS[kind], accident)
     record_property("verdicts", " ".join(verdict.word for verdict in found.values()))
     bad = {use: verdict for use, verdict in found.items() if verdict.word not in GOOD}
-    expected = dict.fromkeys(UNKNOWABLE.get((kind, accident), ()), "silent")
-    assert {use: verdict.word for use, verdict in bad.items()} == expected, "\n".join(map(str, bad.items()))
+    assert not bad, "\n".join(map(str, bad.items()))
     told = {use for use, verdict in found.items() if verdict.word == "clear"}
     assert "check" in told or "read" not in told, "check passes what cannot be read"
     assert told or accident == "missing" or accident.endswith("while open"), "nothing noticed the damage"

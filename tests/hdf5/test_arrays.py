@@ -191,3 +191,16 @@ def test_threads_forks_and_pickles(tmp_path):
     assert expected.count(PIXELS[[4, 1]].sum()) == len(LAYOUTS)
     assert others == [expected] * 5
     assert len(pickle.dumps(dataset)) < 1000
+
+
+def test_links_that_multiply_are_not_followed_for_ever(tmp_path):
+    links = {f"l{n}": h5py.SoftLink("/".join([f"l{n - 1}" if n else "."] * 8)) for n in range(15)}
+    with pytest.warns(potato.PotatoWarning, match="leads nowhere"):
+        assert potato.read(write_tree(tmp_path / "a.h5", aloha() | links)).num_frames == 5
+
+
+def test_an_unreadable_dataset_outside_the_episodes_costs_only_itself(tmp_path):
+    stored = {"shape": (5,), "dtype": "f4", "external": str(tmp_path / "raw.bin")}
+    dataset = potato.open(write_tree(tmp_path / "a.h5", robomimic() | {"rig": stored, "data/gains": ramp(2)}))
+    with pytest.warns(potato.PotatoWarning, match="rig is left out of the metadata.*external storage"):
+        assert (dataset.metadata["data/gains"], "rig" in dataset.metadata) == ([0, 1], False)

@@ -76,6 +76,24 @@ def test_strays_are_passed_over_and_lookalikes_are_not(tmp_path):
         dataset.episode(0)
 
 
+@pytest.mark.parametrize(
+    ("names", "absent"),
+    [
+        (["episode_0.hdf5", "episode_2.hdf5"], "episode_1.hdf5"),
+        (["08.h5", "11.h5", "12.h5", "13.h5"], "09.h5, 10.h5"),
+        (["run_0.hdf5", "run_1.HDF5", "run_2.h5"], None),
+        (["run_20240101.h5", "run_20240103.h5"], None),
+        (["seed_7.h5", "seed_42.h5"], None),
+    ],
+)
+def test_a_gap_in_the_numbers_costs_one_warning(tmp_path, recwarn, names, absent):
+    for name in names:
+        write_tree(tmp_path / name, aloha())
+    assert len(list(potato.open(tmp_path))) == len(names)
+    told = [str(one.message).partition(", though")[0] for one in recwarn]
+    assert told == ([f"{tmp_path} has no {absent}"] if absent else [])
+
+
 def test_a_suite_of_files(tmp_path):
     write_tree(tmp_path / "bowl_demo.hdf5", libero("lift the bowl"))
     (tmp_path / "cup_demo.hdf5").touch()
@@ -139,7 +157,10 @@ def test_lengths_are_indexed_once(tmp_path, monkeypatch):
     assert [summary.num_frames for summary in expected] == list(range(300))
 
     dataset = potato.open(path)
-    monkeypatch.setattr(Node, "names", None)
+    listed, names = [], Node.names
+    monkeypatch.setattr(Node, "names", lambda node: listed.append(node.path) or names(node))
+    assert dataset.metadata["convention"] == "robomimic"
+    assert "/data" not in listed
     monkeypatch.setattr(Node, "get", None)
     assert list(dataset.reader.summaries(range(300), False)) == expected
 

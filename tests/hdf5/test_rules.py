@@ -48,6 +48,13 @@ def test_a_folder_names_episodes_by_their_file(tmp_path):
     assert findings(tmp_path) == [("hdf5-num-samples", "warning", "b/demo_1", None)]
 
 
+def test_a_gap_in_a_folder(tmp_path):
+    for number in (0, 2):
+        write_tree(tmp_path / f"episode_{number}.hdf5", aloha())
+    with pytest.warns(potato.PotatoWarning, match="has no episode_1.hdf5"):
+        assert findings(tmp_path) == [("hdf5-gap", "warning", None, None)]
+
+
 def test_potatos_own_output_gives_nothing(tmp_path):
     stale = {"data@total": 11, "data/demo_1@num_samples": 322}
     potato.export(write_tree(tmp_path / "a.h5", robomimic() | stale), tmp_path / "b.h5", format="hdf5", workers=1)

@@ -20,17 +20,11 @@ from potato_core.plugins import (
     Stream,
 )
 from potato_hdf5._clock import Seconds, measured_fps
-from potato_hdf5._container.arrays import (
-    AttributeExtra,
-    DatasetExtra,
-    TextRows,
-    UnreadableExtra,
-    dataset_rows,
-    holds_strings,
-)
+from potato_hdf5._container.arrays import dataset_rows
 from potato_hdf5._container.attributes import plain_attribute, plain_attributes
 from potato_hdf5._container.nodes import Node
 from potato_hdf5._container.rows import DatasetRows
+from potato_hdf5._container.values import AttributeExtra, DatasetExtra, TextRows, UnreadableExtra, holds_strings
 from potato_hdf5._conventions import Convention
 from potato_hdf5._notes import read_notes
 from potato_hdf5._picture_kinds import holds_encoded_pictures, modality_of, raw_frames

@@ -2,7 +2,8 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import warnings
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeGuard
 
@@ -14,6 +15,7 @@ from potato_core.plugins import (
     Episode,
     Limit,
     PotatoError,
+    PotatoWarning,
     Rate,
     Reader,
     Source,
@@ -22,12 +24,13 @@ from potato_core.plugins import (
     plain,
     tracked,
 )
-from potato_hdf5._container.arrays import dataset_rows, read_value
+from potato_hdf5._container.arrays import dataset_rows
 from potato_hdf5._container.nodes import Node
+from potato_hdf5._container.values import read_value
 from potato_hdf5._conventions import Convention, identify
 from potato_hdf5._episodes import EpisodeBuilder, count_frames
 from potato_hdf5._families import stem
-from potato_hdf5._index import load_list, save_list
+from potato_hdf5._index import Listing, load_listing, load_summaries, save_listing, save_summaries
 from potato_hdf5._notes import instruction_runs, read_notes
 
 #: How many remote episodes are looked into for a listing, when no scan was asked for.
@@ -72,7 +75,7 @@ class FileReader(Reader):
         return None
 
     def group(self, position: int) -> Node:
-        return self._group(self._names[position])
+        return self._group(self._container(), self._names[position])
 
     def splits(self) -> Mapping[str, Sequence[int]]:
         masks = self.masks()
@@ -105,42 +108,42 @@ class FileReader(Reader):
         if not (scan or self.source.is_local or len(positions) <= MOST_UNASKED):
             return self.indexed_summaries(positions)
         if self._index is None and self.convention.container is not None and len(positions) > len(self) / 2:
-            summaries = map(self._summary, tracked(self._names, f"Indexing {self.source.name}"))
-            self._index = [
-                None if one.problem else (one.num_frames, one.instruction, *one.later_instructions) for one in summaries
-            ]
-            save_list(self.source, "summaries", self._index)
-        return (self._indexed(position) or self._summary(self._names[position]) for position in positions)
+            self._index = save_summaries(self.source, self._scan(tracked(self._names, f"Indexing {self.source.name}")))
+        if self._index is None:
+            return self._scan(self._names[position] for position in positions)
+        return self.indexed_summaries(positions)
 
     def indexed_summaries(self, positions: Sequence[int]) -> Iterator[Summary]:
         """What an earlier scan found, if there was one."""
-        if self._index is None:
+        if (index := self._index) is None:
             return (Summary() for _ in positions)
-        return (self._indexed(position) or self._summary(self._names[position]) for position in positions)
-
-    def _indexed(self, position: int) -> Summary | None:
-        entry = self._index[position] if self._index else None
-        return Summary(entry[0], entry[1], later_instructions=tuple(entry[2:])) if entry else None
+        return (index[position] or self._summary(self._container(), self._names[position]) for position in positions)
 
     @cached_property
-    def _index(self) -> list[Any] | None:
-        """Each episode's length and instructions. A damaged one has None, and is looked at afresh for its message."""
-        return load_list(self.source, "summaries")
+    def _index(self) -> list[Summary | None] | None:
+        return load_summaries(self.source)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        return [self._values(name, position) for position in positions]
+        container = self._container()
+        return [self._values(name, container, position) for position in positions]
 
     def loose_datasets(self) -> Iterator[tuple[str, Node | PotatoError]]:
         """The datasets that belong to no episode and no mask."""
         if self.convention.container is None:
             return iter(())
-        prefix = f"{self.convention.container}/".lstrip("/")
-        return Node.root(self.source).datasets(skip={"mask", *(prefix + name for name in self._names)})
+        return Node.root(self.source).datasets(skip={"mask"}, only={self._container().path: self._listing.others})
+
+    def _loose_values(self) -> Iterator[tuple[str, Any]]:
+        for name, node in self.loose_datasets():
+            try:
+                if is_small(node):
+                    yield name, plain(read_value(node))
+            except CorruptDataError as error:
+                warnings.warn(f"{name} is left out of the metadata: {error}", PotatoWarning, stacklevel=2)
 
     @cached_property
     def _metadata(self) -> Mapping[str, Any]:
-        loose = {name: plain(read_value(node)) for name, node in self.loose_datasets() if is_small(node)}
-        metadata = {**self.convention.dataset_facts(), **loose, **self.convention.attributes}
+        metadata = {**self.convention.dataset_facts(), **dict(self._loose_values()), **self.convention.attributes}
         metadata["convention"] = self.convention.name
         first = self._first_readable()
         for stream in first.streams.values() if first else ():
@@ -148,17 +151,23 @@ class FileReader(Reader):
             metadata.update({key: stream.metadata[key] for key in shown if key in stream.metadata})
         return metadata
 
-    @cached_property
+    @property
     def _names(self) -> list[str]:
+        return self._listing.episodes
+
+    @cached_property
+    def _listing(self) -> Listing:
         if self.convention.container is None:
-            return [stem(self.source)]
-        if (names := load_list(self.source, "names")) is None:
-            container = self._container()
-            names = [name for name in container.names() if self._is_numbered(name) or self._acts(container, name)]
-            Limit.EPISODES.check(len(names), self.source.url)
-            names.sort(key=natural_key)
-            save_list(self.source, "names", names)
-        return names
+            return Listing([stem(self.source)], [])
+        if (listing := load_listing(self.source)) is None:
+            container, listing = self._container(), Listing([], [])
+            for name in container.names():
+                is_episode = self._is_numbered(name) or self._acts(container, name)
+                (listing.episodes if is_episode else listing.others).append(name)
+            Limit.EPISODES.check(len(listing.episodes), self.source.url)
+            listing.episodes.sort(key=natural_key)
+            save_listing(self.source, listing)
+        return listing
 
     def _is_numbered(self, name: str) -> bool:
         return re.fullmatch(f"{self.convention.prefix}[0-9]+", name) is not None
@@ -173,9 +182,10 @@ class FileReader(Reader):
     def _container(self) -> Node:
         return Node.at(self.source, self.convention.container or "/")
 
-    def _group(self, name: str) -> Node:
-        container = self.convention.container
-        group = Node.at(self.source, "/" if container is None else f"{container}/{name}")
+    def _group(self, container: Node, name: str) -> Node:
+        group = container if self.convention.container is None else container.get(name)
+        if group is None:
+            raise self.source.damaged(f"is damaged at {container.path} (it lists {name}, and cannot find it)")
         if not group.is_group:
             raise self.source.damaged(
                 f"has a dataset at {group.path}, where an episode belongs", "Rename or remove it."
@@ -183,16 +193,20 @@ class FileReader(Reader):
         return group
 
     def _build(self, name: str) -> Episode:
-        group = self._group(name)
+        group = self._group(self._container(), name)
         if (notes := read_notes(group)) is None:
             return EpisodeBuilder(group, self.convention, self._channel_order).build(name)
         from potato_hdf5._restoring import RestoringBuilder
 
         return RestoringBuilder(group, self.convention, self._channel_order, notes).build(name)
 
-    def _summary(self, name: str) -> Summary:
+    def _scan(self, names: Iterable[str]) -> Iterator[Summary]:
+        container = self._container()
+        return (self._summary(container, name) for name in names)
+
+    def _summary(self, container: Node, name: str) -> Summary:
         try:
-            group = self._group(name)
+            group = self._group(container, name)
             length, opening = count_frames(group, self.convention), self.convention.instruction(group)
             runs = instruction_runs(group, opening, length)
             later = tuple(dict.fromkeys(text for text, _ in runs if text != opening))
@@ -200,8 +214,8 @@ class FileReader(Reader):
         except CorruptDataError as error:
             return Summary(problem=str(error))
 
-    def _values(self, name: str, position: int) -> Array:
-        group, convention = self.group(position), self.convention
+    def _values(self, name: str, container: Node, position: int) -> Array:
+        group, convention = self._group(container, self._names[position]), self.convention
         node = group.get(name)
         if node is not None and len(node.shape) in (1, 2) and 0 not in node.shape and not convention.is_aside(name):
             rows = dataset_rows(node)

@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import warnings
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -14,6 +15,7 @@ from potato_core.plugins import (
     Episode,
     Limit,
     PotatoError,
+    PotatoWarning,
     Reader,
     Source,
     SourceNotFoundError,
@@ -24,6 +26,7 @@ from potato_core.plugins import (
 )
 from potato_hdf5._families import candidates, families, is_named_hdf5, stem, suffix
 from potato_hdf5._file_reader import MOST_UNASKED, FileReader
+from potato_hdf5._gaps import absent_names, gap_message
 from potato_hdf5._signature import find_superblock
 
 #: What is wrong with one file, and says nothing of the others.
@@ -66,7 +69,10 @@ def open_folder(folder: Source, channel_order: str | None) -> "FolderReader":
         if not isinstance(fault, UnknownFormatError) and _may_be_damaged_episode(family[0], suffixes):
             members.extend(_Member(file.name, False) for file in family)
     Limit.FILES.check(len(members), folder.url)
-    return FolderReader(folder, sorted(members, key=lambda member: natural_key(member.file_name)), channel_order)
+    reader = FolderReader(folder, sorted(members, key=lambda member: natural_key(member.file_name)), channel_order)
+    if absent := reader.absent_names():
+        warnings.warn(gap_message(folder, absent), PotatoWarning, stacklevel=2)
+    return reader
 
 
 def _first_sound(family: Sequence[Source]) -> FileReader:
@@ -94,7 +100,7 @@ class FolderReader(Reader):
     """An episode's id is its file's stem, or `<stem>/demo_3` where files hold several."""
 
     def __init__(self, folder: Source, members: Sequence[_Member], channel_order: str | None) -> None:
-        self._folder = folder
+        self.folder = folder
         self._members = members
         self._channel_order = channel_order
 
@@ -139,7 +145,7 @@ class FolderReader(Reader):
         return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
-        may_open = scan or self._folder.is_local or len(positions) <= MOST_UNASKED
+        may_open = scan or self.folder.is_local or len(positions) <= MOST_UNASKED
         for part, inner in tracked(self._runs(positions), "Listing episodes", "files"):
             try:
                 if may_open:
@@ -156,8 +162,9 @@ class FolderReader(Reader):
         """The readable files that hold several episodes."""
         return [part.reader for part in self._parts if not part.is_single]
 
-    def file_urls(self) -> list[str]:
-        return [(self._folder / member.file_name).url for member in self._members]
+    def absent_names(self) -> list[str]:
+        """The files that the others' numbers skip."""
+        return absent_names(reader.source for reader in self._readers.values())
 
     def file_of(self, position: int) -> tuple[FileReader, int]:
         """An episode's file, and its position there."""
@@ -166,7 +173,7 @@ class FolderReader(Reader):
 
     @cached_property
     def _readers(self) -> dict[str, FileReader]:
-        files = [self._folder / member.file_name for member in self._members]
+        files = [self.folder / member.file_name for member in self._members]
         taken = Counter([*map(stem, files), *(file.name for file in files if file.name != stem(file))])
         return {
             stem(file) if taken[stem(file)] == 1 else file.name: FileReader(file, self._channel_order) for file in files
@@ -212,7 +219,7 @@ class FolderReader(Reader):
         return part.reader
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FolderReader, (self._folder, self._members, self._channel_order)
+        return FolderReader, (self.folder, self._members, self._channel_order)
 
 
 def _placed(episode: Episode, reader: FileReader, label: str) -> Episode:

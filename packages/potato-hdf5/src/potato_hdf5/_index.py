@@ -1,27 +1,57 @@
 """What is costly to learn about a file of many episodes, kept between runs."""
 
 import json
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
-from potato_core.plugins import Source
+from potato_core.plugins import Source, Summary
 
 # A smaller local file is looked through about as fast as its index is loaded.
 _FEWEST_INDEXED = 256
+_LISTING, _SUMMARIES = "hdf5 listing 1", "hdf5 summaries 2"
 
 
-def load_list(source: Source, kind: str) -> list[Any] | None:
+class Listing(NamedTuple):
+    """The names in the group that holds the episodes."""
+
+    episodes: list[str]
+    others: list[str]
+
+
+def load_listing(source: Source) -> Listing | None:
+    saved = _load(source, _LISTING)
+    return None if saved is None else Listing(*saved)
+
+
+def save_listing(source: Source, listing: Listing) -> None:
+    _save(source, _LISTING, listing, len(listing.episodes))
+
+
+def load_summaries(source: Source) -> list[Summary | None] | None:
+    saved = _load(source, _SUMMARIES)
+    if saved is None:
+        return None
+    entries, numbers = saved
+    distinct = [one and Summary(one[0], one[1], later_instructions=tuple(one[3])) for one in entries]
+    return [distinct[number] for number in numbers]
+
+
+def save_summaries(source: Source, summaries: Iterable[Summary]) -> list[Summary | None]:
+    """Returns what `load_summaries` will. A damaged episode has None, and is looked at afresh for its message."""
+    places: dict[Summary | None, int] = {}
+    numbers = [places.setdefault(None if one.problem else one, len(places)) for one in summaries]
+    distinct = list(places)
+    _save(source, _SUMMARIES, [distinct, numbers], len(numbers))
+    return [distinct[number] for number in numbers]
+
+
+def _load(source: Source, kind: str) -> Any:
     try:
-        return json.loads(source.load_index(_versioned(kind)) or b"null")
+        return json.loads(source.load_index(kind) or b"null")
     except ValueError:
         return None
 
 
-def save_list(source: Source, kind: str, entries: Sequence[Any]) -> None:
-    """`entries` has one JSON value for each episode."""
-    if len(entries) >= _FEWEST_INDEXED or not source.is_local:
-        source.save_index(_versioned(kind), json.dumps(entries, separators=(",", ":")).encode())
-
-
-def _versioned(kind: str) -> str:
-    return f"hdf5 {kind} 1"
+def _save(source: Source, kind: str, value: Any, episodes: int) -> None:
+    if episodes >= _FEWEST_INDEXED or not source.is_local:
+        source.save_index(kind, json.dumps(value, separators=(",", ":")).encode())

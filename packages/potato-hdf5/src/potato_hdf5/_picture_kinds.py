@@ -7,8 +7,8 @@ import numpy as np
 
 from potato_core.media import sniff_picture
 from potato_core.plugins import CorruptDataError, Frames, MissingDependencyError, Modality
-from potato_hdf5._container.arrays import holds_strings
 from potato_hdf5._container.rows import DatasetRows
+from potato_hdf5._container.values import holds_strings
 from potato_hdf5._pictures import ArrayFrames, PlanarFrames, image_files
 
 _CAMERA_FOLDER = re.compile(r"(^|/)images(_depth)?/")

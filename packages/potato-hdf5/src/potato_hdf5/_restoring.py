@@ -9,7 +9,6 @@ import numpy as np
 from potato_core.plugins import (
     Array,
     ArrayRows,
-    CorruptDataError,
     Episode,
     Extra,
     Rate,
@@ -18,12 +17,13 @@ from potato_core.plugins import (
     Signal,
     Stream,
 )
-from potato_core.plugins.writing import decode_value, with_labels
+from potato_core.plugins.writing import ObjectRows, decode_value, with_labels
 from potato_hdf5._clock import Seconds
-from potato_hdf5._container.arrays import AttributeExtra, DatasetExtra, dataset_rows
+from potato_hdf5._container.arrays import dataset_rows
 from potato_hdf5._container.attributes import first_positive, plain_attributes
 from potato_hdf5._container.failures import reading
 from potato_hdf5._container.nodes import Node
+from potato_hdf5._container.values import AttributeExtra, DatasetExtra
 from potato_hdf5._conventions import Convention
 from potato_hdf5._episodes import EpisodeBuilder
 from potato_hdf5._notes import NOTES, UNKNOWN_UNIT, instruction_runs, noted_attributes, read_notes
@@ -55,7 +55,8 @@ class RestoringBuilder(EpisodeBuilder):
         if entry["kind"] == "extra":
             self._extras[name] = value
         else:
-            rows = _EncodedRows(value, entry["shape"], entry["kind"] == "bytes signal")
+            # Text and bytes are kept in an attribute, since Isaac Lab makes a tensor of every dataset in a demo.
+            rows = ObjectRows(value, entry["shape"], entry["kind"] == "bytes signal", value.where)
             self._signals[name] = with_labels(Signal(name, rows), entry["labels"])
 
     def _add(self, name: str, node: Node) -> None:
@@ -107,35 +108,6 @@ class _EncodedValue(Extra):
 
     def read(self) -> Any:
         return decode_value(str(self._text.read()).encode(), self.where)
-
-
-class _EncodedRows(Rows):
-    """Text or bytes. They are kept in an attribute, since Isaac Lab makes a tensor of every dataset in a demo."""
-
-    def __init__(self, value: _EncodedValue, shape: Sequence[int], holds_bytes: bool) -> None:
-        self._value = value
-        self._shape = tuple(map(int, shape))
-        self._held: Array | None = None
-        self.holds_bytes = holds_bytes
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._shape
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(object)
-
-    def read(self, start: int, stop: int) -> Array:
-        if self._held is None:
-            values = self._value.read()
-            if getattr(values, "shape", None) != self._shape:
-                raise CorruptDataError(f"{self._value.where} does not have the shape {self._shape}. Export it again.")
-            self._held = values
-        return self._held[start:stop].copy()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _EncodedRows, (self._value, self._shape, self.holds_bytes)
 
 
 class _ReshapedRows(Rows):

@@ -1,10 +1,7 @@
 """What `potato check` can only learn by looking into the file."""
 
 import math
-import re
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from itertools import pairwise
 from typing import ClassVar
 
 import h5py
@@ -17,8 +14,7 @@ from potato_hdf5._container.nodes import Node
 from potato_hdf5._container.rows import RefusedRows
 from potato_hdf5._file_reader import FileReader, is_small
 from potato_hdf5._folder_reader import FolderReader
-
-_NUMBERED = re.compile(r"(.*\D)([0-9]{1,9})(\.\w+)")
+from potato_hdf5._gaps import gap_message
 
 
 class Hdf5Rules(Rules):
@@ -40,12 +36,10 @@ class Hdf5Rules(Rules):
         reader = self._reader
         for file in reader.shared_files() if isinstance(reader, FolderReader) else [reader]:
             yield from _file_findings(file)
-        if isinstance(reader, FolderReader) and (absent := list(_gaps(reader.file_urls()))):
-            message = (
-                f"{list_names(absent)} {'does' if len(absent) == 1 else 'do'} not exist, though files with lower and "
-                "higher numbers do. Check that no take was lost in copying."
+        if isinstance(reader, FolderReader) and (absent := reader.absent_names()):
+            yield Finding(
+                "hdf5-gap", "warning", gap_message(reader.folder, absent), file=(reader.folder / absent[0]).url
             )
-            yield Finding("hdf5-gap", "warning", message, file=absent[0])
 
     def episode(self, position: int, episode: Episode) -> Iterator[Finding]:
         reader = self._reader
@@ -64,18 +58,6 @@ class Hdf5Rules(Rules):
             elif node.shape:
                 for code, severity, message in _dataset_faults(name, node, episode, file):
                     yield Finding(code, severity, message, field=name, **where)
-
-
-def _gaps(urls: list[str]) -> Iterator[str]:
-    """The first absent file of each gap. Numbers that are mostly skipped are dates or seeds, and no count."""
-    families: dict[tuple[str, str], list[str]] = defaultdict(list)
-    for numbered in filter(None, map(_NUMBERED.fullmatch, urls)):
-        families[numbered[1], numbered[3]].append(numbered[2])
-    for (before, after), numbers in families.items():
-        numbers.sort(key=int)
-        if int(numbers[-1]) - int(numbers[0]) < 2 * len(numbers):
-            skipped = (one for one, following in pairwise(numbers) if int(following) > int(one) + 1)
-            yield from (f"{before}{int(one) + 1:0{len(one)}}{after}" for one in skipped)
 
 
 def _file_findings(file: FileReader) -> Iterator[Finding]:

@@ -4,29 +4,19 @@ import math
 import zlib
 from array import array
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from functools import cached_property
+from typing import Any
 
 import h5py
 import numpy as np
 
-from potato_core.plugins import Array, CorruptDataError, Indices, Limit, ProcessCache
+from potato_core.plugins import Array, CorruptDataError, Indices, Limit
+from potato_hdf5._container.chunk_table import chunk_table
 from potato_hdf5._container.failures import reading
 from potato_hdf5._container.layers import LayeredRows
 from potato_hdf5._container.nodes import Node
 
 DECODED_FILTERS = frozenset({h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE})
-
-
-class _Table(NamedTuple):
-    """The chunks that were written, ordered by their first row."""
-
-    first_rows: Array
-    #: For each chunk: its offset, size and mask of skipped filters, then its origin along the further axes.
-    entries: Array
-    fill_value: Any
-
-
-_tables = ProcessCache(32 << 20, lambda table: table.first_rows.nbytes + table.entries.nbytes + 1024)
 
 
 class ChunkedRows(LayeredRows):
@@ -53,7 +43,7 @@ class ChunkedRows(LayeredRows):
 
     def _offsets_of(self, indices: Indices) -> list[int] | None:
         """None unless every chunk is there, and is of the right size."""
-        table, size = self._table(), self.group_size
+        table, size = chunk_table(self.source, self.path), self.group_size
         if len(table.first_rows) * size < self._shape[0]:
             return None
         numbers, rows = np.divmod(indices, size)
@@ -64,7 +54,7 @@ class ChunkedRows(LayeredRows):
 
     def _decode_layers(self, numbers: Sequence[int]) -> Iterator[Array]:
         Limit.RECORD_BYTES.check(self._chunk_bytes, self.where)
-        table = self._table()
+        table = chunk_table(self.source, self.path)
         starts = np.array(numbers) * self.group_size
         bounds = zip(*(table.first_rows.searchsorted(starts + n).tolist() for n in (0, 1)), strict=True)
         layers = [table.entries[first:last].tolist() for first, last in bounds]
@@ -73,7 +63,7 @@ class ChunkedRows(LayeredRows):
         for number, entries in zip(numbers, layers, strict=True):
             layer = self._allocate(self._layer_length(number))
             if len(entries) < math.prod(-(-whole // part) for whole, part in zip(row_shape, chunk_shape, strict=True)):
-                layer[...] = table.fill_value
+                layer[...] = self._fill_value
             for _, _, skipped, *origin in entries:
                 if any(
                     at % part or not 0 <= at < whole
@@ -109,16 +99,8 @@ class ChunkedRows(LayeredRows):
     def _damaged(self, number: int, seen: str) -> CorruptDataError:
         return self.source.damaged(f"is damaged at {self.path}, from row {number * self.group_size} ({seen})")
 
-    def _table(self) -> _Table:
-        return _tables.get((self.source.key, self.path), self._list_chunks)
-
-    def _list_chunks(self) -> _Table:
-        node, chunks = Node.at(self.source, self.path), []
+    @cached_property
+    def _fill_value(self) -> Any:
+        node = Node.at(self.source, self.path)
         with reading(self.source, self.path):
-            node.id.chunk_iter(
-                lambda one: chunks.append((one.byte_offset, one.size, one.filter_mask, *one.chunk_offset))
-            )
-            listed = np.array(chunks, np.int64).reshape(len(chunks), 3 + len(self._shape))
-            fill_value = h5py.Dataset(node.id).fillvalue
-        listed = listed[listed[:, 3].argsort(kind="stable")]
-        return _Table(listed[:, 3].copy(), np.delete(listed, 3, axis=1), fill_value)
+            return h5py.Dataset(node.id).fillvalue

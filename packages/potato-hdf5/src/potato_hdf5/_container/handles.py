@@ -12,7 +12,7 @@ from potato_hdf5._signature import find_damage
 
 _LARGEST_FETCHED_WHOLE = 2 << 20
 _BLOCK_BYTES = 64 << 10
-_LARGEST_METADATA_CACHE = 128 << 20
+_SMALLEST_METADATA_CACHE, _LARGEST_METADATA_CACHE = 256 << 10, 128 << 20
 
 _handles = ProcessCache(16)
 _unclosed: weakref.WeakSet["_Handle"] = weakref.WeakSet()
@@ -34,11 +34,13 @@ class _Handle:
 def bound_metadata_cache(file: Any) -> None:
     """Let the cache grow only for one large entry, such as the names of a million demos, and not for many misses.
 
-    HDF5 counts cached metadata by its size on disk, and holds many times that in memory.
+    HDF5 counts cached metadata by its size on disk, and holds over ten times that in memory.
     """
     settings = file.id.get_mdc_config()
     settings.incr_mode = settings.decr_mode = 0
     settings.flash_multiple = 1.1
+    settings.set_initial_size = True
+    settings.initial_size = settings.min_size = _SMALLEST_METADATA_CACHE
     settings.max_size = _LARGEST_METADATA_CACHE
     file.id.set_mdc_config(settings)
 

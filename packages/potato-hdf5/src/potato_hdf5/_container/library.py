@@ -1,22 +1,16 @@
 """What is left to h5py: other filters, variable-length and compound values, and data kept in an object's header."""
 
-import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any
 
 import h5py
 import numpy as np
 
-from potato_core.plugins import Array, Indices, Limit, MissingDependencyError, ProcessCache, require
+from potato_core.plugins import Array, Indices, Limit, MissingDependencyError, require
 from potato_hdf5._container.failures import reading
 from potato_hdf5._container.layers import LayeredRows
 from potato_hdf5._container.nodes import Node
-
-# Deflate shrinks nothing by more than this.
-_MOST_DEFLATION = 1032
-
-_vetted = ProcessCache(1024)
+from potato_hdf5._container.vetting import vet_chunks
 
 
 class LibraryRows(LayeredRows):
@@ -45,32 +39,12 @@ class LibraryRows(LayeredRows):
         node = Node.at(self.source, self.path)
         with reading(self.source, self.path):
             dataset = h5py.Dataset(node.id, readonly=True)
-        if h5py.h5z.FILTER_DEFLATE in self._filters:
-            _vetted.get((self.source.key, self.path), lambda: self._vet_chunks(node))
+        if self._filters:
+            vet_chunks(node, self._chunk_bytes, slices)
         for rows in slices:
             with reading(self.source, self.path):
                 values = dataset[rows]
             yield values
-
-    def _vet_chunks(self, node: Node) -> bool:
-        """HDF5 inflates a chunk to any size, so the few that could pass the limit are tried here first."""
-        largest_safe, chunks = Limit.RECORD_BYTES.maximum // _MOST_DEFLATION, list[Any]()
-        with reading(self.source, self.path):
-            if node.id.get_storage_size() <= largest_safe:
-                return True
-            if hasattr(node.id, "chunk_iter"):
-                node.id.chunk_iter(chunks.append)
-            else:
-                chunks.extend(map(node.id.get_chunk_info, range(node.id.get_num_chunks())))
-        # A stored reference to a variable-length value is twice the size of NumPy's, and filters add headers.
-        most = 2 * self._chunk_bytes + 4096
-        for chunk in (chunk for chunk in chunks if chunk.size > largest_safe):
-            with reading(self.source, self.path):
-                _, data = node.id.read_direct_chunk(chunk.chunk_offset)
-            with suppress(zlib.error):
-                if len(zlib.decompressobj().decompress(data, most + 1)) > most:
-                    raise self.source.damaged(f"is damaged at {self.path} (a chunk inflates far past its shape)")
-        return True
 
     def _require_filter(self, code: int) -> None:
         if h5py.h5z.filter_avail(code):

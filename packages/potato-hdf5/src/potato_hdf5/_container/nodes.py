@@ -1,18 +1,20 @@
 """The groups and datasets of a file. Links are followed here, never by HDF5, which gets external ones wrong."""
 
-import posixpath
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
 
 import h5py
-from h5py import h5a, h5l, h5o
+import numpy as np
+from h5py import h5a, h5l, h5o, h5s, h5t
 
 from potato_core.plugins import CorruptDataError, Limit, PotatoError, Source
 from potato_hdf5._container.failures import reading
 from potato_hdf5._container.handles import root_id
 
 _MOST_SOFT_LINKS = 16
+_TEXT = h5py.string_dtype()
+_TEXT_IN_MEMORY = h5t.py_create(_TEXT)
 
 
 class Node:
@@ -24,6 +26,7 @@ class Node:
         self.path = path
         self.id = id
         self._address = address
+        self._attributes: dict[str, Any] = {}
 
     @classmethod
     def root(cls, source: Source) -> Self:
@@ -75,55 +78,68 @@ class Node:
         with reading(self.source, self.path):
             return self.is_group and self.id.links.exists(_encoded(name))
 
-    def get(self, path: str, soft_links_left: int = _MOST_SOFT_LINKS) -> "Node | None":
+    def get(self, path: str) -> "Node | None":
         """The object at a path below this one, or None. A link that leads nowhere or out of the file is an error."""
-        node = self
-        for name in path.split("/"):
-            if name not in ("", "."):
-                if not node.has(name):
-                    return None
-                node = node._child(name, soft_links_left)
-        return node
+        return self._walk(path, iter(range(_MOST_SOFT_LINKS)))
 
     def has_group(self, path: str) -> bool:
         return (node := self.get(path)) is not None and node.is_group
 
-    def _child(self, name: str, soft_links_left: int = _MOST_SOFT_LINKS) -> "Node":
-        path, encoded = posixpath.join(self.path, name), _encoded(name)
+    def _walk(self, path: str, allowance: Iterator[int]) -> "Node | None":
+        """Each soft link takes one from `allowance`. All share it, as a link's target may itself name many links."""
+        node: Node | None = self
+        for name in path.split("/"):
+            if node is not None and name not in ("", "."):
+                node = node._child(name, allowance) if node.is_group else None
+        return node
+
+    def _child(self, name: str, allowance: Iterator[int]) -> "Node | None":
+        path, encoded = f"{self.path.rstrip('/')}/{name}", _encoded(name)
         with reading(self.source, path):
-            link = self.id.links.get_info(encoded)
+            links = self.id.links
+            try:
+                link = links.get_info(encoded)
+            except (KeyError, RuntimeError):
+                if links.exists(encoded):
+                    raise
+                return None
             if link.type == h5l.TYPE_HARD:
                 return Node(self.source, path, h5o.open(self.id, encoded), link.u)
-            target = self.id.links.get_val(encoded)
+            target = links.get_val(encoded)
         if link.type != h5l.TYPE_SOFT:
             raise CorruptDataError(
                 f"{self.source.url} keeps {path} in another file (an external link to {_decoded(target[0])!r}), "
                 "which Potato does not follow. Open that file, or copy the data in with `h5repack --merge`."
             )
         start = Node.root(self.source) if target.startswith(b"/") else self
-        node = start.get(_decoded(target), soft_links_left - 1) if soft_links_left else None
+        node = None if next(allowance, None) is None else start._walk(_decoded(target), allowance)
         if node is None:
             seen = f"has a link from {path} to {_decoded(target)}, which leads nowhere"
             raise self.source.damaged(seen, "Remove the link, or restore its target.")
         return node
 
-    def datasets(self, skip: Collection[str] = ()) -> Iterator[tuple[str, "Node | PotatoError"]]:
+    def datasets(
+        self, skip: Collection[str] = (), only: Mapping[str, Sequence[str]] | None = None
+    ) -> Iterator[tuple[str, "Node | PotatoError"]]:
         """Every dataset below this group by its relative path, with an error in place of what cannot be opened.
 
-        `skip` holds relative paths that are not even looked at.
+        `skip` holds relative paths that are not even looked at. `only` gives the names to look at in a group, by its
+        absolute path, and that group is not listed.
         """
         pending: list[tuple[Node, str, tuple[int, ...]]] = [(self, "", (self._address,))]
         where, count = f"{self.path} of {self.source.url}", 0
         while pending:
             group, prefix, ancestors = pending.pop()
             Limit.NESTING.check(len(ancestors), where)
-            names = [name for name in group.names() if prefix + name not in skip]
+            listed = only[group.path] if only and group.path in only else group.names()
+            names = [name for name in listed if prefix + name not in skip]
             count += len(names)
             Limit.FIELDS.check(count, where)
             for name in names:
                 path = prefix + _encoded(name).decode("utf-8", "backslashreplace")
                 try:
-                    child = group._child(name)
+                    if (child := group.get(name)) is None:
+                        raise self.source.damaged(f"is damaged at {group.path} (it lists {name}, and cannot find it)")
                 except CorruptDataError as error:
                     yield path, error
                     continue
@@ -143,10 +159,21 @@ class Node:
         """As h5py gives it. None if it is absent or holds nothing."""
         if name not in self.attribute_names:
             return None
-        with reading(self.source, f"the attribute {name} of {self.path}"):
-            value = (h5py.Group if self.is_group else h5py.Dataset)(self.id).attrs[_encoded(name)]
-        if isinstance(value, str):
-            return _encoded(value).decode("utf-8", "backslashreplace")
+        if name not in self._attributes:
+            with reading(self.source, f"the attribute {name} of {self.path}"):
+                self._attributes[name] = self._read_attribute(_encoded(name))
+        return self._attributes[name]
+
+    def _read_attribute(self, name: bytes) -> Any:
+        stored = h5a.open(self.id, name)
+        kind = stored.get_type()
+        # Most are one string, which h5py's general way takes twice as long over.
+        is_text = isinstance(kind, h5t.TypeStringID) and kind.is_variable_str()
+        if is_text and stored.get_space().get_simple_extent_type() == h5s.SCALAR:
+            text = np.empty((), _TEXT)
+            stored.read(text, _TEXT_IN_MEMORY)
+            return text.item().decode("utf-8", "backslashreplace")
+        value = h5py.AttributeManager(self)[name]
         return None if isinstance(value, h5py.Empty) else value
 
 

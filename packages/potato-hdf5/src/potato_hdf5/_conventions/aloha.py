@@ -40,7 +40,7 @@ class Aloha(Convention):
         return Rate(25.0 if is_rdt else 50.0, "published")
 
     def instruction(self, episode: "Node") -> str:
-        from potato_hdf5._container.arrays import read_value
+        from potato_hdf5._container.values import read_value
 
         nodes = (episode.get(name) for name in ("instruction", "language_raw"))
         stored = [plain(read_value(node)) for node in nodes if node is not None and node.is_dataset]

@@ -7,18 +7,17 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from potato_core.plugins import Rate, Role
 from potato_hdf5._container.attributes import dig, first_positive
-from potato_hdf5._conventions.base import Convention, has_numbered, read_sidecar
+from potato_hdf5._conventions.gym import GymRecording
 from potato_hdf5._families import stem
 
 if TYPE_CHECKING:
     from potato_hdf5._container.nodes import Node
 
 
-class ManiSkill(Convention):
+class ManiSkill(GymRecording):
     name = "maniskill"
     sign = "groups /traj_<n> that hold actions"
     marks = (b"traj_",)
-    container = "/"
     prefix = "traj_"
     roles: ClassVar[Mapping[Role, str]] = {
         "action": r"actions(/.*)?",
@@ -28,12 +27,11 @@ class ManiSkill(Convention):
         "flag": r"terminated|truncated|success|fail",
     }
 
-    @classmethod
-    def matches(cls, root: "Node") -> bool:
-        return has_numbered(root, cls.prefix, holding="actions")
+    def sidecar_name(self) -> str:
+        return f"{stem(self.source)}.json"
 
     def stated_fps(self, episode: "Node") -> float | None:
-        settings = dig(self._sidecar, "env_info", "env_kwargs")
+        settings = dig(self.sidecar, "env_info", "env_kwargs")
         stated = (dig(settings, "sim_config", "control_freq"), dig(settings, "control_freq"))
         return first_positive(super().stated_fps(episode), *stated)
 
@@ -41,18 +39,13 @@ class ManiSkill(Convention):
         return Rate(20.0, "published")
 
     def dataset_facts(self) -> Mapping[str, Any]:
-        return {key: value for key, value in self._sidecar.items() if key != "episodes"}
+        return {key: value for key, value in self.sidecar.items() if key != "episodes"}
 
     def episode_facts(self, episode: "Node") -> Mapping[str, Any]:
         return self._episodes.get(posixpath.basename(episode.path), {})
 
     @cached_property
-    def _sidecar(self) -> Mapping[str, Any]:
-        sidecar = read_sidecar(self.source.parent / f"{stem(self.source)}.json")
-        return sidecar if isinstance(sidecar, dict) else {}
-
-    @cached_property
     def _episodes(self) -> Mapping[str, Mapping[str, Any]]:
-        listed = self._sidecar.get("episodes")
+        listed = self.sidecar.get("episodes")
         entries = listed if isinstance(listed, list) else []
         return {f"{self.prefix}{entry.get('episode_id')}": entry for entry in entries if isinstance(entry, dict)}

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from potato_core.plugins import ArrayRows, Episode, Extra, Rows, Signal, Stream, plain, progress
-from potato_core.plugins.writing import encode_value, labels_of
+from potato_core.plugins.writing import encode_value, labels_of, without_rate
 from potato_hdf5._clock import Seconds
 from potato_hdf5._notes import UNKNOWN_UNIT
 from potato_hdf5._writing.attributes import is_attribute_name, overlaid, write_attributes, write_notes
@@ -41,9 +41,7 @@ class DemoWriter:
     def write(self, quality: Any) -> None:
         episode = self._episode
         own = {"num_samples": episode.num_frames, "task": episode.instruction, "quality": quality}
-        metadata = {
-            key: value for key, value in episode.metadata.items() if key not in ("fps_is_assumed", "fps_source")
-        }
+        metadata = without_rate(episode.metadata)
         notes = write_attributes(self._group, overlaid(metadata, own, recounted=["num_samples"]))
         self._group.create_group("obs")
         for signal in episode.signals.values():
