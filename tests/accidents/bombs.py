@@ -167,7 +167,8 @@ def huge_hdf5_picture(folder):
 
 @bomb("hdf5_folder")
 def gzip_chunk_past_its_shape(folder):
-    options = {"shape": (3, 14), "dtype": "f4", "chunks": (3, 14), "compression": "gzip"}
+    # Older HDF5 libraries refuse to write megabytes for a tiny chunk.
+    options = {"shape": (3, 14), "maxshape": (None, 14), "dtype": "f4", "chunks": (2048, 14), "compression": "gzip"}
     return _hdf5_field(folder, "action", deflated_zeros(3000), **options)
 
 

@@ -13,6 +13,7 @@ from potato_core.model.stream import Stream
 from potato_core.storage.source import Source
 from tests.support.numbered_frames import BAND_COLOUR, frame_numbers, numbered_frames, write_numbered_video
 
+FFV1_IN_MP4 = pytest.mark.skipif(av.__version__.startswith("15."), reason="PyAV 15 cannot put FFV1 in an MP4 file")
 B_FRAMES = {"g": "10", "x264-params": "b-adapt=0:bframes=3:scenecut=0"}
 
 
@@ -34,7 +35,7 @@ def span(path, *arguments):
     return VideoFrames(Source(path), *arguments)
 
 
-@pytest.mark.parametrize("codec", ["av1", "h264", "hevc", "vp9", "ffv1"])
+@pytest.mark.parametrize("codec", ["av1", "h264", "hevc", "vp9", pytest.param("ffv1", marks=FFV1_IN_MP4)])
 @pytest.mark.parametrize("interval", [2, 30])
 def test_episodes_are_written_quietly_and_can_be_cut_out_and_joined(tmp_path, codec, interval, capfd):
     path, episodes = tmp_path / "all.mp4", [(0, 7), (7, 1), (8, 13), (21, 4)]
@@ -68,7 +69,9 @@ def test_any_rate_gives_an_exact_grid(tmp_path, fps, codec):
     np.testing.assert_allclose(np.array(times, float), np.arange(5) / fps, rtol=1e-9)
 
 
-@pytest.mark.parametrize("name", ["h264.mp4", "hevc.mp4", "vp9.webm", "vp9.mp4", "ffv1.mkv", "ffv1.mp4"])
+@pytest.mark.parametrize(
+    "name", ["h264.mp4", "hevc.mp4", "vp9.webm", "vp9.mp4", "ffv1.mkv", pytest.param("ffv1.mp4", marks=FFV1_IN_MP4)]
+)
 def test_lossless_colour_is_exact(tmp_path, name):
     pictures = np.random.default_rng(0).integers(0, 256, (6, 33, 47, 3), np.uint8)
     settings, buffer = VideoSettings(name.partition(".")[0], lossless=True), np.empty_like(pictures[:1])
@@ -80,7 +83,9 @@ def test_lossless_colour_is_exact(tmp_path, name):
     np.testing.assert_array_equal(Stream("top", span(path))[:], pictures)
 
 
-@pytest.mark.parametrize(("bits", "pixel_format"), [(8, "gray"), (12, "gray12le"), (16, "gray16le")])
+@pytest.mark.parametrize(
+    ("bits", "pixel_format"), [(8, "gray"), (12, "gray12le"), pytest.param(16, "gray16le", marks=FFV1_IN_MP4)]
+)
 def test_one_channel_is_exact(tmp_path, bits, pixel_format):
     codes = np.random.default_rng(0).integers(0, 1 << bits, (5, 33, 47, 1), np.uint8 if bits == 8 else np.uint16)
     path = written(tmp_path / "depth.mp4", codes, depth_bits=max(bits, 12))
@@ -112,7 +117,7 @@ def test_what_cannot_be_written_is_refused_beforehand(settings, shape, dtype, me
 
 
 def test_a_failure_leaves_no_file(tmp_path):
-    writer = VideoWriter(tmp_path / "depth.mp4", 30, VideoSettings("ffv1"))
+    writer = VideoWriter(tmp_path / "depth.mkv", 30, VideoSettings("ffv1"))
     writer.write(np.zeros((3, 16, 16, 1), np.uint16))
     with pytest.raises(IncompatibleError, match="12-bit codes, and was given 4096"):
         writer.write(np.full((1, 16, 16, 1), 4096, np.uint16))
