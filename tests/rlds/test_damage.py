@@ -1,10 +1,14 @@
 import gzip
+import os
 import zlib
 
 import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.storage.process_cache import clear_process_caches
+from potato_rlds._shards import array_record
+from potato_rlds._shards.highway_hash import highway_hash
 from tests.support import rlds_files as files
 from tests.support.rlds_files import floats, integers, strings, tensor
 
@@ -165,6 +169,26 @@ def test_a_flipped_byte_in_an_array_record(tmp_path):
         potato.open(tmp_path)[1]
     assert potato.open(tmp_path, verify=False)[1].num_frames == 3
     assert_reads(potato.open(tmp_path), 2)
+
+
+def test_an_array_record_chunk_is_hashed_once_and_verified_every_time(tmp_path, monkeypatch):
+    noise = np.random.default_rng(0).bytes(70_000)
+    features, splits = {"x": tensor("string")}, {"train": [[{"steps/x": strings([noise])}]]}
+    shard = files.write_dataset(tmp_path, features, splits, file_format="array_record", codec=b"\0") / ARRAY_SHARD
+    hashed = []
+    monkeypatch.setattr(array_record, "highway_hash", lambda data: hashed.append(len(data)) or highway_hash(data))
+    for _ in range(2):
+        clear_process_caches()
+        assert potato.read(tmp_path).signals["x"][0] == noise
+    assert sum(size > len(noise) for size in hashed) == 1
+
+    # Decay leaves the file's size and time as they were.
+    before = shard.stat()
+    files.flip_byte(shard, shard.read_bytes().index(noise[:32]))
+    os.utime(shard, ns=(before.st_atime_ns, before.st_mtime_ns))
+    clear_process_caches()
+    with pytest.raises(potato.CorruptDataError, match="fails its checksum"):
+        potato.read(tmp_path)
 
 
 def test_other_containers_are_refused_by_name(tmp_path):

@@ -15,6 +15,7 @@ import zstandard
 from potato_core.plugins import IncompatibleError, Limit, ProcessCache
 from potato_rlds._shards.highway_hash import highway_hash
 from potato_rlds._shards.shard import Payload, Shard
+from potato_rlds._shards.tfrecord import checksum
 from potato_rlds._shards.window import Window
 from potato_rlds._shards.wire import Bytes, MalformedError, read_varint, read_varints
 
@@ -25,6 +26,8 @@ _CHUNK_HEADER = struct.Struct("<QQQc7sQ")
 _OTHER_CODECS = {b"b": "Brotli", b"s": "Snappy"}
 _OFFSET_TAG, _COUNT_TAG = 0x08, 0x18
 _DECOMPRESSION_STEP = 16 << 20
+# Hashing less takes about as long as a look into the cache on disk.
+_SMALLEST_SAVED = 64 << 10
 
 
 class _Header(NamedTuple):
@@ -54,8 +57,7 @@ class _Index(NamedTuple):
 
 _indexes = ProcessCache(32 << 20, lambda index: 512 + 72 * len(index.starts))
 _shared_chunks = ProcessCache(32 << 20, lambda chunk: 512 + len(chunk.values) + 36 * len(chunk.bounds))
-# The hash is slow, so a chunk is verified once in a process.
-_verified = ProcessCache(1 << 16)
+_known_crcs = ProcessCache(1 << 16)
 
 
 def _logical(physical: int) -> int:
@@ -145,9 +147,7 @@ class ArrayRecordShard(Shard):
         if header.type != b"r" or header.size == 0:
             raise MalformedError(f"{what} holds no records")
         data = self._read(at + _CHUNK_HEADER.size, header.size)
-        if self.verify is not False and not _verified.get(
-            (self.source.key, at), lambda: highway_hash(data) == header.data_hash
-        ):
+        if self.verify is not False and not self._is_sound(data, header.data_hash):
             raise MalformedError(f"{what} fails its checksum")
         length, start = read_varint(data, 1)
         codec, where = bytes(data[:1]), f"{what} of {self.source.url}"
@@ -158,6 +158,18 @@ class ArrayRecordShard(Shard):
         if len(sizes) != header.records or bounds[-1] != len(values):
             raise MalformedError(f"the sizes in {what} do not add up")
         return _Chunk(memoryview(values), bounds)
+
+    def _is_sound(self, data: Bytes, stated_hash: int) -> bool:
+        """The hash is slow. Bytes that have passed it are known from then on, in any process, by their CRC-32C."""
+        kind, crc = f"array-record-crc-1 {stated_hash}", b"%d" % checksum(data)
+        key, is_saved = (kind, self.source.key), len(data) >= _SMALLEST_SAVED
+        if _known_crcs.peek(key) != crc and not (is_saved and self.source.load_index(kind) == crc):
+            if highway_hash(data) != stated_hash:
+                return False
+            if is_saved:
+                self.source.save_index(kind, crc)
+        _known_crcs.put(key, crc)
+        return True
 
     def _decompress(self, codec: bytes, data: memoryview, where: str) -> Bytes:
         if codec == b"\0":
