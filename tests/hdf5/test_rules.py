@@ -11,7 +11,7 @@ UNWRITTEN = {"shape": (5, 16, 16, 3), "dtype": "u1", "chunks": (1, 16, 16, 3)}
 
 def findings(path):
     reader = plugin.read(Source(path), {})
-    rules = plugin.check(Source(path), reader)
+    rules = plugin.check(reader)
     found = list(rules.dataset())
     for position in range(len(reader)):
         found += rules.episode(position, reader.episode(position))

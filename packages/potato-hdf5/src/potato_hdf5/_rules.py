@@ -11,7 +11,7 @@ from potato_core.plugins.checking import Finding, Rules, Severity
 from potato_hdf5._container.arrays import dataset_rows
 from potato_hdf5._container.failures import reading
 from potato_hdf5._container.nodes import Node
-from potato_hdf5._container.rows import RefusedRows
+from potato_hdf5._container.rows import ContiguousRows, RefusedRows
 from potato_hdf5._file_reader import FileReader, is_small
 from potato_hdf5._folder_reader import FolderReader
 from potato_hdf5._gaps import gap_message
@@ -52,7 +52,9 @@ class Hdf5Rules(Rules):
                 "arrays, but robomimic goes by num_samples. Correct it, or export the file again."
             )
             yield Finding("hdf5-num-samples", "warning", message, field=None, **where)
-        for name, node in file.group(inner).datasets():
+        # Signals that lie whole in the file have none of these faults, and opening them again would double the work.
+        sound = {name for name, signal in episode.signals.items() if isinstance(signal.rows, ContiguousRows)}
+        for name, node in file.group(inner).datasets(skip=sound):
             if isinstance(node, PotatoError):
                 yield Finding("hdf5-outside-data", "error", str(node), field=name, **where)
             elif node.shape:

@@ -37,7 +37,7 @@ def write() -> "Sequence[Writer]":
 
 
 @hookimpl
-def check(source: Source, reader: Reader) -> "Rules":
+def check(reader: Reader) -> "Rules":
     from potato_hdf5._file_reader import FileReader
     from potato_hdf5._folder_reader import FolderReader
     from potato_hdf5._rules import Hdf5Rules

@@ -4,7 +4,9 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import h5py
 import numpy as np
+from h5py import h5a, h5s, h5t
 
 from potato_core.plugins import plain
 from potato_hdf5._container.attributes import JSON_ATTRIBUTES
@@ -14,6 +16,9 @@ from potato_hdf5._writing.names import is_storable
 # HDF5 refuses a numeric attribute above 64 KiB, its name included.
 _LARGEST_ARRAY = 32 << 10
 _LONGEST_NAME = 1024
+_TEXT = h5py.string_dtype()
+_TEXT_ON_DISK, _TEXT_IN_MEMORY = h5t.py_create(_TEXT, logical=True), h5t.py_create(_TEXT)
+_SCALAR = h5s.create(h5s.SCALAR)
 
 
 def to_json(value: Any) -> str:
@@ -21,7 +26,12 @@ def to_json(value: Any) -> str:
 
 
 def write_notes(owner: Any, **notes: Any) -> None:
-    owner.attrs[NOTES] = to_json({"version": NOTES_VERSION, **notes})
+    add_text(owner, NOTES, to_json({"version": NOTES_VERSION, **notes}))
+
+
+def add_text(owner: Any, name: str, text: str) -> None:
+    """What `owner.attrs[name] = text` does for a new name, in a fraction of the time. Every dataset gets one."""
+    h5a.create(owner.id, name.encode(), _TEXT_ON_DISK, _SCALAR).write(np.array(text, _TEXT), _TEXT_IN_MEMORY)
 
 
 def is_attribute_name(name: str) -> bool:
@@ -34,18 +44,18 @@ def write_attributes(owner: Any, metadata: Mapping[str, Any]) -> dict[str, Any]:
     for name, value in plain(metadata).items():
         if not is_attribute_name(name):
             unnamed[name] = value
-        elif (native := _native(value)) is not None:
+        elif isinstance(value, str) and is_storable(value):
+            add_text(owner, name, value)
+        elif (native := _exact_array(value)) is not None:
             owner.attrs[name] = native
         else:
             # Text that other programs parse and show keeps its usual spacing.
-            owner.attrs[name] = json.dumps(value) if name in JSON_ATTRIBUTES else to_json(value)
+            add_text(owner, name, json.dumps(value) if name in JSON_ATTRIBUTES else to_json(value))
             as_json.append(name)
     return {key: value for key, value in {"json": as_json, "unnamed": unnamed}.items() if value}
 
 
-def _native(value: Any) -> Any:
-    if isinstance(value, str):
-        return value if is_storable(value) else None
+def _exact_array(value: Any) -> Any:
     try:
         array = np.array(value)
     except ValueError:

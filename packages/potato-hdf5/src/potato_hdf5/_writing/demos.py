@@ -13,7 +13,7 @@ from potato_core.plugins import ArrayRows, Episode, Extra, Rows, Signal, Stream,
 from potato_core.plugins.writing import encode_value, labels_of, without_rate
 from potato_hdf5._clock import Seconds
 from potato_hdf5._notes import UNKNOWN_UNIT
-from potato_hdf5._writing.attributes import is_attribute_name, overlaid, write_attributes, write_notes
+from potato_hdf5._writing.attributes import add_text, is_attribute_name, overlaid, write_attributes, write_notes
 from potato_hdf5._writing.names import (
     CLOCK_NANOSECONDS,
     CLOCK_SECONDS,
@@ -67,7 +67,7 @@ class DemoWriter:
         reshaped = {} if shape == signal.shape else {"row_shape": signal.row_shape}
         write_notes(dataset, kind="signal", labels=labels, **reshaped)
         if signal.unit and is_storable(signal.unit):
-            dataset.attrs["unit"] = signal.unit
+            add_text(dataset, "unit", signal.unit)
         if signal.names and len(signal.names) <= _MOST_NAMES and all(map(is_storable, signal.names)):
             dataset.attrs.create("names", signal.names, dtype=h5py.string_dtype())
 
@@ -83,9 +83,9 @@ class DemoWriter:
                 advance(1)
         write_notes(dataset, kind="stream", labels=plain(labels_of(stream)))
         if stream.unit and is_storable(stream.unit):
-            dataset.attrs["unit"] = stream.unit
+            add_text(dataset, "unit", stream.unit)
         elif stream.modality == "depth":
-            dataset.attrs["unit"] = UNKNOWN_UNIT
+            add_text(dataset, "unit", UNKNOWN_UNIT)
 
     def _write_clock(self) -> str | None:
         """Returns the dataset that gives the recorded timestamps back, if there are any."""
@@ -127,8 +127,10 @@ class DemoWriter:
             write_notes(dataset, kind="extra", **({} if is_free else {"name": name}))
 
     def _write_rows(self, path: str, rows: Rows, shape: tuple[int, ...]) -> Any:
-        dataset = self._group.create_dataset(path, shape, rows.dtype)
         row_bytes = math.prod(shape[1:]) * rows.dtype.itemsize
+        if 0 < shape[0] * row_bytes <= _PIECE_BYTES:
+            return self._group.create_dataset(path, shape, rows.dtype, rows.read(0, shape[0]).reshape(shape))
+        dataset = self._group.create_dataset(path, shape, rows.dtype)
         step = max(1, _PIECE_BYTES // max(1, row_bytes))
         for start in range(0, shape[0] if row_bytes else 0, step):
             stop = min(start + step, shape[0])
@@ -140,5 +142,5 @@ class DemoWriter:
         attribute = name if entry["kind"] == "text" and is_attribute_name(name) else f"potato_{len(self._values)}"
         while attribute in self._group.attrs:
             attribute += "_"
-        self._group.attrs[attribute] = text
+        add_text(self._group, attribute, text)
         self._values[attribute] = {"name": name, **entry}
