@@ -102,6 +102,22 @@ def test_ranks_stay_in_step_when_a_whole_batch_is_lost():
     assert [len(batch["top"]) for batch in ds.numpy(rank=1, world_size=2, **options)] == [0, 0]
 
 
+@pytest.mark.filterwarnings("ignore::potato_core.PotatoWarning")
+def test_the_transform_sees_an_empty_batch_only_if_that_is_delivered():
+    ds, options = watched([8, 8], [], bad={1: range(8)}), {"batch_size": 4, "shuffle": False, "on_error": "skip"}
+    assert list(ds.numpy(transform=lambda batch: batch["frame"].max(), **options)) == [3, 7]
+    assert list(ds.numpy(transform=lambda batch: len(batch["frame"]), rank=1, world_size=2, **options)) == [0, 0]
+
+
+@pytest.mark.parametrize("lack", [{"cameras": ()}, {"signals": {"state": np.zeros((3, 2))}}])
+def test_a_first_episode_that_lacks_a_wanted_field_is_named_or_skipped(lack):
+    ds, options = potato.from_episodes([episode(0, 3, **lack), episode(1, 2)]), {"signals": "action", "cameras": "top"}
+    with pytest.raises(potato.FieldNotFoundError, match="episode 0 of"):
+        list(ds.numpy(**options))
+    with pytest.warns(potato.PotatoWarning, match="episode 0 of"):
+        assert sorted(identities(ds.numpy(on_error="skip", **options))) == [(1, 0), (1, 1)]
+
+
 def test_a_store_that_is_down_is_never_skipped_and_is_tried_again(tmp_path, web, impatient):
     with web.proxied() as (remote, proxy):
         url = remote.upload(write_capture(tmp_path / "a.h5", size=(96, 96)))

@@ -105,6 +105,12 @@ def test_differing_rates_give_a_warning():
         potato.mix([dataset(), dataset(fps=30)]).numpy()
 
 
+def test_depth_in_differing_units_gives_a_warning():
+    depths = [potato.Stream("depth", np.ones((2, 4, 4), "f4"), modality="depth", unit=unit) for unit in ("m", "mm")]
+    with pytest.warns(potato.PotatoWarning, match="depth has the unit m in source 0.*mm in source 1"):
+        potato.mix([potato.from_episodes([episode(0, 2, streams=[one])]) for one in depths]).numpy()
+
+
 @pytest.mark.parametrize("weights", [0.5, [1], [1, -1], [0, 0], [1, float("nan")], [1, "2"]])
 def test_bad_weights(weights):
     with pytest.raises(potato.OptionError, match="weights"):
@@ -148,6 +154,29 @@ def test_another_loader_takes_the_training_scales():
     assert batch["action"][[0, 10, 20], 0].tolist() == [-1, 1, 3]
     with pytest.raises(potato.IncompatibleError, match="of shape"):
         dataset(width=3).numpy(normalize=normalizer)
+
+
+def test_training_scales_under_another_name_give_a_warning():
+    normalizer = dataset().numpy(normalize="min_max").normalizer
+    dataset().numpy(normalize=normalizer, signals=["action", "reward"])
+    with pytest.warns(potato.PotatoWarning, match="leaves obs/state unscaled, and its scales for state") as warned:
+        dataset().rename({"state": "obs/state"}).numpy(normalize=normalizer)
+    assert warned[0].filename == __file__
+
+
+def test_pooled_scales_serve_a_narrower_source_at_its_own_width():
+    sources = [of_actions(np.array([[0.0], [2]])), of_actions(np.array([[10.0, 5], [30, 9]]))]
+    normalizer = potato.mix(sources).numpy(normalize="min_max", pad=True, pooled=True).normalizer
+    assert normalizer.apply("action", [0.0], dataset=0).tolist() == [-1]
+    assert normalizer.invert("action", [[-1.0], [0]], dataset=0).tolist() == [[0], [15]]
+    with pytest.raises(potato.IncompatibleError, match="a row of action"):
+        normalizer.invert("action", [-1.0])
+
+
+def test_values_that_are_not_finite_stay_so_and_spoil_no_others():
+    values = np.array([[0, np.nan], [np.nan, np.nan], [np.inf, np.nan], [4, np.nan]])
+    (batch,) = of_actions(values).numpy(normalize="min_max", shuffle=False)
+    np.testing.assert_array_equal(batch["action"], np.c_[[-1, np.nan, np.inf, 1], values[:, 1]])
 
 
 def test_sources_are_scaled_apart_and_padding_stays_zero():

@@ -55,13 +55,20 @@ class Assembly:
     """Makes the batches of `picks`, whose stretches must have been read. The tasks of one stage may run at once."""
 
     def __init__(
-        self, recipe: Recipe, picks: Picks, batch_size: int, buffers: Buffers, transforms: bool = True
+        self,
+        recipe: Recipe,
+        picks: Picks,
+        batch_size: int,
+        buffers: Buffers,
+        transforms: bool = True,
+        keeps_empty: bool = False,
     ) -> None:
         self._recipe = recipe
         self._picks = picks
         self._size = batch_size
         self._buffers = buffers
         self._transform = recipe.options.transform if transforms else None
+        self._keeps_empty = keeps_empty
         self._starts = range(0, len(picks), batch_size)
         self.made = [Made()] * len(self._starts)
         self._columns: dict[str, Array] = {}
@@ -156,6 +163,8 @@ class Assembly:
         if failed:
             batch = {key: np.delete(values, np.array(failed) - start, axis=0) for key, values in batch.items()}
         size = stop - start - len(failed)
+        if not size and not self._keeps_empty:
+            return Made(lost=lost)
         return Made(batch if self._transform is None else self._transform(batch), size, lost)
 
     def _lost(self, sample: int) -> tuple[str, str]:

@@ -122,9 +122,7 @@ def _signal_slot(
     orders = {info.names for info in infos.values() if info.names}
     if len({frozenset(order) for order in orders}) < len(orders):
         problems.append(f"{key} has the components {_each(infos, 'names')}. Reorder them with .with_components().")
-    if len({info.unit for info in infos.values()} - {None}) > 1:
-        message = f"{key} has the unit {_each(infos, 'unit')}. Nothing is converted: use .with_signal() for that."
-        warnings.warn(message, PotatoWarning, stacklevel=6)
+    _warn_of_units(key, infos, "use .with_signal() for that")
     dtype = np.result_type(*(info.dtype for info in infos.values()))
     return Slot(
         key,
@@ -149,10 +147,17 @@ def _camera_slot(
         problems.append(f"{key} has the shape {_each(infos, 'frame_shape')}. Give resize=.")
     if len({info.dtype for info in infos.values()}) > 1:
         problems.append(f"{key} has the dtype {_each(infos, 'dtype')}. Leave it out with cameras=.")
+    _warn_of_units(key, infos, "scale it in a transform, by batch['dataset']")
     shape = first.frame_shape or ()
     return Slot(
         key, "camera", tuple(names), tuple(shape if one else None for one in names), shape, np.dtype(first.dtype)
     )
+
+
+def _warn_of_units(key: str, infos: dict[str, Any], remedy: str) -> None:
+    if len({info.unit for info in infos.values()} - {None}) > 1:
+        message = f"{key} has the unit {_each(infos, 'unit')}. Nothing is converted: {remedy}."
+        warnings.warn(message, PotatoWarning, stacklevel=7)
 
 
 def _each(infos: dict[str, Any], attribute: str) -> str:

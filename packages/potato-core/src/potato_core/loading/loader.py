@@ -126,8 +126,7 @@ class Loader:
                 self._account(made)
                 if turn == self._turn:
                     self._place = Place(start.seed, start.epoch, count)
-                # Ranks must stay in step, even when all of one's batch is lost.
-                if made.size or self._options.world_size > 1:
+                if made.size or self._options.keeps_empty_batches:
                     yield made.batch
             if turn == self._turn:
                 self._place = self._next

@@ -36,6 +36,7 @@ class Normalizer:
         """A signal's `values`, scaled: an array of NumPy or JAX, or a tensor, with any leading axes.
 
         Where sources are scaled apart, `dataset` is a source's number, or one for each sample as a batch has them.
+        With a source's number, a vector of a padded mix may have that source's own width, pooled or not.
         """
         values, centre, spread = self._operands(name, values, dataset)
         return (values - centre) / spread
@@ -67,12 +68,14 @@ class Normalizer:
         name = match_field(name, self.scales[0], "normalised signal")
         values = values if hasattr(values, "shape") else np.asarray(values)
         sources = self._sources(dataset)
+        is_pooled = len(self.scales) == 1 and dataset is not None
         operands = []
         for by_source in zip(*(scales[name] for scales in self.scales), strict=True):
             row_shape, operand = by_source[0].shape, np.stack(by_source)[sources]
             # One robot's own values are narrower than a padded batch's.
             if len(row_shape) == 1 and values.shape and values.shape[-1] < row_shape[0] and not sources.ndim:
-                operand = operand[: values.shape[-1]] if _is_padding(operand[values.shape[-1] :]) else operand
+                if is_pooled or _is_padding(operand[values.shape[-1] :]):
+                    operand = operand[: values.shape[-1]]
                 row_shape = operand.shape
             between = len(values.shape) - sources.ndim - len(row_shape)
             if between < 0 or tuple(values.shape[sources.ndim + between :]) != row_shape:

@@ -97,6 +97,11 @@ class LoaderOptions(SampleOptions):
         if self.rank >= self.world_size:
             raise OptionError(f"rank is {self.rank}, and world_size is {self.world_size}. Ranks count from 0.")
 
+    @property
+    def keeps_empty_batches(self) -> bool:
+        """Ranks must stay in step, even when all of one's batch is lost."""
+        return self.world_size > 1
+
 
 def whole(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:

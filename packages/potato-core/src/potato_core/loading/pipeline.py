@@ -89,7 +89,8 @@ class Pipeline:
         return -(-len(part.picks) // self._options.batch_size)
 
     def _start(self, number: int, part: Round) -> _Pending:
-        assembly = Assembly(self._recipe, part.picks, self._options.batch_size, self._buffers)
+        size, keeps_empty = self._options.batch_size, self._options.keeps_empty_batches
+        assembly = Assembly(self._recipe, part.picks, size, self._buffers, keeps_empty=keeps_empty)
 
         def stages() -> Iterator[list[tuple[Workers, Task]]]:
             yield [

@@ -1,5 +1,6 @@
 """Working out a normalizer from the true statistics of the sources."""
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -9,8 +10,9 @@ from potato_core.loading.episode_list import DAMAGE, EpisodeList
 from potato_core.loading.layout import Slot, slot_named
 from potato_core.loading.normalizer import Normalizer, Scale
 from potato_core.loading.options import SampleOptions
-from potato_core.model.errors import IncompatibleError
+from potato_core.model.errors import IncompatibleError, PotatoWarning
 from potato_core.model.indexing import Array
+from potato_core.model.naming import list_names
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
 from potato_core.statistics import Statistics, describe, describe_pooled
@@ -33,18 +35,22 @@ def normalizer_for(
         return None
     if isinstance(options.normalize, Normalizer):
         _require_fit(options.normalize, signals, len(readers))
+        _warn_of_other_names(options.normalize, signals)
         return options.normalize
     if isinstance(options.normalize, Mapping):
         modes = {slot_named(name, signals, "loaded signal"): mode for name, mode in options.normalize.items()}
     else:
-        is_scaled = ("action", "state", "observation")
-        modes = {slot: options.normalize for slot in signals if slot.role in is_scaled and slot.dtype.kind == "f"}
+        modes = dict.fromkeys(filter(_is_scaled_by_default, signals), options.normalize)
     reads = [
         partial(_tables, reader, listed, source, list(modes), options.on_error == "skip")
         for source, (reader, listed) in enumerate(zip(readers, lists, strict=True))
     ]
     found = [describe_pooled(reads, weights, _LEVELS)] if options.pooled else [describe(one, _LEVELS) for one in reads]
     return Normalizer([{slot.key: _scale(one.get(slot.key), slot, modes[slot]) for slot in modes} for one in found])
+
+
+def _is_scaled_by_default(slot: Slot) -> bool:
+    return slot.role in ("action", "state", "observation") and slot.dtype.kind == "f"
 
 
 def _tables(
@@ -105,3 +111,15 @@ def _require_fit(normalizer: Normalizer, signals: Sequence[Slot], sources: int) 
         shape = normalizer.scales[0][slot.key].centre.shape
         if shape != slot.shape and not (len(shape) == len(slot.shape) == 1 and shape > slot.shape):
             raise IncompatibleError(f"the normalizer is for {slot.key} of shape {shape}, and here it is {slot.shape}.")
+
+
+def _warn_of_other_names(normalizer: Normalizer, signals: Sequence[Slot]) -> None:
+    unused = [name for name in normalizer.scales[0] if all(slot.key != name for slot in signals)]
+    unscaled = [slot.key for slot in signals if _is_scaled_by_default(slot) and slot.key not in normalizer.scales[0]]
+    if unused and unscaled:
+        warnings.warn(
+            f"the normalizer leaves {list_names(unscaled)} unscaled, and its scales for {list_names(unused)} fit no "
+            "loaded signal. If those are other names for the same, use .rename().",
+            PotatoWarning,
+            stacklevel=6,
+        )

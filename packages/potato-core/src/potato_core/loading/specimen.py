@@ -15,6 +15,8 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo, StreamInfo
 
 _MOST_TRIES = 32
+# A field that so many episodes lack is taken to be absent from the source.
+_MOST_LACKING = 3
 _ROWS_DIGESTED = 64
 
 
@@ -33,13 +35,21 @@ class Specimen:
         self, reader: Reader, listed: EpisodeList, signals: Sequence[str] | None, cameras: Sequence[str] | None
     ) -> None:
         self.label = listed.label
-        failures = []
+        failures, lacking = [], []
         for position in np.flatnonzero(listed.lengths)[:_MOST_TRIES].tolist():
             try:
-                self._describe(reader.episode(position), signals, cameras)
-                return
+                self._describe(episode := reader.episode(position), signals, cameras)
             except (CorruptDataError, SourceNotFoundError) as error:
                 failures.append(type(error)(f"{listed.name(position)} cannot be loaded: {error}"))
+                continue
+            if _has_all(signals, episode.signals) and _has_all(cameras, episode.streams):
+                return
+            lacking.append(episode)
+            if len(lacking) == _MOST_LACKING:
+                break
+        if lacking:
+            self._describe(lacking[0], signals, cameras)
+            return
         if failures:
             raise failures[0]
         reason = next((f" The first problem: {problem}" for problem in listed.problems.values()), "")
@@ -70,6 +80,10 @@ class Specimen:
 def find(wanted: str, names: Collection[str], what: str) -> str | None:
     """The full name, or None if nothing fits. An ambiguous one is an error."""
     return match_field(wanted, names, what) if fits_any_field(wanted, names) else None
+
+
+def _has_all(wanted: Sequence[str] | None, names: Collection[str]) -> bool:
+    return all(fits_any_field(name, names) for name in wanted or ())
 
 
 def _wanted(wanted: Sequence[str] | None, fields: Mapping[str, object]) -> list[str]:
