@@ -246,3 +246,15 @@ def test_a_dataset_larger_than_the_budget_stays_within_it(tmp_path, shuffle):
     finally:
         tracemalloc.stop()
     assert peak < 1.25 * budget
+
+
+def test_a_uniform_shuffle_of_long_signals_stays_within_the_budget():
+    ds, budget = potato.from_episodes([episode(0, 200_000, cameras=())]), 8 << 20
+    loader = ds.numpy(memory=budget, shuffle="uniform", num_workers=4)
+    tracemalloc.start()
+    try:
+        assert len(set(identities(itertools.islice(loader, 80)))) == 80 * 32
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 1.25 * budget

@@ -46,7 +46,7 @@ class Pipeline:
             self._readers = Workers(_REQUESTS_AT_ONCE, "potato-reader")
         budget, batches = schedule.budget, schedule.round_batches
         rounds = 1 + math.ceil(options.num_workers * min(1, _BYTES_A_WORKER / (batches * budget.batch_bytes)))
-        self._most_ahead = min(rounds * batches, budget.batches - 1) if options.num_workers else 0
+        self._most_ahead = min(rounds * batches, schedule.most_ahead) if options.num_workers else 0
 
     def stop(self) -> None:
         try:

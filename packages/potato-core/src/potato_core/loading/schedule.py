@@ -5,6 +5,7 @@ frames that are decoded together land in different batches.
 """
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -56,6 +57,14 @@ class Schedule:
         groups = [1 if options.shuffle == "uniform" else supply.feed.stretches.group for supply in self.supplies]
         self.is_grouped = max(groups) > 1
         self.round_batches = self.budget.round_batches(max(groups))
+        room = min(
+            one.most_samples / weight for one, weight in zip(self.supplies, recipe.weights, strict=True) if weight
+        )
+        #: How many batches may be made before the caller asks for them.
+        self.most_ahead = int(min(self.budget.batches - 1, room / options.batch_size))
+        # The order of a mix follows from its rounds, and that of one uniform source does not.
+        if room < math.inf and not recipe.is_mix:
+            self.round_batches = max(1, min(self.round_batches, self.most_ahead // 2))
         self._runs = [run_length(group, self.round_batches, options.batch_size) for group in groups]
 
     def facts(self) -> list[Any]:

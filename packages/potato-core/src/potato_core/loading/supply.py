@@ -1,5 +1,6 @@
 """The samples that one source gives one rank, pool after pool and pass after pass."""
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -43,6 +44,15 @@ class Supply:
         self.share = stretches.num_frames // options.world_size
         self._whole: Pool | None = None
 
+    @property
+    def most_samples(self) -> float:
+        """How many may be in the making at once. Beyond the cache, each uniform sample holds a stretch of its own."""
+        return self._cache_bytes / self.feed.stretches.costs.max() if self._is_scattered else math.inf
+
+    @property
+    def _is_scattered(self) -> bool:
+        return self._options.shuffle == "uniform" and self.pools > 1
+
     def first_leg(self, key: tuple[int, ...], run: int, start: int, stop: int) -> Leg | None:
         """The way to this rank's samples `start` to `stop - 1`, counted over as many passes as that takes."""
         # What failed in an earlier epoch, through a store that was down or Ctrl-C, is tried again.
@@ -63,7 +73,7 @@ class Supply:
             at += count
 
     def _pass(self, key: tuple[int, ...], run: int) -> Pass | UniformPass:
-        if self._options.shuffle == "uniform" and self.pools > 1:
+        if self._is_scattered:
             return UniformPass(self.feed.stretches, self._cache_bytes, key)
         return Pass(self.feed.stretches, self.pools, run, key if self._options.shuffle else None)
 
