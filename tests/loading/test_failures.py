@@ -248,12 +248,14 @@ def test_a_dataset_larger_than_the_budget_stays_within_it(tmp_path, shuffle):
     assert peak < 1.25 * budget
 
 
-def test_a_uniform_shuffle_of_long_signals_stays_within_the_budget():
+@pytest.mark.parametrize("is_mixed", [False, True])
+def test_a_uniform_shuffle_of_long_signals_stays_within_the_budget(is_mixed):
     ds, budget = potato.from_episodes([episode(0, 200_000, cameras=())]), 8 << 20
-    loader = ds.numpy(memory=budget, shuffle="uniform", num_workers=4)
+    source = potato.mix([ds, ds]) if is_mixed else ds
+    loader = source.numpy(memory=budget, shuffle="uniform", num_workers=4)
     tracemalloc.start()
     try:
-        assert len(set(identities(itertools.islice(loader, 80)))) == 80 * 32
+        assert len(set(identities(itertools.islice(loader, 80), ("frame", *["dataset"] * is_mixed)))) == 80 * 32
         _, peak = tracemalloc.get_traced_memory()
     finally:
         tracemalloc.stop()

@@ -21,6 +21,12 @@ def of_actions(*arrays):
     return potato.from_episodes([episode(n, len(one), signals={"action": one}) for n, one in enumerate(arrays)])
 
 
+def test_the_last_short_batch_is_mixed_like_the_rest():
+    loader = potato.mix([dataset([100]), dataset([100])], weights=[9, 1], num_samples=340).numpy(batch_size=32)
+    lasts = [list(loader)[-1] for _ in range(20)]
+    assert np.mean(joined(lasts, "dataset")) == pytest.approx(0.1, abs=0.05)
+
+
 def test_a_weight_is_a_probability_and_sources_cycle():
     small, large = dataset([5, 6]), dataset([100] * 9, first=10)
     loader = potato.mix([small, large], weights=[7, 3], num_samples=6000).numpy(batch_size=50)

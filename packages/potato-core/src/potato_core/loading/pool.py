@@ -1,5 +1,6 @@
 """Stretches that are in memory together, so that samples can be drawn from any of them."""
 
+import os
 import threading
 
 import numpy as np
@@ -36,11 +37,12 @@ class Pool:
         # Entered through the lock, which Ctrl-C cannot leave taken.
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
+        self._process = os.getpid()
 
     @property
     def is_sound(self) -> bool:
-        """Whether no read has failed or is unfinished."""
-        return not self.failures and not (self._states == _CLAIMED).any()
+        """Whether no read has failed or is unfinished, and no fork has left a thread's lock behind."""
+        return self._process == os.getpid() and not self.failures and not (self._states == _CLAIMED).any()
 
     def unread(self, members: Indices) -> Indices:
         """Those of `members` that are not there yet, once each, in the order in which they first come."""

@@ -62,8 +62,7 @@ class Schedule:
         )
         #: How many batches may be made before the caller asks for them.
         self.most_ahead = int(min(self.budget.batches - 1, room / options.batch_size))
-        # The order of a mix follows from its rounds, and that of one uniform source does not.
-        if room < math.inf and not recipe.is_mix:
+        if room < math.inf:
             self.round_batches = max(1, min(self.round_batches, self.most_ahead // 2))
         self._runs = [run_length(group, self.round_batches, options.batch_size) for group in groups]
 
@@ -111,11 +110,13 @@ class Schedule:
 
     def _dealt(self, count: int, random: np.random.RandomState) -> Indices:
         size = self._options.batch_size
-        batches = count // size
+        batches, rest = divmod(count, size)
+        # A last short batch is drawn from all over, or it would hold one source alone.
+        short = random.choice(count, rest, replace=False) if rest else np.zeros(0, np.int64)
         # Each row holds neighbours, and gives one of them to each batch.
         rows = random.random_sample((size, batches)).argsort(axis=1) + batches * np.arange(size)[:, None]
         dealt = np.take_along_axis(rows.T, random.random_sample((batches, size)).argsort(axis=1), axis=1)
-        return np.concatenate([dealt.reshape(-1), batches * size + random.permutation(count % size)])
+        return np.concatenate([np.delete(np.arange(count), short)[dealt.reshape(-1)], short])
 
 
 def _interleaved(counts: Indices, random: np.random.RandomState) -> Indices:
