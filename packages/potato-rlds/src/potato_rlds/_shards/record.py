@@ -22,6 +22,8 @@ HELD_BYTES = 512 << 20
 _SEARCH_BLOCK = 4 << 20
 # Reading through an entry of a few megabytes costs less than a call for each of its values' headers.
 _SMALL_ENTRY_BLOCK = 120 << 10
+# A local record below this size is quick to load again, so it weighs this much more, and fewer are kept.
+_SMALL_RECORD = 32 << 10
 
 
 class Spans(NamedTuple):
@@ -143,7 +145,8 @@ class Record:
             raise self.shard.damaged(self.index, f"record {self.index} is not a valid Example, as {error}") from None
         weight = sum(512 + len(entry.data or b"") for entry in contents.entries.values())
         if self._is_cheap_to_read:
-            return contents, 512 + weight
+            is_small = payload.stop - payload.start < _SMALL_RECORD
+            return contents, weight + (_SMALL_RECORD if is_small else 512)
         if payload.window.holds(payload.start, payload.stop):
             _hold_all(contents, payload)
         return contents, 512 + weight + payload.stop - payload.start
