@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.support.loopback import free_ports
+from tests.support.loopback import dead_address
 
 # The cluster is asked for only because its settings confine these processes too.
 pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster")]
@@ -25,6 +25,7 @@ with start_engine("ray", 1, []) as engine:
     seen = {
         "workers_home": home,
         "heads_home": head.environ()["HOME"],
+        "reports_usage": head.environ()["RAY_USAGE_STATS_ENABLED"],
         "config": pathlib.Path(head.environ()["HOME"], "ray_bootstrap_config.yaml").read_text(),
         "listening": [at.laddr.ip for one in started for at in one.net_connections() if at.status == "LISTEN"],
         "started": [one.pid for one in started],
@@ -41,11 +42,12 @@ def python(*arguments, **variables):
 def test_a_ray_that_potato_starts_stays_on_loopback_and_ends_with_the_job(tmp_path):
     # The home of someone who has never run Ray, and so has no token.
     (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    finished = python("-c", OWN_RAY, HOME=str(tmp_path))
+    # Were it obeyed, the report would go to the cluster fixture's collector on loopback.
+    finished = python("-c", OWN_RAY, HOME=str(tmp_path), RAY_USAGE_STATS_ENABLED="1")
     assert finished.returncode == 0, finished.stderr
     seen = json.loads(finished.stdout)
     assert seen["workers_home"] == str(tmp_path) != seen["heads_home"]
-    assert seen["config"] == "{}"
+    assert (seen["config"], seen["reports_usage"]) == ("{}", "0")
     assert {address.removeprefix("::ffff:") for address in seen["listening"]} == {"127.0.0.1"}
     assert seen["changed"] == []
     assert not Path(seen["heads_home"]).exists()
@@ -54,8 +56,8 @@ def test_a_ray_that_potato_starts_stays_on_loopback_and_ends_with_the_job(tmp_pa
 
 
 def test_an_address_where_no_cluster_is(recording):
-    address = f"127.0.0.1:{free_ports(1)[0]}"
-    finished = python("-m", "potato_core", "stats", recording, "--engine", "ray", RAY_ADDRESS=address)
+    with dead_address() as address:
+        finished = python("-m", "potato_core", "stats", recording, "--engine", "ray", RAY_ADDRESS=address)
     assert finished.returncode == 2
     assert f"the Ray cluster at {address} cannot be joined" in finished.stderr
     assert "Traceback" not in finished.stderr

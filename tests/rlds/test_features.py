@@ -1,5 +1,6 @@
 import json
 import sys
+import types
 import zlib
 
 import numpy as np
@@ -233,4 +234,9 @@ def test_a_feature_that_needs_tfds_says_so_and_the_rest_reads(tmp_path, monkeypa
         episode = episode_of(tmp_path, steps, {})
     assert episode.signals["is_first"][:].tolist() == [True, False]
     with pytest.raises(potato.MissingDependencyError, match=r"(?s)steps/sound.*pip install.*\[tfds\].*LeRobot form"):
+        episode.extras["sound"].read()
+
+    for name in ("tensorflow_datasets", "tensorflow"):
+        monkeypatch.setitem(sys.modules, name, types.ModuleType(name))
+    with pytest.raises(potato.MissingDependencyError, match="installed but did not load"):
         episode.extras["sound"].read()

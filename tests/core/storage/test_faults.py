@@ -13,7 +13,7 @@ from potato_core.storage import Source
 from potato_core.storage.process_cache import clear_process_caches
 from tests.support import stores
 from tests.support.any_store import BIG, folder_with, on
-from tests.support.loopback import free_ports
+from tests.support.loopback import dead_address
 
 pytestmark = pytest.mark.usefixtures("impatient")
 
@@ -97,10 +97,11 @@ def test_a_silent_server_is_given_up_on(store, proxied, monkeypatch):
 
 @on("s3", "gcs", "web", "hub")
 def test_a_dead_server_is_not_a_missing_file(store):
-    dead = store.at(f"http://127.0.0.1:{free_ports(1)[0]}")
-    for use in (Source.exists, Source.list):
-        with pytest.raises(StoreUnavailableError, match="does not accept connections"):
-            use(Source(dead.url("a/b"), dead.options))
+    with dead_address() as address:
+        dead = store.at(f"http://{address}")
+        for use in (Source.exists, Source.list):
+            with pytest.raises(StoreUnavailableError, match="does not accept connections"):
+                use(Source(dead.url("a/b"), dead.options))
 
 
 @on("s3", "gcs")

@@ -30,6 +30,12 @@ class ForeignValue(Extra):
         except MissingDependencyError as error:
             raise MissingDependencyError(f"{error}\n{LEROBOT_HINT}") from error
 
+        # TFDS logs a failure of its own imports, and goes on without its contents.
+        if not hasattr(tfds, "features"):
+            raise MissingDependencyError(
+                f"decoding {what} needs TFDS, which is installed but did not load. "
+                f"Run `python -c 'import tensorflow_datasets'` to see why.\n{LEROBOT_HINT}"
+            )
         connectors, module = tfds.features, name.rpartition(".")[0]
         # TFDS would import whatever module the dataset names.
         if module not in sys.modules:
