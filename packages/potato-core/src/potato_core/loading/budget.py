@@ -10,6 +10,8 @@ DEFAULT_MEMORY = 2 << 30
 # The batch that the caller has, and the one being made.
 _FEWEST_BATCHES = 2
 _BATCHES_BY_DEFAULT = 4
+# Left for reads under way, and for what the allocator keeps.
+_SPARE_SHARE = 16
 _LIGHT_ROUND_BYTES, _MOST_LIGHT_BATCHES = 8 << 20, 64
 _LIGHT_ROUND_SHARE = 12
 _GROUPED_ROUND_BYTES, _MOST_GROUPED_BATCHES = 512 << 20, 32
@@ -39,7 +41,8 @@ class Budget(NamedTuple):
                 f"memory is {memory:,} bytes, of which the cache takes {cache:,}, and two batches take {needed:,}. "
                 "Give more memory, a smaller batch_size, or resize=."
             )
-        return cls(cache, (memory - cache) // batch_bytes, batch_bytes)
+        room = memory - cache - memory // _SPARE_SHARE
+        return cls(cache, max(_FEWEST_BATCHES, room // batch_bytes), batch_bytes)
 
     def round_batches(self, group: int) -> int:
         """How many batches are drawn and made together, when `group` frames are best decoded at once."""
