@@ -10,8 +10,6 @@ from benchmarks.measure import Run
 from benchmarks.report import Row
 
 _MOST_SECONDS, _MOST_TIME_GROWTH, _MOST_MEMORY_GROWTH = 3, 12, 1.5
-# What any export is allowed. Here it is for all processes together.
-_MOST_EXPORT_MIB = 500
 _MANY = Size(100_000, 20)
 _HOUR = Size(1, 3600 * content.FPS, has_camera=True)
 _BATCH, _BATCHES_OF_THE_HOUR, _LOADER_MEMORY = 32, 500, "128 MiB"
@@ -76,15 +74,15 @@ def an_hour(bench: Bench, format: str) -> Iterator[Row]:
     """Its pictures take 2.1 GiB decoded, so whatever stays under the bound has not held them whole."""
     job = f"An hour at {content.FPS} Hz"
     exported = bench.write(_HOUR, "export", building.path("lerobot", _HOUR), "--format", format)
-    yield _within_memory(f"{job}: export to {format}", exported, _MOST_EXPORT_MIB)
+    yield _within_memory(f"{job}: export to {format}", exported)
     yield _within_memory(f"{job}, {format}: check", bench.potato("check", bench.out, *WORKERS))
     loaded = bench.probe("potato_batches", bench.out, str(_BATCHES_OF_THE_HOUR), _LOADER_MEMORY)
     require("number of samples", int(loaded.stdout), _BATCHES_OF_THE_HOUR * _BATCH)
     yield _within_memory(f"{job}, {format}: {_BATCHES_OF_THE_HOUR} batches with a budget of {_LOADER_MEMORY}", loaded)
 
 
-def _within_memory(job: str, run: Run, most_mib: int = MOST_MIB) -> Row:
-    return Row(job, "", _figures(run), f"{most_mib} MiB", run.tree_mib < most_mib)
+def _within_memory(job: str, run: Run) -> Row:
+    return Row(job, "", _figures(run), f"{MOST_MIB} MiB", run.tree_mib < MOST_MIB)
 
 
 def _figures(run: Run) -> str:

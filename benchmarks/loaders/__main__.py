@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import report, workloads
-from benchmarks.loaders.jobs import JOBS, run_peer, run_potato
+from benchmarks.loaders.jobs import JOBS, run_bare_decoder, run_peer, run_potato
 
 ROWS = (*JOBS, "uniform", "memory", "s3-arm", "s3-bridge")
 _ADAPTERS = ("numpy", "torch")
@@ -44,13 +44,19 @@ class Benchmark:
                 for key, difference in found["differences"].items():
                     if difference > max(_SIGNAL_ROUNDING, job.tolerance if "image" in key else 0):
                         raise SystemExit(f"{name}: Potato and {job.peer_title} differ in {key}, by {difference:.3g}.")
+            if job.is_jpeg:
+                ceiling = run_bare_decoder(workloads.path(name), self._scratch / "indexes")
+                turns.setdefault("decoder", []).append(ceiling)
         rates = {side: [rate for run in runs for rate in run["rates"]] for side, runs in turns.items()}
         print(f"{name}, each turn:", {side: list(map(round, each)) for side, each in rates.items()}, file=sys.stderr)
         peer = statistics.median(rates["peer"])
+        beside = f"{job.peer_title} {peer:,.0f}/s"
+        if job.is_jpeg:
+            beside += f"; the decoder alone {statistics.median(rates['decoder']):,.0f}/s"
         for adapter in _ADAPTERS:
             rate = statistics.median(rates[adapter])
             ours, met = f"{rate:,.0f}/s ({rate / peer:.2f}x)", rate >= job.speedup * peer
-            self._add(f"{name}, .{adapter}()", f"{job.peer_title} {peer:,.0f}/s", ours, f"{job.speedup:g}x", met)
+            self._add(f"{name}, .{adapter}()", beside, ours, f"{job.speedup:g}x", met)
         self._add_shuffle(f"{name}, default", turns["numpy"][-1] | {"rates": rates["numpy"]})
 
     def settings(self) -> None:

@@ -28,6 +28,7 @@ class Job:
     speedup: float
     alternatives: tuple[Mapping[str, Any], ...]
     tolerance: float = 0
+    is_jpeg: bool = False
 
 
 _OTHER_WORKERS = ({"workers": 0}, {"workers": 3}, {"workers": 4})
@@ -68,6 +69,7 @@ JOBS = {
         speedup=1.2,
         alternatives=({"parallel": 2}, {"parallel": 4}, {"cache": False}, {"dct": "INTEGER_ACCURATE"}),
         tolerance=2,
+        is_jpeg=True,
     ),
 }
 
@@ -87,6 +89,11 @@ def run_potato(
     if adapter == "torch":
         python, environ = str(peers.python("training")), peers.checkout_environ()
     return _run([python, _SIDES / "potato_side.py", url, json.dumps(settings)], environ | {"POTATO_CACHE": str(cache)})
+
+
+def run_bare_decoder(path: Path, cache: Path) -> dict[str, Any]:
+    command = [sys.executable, _SIDES / "bare_jpeg_side.py", path, json.dumps({"runs": 1})]
+    return _run(command, peers.environ() | {"POTATO_CACHE": str(cache)})
 
 
 def _run(command: list[str | Path], environ: Mapping[str, str]) -> dict[str, Any]:

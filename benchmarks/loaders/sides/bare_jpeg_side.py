@@ -1,0 +1,34 @@
+"""The ceiling for a loader of JPEG pictures: every core does nothing but decode files that are already in memory."""
+
+import os
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import protocol
+import simplejpeg
+
+import potato_core as potato
+
+
+def decode(samples: list[tuple[bytes, ...]]) -> int:
+    height, width, _, _ = simplejpeg.decode_jpeg_header(samples[0][0])
+    out = np.empty((height, width, 3), np.uint8)
+    for files in samples:
+        for file in files:
+            simplejpeg.decode_jpeg(file, buffer=out)
+    return len(samples)
+
+
+def main() -> None:
+    url, settings = protocol.arguments()
+    samples = []
+    for episode in potato.open(url):
+        cameras = [stream.frames.encoded(np.arange(len(stream))) for stream in episode.streams.values()]
+        samples += [tuple(picture.data for picture in pictures) for pictures in zip(*cameras, strict=True)]
+    batches = [samples[start : start + protocol.BATCH_SIZE] for start in range(0, len(samples), protocol.BATCH_SIZE)]
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+        protocol.answer(**protocol.timed(lambda: threads.map(decode, batches), settings["runs"]))
+
+
+if __name__ == "__main__":
+    main()
