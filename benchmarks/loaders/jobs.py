@@ -1,6 +1,7 @@
 """The workloads, with each peer's best settings, and how to run either side."""
 
 import json
+import os
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -31,13 +32,14 @@ class Job:
     is_jpeg: bool = False
 
 
-_OTHER_WORKERS = ({"workers": 0}, {"workers": 3}, {"workers": 4})
+_CORES = len(os.sched_getaffinity(0))
+_OTHER_WORKERS = ({"workers": 0}, {"workers": _CORES}, {"workers": 2 * _CORES})
 JOBS = {
     "arm": Job(
         "LeRobotDataset",
         "lerobot",
         "lerobot_side.py",
-        {"workers": 2, "batches": 16},
+        {"workers": _CORES + 1, "batches": 18},
         ("action", "observation.state"),
         speedup=3.5,
         alternatives=_OTHER_WORKERS,
@@ -46,7 +48,7 @@ JOBS = {
         "LeRobotDataset",
         "lerobot",
         "lerobot_side.py",
-        {"workers": 2, "batches": 48},
+        {"workers": _CORES + 1, "batches": 48},
         ("action", "observation.state"),
         speedup=300,
         alternatives=_OTHER_WORKERS,
@@ -55,7 +57,7 @@ JOBS = {
         "SequenceDataset",
         "robomimic",
         "robomimic_side.py",
-        {"workers": 2, "batches": 156, "cache_mode": "low_dim", "swmr": True},
+        {"workers": _CORES + 1, "batches": 156, "cache_mode": "low_dim", "swmr": True},
         ("actions", "obs/robot0_joint_pos"),
         speedup=8,
         alternatives=(*_OTHER_WORKERS, {"swmr": False}, {"cache_mode": "all"}, {"cache_mode": "all", "workers": 0}),
@@ -64,10 +66,10 @@ JOBS = {
         "tf.data",
         "tfds",
         "tfdata_side.py",
-        {"batches": 250, "buffer": 4096, "parallel": -1, "cache": True, "dct": "INTEGER_FAST"},
+        {"batches": 250, "buffer": 4096, "parallel": 2 * _CORES, "cache": True, "dct": "INTEGER_FAST"},
         ("action", "observation/state"),
         speedup=1.2,
-        alternatives=({"parallel": 2}, {"parallel": 4}, {"cache": False}, {"dct": "INTEGER_ACCURATE"}),
+        alternatives=({"parallel": _CORES}, {"parallel": -1}, {"cache": False}, {"dct": "INTEGER_ACCURATE"}),
         tolerance=2,
         is_jpeg=True,
     ),
