@@ -13,10 +13,12 @@ from potato_core.storage import index_cache
 from potato_core.storage.accidents import diagnose
 from potato_core.storage.file import StoreFile
 from potato_core.storage.store import Range, Stat
-from potato_core.storage.text import decode_text, parse_json
+from potato_core.storage.text import decode_lines, decode_text, parse_json
 from potato_core.storage.visit import Visit
 
 _HEAD_BYTES = 4096
+
+_TEXT_BLOCK_BYTES = 8 << 20
 
 
 class Source:
@@ -144,15 +146,24 @@ class Source:
             raise file.damaged(f"is not valid JSON ({error})", "Correct it, or copy it again.") from None
 
     def read_json_lines(self, relative: str = ".") -> Iterator[Any]:
-        """The value on each line that is not blank."""
+        """The value on each line that is not blank. The file is never in memory whole."""
         file = self / relative
         url = file.url
-        for number, line in enumerate(file.read_text().split("\n"), start=1):
+        for number, line in enumerate(file._lines(), start=1):
             try:
                 if line.strip():
                     yield parse_json(line, url)
             except ValueError as error:
                 raise file.damaged(f"has invalid JSON on line {number} ({error})", "Correct that line.") from None
+
+    def _lines(self) -> Iterator[str]:
+        size = self.size
+        Limit.TEXT_BYTES.check(size, self.url)
+        starts = range(0, size, _TEXT_BLOCK_BYTES)
+        try:
+            yield from decode_lines(self.read_range(start, min(start + _TEXT_BLOCK_BYTES, size)) for start in starts)
+        except UnicodeDecodeError as error:
+            raise self.damaged(f"is not UTF-8 or UTF-16 text ({error.reason})", "Save it as UTF-8.") from None
 
     def open(self, block_size: int = 64 << 10) -> io.RawIOBase:
         """A seekable file. A remote one keeps blocks of `block_size` (none for 0) and passes larger reads through."""
