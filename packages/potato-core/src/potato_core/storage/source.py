@@ -17,7 +17,6 @@ from potato_core.storage.text import decode_lines, decode_text, parse_json
 from potato_core.storage.visit import Visit
 
 _HEAD_BYTES = 4096
-
 _TEXT_BLOCK_BYTES = 8 << 20
 
 

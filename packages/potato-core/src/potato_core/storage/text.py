@@ -21,7 +21,8 @@ def decode_lines(blocks: Iterable[bytes]) -> Iterator[str]:
     >>> list(decode_lines([b"one\\r", b"\\ntw", b"o\\rthree"]))
     ['one', 'two', 'three']
     """
-    decoder, pieces = None, []
+    decoder = None
+    pieces: list[str] = []
     for block in blocks:
         if decoder is None:
             decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(json.detect_encoding(block))(), True)
