@@ -86,7 +86,8 @@ def ray(session: nox.Session) -> None:
     """The Ray engine and `Dataset.ray`, on a two-node cluster on loopback."""
     install(session, "test")
     session.install("-c", "constraints.txt", "-e", "packages/potato-core[ray]", "ray[train]")
-    pytest(session, "-m", "ray", "tests/ray")
+    # A signal would not interrupt a wait inside Ray.
+    pytest(session, "-m", "ray", "tests/ray", "--timeout", "300", "--timeout-method", "thread")
 
 
 @nox.session(default=False)

@@ -1,4 +1,5 @@
 import os
+import subprocess
 import sys
 import time
 import warnings
@@ -58,6 +59,34 @@ def test_a_failure_stops_every_worker(how, error):
     with pytest.raises(error):
         run(fail_first, how, range(4))
     assert set(psutil.Process().children()) <= before
+
+
+FINALISERS = """
+import gc, os, signal, sys
+from potato_core.engines import start_engine
+
+class Connection:
+    def __del__(self, parent=os.getpid(), pid=os.getpid, write=os.write):
+        if pid() != parent:
+            write(1, b"closed by a worker")
+
+def litter():
+    garbage = Connection()
+    garbage.cycle = garbage
+
+if sys.argv[1] == "handler":
+    signal.signal(signal.SIGINT, lambda *_, held=Connection(): None)
+else:
+    os.register_at_fork(before=litter, after_in_child=lambda: [[] for _ in range(100_000)])
+with start_engine("local", 2, []) as engine:
+    print(list(engine.map(lambda *_: gc.collect() >= 0 and gc.isenabled(), None, range(2))), gc.isenabled())
+"""
+
+
+@pytest.mark.parametrize("held_as", ["handler", "garbage"])
+def test_a_worker_finalises_nothing_of_its_parents(held_as):
+    printed = subprocess.check_output([sys.executable, "-c", FINALISERS, held_as], text=True)
+    assert printed == "[True, True] True\n"
 
 
 @pytest.mark.parametrize("workers", [0, -1, 1.5])

@@ -8,6 +8,7 @@ import threading
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
@@ -18,6 +19,7 @@ from potato_core.model.runner import Result, Shared, Task
 
 _TASKS_IN_FLIGHT_PER_WORKER = 4
 _job: tuple[Callable[[Any, Any], Any], Any]
+_parents_handler: object
 
 
 class LocalEngine(Engine):
@@ -59,9 +61,7 @@ def _in_pool(
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     pool = ProcessPoolExecutor(workers, context, _start_worker, (function, shared))
     try:
-        with warnings.catch_warnings():
-            # Potato's own threads and handles are rebuilt after a fork.
-            warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        with _forking():
             pending = deque(pool.submit(_run, task) for task in islice(tasks, workers * _TASKS_IN_FLIGHT_PER_WORKER))
         while pending:
             outcome = pending.popleft().result()
@@ -80,12 +80,29 @@ def _in_pool(
         pool.shutdown(cancel_futures=True)
 
 
+@contextmanager
+def _forking() -> Iterator[None]:
+    """A child starts with the collector off, so that it does not run before `_start_worker` has frozen its heap."""
+    was_collecting = gc.isenabled()
+    gc.disable()
+    try:
+        with warnings.catch_warnings():
+            # Potato's own threads and handles are rebuilt after a fork.
+            warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+            yield
+    finally:
+        if was_collecting:
+            gc.enable()
+
+
 def _start_worker(function: Callable[[Any, Any], Any], shared: Any) -> None:
-    global _job
-    # Or each collection would touch, and so copy, all the objects of the parent.
+    """Nothing of the parent's may be freed here: a finaliser can write to a connection that both share, as Ray's do."""
+    global _job, _parents_handler
+    # This also keeps collections from touching, and so copying, all the objects of the parent.
     gc.freeze()
+    gc.enable()
     _job = function, shared
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    _parents_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
 
 
