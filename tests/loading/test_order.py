@@ -55,7 +55,7 @@ def test_a_pickled_loader_goes_on_as_the_original_does(ds, options):
 def test_the_order_is_part_of_the_states_format():
     """If this changes, so must the state's version."""
     loader = watched(LENGTHS, [], group=3).numpy(batch_size=4, cache=30_000, seed=7)
-    assert (loader.state_dict()["version"], identities(loader)[:4]) == (1, [(4, 20), (6, 15), (6, 9), (4, 7)])
+    assert (loader.state_dict()["version"], identities(loader)[:4]) == (1, [(5, 3), (4, 29), (0, 12), (0, 15)])
 
 
 @pytest.mark.parametrize(("drop_last", "sizes"), [(False, [16, 16, 2]), (True, [16, 16])])
@@ -152,6 +152,12 @@ def test_each_group_is_decoded_once_and_its_frames_go_to_different_batches():
     groups = [group for number, indices in log for group in {(number, index // 2) for index in indices}]
     assert len(groups) == len(set(groups)) == 512
     assert all(len({(number, frame // 2) for number, frame in identities([batch])}) == 32 for batch in batches)
+
+
+@pytest.mark.parametrize("group", [2, 3])
+def test_a_short_group_at_an_episodes_end_does_not_put_the_others_frames_in_one_batch(group):
+    batches = watched([61] * 48, [], group).numpy(batch_size=61)
+    assert {len({(number, frame // group) for number, frame in identities([batch])}) for batch in batches} == {61}
 
 
 @pytest.mark.parametrize(

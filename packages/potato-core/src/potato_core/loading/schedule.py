@@ -113,10 +113,20 @@ class Schedule:
         batches, rest = divmod(count, size)
         # A last short batch is drawn from all over, or it would hold one source alone.
         short = random.choice(count, rest, replace=False) if rest else np.zeros(0, np.int64)
-        # Each row holds neighbours, and gives one of them to each batch.
-        rows = random.random_sample((size, batches)).argsort(axis=1) + batches * np.arange(size)[:, None]
+        rows = _turns(size, batches, max(self._runs), random).argsort(axis=1) + batches * np.arange(size)[:, None]
         dealt = np.take_along_axis(rows.T, random.random_sample((batches, size)).argsort(axis=1), axis=1)
         return np.concatenate([np.delete(np.arange(count), short)[dealt.reshape(-1)], short])
+
+
+def _turns(laps: int, batches: int, run: int, random: np.random.RandomState) -> Indices:
+    """For each lap of the dealing, the order in which the batches get a sample. None gets two of `run` in a row."""
+    turns = np.tile(random.permutation(batches), (laps, 1))
+    if 1 < run < batches:
+        # From lap to lap, a batch's turn comes at most `batches - run` places sooner.
+        moves = (np.arange(batches) + random.uniform(0, batches - run + 1, turns.shape)).argsort(axis=1)
+        for lap in range(1, laps):
+            turns[lap] = turns[lap - 1, moves[lap]]
+    return turns
 
 
 def _interleaved(counts: Indices, random: np.random.RandomState) -> Indices:
