@@ -1,7 +1,6 @@
 """The workloads, with each peer's best settings, and how to run either side."""
 
 import json
-import os
 import subprocess
 import sys
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import peers
+from potato_core.engines.engine import usable_cores
 
 _SIDES = Path(__file__).parent / "sides"
 
@@ -32,7 +32,7 @@ class Job:
     is_jpeg: bool = False
 
 
-_CORES = len(os.sched_getaffinity(0))
+_CORES = usable_cores()
 _OTHER_WORKERS = ({"workers": 0}, {"workers": _CORES}, {"workers": 2 * _CORES})
 JOBS = {
     "arm": Job(

@@ -1,6 +1,5 @@
 """The ceiling for a loader of JPEG pictures: every core does nothing but decode files that are already in memory."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -8,6 +7,7 @@ import protocol
 import simplejpeg
 
 import potato_core as potato
+from potato_core.engines.engine import usable_cores
 
 
 def decode(samples: list[tuple[bytes, ...]]) -> int:
@@ -26,7 +26,7 @@ def main() -> None:
         cameras = [stream.frames.encoded(np.arange(len(stream))) for stream in episode.streams.values()]
         samples += [tuple(picture.data for picture in pictures) for pictures in zip(*cameras, strict=True)]
     batches = [samples[start : start + protocol.BATCH_SIZE] for start in range(0, len(samples), protocol.BATCH_SIZE)]
-    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as threads:
+    with ThreadPoolExecutor(usable_cores()) as threads:
         protocol.answer(**protocol.timed(lambda: threads.map(decode, batches), settings["runs"]))
 
 
