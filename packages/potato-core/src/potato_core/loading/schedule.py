@@ -119,7 +119,10 @@ class Schedule:
 
 
 def _turns(laps: int, batches: int, run: int, random: np.random.RandomState) -> Indices:
-    """For each lap of the dealing, the order in which the batches get a sample. None gets two of `run` in a row."""
+    """For each lap of the dealing, the order in which the batches get a sample.
+
+    Any `run` samples in a row go to different batches, or to each batch in turn where there are too few for that.
+    """
     turns = np.tile(random.permutation(batches), (laps, 1))
     if 1 < run < batches:
         # From lap to lap, a batch's turn comes at most `batches - run` places sooner.
