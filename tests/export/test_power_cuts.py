@@ -1,6 +1,7 @@
 """What must be on the disk, and by when. The tests watch the system calls, since they cannot cut the power."""
 
 import errno
+import fcntl
 import os
 import time
 from pathlib import Path
@@ -45,6 +46,30 @@ def test_an_export_is_on_the_disk_before_it_is_published(source, tmp_path, forma
 def test_labels_are_on_the_disk_before_they_replace_the_old(tmp_path, events):
     LabelFile(tmp_path / "labels.jsonl").edit(("a", "0"), Label(), Label(note="slipped"))
     assert_synced_around_its_rename(tmp_path / "labels.jsonl", events)
+
+
+def as_on_macos(monkeypatch, full_sync):
+    command, control = 51, fcntl.fcntl
+    monkeypatch.setattr(fcntl, "F_FULLFSYNC", command, raising=False)
+    monkeypatch.setattr(
+        fcntl, "fcntl", lambda file, asked, *rest: full_sync(file) if asked == command else control(file, asked, *rest)
+    )
+
+
+def test_on_macos_the_drives_cache_is_flushed_around_the_rename(source, tmp_path, events, monkeypatch):
+    as_on_macos(monkeypatch, lambda file: events.append("flush"))
+    out = tmp_path / "out"
+    potato.export(source, out, "manifest", workers=1)
+    renamed, files = events.index(out), [one.stat().st_ino for one in out.rglob("*")]
+    assert "flush" in events[max(map(events.index, files)) : renamed]
+    assert "flush" in events[renamed:]
+    assert events.count("flush") < len(files)
+
+
+def test_on_macos_a_network_share_that_cannot_be_flushed_is_still_synced(source, tmp_path, events, monkeypatch):
+    as_on_macos(monkeypatch, refusing(errno.ENOTSUP))
+    potato.export(source, tmp_path / "out", "manifest", workers=1)
+    assert_synced_around_its_rename(tmp_path / "out", events)
 
 
 def refusing(number):

@@ -15,7 +15,7 @@ from potato_core.storage.concurrency import concurrently
 # A file system commits the files of all waiting threads at once.
 _CONCURRENT_SYNCS = 32
 # Some file systems cannot sync, and a folder that may only be written cannot be opened for it.
-_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOSYS, errno.EACCES)
+_CANNOT_SYNC = (errno.EINVAL, errno.ENOTSUP, errno.ENOTTY, errno.ENOSYS, errno.EACCES)
 _SYNC_FILE_RANGE_WRITE = 2
 _LEAST_EARLY_BYTES = 1 << 20
 # Linux starts to write data 30 seconds after it was given. The rest allows for a slow disk.
@@ -24,12 +24,8 @@ _LONGEST_IN_MEMORY_SECONDS = 300
 
 def sync(path: str | Path) -> None:
     """Wait until a file's content, or a folder's list of names, is on the disk."""
-    try:
-        with _opened(path) as descriptor:
-            os.fsync(descriptor)
-    except OSError as error:
-        if error.errno not in _CANNOT_SYNC:
-            raise
+    _send_to_drive(path)
+    _flush_drive(path)
 
 
 def sync_tree(path: str) -> None:
@@ -38,7 +34,8 @@ def sync_tree(path: str) -> None:
     for folder, inner, names in os.walk(path):
         files += [os.path.join(folder, name) for name in names]
         folders += [os.path.join(folder, name) for name in inner]
-    concurrently(sync, files + folders, _CONCURRENT_SYNCS)
+    concurrently(_send_to_drive, files + folders, _CONCURRENT_SYNCS)
+    _flush_drive(path)
 
 
 def start_sync(path: Path) -> None:
@@ -54,6 +51,29 @@ def perhaps_unsynced(paths: Sequence[str]) -> list[str]:
     written = {path: os.lstat(path).st_mtime for path in paths}
     last, boot = max(written.values(), default=0), time.time() - time.monotonic()
     return [path for path in paths if written[path] > last - _LONGEST_IN_MEMORY_SECONDS] if last < boot else []
+
+
+def _send_to_drive(path: str | Path) -> None:
+    with _where_possible(), _opened(path) as descriptor:
+        os.fsync(descriptor)
+
+
+def _flush_drive(path: str | Path) -> None:
+    """On macOS, `fsync` leaves data in the drive's cache. One slow call empties that for all files on the drive."""
+    import fcntl
+
+    if (full_sync := getattr(fcntl, "F_FULLFSYNC", None)) is not None:
+        with _where_possible(), _opened(path) as descriptor:
+            fcntl.fcntl(descriptor, full_sync)
+
+
+@contextlib.contextmanager
+def _where_possible() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _CANNOT_SYNC:
+            raise
 
 
 @cache
