@@ -1,6 +1,6 @@
 """Recognising HDF5 files, and folders of them, without h5py."""
 
-from potato_core.plugins import AccessDeniedError, Claim, Evidence, Miss, Source, SourceNotFoundError
+from potato_core.plugins import Claim, Evidence, Miss, Source, SourceNotFoundError
 from potato_hdf5._conventions import CONVENTIONS, what_was_looked_for
 from potato_hdf5._families import candidates, families, is_named_hdf5, stem
 from potato_hdf5._signature import find_damage, find_superblock
@@ -26,7 +26,7 @@ def detect_folder(folder: Source) -> Claim | Miss:
         try:
             if find_superblock(file, beyond_head=is_named_hdf5(file)) is not None:
                 return Claim("hdf5", Evidence.SIGNATURE, f"{file.name} has an HDF5 signature")
-        except (AccessDeniedError, SourceNotFoundError):
+        except SourceNotFoundError:
             continue
     if found and is_named_hdf5(found[0][0]) and (damage := find_damage(found[0][0])):
         raise damage

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from potato_core.plugins import (
-    AccessDeniedError,
+    DAMAGE,
     Array,
     CorruptDataError,
     Episode,
@@ -18,7 +18,6 @@ from potato_core.plugins import (
     PotatoWarning,
     Reader,
     Source,
-    SourceNotFoundError,
     Summary,
     UnknownFormatError,
     natural_key,
@@ -29,8 +28,6 @@ from potato_hdf5._file_reader import MOST_UNASKED, FileReader
 from potato_hdf5._gaps import absent_names, gap_message
 from potato_hdf5._signature import find_superblock
 
-#: What is wrong with one file, and says nothing of the others.
-FILE_FAULTS = (CorruptDataError, UnknownFormatError, SourceNotFoundError, AccessDeniedError)
 _MOST_STRAYS_OPENED = 32
 
 
@@ -55,7 +52,7 @@ def open_folder(folder: Source, channel_order: str | None) -> "FolderReader":
     for family in families(folder):
         try:
             is_single = _first_sound(family).convention.container is None
-        except FILE_FAULTS as error:
+        except DAMAGE as error:
             doubtful.append((family, error))
         else:
             members.extend(_Member(file.name, is_single) for file in family)
@@ -80,7 +77,7 @@ def _first_sound(family: Sequence[Source]) -> FileReader:
     for file in candidates(family):
         try:
             return FileReader(file, None).opened()
-        except FILE_FAULTS as error:
+        except DAMAGE as error:
             faults.append(error)
             if isinstance(error, UnknownFormatError) and len(faults) >= _MOST_STRAYS_OPENED:
                 break
@@ -92,7 +89,7 @@ def _may_be_damaged_episode(file: Source, suffixes: set[str]) -> bool:
         return True
     try:
         return suffix(file) in suffixes and (file.accident() is not None or find_superblock(file) is not None)
-    except FILE_FAULTS:
+    except DAMAGE:
         return True
 
 
@@ -139,7 +136,7 @@ class FolderReader(Reader):
         singles = [part.reader.source for part in self._parts if part.is_single]
         try:
             readers = self.shared_files() or [FileReader(_first_sound(singles).source, self._channel_order)]
-        except FILE_FAULTS:
+        except DAMAGE:
             return {}
         first, *others = (reader.metadata() for reader in readers)
         return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
@@ -152,7 +149,7 @@ class FolderReader(Reader):
                     yield from list(self._sound(part).summaries(inner, scan=True))
                 else:
                     yield from [Summary()] * len(inner) if part.is_single else part.reader.indexed_summaries(inner)
-            except FILE_FAULTS as error:
+            except DAMAGE as error:
                 yield from [Summary(problem=str(error))] * len(inner)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
@@ -186,7 +183,7 @@ class FolderReader(Reader):
             try:
                 is_single = member.is_single or reader.convention.container is None
                 parts.append(_Part(reader, label, is_single, 1 if is_single else len(reader)))
-            except FILE_FAULTS:
+            except DAMAGE:
                 parts.append(_Part(reader, label, True, 1))
         return parts
 

@@ -7,13 +7,13 @@ import numpy as np
 import pyarrow as pa
 
 from potato_core.media import PictureFrames, VideoFrames
-from potato_core.plugins import Array, Frames, Indices, Modality, PotatoError, Source, Stream
+from potato_core.plugins import DAMAGE, Array, Frames, Indices, Modality, PotatoError, Source, Stream
 from potato_lerobot._depth import DepthScale
 from potato_lerobot._meta.features import Feature
 from potato_lerobot._meta.info import Info
 from potato_lerobot._meta.layout import Layout
 from potato_lerobot._tables.arrays import array_type, storage
-from potato_lerobot._tables.episode_rows import FILE_ERRORS, EpisodeRows
+from potato_lerobot._tables.episode_rows import EpisodeRows
 
 _DEPTH_KEYS = ("depth_unit", "video.depth_min", "video.depth_max", "video.shift", "video.use_log")
 
@@ -29,7 +29,7 @@ def camera_stream(info: Info, layout: Layout, feature: Feature, position: int, r
             scale = _depth_scale(info, feature)
             unit = scale.unit if scale else unit
             frames = EpisodeVideo(*layout.video_place(feature.name, position), rows, feature, scale)
-        except FILE_ERRORS as error:
+        except DAMAGE as error:
             frames = LostFrames(error, rows.length, feature)
     return Stream(
         feature.name,
@@ -69,7 +69,7 @@ class _Declared(Frames):
     def frame_shape(self) -> tuple[int, int, int]:
         try:
             return super().frame_shape  # type: ignore[safe-super]
-        except FILE_ERRORS:
+        except DAMAGE:
             if self._feature.frame_shape is None:
                 raise
             return self._feature.frame_shape
@@ -78,7 +78,7 @@ class _Declared(Frames):
     def dtype(self) -> np.dtype[Any]:
         try:
             return super().dtype  # type: ignore[safe-super]
-        except FILE_ERRORS:
+        except DAMAGE:
             return declared_dtype(self._feature)
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from potato_core.plugins import Episode, Extra, PotatoError, PotatoWarning, Rows, Signal, Source
+from potato_core.plugins import DAMAGE, Episode, Extra, PotatoError, PotatoWarning, Rows, Signal, Source
 from potato_lerobot._cameras import camera_stream
 from potato_lerobot._meta.episode_list import EpisodeList
 from potato_lerobot._meta.features import NUMBER_DTYPES, TEXT_SUFFIX, Feature, role_of
@@ -16,7 +16,7 @@ from potato_lerobot._meta.notes import read_notes
 from potato_lerobot._meta.tasks import PANDAS_INDEX, SUBTASK_FILE, TASK_FILES, TextTable
 from potato_lerobot._tables.columns import ColumnExtra, ColumnRows, RowNumbers, TextRows
 from potato_lerobot._tables.data_file import Column
-from potato_lerobot._tables.episode_rows import FILE_ERRORS, EpisodeRows
+from potato_lerobot._tables.episode_rows import EpisodeRows
 
 # GR00T keeps its verdict on an episode in the task table, and lists it among the episode's tasks.
 _VERDICT_COLUMN = "annotation.human.validity"
@@ -39,7 +39,7 @@ class Episodes:
         place: Source | PotatoError
         try:
             place = self.layout.data_file(position)
-        except FILE_ERRORS as error:
+        except DAMAGE as error:
             place = error
         index, length = int(self.listed.indices[position]), int(self.listed.lengths[position])
         return EpisodeRows(place, index, length, self.layout.has_file_per_episode)

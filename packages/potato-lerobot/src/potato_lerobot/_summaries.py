@@ -3,11 +3,10 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
-from potato_core.plugins import Array, Summary, progress
+from potato_core.plugins import DAMAGE, Array, Summary, progress
 from potato_lerobot._episodes import Episodes
 from potato_lerobot._meta.features import Feature
 from potato_lerobot._tables.bulk import read_column
-from potato_lerobot._tables.episode_rows import FILE_ERRORS
 
 _EPISODES_AT_ONCE = 1000
 
@@ -36,7 +35,7 @@ def scanned_summaries(episodes: Episodes, positions: Sequence[int]) -> Iterator[
 
 def _scanned(episodes: Episodes, position: int, numbers: Array | None) -> Summary:
     if numbers is not None and numbers.ndim == 1:
-        with suppress(*FILE_ERRORS, KeyError):
+        with suppress(*DAMAGE, KeyError):
             table = episodes.tasks.read()
             texts = dict.fromkeys(table[number] for number in dict.fromkeys(numbers.tolist()))
             noted = None if episodes.notes is None else episodes.notes.instruction(position)
@@ -48,5 +47,5 @@ def _scanned(episodes: Episodes, position: int, numbers: Array | None) -> Summar
             rows = episodes.rows(position)
             rows.segments(rows.open())
         return Summary.of(episode)
-    except FILE_ERRORS as error:
+    except DAMAGE as error:
         return next(listed_summaries(episodes, [position]))._replace(problem=str(error))

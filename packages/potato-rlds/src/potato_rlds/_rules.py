@@ -7,7 +7,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from potato_core.plugins import CorruptDataError, Episode, Indices, PotatoError, list_names
+from potato_core.plugins import UNUSABLE, CorruptDataError, Episode, Indices, list_names
 from potato_core.plugins.checking import Finding, Rules
 from potato_rlds._episodes.conventions import ENDS, FLAGS
 from potato_rlds._metadata.features import FEATURES_FILE
@@ -48,7 +48,7 @@ class RldsRules(Rules):
             try:
                 if shard.has_surplus():
                     yield Finding("rlds-shard-length", "error", shard.surplus_message, file=shard.source.url)
-            except PotatoError:
+            except UNUSABLE:
                 # Its episodes fail too, and say why.
                 continue
         declared, suffix = {shard.source.name for shard in shards}, f".{self._reader.info.file_format}-"

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
 
-from potato_core.plugins import PotatoError, ProcessCache, StoreUnavailableError, Summary
+from potato_core.plugins import UNUSABLE, ProcessCache, Summary
 from potato_rlds._metadata.features import Feature
 from potato_rlds._shards.catalogue import Catalogue
 from potato_rlds._shards.record import Record
@@ -49,9 +49,7 @@ class Scanner:
         for record in records:
             try:
                 found[record.index] = self._summarise(record)
-            except StoreUnavailableError:
-                raise
-            except PotatoError as error:
+            except UNUSABLE as error:
                 found[record.index] = Summary(problem=str(error))
         if len(found) == shard.count and not any(summary.problem for summary in found.values()):
             self._save(shard, found)
@@ -73,9 +71,7 @@ class Scanner:
     def _load(self, shard: Shard) -> dict[int, Summary] | None:
         try:
             key = self._kind(shard), shard.source.key
-        except StoreUnavailableError:
-            raise
-        except PotatoError:
+        except UNUSABLE:
             return None
         if (summaries := _indexes.peek(key)) is None and (data := shard.source.load_index(key[0])) is not None:
             texts, rows = json.loads(data)

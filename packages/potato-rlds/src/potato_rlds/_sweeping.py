@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import TypeVar
 
-from potato_core.plugins import PotatoError, StoreUnavailableError, progress
+from potato_core.plugins import DAMAGE, progress
 from potato_rlds._shards.catalogue import Catalogue
 from potato_rlds._shards.record import Record
 from potato_rlds._shards.shard import Shard
@@ -37,12 +37,9 @@ def _records(shard: Shard, indices: Sequence[int]) -> Iterator[Record]:
 
     def opened(index: int) -> Record:
         record = Record(shard, index, Window(shard.source))
-        try:
+        # Damage is met again by whoever visits the record.
+        with suppress(*DAMAGE):
             _ = record.entries
-        except PotatoError as error:
-            # Damage is met again by whoever visits the record.
-            if isinstance(error, StoreUnavailableError):
-                raise
         return record
 
     with ThreadPoolExecutor(_RECORDS_AT_ONCE) as pool:
@@ -56,7 +53,7 @@ def _has_large_remote_records(shard: Shard) -> bool:
 
 
 def _has_large_records(shard: Shard) -> bool:
-    with suppress(PotatoError):
+    with suppress(*DAMAGE):
         return shard.source.size > _LARGE_RECORD * shard.count
     return False
 

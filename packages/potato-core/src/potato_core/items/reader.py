@@ -10,7 +10,13 @@ from typing import Any
 from potato_core.items.item import EPISODE_FIELD, SOURCE_FIELD, Item, read_items
 from potato_core.manifest.link import Link
 from potato_core.model.episode import Episode
-from potato_core.model.errors import AccessDeniedError, CorruptDataError, EpisodeNotFoundError, OptionError, PotatoError
+from potato_core.model.errors import (
+    UNUSABLE,
+    AccessDeniedError,
+    CorruptDataError,
+    EpisodeNotFoundError,
+    PotatoError,
+)
 from potato_core.model.indexing import Array
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress, reporting_to
@@ -108,7 +114,7 @@ class ItemsReader(Reader):
         """The sources that open. One that does not fails its own rows."""
         readers: dict[Reader, None] = {}
         for source in self._row_counts:
-            with contextlib.suppress(PotatoError):
+            with contextlib.suppress(*UNUSABLE):
                 readers[self._member(source).reader] = None
         return list(readers)
 
@@ -116,16 +122,14 @@ class ItemsReader(Reader):
         try:
             with self._blaming(self._items[group[0]]):
                 member = self._member(source)
-        except OptionError:
-            raise
-        except PotatoError as error:
+        except UNUSABLE as error:
             return dict.fromkeys(group, Summary(problem=str(error)))
         found, inner = {}, {}
         for position in group:
             item = self._items[position]
             try:
                 inner[position] = member.position(item.key)
-            except PotatoError as error:
+            except (EpisodeNotFoundError, *UNUSABLE) as error:
                 found[position] = Summary(problem=str(self._blamed(item, error)))
         # Many rows may name one episode, and a reader is quickest in its own order.
         distinct = sorted(set(inner.values()))

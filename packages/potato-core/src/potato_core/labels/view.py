@@ -15,7 +15,7 @@ import numpy as np
 from potato_core.labels.file import Key, LabelFile
 from potato_core.labels.label import TEXTS, Label
 from potato_core.model.episode import Episode
-from potato_core.model.errors import IncompatibleError, PotatoError, PotatoWarning, StoreUnavailableError
+from potato_core.model.errors import UNUSABLE, IncompatibleError, PotatoWarning
 from potato_core.model.indexing import Array
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, SameFramesView, lineage
@@ -170,9 +170,7 @@ def _making_room(reader: Reader) -> Reader:
 def _label_at(reader: Reader, position: int, labels: Mapping[Key, Label]) -> Label:
     try:
         origin = reader.origin(position)
-    except StoreUnavailableError:
-        raise
-    except PotatoError:
+    except UNUSABLE:
         # A row of an items file whose source does not open has no origin, and fails when it is read.
         return Label()
     return labels.get((origin.url, origin.episode_id), Label())

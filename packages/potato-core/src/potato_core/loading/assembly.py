@@ -9,10 +9,10 @@ import numpy as np
 
 from potato_core.loading.buffers import Buffers
 from potato_core.loading.decoding import CameraJob, Task
-from potato_core.loading.episode_list import DAMAGE
 from potato_core.loading.layout import Slot
 from potato_core.loading.pool import Pool
 from potato_core.loading.recipe import Recipe
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array, Indices
 
@@ -169,7 +169,7 @@ class Assembly:
 
     def _lost(self, sample: int) -> tuple[str, str]:
         error, pool = self._failures[sample], self._picks.pools[self._picks.places[sample]]
-        if not isinstance(error, DAMAGE):
+        if not isinstance(error, UNUSABLE):
             raise error
         position = int(pool.episodes[self._picks.members[sample]])
         if self._recipe.options.on_error == "raise":

@@ -7,8 +7,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from potato_core.loading.episode_list import DAMAGE
-from potato_core.model.errors import PotatoError
+from potato_core.model.errors import UNUSABLE, PotatoError
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array, Indices
 
@@ -59,7 +58,7 @@ class CameraJob:
                 continue
             try:
                 kind.gather_into(streams[start:stop], indices[start:stop], out[start:stop])  # type: ignore[arg-type]
-            except DAMAGE:
+            except UNUSABLE:
                 self._one_by_one(range(first + start, first + stop))
 
     def _scatters(self) -> Iterator[Task]:
@@ -79,7 +78,7 @@ class CameraJob:
             some = list(alike)
             try:
                 self._decode(some)
-            except DAMAGE:
+            except UNUSABLE:
                 self._one_by_one(some)
 
     def _decode(self, places: list[int]) -> None:
@@ -92,5 +91,5 @@ class CameraJob:
         for place in places:
             try:
                 self._decode([place])
-            except DAMAGE as error:
+            except UNUSABLE as error:
                 self.failures[place] = error.with_traceback(None)

@@ -7,18 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from potato_core.model.errors import (
-    CorruptDataError,
-    FieldNotFoundError,
-    IncompatibleError,
     PotatoError,
     PotatoWarning,
-    SourceNotFoundError,
 )
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 
-#: What is wrong with one episode, as against a store that is down or a library that is missing.
-DAMAGE = (CorruptDataError, SourceNotFoundError, IncompatibleError, FieldNotFoundError)
 _HELD_OUT = re.compile(r"(^|[^a-z])(val|valid|validation|test|eval|evaluation)([^a-z]|$)")
 
 

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from potato_core.loading.episode_list import DAMAGE
 from potato_core.loading.layout import Slot
 from potato_core.loading.recipe import Recipe
 from potato_core.loading.stretches import Stretches, reach
 from potato_core.model.episode import Episode
-from potato_core.model.errors import IncompatibleError, PotatoError
+from potato_core.model.errors import UNUSABLE, IncompatibleError, PotatoError
 from potato_core.model.field import Field
 from potato_core.model.frames import Frames, SelectedFrames
 from potato_core.model.indexing import Array
@@ -67,7 +66,7 @@ class Feed:
                 try:
                     found[number] = stretch = fresh.get(number) or self._read_from_episode(number)
                     self._cache.put(number, stretch)
-                except DAMAGE as error:
+                except UNUSABLE as error:
                     found[number] = error.with_traceback(None)
         return [found[number] for number in numbers]
 
@@ -91,7 +90,7 @@ class Feed:
                 )
                 for place, number in enumerate(whole)
             }
-        except DAMAGE:
+        except UNUSABLE:
             return {}
 
     def _is_whole(self, number: int) -> bool:

@@ -6,11 +6,11 @@ from functools import partial
 
 import numpy as np
 
-from potato_core.loading.episode_list import DAMAGE, EpisodeList
+from potato_core.loading.episode_list import EpisodeList
 from potato_core.loading.layout import Slot, slot_named
 from potato_core.loading.normalizer import Normalizer, Scale
 from potato_core.loading.options import SampleOptions
-from potato_core.model.errors import IncompatibleError, PotatoWarning
+from potato_core.model.errors import UNUSABLE, IncompatibleError, PotatoWarning
 from potato_core.model.indexing import Array
 from potato_core.model.naming import list_names
 from potato_core.model.progress import progress
@@ -73,11 +73,11 @@ def _tables(
         for some in np.split(positions, np.flatnonzero(np.diff(parts)) + 1):
             try:
                 yield read(some.tolist())
-            except DAMAGE:
+            except UNUSABLE:
                 for position in some.tolist():
                     try:
                         yield read([position])
-                    except DAMAGE as error:
+                    except UNUSABLE as error:
                         if not skips:
                             raise listed.refusal(position, error) from None
             advance(len(some))

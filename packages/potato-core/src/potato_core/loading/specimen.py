@@ -8,7 +8,12 @@ import numpy as np
 
 from potato_core.loading.episode_list import EpisodeList
 from potato_core.model.episode import Episode
-from potato_core.model.errors import CorruptDataError, FieldNotFoundError, IncompatibleError, SourceNotFoundError
+from potato_core.model.errors import (
+    DAMAGE,
+    CorruptDataError,
+    FieldNotFoundError,
+    IncompatibleError,
+)
 from potato_core.model.frames import Frames, PictureCodec
 from potato_core.model.naming import fits_any_field, match_field
 from potato_core.model.reader import Reader
@@ -39,7 +44,7 @@ class Specimen:
         for position in np.flatnonzero(listed.lengths)[:_MOST_TRIES].tolist():
             try:
                 self._describe(episode := reader.episode(position), signals, cameras)
-            except (CorruptDataError, SourceNotFoundError) as error:
+            except DAMAGE as error:
                 failures.append(type(error)(f"{listed.name(position)} cannot be loaded: {error}"))
                 continue
             if _has_all(signals, episode.signals) and _has_all(cameras, episode.streams):

@@ -5,7 +5,7 @@ import codecs
 from potato_core.manifest import layout
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.layout import DATASET_FILE, EPISODE_FILE
-from potato_core.model.errors import AccessDeniedError, CorruptDataError
+from potato_core.model.errors import CorruptDataError
 from potato_core.plugins.claims import Claim, Evidence, Miss
 from potato_core.storage import Source
 
@@ -51,7 +51,7 @@ def _detect_folders(root: Source, has_listing: bool) -> Claim | Miss:
     for file in layout.sample_manifests(root):
         try:
             document = layout.load(file)
-        except (CorruptDataError, AccessDeniedError):
+        except CorruptDataError:
             # It will fail as an episode. Another may yet say that the folder is unfinished.
             answer = claim
             continue

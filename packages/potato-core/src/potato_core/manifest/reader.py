@@ -10,7 +10,11 @@ from potato_core.manifest.entry import Entry
 from potato_core.manifest.episode import read_episode
 from potato_core.manifest.listing import Listing
 from potato_core.model.episode import Episode
-from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError, SourceNotFoundError
+from potato_core.model.errors import (
+    DAMAGE,
+    UNUSABLE,
+    SourceNotFoundError,
+)
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Summary
@@ -91,7 +95,7 @@ class FolderReader(Reader):
                 summary = self._listing.summary(position)
                 if scan or summary.num_frames is None or summary.instruction is None:
                     summary = Summary.of(self.episode(position))
-            except PotatoError as error:
+            except UNUSABLE as error:
                 summary = Summary(problem=str(error))
             yield summary
 
@@ -109,7 +113,7 @@ class FolderReader(Reader):
     def _stated_id(self, position: int) -> str:
         try:
             return self._manifest(position).key("episode_id") or self._listing.paths[position]
-        except (CorruptDataError, SourceNotFoundError, AccessDeniedError):
+        except DAMAGE:
             return self._listing.paths[position]
 
     def _find_ids(self, stop: int) -> Mapping[int, str]:

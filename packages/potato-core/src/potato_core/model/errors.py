@@ -73,5 +73,12 @@ class PositionError(PotatoError, IndexError):
     """An episode position or a frame index is out of range."""
 
 
+#: An episode's own files are damaged or gone. Trouble with a store, a login, permissions or a missing library is never
+#: damage: it says nothing about the recording, so it stops the job.
+DAMAGE = (CorruptDataError, SourceNotFoundError, UnknownFormatError)
+#: Damage, or an episode that does not fit what was asked of it. Only these let a job go on without an episode.
+UNUSABLE = (*DAMAGE, IncompatibleError, FieldNotFoundError)
+
+
 class PotatoWarning(UserWarning):
     """Something that the user should know, and that does not stop the job."""

@@ -6,10 +6,9 @@ from typing import Any, NamedTuple
 
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import (
-    CorruptDataError,
+    DAMAGE,
+    UNUSABLE,
     EpisodeNotFoundError,
-    PotatoError,
-    SourceNotFoundError,
     SplitNotFoundError,
 )
 from potato_core.model.indexing import Array
@@ -89,7 +88,7 @@ class Reader(ABC):
         for position in tracked(positions, "Listing episodes"):
             try:
                 yield Summary.of(self.episode(position))
-            except PotatoError as error:
+            except UNUSABLE as error:
                 yield Summary(problem=str(error))
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
@@ -113,7 +112,7 @@ class Reader(ABC):
         for position in (*range(min(len(self), _MOST_TRIES)), *reversed(spread)):
             try:
                 return self.episode(position)
-            except (CorruptDataError, SourceNotFoundError):
+            except DAMAGE:
                 continue
         return None
 

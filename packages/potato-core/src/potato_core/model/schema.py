@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import NamedTuple, Self
 
 from potato_core.model.episode import Episode
-from potato_core.model.errors import PotatoError
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.limits import Limit
 from potato_core.model.signal import Role, Signal
 from potato_core.model.stream import Modality, Stream
@@ -54,7 +54,7 @@ class StreamInfo:
             return cls(
                 stream.name, shape, frames.dtype.name, stream.modality, frames.encoding, stream.unit, stream.kind
             )
-        except PotatoError as error:
+        except UNUSABLE as error:
             return cls(stream.name, None, None, stream.modality, None, stream.unit, stream.kind, str(error))
 
 

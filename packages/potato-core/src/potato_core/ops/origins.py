@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from potato_core.model.errors import PotatoError, StoreUnavailableError
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Origin
 from potato_core.plugins.opened import OpenedReader, stored_readers
@@ -20,7 +20,5 @@ def origins_at(reader: Reader, positions: Iterable[int]) -> Iterator[Origin]:
     for position in positions:
         try:
             yield reader.origin(position)
-        except StoreUnavailableError:
-            raise
-        except PotatoError:
+        except UNUSABLE:
             yield Origin("", "", ids()[position])

@@ -3,6 +3,8 @@
 from potato_core.model.dependencies import require
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import (
+    DAMAGE,
+    UNUSABLE,
     AccessDeniedError,
     CorruptDataError,
     EpisodeNotFoundError,
@@ -39,6 +41,8 @@ from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.text import parse_json
 
 __all__ = [
+    "DAMAGE",
+    "UNUSABLE",
     "AccessDeniedError",
     "Array",
     "ArrayRows",

@@ -5,7 +5,7 @@ from typing import Literal, TypeAlias
 
 import numpy as np
 
-from potato_core.model.errors import CorruptDataError, SourceNotFoundError
+from potato_core.model.errors import DAMAGE
 from potato_core.model.naming import fits_any_field, match_field
 from potato_core.model.reader import Reader
 
@@ -59,7 +59,7 @@ class FieldNames:
         for position in spread:
             try:
                 episode = reader.episode(position)
-            except (CorruptDataError, SourceNotFoundError):
+            except DAMAGE:
                 continue
             before = len(self._signals), len(self._cameras), len(self._extras)
             self._signals |= dict.fromkeys(episode.signals)

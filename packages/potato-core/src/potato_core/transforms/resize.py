@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from potato_core.media import resize_picture
-from potato_core.model.errors import CorruptDataError, OptionError, SourceNotFoundError
+from potato_core.model.errors import DAMAGE, OptionError
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
@@ -75,7 +75,7 @@ def _checked(size: Sequence[int]) -> Size:
 def _has_size(frames: Frames, size: Size) -> bool:
     try:
         return not frames.varies_in_size and len(frames) > 0 and frames.frame_shape[:2] == size
-    except (CorruptDataError, SourceNotFoundError):
+    except DAMAGE:
         # A damaged camera fails when it is read, and does not take its episode with it.
         return False
 

@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from potato_core.model.episode import Episode
-from potato_core.model.errors import CorruptDataError, PotatoError, SourceNotFoundError
+from potato_core.model.errors import DAMAGE, UNUSABLE
 from potato_core.model.indexing import Array, Indices, is_run
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
@@ -34,7 +34,7 @@ def scanned_summary(reader: Reader, position: int, kept: FramesKept) -> Summary:
         texts = episode.instructions[first:] if count and episode.instruction_rows is not None else ()
         opening, *later = dict.fromkeys(texts if first else (episode.instruction, *texts)) or [episode.instruction]
         return Summary(count, opening, later_instructions=tuple(later))
-    except PotatoError as error:
+    except UNUSABLE as error:
         return Summary(problem=str(error))
 
 
@@ -65,7 +65,7 @@ def each_stream(episode: Episode, change: Callable[[Stream], Stream]) -> list[St
     for stream in episode.streams.values():
         try:
             len(stream)
-        except (CorruptDataError, SourceNotFoundError):
+        except DAMAGE:
             streams.append(stream)
         else:
             streams.append(change(stream))

@@ -19,11 +19,9 @@ from potato_core.manifest.writing.pictures import (
 )
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
+    DAMAGE,
     AccessDeniedError,
-    CorruptDataError,
     MissingDependencyError,
-    SourceNotFoundError,
-    UnknownFormatError,
 )
 from potato_core.model.stream import Stream
 from potato_core.plugins.writing import StreamRows
@@ -33,7 +31,7 @@ from potato_core.vfs.tables import series_csv, series_parquet
 
 _EPISODES_KEPT = 16
 # What these hide is still listed, and fails when it is read: a glob must never pass over damage.
-_DAMAGE = (AccessDeniedError, CorruptDataError, MissingDependencyError, SourceNotFoundError, UnknownFormatError)
+_UNREADABLE = (*DAMAGE, AccessDeniedError, MissingDependencyError)
 
 
 def dataset_tree(dataset: Dataset) -> Folder:
@@ -73,7 +71,7 @@ class _EpisodeTree:
         children: dict[str, Node] = {EPISODE_FILE: File(self._manifest), "series.csv": self._table(series_csv)}
         if self._has_parquet:
             children["series.parquet"] = self._table(series_parquet)
-        with contextlib.suppress(*_DAMAGE):
+        with contextlib.suppress(*_UNREADABLE):
             has_extras = bool(self._folder.episode.extras)
             children |= {"signals": NamedFolder(self._signals), "streams": NamedFolder(self._streams)}
             children |= {"extras": NamedFolder(self._extra_files)} if has_extras else {}
@@ -96,7 +94,7 @@ class _EpisodeTree:
     def _manifest(self) -> bytes:
         streams = {name: dict(camera.keys) for name, camera in self._cameras.items()}
         for name, keys in streams.items():
-            with contextlib.suppress(*_DAMAGE):
+            with contextlib.suppress(*_UNREADABLE):
                 keys.update(stream_declaration(self._folder.episode.streams.exact(name)))
         return self._folder.manifest(streams, self._extras[0])
 
@@ -122,7 +120,7 @@ class _EpisodeTree:
         path = self._folder.stream_paths[stream.name]
         try:
             ending, keys = picture_ending(stream.frames), {"length": len(stream)}
-        except _DAMAGE:
+        except _UNREADABLE:
             ending, keys = "png", {"length": self._folder.episode.num_frames}
         if ending is None:
             array = File(partial(NpyFile, StreamRows(stream), path))

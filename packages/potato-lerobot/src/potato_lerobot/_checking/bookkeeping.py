@@ -6,12 +6,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from potato_core.plugins import list_names
+from potato_core.plugins import DAMAGE, list_names
 from potato_core.plugins.checking import Finding, Severity
 from potato_lerobot._checking.codes import REWRITE
 from potato_lerobot._episodes import Episodes
 from potato_lerobot._meta.numbers import whole
-from potato_lerobot._tables.episode_rows import FILE_ERRORS
 from potato_lerobot._tables.parquet import Parquet
 
 
@@ -22,7 +21,7 @@ def totals(episodes: Episodes) -> Iterator[Finding]:
     counts: dict[str, tuple[int, Severity]] = {"total_episodes": (len(listed), "error")}
     if not listed.problems:
         counts["total_frames"] = int(listed.lengths.sum()), "error"
-    with suppress(*FILE_ERRORS):
+    with suppress(*DAMAGE):
         counts["total_tasks"] = len(episodes.tasks.read()), "warning"
     if info.major == 2:
         counts["total_videos"] = len(listed) * cameras, "warning"

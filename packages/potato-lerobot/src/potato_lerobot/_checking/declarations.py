@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from potato_core.media import VideoFrames
-from potato_core.plugins import Array, Signal, Stream, list_names
+from potato_core.plugins import DAMAGE, Array, Signal, Stream, list_names
 from potato_core.plugins.checking import Finding, Severity
 from potato_lerobot._checking.codes import REWRITE
 from potato_lerobot._episodes import Episodes
@@ -22,7 +22,6 @@ from potato_lerobot._meta.statistics_files import (
     statistics_file,
 )
 from potato_lerobot._tables.data_file import Column
-from potato_lerobot._tables.episode_rows import FILE_ERRORS
 
 _CODEC_NAMES = {
     "libsvtav1": "av1",
@@ -50,7 +49,7 @@ def declarations(episodes: Episodes, position: int) -> Iterator[Finding]:
     problems |= {name: _of_camera(features[name], stream) for name, stream in episode.streams.items()}
     for name, found in problems.items():
         # A file that cannot be read is reported with its episode.
-        with suppress(*FILE_ERRORS):
+        with suppress(*DAMAGE):
             for severity, seen in found:
                 message = f"{name} {seen}. Correct the declaration."
                 yield Finding("lerobot-declaration", severity, message, field=name, file=episodes.info.source.url)
@@ -91,7 +90,7 @@ def statistics(episodes: Episodes) -> Iterator[Finding]:
     info = episodes.info
     try:
         stored = read_statistics(info.root)
-    except FILE_ERRORS:
+    except DAMAGE:
         # Reported where the figures are compared.
         return
     missing = [
@@ -112,7 +111,7 @@ def episode_statistics(episodes: Episodes) -> Iterator[Finding]:
     root = episodes.info.root
     if episodes.info.major != 2 or not (root.exists(STATISTICS) and root.exists(EPISODE_STATISTICS)):
         return
-    with suppress(*FILE_ERRORS):
+    with suppress(*DAMAGE):
         whole, pooled = read_statistics(root), pooled_statistics(root / EPISODE_STATISTICS)
         used = [name for name in pooled if name in whole and role_of(name, True) in ("action", "state")]
         if differing := [name for name in used if _differ(whole[name], pooled[name])]:

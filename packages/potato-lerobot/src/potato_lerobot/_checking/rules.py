@@ -10,13 +10,12 @@ from contextlib import suppress
 import numpy as np
 
 from potato_core.media import VideoFrames
-from potato_core.plugins import Array, Episode, list_names
+from potato_core.plugins import DAMAGE, Array, Episode, list_names
 from potato_core.plugins.checking import Finding, Rules
 from potato_lerobot._checking import bookkeeping, declarations
 from potato_lerobot._checking.codes import CODES, REWRITE
 from potato_lerobot._episodes import Episodes
 from potato_lerobot._reader import LeRobotReader
-from potato_lerobot._tables.episode_rows import FILE_ERRORS
 
 # lerobot's, in seconds.
 _TOLERANCE = 1e-4
@@ -46,7 +45,7 @@ class LeRobotRules(Rules):
         rules = {"counters": _counters, "tasks": _tasks, "timestamps": _timestamps, "video": _videos}
         for code, rule in rules.items() if episode.num_frames else ():
             # What cannot be read is reported for every format alike.
-            with suppress(*FILE_ERRORS):
+            with suppress(*DAMAGE):
                 for seen, field, file in rule(episodes, position, episode):
                     url = file or episodes.rows(position).source.url
                     yield Finding(f"lerobot-{code}", "warning", f"{seen}. {REWRITE}", episode.episode_id, field, url)
@@ -90,7 +89,7 @@ def _videos(episodes: Episodes, position: int, episode: Episode) -> _Seen:
     for name, stream in episode.streams.items():
         if not isinstance(frames := stream.frames, VideoFrames):
             continue
-        with suppress(*FILE_ERRORS):
+        with suppress(*DAMAGE):
             times = frames.times()
             start, stop = (
                 episodes.listed.location(f"videos/{name}/{end}_timestamp", position) for end in ("from", "to")

@@ -6,7 +6,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from potato_core.plugins import (
-    AccessDeniedError,
     CorruptDataError,
     Limit,
     PotatoError,
@@ -112,7 +111,7 @@ def _read_tables(info: Info, files: Sequence[Source]) -> EpisodeList:
             previous = place
         try:
             part = _read_table(file)
-        except (CorruptDataError, AccessDeniedError) as error:
+        except CorruptDataError as error:
             errors.append(error)
             continue
         if errors and part["episode_index"]:

@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
-from potato_core.plugins import Array, Source
+from potato_core.plugins import DAMAGE, Array, Source
 from potato_lerobot._meta.features import Feature
 from potato_lerobot._tables.arrays import IrregularError, array_type, joined
 from potato_lerobot._tables.columns import tidy
 from potato_lerobot._tables.data_file import DataFile, Segment
-from potato_lerobot._tables.episode_rows import FILE_ERRORS, EpisodeRows
+from potato_lerobot._tables.episode_rows import EpisodeRows
 from potato_lerobot._tables.parquet import MOST_GROUPS_AT_ONCE
 
 _MOST_ROWS_AT_ONCE = 1 << 18
@@ -51,7 +51,7 @@ def _read_file(episodes: Sequence[EpisodeRows], feature: Feature) -> list[Array]
         order = sorted(range(len(located)), key=located.__getitem__)
         batches = _batches(file, [located[place] for place in order])
         arrays = dict(zip(order, (array for batch in batches for array in _read(file, batch, feature)), strict=True))
-    except (*FILE_ERRORS, IrregularError):
+    except (*DAMAGE, IrregularError):
         return None
     return [arrays[place] for place in range(len(located))]
 

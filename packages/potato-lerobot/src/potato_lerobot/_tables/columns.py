@@ -4,12 +4,12 @@ from typing import Any, cast
 
 import numpy as np
 
-from potato_core.plugins import Array, Extra, Rows
+from potato_core.plugins import DAMAGE, Array, Extra, Rows
 from potato_lerobot._meta.features import COUNTERS, Feature
 from potato_lerobot._meta.tasks import TextTable
 from potato_lerobot._tables.arrays import IrregularError, array_type, joined, storage
 from potato_lerobot._tables.data_file import Column
-from potato_lerobot._tables.episode_rows import FILE_ERRORS, EpisodeRows
+from potato_lerobot._tables.episode_rows import EpisodeRows
 
 _INT64 = np.dtype(np.int64)
 
@@ -60,7 +60,7 @@ class ColumnRows(Rows):
         declared = self._feature.row_shape
         try:
             return self._decode(0, 1).shape[1:] if self._rows.length else declared
-        except FILE_ERRORS:
+        except DAMAGE:
             return declared
 
     def _decode(self, start: int, stop: int) -> Array:

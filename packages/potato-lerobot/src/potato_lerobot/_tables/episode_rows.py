@@ -9,18 +9,14 @@ import numpy as np
 import pyarrow as pa
 
 from potato_core.plugins import (
-    AccessDeniedError,
+    DAMAGE,
     Array,
     CorruptDataError,
     Indices,
     PotatoError,
     Source,
-    SourceNotFoundError,
 )
 from potato_lerobot._tables.data_file import Column, DataFile, Segment, columns_of, open_data_file
-
-#: What one bad file raises, as against a store that is down.
-FILE_ERRORS = (CorruptDataError, SourceNotFoundError, AccessDeniedError)
 
 
 @dataclass(frozen=True)
@@ -44,14 +40,14 @@ class EpisodeRows:
         """None if the file is absent or unreadable."""
         try:
             return columns_of(self.source)
-        except FILE_ERRORS:
+        except DAMAGE:
             return None
 
     def open(self) -> DataFile:
         source = self.source
         try:
             return open_data_file(source)
-        except FILE_ERRORS as error:
+        except DAMAGE as error:
             raise type(error)(f"{error} It should hold the rows of episode {self.episode_index}.") from error.__cause__
 
     def segments(self, file: DataFile) -> list[Segment]:

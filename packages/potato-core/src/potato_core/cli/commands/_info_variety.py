@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from potato_core.model.episode import Episode
-from potato_core.model.errors import PotatoError
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
@@ -47,6 +47,6 @@ def _sample(reader: Reader, scan: bool) -> Iterator[tuple[Episode, list[SignalIn
         return
     count = min(len(reader), _MOST_SAMPLED_IN_A_SCAN if scan else _MOST_SAMPLED)
     for place in tracked(range(count), "Comparing episodes"):
-        with contextlib.suppress(PotatoError):
+        with contextlib.suppress(*UNUSABLE):
             episode = reader.episode(place * (len(reader) - 1) // (count - 1))
             yield episode, list(map(SignalInfo.of, episode.signals.values()))

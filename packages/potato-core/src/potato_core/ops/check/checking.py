@@ -8,7 +8,7 @@ from typing import Any
 
 from potato_core.dataset import Dataset
 from potato_core.engines import Engine, EngineName, batches_of, start_engine
-from potato_core.model.errors import CorruptDataError, OptionError, PotatoError, SourceNotFoundError
+from potato_core.model.errors import DAMAGE, OptionError, PotatoError, SourceNotFoundError
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
 from potato_core.opening import Location, as_dataset
@@ -49,7 +49,7 @@ def check(
     try:
         dataset = as_dataset(root, **{"verify": True, **options})
         ids, splits = dataset.episode_ids, dataset.splits
-    except (CorruptDataError, SourceNotFoundError) as error:
+    except DAMAGE as error:
         return report_unopened(root, error, deep)
 
     reader, census = dataset.reader, Census(ids)

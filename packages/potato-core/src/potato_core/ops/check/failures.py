@@ -3,24 +3,21 @@
 import re
 
 from potato_core.model.errors import (
+    UNUSABLE,
     CorruptDataError,
-    MissingDependencyError,
     PotatoError,
     SourceNotFoundError,
-    StoreUnavailableError,
 )
 from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
 
-# These say nothing about the data, and must never cost an episode its place in an export.
-_NOT_THE_DATA = (StoreUnavailableError, MissingDependencyError, MemoryError, Warning)
 # A path may hold spaces, so it runs to its extension unless the sentence has plainly gone on.
 _PATH = r"/(?:(?! (?:is|has|does) ).)*?\.[\w-]+(?=\.?(?:[\s,:;)]|$))|/\S*[^\s.,:;)]"
 
 
 def failure(error: Exception, root: str, field: str | None = None, file: str | None = None) -> Finding:
     """What `error` says about the dataset at `root`. An error that is not the data's fault is raised again."""
-    if isinstance(error, _NOT_THE_DATA):
+    if isinstance(error, PotatoError | MemoryError | Warning) and not isinstance(error, UNUSABLE):
         raise error
     message = str(error) if isinstance(error, PotatoError) else f"{type(error).__name__}: {error}"
     return finding(_code(error), message, field=field, file=file or _file_named(message, root))

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, Literal
 
 from potato_core.model.episode import Episode
-from potato_core.model.errors import MissingDependencyError, PotatoError, StoreUnavailableError
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.field import Field
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
@@ -201,7 +201,5 @@ def _guarded(name: str | None, compare: Callable[[], Iterable[Difference]]) -> I
     try:
         for one in compare():
             yield one if name is None else replace(one, field=name)
-    except (StoreUnavailableError, MissingDependencyError):
-        raise
-    except PotatoError as error:
+    except UNUSABLE as error:
         yield Difference("unreadable", str(error), name)

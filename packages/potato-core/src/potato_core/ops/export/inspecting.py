@@ -10,11 +10,9 @@ from potato_core.engines import Engine, batches_of
 from potato_core.media import VideoFrames, copy_key
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import (
-    AccessDeniedError,
+    UNUSABLE,
     CorruptDataError,
     IncompatibleError,
-    SourceNotFoundError,
-    UnknownFormatError,
 )
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
@@ -24,8 +22,6 @@ from potato_core.plugins.writing import VideoFacts
 
 # Fewer are inspected sooner than a worker starts and loads its libraries.
 _LEAST_IN_A_TASK = 64
-#: Faults of one episode, as against those of a store or of the request.
-EPISODE_FAULTS = (AccessDeniedError, CorruptDataError, IncompatibleError, SourceNotFoundError, UnknownFormatError)
 
 
 class Variant(NamedTuple):
@@ -56,7 +52,7 @@ class Inspection:
 def inspect(reader: Reader, engine: Engine, needs_alignment: bool) -> Inspection:
     whole, distinct = Inspection(), dict[Variant, Variant]()
     # This loads the codecs and parsers that the episodes need once, for all forked workers.
-    with contextlib.suppress(*EPISODE_FAULTS):
+    with contextlib.suppress(*UNUSABLE):
         reader.schema()
     with progress("Planning", len(reader)) as advance:
         for batch in engine.map(
@@ -85,7 +81,7 @@ def _inspect_batch(shared: tuple[Reader, bool], positions: range) -> Inspection:
             variant = _variant_of(episode, needs_alignment)
             tasks = dict.fromkeys(episode.instructions or [episode.instruction], 1)
             copyable = tuple(name for name, stream in episode.streams.items() if copy_key(stream.frames))
-        except EPISODE_FAULTS as error:
+        except UNUSABLE as error:
             batch.problems[position] = error.with_traceback(None)
             continue
         batch.positions.append(position)
@@ -127,6 +123,6 @@ def _describe(stream: Stream) -> tuple[StreamInfo, VideoFacts | str]:
         info = StreamInfo.of(stream)
         if info.problem:
             raise CorruptDataError(info.problem)
-    except EPISODE_FAULTS as error:
+    except UNUSABLE as error:
         raise type(error)(f"{error} To go on without this camera, use --drop {stream.name}.") from error
     return info, encoding

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Iterator
 from typing import Any
 
-from potato_core.model.errors import AccessDeniedError, CorruptDataError, IncompatibleError, PotatoWarning
+from potato_core.model.errors import CorruptDataError, IncompatibleError, PotatoWarning
 from potato_core.model.plain import plain
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.version import VERSION
@@ -54,7 +54,7 @@ def routes(reader: Reader, later: tuple[Any, ...] = ()) -> Iterator[tuple[Opened
 def _source_entry(opened: OpenedReader, changes: tuple[Any, ...]) -> dict[str, Any]:
     try:
         earlier = read_provenance(opened.source)
-    except (AccessDeniedError, CorruptDataError, IncompatibleError) as error:
+    except (CorruptDataError, IncompatibleError) as error:
         # The data does not depend on it.
         earlier = None
         warnings.warn(f"{error} The output's record goes without this source's history.", PotatoWarning, stacklevel=2)

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from potato_core.engines import Engine, batches_of
 from potato_core.labels import rejections
 from potato_core.model.episode import is_assumed
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.schema import Origin
-from potato_core.ops.export.inspecting import EPISODE_FAULTS
 from potato_core.ops.origins import origins_at
 from potato_core.transforms.resample import Resampled
 
@@ -59,7 +59,7 @@ def _gaps_in(view: Resampled, positions: range) -> dict[Origin, str]:
     found = {}
     for position in positions:
         # One that cannot be read has been left out by now.
-        with contextlib.suppress(*EPISODE_FAULTS):
+        with contextlib.suppress(*UNUSABLE):
             if gaps := view.gaps(position):
                 found[view.origin(position)] = list_names([*map(str, gaps)], 3)
     return found

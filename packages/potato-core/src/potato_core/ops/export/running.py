@@ -10,11 +10,10 @@ from typing import Any
 
 from potato_core.engines import Engine
 from potato_core.model.errors import (
+    DAMAGE,
     AccessDeniedError,
-    CorruptDataError,
     OutputError,
     PotatoError,
-    SourceNotFoundError,
     StoreUnavailableError,
     WorkerError,
 )
@@ -52,7 +51,7 @@ def run(request: Request, engine: Engine, announce: Callable[[ExportReport], Non
         return planned
     try:
         return _write(request, prepared, workspace, engine)
-    except (CorruptDataError, SourceNotFoundError) as error:
+    except DAMAGE as error:
         if not request.only_usable:
             error.args = (f"{error} Nothing was written. --only-usable leaves out damaged episodes.",)
             raise

@@ -8,7 +8,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from potato_core.model.errors import MissingDependencyError, PotatoError, StoreUnavailableError
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
@@ -96,7 +96,7 @@ class Batch:
         """None if anything is amiss, which reading the episodes one by one then pins down."""
         try:
             arrays = self._reading.reader.column(info.name, run)
-        except PotatoError:
+        except UNUSABLE:
             return None
         if any(array.shape[1:] != info.row_shape or array.dtype.kind not in "biuf" for array in arrays):
             return None
@@ -122,9 +122,7 @@ class Batch:
     def _guard(self, position: int) -> Iterator[None]:
         try:
             yield
-        except (StoreUnavailableError, MissingDependencyError):
-            raise
-        except PotatoError as error:
+        except UNUSABLE as error:
             self.problems.setdefault(position, str(error))
 
 
