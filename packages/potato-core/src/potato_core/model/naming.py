@@ -1,7 +1,9 @@
 """Ordering, matching and listing the names of episodes, fields and tasks."""
 
+import heapq
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from difflib import SequenceMatcher
 from itertools import islice
 
 from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError
@@ -10,6 +12,12 @@ _DIGITS = re.compile(r"([0-9]+)")
 _LAST_NUMBER = re.compile(r"([0-9]+)\Z")
 # In order of preference: colour comes before depth.
 _OPTIONAL_ENDINGS = (("",), ("_rgb", "_image"), ("_depth",))
+_SEPARATORS = re.compile(r"[/._ -]+")
+_LEAST_LIKENESS = 0.6
+# A name that is so much less alike than the nearest one would only distract from it.
+_MOST_BEHIND = 0.1
+_MOST_COMPARED = 200
+_MOST_LISTED = 20
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -17,10 +25,59 @@ def natural_key(name: str) -> tuple[list[str | int], str]:
     return [int(part) if place % 2 else part for place, part in enumerate(_DIGITS.split(name))], name
 
 
-def list_names(names: Collection[str], most: int = 20) -> str:
+def list_names(names: Collection[str], most: int = _MOST_LISTED) -> str:
     """Names for a message, cut short when there are many."""
     shown = ", ".join(islice(names, most)) or "none"
     return shown if len(names) <= most else f"{shown}, ... ({len(names):,} in all)"
+
+
+def near_names(wanted: object, names: Collection[str], most: int = 3) -> list[str]:
+    """The names that `wanted` may be a misspelling of, whole or in part, with the nearest first.
+
+    >>> near_names("qpso", ["action", "observations/qpos"]), near_names("pcik", ["Pick the cube", "wave"])
+    (['observations/qpos'], ['Pick the cube'])
+    """
+    words = _SEPARATORS.split(str(wanted).casefold())
+    matcher = SequenceMatcher(b=(text := " ".join(words)), autojunk=False)
+    if len(names) > _MOST_COMPARED:
+        # difflib would take many seconds over 100,000 episode ids.
+        pairs = {word[start : start + 2] for word in words for start in range(max(1, len(word) - 1))}
+        names = heapq.nlargest(
+            _MOST_COMPARED, names, lambda name: (sum(map(name.casefold().__contains__, pairs)), -len(name))
+        )
+
+    def likeness(name: str) -> float:
+        own = _SEPARATORS.split(name.casefold())
+        best = 0.0
+        for part in (own, *(own[start : start + len(words)] for start in range(len(own) - len(words) + 1))):
+            matcher.set_seq1(" ".join(part))
+            if matcher.quick_ratio() >= _LEAST_LIKENESS:
+                best = max(best, matcher.ratio() - (0 if part is own else 0.01))
+        return best
+
+    scores = {name: likeness(name) for name in names} if text.strip() else {}
+    least = max(_LEAST_LIKENESS, max(scores.values(), default=0) - _MOST_BEHIND)
+    return heapq.nlargest(most, (name for name in scores if scores[name] >= least), scores.__getitem__)
+
+
+def suggest_names(wanted: object, names: Collection[str]) -> str:
+    """A question that offers the near names, ending in a space. It is empty if there are none."""
+    return _question(near_names(wanted, names))
+
+
+def _question(near: Sequence[str]) -> str:
+    return f"Did you mean {' or '.join(map(repr, near))}? " if near else ""
+
+
+def offer_names(
+    wanted: object, names: Collection[str], what: str = "choices", most: int = 40, show: Callable[[str], str] = str
+) -> str:
+    """The sentences that end an error about a name that matches nothing: the near names, and then the list.
+
+    >>> offer_names("trian", ["train", "valid"], "splits")
+    "Did you mean 'train'? The splits are: train, valid."
+    """
+    return f"{suggest_names(wanted, names)}The {what} are: {list_names([*map(show, names)], most)}."
 
 
 def match_field(wanted: str, names: Collection[str], what: str = "field") -> str:
@@ -32,6 +89,8 @@ def match_field(wanted: str, names: Collection[str], what: str = "field") -> str
     >>> match_field("top", ["obs/top_depth", "obs/top_rgb"])
     'obs/top_rgb'
     """
+    if not isinstance(wanted, str):
+        raise FieldNotFoundError(f"a {what} goes by its name, and {wanted!r} was given. {offer_names(wanted, names)}")
     if wanted in names:
         return wanted
     for endings in _OPTIONAL_ENDINGS:
@@ -40,7 +99,7 @@ def match_field(wanted: str, names: Collection[str], what: str = "field") -> str
             return found[0]
         if found:
             raise FieldNotFoundError(f"{wanted!r} fits more than one {what}: {list_names(found)}. Give the full name.")
-    raise FieldNotFoundError(f"there is no {what} {wanted!r}. The choices are: {list_names(names, 40)}.")
+    raise FieldNotFoundError(f"there is no {what} {wanted!r}. {offer_names(wanted, names)}")
 
 
 def fits_any_field(wanted: str, names: Iterable[str]) -> bool:
@@ -70,7 +129,20 @@ def match_episode(key: str | int, episode_ids: Sequence[str]) -> int:
     if found:
         fitting = list_names([episode_ids[position] for position in found])
         raise EpisodeNotFoundError(f"{key!r} fits more than one episode: {fitting}. Give the full id.")
-    raise EpisodeNotFoundError(f"there is no episode {key!r}. The episodes are: {list_names(episode_ids)}.")
+    near = _nearest_numbered(wanted, episode_ids) if wanted.isdecimal() else near_names(wanted, episode_ids)
+    raise EpisodeNotFoundError(
+        f"there is no episode {key!r}. {_question(near)}The episodes are: {list_names(episode_ids)}."
+    )
+
+
+def _nearest_numbered(digits: str, episode_ids: Sequence[str]) -> list[str]:
+    """The ids whose numbers lie on either side, where the list is too long to show them."""
+    if len(episode_ids) <= _MOST_LISTED:
+        return []
+    numbers = {name: float(last[1]) for name in episode_ids if (last := _LAST_NUMBER.search(name))}
+    below = [name for name, number in numbers.items() if number < float(digits)]
+    above = [name for name, number in numbers.items() if number > float(digits)]
+    return heapq.nlargest(1, below, numbers.__getitem__) + heapq.nsmallest(1, above, numbers.__getitem__)
 
 
 def _positions_numbered(digits: str, episode_ids: Sequence[str]) -> Iterable[int]:

@@ -1,0 +1,24 @@
+"""Refusing an argument of the wrong kind, or a word that is none of an option's choices."""
+
+import reprlib
+from collections.abc import Collection, Mapping
+from typing import TypeVar
+
+from potato_core.model.errors import OptionError
+from potato_core.model.naming import suggest_names
+
+Value = TypeVar("Value")
+
+
+def by_name(given: Mapping[str, Value] | None, what: str, example: str) -> Mapping[str, Value]:
+    """A setting for each of some names. None stands for no settings."""
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+        raise OptionError(f"{what} takes a mapping such as {example}, and {reprlib.repr(given)} was given.")
+    return given
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise OptionError(f"{what} is {value!r}. {suggest_names(value, choices)}Use one of: {', '.join(choices)}.")
