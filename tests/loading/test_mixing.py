@@ -162,14 +162,6 @@ def test_another_loader_takes_the_training_scales():
         dataset(width=3).numpy(normalize=normalizer)
 
 
-def test_training_scales_under_another_name_give_a_warning():
-    normalizer = dataset().numpy(normalize="min_max").normalizer
-    dataset().numpy(normalize=normalizer, signals=["action", "reward"])
-    with pytest.warns(potato.PotatoWarning, match="leaves obs/state unscaled, and its scales for state") as warned:
-        dataset().rename({"state": "obs/state"}).numpy(normalize=normalizer)
-    assert warned[0].filename == __file__
-
-
 def test_pooled_scales_serve_a_narrower_source_at_its_own_width():
     sources = [of_actions(np.array([[0.0], [2]])), of_actions(np.array([[10.0, 5], [30, 9]]))]
     normalizer = potato.mix(sources).numpy(normalize="min_max", pad=True, pooled=True).normalizer

@@ -38,13 +38,13 @@ class Normalizer:
         Where sources are scaled apart, `dataset` is a source's number, or one for each sample as a batch has them.
         With a source's number, a vector of a padded mix may have that source's own width, pooled or not.
         """
-        values, centre, spread = self._operands(name, values, dataset)
-        return (values - centre) / spread
+        wide, centre, spread = self._operands(name, values, dataset)
+        return _narrowed((wide - centre) / spread, values)
 
     def invert(self, name: str, values: Any, dataset: Any = None) -> Any:
         """Scaled `values` in the signal's own unit again. The arguments are those of `apply`."""
-        values, centre, spread = self._operands(name, values, dataset)
-        return values * spread + centre
+        wide, centre, spread = self._operands(name, values, dataset)
+        return _narrowed(wide * spread + centre, values)
 
     def to_json(self) -> dict[str, Any]:
         scales = [
@@ -66,7 +66,7 @@ class Normalizer:
 
     def _operands(self, name: str, values: Any, dataset: Any) -> tuple[Any, Any, Any]:
         name = match_field(name, self.scales[0], "normalised signal")
-        values = values if hasattr(values, "shape") else np.asarray(values)
+        values = _widened(values if hasattr(values, "shape") else np.asarray(values))
         sources = self._sources(dataset)
         is_pooled = len(self.scales) == 1 and dataset is not None
         operands = []
@@ -106,6 +106,23 @@ def _read(stored: Mapping[str, Any]) -> Scale:
 
 def _is_padding(operand: Array) -> bool:
     return bool((operand == 0).all() or (operand == 1).all())
+
+
+def _is_half(values: Any) -> bool:
+    return str(getattr(values, "dtype", "")).endswith("float16")
+
+
+def _widened(values: Any) -> Any:
+    """Half precision can hold neither a small spread nor a centre to enough digits, so the sums are done in float32."""
+    if not _is_half(values):
+        return values
+    return values.float() if hasattr(values, "new_tensor") else values.astype(np.float32)
+
+
+def _narrowed(result: Any, given: Any) -> Any:
+    if not _is_half(given):
+        return result
+    return result.to(given.dtype) if hasattr(given, "new_tensor") else result.astype(given.dtype)
 
 
 def _like(values: Any, operand: Array) -> Any:

@@ -1,6 +1,5 @@
 """Working out a normalizer from the true statistics of the sources."""
 
-import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -10,9 +9,9 @@ from potato_core.loading.episode_list import EpisodeList
 from potato_core.loading.layout import Slot, slot_named
 from potato_core.loading.normalizer import Normalizer, Scale
 from potato_core.loading.options import SampleOptions
-from potato_core.model.errors import UNUSABLE, IncompatibleError, PotatoWarning
+from potato_core.model.errors import UNUSABLE, IncompatibleError
 from potato_core.model.indexing import Array
-from potato_core.model.naming import list_names
+from potato_core.model.naming import near_names
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
 from potato_core.statistics import Statistics, describe, describe_pooled
@@ -20,7 +19,11 @@ from potato_core.statistics import Statistics, describe, describe_pooled
 _LEVELS = (0.01, 0.99)
 _BYTES_AT_ONCE = 16 << 20
 # A spread below this share of the centre is rounding, in float32.
-_NOISE = 1e-7
+_ROUNDING = 2.5e-7
+# A component is at rest if its spread is below this, and also below that share of the widest in its signal.
+_JITTER, _JITTER_SHARE = 1e-6, 1e-5
+# Where a value would be scaled beyond the first, its component is scaled so that it comes to the second.
+_MOST_SCALED, _RARE_SCALED = 50, 10
 
 
 def normalizer_for(
@@ -35,7 +38,7 @@ def normalizer_for(
         return None
     if isinstance(options.normalize, Normalizer):
         _require_fit(options.normalize, signals, len(readers))
-        _warn_of_other_names(options.normalize, signals)
+        _refuse_other_names(options.normalize, signals)
         return options.normalize
     if isinstance(options.normalize, Mapping):
         modes = {slot_named(name, signals, "loaded signal"): mode for name, mode in options.normalize.items()}
@@ -94,8 +97,19 @@ def _scale(statistics: Statistics | None, slot: Slot, mode: str) -> Scale:
             low, high = statistics.quantiles if mode == "quantile" else (moments.min, moments.max)
             centre, spread = low / 2 + high / 2, high / 2 - low / 2
         centres.flat[: len(centre)] = np.nan_to_num(centre)
-        spreads.flat[: len(spread)] = np.where(spread > _NOISE * np.maximum(np.abs(centre), _NOISE), spread, 1)
+        reach = np.maximum(moments.max - centre, centre - moments.min)
+        spreads.flat[: len(spread)] = _safe_spread(centre, spread, reach)
     return Scale(centres, spreads)
+
+
+def _safe_spread(centre: Array, spread: Array, reach: Array) -> Array:
+    """`spread`, except where it measures only the noise of a component at rest, which must not be magnified.
+
+    `reach` is how far the values get from `centre`. Nothing is clamped, so that scaling keeps its inverse.
+    """
+    jitter = min(_JITTER, _JITTER_SHARE * np.fmax.reduce(spread, initial=0))
+    spread = np.where(spread > np.maximum(_ROUNDING * np.maximum(np.abs(centre), _ROUNDING), jitter), spread, 1)
+    return np.where(reach > _MOST_SCALED * spread, reach / _RARE_SCALED, spread)
 
 
 def _require_fit(normalizer: Normalizer, signals: Sequence[Slot], sources: int) -> None:
@@ -108,18 +122,28 @@ def _require_fit(normalizer: Normalizer, signals: Sequence[Slot], sources: int) 
     if not scaled:
         raise IncompatibleError(f"{normalizer} scales none of the signals that are loaded. Use .rename().")
     for slot in scaled:
-        shape = normalizer.scales[0][slot.key].centre.shape
-        if shape != slot.shape and not (len(shape) == len(slot.shape) == 1 and shape > slot.shape):
+        if not _fits(scale := normalizer.scales[0][slot.key], slot):
+            shape = scale.centre.shape
             raise IncompatibleError(f"the normalizer is for {slot.key} of shape {shape}, and here it is {slot.shape}.")
 
 
-def _warn_of_other_names(normalizer: Normalizer, signals: Sequence[Slot]) -> None:
-    unused = [name for name in normalizer.scales[0] if all(slot.key != name for slot in signals)]
-    unscaled = [slot.key for slot in signals if _is_scaled_by_default(slot) and slot.key not in normalizer.scales[0]]
-    if unused and unscaled:
-        warnings.warn(
-            f"the normalizer leaves {list_names(unscaled)} unscaled, and its scales for {list_names(unused)} fit no "
-            "loaded signal. If those are other names for the same, use .rename().",
-            PotatoWarning,
-            stacklevel=6,
-        )
+def _refuse_other_names(normalizer: Normalizer, signals: Sequence[Slot]) -> None:
+    """A signal would go unscaled without a word if the normalizer knew it under another name."""
+    scales = normalizer.scales[0]
+    unused = [name for name in scales if all(slot.key != name for slot in signals)]
+    for slot in signals:
+        if _is_scaled_by_default(slot) and slot.key not in scales:
+            fitting = [name for name in unused if _fits(scales[name], slot)]
+            if fitting:
+                name = (near_names(slot.key, fitting) or fitting)[0]
+                raise IncompatibleError(
+                    f"the normalizer would leave {slot.key} unscaled, and its scale for {name} fits no loaded signal. "
+                    f"If they are the same, use .rename({{{slot.key!r}: {name!r}}}). If not, load both or neither "
+                    "with signals=, or give a Normalizer that has only the scales you want."
+                )
+
+
+def _fits(scale: Scale, slot: Slot) -> bool:
+    """The scale of a padded mix may be wider than one source's vector."""
+    shape = scale.centre.shape
+    return shape == slot.shape or (len(shape) == len(slot.shape) == 1 and shape > slot.shape)
