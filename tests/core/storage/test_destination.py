@@ -80,6 +80,18 @@ def test_a_large_file_goes_in_parts_and_is_copied_inside_the_store(store, small_
         assert [file.read_bytes() == TWO_PARTS for file in out.source().list()] == [True, True]
 
 
+@on("s3", "gcs")
+@pytest.mark.parametrize("status", [400, 403, 405, 501])
+def test_a_copy_that_the_store_refuses_is_uploaded(store, status):
+    with store.proxied() as (remote, proxy):
+        _, folder = folder_with(remote, {"f": BIG, "g": b"old"})
+        proxy.fail(status, when=lambda seen: "x-amz-copy-source" in seen.headers or "/rewriteTo/" in seen.path)
+        copy = Destination.of(folder) / "g"
+        copy.copy_from(folder / "f")
+        assert status in [seen.status for seen in proxy.requests]
+        assert copy.source().read_bytes() == BIG
+
+
 @on("s3", "gcs", SEAWEEDFS)
 def test_an_upload_that_fails_midway_leaves_nothing(store, small_parts):
     with store.proxied() as (remote, proxy):

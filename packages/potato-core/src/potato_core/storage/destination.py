@@ -107,10 +107,11 @@ class Destination:
                 os.truncate(draft, 0)
 
     def copy_from(self, source: Source) -> None:
-        """Copy one file, inside the store where that is possible. A failure to read it keeps its own kind."""
+        """Copy one file, inside the store or else by download and upload. A failure to read it keeps its own kind."""
         stat = source._file_stat()
         if source._visit.store.identity == self._store.identity:
-            with self._reporting():
+            # Stores refuse copies in many ways. If the fault is another, the download or the upload will name it.
+            with contextlib.suppress(PotatoError):
                 if self._store.copy(source._path, stat, self._path):
                     return
         self._put(stat.size, source.read_range)
