@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any, Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from potato_core.model.clock import FileClock
 from potato_core.model.errors import OptionError
 from potato_core.model.field import Field
 from potato_core.model.frames import Frames, RawFrames
@@ -33,7 +35,7 @@ class Stream(Field):
         kind: str = "",
         modality: Modality = "color",
         unit: str | None = None,
-        timestamps: Rows | ArrayLike | None = None,
+        timestamps: Rows | ArrayLike | FileClock | None = None,
         metadata: Mapping[str, Any] | None = None,
         url: str | None = None,
     ) -> None:
@@ -45,7 +47,7 @@ class Stream(Field):
             kind=kind,
             modality=modality,
             unit=unit,
-            timestamps=None if timestamps is None else as_rows(timestamps),
+            timestamps=timestamps if timestamps is None or isinstance(timestamps, FileClock) else as_rows(timestamps),
             metadata=metadata,
             url=url,
         )
@@ -54,6 +56,17 @@ class Stream(Field):
     def frames(self) -> Frames:
         """The lazy pictures behind this stream, with their fast paths."""
         return self._arguments["frames"]
+
+    @cached_property
+    def clock(self) -> Rows | None:
+        """`timestamps`, unread. For a manifest's video, this can take a read of the file's index."""
+        return self._arguments["timestamps"] if self.file_clock is None else self.file_clock.read()
+
+    @property
+    def file_clock(self) -> FileClock | None:
+        """Not None if it is the file that says whether the stream has a clock of its own. Nothing is read."""
+        given = self._arguments["timestamps"]
+        return given if isinstance(given, FileClock) else None
 
     @property
     def kind(self) -> str:

@@ -1,22 +1,34 @@
-"""The caller's word on frame rate, roles and units. Labels change, and values never do."""
+"""The caller's word on frame rate, roles and units. No value changes, except times that came from the old rate."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
 from potato_core.model.episode import Episode, checked_fps
 from potato_core.model.errors import OptionError
+from potato_core.model.indexing import Array
 from potato_core.model.naming import match_field
 from potato_core.model.reader import Rate, Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.model.signal import ROLES
+from potato_core.transforms.given_rate import at_rate, may_be_time
 
 Value = TypeVar("Value")
 
 
 class Relabelled(SameFramesView):
-    def __init__(self, parent: Reader, fps: float | None, roles: Mapping[str, str], units: Mapping[str, str]) -> None:
+    def __init__(
+        self,
+        parent: Reader,
+        fps: float | None,
+        roles: Mapping[str, str],
+        units: Mapping[str, str],
+        ignore_timestamps: bool = False,
+    ) -> None:
         super().__init__(parent)
+        if ignore_timestamps and fps is None:
+            raise OptionError("--ignore-timestamps needs the rate to go by. Give it with --source-fps (fps= in open).")
+        self._ignores_timestamps = ignore_timestamps
         if unknown := [role for role in roles.values() if role not in ROLES]:
             raise OptionError(f"{unknown[0]!r} is not a role. Use one of: {', '.join(ROLES)}.")
         schema = parent.schema() if roles or units else Schema()
@@ -26,10 +38,11 @@ class Relabelled(SameFramesView):
         self._units = _by_full_name(units, signals + [stream.name for stream in schema.streams], "field")
 
     def apply(self, episode: Episode) -> Episode:
-        rate = {} if self._fps is None else {"fps": self._fps, "fps_source": "given"}
+        if self._fps is not None:
+            episode = at_rate(episode, self._fps, self._ignores_timestamps)
         signals = [signal.replace(**self._labels(name)) for name, signal in episode.signals.items()]
         streams = [stream.replace(**self._labels(name)) for name, stream in episode.streams.items()]
-        return episode.replace(signals=signals, streams=streams, **rate)
+        return episode.replace(signals=signals, streams=streams)
 
     def rate(self) -> Rate | None:
         return self.parent.rate() if self._fps is None else Rate(self._fps, "given")
@@ -40,8 +53,14 @@ class Relabelled(SameFramesView):
         streams = tuple(dataclasses.replace(info, **self._labels(info.name)) for info in schema.streams)
         return Schema(signals, streams, schema.extras)
 
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if self._fps is not None and may_be_time(name):
+            return self.column_from_episodes(name, positions)
+        return super().column(name, positions)
+
     def change(self) -> Mapping[str, Any]:
-        return {"relabel": {"fps": self._fps, "roles": self._roles, "units": self._units}}
+        ignored = {"ignore_timestamps": True} if self._ignores_timestamps else {}
+        return {"relabel": {"fps": self._fps, "roles": self._roles, "units": self._units, **ignored}}
 
     def _labels(self, name: str) -> dict[str, Any]:
         given = {"role": self._roles, "unit": self._units}

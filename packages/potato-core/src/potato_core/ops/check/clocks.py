@@ -43,7 +43,7 @@ def check_clock(seconds: Array, fps: float | None, field: str | None = None) -> 
         yield finding(
             "timestamps-rate",
             f"the timestamps run at {len(steps) / elapsed:.4g} frames a second, and the rate is {fps:g}. "
-            "If they are right, give their rate with --source-fps, or resample with --fps.",
+            "If they are right, give their rate with --source-fps. If not, give the true one and --ignore-timestamps.",
         )
 
 

@@ -18,6 +18,7 @@ from potato_core.ops.diff.pictures import StreamComparison
 from potato_core.ops.diff.report import Difference, Kind
 from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_rows
 from potato_core.ops.pixels import is_lossy_coding
+from potato_core.transforms.given_rate import at_rate
 from potato_core.transforms.joining import join_signals
 
 MOST_KEPT = 100
@@ -66,6 +67,7 @@ class _Comparer:
 
     def episodes(self, position_a: int, position_b: int) -> Iterator[Difference]:
         a, b = self._job.a.episode(position_a), self._job.b.episode(position_b)
+        a, b = self._at_given_rate(a, b)
         yield from _guarded(None, partial(self._time, a, b))
         if a.num_frames != b.num_frames:
             return
@@ -81,12 +83,23 @@ class _Comparer:
             for side, name, parts in matching.joins:
                 yield from _guarded(name, partial(_join, side, a if side == "A" else b, name, parts))
 
+    def _at_given_rate(self, a: Episode, b: Episode) -> tuple[Episode, Episode]:
+        """With the rate that an export gave to one side applied to the other too, which corrects its times alike."""
+        given_a, given_b = self._job.history_a.given_rates(), self._job.history_b.given_rates()
+        if not given_a and not given_b:
+            return a, b
+        # A side that has another rate all the same was resampled afterwards, and does differ.
+        if any(rates and one.fps != rates[-1][0] for one, rates in ((a, given_a), (b, given_b))):
+            return a, b
+        if not math.isclose(a.fps, b.fps, rel_tol=1e-6):
+            self.notes["The frame rate was given on export", f"{a.fps:g} in A and {b.fps:g} in B"] = None
+        for fps, ignores_timestamps in given_b or given_a:
+            a, b = (at_rate(a, fps, ignores_timestamps), b) if given_b else (a, at_rate(b, fps, ignores_timestamps))
+        return a, b
+
     def _time(self, a: Episode, b: Episode) -> Iterator[Difference]:
         is_same_rate = math.isclose(a.fps, b.fps, rel_tol=1e-6)
-        is_given = self._job.history_a.sets_rate or self._job.history_b.sets_rate
-        if not is_same_rate and is_given:
-            self.notes["The frame rate was given on export", f"{a.fps:g} in A and {b.fps:g} in B"] = None
-        elif not is_same_rate:
+        if not is_same_rate:
             yield Difference("rate", f"the frame rate is {a.fps:.7g} in A and {b.fps:.7g} in B.")
         if a.num_frames != b.num_frames:
             yield Difference("length", f"it has {a.num_frames:,} frames in A and {b.num_frames:,} in B.")

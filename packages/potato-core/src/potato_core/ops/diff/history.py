@@ -63,10 +63,10 @@ class History:
                 names = {layout["renamed"].get(one, one) for one in names for layout in details["fields"]}
         return None
 
-    @property
-    def sets_rate(self) -> bool:
-        """Whether the user gave the frame rate on the way, in place of the source's."""
-        return any(step == "relabel" and details["fps"] for step, details in self._steps)
+    def given_rates(self) -> list[tuple[float, bool]]:
+        """Each frame rate that the user gave on the way, the earliest first, and whether timestamps were ignored."""
+        given = [details for step, details in reversed(self._steps) if step == "relabel" and details["fps"]]
+        return [(details["fps"], details.get("ignore_timestamps", False)) for details in given]
 
     @property
     def selects(self) -> bool:

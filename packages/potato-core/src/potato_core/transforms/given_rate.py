@@ -1,0 +1,217 @@
+"""What a frame rate that the user gives does to an episode's timestamps.
+
+Times that were computed from the old rate are computed again from the new one. Measured times stay as they are.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.extra import Extra
+from potato_core.model.indexing import Array
+from potato_core.model.rows import Rows
+from potato_core.model.signal import Signal
+from potato_core.model.stream import Stream
+from potato_core.transforms.computed import ComputedRows
+
+_TIME_NAME = re.compile(r"(?:.*[./_])?(?:time_?stamps?|times?|stamps?)(?:_(?:s|secs?|seconds|ms|us|ns))?", re.I)
+_TICKS_A_SECOND = (1.0, 1e3, 1e6, 1e9)
+# A clock that is read in a control loop jitters by more than this.
+_LEAST_JITTER_SECONDS = 5e-5
+_ROUNDINGS = (1e-2, 1e-3, 1e-4)
+# Adding up a step in float32 drifts by less than this share, and 29.97 differs from 30 by more.
+_DRIFT = 2e-4
+# A loop that is meant to run at some rate is often a few percent slower.
+_RATE_TOLERANCE = 0.1
+# lerobot's annotations, each of which holds from its `timestamp` on.
+_TIMED_MESSAGES = "language_persistent"
+
+
+def may_be_time(name: str) -> bool:
+    """Whether a signal of this name can change with the rate."""
+    return _TIME_NAME.fullmatch(name) is not None
+
+
+def at_rate(episode: Episode, fps: float, ignore_timestamps: bool = False) -> Episode:
+    """`episode` with `fps` as its rate. Nothing is read until a time is.
+
+    With `ignore_timestamps` the episode's clock is left out even if it was measured, so frame `k` is at `k / fps`.
+    """
+    clock = None if ignore_timestamps else episode.clock
+    changed = episode.replace(fps=fps, fps_source="given", timestamps=clock)
+    if fps == episode.fps and not _may_have_another_rate(episode) and not ignore_timestamps:
+        return changed
+    if clock is not None:
+        clock = _Corrected(clock, partial(_seconds, episode, fps), np.float64)
+    changed = changed.replace(timestamps=clock)
+    extras = dict(episode.extras)
+    if _TIMED_MESSAGES in extras:
+        extras[_TIMED_MESSAGES] = _Messages(extras[_TIMED_MESSAGES], episode, changed)
+    return changed.replace(
+        signals=[_signal(signal, episode, fps) for signal in episode.signals.values()],
+        streams=[_stream(stream, episode, changed) for stream in episode.streams.values()],
+        extras=extras,
+    )
+
+
+def require_agreement(episode: Episode) -> None:
+    """Refuse an episode whose measured timestamps contradict the rate that was given for it."""
+    if episode.fps_source != "given" or episode.clock is None:
+        return
+    steps = np.diff(episode.timestamps)
+    if not len(steps := steps[steps > 0]):
+        return
+    # Dropped frames move the mean, and frames that arrive in bursts move the median.
+    rates = [1 / float(np.median(steps)), 1 / float(steps.mean())]
+    if not min(rates) / (1 + _RATE_TOLERANCE) <= episode.fps <= max(rates) * (1 + _RATE_TOLERANCE):
+        raise OptionError(
+            f"episode {episode.episode_id} was given the rate {episode.fps:g} fps, and its recorded timestamps run at "
+            f"{rates[0]:.4g}. If they are right, give their rate with --source-fps (fps= in open). If they are wrong, "
+            "add --ignore-timestamps (ignore_timestamps=True)."
+        )
+
+
+def _signal(signal: Signal, episode: Episode, fps: float) -> Signal:
+    if signal.clock is not None:
+        signal = signal.replace(timestamps=_Corrected(signal.clock, partial(_seconds, episode, fps), np.float64))
+    if may_be_time(signal.name):
+        signal = signal.replace(values=_Corrected(signal.rows, partial(_column, signal.name, episode, fps)))
+    return signal
+
+
+def _stream(stream: Stream, episode: Episode, changed: Episode) -> Stream:
+    if stream.file_clock is not None:
+        return stream.replace(timestamps=stream.file_clock.beside(changed.fps, changed.clock))
+    if stream.clock is None:
+        return stream
+    return stream.replace(timestamps=_Corrected(stream.clock, partial(_seconds, episode, changed.fps), np.float64))
+
+
+def _may_have_another_rate(episode: Episode) -> bool:
+    """Whether the clock can come from a rate that the source does not state: one that is rounded, or was overruled."""
+    return episode.clock is not None and episode.fps_source in ("timestamps", "given")
+
+
+def _old_rates(episode: Episode) -> list[float]:
+    """The rates from which the episode's times may have been computed."""
+    if _may_have_another_rate(episode) and len(times := episode.timestamps) > 2 and times[-1] > times[0]:
+        return [episode.fps, (len(times) - 1) / float(times[-1] - times[0])]
+    return [episode.fps]
+
+
+def _seconds(episode: Episode, fps: float, times: Array) -> Array:
+    """The episode's clock or a field's. All are stretched about one point, so that they stay in step."""
+    times = times.astype(np.float64)
+    first = float(episode.timestamps[0]) if episode.clock is not None and len(episode.timestamps) else 0.0
+    return _recomputed(times, first, _old_rates(episode), fps, (1.0,))
+
+
+def _column(name: str, episode: Episode, fps: float, values: Array) -> Array:
+    if values.dtype.kind not in "iuf" or values.size != len(values) or not len(values):
+        return values
+    # Nanoseconds since 1970 do not fit a float, so whole numbers stay whole.
+    times = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+    found = _recomputed(times, times.flat[0], _old_rates(episode), fps, _TICKS_A_SECOND)
+    if found is times:
+        return values
+    if values.dtype.kind != "f" and found.max() > np.iinfo(values.dtype).max:
+        raise IncompatibleError(
+            f"{name} in episode {episode.episode_id} is too large for {values.dtype} at {fps:g} fps. "
+            "Leave it out with --drop."
+        )
+    return found
+
+
+def _recomputed(times: Array, first: Any, rates: Sequence[float], fps: float, units: Sequence[float]) -> Array:
+    """`times` at `fps` if they were computed from one of `rates` in one of `units`, else the same array."""
+    flat = times.reshape(-1)
+    if len(flat) < 2 or not np.isfinite(flat).all():
+        return times
+    for ticks in units:
+        for rate in rates:
+            if (frames := _frames_elapsed(flat, ticks, rate)) is None:
+                continue
+            if rate == fps:
+                return times
+            # A clock that starts at its first or second frame counts from zero, and another from a moment of its own.
+            origin = 0 if abs(first) * rate < 1.5 * ticks else first
+            lead = float(flat[0] - origin) * rate / ticks
+            lead = round(lead) if abs(lead - round(lead)) < 0.05 else lead
+            elapsed = ((lead + frames) * ticks / fps).reshape(times.shape)
+            return origin + (elapsed if times.dtype.kind == "f" else np.rint(elapsed).astype(np.int64))
+    return times
+
+
+def _frames_elapsed(times: Array, ticks: float, rate: float) -> Array | None:
+    """The number of frames since the first row, or None if the times are no count of frames at `rate`."""
+    elapsed = (times - times[0]) / ticks
+    steps = np.diff(elapsed)
+    counts = np.rint(steps * rate)
+    # Rows may have been taken out since, but a clock that mostly takes other steps has another rate.
+    if counts.min() < 1 or np.median(counts) >= 2:
+        return None
+    frames = np.concatenate([[0.0], np.cumsum(counts)])
+    # They may have passed through float32, whatever holds them now.
+    is_float32 = times.dtype.kind == "f" and np.abs(times).max() < 1e30 and (times.astype(np.float32) == times).all()
+    largest = np.abs(times).max() / ticks if is_float32 else elapsed[-1]
+    precision = max(_LEAST_JITTER_SECONDS, float(largest) * 2.0**-22)
+    rounding = next((one for one in _ROUNDINGS if _are_multiples(elapsed, one, precision / 50)), 0.0)
+    tolerance = min(max(precision, 0.99 * rounding), 0.45 / rate)
+    if np.abs(steps - counts / rate).max() > tolerance:
+        return None
+    return frames if (np.abs(elapsed - frames / rate) <= tolerance + _DRIFT * elapsed).all() else None
+
+
+def _are_multiples(seconds: Array, unit: float, tolerance: float) -> bool:
+    off = np.abs(seconds - np.rint(seconds / unit) * unit)
+    return bool((off <= tolerance + seconds * 2.0**-23).all())
+
+
+class _Corrected(ComputedRows):
+    """`rows` after `correct`. Like the values, the shape is asked of the source only on first use."""
+
+    def __init__(self, rows: Rows, correct: Callable[[Array], Array], dtype: Any = None) -> None:
+        super().__init__(lambda: correct(rows.read_all()).astype(self.dtype, copy=False))
+        self._given = rows, correct, dtype
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._given[0].shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        rows, _, dtype = self._given
+        return rows.dtype if dtype is None else np.dtype(dtype)
+
+    @property
+    def holds_bytes(self) -> bool:  # type: ignore[override]
+        return self._given[0].holds_bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Corrected, self._given
+
+
+class _Messages(Extra):
+    """A list of messages for each frame. Each message stays with the frame at which it was stamped."""
+
+    def __init__(self, extra: Extra, before: Episode, after: Episode) -> None:
+        self._extra = extra
+        self._before = before
+        self._after = after
+
+    def read(self) -> Any:
+        return self._moved(self._extra.read())
+
+    def _moved(self, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self._moved(item) for item in value]
+        if not isinstance(value, dict) or not isinstance(time := value.get("timestamp"), float):
+            return value
+        old, new = self._before.timestamps, self._after.timestamps
+        # lerobot compares it with the frames' float32 timestamps.
+        return {**value, "timestamp": float(np.float32(time + np.interp(time, old, new - old)))}
