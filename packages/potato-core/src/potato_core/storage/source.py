@@ -193,13 +193,17 @@ class Source:
         if self._file_stat().version:
             index_cache.save(f"{kind} {self.key}", data)
 
-    def fingerprint(self) -> str:
-        """A digest of the name, size and version of every file here and below. It changes when any of them does.
+    def walk(self) -> Mapping[str, Stat]:
+        """The files here and below as they are now, by relative path, without hidden ones. A file gives itself as "".
 
-        On a web server without listings, it covers the files that have been looked at through this source.
+        On a web server without listings, they are the files that have been looked at through this source.
         """
+        return self._visit.survey(self._path)
+
+    def fingerprint(self) -> str:
+        """A digest of the name, size and version of every file in `walk`. It changes when any of them does."""
         digest = hashlib.sha256()
-        for name, stat in sorted(self._visit.survey(self._path).items()):
+        for name, stat in sorted(self.walk().items()):
             digest.update(f"{name!a} {stat.size} {stat.version if stat.size else ''!a}\n".encode())
         return digest.hexdigest()
 
