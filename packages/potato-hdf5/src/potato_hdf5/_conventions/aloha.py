@@ -1,9 +1,9 @@
 """ALOHA and its relatives ACT, Mobile ALOHA, AgileX and RDT: a file for each episode."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from potato_core.plugins import Rate, Role, plain
+from potato_core.plugins import Rate, Role, Source, plain
 from potato_hdf5._container.attributes import dig, first_text
 from potato_hdf5._conventions.base import Convention, read_sidecar
 
@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from potato_hdf5._container.nodes import Node
 
 _RDT_SIDECAR = "expanded_instruction_gpt-4-turbo.json"
+_KINDS = {"action": "position", "base_action": "velocity"}
 
 
 class Aloha(Convention):
@@ -35,8 +36,15 @@ class Aloha(Convention):
         observations = root.get("observations")
         return observations is not None and observations.is_group and (root.has("action") or observations.has("qpos"))
 
+    @classmethod
+    def side_file(cls, file: Source) -> Source:
+        return file.parent / _RDT_SIDECAR
+
+    def signal_facts(self, episode: "Node", path: str) -> Mapping[str, Any]:
+        return {"kind": _KINDS[path]} if path in _KINDS else {}
+
     def assumed_rate(self, episode: "Node") -> Rate:
-        is_rdt = episode.has("instruction") or read_sidecar(self.source.parent / _RDT_SIDECAR) is not None
+        is_rdt = episode.has("instruction") or read_sidecar(self.side_file(self.source)) is not None
         return Rate(25.0 if is_rdt else 50.0, "published")
 
     def instruction(self, episode: "Node") -> str:
@@ -45,5 +53,5 @@ class Aloha(Convention):
         nodes = (episode.get(name) for name in ("instruction", "language_raw"))
         stored = [plain(read_value(node)) for node in nodes if node is not None and node.is_dataset]
         return first_text(*stored, super().instruction(episode)) or first_text(
-            dig(read_sidecar(self.source.parent / _RDT_SIDECAR), "instruction")
+            dig(read_sidecar(self.side_file(self.source)), "instruction")
         )

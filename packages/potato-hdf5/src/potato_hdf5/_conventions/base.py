@@ -47,6 +47,11 @@ class Convention(ABC):
     @abstractmethod
     def matches(cls, root: "Node") -> bool: ...
 
+    @classmethod
+    def side_file(cls, file: Source) -> Source | None:
+        """The JSON file that may say more about the episodes in `file`."""
+        return None
+
     def role(self, path: str) -> Role:
         return next((role for role, pattern in self.roles.items() if re.fullmatch(pattern, path)), "other")
 
@@ -72,6 +77,10 @@ class Convention(ABC):
         return {}
 
     def episode_facts(self, episode: "Node") -> Mapping[str, Any]:
+        return {}
+
+    def signal_facts(self, episode: "Node", path: str) -> Mapping[str, Any]:
+        """What is known of a signal. Its `kind` tells an action that is a position from one that is a delta."""
         return {}
 
     def stream_facts(self) -> Mapping[str, Any]:

@@ -1,6 +1,7 @@
 """The capture layout: robomimic's, with a rate, units and a clock. Potato writes it too."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 from potato_hdf5._container.attributes import first_text
 from potato_hdf5._conventions.robomimic import Robomimic
@@ -31,6 +32,10 @@ class Capture(Robomimic):
     def instruction(self, episode: "Node") -> str:
         notes = read_notes(episode)
         return super().instruction(episode) if notes is None else first_text(noted_attribute(episode, notes, "task"))
+
+    def signal_facts(self, episode: "Node", path: str) -> Mapping[str, Any]:
+        # An export keeps its source's attributes, also when it has another action. Its notes have the facts.
+        return super().signal_facts(episode, path) if read_notes(episode) is None else {}
 
     def unit(self, path: str, is_depth: bool) -> str | None:
         return "mm" if is_depth else {"obs/joint_position": "rad", "timestamps_ns": "ns"}.get(path)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from potato_core.plugins import Source
 from potato_hdf5._conventions.base import Convention, has_numbered, read_sidecar
 
 if TYPE_CHECKING:
@@ -20,12 +21,13 @@ class GymRecording(Convention):
     def matches(cls, root: "Node") -> bool:
         return has_numbered(root, cls.prefix, holding=cls.actions)
 
+    @classmethod
     @abstractmethod
-    def sidecar_name(self) -> str: ...
+    def side_file(cls, file: Source) -> Source: ...
 
     @cached_property
     def sidecar(self) -> Mapping[str, Any]:
-        sidecar = read_sidecar(self.source.parent / self.sidecar_name())
+        sidecar = read_sidecar(self.side_file(self.source))
         return sidecar if isinstance(sidecar, dict) else {}
 
     def dataset_facts(self) -> Mapping[str, Any]:

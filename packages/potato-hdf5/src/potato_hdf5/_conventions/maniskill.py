@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from potato_core.plugins import Rate, Role
-from potato_hdf5._container.attributes import dig, first_positive
+from potato_core.plugins import Rate, Role, Source
+from potato_hdf5._container.attributes import dig, first_positive, first_text
 from potato_hdf5._conventions.gym import GymRecording
 from potato_hdf5._families import stem
 
@@ -27,8 +27,9 @@ class ManiSkill(GymRecording):
         "flag": r"terminated|truncated|success|fail",
     }
 
-    def sidecar_name(self) -> str:
-        return f"{stem(self.source)}.json"
+    @classmethod
+    def side_file(cls, file: Source) -> Source:
+        return file.parent / f"{stem(file)}.json"
 
     def stated_fps(self, episode: "Node") -> float | None:
         settings = dig(self.sidecar, "env_info", "env_kwargs")
@@ -43,6 +44,13 @@ class ManiSkill(GymRecording):
 
     def episode_facts(self, episode: "Node") -> Mapping[str, Any]:
         return self._episodes.get(posixpath.basename(episode.path), {})
+
+    def signal_facts(self, episode: "Node", path: str) -> Mapping[str, Any]:
+        stated = self.episode_facts(episode).get("control_mode")
+        mode = first_text(stated, dig(self.sidecar, "env_info", "env_kwargs", "control_mode"))
+        if path != self.actions or not ("delta" in mode or mode in ("pd_joint_pos", "pd_ee_pose")):
+            return {}
+        return {"kind": "delta" if "delta" in mode else "position"}
 
     @cached_property
     def _episodes(self) -> Mapping[str, Mapping[str, Any]]:

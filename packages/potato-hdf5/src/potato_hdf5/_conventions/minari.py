@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import ClassVar
 
-from potato_core.plugins import Role
+from potato_core.plugins import Role, Source
 from potato_hdf5._conventions.gym import GymRecording
 
 
@@ -19,5 +19,6 @@ class Minari(GymRecording):
         "flag": r"terminations|truncations",
     }
 
-    def sidecar_name(self) -> str:
-        return "metadata.json"
+    @classmethod
+    def side_file(cls, file: Source) -> Source:
+        return file.parent / "metadata.json"

@@ -1,7 +1,7 @@
 """robomimic and the layouts that grew from it: MimicGen, raw robosuite, RoboCasa and Isaac Lab."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from potato_core.plugins import Rate, Role
 from potato_hdf5._container.attributes import dig, first_positive, first_text, plain_attribute
@@ -52,6 +52,16 @@ class Robomimic(Convention):
     def assumed_rate(self, episode: "Node") -> Rate:
         is_robosuite = "env" in self.attributes or dig(self.attributes, "env_args", "type") == 1
         return Rate(20.0, "published" if is_robosuite else "default")
+
+    def signal_facts(self, episode: "Node", path: str) -> Mapping[str, Any]:
+        if path.startswith("states/") and episode.has_group("initial_state"):
+            # Isaac Lab records the scene after each step.
+            return {"kind": "next"}
+        if path != self.actions:
+            return {}
+        controller = dig(self.attributes, "env_args", "env_kwargs", "controller_configs")
+        is_delta = dig(controller, "control_delta")
+        return {"kind": "delta" if is_delta else "position"} if isinstance(is_delta, bool) else {}
 
     def instruction(self, episode: "Node") -> str:
         return super().instruction(episode) or first_text(dig(plain_attribute(episode, "ep_meta"), "lang"))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from potato_core.plugins import Role
+from potato_core.plugins import Role, Source
 from potato_hdf5._container.attributes import dig, first_text
 from potato_hdf5._conventions.base import Convention, read_sidecar
 from potato_hdf5._families import stem
@@ -28,6 +28,10 @@ class RoboTwin(Convention):
     def matches(cls, root: "Node") -> bool:
         return root.has_group("joint_action") and root.has_group("observation")
 
+    @classmethod
+    def side_file(cls, file: Source) -> Source:
+        return file.parent.parent / f"instructions/{stem(file)}.json"
+
     def instruction(self, episode: "Node") -> str:
         return first_text(dig(self._instructions(), "seen"), super().instruction(episode))
 
@@ -36,4 +40,4 @@ class RoboTwin(Convention):
         return {} if wordings is None else {"instructions": wordings}
 
     def _instructions(self) -> Any:
-        return read_sidecar(self.source.parent.parent / f"instructions/{stem(self.source)}.json")
+        return read_sidecar(self.side_file(self.source))

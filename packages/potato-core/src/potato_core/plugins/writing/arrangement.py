@@ -1,5 +1,6 @@
 """Giving fields a target's conventional names."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -11,6 +12,13 @@ _WHOLE = {
     "action": ("action", "actions"),
     "state": ("observation.state", "observation/state", "obs/state", "state", "observations/qpos"),
 }
+_BELOW_ACTION = re.compile(r"actions?[._/]")
+_RESTATEMENT = re.compile(
+    r"^action_dict|(?<![a-z])(recorded|abs|absolute|rel|relative|raw|original|prev|last)(?![a-z])"
+)
+_ARM = re.compile(r"(?<![a-z])(arms?|joints?|cartesian|eef?|world_vector)(?![a-z])")
+_BODY = re.compile(r"(?<![a-z])(base|chassis|wheel|torso|waist|lift|head|neck|leg)s?(?![a-z])")
+_BODY_OR_GRIPPER = re.compile(rf"{_BODY.pattern}|gripper|hand")
 _CAMERA_FOLDERS = re.compile(r"^((observations?|obs|images?|videos?|rgb|sensor_data)[./])+")
 _CAMERA_ENDINGS = re.compile(r"[_./](rgb|image|colors?)$")
 
@@ -39,6 +47,8 @@ class Arrangement:
     def join(self, wanted: str, names: Sequence[str], role: Literal["action", "state"]) -> None:
         """Add a vector of these signals' components, in this order. The signals themselves stay as well."""
         self.joins[self._claim(wanted)] = (role, tuple(names))
+        if wanted in names:
+            self.rename(wanted, f"recorded_{wanted}")
 
     def regenerate(self, name: str) -> None:
         """Leave out a signal that only numbers or marks rows, and that the writer makes afresh."""
@@ -59,10 +69,44 @@ class Arrangement:
 
 
 def principal(schema: Schema, role: Literal["action", "state"]) -> list[SignalInfo]:
-    """The numeric signals that make up the action or the state: one if one is all of it, else all, in name order."""
+    """The numeric signals that make up the action or the state, in name order.
+
+    One with a conventional name, such as `action`, stands for all but the actions that move another part of the robot.
+    """
     signals = [signal for signal in schema.signals if signal.role == role and signal.dtype not in ("text", "bytes")]
-    whole = [signal for name in _WHOLE[role] for signal in signals if signal.name == name]
-    return whole[:1] or sorted(signals, key=lambda signal: signal.name)
+    signals.sort(key=lambda signal: signal.name)
+    wholes = [signal for name in _WHOLE[role] for signal in signals if signal.name == name]
+    if not wholes:
+        return signals
+    whole = next((one for one in wholes if any(_holds(one, part) for part in wholes if part is not one)), wholes[0])
+    return [whole, *_left_out_of(whole, [one for one in signals if one not in wholes])] if role == "action" else [whole]
+
+
+def _holds(whole: SignalInfo, part: SignalInfo) -> bool:
+    """Whether `whole` has the components of `part`, under their own names or those that joining gives them."""
+    if not whole.names:
+        return False
+    prefix = part.name.replace("/", ".") + "."
+    is_joined = any(f"{name}.".replace("/", ".").startswith(prefix) for name in whole.names)
+    return is_joined or (part.names is not None and set(part.names) <= set(whole.names))
+
+
+def _left_out_of(whole: SignalInfo, others: Sequence[SignalInfo]) -> list[SignalInfo]:
+    """The actions that move something that `whole` does not. The rest are its slices, or say it in another way."""
+    others = [one for one in others if not _RESTATEMENT.search(one.name)]
+    below = [one for one in others if _BELOW_ACTION.match(one.name)]
+    are_slices = sum(math.prod(one.row_shape) for one in below) == math.prod(whole.row_shape)
+    # Beside `action.joint_position`, an `action.gripper` is one more slice.
+    parts = _BODY if any(_ARM.search(one.name) for one in below) else _BODY_OR_GRIPPER
+    named = " ".join(whole.names or ())
+
+    def is_new(one: SignalInfo) -> bool:
+        if one not in below:
+            return True
+        part = parts.search(one.name)
+        return not are_slices and part is not None and part[0] not in named
+
+    return [one for one in others if is_new(one) and not _holds(whole, one)]
 
 
 def camera_name(name: str) -> str:

@@ -1,0 +1,244 @@
+"""What a field's values mean over time, as far as its role, names, unit and metadata tell.
+
+Names are read by their words, so `next.reward`, `rewards` and `steps/reward` are alike, whichever format spelt them.
+"""
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from potato_core.model.signal import Signal
+
+#: The key of a signal's metadata under which a source, or a view, says what its names cannot.
+KIND_KEY = "kind"
+#: The prefix of the extra that holds the last row of a field with one row more than there are frames.
+FINAL_ROW = "final_row/"
+
+
+class Kind(StrEnum):
+    #: Holds at its frame's moment: a position, a measurement, a text.
+    POSITION = "position"
+    #: Holds at its frame's moment, and is zero at rest.
+    VELOCITY = "velocity"
+    #: The motion of one step.
+    DELTA = "delta"
+    #: An action that nothing shows to be a position, so it may be a delta.
+    COMMAND = "command"
+    #: Holds once its frame's step is over, as a next observation does.
+    NEXT = "next"
+    REWARD = "reward"
+    DISCOUNT = "discount"
+    #: The rewards from this frame on.
+    RETURN = "return"
+    #: The rewards up to this frame.
+    TOTAL = "total"
+    #: A flag, which may be true for one frame only.
+    EVENT = "event"
+    #: A flag that says how the episode ended.
+    TERMINAL = "terminal"
+    #: Only restates a frame's place in the episode.
+    COUNTER = "counter"
+    #: Each frame's time, from any origin.
+    CLOCK = "clock"
+
+
+class Rotation(StrEnum):
+    ANGLE = "angle"
+    #: An angle or a length, which its values must tell.
+    JOINT = "joint"
+    QUATERNION = "quaternion"
+    ROTATION_VECTOR = "rotation vector"
+    NONE = "none"
+    UNKNOWN = "unknown"
+
+
+class Component(NamedTuple):
+    """How one component turns. `turn` is a full turn in its unit, where that is stated."""
+
+    rotation: Rotation
+    turn: float | None = None
+
+
+def _words(alternatives: str) -> re.Pattern[str]:
+    return re.compile(rf"(?<![a-z])({alternatives})(?![a-z])", re.IGNORECASE)
+
+
+def _last_part(alternatives: str) -> re.Pattern[str]:
+    return re.compile(rf"(^|[./])({alternatives})$", re.IGNORECASE)
+
+
+_BODY_PARTS = "base|chassis|wheels?|torso|waist|lift|head|neck|legs?|grippers?|hands?|arms?"
+_PART_ACTION = re.compile(rf"((left|right|mobile)_)?({_BODY_PARTS})_actions?|actions?_({_BODY_PARTS})")
+_RELATIVE = _words("deltas?|rel|relative|diff|residual|dpos|dquat|displacement|offset")
+_VELOCITY = _words("q?vel|velocity|velocities|speed|twist")
+_ABSOLUTE = _words("q?pos|positions?|abs|absolute")
+_GRIPPER = _words("grip|grippers?")
+_ONLY_GRIPPER = _last_part("((left|right|open)_)?gripper")
+_NEXT = re.compile(r"(^|[./])next[._/](obs|observations?|states?|images?)(?![a-z])")
+_TERMINAL = _last_part(
+    "(is_)?(dones?|terminals?|terminated|terminations?|truncated|truncations?|timeouts?|success|fail|failure)"
+    "|terminate_episode"
+)
+_COUNTER = _last_part("(frame|step|time_?step)(_?(index|idx|id|number|count))?|elapsed_steps|is_first|is_last")
+_BY_NAME = {
+    Kind.TOTAL: _last_part("(cumulative|accumulated|total|episode)_(reward|return)s?"),
+    Kind.RETURN: _last_part("(mc_|discounted_)?returns?|(return|reward)s?_to_go|rtg"),
+    Kind.DISCOUNT: _last_part("discounts?"),
+    Kind.REWARD: _last_part(r"(\w+_)?rewards?"),
+}
+# A wider array of booleans is a mask.
+_MOST_FLAGS = 64
+
+_ANGLE = _words("roll|pitch|yaw|euler|rpy|theta|heading|angles?")
+_JOINT = _words("qpos|joints?|motor|shoulder|elbow|wrist|waist")
+_QUATERNION = _words("d?quat|quaternions?|q[xyzw]")
+_ROTATION_VECTOR = _words("rotvec|rot_vec|rotation_vector|axis_?angle|ee_ori")
+_ORIENTATION = _words("ori|orientations?|rot|rotations?")
+_STRAIGHT = re.compile(r"(^|[._/])[xyz]$|(?<![a-z])(grip|gripper|width|xyz|(eef?|tcp)_pos)(?![a-z])", re.IGNORECASE)
+_RATE = _words("q?vel|velocity|velocities|speed|twist|rate|effort|torques?|forces?|sin|cos")
+_TURNS = {"rad": math.tau, "radian": math.tau, "deg": 360.0, "degree": 360.0, "°": 360.0}
+
+
+def is_action_name(name: str) -> bool:
+    """Whether a name is that of one body part's action, which formats keep beside `action`.
+
+    >>> is_action_name("base_action"), is_action_name("last_action")
+    (True, False)
+    """
+    return _PART_ACTION.fullmatch(name) is not None
+
+
+def is_next_name(name: str) -> bool:
+    """Whether a signal, camera or extra of this name is an observation one step later."""
+    return _NEXT.search(name) is not None
+
+
+def is_gripper(name: str) -> bool:
+    return _GRIPPER.search(name) is not None
+
+
+def kind_of(signal: Signal) -> Kind:
+    """
+    >>> kind_of(Signal("next.reward", [0.0], role="reward")).value, kind_of(Signal("u", [0.0], role="action")).value
+    ('reward', 'command')
+    """
+    if (stated := signal.metadata.get(KIND_KEY)) in tuple(Kind) and signal.content == "number":
+        return Kind(stated)
+    number = signal.dtype.kind if signal.content == "number" else "O"
+    return kind_by_labels(signal.name, signal.role, number, math.prod(signal.row_shape), signal.names)
+
+
+@lru_cache(maxsize=1024)
+def kind_by_labels(name: str, role: str, number: str, width: int, components: tuple[str, ...] | None) -> Kind:
+    """The kind of a field whose metadata states none. `number` is NumPy's letter for the kind of its dtype."""
+    if is_next_name(name):
+        return Kind.NEXT
+    if number not in "biuf":
+        return Kind.POSITION
+    if width == 1 and (kind := _kind_of_scalar(name, role, number)):
+        return kind
+    if role == "action":
+        return Kind.POSITION if number == "b" else _kind_of_action(name, components)
+    if role == "reward" and number == "b":
+        return Kind.TERMINAL
+    if role == "flag" or (number == "b" and width <= _MOST_FLAGS):
+        return Kind.EVENT
+    if role in ("reward", "other") and (named := [kind for kind, names in _BY_NAME.items() if names.search(name)]):
+        return named[0]
+    return Kind.REWARD if role == "reward" else Kind.POSITION
+
+
+def _kind_of_scalar(name: str, role: str, number: str) -> Kind | None:
+    if _TERMINAL.search(name):
+        return Kind.TERMINAL
+    if _COUNTER.search(name) or (role, name) == ("index", "timestamp"):
+        return Kind.COUNTER
+    return Kind.CLOCK if role == "index" and name.startswith("timestamps") and number != "b" else None
+
+
+def _kind_of_action(name: str, components: Sequence[str] | None) -> Kind:
+    labels = [f"{name}.{component}" for component in components] if components else [name]
+    # Some recorders, DROID's among them, call a scaled delta a velocity.
+    relative = [label for label in labels if _RELATIVE.search(label) or _VELOCITY.search(label)]
+    if relative:
+        return Kind.DELTA if all(label in relative or is_gripper(label) for label in labels) else Kind.COMMAND
+    is_absolute = all(_ABSOLUTE.search(label) or _ONLY_GRIPPER.search(label) for label in labels)
+    return Kind.POSITION if is_absolute else Kind.COMMAND
+
+
+def kind_as_action(signal: Signal) -> Kind:
+    """The kind that a signal has once it is made the action. What was measured is no delta, unless it is named so."""
+    kind = kind_of(signal.replace(role="action"))
+    is_measured = signal.role == "state" or (signal.role == "observation" and "act" not in signal.name)
+    return Kind.POSITION if kind is Kind.COMMAND and is_measured and KIND_KEY not in signal.metadata else kind
+
+
+def stating(kind: Kind, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    """A signal's metadata that says it is of this kind, whatever it is renamed to."""
+    return {**(metadata or {}), KIND_KEY: kind.value}
+
+
+def joined_unit(units: Mapping[str, str | None]) -> str | None:
+    """The unit of a joined signal, from those of its parts, by the prefix of their components' names.
+
+    >>> joined_unit({"arm": "rad", "gripper": "m", "mode": None})
+    'arm: rad; gripper: m'
+    """
+    if len(distinct := set(units.values())) == 1:
+        return distinct.pop()
+    return "; ".join(f"{part}: {unit}" for part, unit in units.items() if unit) or None
+
+
+def _unit_of(component: str, unit: str | None) -> str | None:
+    if unit is None or ": " not in unit:
+        return unit
+    parts = (entry.partition(": ") for entry in unit.split("; "))
+    return next((own for part, _, own in parts if f"{component}.".startswith(f"{part}.")), None)
+
+
+@lru_cache(maxsize=256)
+def components_of(name: str, width: int, names: tuple[str, ...] | None, unit: str | None) -> tuple[Component, ...]:
+    """Which components of a signal are rotations. Those of a quaternion or a rotation vector are neighbours.
+
+    >>> [one.rotation.value for one in components_of("state", 3, ("x", "yaw", "mode"), None)]
+    ['none', 'angle', 'unknown']
+    """
+    found = []
+    for label, usual in zip(names or [""] * width, _layout(name, width), strict=True):
+        own = _unit_of(label, unit)
+        turn = _TURNS.get((own or "").lower().removesuffix("s"))
+        rotation = _rotation_named(label)
+        if rotation is Rotation.UNKNOWN or usual in (Rotation.QUATERNION, Rotation.ROTATION_VECTOR):
+            rotation = usual
+        if turn and rotation in (Rotation.UNKNOWN, Rotation.JOINT):
+            rotation = Rotation.ANGLE
+        elif own and not turn and rotation in (Rotation.UNKNOWN, Rotation.JOINT):
+            rotation = Rotation.NONE
+        found.append(Component(rotation, turn))
+    return tuple(found)
+
+
+def _layout(name: str, width: int) -> list[Rotation]:
+    if width == 6 and name.endswith("cartesian_position"):
+        # DROID's pose, under every format's spelling.
+        return [Rotation.NONE] * 3 + [Rotation.ANGLE] * 3
+    if width % 4 == 0 and width % 3 and _ORIENTATION.search(name):
+        return [Rotation.QUATERNION] * width
+    return [_rotation_named(name)] * width
+
+
+def _rotation_named(label: str) -> Rotation:
+    if _RATE.search(label):
+        return Rotation.NONE
+    if _QUATERNION.search(label):
+        return Rotation.QUATERNION
+    if _ROTATION_VECTOR.search(label):
+        return Rotation.ROTATION_VECTOR
+    if _JOINT.search(label) and not is_gripper(label):
+        return Rotation.JOINT
+    if _ANGLE.search(label):
+        return Rotation.ANGLE
+    return Rotation.NONE if _STRAIGHT.search(label) and not _ORIENTATION.search(label) else Rotation.UNKNOWN
