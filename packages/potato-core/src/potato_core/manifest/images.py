@@ -1,7 +1,7 @@
 """Image sequences: a list of files, a numbered pattern, or a folder."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -50,6 +50,13 @@ class ImageSequence(PictureFrames):
     def read_files(self, indices: Indices) -> Sequence[bytes]:
         files = [self._image(index) for index in indices.tolist()]
         return list(map(Source.read_bytes, files)) if files[0].is_local else concurrently(Source.read_bytes, files)
+
+    def files(self) -> Iterator[Source]:
+        """Each image's file. Where a pattern's `length` is false, the list ends soon after the files do."""
+        for index in range(len(self)):
+            yield (file := self._image(index))
+            if self._is_pattern and index % 1024 == 1023 and not file.exists():
+                return
 
     def describe(self, index: int) -> str:
         return self._image(index).url
