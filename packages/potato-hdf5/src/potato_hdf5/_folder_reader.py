@@ -155,6 +155,10 @@ class FolderReader(Reader):
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         return [values for part, inner in self._runs(positions) for values in self._sound(part).column(name, inner)]
 
+    def files(self) -> list[Source]:
+        """The files that hold its episodes, damaged ones too."""
+        return [self.folder / member.file_name for member in self._members]
+
     def shared_files(self) -> list[FileReader]:
         """The readable files that hold several episodes."""
         return [part.reader for part in self._parts if not part.is_single]

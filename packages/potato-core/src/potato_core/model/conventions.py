@@ -1,0 +1,116 @@
+"""What a source's attributes say about the meaning of its values: the controller's mode, the simulator's version."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+
+class Convention(NamedTuple):
+    #: The roles of the fields whose meaning it changes, with `camera` for streams. Empty if it may concern any.
+    roles: tuple[str, ...] = ()
+    #: Whether values recorded under two settings cannot be used together. Otherwise they merely may differ.
+    is_binding: bool = True
+
+
+_CONTROLLER = ("input_ref_frame", "impedance_mode", "input_min", "input_max", "output_min", "output_max")
+CONVENTIONS = {
+    **dict.fromkeys(("control_delta", "control_mode", "control_type", *_CONTROLLER), Convention(("action",))),
+    # GR00T's slices of a vector, which stand for component names.
+    "modality.action": Convention(("action",)),
+    "modality.state": Convention(("state",)),
+    # Isaac Lab's quaternions are WXYZ in revision 0, and XYZW in 1.
+    "format_version": Convention(),
+    "macros_image_convention": Convention(("camera",)),
+    "env_version": Convention(is_binding=False),
+    "observation_timing": Convention(is_binding=False),
+}
+#: The attributes that hold a simulator's settings.
+_SETTINGS = ("env_args", "env_info")
+# A source that does not state one of these has the usual value, so another source's must not be claimed for it.
+_STATED_IF_UNUSUAL = ("format_version", "observation_timing", "orientation")
+
+
+def stated_conventions(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """The conventions in a dataset's or an episode's attributes, under the keys of `CONVENTIONS`.
+
+    >>> controller = {"type": "OSC_POSE", "input_type": "absolute", "kp": 150}
+    >>> stated_conventions({"env_info": {"controller_configs": {"body_parts": {"right": controller}}}})
+    {'control_type': 'OSC_POSE', 'control_delta': False}
+    """
+    # An episode in a folder of HDF5 files carries its own file's attributes.
+    attributes = {**_mapping(metadata.get("file_attributes")), **metadata}
+    stated = {"env_version": attributes.get("repository_version")}
+    if "env_args" in attributes:
+        stated["format_version"] = 0
+    for settings in (_mapping(attributes.get(key)) for key in _SETTINGS):
+        for level in (settings, _mapping(settings.get("env_kwargs"))):
+            stated |= {key: level[key] for key in CONVENTIONS if key in level}
+            stated |= _of_controllers(level.get("controller_configs"))
+    stated |= {f"modality.{role}": _mapping(attributes.get("modality")).get(role) for role in ("action", "state")}
+    stated |= {key: attributes[key] for key in CONVENTIONS if key in attributes}
+    return {key: value for key, value in stated.items() if value is not None}
+
+
+def _of_controllers(configs: Any) -> dict[str, Any]:
+    """A setting on which a robot's controllers disagree becomes a list."""
+    found = defaultdict(list)
+    for controller in _controllers(configs):
+        settings = {"control_type": controller.get("type"), **{key: controller.get(key) for key in _CONTROLLER}}
+        # robosuite 1.5 has `input_type`, and its files may keep `control_delta` beside it.
+        if "control_delta" in controller or "input_type" in controller:
+            is_delta = bool(controller.get("control_delta", True)) and controller.get("input_type") != "absolute"
+            settings["control_delta"] = is_delta
+        for key, value in settings.items():
+            if value is not None and value not in found[key]:
+                found[key].append(value)
+    return {key: values[0] if len(values) == 1 else values for key, values in found.items()}
+
+
+def _controllers(configs: Any) -> Iterator[Mapping[str, Any]]:
+    if isinstance(configs, list):
+        for config in configs:
+            yield from _controllers(config)
+    elif isinstance(configs, Mapping) and "body_parts" in configs:
+        for part in _mapping(configs["body_parts"]).values():
+            is_group = "type" not in _mapping(part)
+            yield from _controllers(list(_mapping(part).values()) if is_group else part)
+    elif isinstance(configs, Mapping):
+        yield configs
+
+
+def _mapping(value: Any) -> Mapping[str, Any]:
+    return value if isinstance(value, Mapping) else {}
+
+
+def shared_metadata(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The attributes that all of these have with one value. Of a simulator's settings, the part that all share.
+
+    >>> shared_metadata([{"env_args": {"type": 1, "env_version": version}, "rig": version} for version in "45"])
+    {'env_args': {'type': 1}}
+    """
+    return _shared(each, _SETTINGS)
+
+
+def _shared(each: Sequence[Mapping[str, Any]], nested: Sequence[str] | None = None) -> dict[str, Any]:
+    shared = {}
+    for key, first in each[0].items() if each else ():
+        values = [one[key] for one in each if key in one]
+        if len(values) == len(each) and all(value == first for value in values[1:]):
+            shared[key] = first
+        elif len(values) == len(each) and (nested is None or key in nested) and all(map(_mapping, values)):
+            shared[key] = _shared(values)
+    return shared
+
+
+def joined_metadata(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """The attributes that no source contradicts. `by_source` has a value per source of those that not all share."""
+    joined, by_source = {}, {}
+    for key in dict.fromkeys(key for one in each for key in one):
+        stating = [{key: one[key]} for one in each if key in one]
+        if len(stating) == len(each) or key not in _STATED_IF_UNUSUAL:
+            joined |= shared_metadata(stating)
+        if len(stating) < len(each) or any(one != stating[0] for one in stating[1:]):
+            by_source[key] = [one.get(key) for one in each]
+    if by_source and "by_source" in joined:
+        by_source["by_source"] = [one.get("by_source") for one in each]
+    return {**joined, "by_source": by_source} if by_source else joined
