@@ -23,6 +23,7 @@ def open(
     *,
     format: str | None = None,
     fps: float | None = None,
+    ignore_timestamps: bool = False,
     split: str | None = None,
     roles: Mapping[str, str] | None = None,
     units: Mapping[str, str] | None = None,
@@ -34,7 +35,9 @@ def open(
     Args:
         url: A file or a folder, in any installed format.
         format: The format to read it as. By default, what is inside decides.
-        fps: The true frame rate, in place of a stated or assumed one. Nothing is resampled.
+        fps: The true frame rate, in place of a stated or assumed one. Nothing is resampled. Timestamps that were
+            computed from the old rate are corrected, and measured ones stay.
+        ignore_timestamps: Go by `fps` alone, even where the episode has measured timestamps.
         split: Open this split alone.
         roles: A role for each signal named.
         units: A unit for each field named. Values are not converted.
@@ -43,8 +46,8 @@ def open(
     """
     opened = open_reader(locate(url, options, storage_options), format, options)
     reader: Reader = opened
-    if fps is not None or roles or units:
-        reader = Relabelled(reader, fps, roles or {}, units or {})
+    if fps is not None or roles or units or ignore_timestamps:
+        reader = Relabelled(reader, fps, roles or {}, units or {}, ignore_timestamps)
     dataset = Dataset(reader, opened.format, opened.source.url)
     return dataset if split is None else dataset.split(split)
 

@@ -53,7 +53,7 @@ def stated_conventions(metadata: Mapping[str, Any]) -> dict[str, Any]:
 
 def _of_controllers(configs: Any) -> dict[str, Any]:
     """A setting on which a robot's controllers disagree becomes a list."""
-    found = defaultdict(list)
+    found: dict[str, list[Any]] = defaultdict(list)
     for controller in _controllers(configs):
         settings = {"control_type": controller.get("type"), **{key: controller.get(key) for key in _CONTROLLER}}
         # robosuite 1.5 has `input_type`, and its files may keep `control_delta` beside it.
@@ -104,7 +104,8 @@ def _shared(each: Sequence[Mapping[str, Any]], nested: Sequence[str] | None = No
 
 def joined_metadata(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     """The attributes that no source contradicts. `by_source` has a value per source of those that not all share."""
-    joined, by_source = {}, {}
+    joined: dict[str, Any] = {}
+    by_source = {}
     for key in dict.fromkeys(key for one in each for key in one):
         stating = [{key: one[key]} for one in each if key in one]
         if len(stating) == len(each) or key not in _STATED_IF_UNUSUAL:
