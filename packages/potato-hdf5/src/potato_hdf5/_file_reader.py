@@ -3,7 +3,7 @@
 import math
 import re
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeGuard
 
@@ -25,6 +25,7 @@ from potato_core.plugins import (
     tracked,
 )
 from potato_hdf5._container.arrays import dataset_rows
+from potato_hdf5._container.attributes import plain_attribute, plain_attributes
 from potato_hdf5._container.nodes import Node
 from potato_hdf5._container.values import read_value
 from potato_hdf5._conventions import Convention, identify
@@ -126,6 +127,13 @@ class FileReader(Reader):
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         container = self._container()
         return [self._values(name, container, position) for position in positions]
+
+    def variant(self, name: str, position: int) -> Hashable | None:
+        group = self._group(self._container(), self._names[position])
+        if (node := group.get(name)) is None:
+            return None
+        mode = self.convention.episode_facts(group).get("control_mode") or plain_attribute(group, "control_mode")
+        return repr((plain_attributes(node), mode))
 
     def loose_datasets(self) -> Iterator[tuple[str, Node | PotatoError]]:
         """The datasets that belong to no episode and no mask."""

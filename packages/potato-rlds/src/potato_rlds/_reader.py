@@ -19,6 +19,7 @@ from potato_core.plugins import (
     Summary,
     UnknownFormatError,
     list_names,
+    offer_names,
     plain,
 )
 from potato_rlds import _split_syntax
@@ -101,7 +102,7 @@ class RldsReader(Reader):
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         if (feature := self.layout.signals.get(name)) is None:
-            raise FieldNotFoundError(f"there is no signal {name!r}. There are: {list_names(self.layout.signals, 40)}.")
+            raise FieldNotFoundError(f"there is no signal {name!r}. {offer_names(name, self.layout.signals)}")
 
         def read(record: Record) -> Array:
             if not is_present(record, feature):

@@ -1,5 +1,6 @@
 """What a format plugin imports, along with `potato_core.media` for pictures and video."""
 
+from potato_core.model.conventions import shared_metadata
 from potato_core.model.dependencies import require
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import (
@@ -25,15 +26,17 @@ from potato_core.model.extra import Extra
 from potato_core.model.frames import EncodedPicture, Frames, RawFrames
 from potato_core.model.indexing import Array, Indices, is_run
 from potato_core.model.limits import Limit
-from potato_core.model.naming import list_names, match_episode, match_field, natural_key
+from potato_core.model.naming import list_names, match_episode, match_field, natural_key, offer_names
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress, tracked
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.rows import ArrayRows, Rows, SelectedRows
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo, Summary
 from potato_core.model.signal import Role, Signal
+from potato_core.model.splits import joined_splits
 from potato_core.model.stream import Modality, Stream
 from potato_core.plugins.claims import Claim, Evidence, Miss
+from potato_core.plugins.files import Files
 from potato_core.plugins.hookspecs import hookimpl
 from potato_core.plugins.options import check_options
 from potato_core.storage import Source
@@ -54,6 +57,7 @@ __all__ = [
     "Evidence",
     "Extra",
     "FieldNotFoundError",
+    "Files",
     "FpsSource",
     "Frames",
     "IncompatibleError",
@@ -88,13 +92,16 @@ __all__ = [
     "check_options",
     "hookimpl",
     "is_run",
+    "joined_splits",
     "list_names",
     "match_episode",
     "match_field",
     "natural_key",
+    "offer_names",
     "parse_json",
     "plain",
     "progress",
     "require",
+    "shared_metadata",
     "tracked",
 ]
