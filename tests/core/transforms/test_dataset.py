@@ -133,6 +133,6 @@ def test_a_stack_of_views_opens_no_episode_of_a_huge_dataset():
 
 def test_a_misspelt_name_does_not_visit_every_episode():
     reader = Huge()
-    with pytest.warns(potato.PotatoWarning, match="taken as a full name"):
-        potato.Dataset(reader).drop("qvel")
+    with pytest.raises(potato.FieldNotFoundError, match="qvel"):
+        potato.Dataset(reader).keep("qvel")
     assert reader.opened == 1000

@@ -3,15 +3,26 @@
 import argparse
 import json
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, TypeVar
 
 from potato_core import opening
 from potato_core.dataset import Dataset
 from potato_core.model.errors import OptionError, UnknownFormatError
 from potato_core.plugins.opened import locate
+from potato_core.plugins.options import refuse_as_storage_options
 
+Value = TypeVar("Value")
 # These are text even where they look like a number.
 _TEXT_KEYS = ("key", "secret", "token", "password", "username", "project", "profile", "version", "revision")
+
+
+class Once(argparse.Action):
+    """For an option whose second value would look like an addition, and would silently replace the first."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        if getattr(namespace, self.dest) not in (None, values):
+            raise argparse.ArgumentError(self, "takes one value for the whole command, and was given two")
+        setattr(namespace, self.dest, values)
 
 
 def add_json_option(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +34,8 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("opening a dataset").add_argument
     add("--from", dest="source_format", metavar="FORMAT", help="read it as this format, whatever is detected")
     add("--source-fps", type=float, metavar="N", help="its true frame rate; nothing is resampled")
-    add("--split", metavar="NAME", help="only this split")
+    add("--ignore-timestamps", action="store_true", help="go by --source-fps alone, not by recorded timestamps")
+    add("--split", action=Once, metavar="NAME", help="only this split")
     add("--source-field", metavar="COLUMN", help="the column of an items file that names each row's dataset")
     add("--episode-field", metavar="COLUMN", help="the column of an items file that names each row's episode")
     add("--unit", **repeatable_pair("FIELD=U"), help="a field's unit; nothing is converted")
@@ -44,7 +56,8 @@ def open_source(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dat
     options = {**defaults, **_settings(arguments.option)}
     source = locate(url, options, storage_options(arguments))
     given = {"format": arguments.source_format, "fps": arguments.source_fps, "split": arguments.split}
-    given |= {"units": dict(arguments.unit), "roles": dict(arguments.role)}
+    given |= {"units": by_field(arguments, "unit"), "roles": by_field(arguments, "role")}
+    given |= {"ignore_timestamps": arguments.ignore_timestamps or None}
     options |= {name: value for name, value in given.items() if value not in (None, {})}
     columns = {name: column for name in ("source_field", "episode_field") if (column := getattr(arguments, name))}
     if columns:
@@ -61,12 +74,31 @@ def open_source(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dat
 
 def storage_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """What `--storage-option` and `--anon` say, for sources and outputs alike."""
-    return {**({"anon": True} if arguments.anon else {}), **_settings(arguments.storage_option)}
+    settings = _settings(arguments.storage_option)
+    refuse_as_storage_options(settings)
+    return {**({"anon": True} if arguments.anon else {}), **settings}
 
 
 def repeatable_pair(metavar: str) -> dict[str, Any]:
     """Arguments for `add_argument`, for an option such as `--rename A=B`. It gives a list of pairs."""
     return {"action": "append", "type": _pair, "default": [], "metavar": metavar}
+
+
+def by_field(arguments: argparse.Namespace, option: str) -> dict[str, str]:
+    """The pairs of an option such as `--rename A=B`, each of which must be about one field."""
+    pairs = getattr(arguments, option)
+    if joined := [f"{name}={value}" for name, value in pairs if "=" in value.partition(",")[2]]:
+        raise OptionError(f"--{option} takes one pair, and was given {joined[0]}. Repeat --{option} for each.")
+    return one_each(pairs, option)
+
+
+def one_each(pairs: Iterable[tuple[str, Value]], option: str) -> dict[str, Value]:
+    """A mapping in which no value has silently replaced another."""
+    values: dict[str, Value] = {}
+    for name, value in pairs:
+        if values.setdefault(name, value) != value:
+            raise OptionError(f"--{option} is given twice{f' for {name}' if name else ''}. Give one value.")
+    return values
 
 
 def comma_list(text: str) -> list[str]:

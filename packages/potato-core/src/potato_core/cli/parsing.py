@@ -2,7 +2,6 @@
 
 import argparse
 import ast
-import difflib
 import importlib
 import importlib.util
 import pkgutil
@@ -15,6 +14,7 @@ from typing import NoReturn
 from potato_core.cli import commands
 from potato_core.cli.output import table
 from potato_core.model.errors import OptionError
+from potato_core.model.naming import near_names, suggest_names
 
 _OVERVIEW = """\
 usage: potato COMMAND [options]
@@ -37,7 +37,9 @@ class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         # A stray `secret=...` must not end up in a log.
         message = re.sub(r"(?<=\w)[=?][^\s']+|(?<=://)[^/\s]*@", "...", message)
-        raise OptionError(f"{message}. See `{self.prog} --help`.")
+        stray = re.match(r"unrecognized arguments:.*? (--[\w-]+)", message)
+        near = suggest_names(stray[1][2:], self._option_string_actions) if stray else ""
+        raise OptionError(f"{message}. {near}See `{self.prog} --help`.")
 
 
 def command_names() -> list[str]:
@@ -51,7 +53,7 @@ def overview() -> str:
 def load_command(name: str) -> ModuleType:
     names = command_names()
     if name not in names:
-        close = difflib.get_close_matches(name, names, n=1)
+        close = near_names(name, names)
         advice = f"Did you mean `potato {close[0]}`?" if close else f"The commands are: {', '.join(names)}."
         raise OptionError(f"there is no such command. {advice}")
     return importlib.import_module(f"{commands.__name__}.{name}")

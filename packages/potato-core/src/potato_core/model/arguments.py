@@ -1,6 +1,5 @@
 """Refusing an argument of the wrong kind, or a word that is none of an option's choices."""
 
-import reprlib
 from collections.abc import Collection, Mapping
 from typing import TypeVar
 
@@ -15,7 +14,8 @@ def by_name(given: Mapping[str, Value] | None, what: str, example: str) -> Mappi
     if given is None:
         return {}
     if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
-        raise OptionError(f"{what} takes a mapping such as {example}, and {reprlib.repr(given)} was given.")
+        # What was given is not repeated, since it may be a secret.
+        raise OptionError(f"{what} takes a mapping such as {example}, with names as its keys.")
     return given
 
 

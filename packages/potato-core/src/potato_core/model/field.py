@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from potato_core.model.errors import FieldNotFoundError
 from potato_core.model.frozen import Frozen
 from potato_core.model.indexing import Array, Selector
-from potato_core.model.naming import list_names, match_field
+from potato_core.model.naming import list_names, match_field, offer_names
 from potato_core.model.rows import Rows, read_seconds
 
 Value = TypeVar("Value")
@@ -65,7 +65,7 @@ class Fields(Mapping[str, Value]):
     def exact(self, name: str) -> Value:
         """The field of exactly this name. Use it across episodes, where a short name could fit another field."""
         if name not in self._fields:
-            raise FieldNotFoundError(f"there is no {self._what} {name!r}. There are: {list_names(self._fields, 40)}.")
+            raise FieldNotFoundError(f"there is no {self._what} {name!r}. {offer_names(name, self._fields)}")
         return self._fields[name]
 
     def get(self, name: str, default: Any = None) -> Any:

@@ -12,8 +12,9 @@ _DIGITS = re.compile(r"([0-9]+)")
 _LAST_NUMBER = re.compile(r"([0-9]+)\Z")
 # In order of preference: colour comes before depth.
 _OPTIONAL_ENDINGS = (("",), ("_rgb", "_image"), ("_depth",))
-_SEPARATORS = re.compile(r"[/._ -]+")
+_WORD = re.compile(r"[^/._ -]+")
 _LEAST_LIKENESS = 0.6
+_WORTH_OF_A_PART = 0.9
 # A name that is so much less alike than the nearest one would only distract from it.
 _MOST_BEHIND = 0.1
 _MOST_COMPARED = 200
@@ -37,7 +38,7 @@ def near_names(wanted: object, names: Collection[str], most: int = 3) -> list[st
     >>> near_names("qpso", ["action", "observations/qpos"]), near_names("pcik", ["Pick the cube", "wave"])
     (['observations/qpos'], ['Pick the cube'])
     """
-    words = _SEPARATORS.split(str(wanted).casefold())
+    words = _WORD.findall(str(wanted).casefold())
     matcher = SequenceMatcher(b=(text := " ".join(words)), autojunk=False)
     if len(names) > _MOST_COMPARED:
         # difflib would take many seconds over 100,000 episode ids.
@@ -47,17 +48,17 @@ def near_names(wanted: object, names: Collection[str], most: int = 3) -> list[st
         )
 
     def likeness(name: str) -> float:
-        own = _SEPARATORS.split(name.casefold())
+        own = _WORD.findall(name.casefold())
         best = 0.0
         for part in (own, *(own[start : start + len(words)] for start in range(len(own) - len(words) + 1))):
             matcher.set_seq1(" ".join(part))
-            if matcher.quick_ratio() >= _LEAST_LIKENESS:
-                best = max(best, matcher.ratio() - (0 if part is own else 0.01))
+            if matcher.quick_ratio() >= _LEAST_LIKENESS and (ratio := matcher.ratio()) >= _LEAST_LIKENESS:
+                best = max(best, ratio if part is own else ratio * _WORTH_OF_A_PART)
         return best
 
-    scores = {name: likeness(name) for name in names} if text.strip() else {}
-    least = max(_LEAST_LIKENESS, max(scores.values(), default=0) - _MOST_BEHIND)
-    return heapq.nlargest(most, (name for name in scores if scores[name] >= least), scores.__getitem__)
+    scores = {name: likeness(name) for name in names} if words else {}
+    least = max(0, max(scores.values(), default=0) - _MOST_BEHIND)
+    return heapq.nlargest(most, (name for name in scores if scores[name] > least), scores.__getitem__)
 
 
 def suggest_names(wanted: object, names: Collection[str]) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import pluggy
 
 from potato_core.model.errors import MissingDependencyError, OptionError, PotatoWarning
-from potato_core.model.naming import list_names
+from potato_core.model.naming import offer_names
 from potato_core.plugins import first_party, hookspecs
 
 ENTRY_POINT_GROUP = "potato.formats"
@@ -77,7 +77,8 @@ def named(name: str) -> Plugin:
     if plugin is None:
         if name in first_party.PACKAGES:
             raise MissingDependencyError(f"the {name} format is not installed. {first_party.how_to_install(name)}")
-        raise OptionError(f"{name!r} is not an installed format. They are: {list_names([p.name for p in working()])}.")
+        names = [one.name for one in working()]
+        raise OptionError(f"{name!r} is not an installed format. {offer_names(name, names, 'formats')}")
     if plugin.problem:
         raise MissingDependencyError(f"the {name} format failed to load: {plugin.problem}. Reinstall {plugin.package}.")
     return plugin

@@ -8,14 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
+from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
+from potato_core.model.naming import suggest_names
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.field_names import FieldNames
+
+_USUAL_DTYPES = ("float16", "float32", "float64", "int16", "int32", "int64", "uint8", "uint16", "bool")
 
 
 class Cast(SameFramesView):
@@ -23,7 +27,7 @@ class Cast(SameFramesView):
 
     def __init__(self, parent: Reader, dtypes: Mapping[str, DTypeLike]) -> None:
         super().__init__(parent)
-        known = FieldNames(parent)
+        known, dtypes = FieldNames(parent), by_name(dtypes, "cast", "{'action': 'float32'}")
         self._dtypes = {known.full(name, "signal"): _checked(name, dtype) for name, dtype in dtypes.items()}
         for info in known.schema.signals:
             if info.name in self._dtypes and info.dtype in ("text", "bytes"):
@@ -64,7 +68,8 @@ def _checked(name: str, dtype: DTypeLike) -> str:
             return np.dtype(dtype).name
     except TypeError:
         pass
-    raise OptionError(f"{name} cannot be cast to {dtype!r}. Give a numeric dtype, such as float32 or int64.")
+    near = suggest_names(dtype, _USUAL_DTYPES)
+    raise OptionError(f"{name} cannot be cast to {dtype!r}. {near}Give a numeric dtype, such as float32 or int64.")
 
 
 @np.errstate(all="ignore")

@@ -1,37 +1,48 @@
 """Turning the names that a user gives into full ones, once, when a view is made."""
 
-from collections.abc import Iterable, Iterator
+import reprlib
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Literal, TypeAlias
 
 import numpy as np
 
-from potato_core.model.errors import DAMAGE
-from potato_core.model.naming import fits_any_field, match_field
+from potato_core.model.errors import DAMAGE, FieldNotFoundError, OptionError
+from potato_core.model.naming import fits_any_field, match_field, offer_names
+from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
 
 Kind: TypeAlias = Literal["signal", "camera", "field"]
 Names: TypeAlias = str | Iterable[str]
-#: A misspelt name must not cost a visit to each of 100,000 episodes.
-MOST_SEARCHED = 1000
+# A misspelt name must not cost a visit to each of 100,000 episodes.
+_MOST_SEARCHED = 1000
 
 
 def as_names(names: Names) -> list[str]:
-    return [names] if isinstance(names, str) else list(names)
+    listed = list(names) if isinstance(names, Iterable) and not isinstance(names, str) else [names]
+    # A mapping of names to names is meant for `rename`. One of fields, such as `episode.streams`, lists them.
+    is_renaming = isinstance(names, Mapping) and any(isinstance(value, str) for value in names.values())
+    if is_renaming or not all(isinstance(name, str) for name in listed):
+        raise OptionError(f"a name or a list of names is needed, and {reprlib.repr(names)} was given.")
+    return listed
 
 
 class FieldNames:
-    """A reader's field names: its schema's, and those of further episodes when a name is not among them."""
+    """A reader's field names: its schema's, and those of further episodes when a name is not among them.
 
-    def __init__(self, reader: Reader) -> None:
+    Only a sample of a large dataset is searched, unless `searches_all` is set and its episodes may differ.
+    """
+
+    def __init__(self, reader: Reader, *, searches_all: bool = False) -> None:
         self.schema = reader.schema()
         self._signals = dict.fromkeys(signal.name for signal in self.schema.signals)
         self._cameras = dict.fromkeys(stream.name for stream in self.schema.streams)
         self._extras = dict.fromkeys(self.schema.extras)
-        self._further = self._search(reader)
+        self._further = self._search(reader, searches_all)
 
     def full(self, wanted: str, kind: Kind) -> str:
-        self.has(wanted, kind)
-        known = self._known(kind)
+        if not self.has(wanted, kind) and (mistake := self.mistake(wanted, kind)):
+            raise FieldNotFoundError(f"there is no {kind} {wanted!r}. {mistake}{offer_names(wanted, self.known(kind))}")
+        known = self.known(kind)
         # `next_obs/top`, an extra, must not make `top` ambiguous.
         per_frame = [name for name in known if name not in self._extras]
         if wanted not in known and fits_any_field(wanted, per_frame):
@@ -40,7 +51,9 @@ class FieldNames:
 
     def has(self, wanted: str, kind: Kind) -> bool:
         """Whether a name fits any field. An ambiguous one does."""
-        while not fits_any_field(wanted, self._known(kind)):
+        if not isinstance(wanted, str):
+            raise OptionError(f"a {kind} goes by its name, and {reprlib.repr(wanted)} was given.")
+        while not fits_any_field(wanted, self.known(kind)):
             if not next(self._further, False):
                 return False
         return True
@@ -48,15 +61,35 @@ class FieldNames:
     def all(self, wanted: Names, kind: Kind) -> list[str]:
         return list(dict.fromkeys(self.full(name, kind) for name in as_names(wanted)))
 
-    def _known(self, kind: Kind) -> dict[str, None]:
+    def mistake(self, wanted: str, kind: Kind) -> str:
+        """What a name that fits no field of this kind does stand for, as a sentence and a space. Else it is empty."""
+        for what, names in (("a signal", self._signals), ("a camera", self._cameras), ("an extra", self._extras)):
+            if fits_any_field(wanted, names):
+                return f"That is {what}, and a {kind} is needed here. "
+        if "," in wanted and all(fits_any_field(part.strip(), self.known(kind)) for part in wanted.split(",")):
+            return "Give each name separately. "
+        for info in self.schema.signals:
+            if fits_any_field(wanted, (f"{info.name}.{component}" for component in info.names or ())):
+                return f"That is one component of {info.name}, and a whole {kind} is needed here. "
+        return ""
+
+    def known(self, kind: Kind) -> dict[str, None]:
+        """The names met so far."""
         if kind == "field":
             return self._signals | self._cameras | self._extras
         return self._signals if kind == "signal" else self._cameras
 
-    def _search(self, reader: Reader) -> Iterator[bool]:
+    def _search(self, reader: Reader, searches_all: bool) -> Iterator[bool]:
         """Yields whenever an episode shows a new name."""
-        spread = np.linspace(len(reader) - 1, 0, min(len(reader), MOST_SEARCHED)).round().astype(int).tolist()
-        for position in spread:
+        spread = np.linspace(len(reader) - 1, 0, min(len(reader), _MOST_SEARCHED)).round().astype(int).tolist()
+        yield from self._visit(reader, spread)
+        if searches_all and len(reader) > len(spread) and not reader.is_uniform():
+            rest = np.setdiff1d(np.arange(len(reader)), spread).tolist()
+            # To the end in one go, so that no progress bar is left open.
+            yield from list(self._visit(reader, tracked(rest, "Looking for a field")))
+
+    def _visit(self, reader: Reader, positions: Iterable[int]) -> Iterator[bool]:
+        for position in positions:
             try:
                 episode = reader.episode(position)
             except DAMAGE:

@@ -2,12 +2,14 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from potato_core.model.errors import EpisodeNotFoundError
-from potato_core.model.naming import list_names, match_episode
+import numpy as np
+
+from potato_core.model.errors import EpisodeNotFoundError, OptionError
+from potato_core.model.naming import match_episode, offer_names
 from potato_core.model.reader import Reader
 
 _TAIL = re.compile(r"[0-9]+\Z|[^/0-9]*\Z")
@@ -39,7 +41,21 @@ class KeyIndex:
 
 
 def by_keys(reader: Reader, keys: Iterable[str | int]) -> list[int]:
-    return list(map(KeyIndex(reader.episode_ids()).position, keys))
+    index, positions = KeyIndex(reader.episode_ids()), []
+    for key in keys:
+        try:
+            positions.append(index.position(key))
+        except EpisodeNotFoundError as error:
+            raise EpisodeNotFoundError(f"{error}{_other_meaning(reader, key)}") from None
+    return positions
+
+
+def _other_meaning(reader: Reader, key: object) -> str:
+    if isinstance(key, str) and key in reader.splits():
+        return f" {key!r} is a split: choose it with --split or .split()."
+    if isinstance(key, slice) or (isinstance(key, int | np.integer) and (key < 0 or isinstance(key, bool))):
+        return " To choose by position, use .select()."
+    return ""
 
 
 def _tail(name: str) -> str:
@@ -48,11 +64,29 @@ def _tail(name: str) -> str:
 
 def by_task(reader: Reader, text: str) -> list[int]:
     """The episodes that open with exactly this instruction, else those whose instruction holds it, in any case."""
+    if not isinstance(text, str):
+        raise OptionError(f"select_task takes one text, and {text!r} was given. For several, use .filter().")
     tasks = [summary.instruction for summary in reader.summaries(range(len(reader)), scan=True)]
     distinct = [task for task in dict.fromkeys(tasks) if task is not None]
     fitting = {text} if text in distinct else {task for task in distinct if text and text.casefold() in task.casefold()}
     if not fitting:
-        raise EpisodeNotFoundError(
-            f"no episode has the task {text!r}. The tasks are: {list_names(list(map(repr, distinct)))}."
-        )
+        raise no_such_task(text, distinct)
     return [position for position, task in enumerate(tasks) if task in fitting]
+
+
+def tasks_until(reader: Reader, wanted: Collection[str]) -> dict[str, None]:
+    """A reader's instructions, as far as it takes to meet all those wanted. It scans only if metadata lacks one."""
+    tasks: dict[str, None] = {}
+    lacking = set(wanted)
+    for scan in (False, True):
+        for summary in reader.summaries(range(len(reader)), scan):
+            if summary.instruction is not None:
+                tasks |= dict.fromkeys(texts := (summary.instruction, *summary.later_instructions))
+                lacking.difference_update(texts)
+            if not lacking:
+                return tasks
+    return tasks
+
+
+def no_such_task(text: str, tasks: Collection[str]) -> EpisodeNotFoundError:
+    return EpisodeNotFoundError(f"no episode has the task {text!r}. {offer_names(text, tasks, 'tasks', 20, repr)}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.model.errors import OptionError
+from potato_core.model.arguments import require_choice
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
@@ -18,8 +18,7 @@ _AXES = {"vertical": (0,), "horizontal": (1,), "both": (0, 1)}
 
 class Flipped(PictureView):
     def __init__(self, parent: Reader, cameras: Names, direction: str) -> None:
-        if direction not in _AXES:
-            raise OptionError(f"{direction!r} is not a direction to flip in. Use one of: {', '.join(_AXES)}.")
+        require_choice("the direction to flip in", direction, _AXES)
         super().__init__(parent, FieldNames(parent).all(cameras, "camera"))
         self._direction = direction
 

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode
 from potato_core.model.errors import FieldNotFoundError, IncompatibleError, OptionError
 from potato_core.model.indexing import Array
@@ -20,7 +21,7 @@ class Renamed(SameFramesView):
         super().__init__(parent)
         known = FieldNames(parent)
         self._names: dict[str, str] = {}
-        for old, new in names.items():
+        for old, new in by_name(names, "rename", "{'old': 'new'}").items():
             if not isinstance(new, str) or not new:
                 raise OptionError(f"{old} cannot be renamed to {new!r}. Give a name.")
             if self._names.setdefault(full := known.full(old, "field"), new) != new:

@@ -1,16 +1,14 @@
 """Fewer fields: those named, or all but those."""
 
-import warnings
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from potato_core.model.episode import Episode
-from potato_core.model.errors import PotatoWarning
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
-from potato_core.transforms.field_names import MOST_SEARCHED, FieldNames, Kind, Names, as_names
+from potato_core.transforms.field_names import FieldNames, Kind, Names
 
 
 class _Subset(SameFramesView):
@@ -60,18 +58,11 @@ class Dropped(_Subset):
 
     def __init__(self, parent: Reader, names: Names) -> None:
         super().__init__(parent)
-        known = FieldNames(parent)
-        self._dropped = {self._full(known, name) for name in as_names(names)}
+        # The field to drop is often one that a single episode has.
+        self._dropped = set(FieldNames(parent, searches_all=True).all(names, "field"))
 
     def change(self) -> Mapping[str, Any]:
         return {"drop": sorted(self._dropped)}
 
     def _shows(self, name: str, kind: Kind) -> bool:
         return name not in self._dropped
-
-    def _full(self, known: FieldNames, name: str) -> str:
-        if known.has(name, "field") or len(self) <= MOST_SEARCHED:
-            return known.full(name, "field")
-        message = f"none of {MOST_SEARCHED:,} episodes tried has a field {name!r}. It is taken as a full name."
-        warnings.warn(message, PotatoWarning, stacklevel=2)
-        return name

@@ -15,6 +15,7 @@ from potato_core.model.rows import ArrayRows
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
 from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.field_names import as_names
 from potato_core.transforms.user_function import UserFunction, digest
 
 
@@ -33,12 +34,14 @@ class WithSignal(SameFramesView):
         super().__init__(parent)
         if not callable(compute):
             raise OptionError(f"with_signal takes a function from an episode to its rows, and {compute!r} was given.")
+        if not isinstance(name, str) or not name:
+            raise OptionError(f"with_signal takes the signal's name first, and {name!r} was given.")
         schema = parent.schema()
         if any(stream.name == name for stream in schema.streams):
             raise OptionError(f"{name} is a camera. Give the signal another name.")
         role = role or next((info.role for info in schema.signals if info.name == name), "other")
         self._template = Signal(name, [], role=role, unit=unit)
-        self._names = None if names is None else list(names)
+        self._names = None if names is None else as_names(names)
         self._compute = UserFunction(compute)
         self._digest = digest(compute)
 

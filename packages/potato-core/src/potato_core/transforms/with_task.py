@@ -1,6 +1,6 @@
 """Other words for the task."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,17 +14,26 @@ from potato_core.model.rows import Rows
 from potato_core.model.schema import Summary
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.finding import no_such_task, tasks_until
+from potato_core.transforms.selection import Selection
 
 
 class WithTask(SameFramesView):
-    """One text for every frame, or a new text for each old one. A signal or attribute that repeats it follows."""
+    """One text for every frame, or a new text for each old one. A signal or attribute that repeats it follows.
 
-    def __init__(self, parent: Reader, task: str | Mapping[str, str]) -> None:
+    Each old text must be one of the dataset's, unless the caller has made sure of that and turns `checks` off.
+    """
+
+    def __init__(self, parent: Reader, task: str | Mapping[str, str], *, checks: bool = True) -> None:
         super().__init__(parent)
         texts = [*task, *task.values()] if isinstance(task, Mapping) else [task]
         if not all(isinstance(text, str) for text in texts):
             raise OptionError(f"a task is a text, or a mapping from old texts to new ones, and {task!r} was given.")
         self._task = task if isinstance(task, str) else dict(task)
+        if checks and isinstance(task, Mapping):
+            known = known_tasks(parent, task)
+            if unknown := [old for old in task if old not in known]:
+                raise no_such_task(unknown[0], known)
 
     def apply(self, episode: Episode) -> Episode:
         old, rows = episode.instruction, episode.instruction_rows
@@ -57,6 +66,14 @@ class WithTask(SameFramesView):
             return signal
         compute = partial(_reworded_copies, self._task, signal, episode)
         return signal.replace(values=ComputedRows(compute, signal.shape, object))
+
+
+def known_tasks(reader: Reader, wanted: Collection[str]) -> Collection[str]:
+    """The tasks that may be reworded. A selection has its whole dataset's, so that one mapping serves every split."""
+    tasks = tasks_until(reader, wanted)
+    if isinstance(reader, Selection) and (lacking := [text for text in wanted if text not in tasks]):
+        tasks |= dict.fromkeys(known_tasks(reader.parent, lacking))
+    return tasks
 
 
 def _reworded(task: str | Mapping[str, str], text: str) -> str:

@@ -6,10 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from potato_core.cli.options import (
+    Once,
     add_engine_options,
     add_json_option,
     add_source_options,
+    by_field,
     comma_list,
+    one_each,
     open_source,
     positive_integer,
     repeatable_pair,
@@ -46,7 +49,8 @@ def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> 
     add = parser.add_argument_group("choosing").add_argument
     add("--episodes", type=_episode_keys, action="extend", metavar="KEYS", help="such as 0-9,demo_12, of each source")
     add("--only-usable", **flag, help="leave out episodes that are rejected, masked out, unreadable or have errors")
-    add("--labels", metavar="URL", help="add this labels file's phases and outcomes; --only-usable heeds its verdicts")
+    labels = "add this labels file's phases and outcomes; --only-usable heeds its verdicts"
+    add("--labels", action=Once, metavar="URL", help=labels)
     add("--cameras", **names, metavar="A,B", help="keep only these cameras")
     add("--drop", **names, metavar="A,B", help="leave out these fields")
     add("--common", **flag, help="keep only the fields that every episode has")
@@ -63,7 +67,8 @@ def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> 
     add("--cast", **repeatable_pair("FIELD=DTYPE"), help="give a signal one dtype")
     add("--components", **repeatable_pair("FIELD=A,B"), help="put a vector's components in this order, or name them")
     add("--trim-idle", **flag, help="cut the motionless frames at both ends")
-    add("--task", metavar="TEXT", help="give every episode this instruction")
+    add("--task", action=Once, type=_instruction, metavar="TEXT", help="give every episode this instruction")
+    add("--retask", **repeatable_pair("OLD=NEW"), help="reword one instruction, and keep the others")
     add("--fold-tasks", **flag, help="join instructions that differ only in case, spacing or end punctuation")
     add("--robot-type", metavar="NAME", help="the robot type to record")
 
@@ -85,14 +90,14 @@ def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> 
 
 def run_writing(operation: Callable[..., "ExportReport"], arguments: argparse.Namespace) -> int:
     options = {name: value for name in _PASSED_AS_GIVEN if (value := getattr(arguments, name)) is not None}
-    options |= {name: dict(getattr(arguments, name)) for name in ("interpolate", "rename", "cast")}
-    options["components"] = {name: comma_list(parts) for name, parts in arguments.components}
-    options["flip"] = {
-        camera: how or "vertical" for camera, _, how in (one.partition("=") for one in arguments.flip or ())
-    }
+    options |= {name: by_field(arguments, name) for name in ("interpolate", "rename", "cast")}
+    options["retask"] = one_each(arguments.retask, "retask")
+    options["components"] = {name: comma_list(parts) for name, parts in by_field(arguments, "components").items()}
+    flips = (one.partition("=") for one in arguments.flip or ())
+    options["flip"] = one_each(((camera, how or "vertical") for camera, _, how in flips), "flip")
     options["resize"] = _sizes(arguments.resize or ())
     # As changes, these apply to the sources that have the field, where opening would refuse those that do not.
-    options |= {"units": dict(arguments.unit), "roles": dict(arguments.role)}
+    options |= {"units": by_field(arguments, "unit"), "roles": by_field(arguments, "role")}
     opening = argparse.Namespace(**{**vars(arguments), "unit": [], "role": []})
     sources = [open_source(url, opening, verify=True) for url in arguments.sources]
 
@@ -148,6 +153,13 @@ def _outcome_lines(report: "ExportReport") -> Iterator[str | Styled]:
     yield from table([(check,) for check in report.checks], indent=2)
 
 
+def _instruction(text: str) -> str:
+    if not text.strip():
+        # Most often a shell variable that was never set.
+        raise argparse.ArgumentTypeError("is empty, and would erase every instruction")
+    return text
+
+
 def _episode_keys(text: str) -> list[str]:
     keys: list[str] = []
     for key in comma_list(text):
@@ -159,13 +171,13 @@ def _episode_keys(text: str) -> list[str]:
 
 
 def _camera_size(text: str) -> tuple[str, tuple[int, int]]:
-    if not (found := re.fullmatch(r"(?:(.+)=)?([0-9]+)[xX]([0-9]+)", text)):
+    if not (found := re.fullmatch(r"(?:([^=]+)=)?([0-9]+)[xX]([0-9]+)", text)):
         raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 640x480 or top=640x480")
     return found[1] or "", (int(found[3]), int(found[2]))
 
 
 def _sizes(given: Sequence[tuple[str, tuple[int, int]]]) -> tuple[int, int] | dict[str, tuple[int, int]]:
-    sizes = dict(given)
+    sizes = one_each(given, "resize")
     if "" in sizes and len(sizes) > 1:
         raise OptionError("--resize takes one size for all cameras, or a size for each camera named, but not both.")
     return sizes.get("", sizes)

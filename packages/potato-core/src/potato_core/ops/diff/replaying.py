@@ -39,7 +39,8 @@ _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
     "with_action": lambda parent, how: WithRole(parent, "action", how["name"], [Part(**one) for one in how["parts"]]),
     "with_components": WithComponents,
     "with_state": lambda parent, how: WithRole(parent, "state", how["name"], [Part(**one) for one in how["parts"]]),
-    "with_task": WithTask,
+    # A record may hold old texts that matched nothing.
+    "with_task": lambda parent, task: WithTask(parent, task, checks=False),
 }
 
 

@@ -1,14 +1,19 @@
 """Export's options for changing episodes on the way, as the `Dataset` views that they stand for."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeVar
 
 from potato_core.dataset import Dataset
-from potato_core.model.errors import FieldNotFoundError, OptionError
-from potato_core.model.naming import list_names
+from potato_core.model.arguments import by_name
+from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError, OptionError
+from potato_core.model.naming import list_names, offer_names
+from potato_core.ops.export import mix_ups
 from potato_core.transforms.field_names import FieldNames, Kind, Names, as_names
+from potato_core.transforms.finding import no_such_task
 from potato_core.transforms.relabel import Relabelled
+from potato_core.transforms.with_task import WithTask, known_tasks
 
 Value = TypeVar("Value")
 
@@ -25,12 +30,14 @@ class Changes:
     roles: Mapping[str, str] = field(default_factory=dict)
     cameras: Names | None = None
     drop: Names = ()
-    task: str | None = None
+    task: str | Mapping[str, str] | None = None
+    retask: Mapping[str, str] = field(default_factory=dict)
     cast: Mapping[str, str] = field(default_factory=dict)
     components: Mapping[str, Sequence[str]] = field(default_factory=dict)
     fps: float | None = None
     interpolate: Mapping[str, str] = field(default_factory=dict)
-    trim_idle: bool = False
+    #: True, or the signals whose motion counts.
+    trim_idle: bool | Names = False
     state: Names = ()
     action: Names = ()
     #: A direction by camera, or the cameras to flip upside down.
@@ -40,11 +47,24 @@ class Changes:
     resize: Sequence[int] | Mapping[str, Sequence[int]] | None = None
     rename: Mapping[str, str] = field(default_factory=dict)
 
+    def __post_init__(self) -> None:
+        for name in ("units", "roles", "retask", "cast", "components", "interpolate", "rename"):
+            object.__setattr__(self, name, by_name(getattr(self, name), f"{name}=", "{name: value}"))
+        if self.task is not None and self.retask:
+            raise OptionError("--task replaces every instruction, so there is none left for --retask. Give one.")
+        if isinstance(self.task, Mapping):
+            object.__setattr__(self, "retask", self.task)
+            object.__setattr__(self, "task", None)
+
 
 def apply_changes(sources: Sequence[Dataset], changes: Changes) -> Dataset:
     """The sources, changed and joined end to end."""
     if changes.interpolate and changes.fps is None:
         raise OptionError("--interpolate says how to resample, so it needs --fps.")
+    mix_ups.refuse_in_task(sources, changes.task)
+    mix_ups.refuse_in_rename(sources, changes.rename)
+    mix_ups.refuse_in_components(sources, changes.components)
+    mix_ups.refuse_in_size(sources, changes.resize)
     names = _SharedNames(is_alone=len(sources) == 1)
     first, *others = [_changed(source, changes, names) for source in sources]
     names.refuse_unused()
@@ -55,29 +75,55 @@ class _SharedNames:
     """Picks out the names that one source has, and remembers those that no source had."""
 
     def __init__(self, is_alone: bool) -> None:
-        self._is_alone = is_alone
-        self._is_used: dict[str, bool] = {}
+        self.is_alone = is_alone
+        self._used: set[tuple[str, Kind]] = set()
+        self._lacked: dict[tuple[str, Kind], list[FieldNames]] = defaultdict(list)
+        self._wanted_tasks: list[str] = []
+        self._tasks: dict[str, None] = {}
 
-    def fields(self, source: Dataset, wanted: Names, kind: Kind) -> list[str]:
+    def fields(self, source: Dataset, wanted: Names, kind: Kind, searches_all: bool = False) -> list[str]:
         names = as_names(wanted)
-        if self._is_alone or not names:
+        if self.is_alone or not names:
             return names
-        known = FieldNames(source.reader)
-        found = [name for name in names if known.has(name, kind)]
-        self._is_used |= {name: name in found or self._is_used.get(name, False) for name in names}
-        return found
+        known = FieldNames(source.reader, searches_all=searches_all)
+        for name in names:
+            if known.has(name, kind):
+                self._used.add((name, kind))
+            else:
+                self._lacked[name, kind].append(known)
+        return [name for name in names if known.has(name, kind)]
+
+    def rewordings(self, source: Dataset, given: Mapping[str, str]) -> dict[str, str]:
+        known = known_tasks(source.reader, given) if given else ()
+        self._wanted_tasks = list(given)
+        self._tasks |= dict.fromkeys(known)
+        return {old: new for old, new in given.items() if old in known}
 
     def settings(self, source: Dataset, given: Mapping[str, Value], kind: Kind) -> dict[str, Value]:
-        return {name: given[name] for name in self.fields(source, given, kind)}
+        return {name: given[name] for name in self.fields(source, list(given), kind)}
 
     def refuse_unused(self) -> None:
-        if unused := [name for name, is_used in self._is_used.items() if not is_used]:
-            raise FieldNotFoundError(f"no source has {list_names(unused)}. `potato info` lists each one's fields.")
+        if unknown := [text for text in self._wanted_tasks if text not in self._tasks]:
+            raise no_such_task(unknown[0], self._tasks)
+        if unused := [one for one in self._lacked if one not in self._used]:
+            name, kind = unused[0]
+            sources = self._lacked[name, kind]
+            mistake = max(known.mistake(name, kind) for known in sources)
+            offer = offer_names(name, dict.fromkeys(one for known in sources for one in known.known(kind)))
+            raise FieldNotFoundError(f"no source has {list_names([name for name, _ in unused])}. {mistake}{offer}")
 
 
 def _changed(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
     if changes.episodes is not None:
-        source = source.select_episodes(changes.episodes)
+        try:
+            source = source.select_episodes(changes.episodes)
+        except EpisodeNotFoundError as error:
+            if names.is_alone:
+                raise
+            raise EpisodeNotFoundError(
+                f"{source.url or 'a source in memory'}: {error} --episodes applies to each source. "
+                "To take different episodes of each, list them in an items file."
+            ) from None
     if len(source) == 0:
         return source
     for step in (_choose_fields, _change_rows, _change_pictures):
@@ -89,7 +135,7 @@ def _choose_fields(source: Dataset, changes: Changes, names: _SharedNames) -> Da
     roles, units = names.settings(source, changes.roles, "signal"), names.settings(source, changes.units, "field")
     if roles or units:
         source = Dataset(Relabelled(source.reader, None, roles, units), source.format, source.url)
-    dropped = names.fields(source, changes.drop, "field")
+    dropped = names.fields(source, changes.drop, "field", searches_all=True)
     cameras = None if changes.cameras is None else names.fields(source, changes.cameras, "camera")
     source = source.drop(dropped) if dropped else source
     return source if cameras is None else source.keep(cameras=cameras)
@@ -98,6 +144,8 @@ def _choose_fields(source: Dataset, changes: Changes, names: _SharedNames) -> Da
 def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
     if changes.task is not None:
         source = source.with_task(changes.task)
+    if rewordings := names.rewordings(source, changes.retask):
+        source = Dataset(WithTask(source.reader, rewordings, checks=False), source.format, source.url)
     if dtypes := names.settings(source, changes.cast, "signal"):
         source = source.cast(dtypes)
     if components := names.settings(source, changes.components, "signal"):
@@ -105,7 +153,7 @@ def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Data
     if changes.fps is not None:
         source = source.resample(changes.fps, names.settings(source, changes.interpolate, "signal"))
     if changes.trim_idle:
-        source = source.trim_idle()
+        source = source.trim_idle(None if changes.trim_idle is True else changes.trim_idle)
     if changes.state:
         source = source.with_state(changes.state)
     return source.with_action(changes.action) if changes.action else source

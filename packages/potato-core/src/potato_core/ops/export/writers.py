@@ -1,11 +1,13 @@
 """Finding the writer for a `--format`."""
 
 from collections.abc import Mapping
+from dataclasses import fields
 from typing import Any, NamedTuple
 
 from potato_core.model.errors import IncompatibleError, MissingDependencyError, OptionError
-from potato_core.model.naming import list_names
+from potato_core.model.naming import list_names, suggest_names
 from potato_core.model.reader import Reader
+from potato_core.ops.export.changes import Changes
 from potato_core.plugins import first_party, registry
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Writer
@@ -26,10 +28,11 @@ def target_named(name: str) -> Target:
     for target in targets:
         if target.writer.name == name:
             return target
-    family = name.partition("-")[0]
+    family = str(name).partition("-")[0]
     if family in first_party.PACKAGES and all(target.format != family for target in targets):
         raise MissingDependencyError(f"the {name} writer is not installed. {first_party.how_to_install(family)}")
-    raise OptionError(f"there is no writer {name!r}. Use one of: {list_names([one.writer.name for one in targets])}.")
+    names = [one.writer.name for one in targets]
+    raise OptionError(f"there is no writer {name!r}. {suggest_names(name, names)}Use one of: {list_names(names)}.")
 
 
 def shared_target(reader: Reader) -> Target:
@@ -48,5 +51,19 @@ def shared_target(reader: Reader) -> Target:
 def check_writer_options(writer: Writer, options: Mapping[str, Any]) -> None:
     unknown = [name for name in options if name not in writer.options]
     if unknown:
-        choices = list_names(writer.options)
-        raise OptionError(f"the {writer.name} writer has no option {list_names(unknown)}. Its own are: {choices}.")
+        raise OptionError(
+            f"the {writer.name} writer has no option {list_names(unknown)}. {_what_was_meant(unknown[0], writer)}"
+            f"Its own are: {list_names(writer.options)}."
+        )
+
+
+def _what_was_meant(name: str, writer: Writer) -> str:
+    # The request is made of this module's `Target`.
+    from potato_core.ops.export.request import Request
+
+    if name in ("split", "source_fps", "channel_order"):
+        return "That is for opening a source: pass the dataset that potato.open gives with it. "
+    if others := [one.writer.name for one in installed_targets() if name in one.writer.options]:
+        return f"That is for {list_names(others)}. "
+    shared = [field.name for field in (*fields(Changes), *fields(Request))]
+    return suggest_names(name, [*writer.options, *shared, "labels", "workers", "engine", "storage_options"])
