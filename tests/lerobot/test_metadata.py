@@ -138,6 +138,13 @@ def test_a_foreign_modality_file_costs_a_warning(tmp_path):
     assert "modality" not in dataset.metadata
 
 
+@pytest.mark.parametrize("text", ['{"annotation": {"note": {', '{"annotation": {"note": {}}, "state": {"x": {}}}'])
+def test_a_modality_file_whose_annotations_would_be_lost_is_refused(tmp_path, text):
+    (write_v2(tmp_path) / "meta/modality.json").write_text(text)
+    with pytest.raises(potato.CorruptDataError, match="modality.json"):
+        potato.open(tmp_path)
+
+
 def test_strays_beside_the_episode_list_are_ignored(tmp_path):
     write_v3(tmp_path)
     for stray in ("episodes.parquet", "chunk-000/._file-000.parquet", "chunk-000/file-000.parquet.bak"):

@@ -99,8 +99,9 @@ def test_shard_lengths_that_are_wrong(tmp_path, file_format):
     with pytest.raises(potato.CorruptDataError, match="ends after 3 records.*declares 4"):
         potato.open(tmp_path)[3]
     files.edit_json(info, lambda value: value["splits"][0].update(shardLengths=[2]))
-    with pytest.warns(potato.PotatoWarning, match="goes on after the 2 records"):
+    with pytest.raises(potato.CorruptDataError, match="goes on after the 2 records.*verify=False"):
         potato.open(tmp_path)[1]
+    assert len(list(potato.open(tmp_path, verify=False))) == 2
 
 
 def test_a_shard_that_is_replaced_while_open(tmp_path):

@@ -57,16 +57,15 @@ def test_every_way_of_saving_gives_the_same_dataset(file, style):
     assert contents(dataset) == [("spill", [41], False), ("café", [2], False), ("wave", [1, 2], False)]
 
 
-def test_a_windows_code_page_is_read_with_a_warning(file):
+def test_a_windows_code_page_is_not_guessed(file):
     file.write_bytes(CSV.encode("cp1252"))
-    with pytest.warns(potato.PotatoWarning, match="Windows-1252"):
-        assert potato.open(file).episode_ids[1] == "café"
+    with pytest.raises(potato.CorruptDataError, match="not UTF-8 on line 3.*CSV UTF-8"):
+        potato.open(file)
 
 
-def test_splits_that_differ_only_in_how_they_are_typed_are_told(file):
-    file.write_text("episode,split,note\na,train\nb,Train\nc,val")
-    with pytest.warns(potato.PotatoWarning, match="the splits 'train', 'Train', which count as different"):
-        assert potato.open(file).splits == {"train": [0], "Train": [1], "val": [2]}
+def test_splits_that_differ_only_in_how_they_are_typed_are_one(file):
+    file.write_text("episode,split,note\na,Train\nb,train\nc,Val")
+    assert potato.open(file).splits == {"train": [0, 1], "Val": [2]}
 
 
 def test_sources_open_lazily_and_once(file, monkeypatch):

@@ -2,14 +2,14 @@
 
 import functools
 import re
-import warnings
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from potato_core.items.table import Row, column_key, peek_columns, read_rows
 from potato_core.manifest.entry import as_key, shown
-from potato_core.model.errors import CorruptDataError, OptionError, PotatoWarning
+from potato_core.model.errors import CorruptDataError, OptionError
 from potato_core.model.limits import Limit
-from potato_core.model.naming import list_names, similar_texts
+from potato_core.model.naming import list_names, offer_names, similar_texts
 from potato_core.storage import Source
 from potato_core.storage.urls import redact, without_credentials
 
@@ -37,20 +37,24 @@ def read_items(file: Source, source_field: str, episode_field: str) -> list[Item
     columns = dict.fromkeys(name for row in rows for name in row.cells) or peek_columns(file, wanted) or ()
     keys = set(map(column_key, columns))
     if columns and column_key(source_field) not in keys and (rows or "items" not in keys):
-        raise _no_column(file, source_field, list_names(columns), "source")
+        raise _no_column(file, source_field, columns, "source")
     if rows and episode_field != EPISODE_FIELD and column_key(episode_field) not in keys:
-        raise _no_column(file, episode_field, list_names(columns), "episode")
+        raise _no_column(file, episode_field, columns, "episode")
     items = [_item(file, row, wanted) for row in rows]
-    for alike in similar_texts(item.split for item in items if item.split is not None):
-        listed = list_names([*map(repr, alike)])
-        message = f"{file.url} has the splits {listed}, which count as different. If they are one, spell them alike."
-        warnings.warn(message, PotatoWarning, stacklevel=2)
-    return _with_unique_ids(file, items)
+    return _with_unique_ids(file, _with_one_spelling_of_each_split(items))
 
 
-def _no_column(file: Source, name: str, columns: str, what: str) -> OptionError:
+def _with_one_spelling_of_each_split(items: list[Item]) -> list[Item]:
+    """`Train` joins `train`. The shortest spelling wins, and among those the one in lower case."""
+    groups = similar_texts(item.split for item in items if item.split is not None)
+    plainest = [min(group, key=lambda name: (len(name), not name.islower())) for group in groups]
+    usual: dict[str | None, str] = {name: one for group, one in zip(groups, plainest, strict=True) for name in group}
+    return [item._replace(split=usual[item.split]) if item.split in usual else item for item in items]
+
+
+def _no_column(file: Source, name: str, columns: Collection[str], what: str) -> OptionError:
     return OptionError(
-        f"{file.url} has no column {name!r}. Its columns are: {columns}. "
+        f"{file.url} has no column {name!r}. {offer_names(name, columns, 'columns')} "
         f"Name the one that holds each row's {what} with {what}_field= or --{what}-field."
     )
 

@@ -5,12 +5,11 @@ import csv
 import io
 import json
 import re
-import warnings
 from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
 
-from potato_core.model.errors import CorruptDataError, PotatoWarning
+from potato_core.model.errors import CorruptDataError
 from potato_core.model.limits import Limit
 from potato_core.storage import Source
 from potato_core.storage.text import decode_text, parse_json
@@ -65,11 +64,12 @@ def _read_text(file: Source) -> str:
     data = file.read_bytes()
     try:
         text = decode_text(data)
-    except UnicodeDecodeError:
-        text = data.decode("cp1252", "replace")
+    except UnicodeDecodeError as error:
+        text = data.decode(errors="replace")
         if not _CONTROL.search(text):
-            message = f"{file.url} is not UTF-8, and is read as Windows-1252. If names look wrong, save it as UTF-8."
-            warnings.warn(message, PotatoWarning, stacklevel=2)
+            line = error.object[: error.start].count(b"\n") + 1
+            seen = f"is not UTF-8 on line {line}, and does not say which code page it is in"
+            raise file.damaged(seen, 'Save it as UTF-8, which Excel calls "CSV UTF-8".') from None
     if _CONTROL.search(text):
         raise file.damaged("is not a text file", "Save the items as CSV, JSON or JSONL, in UTF-8.")
     return text

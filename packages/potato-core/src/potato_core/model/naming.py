@@ -39,7 +39,7 @@ def near_names(wanted: object, names: Collection[str], most: int = 3) -> list[st
     (['observations/qpos'], ['Pick the cube'])
     """
     words = _WORD.findall(str(wanted).casefold())
-    matcher = SequenceMatcher(b=(text := " ".join(words)), autojunk=False)
+    matcher = SequenceMatcher(b=" ".join(words), autojunk=False)
     if len(names) > _MOST_COMPARED:
         # difflib would take many seconds over 100,000 episode ids.
         pairs = {word[start : start + 2] for word in words for start in range(max(1, len(word) - 1))}

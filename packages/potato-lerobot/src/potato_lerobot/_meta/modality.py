@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
-from potato_core.plugins import CorruptDataError, PotatoWarning, Source
+from potato_core.plugins import PotatoWarning, Source
 from potato_lerobot._meta.features import CAMERA_PREFIX
 from potato_lerobot._meta.numbers import whole
 
@@ -14,18 +14,18 @@ SECTIONS = (*SLICED, "video", "annotation")
 
 
 def read_modality(root: Source) -> dict[str, Any] | None:
-    """None if there is none. One that cannot be used costs a warning, since no value depends on it."""
+    """None if there is none, or if it is another tool's. A damaged one is refused: it says which columns hold tasks."""
     file = root / MODALITY
     if not file.exists():
         return None
-    try:
-        modality = file.read_json()
-        if not is_modality(modality):
-            raise file.damaged("does not follow GR00T's schema", "Correct or remove it.")
-    except CorruptDataError as error:
-        warnings.warn(f"{error} It is ignored.", PotatoWarning, stacklevel=2)
-        return None
-    return modality
+    modality = file.read_json()
+    if is_modality(modality):
+        return modality
+    error = file.damaged("does not follow GR00T's schema", "Correct or remove it.")
+    if isinstance(modality, dict) and modality.get("annotation"):
+        raise error
+    warnings.warn(f"{error} It is ignored.", PotatoWarning, stacklevel=2)
+    return None
 
 
 def is_modality(value: object) -> bool:

@@ -77,7 +77,7 @@ class ArrayRecordShard(Shard):
             starts, firsts, problem = _indexes.get(key, self._read_index)
             if index >= firsts[-1]:
                 raise self.damaged(index, problem) if problem else self._too_few(index, firsts[-1])
-            self._warn_of_surplus(index)
+            self._refuse_surplus(index)
             number = bisect_right(firsts, index) - 1
             start, count = starts[number], firsts[number + 1] - firsts[number]
             chunk = self._chunk(start) if count == 1 else _shared_chunks.get((key, start), lambda: self._chunk(start))

@@ -1,11 +1,10 @@
 """What the containers of records have in common."""
 
-import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from potato_core.plugins import CorruptDataError, PotatoWarning, Source
+from potato_core.plugins import CorruptDataError, Source
 from potato_rlds._shards.window import Window
 
 
@@ -68,6 +67,7 @@ class Shard(ABC):
             "Copy it again if it was cut off; else correct shardLengths.",
         )
 
-    def _warn_of_surplus(self, index: int) -> None:
-        if index == self.count - 1 and self.has_surplus():
-            warnings.warn(self.surplus_message, PotatoWarning, stacklevel=2)
+    def _refuse_surplus(self, index: int) -> None:
+        """The last declared record is where it shows that episodes would be lost."""
+        if index == self.count - 1 and self.verify is not False and self.has_surplus():
+            raise CorruptDataError(f"{self.surplus_message} To read only those declared, give verify=False.")

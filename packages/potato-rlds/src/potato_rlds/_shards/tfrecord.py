@@ -59,7 +59,7 @@ class TfRecordShard(Shard):
         frame_start, frame_stop = self._locate(index, window)
         start, stop = frame_start + HEADER.size, frame_stop - FOOTER.size
         Limit.RECORD_BYTES.check(stop - start, f"episode {self.episode_id(index)} of {self.source.url}")
-        self._warn_of_surplus(index)
+        self._refuse_surplus(index)
 
         most = _WHOLE_FOR_AN_EPISODE if sweep is None and not self.source.is_local else _WHOLE_IN_A_SWEEP
         if stop - start <= most or (self.verify and not self.source.is_local):
