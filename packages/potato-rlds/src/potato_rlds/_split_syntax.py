@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
-from potato_core.plugins import OptionError, SplitNotFoundError, list_names
+from potato_core.plugins import OptionError, SplitNotFoundError, offer_names
 
 _PART = re.compile(r"([^\[\]]+)(?:\[([^\[\]]*)\])?")
 _BOUND = re.compile(r"(-?[0-9][0-9_]{0,24}(?:\.[0-9]{0,24})?)(%|shard)?")
@@ -29,7 +29,7 @@ def select(expression: str, splits: Mapping[str, Sequence[int]], shards: Mapping
                 raise OptionError(f"the split {expression!r} slices `all`. Slice each split by its name.")
             positions.extend(sorted({position for members in splits.values() for position in members}))
         elif name not in splits:
-            raise SplitNotFoundError(f"there is no split {name!r}. The splits are: {list_names(splits)}.")
+            raise SplitNotFoundError(f"there is no split {name!r}. {offer_names(name, splits, 'splits')}")
         else:
             members = splits[name]
             lengths = shards.get(name, [len(members)])
