@@ -12,7 +12,7 @@ from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.model.signal import Role
 from potato_core.transforms.definitions import Part, computed, described, parse
-from potato_core.transforms.field_names import FieldNames
+from potato_core.transforms.field_names import FieldNames, Names, as_names
 from potato_core.transforms.joining import join_signals
 from potato_core.transforms.rename import Renamed
 
@@ -36,6 +36,15 @@ def with_role(parent: Reader, role: Literal["action", "state"], wanted: Sequence
     view = WithRole(parent, role, name, parts)
     view.schema()
     return view
+
+
+def replaced_actions(reader: Reader, wanted: Names) -> dict[str, str]:
+    """Methods for the actions that `wanted` is going to replace. They only stay as a record of what was commanded."""
+    if not wanted:
+        return {}
+    known = FieldNames(reader)
+    kept = {part.signal for part in parse(as_names(wanted), "action", known) if part.step != "delta"}
+    return {info.name: "nearest" for info in known.schema.signals if info.role == "action" and info.name not in kept}
 
 
 class WithRole(SameFramesView):
