@@ -5,9 +5,10 @@ from contextlib import ExitStack, contextmanager
 from typing import Literal
 
 from potato_core.engines.engine import Engine, usable_cores
-from potato_core.engines.local import LocalEngine
+from potato_core.engines.local import LocalEngine, can_fork
 from potato_core.model.errors import OptionError
 from potato_core.model.reader import Reader
+from potato_core.plugins.opened import opened_readers
 from potato_core.storage import Destination
 
 EngineName = Literal["local", "ray"]
@@ -26,8 +27,7 @@ def start_engine(
         raise OptionError(f"workers must be a whole number from 1 up, and {workers!r} was given.")
     if name == "local":
         cores = workers or usable_cores()
-        # What another process writes to memory:// is lost with it.
-        yield LocalEngine(1 if out is not None and "memory://" in out.url else cores, cores)
+        yield LocalEngine(1 if _needs_this_process(readers, out) else cores, cores)
     elif name == "ray":
         from potato_core.engines.preflight import Preflight
         from potato_core.engines.ray_engine import RayEngine
@@ -36,3 +36,9 @@ def start_engine(
             yield RayEngine(workers, Preflight(readers, out, formats), stack)
     else:
         raise OptionError(f"{name!r} is not an engine. Use local or ray.")
+
+
+def _needs_this_process(readers: Sequence[Reader], out: Destination | None) -> bool:
+    """What another process writes to memory:// is lost with it, and only a forked one sees what is there."""
+    urls = [] if can_fork() else [opened.source.url for reader in readers for opened in opened_readers(reader)]
+    return any("memory://" in url for url in (*urls, out.url if out else ""))

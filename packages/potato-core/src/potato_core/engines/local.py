@@ -9,8 +9,10 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain, islice
-from typing import Any
+from pickle import PicklingError
+from typing import Any, NamedTuple
 
 from potato_core.engines.engine import Engine, Outcome, run_task, usable_cores
 from potato_core.model.errors import WorkerError
@@ -35,8 +37,8 @@ class LocalEngine(Engine):
     ) -> Iterator[Result]:
         remaining = iter(tasks)
         first = list(islice(remaining, self.workers))
-        if len(first) > 1 and not _is_daemon():
-            yield from _in_pool(len(first), function, shared, chain(first, remaining))
+        if len(first) > 1 and not _is_daemon() and (launch := _launch(function, shared)):
+            yield from _in_pool(len(first), launch, chain(first, remaining))
             return
         for task in chain(first, remaining):
             with reporting_to(None):
@@ -51,21 +53,42 @@ def _is_daemon() -> bool:
     return multiprocessing.current_process().daemon
 
 
-def _in_pool(
-    workers: int, function: Callable[[Any, Any], Result], shared: Any, tasks: Iterator[Any]
-) -> Iterator[Result]:
+def can_fork() -> bool:
+    """A fork starts in milliseconds, but macOS's own libraries do not survive one."""
+    return sys.platform == "linux"
+
+
+class _Launch(NamedTuple):
+    context: Any
+    job: object
+    run: Callable[[Any], Any]
+
+
+def _launch(function: Callable[[Any, Any], Any], shared: Any) -> _Launch | None:
+    """How to start workers with this job. None if it cannot leave this process, as when it holds an open file."""
     import multiprocessing
+
+    if can_fork():
+        return _Launch(multiprocessing.get_context("fork"), (function, shared), _run)
+    from potato_core.engines.spawning import ByValue, ScriptlessContext, reply_by_value
+
+    try:
+        return _Launch(ScriptlessContext(), ByValue.of((function, shared)), partial(reply_by_value, _run))
+    except (PicklingError, TypeError):
+        return None
+
+
+def _in_pool(workers: int, launch: _Launch, tasks: Iterator[Any]) -> Iterator[Any]:
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
-    # A fork starts in milliseconds, and needs no `__main__` guard in the user's script.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    pool = ProcessPoolExecutor(workers, context, _start_worker, (function, shared))
+    pool = ProcessPoolExecutor(workers, launch.context, _start_worker, (launch.job,))
+    futures = (pool.submit(launch.run, task) for task in tasks)
     try:
         with _forking():
-            pending = deque(pool.submit(_run, task) for task in islice(tasks, workers * _TASKS_IN_FLIGHT_PER_WORKER))
+            pending = deque(islice(futures, workers * _TASKS_IN_FLIGHT_PER_WORKER))
         while pending:
             outcome = pending.popleft().result()
-            pending.extend(pool.submit(_run, task) for task in islice(tasks, 1))
+            pending.extend(islice(futures, 1))
             yield outcome.deliver()
     except BrokenProcessPool as error:
         raise WorkerError(
@@ -95,13 +118,13 @@ def _forking() -> Iterator[None]:
             gc.enable()
 
 
-def _start_worker(function: Callable[[Any, Any], Any], shared: Any) -> None:
+def _start_worker(job: Any) -> None:
     """Nothing of the parent's may be freed here: a finaliser can write to a connection that both share, as Ray's do."""
     global _job, _parents_handler
     # This also keeps collections from touching, and so copying, all the objects of the parent.
     gc.freeze()
     gc.enable()
-    _job = function, shared
+    _job = job
     _parents_handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     threading.Thread(target=_die_with_parent, daemon=True).start()
 

@@ -9,7 +9,7 @@ from potato_core.model.errors import WorkerError
 
 Content = TypeVar("Content")
 # The cache's folder and size are each machine's own business.
-_SETTINGS = ("POTATO_LIMIT_", "POTATO_RETRIES", "POTATO_TIMEOUT")
+_SETTINGS = ("POTATO_LIMIT_", "POTATO_RETRIES", "POTATO_RETRY_SECONDS", "POTATO_TIMEOUT")
 _latest: dict[bytes, Any] = {}
 
 
