@@ -7,6 +7,7 @@ from typing import Literal
 from potato_core.engines.engine import Engine, usable_cores
 from potato_core.engines.local import LocalEngine, can_fork
 from potato_core.model.errors import OptionError
+from potato_core.model.naming import suggest_names
 from potato_core.model.reader import Reader
 from potato_core.plugins.opened import opened_readers
 from potato_core.storage import Destination
@@ -35,7 +36,7 @@ def start_engine(
         with ExitStack() as stack:
             yield RayEngine(workers, Preflight(readers, out, formats), stack)
     else:
-        raise OptionError(f"{name!r} is not an engine. Use local or ray.")
+        raise OptionError(f"{name!r} is not an engine. {suggest_names(name, ('local', 'ray'))}Use local or ray.")
 
 
 def _needs_this_process(readers: Sequence[Reader], out: Destination | None) -> bool:

@@ -1,7 +1,7 @@
 """What a format's `read` hook returns, and what every view of a dataset is."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from potato_core.model.episode import Episode, FpsSource
@@ -12,7 +12,7 @@ from potato_core.model.errors import (
     SplitNotFoundError,
 )
 from potato_core.model.indexing import Array
-from potato_core.model.naming import list_names, match_episode
+from potato_core.model.naming import match_episode, offer_names
 from potato_core.model.progress import tracked
 from potato_core.model.schema import Origin, Schema, Summary
 
@@ -58,8 +58,8 @@ class Reader(ABC):
     def split(self, name: str) -> Sequence[int]:
         """The positions that `split=name` selects."""
         splits = self.splits()
-        if name not in splits:
-            raise SplitNotFoundError(f"there is no split {name!r}. The splits are: {list_names(splits)}.")
+        if not isinstance(name, str) or name not in splits:
+            raise SplitNotFoundError(f"there is no split {name!r}. {offer_names(name, splits, 'splits')}")
         return splits[name]
 
     def episode_by_key(self, key: str | int | None) -> Episode:
@@ -94,6 +94,14 @@ class Reader(ABC):
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         """All rows of the signal of exactly this name, for each position. The arrays may be read-only."""
         return [self.episode(position).signals.exact(name)[:] for position in positions]
+
+    def variant(self, name: str, position: int) -> Hashable | None:
+        """A key that is equal for two episodes only if this signal has the same names, unit and conventions in both.
+
+        None means that only the episode can tell. A reader that overrides `column` and is not uniform overrides this
+        too, so that a loader can trust its columns without building every episode.
+        """
+        return () if self.is_uniform() else None
 
     def origin(self, position: int) -> Origin:
         return Origin("", "memory", self.episode(position).episode_id)
