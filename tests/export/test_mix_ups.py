@@ -67,6 +67,10 @@ REFUSED = {
     "--from manfest": "Did you mean 'manifest'?",
     "--format manfest": "Did you mean 'manifest'?",
     "--chunk-size 5": "That is for lerobot",
+    "--cameras ''": "at least one name",
+    "--option verify=no": "true or false",
+    "--option split=train --split extra": "given both",
+    "--option storage_options.anon=true": "--storage-option",
     "--option verfy=false": "Did you mean 'verify'?",
     "--option endpoint_url=x": "--storage-option",
     "--storage-option fps=30": "--option fps=",
@@ -79,6 +83,10 @@ def test_the_command_line_says_what_was_meant(sources, tmp_path, words, count):
     usual = ["--format", "manifest", "--out", tmp_path / "out", "--workers", 1]
     assert REFUSED[words] in run_cli("export", *sources[:count], *usual, *shlex.split(words), status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_columns_are_only_for_items_files(sources):
+    assert "columns of an items file" in run_cli("ls", sources[0], "--episode-field", "demo_1", status=2).stderr
 
 
 @pytest.mark.parametrize(

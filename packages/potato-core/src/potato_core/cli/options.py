@@ -53,12 +53,18 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
 
 def open_source(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dataset:
     """Open `url` as the source options say. `defaults` are options for `open` that `--option` may override."""
-    options = {**defaults, **_settings(arguments.option)}
+    settings = _settings(arguments.option)
+    if "storage_options" in settings or "url" in settings:
+        raise OptionError("--option is for the dataset's format. Give the store's settings with --storage-option.")
+    options = {**defaults, **settings}
     source = locate(url, options, storage_options(arguments))
     given = {"format": arguments.source_format, "fps": arguments.source_fps, "split": arguments.split}
     given |= {"units": by_field(arguments, "unit"), "roles": by_field(arguments, "role")}
     given |= {"ignore_timestamps": arguments.ignore_timestamps or None}
-    options |= {name: value for name, value in given.items() if value not in (None, {})}
+    given = {name: value for name, value in given.items() if value not in (None, {})}
+    if twice := [name for name, value in given.items() if settings.get(name, value) != value]:
+        raise OptionError(f"{twice[0]} is given both with --option and with its own option. Give one of them.")
+    options |= given
     columns = {name: column for name in ("source_field", "episode_field") if (column := getattr(arguments, name))}
     if columns:
         # They apply to the items files among a command's sources, and to no others.
@@ -68,7 +74,13 @@ def open_source(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dat
             if not source.is_file():
                 raise
             options["format"] = "items"
-        options |= columns if options["format"] == "items" else {}
+        if options["format"] == "items":
+            options |= columns
+        elif getattr(arguments, "url", None) or getattr(arguments, "sources", None) == [url]:
+            raise OptionError(
+                f"--source-field and --episode-field name columns of an items file, and {source.url} is a "
+                f"{options['format']} dataset. To choose its episodes, use --episodes."
+            )
     return opening.open(source, **options)
 
 
@@ -103,6 +115,13 @@ def one_each(pairs: Iterable[tuple[str, Value]], option: str) -> dict[str, Value
 
 def comma_list(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def name_list(text: str) -> list[str]:
+    if not (names := comma_list(text)):
+        # Most often a shell variable that was never set.
+        raise argparse.ArgumentTypeError("needs at least one name")
+    return names
 
 
 def positive_integer(text: str) -> int:

@@ -21,6 +21,8 @@ _MEANT_FOR = {
 
 def check_options(options: Mapping[str, Any], format: str, known: Collection[str] = ()) -> None:
     """Refuse options other than `known`, since a misspelt one would silently do nothing."""
+    if options.get("verify") not in (None, True, False):
+        raise OptionError(f"verify is {options['verify']!r}. Give true or false.")
     if unknown := [name for name in options if name not in known and name not in _COMMON]:
         choices = [*known, *_OF_OPENING, *_COMMON]
         advice = _MEANT_FOR.get(unknown[0]) or suggest_names(unknown[0], [*choices, "format", "storage_options"])

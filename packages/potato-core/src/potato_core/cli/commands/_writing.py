@@ -12,6 +12,7 @@ from potato_core.cli.options import (
     add_source_options,
     by_field,
     comma_list,
+    name_list,
     one_each,
     open_source,
     positive_integer,
@@ -35,7 +36,7 @@ _PASSED_AS_GIVEN = (
 
 
 def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> None:
-    names: dict[str, Any] = {"type": comma_list, "action": "extend"}
+    names: dict[str, Any] = {"type": name_list, "action": "extend"}
     flag: dict[str, Any] = {"action": "store_const", "const": True}
     add = parser.add_argument
     add("sources", nargs="+", metavar="SRC", help="datasets or items files, by path or URL")
@@ -172,7 +173,7 @@ def _episode_keys(text: str) -> list[str]:
 
 def _camera_size(text: str) -> tuple[str, tuple[int, int]]:
     if not (found := re.fullmatch(r"(?:([^=]+)=)?([0-9]+)[xX]([0-9]+)", text)):
-        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 640x480 or top=640x480")
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 640x480, alone or after CAM= for one camera")
     return found[1] or "", (int(found[3]), int(found[2]))
 
 
