@@ -135,7 +135,7 @@ class EpisodeBuilder:
         Limit.RECORD_BYTES.check(rows.row_bytes, rows.where)
         values = _plain_rows(self._without_final_row(name, rows))
         assert values is not None
-        metadata = plain_attributes(node)
+        metadata = {**self._convention.signal_facts(self._group, name), **plain_attributes(node)}
         unit, names = self._unit(name, metadata, is_depth=False), metadata.get("names")
         is_named = isinstance(names, list) and len(names) == math.prod(rows.shape[1:])
         names = [str(one) for one in metadata.pop("names")] if is_named else None

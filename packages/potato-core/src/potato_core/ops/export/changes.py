@@ -13,6 +13,7 @@ from potato_core.ops.export import mix_ups
 from potato_core.transforms.field_names import FieldNames, Kind, Names, as_names
 from potato_core.transforms.finding import no_such_task
 from potato_core.transforms.relabel import Relabelled
+from potato_core.transforms.with_role import replaced_actions
 from potato_core.transforms.with_task import WithTask, known_tasks
 
 Value = TypeVar("Value")
@@ -151,7 +152,8 @@ def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Data
     if components := names.settings(source, changes.components, "signal"):
         source = source.with_components(components)
     if changes.fps is not None:
-        source = source.resample(changes.fps, names.settings(source, changes.interpolate, "signal"))
+        methods = names.settings(source, changes.interpolate, "signal")
+        source = source.resample(changes.fps, replaced_actions(source.reader, changes.action) | methods)
     if changes.trim_idle:
         source = source.trim_idle(None if changes.trim_idle is True else changes.trim_idle)
     if changes.state:
