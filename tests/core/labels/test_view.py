@@ -80,6 +80,7 @@ def test_a_recorded_phase_is_kept(dataset, labels):
 @pytest.mark.parametrize("format", ["hdf5", "lerobot", "manifest", "rlds"])
 def test_export_applies_them(tmp_path, dataset, labels, format):
     options = ("--labels", labels, "--only-usable", "--fps", 5, "--drop", "top", "--workers", 1)
+    options += ("--interpolate", "actions=nearest")
     result = run_cli("export", dataset.url, "--format", format, "--out", tmp_path / "out.h5", *options)
     written = potato.open(tmp_path / "out.h5")
     assert "dropped it" in result.stdout + result.stderr

@@ -25,6 +25,7 @@ from potato_core.model.errors import (
 from potato_core.model.extra import Extra
 from potato_core.model.frames import EncodedPicture, Frames, RawFrames
 from potato_core.model.indexing import Array, Indices, is_run
+from potato_core.model.kinds import is_action_name
 from potato_core.model.limits import Limit
 from potato_core.model.naming import list_names, match_episode, match_field, natural_key, offer_names
 from potato_core.model.plain import plain
@@ -91,6 +92,7 @@ __all__ = [
     "UnknownFormatError",
     "check_options",
     "hookimpl",
+    "is_action_name",
     "is_run",
     "joined_splits",
     "list_names",
