@@ -94,7 +94,9 @@ def test_it_opens_as_a_manifest(logs, url):
 
 def test_tables_keep_dtypes_and_pad_nothing(awkward):
     table = pyarrow.parquet.read_table(f"{FIRST}/series.parquet", filesystem=awkward)
-    assert table.column_names == list(awkward_episode().series)
+    assert table.column_names == [*awkward_episode().series, "frame@time", "force@time"]
+    assert table["frame@time"].to_pylist() == [0.01, 0.1, 0.17, None, None]
+    assert table["force@time"].to_pylist() == [0, 0.005, 0.01, 0.015, 0.02]
     assert table["obs/cube.3"].to_pylist() == [3, 7, 11, None, None]
     assert (table["action.pan"].type, table.schema.field("action.pan").metadata) == ("float", {b"unit": b"rad"})
     frame = pandas.read_csv(io.BytesIO(awkward.cat(f"{FIRST}/series.csv")))

@@ -16,13 +16,16 @@ def describe_camera(stream: Stream) -> dict[str, Any]:
     if (
         isinstance(frames, VideoFrames)
         and frames.link
+        and frames.upright
         and _is_plain(stream)
         and "@" not in urlsplit(frames.link).netloc
     ):
         # Nothing is read, since the browser may reach what this process cannot.
-        return {"link": frames.link, "start": frames.start}
+        has_clock = stream.file_clock is None and stream.clock is not None
+        return {"link": frames.link, "start": frames.start, "has_clock": has_clock}
     height, width, channels = frames.frame_shape
     described = {"length": len(stream), "height": height, "width": width, "encoding": frames.encoding}
+    described["has_clock"] = stream.clock is not None
     if _needs_scale(stream):
         colours = COLOURS if channels == 1 else ("#000000", "#ffffff")
         return {**described, "scale": measure_scale(stream), "colours": colours, "unit": stream.unit}
@@ -39,6 +42,8 @@ def playable(stream: Stream) -> VideoFrames:
     frames = stream.frames
     if not (isinstance(frames, VideoFrames) and _is_plain(stream) and frames.info.plays_in_browser):
         raise IncompatibleError(f"{stream.name} is no video that a browser plays. Ask for one frame at a time.")
+    if not frames.upright and any(frames.info.orientation):
+        raise IncompatibleError(f"a browser would turn {stream.name}. Ask for one frame at a time.")
     frames.verify_span()
     return frames
 
@@ -53,8 +58,7 @@ def picture(stream: Stream, index: int, scale: Scale | None, is_draft: bool) -> 
         stored = stream.frames.encoded(np.array([index], np.int64))
         # Decoded in any case: a browser would draw half of a damaged file, and say nothing.
         pixels = _opaque(stream[index])
-        # A browser turns a picture as its Exif data says, and a training run does not.
-        if stored and stored[0].codec == "jpeg" and b"Exif\0\0" not in stored[0].data:
+        if stored and stored[0].codec == "jpeg":
             return "jpeg", stored[0].data
     codec: PictureCodec = "jpeg" if is_draft else "png"
     return codec, encode_picture(np.ascontiguousarray(pixels), codec, quality=85)

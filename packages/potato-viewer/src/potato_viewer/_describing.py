@@ -40,7 +40,7 @@ def describe_episode(episode: Episode) -> dict[str, Any]:
         "fps_is_assumed": episode.metadata["fps_is_assumed"],
         "instructions": _instructions(episode),
         "groups": groups,
-        "cameras": [{"name": name, "has_clock": one.clock is not None} for name, one in episode.streams.items()],
+        "cameras": [{"name": name} for name in episode.streams],
         "attributes": [
             [name, _shown(value)[:_LONGEST_ATTRIBUTE]] for name, value in without_rate(episode.metadata).items()
         ],

@@ -1,11 +1,15 @@
 """An array in a manifest: inline under `values`, or in the `.npy` file that `url` names."""
 
+from collections.abc import Sized
 from typing import Any
+
+import numpy as np
 
 from potato_core.manifest.entry import MOST_AXES, Entry
 from potato_core.manifest.inline import inline_rows
 from potato_core.manifest.link import Link
 from potato_core.manifest.npy import Declared, NpyRows, check_row_size
+from potato_core.model.indexing import Array
 from potato_core.model.rows import Rows
 
 ARRAY_KEYS = ("values", "url", "dtype", "shape", "length", "sizes")
@@ -34,6 +38,28 @@ def read_declared(entry: Entry) -> Declared:
             raise entry.wrong("shape", f"a list of at most {MOST_AXES} sizes")
         check_row_size(row_shape, entry.where)
     return Declared(entry.whole("length"), row_shape, entry.choice("dtype", DTYPES))
+
+
+def read_own_clock(field: Entry, length: int | None, values: Sized, fps: float | None) -> Rows | None:
+    """A field's `timestamps`, or else the times of its `fps` if the episode does not state that `fps` too."""
+    if "timestamps" in field or (own := field.positive("fps")) is None or own == fps:
+        return read_clock(field, length)
+    return _EvenClock(values, own)
+
+
+class _EvenClock(Rows):
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, values: Sized, fps: float) -> None:
+        self._values = values
+        self._fps = fps
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self._values),)
+
+    def read(self, start: int, stop: int) -> Array:
+        return np.arange(start, stop) / self._fps
 
 
 def read_clock(owner: Entry, length: int | None) -> Rows | None:

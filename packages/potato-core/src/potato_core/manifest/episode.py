@@ -1,4 +1,4 @@
-"""From an `episode.json` to an `Episode`. No other file is fetched, but for timestamps that stand in for `fps`."""
+"""From an `episode.json` to an `Episode`. No other file is fetched, unless it has to stand in for `fps`."""
 
 import re
 from collections import Counter
@@ -6,10 +6,11 @@ from typing import Any, get_args
 
 import numpy as np
 
-from potato_core.manifest.arrays import ARRAY_KEYS, read_array, read_clock
+from potato_core.manifest.arrays import ARRAY_KEYS, read_array, read_clock, read_own_clock
 from potato_core.manifest.entry import Entry
-from potato_core.manifest.streams import read_stream
+from potato_core.manifest.streams import is_video, read_stream
 from potato_core.manifest.values import read_extras, read_metadata
+from potato_core.manifest.video_clock import with_video_clocks
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
@@ -21,7 +22,7 @@ _EPISODE_KEYS = (
     *("manifest_version", "needs_dataset_json", "episode_id", "fps", "fps_source", "num_frames"),
     *("instruction", "instructions", "timestamps", "series", "streams", "extras"),
 )
-_SERIES_KEYS = (*ARRAY_KEYS, "name", "names", "unit", "role", "timestamps", "has_series")
+_SERIES_KEYS = (*ARRAY_KEYS, "name", "names", "unit", "role", "timestamps", "fps", "has_series")
 _ROLE_IN_NAME = re.compile(r"(?:observation[./](?=state))?(action|state|observation|reward)s?(?:[./]|\Z)")
 
 
@@ -29,8 +30,11 @@ def read_episode(manifest: Entry, episode_id: str) -> Episode:
     manifest.check_version()
     if "series" not in manifest and "streams" not in manifest:
         raise manifest.fault('has neither "series" nor "streams"', "Add at least one.")
-    signals = [_read_signal(entry) for entry in _named_entries(manifest, "series")]
-    streams = [read_stream(entry) for entry in _named_entries(manifest, "streams")]
+    stated_fps, cameras = manifest.positive("fps"), _named_entries(manifest, "streams")
+    # An export declares the shapes of the pixels as stored. Only Potato 0.1 left a rotation tag in one.
+    upright = manifest.fields.get("needs_dataset_json") is not True
+    signals = [_read_signal(entry, stated_fps) for entry in _named_entries(manifest, "series")]
+    streams = [read_stream(entry, stated_fps, upright) for entry in cameras]
     num_frames = manifest.whole("num_frames")
     clock = read_clock(manifest, num_frames)
     fps, fps_source = _rate(manifest, clock)
@@ -46,6 +50,8 @@ def read_episode(manifest: Entry, episode_id: str) -> Episode:
         timestamps=clock,
         metadata=read_metadata(manifest, _EPISODE_KEYS),
     )
+    untimed = [entry for entry in cameras if is_video(entry) and "timestamps" not in entry and "fps" not in entry]
+    episode = with_video_clocks(episode, [episode.streams.exact(entry.name("name")) for entry in untimed], num_frames)
     if not manifest.array("instructions"):
         return episode
     return episode.replace(instructions=_read_instructions(manifest, episode))
@@ -62,7 +68,7 @@ def _named_entries(manifest: Entry, key: str) -> list[Entry]:
     return entries
 
 
-def _read_signal(entry: Entry) -> Signal:
+def _read_signal(entry: Entry, fps: float | None) -> Signal:
     name, rows, names = entry.name("name"), read_array(entry), entry.texts("names")
     is_inline = isinstance(rows, ArrayRows)
     signal = Signal(
@@ -71,13 +77,13 @@ def _read_signal(entry: Entry) -> Signal:
         names=names,
         unit=entry.text("unit"),
         role=entry.choice("role", ROLES) or _role_in(name),
-        timestamps=read_clock(entry, rows.shape[0] if is_inline else entry.whole("length")),
         metadata=read_metadata(entry, _SERIES_KEYS),
         has_series=entry.flag("has_series") is not False,
     )
     if names and is_inline and len(signal) and signal.names is None:
         raise entry.fault(f"has {len(names)} names for rows of shape {list(signal.row_shape)}", "Name each component.")
-    return signal
+    clock = read_own_clock(entry, len(signal) if is_inline else entry.whole("length"), signal, fps)
+    return signal if clock is None else signal.replace(timestamps=clock)
 
 
 def _role_in(name: str) -> Role:

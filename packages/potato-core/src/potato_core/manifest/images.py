@@ -21,9 +21,20 @@ _ENDINGS = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 
 class ImageSequence(PictureFrames):
     def __init__(
-        self, entry: Entry, shape: tuple[int, int, int] | None, dtype: np.dtype[Any] | None, channels: int | None
+        self,
+        entry: Entry,
+        shape: tuple[int, int, int] | None,
+        dtype: np.dtype[Any] | None,
+        channels: int | None,
+        upright: bool = True,
     ) -> None:
-        super().__init__(shape=shape, dtype=dtype, channels=channels, varies_in_size=bool(entry.flag("varies_in_size")))
+        super().__init__(
+            shape=shape,
+            dtype=dtype,
+            channels=channels,
+            varies_in_size=bool(entry.flag("varies_in_size")),
+            upright=upright,
+        )
         self._file = entry.file
         self._start = entry.whole("start") or 0
         self._length = entry.whole("length")

@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 import numpy as np
 
-from potato_core.manifest.arrays import read_array, read_clock, read_declared
+from potato_core.manifest.arrays import read_array, read_declared, read_own_clock
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.link import Link
 from potato_core.manifest.npy import Declared, NpyRows
@@ -14,27 +14,33 @@ from potato_core.model.limits import Limit
 from potato_core.model.stream import Modality, Stream
 
 _KEYS = (
-    *("name", "kind", "modality", "unit", "timestamps"),
+    *("name", "kind", "modality", "unit", "timestamps", "fps"),
     *("url", "images", "start", "length", "shape", "dtype", "lookup", "varies_in_size"),
 )
 
 
-def read_stream(entry: Entry) -> Stream:
+def is_video(entry: Entry) -> bool:
+    return "url" in entry and not Link(entry.file, entry.name("url")).reference.lower().endswith(".npy")
+
+
+def read_stream(entry: Entry, fps: float | None, upright: bool) -> Stream:
+    """`fps` is the rate that the episode states. `upright` applies rotation tags."""
     kind = entry.text("kind") or ""
     modality: Any = entry.choice("modality", get_args(Modality)) or ("depth" if kind == "depth" else "color")
+    name, frames = entry.name("name"), _frames(entry, modality, upright)
     return Stream(
-        entry.name("name"),
-        _frames(entry, modality),
+        name,
+        frames,
         kind=kind,
         modality=modality,
         unit=entry.text("unit"),
-        timestamps=read_clock(entry, entry.whole("length")),
+        timestamps=read_own_clock(entry, entry.whole("length"), frames, fps),
         metadata=read_metadata(entry, _KEYS),
         url=Link(entry.file, entry.name("url")).web_address if "url" in entry else None,
     )
 
 
-def _frames(entry: Entry, modality: Modality) -> Frames:
+def _frames(entry: Entry, modality: Modality, upright: bool) -> Frames:
     declared = read_declared(entry)
     shape: Any = declared.row_shape
     if shape is not None:
@@ -49,14 +55,12 @@ def _frames(entry: Entry, modality: Modality) -> Frames:
         from potato_core.manifest.images import ImageSequence
 
         dtype = None if declared.dtype is None else np.dtype(declared.dtype)
-        return ImageSequence(entry, shape, dtype, channels=3 if modality == "color" and shape is None else None)
+        return ImageSequence(entry, shape, dtype, 3 if modality == "color" and shape is None else None, upright)
     link = Link(entry.file, entry.name("url"))
-    if link.reference.lower().endswith(".npy"):
-        return _ArrayFrames(link, declared)
-    return _video(entry, link, declared, modality)
+    return _video(entry, link, declared, modality, upright) if is_video(entry) else _ArrayFrames(link, declared)
 
 
-def _video(entry: Entry, link: Link, declared: Declared, modality: Modality) -> Frames:
+def _video(entry: Entry, link: Link, declared: Declared, modality: Modality, upright: bool) -> Frames:
     from potato_core.media import VideoFrames
 
     shape: Any = declared.row_shape
@@ -74,6 +78,7 @@ def _video(entry: Entry, link: Link, declared: Declared, modality: Modality) -> 
         lookup=lookup,
         link=link.web_address,
         grey=modality == "depth" if shape is None else shape[2] == 1,
+        upright=upright,
     )
 
 

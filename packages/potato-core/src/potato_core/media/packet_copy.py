@@ -6,6 +6,7 @@ import numpy as np
 
 from potato_core.media.containers import track_of
 from potato_core.media.containers.track import REORDERING_CODECS, Track
+from potato_core.media.orientation import UPRIGHT
 from potato_core.media.packet_reader import read_packets
 from potato_core.media.video_frames import VideoFrames
 from potato_core.model.frames import Frames
@@ -27,6 +28,9 @@ def copy_key(frames: Frames) -> str | None:
     track, shown = track_of(frames.source), span_packets(frames)
     coding, first = track.coding, int(shown[0])
     if coding.codec not in _COPYABLE_CODECS or track.container == "avi" or not track.packets.is_key[first]:
+        return None
+    # Trainers' decoders disagree about a rotation tag, so only upright pixels look the same to all of them.
+    if track.orientation != UPRIGHT:
         return None
     if not np.array_equal(np.sort(shown), np.arange(first, first + len(shown))):
         return None

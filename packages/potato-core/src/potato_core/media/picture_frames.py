@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
 from numpy.typing import DTypeLike
 
+from potato_core.media.orientation import UPRIGHT, exif_orientation
 from potato_core.media.pictures import (
     PictureData,
     PictureHeader,
@@ -31,7 +32,8 @@ class PictureFrames(Frames):
 
     What is not given is taken from the first frame's header, on first use. Frames are converted to the given number of
     channels. As in TFDS, `float32` over an RGBA PNG means that each pixel's four bytes are the float, and `uint16`
-    over an 8-bit picture scales it to the full range.
+    over an 8-bit picture scales it to the full range. Pictures are turned as their Exif orientation says, unless
+    `upright` is false.
     """
 
     def __init__(
@@ -42,11 +44,13 @@ class PictureFrames(Frames):
         channels: int | None = None,
         swap_channels: bool = False,
         varies_in_size: bool = False,
+        upright: bool = True,
     ) -> None:
         self._shape = shape
         self._dtype = None if dtype is None else np.dtype(dtype)
         self._channels = shape[2] if shape else channels
         self._swap_channels = swap_channels
+        self._upright = upright
         self.varies_in_size = varies_in_size
 
     @abstractmethod
@@ -95,6 +99,9 @@ class PictureFrames(Frames):
             compared = slice(2 if self.varies_in_size else 0, 3)
             if shape[compared] != self.frame_shape[compared] or dtype != self.dtype:
                 return None
+            # Some programs would turn it and others would not.
+            if exif_orientation(trimmed) != UPRIGHT:
+                return None
             check_complete(trimmed, where)
             pictures[index] = EncodedPicture(codec, trimmed)
         return [pictures[index] for index in indices.tolist()]
@@ -112,7 +119,7 @@ class PictureFrames(Frames):
     def _first(self) -> PictureHeader:
         if not len(self):
             return PictureHeader("png", (0, 0, 3), np.dtype(np.uint8))
-        return picture_header(self.read_files(np.zeros(1, np.int64))[0], self.describe(0))
+        return picture_header(self.read_files(np.zeros(1, np.int64))[0], self.describe(0), upright=self._upright)
 
     def _files(self, indices: Indices) -> Iterator[tuple[int, PictureData]]:
         distinct = np.array(sorted(set(indices.tolist())), np.int64)
@@ -123,16 +130,17 @@ class PictureFrames(Frames):
     def _decode(self, data: PictureData, index: int, out: Array | None = None) -> Array:
         where, shape, dtype = self.describe(index), self.frame_shape, self.dtype
         if out is None:
-            height, width, _ = picture_header(data, where).shape
+            height, width, _ = picture_header(data, where, upright=self._upright).shape
             if not self.varies_in_size and (height, width) != shape[:2]:
                 raise _unexpected(where, (height, width, shape[2]), shape)
             out = np.empty((height, width, shape[2]), dtype)
+        decode = partial(decode_picture, data, where, upright=self._upright)
         if dtype == np.uint8 or (header := picture_header(data, where)).dtype == dtype:
-            return decode_picture(data, where, out=out, channels=shape[2], swap_channels=self._swap_channels)
+            return decode(out=out, channels=shape[2], swap_channels=self._swap_channels)
         if _packs_floats(header, dtype):
-            picture = decode_picture(data, where).view("<f4")
+            picture = decode().view("<f4")
         elif np.can_cast(header.dtype, dtype):
-            picture = decode_picture(data, where, channels=shape[2], swap_channels=self._swap_channels)
+            picture = decode(channels=shape[2], swap_channels=self._swap_channels)
             if dtype == np.uint16:
                 picture = picture.astype(np.uint16) * 257
         else:
@@ -154,6 +162,7 @@ class _FetchedPictures(PictureFrames):
             dtype=frames.dtype,
             swap_channels=frames._swap_channels,
             varies_in_size=frames.varies_in_size,
+            upright=frames._upright,
         )
         self._url = frames.url
         self._held = [files[index] for index in indices.tolist()]

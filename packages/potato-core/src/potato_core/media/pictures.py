@@ -8,6 +8,7 @@ import numpy as np
 
 from potato_core.media import png, tiff
 from potato_core.media.libraries import simplejpeg
+from potato_core.media.orientation import UPRIGHT, exif_orientation
 from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError
 from potato_core.model.frames import PictureCodec
 from potato_core.model.indexing import Array
@@ -45,8 +46,8 @@ def sniff_picture(data: PictureData) -> PictureCodec | None:
     return "tiff" if start.startswith(tiff.SIGNATURES) else None
 
 
-def picture_header(data: PictureData, where: str) -> PictureHeader:
-    """The codec, shape and dtype, without decoding. `where` names the picture in an error."""
+def picture_header(data: PictureData, where: str, *, upright: bool = True) -> PictureHeader:
+    """The codec, shape and dtype that `decode_picture` would give. `where` names the picture in an error."""
     codec, view = sniff_picture(data), _view(data)
     if codec is None:
         if len(view) and (accident := diagnose(bytes(view[:256]))):
@@ -65,7 +66,8 @@ def picture_header(data: PictureData, where: str) -> PictureHeader:
     except _FAULTS as error:
         raise _damaged(where, codec, error) from None
     Limit.PIXELS.check(shape[0] * shape[1], where)
-    return PictureHeader(codec, shape, dtype)
+    orientation = exif_orientation(view) if upright else UPRIGHT
+    return PictureHeader(codec, (*orientation.size(*shape[:2]), shape[2]), dtype)
 
 
 def trim_picture(data: PictureData) -> bytes:
@@ -93,14 +95,16 @@ def decode_picture(
     out: Array | None = None,
     channels: int | None = None,
     swap_channels: bool = False,
+    upright: bool = True,
 ) -> Array:
-    """The `(H, W, C)` pixels as stored, with no colour, alpha or orientation handling. Zero padding is ignored.
+    """The `(H, W, C)` pixels, with no colour or alpha handling. Zero padding is ignored.
 
     `channels` converts between grey, RGB and RGBA. `out` is a C-contiguous array of the right shape and dtype to fill.
+    `upright=False` ignores the Exif orientation of a JPEG or PNG file.
     """
     if out is not None and channels == out.shape[-1] and not decode_jpegs_into([_view(data)], out[None], swap_channels):
         return out
-    codec, (height, width, stored_channels), dtype = picture_header(data, where)
+    codec, (height, width, stored_channels), dtype = picture_header(data, where, upright=upright)
     shape = (height, width, channels or stored_channels)
     if out is not None and (out.shape, out.dtype) != (shape, dtype):
         raise IncompatibleError(
@@ -114,6 +118,8 @@ def decode_picture(
             picture = (png if codec == "png" else tiff).decode(_view(data))
     except _FAULTS as error:
         raise _damaged(where, codec, error) from None
+    if upright:
+        picture = exif_orientation(_view(data)).apply(picture)
     picture = _with_channels(picture, shape[2])
     if swap_channels and shape[2] >= 3:
         picture = picture[..., [2, 1, 0, 3][: shape[2]]]
@@ -143,7 +149,7 @@ def encode_picture(picture: Array, codec: PictureCodec, *, quality: int = 95) ->
 def decode_jpegs_into(files: Sequence[bytes | memoryview], out: Array, swap_channels: bool) -> list[int]:
     """The short way to fill `(N, H, W, C)`, with no copy and no look at a header but the decoder's own.
 
-    It returns the places that `decode_picture` must see to: other codecs, other sizes, and damage.
+    It returns the places that `decode_picture` must see to: other codecs, other sizes, turned pictures and damage.
     """
     shape = out.shape[1:]
     space = _JPEG_SPACES.get((shape[-1], swap_channels))
@@ -152,7 +158,8 @@ def decode_jpegs_into(files: Sequence[bytes | memoryview], out: Array, swap_chan
     decode, left = simplejpeg().decode_jpeg, []
     for place, data in enumerate(files):
         try:
-            if data[:3] != _JPEG_START or decode(data, space, buffer=out[place]).shape != shape:
+            is_plain = data[:3] == _JPEG_START and exif_orientation(data) is UPRIGHT
+            if not is_plain or decode(data, space, buffer=out[place]).shape != shape:
                 left.append(place)
         except ValueError:
             left.append(place)

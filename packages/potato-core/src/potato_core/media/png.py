@@ -43,6 +43,19 @@ def checked_chunks(data: memoryview) -> dict[bytes, list[memoryview]]:
     return chunks
 
 
+def exif(data: bytes | memoryview) -> bytes | None:
+    """The contents of the Exif chunk."""
+    position = len(SIGNATURE)
+    while position + 8 <= len(data):
+        size, kind = struct.unpack_from(">I4s", data, position)
+        if kind == b"eXIf":
+            return bytes(data[position + 8 : position + 8 + size])
+        if kind == b"IEND":
+            break
+        position += size + 12
+    return None
+
+
 def decode(data: memoryview) -> Array:
     chunks = checked_chunks(data)
     width, height, bits, colour_type, _, _, interlace = _HEADER.unpack_from(data, 16)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from potato_core.media.containers import track_of
 from potato_core.media.decoding import decoded_frames
+from potato_core.media.orientation import UPRIGHT, Orientation
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.source import Source
 
@@ -15,7 +16,10 @@ _layouts = ProcessCache(4096)
 
 @dataclass(frozen=True)
 class VideoInfo:
-    """The facts of one file. `fps` is measured from the frames' times, and is 0 for fewer than two frames."""
+    """The facts of one file. `fps` is measured from the frames' times, and is 0 for fewer than two frames.
+
+    `height` and `width` are those of the upright picture, after `orientation`.
+    """
 
     container: str
     codec: str
@@ -25,10 +29,14 @@ class VideoInfo:
     fps: Fraction
     num_frames: int
     has_audio: bool
+    orientation: Orientation = UPRIGHT
 
     @property
     def plays_in_browser(self) -> bool:
         """Whether current Chrome and Firefox both play it as it is."""
+        # The only tag that both are known to apply is a plain rotation in MP4.
+        if self.orientation.mirrors or (self.orientation != UPRIGHT and self.container != "mp4"):
+            return False
         return plays_in_browser(self.container, self.codec, self.pixel_format)
 
 
@@ -43,13 +51,15 @@ def video_info(source: Source) -> VideoInfo:
     return info_at(source, 0, "")
 
 
-def info_at(source: Source, frame: int, context: str) -> VideoInfo:
-    track, layout = track_of(source), layout_at(source, frame, context)
-    return VideoInfo(track.container, track.coding.codec, *layout, track.fps, len(track), track.has_audio)
+def info_at(source: Source, frame: int, context: str, upright: bool = True) -> VideoInfo:
+    track, (pixel_format, height, width) = track_of(source), layout_at(source, frame, context)
+    height, width = track.orientation.size(height, width) if upright else (height, width)
+    coding = track.container, track.coding.codec, pixel_format
+    return VideoInfo(*coding, height, width, track.fps, len(track), track.has_audio, track.orientation)
 
 
 def layout_at(source: Source, frame: int, context: str) -> Layout:
-    """A file's pixel format and size, for which a header is no proof. `frame` is decoded if none has been yet."""
+    """A file's pixel format and stored size, for which a header is no proof. `frame` is decoded if none was yet."""
 
     def decode() -> Layout:
         track = track_of(source)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping, Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from potato_core.media.containers import track_of
 from potato_core.media.containers.track import Track
 from potato_core.media.decoding import decoded_frames, named, packet_ranges
 from potato_core.media.libraries import pyav
+from potato_core.media.orientation import UPRIGHT, Orientation
 from potato_core.media.packet_reader import packet_numbers, read_packets
 from potato_core.media.video_facts import Layout, VideoInfo, info_at, layout_at
 from potato_core.model.errors import CorruptDataError, IncompatibleError
@@ -34,6 +36,7 @@ class VideoFrames(Frames):
         lookup: The real value of each grey code, such as depth in metres.
         grey: Give one channel, whatever the file has.
         link: The absolute http(s) URL of the file as its dataset wrote it, which a browser may be given.
+        upright: Apply the file's rotation tag. `shape` is then that of the turned picture.
     """
 
     def __init__(
@@ -47,11 +50,13 @@ class VideoFrames(Frames):
         lookup: Array | None = None,
         grey: bool = False,
         link: str | None = None,
+        upright: bool = True,
     ) -> None:
         self.source = source
         self.start = start
         self.lookup = lookup
         self.link = link
+        self.upright = upright
         self._count = count
         self._context = context
         self._shape = shape
@@ -66,7 +71,7 @@ class VideoFrames(Frames):
         if self._shape is not None:
             return self._shape
         pixel_format, height, width = self._layout()
-        return height, width, 1 if self._grey or is_deep_grey(pixel_format) else 3
+        return *self._orientation.size(height, width), 1 if self._grey or is_deep_grey(pixel_format) else 3
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -84,13 +89,30 @@ class VideoFrames(Frames):
         return track_of(self.source).coding.codec
 
     @property
+    def fps(self) -> Fraction:
+        """The whole file's mean rate, from its index alone. 0 for fewer than two frames."""
+        return track_of(self.source).fps
+
+    @property
     def info(self) -> VideoInfo:
         """The facts of the whole file."""
-        return info_at(self.source, max(self.start, 0), self._context)
+        return info_at(self.source, max(self.start, 0), self._context, self.upright)
 
     def times(self) -> Array:
         """When each frame is shown, in seconds on the file's own clock."""
         return self._track().times[self.start : self.start + len(self)].copy()
+
+    def elapsed(self) -> Array:
+        """When each frame is shown, in seconds since the start of the recording, or of this span if it is a later one.
+
+        A file whose first frame comes late keeps that offset.
+        """
+        track, times = self._track(), self.times()
+        if self.start or len(times) < 2:
+            return times - times[:1]
+        # With no edit list to hide it, the delay that reordered frames need makes the first one look late.
+        delay = int((track.shown - track.shown[0] - np.arange(len(track))).max()) * (times[1] - times[0])
+        return times - times[0] if times[0] <= 1.01 * delay else times
 
     def verify_span(self) -> None:
         """Raise unless the file has all these frames and their bytes. Only its index is read."""
@@ -117,13 +139,15 @@ class VideoFrames(Frames):
             places.setdefault(self.start + index, []).append(place)
         if not places:
             return
+        orientation = self._orientation
         decoded = decoded_frames(self.source, self._track(), sorted(places), self._context, self._held)
         for frame, picture, converter in decoded:
-            pixels = self._pixels(picture, converter)
+            pixels = orientation.apply(self._pixels(picture, converter))
             out = outs[places[frame][0]]
             if (pixels.shape, pixels.itemsize) != (out.shape, out.itemsize):
+                turned = ", once its rotation tag is applied" if orientation.transposes else ""
                 raise CorruptDataError(
-                    f"{self._name} has {pixels.dtype} pictures of shape {pixels.shape} at frame {frame}, where "
+                    f"{self._name} has {pixels.dtype} pictures of shape {pixels.shape} at frame {frame}{turned}, where "
                     f"{out.dtype} of shape {out.shape} is expected. Correct what the dataset declares."
                 )
             for place in places[frame]:
@@ -159,6 +183,10 @@ class VideoFrames(Frames):
     @property
     def _name(self) -> str:
         return named(self.source, self._context)
+
+    @property
+    def _orientation(self) -> Orientation:
+        return track_of(self.source).orientation if self.upright else UPRIGHT
 
     def _track(self) -> Track:
         track = track_of(self.source)

@@ -8,6 +8,7 @@ from numpy.typing import DTypeLike
 
 from potato_core.media.video_facts import plays_in_browser
 from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.naming import suggest_names
 
 
 class _Codec(NamedTuple):
@@ -72,7 +73,10 @@ class VideoSettings:
 
     def __post_init__(self) -> None:
         if self.codec not in _CODECS:
-            raise OptionError(f"{self.codec!r} is not a video codec that Potato writes. Use {', '.join(_CODECS)}.")
+            near = suggest_names(self.codec, _CODECS)
+            raise OptionError(
+                f"{self.codec!r} is not a video codec that Potato writes. {near}Use {', '.join(_CODECS)}."
+            )
         codec = _CODECS[self.codec]
         if self.crf is not None and (self.lossless or not codec.crfs):
             raise OptionError("lossless video has no quality to choose. Leave out crf.")

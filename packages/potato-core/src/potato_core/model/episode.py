@@ -189,7 +189,7 @@ class Episode(Frozen):
             if len(field) != self.num_frames:
                 raise IncompatibleError(
                     f"{where} has {len(field)} rows for {self.num_frames} frames. Leave the field out with --drop, "
-                    "or the episode with --episodes or --only-usable."
+                    'or the episode with --episodes or --only-usable. In a manifest, a field can state its own "fps".'
                 )
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.model.episode import Episode
+from potato_core.model.episode import Episode, is_assumed
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.extra import Extra
 from potato_core.model.indexing import Array
@@ -78,7 +78,7 @@ def require_agreement(episode: Episode) -> None:
 
 def _signal(signal: Signal, episode: Episode, fps: float) -> Signal:
     if signal.clock is not None:
-        signal = signal.replace(timestamps=_Corrected(signal.clock, partial(_seconds, episode, fps), np.float64))
+        signal = signal.replace(timestamps=_Corrected(signal.clock, partial(_own_seconds, episode, fps), np.float64))
     if may_be_time(signal.name):
         signal = signal.replace(values=_Corrected(signal.rows, partial(_column, signal.name, episode, fps)))
     return signal
@@ -89,7 +89,7 @@ def _stream(stream: Stream, episode: Episode, changed: Episode) -> Stream:
         return stream.replace(timestamps=stream.file_clock.beside(changed.fps, changed.clock))
     if stream.clock is None:
         return stream
-    return stream.replace(timestamps=_Corrected(stream.clock, partial(_seconds, episode, changed.fps), np.float64))
+    return stream.replace(timestamps=_Corrected(stream.clock, partial(_own_seconds, episode, changed.fps), np.float64))
 
 
 def _may_have_another_rate(episode: Episode) -> bool:
@@ -109,6 +109,15 @@ def _seconds(episode: Episode, fps: float, times: Array) -> Array:
     times = times.astype(np.float64)
     first = float(episode.timestamps[0]) if episode.clock is not None and len(episode.timestamps) else 0.0
     return _recomputed(times, first, _old_rates(episode), fps, (1.0,))
+
+
+def _own_seconds(episode: Episode, fps: float, times: Array) -> Array:
+    """A field's clock. A camera may really run at the rate that was wrongly stated, or assumed, for the log."""
+    if is_assumed(episode.fps_source) or len(times) < 2:
+        return times
+    lasts = float(times[-1] - times[0]) * len(times) / (len(times) - 1)
+    old, new = (abs(lasts * rate - episode.num_frames) for rate in (episode.fps, fps))
+    return times if new < min(old, _RATE_TOLERANCE * episode.num_frames) else _seconds(episode, fps, times)
 
 
 def _column(name: str, episode: Episode, fps: float, values: Array) -> Array:

@@ -4,10 +4,11 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar
 
+from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode, checked_fps
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.naming import match_field
+from potato_core.model.naming import match_field, suggest_names
 from potato_core.model.reader import Rate, Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.model.signal import ROLES
@@ -29,13 +30,24 @@ class Relabelled(SameFramesView):
         if ignore_timestamps and fps is None:
             raise OptionError("--ignore-timestamps needs the rate to go by. Give it with --source-fps (fps= in open).")
         self._ignores_timestamps = ignore_timestamps
-        if unknown := [role for role in roles.values() if role not in ROLES]:
-            raise OptionError(f"{unknown[0]!r} is not a role. Use one of: {', '.join(ROLES)}.")
+        roles, units = by_name(roles, "roles=", "{'qpos': 'state'}"), by_name(units, "units=", "{'qpos': 'rad'}")
+        for role in roles.values():
+            if role not in ROLES:
+                raise OptionError(
+                    f"{role!r} is not a role. {suggest_names(role, ROLES)}Use one of: {', '.join(ROLES)}."
+                )
+        for name, unit in units.items():
+            if not isinstance(unit, str | None) or unit in ("action", "state", "observation"):
+                raise OptionError(
+                    f"{unit!r} is not a unit for {name}. Give one such as 'rad'. A role goes in roles= or --role."
+                )
         schema = parent.schema() if roles or units else Schema()
         signals = [signal.name for signal in schema.signals]
         self._fps = None if fps is None else checked_fps(fps)
-        self._roles = _by_full_name(roles, signals, "signal")
-        self._units = _by_full_name(units, signals + [stream.name for stream in schema.streams], "field")
+        fields = signals + [stream.name for stream in schema.streams]
+        # With no readable episode, there is nothing to match the names against.
+        self._roles = _by_full_name(roles, signals, "signal") if fields else dict(roles)
+        self._units = _by_full_name(units, fields, "field") if fields else dict(units)
 
     def apply(self, episode: Episode) -> Episode:
         if self._fps is not None:
@@ -64,8 +76,8 @@ class Relabelled(SameFramesView):
 
     def _labels(self, name: str) -> dict[str, Any]:
         given = {"role": self._roles, "unit": self._units}
-        return {label: by_name[name] for label, by_name in given.items() if name in by_name}
+        return {label: named[name] for label, named in given.items() if name in named}
 
 
 def _by_full_name(given: Mapping[str, Value], names: list[str], what: str) -> dict[str, Value]:
-    return {match_field(name, names, what) if names else name: value for name, value in given.items()}
+    return {match_field(name, names, what): value for name, value in given.items()}

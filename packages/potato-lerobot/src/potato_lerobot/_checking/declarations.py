@@ -79,6 +79,11 @@ def _of_camera(feature: Feature, stream: Stream) -> _Problems:
         yield "error", f"is declared with the shape {shape}, and its pictures have {list(frames.frame_shape)}"
     if isinstance(frames, VideoFrames):
         video = frames.info
+        if any(video.orientation):
+            yield (
+                "warning",
+                "has a rotation tag, which only some of lerobot's decoders apply. An export stores it upright",
+            )
         found = {"codec": video.codec, "pix_fmt": video.pixel_format, "height": video.height, "width": video.width}
         for key, value in found.items():
             declared = feature.info.get(f"video.{key}", value)

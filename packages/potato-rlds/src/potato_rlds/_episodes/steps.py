@@ -138,6 +138,8 @@ class StoredPictures(PictureFrames):
             dtype=feature.dtype,
             channels=feature.shape[2],
             varies_in_size=None in feature.shape[:2],
+            # TensorFlow's decoders ignore the Exif orientation, and the declared shape is theirs.
+            upright=False,
         )
         self._record = record
         self._feature = feature

@@ -10,7 +10,7 @@ from potato_core.model.limits import Limit
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.source import Source
 
-_INDEX_KIND = "video-track-1"
+_INDEX_KIND = "video-track-2"
 _BYTES_A_PACKET, _BYTES_A_TRACK = 64, 4096
 _tracks = ProcessCache(128 << 20, lambda track: _BYTES_A_TRACK + _BYTES_A_PACKET * len(track.packets.sizes))
 

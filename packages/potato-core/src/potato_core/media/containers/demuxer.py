@@ -9,6 +9,7 @@ import numpy as np
 
 from potato_core.media.containers.track import Coding, Track, no_video_track, packets_from_rows
 from potato_core.media.libraries import pyav, pyav_version
+from potato_core.media.orientation import UPRIGHT, Orientation
 from potato_core.model.errors import IncompatibleError
 from potato_core.storage.source import Source
 
@@ -42,7 +43,7 @@ def describe(source: Source, container: str) -> tuple[Coding, bool]:
         return _coding(stream), bool(stream.container.streams.audio)
 
 
-def scan(source: Source, container: str) -> Track:
+def scan(source: Source, container: str, orientation: Orientation = UPRIGHT) -> Track:
     """Index a file by reading all of it."""
     rows = array("q")
     with video_stream(source, container) as stream:
@@ -68,7 +69,9 @@ def scan(source: Source, container: str) -> Track:
             packets.pts[decoded] = packets.pts.copy()
         shown = np.argsort(packets.pts, kind="stable")
         times = packets.pts[shown] * stream.time_base.numerator / stream.time_base.denominator
-        return Track(container, _coding(stream), packets, shown, times, bool(stream.container.streams.audio))
+        return Track(
+            container, _coding(stream), packets, shown, times, bool(stream.container.streams.audio), orientation
+        )
 
 
 def _coding(stream: Any) -> Coding:

@@ -3,6 +3,7 @@
 FFmpeg skips what it cannot parse and stops quietly at a cut, which would give later frames the wrong numbers.
 """
 
+import math
 import struct
 from array import array
 from collections.abc import Iterator
@@ -10,7 +11,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from potato_core.media.containers.demuxer import describe
-from potato_core.media.containers.track import Track, no_video_track, packets_from_rows
+from potato_core.media.containers.track import Track, no_video_track, orientation_of, packets_from_rows
+from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
 from potato_core.storage.source import Source
 
@@ -18,7 +20,8 @@ SIGNATURE = b"\x1a\x45\xdf\xa3"
 _SEGMENT, _INFO, _TRACKS, _TRACK, _CLUSTER, _BLOCK_GROUP = 0x18538067, 0x1549A966, 0x1654AE6B, 0xAE, 0x1F43B675, 0xA0
 _TIMESTAMP_SCALE, _TRACK_NUMBER, _TRACK_TYPE, _CONTENT_ENCODINGS = 0x2AD7B1, 0xD7, 0x83, 0x6D80
 _TIMESTAMP, _SIMPLE_BLOCK, _BLOCK, _REFERENCE = 0xE7, 0xA3, 0xA1, 0xFB
-_ENTERED = {_SEGMENT, _INFO, _TRACKS, _TRACK, _CLUSTER, _BLOCK_GROUP}
+_VIDEO, _PROJECTION, _PROJECTION_TYPE, _YAW, _ROLL = 0xE0, 0x7670, 0x7671, 0x7673, 0x7675
+_ENTERED = {_SEGMENT, _INFO, _TRACKS, _TRACK, _VIDEO, _PROJECTION, _CLUSTER, _BLOCK_GROUP}
 # Padding, a checksum, the cluster's position, the size of the one before, and silent tracks.
 _IN_CLUSTER = {_TIMESTAMP, _SIMPLE_BLOCK, _BLOCK_GROUP, 0xEC, 0xBF, 0xA7, 0xAB, 0x5854}
 # The file header, the seek table, cues, attachments, chapters and tags.
@@ -30,22 +33,25 @@ _PEEK_BYTES = 32
 
 def index(source: Source) -> Track:
     nanoseconds, clock, group_row = 1_000_000, 0, None
-    tracks: list[dict[int, int]] = []
-    rows, visible, numbers = array("q"), array("b"), set[int]()
+    tracks: list[dict[int, float]] = []
+    rows, visible, numbers = array("q"), array("b"), set[float]()
     for kind, start, size, peek in _elements(source):
         if kind == _TIMESTAMP_SCALE:
             nanoseconds = int.from_bytes(peek)
         elif kind == _TRACK:
             tracks.append({})
-        elif kind in (_TRACK_NUMBER, _TRACK_TYPE, _CONTENT_ENCODINGS):
+        elif kind in (_TRACK_NUMBER, _TRACK_TYPE, _CONTENT_ENCODINGS, _PROJECTION_TYPE):
             tracks[-1][kind] = int.from_bytes(peek)
+        elif kind in (_YAW, _ROLL) and size:
+            (tracks[-1][kind],) = struct.unpack(">f" if size == 4 else ">d", peek)
         elif kind == _TIMESTAMP:
             clock = int.from_bytes(peek)
         elif kind == _REFERENCE and group_row is not None:
             rows[group_row + 3] = False
         elif kind in (_SIMPLE_BLOCK, _BLOCK):
             if not numbers:
-                video, numbers = _video_track(source, tracks), {track[_TRACK_NUMBER] for track in tracks}
+                video = _video_track(source, tracks)[_TRACK_NUMBER]
+                numbers = {track[_TRACK_NUMBER] for track in tracks}
             number, length = _number(peek)
             delay, flags = struct.unpack_from(">hB", peek, length)
             if number not in numbers or (number == video and flags & _LACED):
@@ -61,16 +67,26 @@ def index(source: Source) -> Track:
     shown = order[np.array(visible, bool)[order]]
     coding, has_audio = describe(source, "matroska")
     container = "webm" if b"webm" in source.head(64) else "matroska"
-    return Track(container, coding, packets, shown, packets.pts[shown] * (nanoseconds / 1e9), has_audio)
+    orientation = orientation_of(source, _matrix(_video_track(source, tracks)))
+    return Track(container, coding, packets, shown, packets.pts[shown] * (nanoseconds / 1e9), has_audio, orientation)
 
 
-def _video_track(source: Source, tracks: list[dict[int, int]]) -> int:
+def _matrix(track: dict[int, float]) -> Array:
+    """A flat picture's pose. A yaw of 180 degrees mirrors it, and the roll then turns it anticlockwise."""
+    if track.get(_PROJECTION_TYPE):
+        return np.eye(2)
+    roll, across = math.radians(track.get(_ROLL, 0)), -1 if abs(track.get(_YAW, 0)) == 180 else 1
+    cos, sin = math.cos(roll), math.sin(roll)
+    return np.array([[across * cos, -across * sin], [sin, cos]])
+
+
+def _video_track(source: Source, tracks: list[dict[int, float]]) -> dict[int, float]:
     track = next((track for track in tracks if track.get(_TRACK_TYPE) == _VIDEO_TRACK), None)
     if track is None:
         raise no_video_track(source)
     if _CONTENT_ENCODINGS in track:
         raise source.damaged("has a compressed or encrypted track", "Rewrite it with: ffmpeg -i IN -c copy OUT")
-    return track[_TRACK_NUMBER]
+    return track
 
 
 def _elements(source: Source) -> Iterator[tuple[int, int, int, bytes]]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from potato_core.media.colour import FULL_RANGE, LIMITED_RANGE
 from potato_core.media.containers.demuxer import describe, scan
-from potato_core.media.containers.track import Coding, Packets, Track, no_video_track
+from potato_core.media.containers.track import Coding, Packets, Track, no_video_track, orientation_of
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
 from potato_core.storage.source import Source
@@ -31,17 +31,18 @@ _MAX_BOXES_BEFORE_HEADER = 256
 
 def index(source: Source) -> Track:
     movie = _read_header(source)
-    if _find(movie, b"mvex") is not None:
-        return scan(source, "mp4")  # Fragmented: the tables are spread over the file.
     tracks = [body for kind, body in _boxes(movie) if kind == b"trak"]
     handlers = [bytes(_need(track, b"mdia", b"hdlr")[8:12]) for track in tracks]
     if b"vide" not in handlers:
         raise no_video_track(source)
     track = tracks[handlers.index(b"vide")]
+    orientation = orientation_of(source, _matrix(_find(track, b"tkhd"), 40) @ _matrix(_find(movie, b"mvhd"), 36))
+    if _find(movie, b"mvex") is not None:
+        return scan(source, "mp4", orientation)  # Fragmented: the tables are spread over the file.
     tables = _need(track, b"mdia", b"minf", b"stbl")
     packets = _packets(source, tables)
     shown, times = _presentation(source, packets.pts, movie, track)
-    return Track("mp4", _coding(source, tables), packets, shown, times, b"soun" in handlers)
+    return Track("mp4", _coding(source, tables), packets, shown, times, b"soun" in handlers, orientation)
 
 
 def _read_header(source: Source) -> memoryview:
@@ -134,6 +135,14 @@ def _packets(source: Source, tables: memoryview) -> Packets:
         keys = _table(box, 1)[:, 0] - 1
         is_key[keys if len(keys) else 0] = True
     return Packets(offsets, sizes, pts, is_key)
+
+
+def _matrix(header: memoryview | None, offset: int) -> Array:
+    """What a track's or the movie's header says of turning. Version 1 has three wider fields before it."""
+    if header is None:
+        return np.eye(2)
+    matrix = np.frombuffer(header, ">i4", 9, offset + (12 if header[0] else 0)).reshape(3, 3)[:2, :2]
+    return matrix / 65536 if matrix.any() else np.eye(2)
 
 
 def _timescale(header: memoryview) -> int:

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from potato_core.media.colour import UNSPECIFIED_MATRIX, UNSPECIFIED_RANGE
-from potato_core.model.errors import PotatoError
+from potato_core.media.orientation import UPRIGHT, Orientation
+from potato_core.model.errors import IncompatibleError, PotatoError
 from potato_core.model.indexing import Array, Indices
 from potato_core.storage import Source
 
@@ -48,7 +49,14 @@ class Track:
     """
 
     def __init__(
-        self, container: str, coding: Coding, packets: Packets, shown: Indices, times: Array, has_audio: bool
+        self,
+        container: str,
+        coding: Coding,
+        packets: Packets,
+        shown: Indices,
+        times: Array,
+        has_audio: bool,
+        orientation: Orientation = UPRIGHT,
     ) -> None:
         self.container = container
         self.coding = coding
@@ -56,6 +64,7 @@ class Track:
         self.shown = shown
         self.times = times
         self.has_audio = has_audio
+        self.orientation = orientation
 
     def __len__(self) -> int:
         return len(self.shown)
@@ -108,7 +117,7 @@ class Track:
     def to_bytes(self) -> bytes:
         coding = {**self.coding._asdict(), "extradata": self.coding.extradata.hex()}
         file = io.BytesIO()
-        file.write(json.dumps([self.container, coding, self.has_audio]).encode() + b"\n")
+        file.write(json.dumps([self.container, coding, self.has_audio, self.orientation]).encode() + b"\n")
         for array in (*self.packets, self.shown, self.times):
             np.save(file, array)
         return file.getvalue()
@@ -116,16 +125,26 @@ class Track:
     @classmethod
     def from_bytes(cls, data: bytes) -> "Track":
         file = io.BytesIO(data)
-        container, coding, has_audio = json.loads(file.readline())
+        container, coding, has_audio, orientation = json.loads(file.readline())
         *packets, shown, times = (np.load(file) for _ in range(len(Packets._fields) + 2))
         coding["extradata"] = bytes.fromhex(coding["extradata"])
-        return cls(container, Coding(**coding), Packets(*packets), shown, times, has_audio)
+        return cls(container, Coding(**coding), Packets(*packets), shown, times, has_audio, Orientation(*orientation))
 
 
 def packets_from_rows(rows: Array) -> Packets:
     """From a flat run of offset, size, pts and keyframe flag for each packet."""
     offsets, sizes, pts, is_key = rows.reshape(-1, 4).T.copy()
     return Packets(offsets, sizes, pts, is_key.astype(bool))
+
+
+def orientation_of(source: Source, matrix: Array) -> Orientation:
+    """`matrix` is the 2 by 2 part of a display matrix, which multiplies a row (x, y) from the right."""
+    if not np.isfinite(matrix).all() or (orientation := Orientation.of_matrix(*matrix.ravel().tolist())) is None:
+        raise IncompatibleError(
+            f"{source.url} has a rotation tag that is no multiple of 90 degrees. "
+            "Encode it again as it is shown, with: ffmpeg -i IN OUT"
+        )
+    return orientation
 
 
 def no_video_track(source: Source) -> PotatoError:

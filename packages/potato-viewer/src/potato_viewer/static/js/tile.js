@@ -93,11 +93,9 @@ export class Tile {
     this.node.classList.toggle("broken", isProblem);
   }
 
-  async #open({ name: stream, has_clock }) {
-    const [camera, places] = await Promise.all([
-      this.api.json("camera", { stream }),
-      has_clock ? this.api.array("places", { stream }) : null,
-    ]);
+  async #open({ name: stream }) {
+    const camera = await this.api.json("camera", { stream });
+    const places = camera.has_clock ? await this.api.array("places", { stream }) : null;
     this.api.signal.throwIfAborted();
     const scale = camera.scale ? { low: camera.scale[0], high: camera.scale[1] } : {};
     this.#places = places;
@@ -110,12 +108,15 @@ export class Tile {
     if (camera.link) this.#addVideo(camera.link, (row) => (camera.start + row) / this.player.fps);
     else this.#setShape(camera);
     this.follow();
-    if (camera.link || camera.is_video) await this.#learnTimes();
+    if (camera.link || camera.is_video) await this.#learnTimes(camera);
   }
 
-  async #learnTimes() {
-    const times = await this.api.array("video-times", { stream: this.name }).catch(() => null);
+  async #learnTimes({ link }) {
+    const ask = (what) => this.api.array(what, { stream: this.name }).catch(() => null);
+    // Only its file says whether a linked video has a clock of its own.
+    const [times, places] = await Promise.all([ask("video-times"), link ? ask("places") : null]);
     if (!times?.length || !this.#stills) return;
+    this.#places = places ?? this.#places;
     const step = times.length > 1 ? times.at(-1) - times.at(-2) : 1 / this.player.fps;
     const timeOf = (row) => times[row] ?? times.at(-1) + step;
     if (this.#video) this.#video.timeOf = timeOf;

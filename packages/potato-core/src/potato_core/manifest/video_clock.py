@@ -1,0 +1,95 @@
+"""Whether a manifest's video has a picture for each frame, or runs at a rate of its own.
+
+A logger that saves one picture a step often gives its video any rate, so the file's times alone do not settle it.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, cast
+
+import numpy as np
+
+from potato_core.model.clock import FileClock
+from potato_core.model.episode import Episode
+from potato_core.model.errors import UNUSABLE, AccessDeniedError, MissingDependencyError
+from potato_core.model.indexing import Array
+from potato_core.model.rows import ArrayRows, Rows
+from potato_core.model.stream import Stream
+
+if TYPE_CHECKING:
+    from potato_core.media import VideoFrames
+
+# Each of these is raised again when a picture is read, so no picture is given a wrong time. A busy store may pass.
+_UNREADABLE = (*UNUSABLE, AccessDeniedError, MissingDependencyError)
+# Counts that differ by no more are a few lost or extra pictures, and say nothing of the rate.
+_STRAY_FRAMES = 3
+_SAME_RATE = 0.02
+
+
+@dataclasses.dataclass(frozen=True)
+class VideoClock(FileClock):
+    """`episode` is without its videos. `videos` has them all if nothing else counts its frames, and else is empty."""
+
+    frames: "VideoFrames"
+    episode: Episode
+    videos: Sequence["VideoFrames"]
+
+    def read(self) -> Rows | None:
+        try:
+            times = self._own_times()
+        except _UNREADABLE:
+            return None
+        return None if times is None else ArrayRows(times)
+
+    def beside(self, fps: float, timestamps: Rows | None) -> FileClock:
+        return dataclasses.replace(self, episode=self.episode.replace(fps=fps, timestamps=timestamps))
+
+    def _own_times(self) -> Array | None:
+        count, rows = len(self.frames), self._num_frames()
+        if abs(count - rows) <= _STRAY_FRAMES or min(count, rows) < 2:
+            return None
+        own, frames = self.frames.elapsed(), self.episode.replace(num_frames=rows).timestamps
+        if len(frames) != rows or not (own[-1] > own[0] and math.inf > frames[-1] - frames[0] > 0):
+            return None
+        if own[0] > frames[-1] or own[-1] < frames[0]:
+            # They count from different moments, such as zero and 1970.
+            own = own - own[0] + frames[0]
+        shared, step = min(count, rows), (frames[-1] - frames[0]) / (rows - 1)
+        if np.abs(own[:shared] - frames[:shared]).max() < step / 2:
+            return None
+        # Either it lasts about as long as the episode, or it has about as many frames. The closer one counts.
+        lasts = own[-1] + (own[-1] - own[0]) / (count - 1) - frames[0]
+        return own if abs(math.log(lasts / (rows * step))) < abs(math.log(count / rows)) else None
+
+    def _num_frames(self) -> int:
+        if not self.videos:
+            return self.episode.num_frames
+        # Those that run at the episode's rate count its frames.
+        at_rate = [one for one in self.videos if math.isclose(_rate(one), self.episode.fps, rel_tol=_SAME_RATE)]
+        return max(map(len, at_rate or [one for one in self.videos if _rate(one)] or [self.frames]))
+
+
+def with_video_clocks(episode: Episode, videos: Sequence[Stream], num_frames: int | None) -> Episode:
+    """Lets the files of `videos` say whether they keep a clock of their own. Nothing is read, unless for the rate."""
+    if not videos:
+        return episode
+    frames = {stream.name: cast("VideoFrames", stream.frames) for stream in videos}
+    rest = episode.replace(streams=[one for name, one in episode.streams.items() if name not in frames])
+    is_counted = num_frames is not None or rest.clock is not None or any(one.clock is None for one in rest.fields)
+    counting = [] if is_counted else list(frames.values())
+    if episode.fps_source == "default" and (fps := max(map(_rate, counting), default=0)):
+        episode, rest = (one.replace(fps=fps, fps_source="timestamps") for one in (episode, rest))
+    streams = [
+        stream.replace(timestamps=VideoClock(frames[name], rest, counting)) if name in frames else stream
+        for name, stream in episode.streams.items()
+    ]
+    return episode.replace(streams=streams)
+
+
+def _rate(frames: "VideoFrames") -> float:
+    """0 if the file does not tell."""
+    try:
+        return float(frames.fps)
+    except _UNREADABLE:
+        return 0.0
