@@ -38,11 +38,10 @@ def log(folder, times, *series, **keys):
         ((FRAMES / 30).round(2), FRAMES / 15),
         ((FRAMES + 1) / 30, (FRAMES + 1) / 15),
         (1.7e9 + FRAMES / 30, 1.7e9 + FRAMES / 15),
-        (np.delete(FRAMES, [7, 8]) / 30, np.delete(FRAMES, [7, 8]) / 15),
         ((np.arange(300_000) / 30).astype(np.float32), np.arange(300_000) / 15),
         (np.cumsum(np.full(5000, 1 / 30, np.float32)), np.arange(1, 5001) / 15),
     ],
-    ids=["exact", "ms", "10 ms", "from 1", "epoch", "rows taken out", "long float32", "summed float32"],
+    ids=["exact", "ms", "10 ms", "from 1", "epoch", "long float32", "summed float32"],
 )
 def test_a_computed_clock_follows_the_given_rate(stored, expected):
     episode = pickle.loads(pickle.dumps(at_rate(timed(stored), 15)))
@@ -55,6 +54,13 @@ def test_a_computed_clock_follows_the_given_rate(stored, expected):
 )
 def test_a_measured_clock_stays(stored):
     np.testing.assert_array_equal(at_rate(timed(stored), 15).timestamps, stored)
+
+
+def test_a_gap_was_measured_unless_the_frame_numbers_have_it_too():
+    kept = np.delete(FRAMES, [7, 8])
+    np.testing.assert_array_equal(at_rate(timed(kept / 30), 15).timestamps, kept / 30)
+    numbered = timed(kept / 30).replace(signals={"frame_index": kept})
+    np.testing.assert_allclose(at_rate(numbered, 15).timestamps, kept / 15)
 
 
 @pytest.mark.parametrize(("fps", "source"), [(15, "given"), (30.1, "timestamps")])

@@ -13,6 +13,7 @@ from potato_core.manifest.values import read_extras, read_metadata
 from potato_core.manifest.video_clock import with_video_clocks
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import is_action_name
 from potato_core.model.limits import Limit
 from potato_core.model.rows import ArrayRows, Rows, read_seconds
 from potato_core.model.signal import ROLES, Role, Signal
@@ -88,7 +89,7 @@ def _read_signal(entry: Entry, fps: float | None) -> Signal:
 
 def _role_in(name: str) -> Role:
     found: Any = _ROLE_IN_NAME.match(name)
-    return found[1] if found else "other"
+    return found[1] if found else "action" if is_action_name(name) else "other"
 
 
 def _rate(manifest: Entry, clock: Rows | None) -> tuple[float, FpsSource]:

@@ -14,6 +14,7 @@ from potato_core.model.extra import Extra, as_extra
 from potato_core.model.field import Field, Fields
 from potato_core.model.frozen import Frozen
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import is_action_name
 from potato_core.model.rows import Rows, as_rows, read_seconds
 from potato_core.model.series import Series, flatten
 from potato_core.model.signal import Signal
@@ -218,7 +219,7 @@ def _named(name: str, value: Any, kind: type[_Field]) -> _Field:
         return value if value.name == name else value.replace(name=name)
     field = kind(name, value)
     if isinstance(field, Signal):
-        return field.replace(role=_ROLE_BY_NAME.get(name, "other"))
+        return field.replace(role="action" if is_action_name(name) else _ROLE_BY_NAME.get(name, "other"))
     if field.dtype == np.uint8 and field.frames.frame_shape[2] == 3:
         return field
     return field.replace(modality="depth" if "depth" in name else "other")

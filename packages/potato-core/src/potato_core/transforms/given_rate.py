@@ -26,8 +26,9 @@ _LEAST_JITTER_SECONDS = 5e-5
 _ROUNDINGS = (1e-2, 1e-3, 1e-4)
 # Adding up a step in float32 drifts by less than this share, and 29.97 differs from 30 by more.
 _DRIFT = 2e-4
-# A loop that is meant to run at some rate is often a few percent slower.
-_RATE_TOLERANCE = 0.1
+# A loop that is meant to run at 50 Hz may well manage 42, and its measured times are then simply the better ones.
+_RATE_TOLERANCE = 0.25
+_DURATION_TOLERANCE = 0.1
 # lerobot's annotations, each of which holds from its `timestamp` on.
 _TIMED_MESSAGES = "language_persistent"
 
@@ -108,7 +109,7 @@ def _seconds(episode: Episode, fps: float, times: Array) -> Array:
     """The episode's clock or a field's. All are stretched about one point, so that they stay in step."""
     times = times.astype(np.float64)
     first = float(episode.timestamps[0]) if episode.clock is not None and len(episode.timestamps) else 0.0
-    return _recomputed(times, first, _old_rates(episode), fps, (1.0,))
+    return _recomputed(times, first, episode, fps, (1.0,))
 
 
 def _own_seconds(episode: Episode, fps: float, times: Array) -> Array:
@@ -117,7 +118,7 @@ def _own_seconds(episode: Episode, fps: float, times: Array) -> Array:
         return times
     lasts = float(times[-1] - times[0]) * len(times) / (len(times) - 1)
     old, new = (abs(lasts * rate - episode.num_frames) for rate in (episode.fps, fps))
-    return times if new < min(old, _RATE_TOLERANCE * episode.num_frames) else _seconds(episode, fps, times)
+    return times if new < min(old, _DURATION_TOLERANCE * episode.num_frames) else _seconds(episode, fps, times)
 
 
 def _column(name: str, episode: Episode, fps: float, values: Array) -> Array:
@@ -125,7 +126,7 @@ def _column(name: str, episode: Episode, fps: float, values: Array) -> Array:
         return values
     # Nanoseconds since 1970 do not fit a float, so whole numbers stay whole.
     times = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
-    found = _recomputed(times, times.flat[0], _old_rates(episode), fps, _TICKS_A_SECOND)
+    found = _recomputed(times, times.flat[0], episode, fps, _TICKS_A_SECOND)
     if found is times:
         return values
     if values.dtype.kind != "f" and found.max() > np.iinfo(values.dtype).max:
@@ -136,14 +137,15 @@ def _column(name: str, episode: Episode, fps: float, values: Array) -> Array:
     return found
 
 
-def _recomputed(times: Array, first: Any, rates: Sequence[float], fps: float, units: Sequence[float]) -> Array:
-    """`times` at `fps` if they were computed from one of `rates` in one of `units`, else the same array."""
+def _recomputed(times: Array, first: Any, episode: Episode, fps: float, units: Sequence[float]) -> Array:
+    """`times` at `fps` if they were computed from the episode's old rate in one of `units`, else the same array."""
     flat = times.reshape(-1)
     if len(flat) < 2 or not np.isfinite(flat).all():
         return times
     for ticks in units:
-        for rate in rates:
-            if (frames := _frames_elapsed(flat, ticks, rate)) is None:
+        for rate in _old_rates(episode):
+            frames = _frames_elapsed(flat, ticks, rate)
+            if frames is None or not _counts_frames(frames, episode):
                 continue
             if rate == fps:
                 return times
@@ -156,14 +158,21 @@ def _recomputed(times: Array, first: Any, rates: Sequence[float], fps: float, un
     return times
 
 
+def _counts_frames(frames: Array, episode: Episode) -> bool:
+    """Whether these are the rows' frame numbers. A gap was measured, unless `frame_index` shows rows taken out."""
+    if np.array_equal(frames, np.arange(len(frames))):
+        return True
+    if (signal := episode.signals.get("frame_index")) is None or signal.dtype.kind not in "iu" or not len(signal):
+        return False
+    numbers = signal[:].reshape(-1)
+    return np.array_equal(frames, numbers - numbers[0])
+
+
 def _frames_elapsed(times: Array, ticks: float, rate: float) -> Array | None:
     """The number of frames since the first row, or None if the times are no count of frames at `rate`."""
     elapsed = (times - times[0]) / ticks
     steps = np.diff(elapsed)
     counts = np.rint(steps * rate)
-    # Rows may have been taken out since, but a clock that mostly takes other steps has another rate.
-    if counts.min() < 1 or np.median(counts) >= 2:
-        return None
     frames = np.concatenate([[0.0], np.cumsum(counts)])
     # They may have passed through float32, whatever holds them now.
     is_float32 = times.dtype.kind == "f" and np.abs(times).max() < 1e30 and (times.astype(np.float32) == times).all()
