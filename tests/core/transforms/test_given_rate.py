@@ -12,6 +12,7 @@ import potato_core as potato
 from potato_core.media import video_info
 from potato_core.storage import Source
 from potato_core.transforms.given_rate import at_rate
+from tests.support.cli import run_cli
 from tests.support.manifests import write_manifest
 from tests.support.numbered_frames import frame_numbers, write_numbered_video
 
@@ -148,3 +149,29 @@ def test_views_go_by_the_corrected_clock(says_30):
     np.testing.assert_allclose(dataset.trim(10)[0].signals["timestamp"][:].ravel(), FRAMES[:30] / 15, atol=1e-6)
     slower = dataset.resample(5, interpolate={"action": "nearest"})[0]
     assert slower.signals["action"][:].ravel().tolist() == frame_numbers(slower.streams["top"][:]) == [*range(0, 40, 3)]
+
+
+def test_a_stated_rate_does_not_come_back_from_the_attributes(tmp_path):
+    with h5py.File(tmp_path / "episode_0.hdf5", "w") as file:
+        file.attrs["fps"] = 30
+        file["action"] = file["observations/qpos"] = np.zeros((40, 14), np.float32)
+        file["timestamps"] = 1.7e9 + FRAMES / 30
+    source = potato.open(tmp_path / "episode_0.hdf5", fps=15)
+    for step, format in enumerate(("hdf5", "lerobot", "rlds", "manifest", "hdf5")):
+        out = tmp_path / f"{step}-{FORMATS[format]}"
+        potato.export(source, out, format=format, workers=1)
+        source = potato.open(out)
+        assert source.fps == source[0].fps == 15
+        np.testing.assert_allclose(source[0].timestamps, FRAMES / 15, atol=1e-6)
+
+
+def test_measured_times_can_be_ignored(tmp_path):
+    source, out = log(tmp_path / "run", FRAMES / 30 + JITTER, instruction="wave"), tmp_path / "out"
+    run_cli(
+        "export", source, "--source-fps", 15, "--ignore-timestamps", "--fps", 15, "--format", "lerobot", "--out", out
+    )
+    np.testing.assert_allclose(potato.read(out).timestamps, FRAMES / 15, atol=1e-6)
+    assert potato.diff(source, out, workers=1).ok
+    assert potato.diff(source, out, workers=1, replay=True).ok
+    with pytest.raises(potato.OptionError, match="needs the rate"):
+        potato.open(source, ignore_timestamps=True)

@@ -11,7 +11,7 @@ from potato_core.plugins import DAMAGE, Array, Frames, Indices, Modality, Potato
 from potato_lerobot._depth import DepthScale
 from potato_lerobot._meta.features import Feature
 from potato_lerobot._meta.info import Info
-from potato_lerobot._meta.layout import Layout
+from potato_lerobot._meta.layout import Layout, VideoPlace
 from potato_lerobot._tables.arrays import array_type, storage
 from potato_lerobot._tables.episode_rows import EpisodeRows
 
@@ -28,7 +28,7 @@ def camera_stream(info: Info, layout: Layout, feature: Feature, position: int, r
         try:
             scale = _depth_scale(info, feature)
             unit = scale.unit if scale else unit
-            frames = EpisodeVideo(*layout.video_place(feature.name, position), rows, feature, scale)
+            frames = EpisodeVideo(layout.video_place(feature.name, position), info.fps, rows, feature, scale)
         except DAMAGE as error:
             frames = LostFrames(error, rows.length, feature)
     return Stream(
@@ -83,9 +83,12 @@ class _Declared(Frames):
 
 
 class EpisodeVideo(_Declared, VideoFrames):
-    def __init__(self, file: Source, first: int, rows: EpisodeRows, feature: Feature, scale: DepthScale | None) -> None:
+    def __init__(
+        self, place: VideoPlace, fps: float, rows: EpisodeRows, feature: Feature, scale: DepthScale | None
+    ) -> None:
         context = f"episode {rows.episode_index}, camera {feature.name}"
-        super().__init__(file, first, rows.length, context=context, lookup=scale.distances if scale else None)
+        lookup, listed = scale.distances if scale else None, (place.file_frames, fps)
+        super().__init__(place.file, place.first_frame, rows.length, context=context, lookup=lookup, listed=listed)
         self._feature = feature
 
 

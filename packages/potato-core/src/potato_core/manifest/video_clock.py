@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from potato_core.model.clock import FileClock
+from potato_core.model.clock import FileClock, has_a_picture_a_frame, has_own_rate
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE, AccessDeniedError, MissingDependencyError
 from potato_core.model.indexing import Array
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 # Each of these is raised again when a picture is read, so no picture is given a wrong time. A busy store may pass.
 _UNREADABLE = (*UNUSABLE, AccessDeniedError, MissingDependencyError)
-# Counts that differ by no more are a few lost or extra pictures, and say nothing of the rate.
-_STRAY_FRAMES = 3
 _SAME_RATE = 0.02
 
 
@@ -47,7 +45,7 @@ class VideoClock(FileClock):
 
     def _own_times(self) -> Array | None:
         count, rows = len(self.frames), self._num_frames()
-        if abs(count - rows) <= _STRAY_FRAMES or min(count, rows) < 2:
+        if has_a_picture_a_frame(count, rows):
             return None
         own, frames = self.frames.elapsed(), self.episode.replace(num_frames=rows).timestamps
         if len(frames) != rows or not (own[-1] > own[0] and math.inf > frames[-1] - frames[0] > 0):
@@ -58,9 +56,8 @@ class VideoClock(FileClock):
         shared, step = min(count, rows), (frames[-1] - frames[0]) / (rows - 1)
         if np.abs(own[:shared] - frames[:shared]).max() < step / 2:
             return None
-        # Either it lasts about as long as the episode, or it has about as many frames. The closer one counts.
         lasts = own[-1] + (own[-1] - own[0]) / (count - 1) - frames[0]
-        return own if abs(math.log(lasts / (rows * step))) < abs(math.log(count / rows)) else None
+        return own if has_own_rate(count, lasts, rows, rows * step) else None
 
     def _num_frames(self) -> int:
         if not self.videos:

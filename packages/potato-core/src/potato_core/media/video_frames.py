@@ -15,6 +15,7 @@ from potato_core.media.libraries import pyav
 from potato_core.media.orientation import UPRIGHT, Orientation
 from potato_core.media.packet_reader import packet_numbers, read_packets
 from potato_core.media.video_facts import Layout, VideoInfo, info_at, layout_at
+from potato_core.model.clock import has_own_rate
 from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.frames import Frames, SelectedFrames
 from potato_core.model.indexing import Array, Indices, is_run
@@ -22,6 +23,7 @@ from potato_core.storage.source import Source
 
 # What Python spends on holding one.
 _BYTES_A_PACKET = 128
+_SAME_RATE = 0.02
 
 
 class VideoFrames(Frames):
@@ -37,6 +39,8 @@ class VideoFrames(Frames):
         grey: Give one channel, whatever the file has.
         link: The absolute http(s) URL of the file as its dataset wrote it, which a browser may be given.
         upright: Apply the file's rotation tag. `shape` is then that of the turned picture.
+        listed: The frame count and the rate that the dataset gives the whole file. A file that fits them in duration
+            but not in frames runs at another rate, so positions mean nothing in it, and it is an error when it is read.
     """
 
     def __init__(
@@ -51,12 +55,14 @@ class VideoFrames(Frames):
         grey: bool = False,
         link: str | None = None,
         upright: bool = True,
+        listed: tuple[int, float] | None = None,
     ) -> None:
         self.source = source
         self.start = start
         self.lookup = lookup
         self.link = link
         self.upright = upright
+        self._listed = listed
         self._count = count
         self._context = context
         self._shape = shape
@@ -190,6 +196,8 @@ class VideoFrames(Frames):
 
     def _track(self) -> Track:
         track = track_of(self.source)
+        if self._listed is not None and len(track) != self._listed[0]:
+            self._require_rate(track, *self._listed)
         stop = self.start + (self._count or 0)
         if not 0 <= self.start <= stop <= len(track):
             raise CorruptDataError(
@@ -197,6 +205,18 @@ class VideoFrames(Frames):
                 "are needed. The video is cut short or the dataset's metadata is wrong: copy it again, or correct that."
             )
         return track
+
+    def _require_rate(self, track: Track, count: int, fps: float) -> None:
+        rate = float(track.fps)
+        if (
+            rate
+            and abs(rate - fps) > _SAME_RATE * fps
+            and has_own_rate(len(track), len(track) / rate, count, count / fps)
+        ):
+            raise CorruptDataError(
+                f"{self._name} has {len(track):,} frames at {rate:g} fps, where the dataset has {count:,} at {fps:g}. "
+                f"Encode it again at the dataset's rate, with: ffmpeg -i IN -vf fps={fps:g} OUT"
+            )
 
     def _layout(self) -> Layout:
         return layout_at(self.source, max(self.start, 0), self._context)

@@ -1,8 +1,23 @@
 """A stream's clock that only its file can tell."""
 
+import math
 from abc import ABC, abstractmethod
 
 from potato_core.model.rows import Rows
+
+# Counts that differ by no more are a few lost or extra pictures, and say nothing of the rate.
+_STRAY_FRAMES = 3
+
+
+def has_a_picture_a_frame(pictures: int, frames: int) -> bool:
+    return abs(pictures - frames) <= _STRAY_FRAMES or min(pictures, frames) < 2
+
+
+def has_own_rate(pictures: int, seconds: float, frames: int, duration: float) -> bool:
+    """Whether a video that lasts `seconds` is closer to its log in duration than in the number of frames."""
+    if has_a_picture_a_frame(pictures, frames):
+        return False
+    return abs(math.log(seconds / duration)) < abs(math.log(pictures / frames))
 
 
 class FileClock(ABC):

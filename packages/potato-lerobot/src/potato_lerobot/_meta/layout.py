@@ -15,6 +15,8 @@ from potato_lerobot._meta.templates import Template
 class VideoPlace(NamedTuple):
     file: Source
     first_frame: int
+    #: How many frames the whole file should have, by the episode list.
+    file_frames: int
 
 
 class Layout:
@@ -26,6 +28,7 @@ class Layout:
         # By column prefix: the last file named, which the next episode usually shares.
         self._recent: dict[str, tuple[tuple[object, ...], Source]] = {}
         self._misplaced: dict[str, dict[int, int]] = {}
+        self._ends: dict[str, Array] = {}
         self._openers: dict[str, set[int]] = {}
 
     @property
@@ -67,7 +70,7 @@ class Layout:
         if start is None:
             if not self._opens_its_file(camera, position):
                 raise refusal("does not say where in that file it starts")
-            return VideoPlace(file, 0)
+            return VideoPlace(file, 0, length)
         first = round(start * self._info.fps)
         if first < 0:
             raise refusal(f"says that it starts at {start:g} s")
@@ -75,7 +78,7 @@ class Layout:
             raise refusal(f"gives it {span} frames ({start:g} to {stop:g} s) for {length} rows")
         if (rival := self._misplaced_spans(camera).get(position)) is not None:
             raise refusal(f"gives some of the same frames to episode {episodes.indices[rival]}")
-        return VideoPlace(file, first)
+        return VideoPlace(file, first, int(self._file_frames(camera)[position]))
 
     @property
     def _video_path(self) -> Template:
@@ -126,6 +129,16 @@ class Layout:
             firsts = np.unique(np.nan_to_num(self._video_numbers(camera)), return_index=True)[1]
             self._openers[camera] = set(firsts.tolist())
         return position in self._openers[camera]
+
+    def _file_frames(self, camera: str) -> Array:
+        """For each episode, the frame at which the last episode in its video file ends."""
+        if camera not in self._ends:
+            starts = np.rint(self._episodes.locations[f"videos/{camera}/from_timestamp"] * self._info.fps)
+            _, files = np.unique(np.nan_to_num(self._video_numbers(camera)), return_inverse=True)
+            ends = np.zeros(len(files))
+            np.maximum.at(ends, files, np.nan_to_num(starts) + self._episodes.lengths)
+            self._ends[camera] = ends[files]
+        return self._ends[camera]
 
     def _misplaced_spans(self, camera: str) -> dict[int, int]:
         if camera not in self._misplaced:
