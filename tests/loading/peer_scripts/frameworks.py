@@ -2,11 +2,13 @@
 
 import pickle
 import sys
+from functools import partial
 
 import numpy as np
 import torch
 
 import potato_core as potato
+from potato_core.loading import Normalizer
 
 OPTIONS = {"cameras": ["top"], "horizon": 3, "history": 2, "batch_size": 8}
 
@@ -49,6 +51,15 @@ def check_inverse(ds, convert):
     np.testing.assert_allclose(np.asarray(restored), plain["action"], atol=1e-4)
 
 
+def check_half_precision(convert):
+    """Neither the small spread nor the large centre fits in float16."""
+    scales = [{"action": {"centre": [0, 70_000], "spread": [1e-8, 4464]}}]
+    normalizer, values = Normalizer.from_json({"version": 1, "scales": scales}), convert([0.0, 32_768.0])
+    scaled = normalizer.apply("action", values)
+    assert (type(scaled), scaled.dtype) == (type(values), values.dtype)
+    np.testing.assert_allclose(scaled.tolist(), [0, -8.34], atol=0.05)
+
+
 def main(url):
     ds = potato.open(url)
     check_tensors(ds)
@@ -56,7 +67,13 @@ def main(url):
     check_data_loader(ds)
     check_inverse(ds, lambda batch: {key: torch.from_numpy(values) for key, values in batch.items()})
 
+    for dtype in (torch.float16, torch.bfloat16):
+        check_half_precision(partial(torch.tensor, dtype=dtype))
+
     import jax
+
+    for dtype in ("float16", "bfloat16"):
+        check_half_precision(partial(jax.numpy.array, dtype=dtype))
 
     for arrays, on_device in zip(ds.numpy(**OPTIONS), list(map(jax.device_put, ds.numpy(**OPTIONS))), strict=True):
         for key, values in arrays.items():
