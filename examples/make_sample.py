@@ -175,6 +175,7 @@ def write_episode(folder, colour_name, random):
             {
                 "name": "action",
                 "role": "action",
+                "kind": "position",
                 "dtype": "float32",
                 "names": JOINTS,
                 "values": commanded.round(4).tolist(),

@@ -6,18 +6,20 @@ import jax
 import jax.numpy as jnp
 
 import potato_core as potato
+from potato_core.plugins.writing import principal
 
 HORIZON, SIDE, HIDDEN, RATE, MOMENTUM = 8, 8, 256, 0.05, 0.9
 
 
-def prepared(url: str) -> potato.Dataset:
+def prepared(url: str, method: str | None) -> potato.Dataset:
     """Each format names its fields in its own way, so give the three that the policy uses one name each."""
     ds = potato.open(url)
-    action, state = (next(one.name for one in ds.schema.signals if one.role == role) for role in ("action", "state"))
+    actions, states = ([one.name for one in principal(ds.schema, role)] for role in ("action", "state"))
     camera = next(one.name for one in ds.schema.streams if one.modality == "color")
-    ds = ds.keep([action, state], [camera]).rename({action: "action", state: "state", camera: "image"})
+    ds = ds.with_action(actions, name="action").with_state(states, name="state")
+    ds = ds.keep(["action", "state"], [camera]).rename({camera: "image"})
     # One rate makes a horizon equally long in each dataset. A rate that is only assumed cannot be resampled.
-    return ds if ds.metadata["fps_is_assumed"] else ds.resample(10)
+    return ds if ds.metadata["fps_is_assumed"] else ds.resample(10, {"action": method} if method else None)
 
 
 def features(batch):
@@ -45,10 +47,11 @@ def step(weights, velocity, batch):
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("urls", nargs="+")
+    parser.add_argument("--interpolate", help="for actions that may be deltas: nearest, sum, or sum:6,nearest")
     parser.add_argument("--epochs", type=int, default=5)
     arguments = parser.parse_args()
 
-    loader = potato.mix([prepared(url) for url in arguments.urls], num_samples=1024).numpy(
+    loader = potato.mix([prepared(url, arguments.interpolate) for url in arguments.urls], num_samples=1024).numpy(
         horizon=HORIZON, resize=(SIDE, SIDE), normalize="quantile", pad=True, batch_size=32, drop_last=True
     )
     first = next(iter(loader))

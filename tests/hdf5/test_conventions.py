@@ -256,10 +256,10 @@ def test_maniskill_keeps_the_last_row_apart(opened, tmp_path):
     assert_array_equal(episode.extras["final_row/obs/sensor_data/base/rgb"], noise(5, 8, 8, 3)[4:])
 
 
-def test_a_damaged_sidecar_costs_a_warning(opened, tmp_path):
+def test_a_damaged_sidecar_is_not_passed_over(opened, tmp_path):
     (tmp_path / "run.json").write_text("{")
-    with pytest.warns(potato.PotatoWarning, match="run.json is not valid JSON"):
-        assert opened(MANISKILL)[0].num_frames == 4
+    with pytest.raises(potato.CorruptDataError, match="run.json is not valid JSON.*move it away"):
+        opened(MANISKILL)[0]
 
 
 def test_minari(opened):

@@ -91,7 +91,7 @@ def test_a_state_is_not_silently_taken_for_joints(one):
         return one(signals=[Signal(name, [[1], [3]], role="state", names=names)]).with_action("joints/position_delta")
 
     assert defined("observation.state", ["elbow_flex.pos"]).column("action")[0].tolist() == [[2], [0]]
-    with pytest.warns(potato.PotatoWarning, match="nothing says what it holds"):
+    with pytest.raises(IncompatibleError, match="nothing says what it holds.*observation.state:delta"):
         defined("observation.state")
     for pose in (("obs/eef_pos",), ("observation.state", ["x"])):
         with pytest.raises(IncompatibleError, match="no one signal is known"):

@@ -12,8 +12,7 @@ from tests.support.view_contract import checked
 
 
 def test_resampling_keeps_pictures_instructions_and_bookkeeping_in_step(arm):
-    with pytest.warns(PotatoWarning, match="nearest sample of action.*FIELD=sum"):
-        view = arm.resample(10)
+    view = arm.resample(10, {"action": "nearest"})
     episode, source = checked(view)[0], arm[0]
     assert (episode.num_frames, episode.fps, episode.instructions) == (4, 10, ("reach", "reach", "lift", "lift"))
     assert_array_equal(episode.streams["top"], source.streams["top"][::3])
@@ -37,7 +36,7 @@ def test_nearest_linear_and_sum_on_any_clock(seed, length, fps):
     values = rng.normal(size=length)
     signals = [Signal(name, values) for name in ("near", "line", "delta")] + [Signal("own", own, timestamps=own)]
     source = potato.from_episodes([Episode("0", fps=30, signals=signals, timestamps=times)])
-    episode = Resampled(source.reader, fps, {"line": "linear", "delta": "sum"}, warn_of_gaps=False).episode(0)
+    episode = Resampled(source.reader, fps, {"line": "linear", "delta": "sum"}, is_replay=True).episode(0)
     episode.require_aligned(episode.fields)
     wanted = times[0] + episode.timestamps
     assert -0.5 / fps < times[-1] - wanted[-1] < 1 / fps
@@ -117,7 +116,7 @@ def test_trim(arm):
     episode = checked(arm.trim(5, -1))[0]
     assert (episode.num_frames, episode.instruction, episode.timestamps[0]) == (6, "lift", 0)
     assert_array_equal(episode.streams["top"], arm[0].streams["top"][5:-1])
-    assert [episode.signals[name][-1] for name in ("frame_index", "is_last", "done")] == [5, True, False]
+    assert [episode.signals[name][-1] for name in ("frame_index", "is_last", "done")] == [5, True, True]
     assert [one.num_frames for one in checked(arm.trim(0, 8))] == [8, 7, 8]
 
 

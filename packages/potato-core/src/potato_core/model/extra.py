@@ -14,6 +14,8 @@ class Extra(ABC):
 
     #: The value as a lazy array, where it is one, so that a large one can be copied in pieces.
     rows: Rows | None = None
+    #: Why it cannot be read, where it stands in for an observation or action that is damaged.
+    problem: str | None = None
 
     @abstractmethod
     def read(self) -> Any: ...

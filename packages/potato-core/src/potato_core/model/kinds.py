@@ -8,9 +8,14 @@ import re
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
 
 from potato_core.model.signal import Signal
+
+if TYPE_CHECKING:
+    from potato_core.model.schema import SignalInfo
 
 #: The key of a signal's metadata under which a source, or a view, says what its names cannot.
 KIND_KEY = "kind"
@@ -43,6 +48,10 @@ class Kind(StrEnum):
     COUNTER = "counter"
     #: Each frame's time, from any origin.
     CLOCK = "clock"
+
+
+# The other kinds go by a signal's role and name, so that a schema tells them.
+_STATED = (Kind.POSITION, Kind.VELOCITY, Kind.DELTA, Kind.COMMAND, Kind.NEXT)
 
 
 class Rotation(StrEnum):
@@ -125,15 +134,19 @@ def kind_of(signal: Signal) -> Kind:
     >>> kind_of(Signal("next.reward", [0.0], role="reward")).value, kind_of(Signal("u", [0.0], role="action")).value
     ('reward', 'command')
     """
-    if (stated := signal.metadata.get(KIND_KEY)) in tuple(Kind) and signal.content == "number":
+    if (stated := signal.metadata.get(KIND_KEY)) in _STATED and signal.content == "number":
         return Kind(stated)
-    number = signal.dtype.kind if signal.content == "number" else "O"
-    return kind_by_labels(signal.name, signal.role, number, math.prod(signal.row_shape), signal.names)
+    return _kind(signal.name, signal.role, signal.dtype.kind, math.prod(signal.row_shape), signal.names)
+
+
+def kind_in_schema(info: "SignalInfo") -> Kind:
+    """The kind of a signal, unless its metadata states one."""
+    number = "O" if info.dtype in ("text", "bytes") else np.dtype(info.dtype).kind
+    return _kind(info.name, info.role, number, math.prod(info.row_shape), info.names)
 
 
 @lru_cache(maxsize=1024)
-def kind_by_labels(name: str, role: str, number: str, width: int, components: tuple[str, ...] | None) -> Kind:
-    """The kind of a field whose metadata states none. `number` is NumPy's letter for the kind of its dtype."""
+def _kind(name: str, role: str, number: str, width: int, components: tuple[str, ...] | None) -> Kind:
     if is_next_name(name):
         return Kind.NEXT
     if number not in "biuf":

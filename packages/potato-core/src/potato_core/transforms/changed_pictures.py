@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from potato_core.model.episode import Episode
-from potato_core.model.frames import Frames
+from potato_core.model.extra import Extra, RowsExtra
+from potato_core.model.frames import Frames, RawFrames
 from potato_core.model.indexing import Array, Indices
+from potato_core.model.kinds import FINAL_ROW, is_next_name
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.stream import Stream
+from potato_core.transforms.counterparts import PictureRows, namesake
 
 
 class ChangedFrames(Frames):
@@ -84,4 +87,18 @@ class PictureView(SameFramesView):
             stream.replace(frames=self.frames_of(stream)) if self._cameras is None or name in self._cameras else stream
             for name, stream in episode.streams.items()
         ]
-        return episode.replace(streams=streams)
+        extras = {name: self._extra(name, extra, episode) for name, extra in episode.extras.items()}
+        return episode.replace(streams=streams, extras=extras)
+
+    def _extra(self, name: str, extra: Extra, episode: Episode) -> Extra:
+        """A camera's next observations and its final row change with it."""
+        if extra.rows is None or not (is_next_name(name) or name.startswith(FINAL_ROW)):
+            return extra
+        camera, shape = namesake(name, episode), extra.rows.shape
+        if not isinstance(camera, Stream) or (self._cameras is not None and camera.name not in self._cameras):
+            return extra
+        if len(shape) not in (3, 4) or extra.rows.dtype.kind not in "uif":
+            return extra
+        pictures = RawFrames(extra.rows)
+        changed = self.frames_of(camera.replace(frames=pictures))
+        return extra if changed is pictures else RowsExtra(PictureRows(changed, has_channels=len(shape) == 4))

@@ -10,6 +10,7 @@ from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.field import Field
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
+from potato_core.transforms.rules import FrameMap
 
 # Times that differ by less are the same but for rounding, in float32 too.
 _SAME_SECONDS = 1e-6
@@ -81,6 +82,19 @@ def nearest(times: Array, wanted: Array) -> Indices:
     if len(times) == 0:
         return np.empty(0, np.int64)
     return ((times[:-1] + times[1:]) / 2 + _SAME_SECONDS).searchsorted(wanted).astype(np.int64)
+
+
+def latest(times: Array, wanted: Array) -> Indices:
+    """The last sample at or before each wanted time, and the first sample until there is one."""
+    return times[1:].searchsorted(wanted + _SAME_SECONDS, "right").astype(np.int64)
+
+
+def frame_map(times: Array, wanted: Array) -> FrameMap:
+    """Each wanted time shows its nearest sample. A sample that none shows belongs to the frame before it."""
+    rows, samples = nearest(times, wanted), np.arange(len(times))
+    first, last = rows.searchsorted(samples), rows.searchsorted(samples, "right") - 1
+    homes = np.where(first <= last, nearest(wanted, times).clip(first, last), last.clip(min=0))
+    return FrameMap(rows, homes, range(len(times)))
 
 
 def gaps(episode: Episode, longer_than: float = 0.0) -> list[Gap]:

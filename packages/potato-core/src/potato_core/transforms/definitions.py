@@ -2,18 +2,19 @@
 
 import math
 import re
-import warnings
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
-from potato_core.model.errors import IncompatibleError, OptionError, PotatoWarning
+from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.naming import list_names
+from potato_core.model.kinds import Kind, joined_unit, kind_as_action
+from potato_core.model.naming import list_names, suggest_names
 from potato_core.model.schema import Schema, SignalInfo
-from potato_core.model.signal import Role
+from potato_core.model.signal import Role, Signal
 from potato_core.transforms.field_names import FieldNames
+from potato_core.transforms.rotations import short_steps
 
 Step = Literal["recorded", "next", "delta"]
 _JOINT_POSITIONS = re.compile(r"(^|[/._])(qpos|joints?[/._](pos|positions?|states?)|joints)$")
@@ -39,6 +40,9 @@ def parse(wanted: Sequence[str], role: Role, known: FieldNames) -> list[Part]:
             parts.append(Part(_joint_positions(known.schema), "delta"))
         elif name and step in ("next", "delta") and text not in recorded:
             parts.append(Part(known.full(name, "signal"), "next" if step == "next" else "delta"))
+        elif name and not known.has(text, "signal") and known.has(name, "signal"):
+            near = suggest_names(step, ("next", "delta"))
+            raise OptionError(f"{text!r} ends in no known step. {near}Use :next or :delta.")
         else:
             parts.append(Part(known.full(text, "signal"), "recorded"))
     return parts
@@ -58,8 +62,10 @@ def _joint_positions(schema: Schema) -> str:
             f"with commas between several. The choices are: {choices}."
         )
     if not named and not any(map(_JOINT_COMPONENT.search, states[candidates[0]])):
-        message = f"{candidates[0]} is taken as the joint positions, though nothing says what it holds."
-        warnings.warn(f"{message} To confirm it, write {candidates[0]}:next or :delta.", PotatoWarning, stacklevel=5)
+        raise IncompatibleError(
+            f"{candidates[0]} may hold the joint positions, but nothing says what it holds. If it does, write "
+            f"{candidates[0]}:next or {candidates[0]}:delta."
+        )
     return candidates[0]
 
 
@@ -72,8 +78,8 @@ def described(name: str, role: Role, parts: Sequence[Part], infos: Sequence[Sign
     if len(infos) == 1:
         return SignalInfo(name, infos[0].row_shape, dtype, role, infos[0].names, infos[0].unit)
     labels = [label for part, info in zip(parts, infos, strict=True) for label in _labels(part, info)]
-    units = {info.unit for info in infos}
-    return SignalInfo(name, (len(labels),), dtype, role, tuple(labels), units.pop() if len(units) == 1 else None)
+    unit = joined_unit({_prefix(part, info): info.unit for part, info in zip(parts, infos, strict=True)})
+    return SignalInfo(name, (len(labels),), dtype, role, tuple(labels), unit)
 
 
 def _dtype(recorded: np.dtype[np.generic], step: Step) -> np.dtype[np.generic]:
@@ -81,8 +87,12 @@ def _dtype(recorded: np.dtype[np.generic], step: Step) -> np.dtype[np.generic]:
     return np.dtype(np.int64) if step == "delta" and recorded.kind in "biu" else recorded
 
 
+def _prefix(part: Part, info: SignalInfo) -> str:
+    return info.name if part.step == "recorded" else f"{info.name}.{part.step}"
+
+
 def _labels(part: Part, info: SignalInfo) -> list[str]:
-    prefix = info.name if part.step == "recorded" else f"{info.name}.{part.step}"
+    prefix = _prefix(part, info)
     width = math.prod(info.row_shape)
     if width == 1 and not info.names:
         return [prefix]
@@ -90,14 +100,28 @@ def _labels(part: Part, info: SignalInfo) -> list[str]:
     return [f"{prefix}.{name}" for name in names]
 
 
-def computed(parts: Sequence[Part], columns: Sequence[Array]) -> Array:
+def kind_of_parts(parts: Sequence[Part], signals: Sequence[Signal]) -> Kind:
+    """What the parts make as an action. Parts of different kinds share no rule, so resampling them takes a method."""
+    kinds = set()
+    for part, signal in zip(parts, signals, strict=True):
+        kind = kind_as_action(signal)
+        # The next delta is still a delta.
+        stays = part.step == "recorded" or (part.step == "next" and kind in (Kind.DELTA, Kind.COMMAND))
+        kinds.add(kind if stays else Kind(part.step))
+    if len(kinds) == 1:
+        return kinds.pop()
+    return Kind.POSITION if kinds <= {Kind.POSITION, Kind.VELOCITY} else Kind.COMMAND
+
+
+def computed(parts: Sequence[Part], infos: Sequence[SignalInfo], columns: Sequence[Array]) -> Array:
     """One episode's values, from those of the parts. The last frame has no next one, and stands in for it."""
     pieces = []
-    for part, values in zip(parts, columns, strict=True):
-        if part.step != "recorded":
-            values = values.astype(_dtype(values.dtype, part.step), copy=False)
-            following = np.concatenate([values[1:], values[-1:]])
-            values = following if part.step == "next" else following - values
+    for part, info, values in zip(parts, infos, columns, strict=True):
+        if part.step == "next":
+            values = np.concatenate([values[1:], values[-1:]])
+        elif part.step == "delta":
+            flat = values.astype(_dtype(values.dtype, "delta")).reshape(len(values), math.prod(values.shape[1:]))
+            values = short_steps(info, flat).reshape(values.shape)
         pieces.append(values)
     if len(pieces) == 1:
         return pieces[0]

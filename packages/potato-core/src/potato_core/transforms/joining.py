@@ -5,10 +5,11 @@ from functools import partial
 
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import stating
 from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Role, Signal
 from potato_core.transforms.computed import ComputedRows
-from potato_core.transforms.definitions import Part, computed, described
+from potato_core.transforms.definitions import Part, computed, described, kind_of_parts
 
 
 def join_signals(name: str, signals: Sequence[Signal], role: Role, parts: Sequence[Part] | None = None) -> Signal:
@@ -22,8 +23,10 @@ def join_signals(name: str, signals: Sequence[Signal], role: Role, parts: Sequen
     parts = parts or [Part(signal.name, "recorded") for signal in signals]
     info = described(name, role, parts, [SignalInfo.of(signal) for signal in signals])
     rows = ComputedRows(partial(_read, parts, signals), (len(signals[0]), *info.row_shape), info.dtype)
-    return Signal(name, rows, names=info.names, unit=info.unit, role=role)
+    is_plain = role != "action" and all(part.step == "recorded" for part in parts)
+    metadata = None if is_plain else stating(kind_of_parts(parts, signals))
+    return Signal(name, rows, names=info.names, unit=info.unit, role=role, metadata=metadata)
 
 
 def _read(parts: Sequence[Part], signals: Sequence[Signal]) -> Array:
-    return computed(parts, [signal[:] for signal in signals])
+    return computed(parts, [SignalInfo.of(signal) for signal in signals], [signal[:] for signal in signals])

@@ -1,25 +1,32 @@
-"""What trimming and resampling share: picking rows, and keeping an episode's bookkeeping true afterwards."""
+"""What trimming and resampling share: giving each field its rule, and keeping an episode's counters true."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TypeVar
 
 import numpy as np
 
-from potato_core.model.episode import Episode
+from potato_core.model.episode import Episode, without_rate
 from potato_core.model.errors import DAMAGE, UNUSABLE
+from potato_core.model.frames import RawFrames
 from potato_core.model.indexing import Array, Indices, is_run
+from potato_core.model.kinds import Kind, is_next_name, kind_of
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
-from potato_core.model.rows import Rows, SelectedRows
+from potato_core.model.rows import SelectedRows
 from potato_core.model.schema import Summary
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
 from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.counterparts import rows_of
+from potato_core.transforms.next_values import next_rows
+from potato_core.transforms.rules import RULES, FrameMap, by_rule
 
 AnyField = TypeVar("AnyField", Signal, Stream)
 #: Gives the first frame of an episode that stays, and how many do.
 FramesKept = Callable[[Episode], tuple[int, int]]
+# The attributes in which recorders restate an episode's length.
+_LENGTHS = ("num_samples", "elapsed_steps", "total_steps", "num_steps", "episode_length", "length")
 
 
 def scanned(reader: Reader, positions: Sequence[int], kept: FramesKept) -> Iterator[Summary]:
@@ -38,9 +45,11 @@ def scanned_summary(reader: Reader, position: int, kept: FramesKept) -> Summary:
         return Summary(problem=str(error))
 
 
-def only_signal(episode: Episode, name: str) -> Episode:
-    """`episode` with nothing else to retime, for reading one column."""
-    return episode.replace(signals=[episode.signals.exact(name)], streams=(), num_frames=episode.num_frames)
+def for_column(episode: Episode, name: str) -> Episode:
+    """`episode` with nothing to retime but what one column needs."""
+    signal = episode.signals.exact(name)
+    signals = episode.signals if kind_of(signal) is Kind.NEXT else [signal]
+    return episode.replace(signals=signals, streams=(), extras={}, num_frames=episode.num_frames)
 
 
 def picked(field: AnyField, rows: Indices) -> AnyField:
@@ -54,6 +63,9 @@ def picked(field: AnyField, rows: Indices) -> AnyField:
 
 def at_frames(field: AnyField, frames: Indices, num_frames: int) -> AnyField:
     """A field on the episode's clock, at these frames. One that had too few or too many rows still shows it."""
+    if abs(len(field) - num_frames) > max(3, num_frames / 10) and len(field) != len(frames):
+        # It may run at another rate, so a cut that hid the difference would pair rows of different moments.
+        return field
     following = int(frames[-1]) + 1 if len(frames) else num_frames
     surplus = np.arange(following, following + len(field) - num_frames)
     return picked(field, np.concatenate([frames[frames < len(field)], surplus]))
@@ -72,9 +84,31 @@ def each_stream(episode: Episode, change: Callable[[Stream], Stream]) -> list[St
     return streams
 
 
+def followed(
+    field: AnyField, source: Episode, frames: FrameMap, interpolated: Mapping[str, Signal], keeps_outcome: bool = True
+) -> AnyField:
+    """A field on the new frames, by the rule for its kind. `frames` is of the field's own clock, if it has one."""
+    if len(field) != len(frames.homes):
+        return at_frames(field, frames.rows, len(frames.homes))
+    if frames.changes_nothing and not interpolated:
+        return field
+    if isinstance(field, Stream):
+        if not is_next_name(field.name):
+            return picked(field, frames.rows)
+        if frames.following[0] > 0:
+            return picked(field, frames.following - 1)
+        return field.replace(frames=RawFrames(next_rows(field.name, rows_of(field), source, frames, {})))
+    kind = kind_of(field)
+    if kind is Kind.NEXT:
+        return field.replace(values=next_rows(field.name, field.rows, source, frames, interpolated))
+    return by_rule(field, kind, frames) if kind in RULES and keeps_outcome else picked(field, frames.rows)
+
+
 def with_frames(episode: Episode, frames: Indices, signals: list[Signal], streams: list[Stream]) -> Episode:
-    """`episode` with fields that show these of its frames, and the instructions that go with them."""
-    changed = episode.replace(signals=signals, streams=streams, num_frames=len(frames))
+    """`episode` with fields that show these of its frames, and the instructions and length that go with them."""
+    metadata = without_rate(episode.metadata)
+    metadata |= {key: len(frames) for key in _LENGTHS if metadata.get(key) == episode.num_frames}
+    changed = episode.replace(signals=signals, streams=streams, num_frames=len(frames), metadata=metadata)
     if (rows := episode.instruction_rows) is None:
         return changed
     changed = changed.replace(instructions=SelectedRows(rows, frames[frames < rows.shape[0]]))
@@ -83,33 +117,27 @@ def with_frames(episode: Episode, frames: Indices, signals: list[Signal], stream
     return changed.replace(instruction=None) if frames[0] else changed
 
 
-def with_bookkeeping(episode: Episode) -> Episode:
-    """`episode` with the columns that only restate a frame's place made true again."""
+def with_counters(episode: Episode, source: Episode) -> Episode:
+    """`episode` with the signals that only restate a frame's place in `source` made true again."""
     signals = []
     for name, signal in episode.signals.items():
-        if name in BOOKKEEPING and _is_bookkeeping(signal, episode):
-            signal = signal.replace(values=_restated(signal, episode))
+        if kind_of(signal) is Kind.COUNTER and signal.clock is None and len(signal) == episode.num_frames:
+            counted = partial(_counted, signal, source.signals.exact(name), episode)
+            signal = signal.replace(values=ComputedRows(counted, signal.shape, signal.dtype))
         signals.append(signal)
     return episode.replace(signals=signals)
 
 
-def _is_bookkeeping(signal: Signal, episode: Episode) -> bool:
-    if signal.role not in ("index", "flag") or signal.content != "number" or signal.clock is not None:
-        return False
-    return signal.shape in ((episode.num_frames,), (episode.num_frames, 1))
-
-
-def _restated(signal: Signal, episode: Episode) -> Rows:
-    return ComputedRows(partial(_shaped, signal.name, episode, signal.shape), signal.shape, signal.dtype)
-
-
-def _shaped(name: str, episode: Episode, shape: tuple[int, ...]) -> Array:
-    return BOOKKEEPING[name](episode).reshape(shape)
-
-
-BOOKKEEPING: dict[str, Callable[[Episode], Array]] = {
-    "frame_index": lambda episode: np.arange(episode.num_frames),
-    "timestamp": lambda episode: episode.timestamps,
-    "is_first": lambda episode: np.arange(episode.num_frames) == 0,
-    "is_last": lambda episode: np.arange(episode.num_frames) == episode.num_frames - 1,
-}
+def _counted(signal: Signal, recorded: Signal, episode: Episode) -> Array:
+    places = np.arange(episode.num_frames)
+    if signal.name == "timestamp":
+        values = episode.timestamps
+    elif signal.name.endswith(("is_first", "is_last")):
+        values = places == (0 if signal.name.endswith("is_first") else len(places) - 1)
+    elif signal.name == "frame_index":
+        values = places
+    else:
+        # Under other names, a column may as well number a camera's frames or a recorder's ticks.
+        origins = np.unique(recorded[:].ravel() - np.arange(len(recorded))).tolist()
+        values = places + origins[0] if origins in ([0], [1]) else signal[:]
+    return values.reshape(signal.shape)

@@ -8,14 +8,19 @@ import numpy as np
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import Kind, is_gripper, kind_of
 from potato_core.model.reader import Rate, Reader, ReaderView
-from potato_core.model.schema import Schema, Summary
+from potato_core.model.schema import Schema, SignalInfo, Summary
+from potato_core.model.signal import Signal
 from potato_core.transforms.field_names import FieldNames, Names
 from potato_core.transforms.retiming import scanned
-from potato_core.transforms.trim import cut
+from potato_core.transforms.rotations import short_steps
+from potato_core.transforms.trim import cut, schema_after_cut
 
-# A joint that never moves has only noise for a range. It is measured against this share of the widest range instead.
-_LEAST_RANGE = 0.05
+# A joint that never moves has only noise for a range. White noise stays within this many median second differences.
+_NOISE_BAND = 5
+# What counts as noise lies between these shares of what counts as motion in the signal's widest component.
+_ROUNDING, _MOST_NOISE = 1e-4, 0.05
 
 
 class IdleTrimmed(ReaderView):
@@ -48,7 +53,7 @@ class IdleTrimmed(ReaderView):
         return self.parent.rate()
 
     def schema(self) -> Schema:
-        return self.parent.schema()
+        return schema_after_cut(self, self._first_readable)
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         if scan:
@@ -68,22 +73,53 @@ class IdleTrimmed(ReaderView):
             return 0, length
         left, unsettled = np.zeros((2, length), bool)
         for signal in signals:
-            values = signal[:].reshape(length, -1).astype(np.float64)
-            left |= self._away_from(values, values[0])
-            unsettled |= self._away_from(values, values[-1])
+            from_first, from_last = self._motion(signal)
+            left, unsettled = left | from_first, unsettled | from_last
         if not (left.any() and unsettled.any()):
             return 0, length
         # The frames at rest on either side of the motion stay: they hold where it began and where it ended.
-        start, last = int(left.argmax()) - 1, length - int(unsettled[::-1].argmax())
-        start, last = min(start, last), max(start, last)
-        start, stop = max(0, start - self._margin), min(length, last + 1 + self._margin)
+        marks = [int(left.argmax()) - 1, length - int(unsettled[::-1].argmax()), *_flag_changes(episode)]
+        start, stop = max(0, min(marks) - self._margin), min(length, max(marks) + 1 + self._margin)
         return start, stop - start
 
     @np.errstate(invalid="ignore")
-    def _away_from(self, values: Array, rest: Array) -> Array:
-        finite = np.where(np.isfinite(values), values, np.nan)
-        ranges = np.nan_to_num(np.fmax.reduce(finite) - np.fmin.reduce(finite))
-        tolerance = self._threshold * np.maximum(ranges, _LEAST_RANGE * ranges.max(initial=0))
-        # A value that is not finite is no evidence of rest, unless the component is so at rest too.
-        resting = (np.abs(values - rest) <= tolerance) | ~(np.isfinite(values) | np.isfinite(rest))
-        return ~resting.all(1)
+    def _motion(self, signal: Signal) -> tuple[Array, Array]:
+        """The frames at which a signal is away from its rest at the start, and from its rest at the end."""
+        values = signal[:].reshape(len(signal), -1).astype(np.float64)
+        values[~np.isfinite(values)] = np.nan
+        # An angle that rests at its seam flickers by a whole turn.
+        jumps = np.diff(values, axis=0) - short_steps(SignalInfo.of(signal), values, refuses=False)[:-1]
+        values[1:] -= np.nancumsum(jumps, axis=0)
+        first, last = values[0], values[-1]
+        if kind_of(signal) in (Kind.DELTA, Kind.VELOCITY):
+            # A steady velocity is motion. A gripper's command beside it is a setting, often -1 or 1.
+            is_named = np.array([is_gripper(name) for name in signal.names or [signal.name]])
+            is_setting = is_named | np.isin(values, (-1, 0, 1)).all(0)
+            first, last = np.where(is_setting, first, 0), np.where(is_setting, last, 0)
+        tolerance = self._tolerance(values)
+        return _away_from(values, first, tolerance), _away_from(values, last, tolerance)
+
+    def _tolerance(self, values: Array) -> Array:
+        ranges = np.nan_to_num(np.fmax.reduce(values) - np.fmin.reduce(values))
+        bends = np.nan_to_num(np.abs(np.diff(values, 2, axis=0)))
+        noise = _NOISE_BAND * np.median(bends, axis=0) if len(bends) else 0
+        widest = self._threshold * ranges.max(initial=0)
+        return np.maximum(self._threshold * ranges, np.clip(noise, _ROUNDING * widest, _MOST_NOISE * widest))
+
+
+def _away_from(values: Array, rest: Array, tolerance: Array) -> Array:
+    # A value that is not finite is no evidence of rest, unless the component is so at rest too.
+    return ~((np.abs(values - rest) <= tolerance) | (np.isnan(values) & np.isnan(rest))).all(1)
+
+
+def _flag_changes(episode: Episode) -> list[int]:
+    """The first and last frames at which each flag is raised. What only marks the last frame moves with the cut."""
+    frames = []
+    for signal in episode.signals.values():
+        is_aligned = signal.clock is None and len(signal) == episode.num_frames
+        if is_aligned and kind_of(signal) in (Kind.EVENT, Kind.TERMINAL):
+            flags = signal[:].reshape(len(signal), -1) != 0
+            raised = flags & ~np.concatenate([flags[1:2] & flags[:1], flags[:-1]]) if len(flags) > 1 else flags
+            found = np.flatnonzero(raised[:-1].any(1)).tolist()
+            frames += found[:1] + found[-1:]
+    return frames

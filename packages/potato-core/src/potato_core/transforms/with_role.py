@@ -2,19 +2,22 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from itertools import count
 from typing import Any, Literal
 
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
-from potato_core.model.reader import Reader, SameFramesView
-from potato_core.model.schema import Schema
-from potato_core.model.signal import Role
+from potato_core.model.kinds import Kind, kind_as_action, kind_of, stating
+from potato_core.model.reader import Reader, SameFramesView, lineage
+from potato_core.model.schema import Schema, SignalInfo
+from potato_core.model.signal import Role, Signal
 from potato_core.transforms.definitions import Part, computed, described, parse
 from potato_core.transforms.field_names import FieldNames, Names, as_names
 from potato_core.transforms.joining import join_signals
 from potato_core.transforms.rename import Renamed
+from potato_core.transforms.resample import Resampled, method_refusal
 
 _FORMER: dict[Role, Role] = {"action": "other", "state": "observation"}
 
@@ -24,6 +27,8 @@ def with_role(parent: Reader, role: Literal["action", "state"], wanted: Sequence
     known = FieldNames(parent)
     parts = parse(wanted, role, known)
     roles = {info.name: info.role for info in known.schema.signals}
+    if role == "action":
+        _require_resampled_as_actions(parent, parts)
     if name is None:
         # The state, taken as the action, has to be both.
         has_other_job = roles.get(parts[0].signal) in _FORMER.keys() - {role}
@@ -47,6 +52,17 @@ def replaced_actions(reader: Reader, wanted: Names) -> dict[str, str]:
     return {info.name: "nearest" for info in known.schema.signals if info.role == "action" and info.name not in kept}
 
 
+def _require_resampled_as_actions(parent: Reader, parts: Sequence[Part]) -> None:
+    """A signal that was resampled as a plain measurement cannot become an action that may be a delta."""
+    names = [part.signal for part in parts if part.step == "recorded"]
+    for view in lineage(parent):
+        if isinstance(view, Resampled) and view.changes_rate and (episode := view.parent._first_readable()):
+            signals = [episode.signals.exact(name) for name in names if name in episode.signals]
+            doubtful = [one for one in signals if one.role != "action" and not view.has_method(one.name)]
+            if unsettled := [one.name for one in doubtful if kind_as_action(one) in (Kind.DELTA, Kind.COMMAND)]:
+                raise method_refusal(unsettled, "resampling")
+
+
 class WithRole(SameFramesView):
     def __init__(self, parent: Reader, role: Role, name: str, parts: Sequence[Part]) -> None:
         super().__init__(parent)
@@ -59,7 +75,7 @@ class WithRole(SameFramesView):
         sources = [episode.signals.exact(part.signal) for part in self._parts]
         signals = {name: signal.replace(role=self._demoted(signal.role)) for name, signal in episode.signals.items()}
         if self._is_recorded:
-            return episode.replace(signals={**signals, self._name: sources[0].replace(role=self._role)})
+            return episode.replace(signals={**signals, self._name: self._promoted(sources[0])})
         if self._name in signals or self._name in episode.streams:
             raise IncompatibleError(
                 f"episode {episode.episode_id} already has a field {self._name}. Rename it, or give another name."
@@ -79,13 +95,28 @@ class WithRole(SameFramesView):
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         if name != self._name or self._is_recorded:
             return self.parent.column(name, positions)
+        infos = self._parent_infos
+        # Which components are angles may differ from one episode to the next.
+        may_differ = any(part.step == "delta" for part in self._parts) and not self.is_uniform()
+        if may_differ or any(part.signal not in infos for part in self._parts):
+            return self.column_from_episodes(name, positions)
         episodes = list(zip(*(self.parent.column(part.signal, positions) for part in self._parts), strict=True))
         if any(len({len(values) for values in columns}) > 1 for columns in episodes):
             return self.column_from_episodes(name, positions)
-        return [computed(self._parts, columns) for columns in episodes]
+        return [computed(self._parts, [infos[part.signal] for part in self._parts], columns) for columns in episodes]
 
     def change(self) -> Mapping[str, Any]:
         return {f"with_{self._role}": {"name": self._name, "parts": [part._asdict() for part in self._parts]}}
+
+    @cached_property
+    def _parent_infos(self) -> dict[str, SignalInfo]:
+        return {info.name: info for info in self.parent.schema().signals}
+
+    def _promoted(self, signal: Signal) -> Signal:
+        promoted = signal.replace(role=self._role)
+        if self._role != "action" or (kind := kind_as_action(signal)) is kind_of(promoted):
+            return promoted
+        return promoted.replace(metadata=stating(kind, signal.metadata))
 
     def _demoted(self, role: Role) -> Role:
         return _FORMER[role] if role == self._role else role

@@ -20,7 +20,7 @@ class Aloha(Convention):
     marks = (b"observations",)
     actions = "action"
     roles: ClassVar[Mapping[Role, str]] = {
-        "action": r"(base_)?action",
+        "action": r"action",
         "state": r"observations/qpos",
         "observation": r"observations/.*",
         "reward": r"rewards?",
@@ -44,7 +44,7 @@ class Aloha(Convention):
         return {"kind": _KINDS[path]} if path in _KINDS else {}
 
     def assumed_rate(self, episode: "Node") -> Rate:
-        is_rdt = episode.has("instruction") or read_sidecar(self.side_file(self.source)) is not None
+        is_rdt = episode.has("instruction") or read_sidecar(self.side_file(self.source), self.source) is not None
         return Rate(25.0 if is_rdt else 50.0, "published")
 
     def instruction(self, episode: "Node") -> str:
@@ -53,5 +53,5 @@ class Aloha(Convention):
         nodes = (episode.get(name) for name in ("instruction", "language_raw"))
         stored = [plain(read_value(node)) for node in nodes if node is not None and node.is_dataset]
         return first_text(*stored, super().instruction(episode)) or first_text(
-            dig(read_sidecar(self.side_file(self.source)), "instruction")
+            dig(read_sidecar(self.side_file(self.source), self.source), "instruction")
         )

@@ -1,12 +1,11 @@
 """What a convention says about a file."""
 
 import re
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from potato_core.plugins import AccessDeniedError, CorruptDataError, PotatoWarning, Rate, Role, Source
+from potato_core.plugins import AccessDeniedError, CorruptDataError, Rate, Role, Source, is_action_name
 from potato_hdf5._container.attributes import first_positive, first_text, plain_attribute, plain_attributes
 
 if TYPE_CHECKING:
@@ -53,6 +52,8 @@ class Convention(ABC):
         return None
 
     def role(self, path: str) -> Role:
+        if is_action_name(path):
+            return "action"
         return next((role for role, pattern in self.roles.items() if re.fullmatch(pattern, path)), "other")
 
     def is_aside(self, path: str) -> bool:
@@ -94,16 +95,18 @@ def has_numbered(group: "Node", prefix: str, holding: str = ".") -> bool:
     return first is not None and (holding == "." or ((child := group.get(first)) is not None and child.has(holding)))
 
 
-def read_sidecar(file: Source) -> Any:
-    """The JSON in a file that may lie beside the data. Damage to it leaves the recording readable."""
+def read_sidecar(file: Source, data: Source) -> Any:
+    """The JSON in a file that may lie beside `data`. None if there is none."""
     try:
-        return file.read_json() if file.is_file() else None
-    except AccessDeniedError:
-        # A bucket that may not be listed answers so for a missing key.
-        if not file.is_local:
+        if not file.is_file():
             return None
-        problem = f"{file.url} may not be read."
+    except AccessDeniedError:
+        if file.is_local:
+            raise
+        # A bucket that may not be listed answers so for a missing key. If the login has expired, this raises too.
+        data.walk()
+        return None
+    try:
+        return file.read_json()
     except CorruptDataError as error:
-        problem = str(error)
-    warnings.warn(f"{problem} What it says of the episodes is left out.", PotatoWarning, stacklevel=2)
-    return None
+        raise type(error)(f"{error} To read the recording without what that file says, move it away.") from None

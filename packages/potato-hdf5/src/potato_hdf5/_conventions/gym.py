@@ -27,7 +27,7 @@ class GymRecording(Convention):
 
     @cached_property
     def sidecar(self) -> Mapping[str, Any]:
-        sidecar = read_sidecar(self.side_file(self.source))
+        sidecar = read_sidecar(self.side_file(self.source), self.source)
         return sidecar if isinstance(sidecar, dict) else {}
 
     def dataset_facts(self) -> Mapping[str, Any]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from potato_core.plugins import Rate, Role, Source
+from potato_core.plugins import CorruptDataError, Rate, Role, Source
 from potato_hdf5._container.attributes import dig, first_positive, first_text
 from potato_hdf5._conventions.gym import GymRecording
 from potato_hdf5._families import stem
@@ -46,7 +46,11 @@ class ManiSkill(GymRecording):
         return self._episodes.get(posixpath.basename(episode.path), {})
 
     def signal_facts(self, episode: "Node", path: str) -> Mapping[str, Any]:
-        stated = self.episode_facts(episode).get("control_mode")
+        try:
+            stated = self.episode_facts(episode).get("control_mode")
+        except CorruptDataError:
+            # The side file is at fault and not the signal. `episode_facts` reports it for the whole episode.
+            return {}
         mode = first_text(stated, dig(self.sidecar, "env_info", "env_kwargs", "control_mode"))
         if path != self.actions or not ("delta" in mode or mode in ("pd_joint_pos", "pd_ee_pose")):
             return {}

@@ -40,4 +40,4 @@ class RoboTwin(Convention):
         return {} if wordings is None else {"instructions": wordings}
 
     def _instructions(self) -> Any:
-        return read_sidecar(self.side_file(self.source))
+        return read_sidecar(self.side_file(self.source), self.source)

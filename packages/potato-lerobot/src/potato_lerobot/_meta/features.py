@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.plugins import Role
+from potato_core.plugins import Role, is_action_name
 from potato_lerobot._meta.numbers import whole
 
 CAMERA_PREFIX = "observation.images."
@@ -126,7 +126,7 @@ def role_of(name: str, is_number: bool) -> Role:
         return "index"
     if not is_number:
         return "other"
-    if first in ("action", "actions"):
+    if first in ("action", "actions") or is_action_name(name):
         return "action"
     if first in ("state", "states"):
         return "state"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from potato_core.plugins import Modality, Role
+from potato_core.plugins import Modality, Role, is_action_name
 from potato_rlds._metadata.features import Feature
 
 ENDS = ("is_first", "is_last")
@@ -74,7 +74,7 @@ def _role(feature: Feature) -> Role:
     group = feature.name.partition("/")[0]
     if feature.name in FLAGS:
         return "flag"
-    if group == "action":
+    if group == "action" or is_action_name(feature.name):
         return "action"
     if group == "reward":
         return "reward"

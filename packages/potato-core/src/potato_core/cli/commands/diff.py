@@ -13,7 +13,7 @@ from potato_core.ops.diff import Difference, DiffReport, diff
 
 EXAMPLES = """
     potato diff towels.h5 s3://lab/towels.h5 --json
-    potato export monday.h5 --format rlds --fps 10 --out monday_rlds
+    potato export monday.h5 --format rlds --fps 10 --interpolate actions=sum --out monday_rlds
     potato diff monday.h5 monday_rlds --replay
 """
 _MOST_SHOWN = 20

@@ -1,0 +1,88 @@
+"""Finding the field that a next observation or a final row continues, also after an export has renamed it."""
+
+import re
+
+import numpy as np
+
+from potato_core.model.episode import Episode
+from potato_core.model.frames import Frames
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.kinds import FINAL_ROW, is_next_name
+from potato_core.model.rows import Rows
+from potato_core.model.signal import Signal
+from potato_core.model.stream import Stream
+
+# The words that writers add to a field's name, or take from it.
+_WRITERS_WORDS = {"next", "obs", "observation", "observations", "image", "images", "rgb", "sensor", "data"}
+
+
+class PictureRows(Rows):
+    """Pictures as a lazy array."""
+
+    def __init__(self, frames: Frames, has_channels: bool = True) -> None:
+        self._has_channels = has_channels
+        self._frames = frames
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self._frames), *self._frames.frame_shape[: 3 if self._has_channels else 2])
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self._frames.dtype
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.take(np.arange(start, stop, dtype=np.int64))
+
+    def take(self, indices: Indices) -> Array:
+        pictures = np.empty((len(indices), *self._frames.frame_shape), self.dtype)
+        self._frames.read_into(indices, pictures)
+        return pictures.reshape(len(indices), *self.shape[1:])
+
+
+def rows_of(field: Signal | Stream) -> Rows:
+    return field.rows if isinstance(field, Signal) else PictureRows(field.frames)
+
+
+def namesake(name: str, episode: Episode) -> Signal | Stream | None:
+    """The signal or camera of which `name` is the next value or the final row."""
+    name = name.removeprefix(FINAL_ROW)
+    fields: list[Signal | Stream] = [*episode.signals.values(), *episode.streams.values()]
+    fields = [field for field in fields if field.clock is None and not is_next_name(field.name)]
+    found = [field for field in fields if field.name == name.replace("next_", "", 1)]
+    found = found or [field for field in fields if _stem(field.name) == _stem(name)]
+    return found[0] if len(found) == 1 else None
+
+
+def final_row_owner(name: str, row_shape: tuple[int, ...], episode: Episode) -> Signal | Stream | None:
+    if (field := namesake(name, episode)) is None and name.endswith(("qpos", "state")):
+        # A writer gives a lone state its format's own name.
+        states = [signal for signal in episode.signals.values() if signal.role == "state"]
+        field = states[0] if len(states) == 1 and _stem(states[0].name) == ["state"] else None
+    return field if field is not None and fits(field, row_shape, episode) else None
+
+
+def present_of(name: str, later: Rows, episode: Episode) -> Signal | Stream | None:
+    """The field whose next values `later` holds. A signal is also known by its values, whatever its name."""
+    field = namesake(name, episode) if is_next_name(name) else None
+    if field is not None and fits(field, later.shape[1:], episode):
+        return field
+    alike = [one for one in episode.signals.values() if one.shape == later.shape and one.content == "number"]
+    if not alike or later.dtype == object:
+        return None
+    values = later.read_all()[:-1]
+    others = (signal for signal in alike if signal.name != name)
+    return next((signal for signal in others if np.allclose(signal[1:], values, atol=0, equal_nan=True)), None)
+
+
+def fits(field: Signal | Stream, row_shape: tuple[int, ...], episode: Episode) -> bool:
+    own = rows_of(field).shape
+    return own[0] == episode.num_frames and _squeezed(own[1:]) == _squeezed(row_shape)
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _stem(name: str) -> list[str]:
+    return [word for word in re.split(r"[./_]", name) if word not in _WRITERS_WORDS]

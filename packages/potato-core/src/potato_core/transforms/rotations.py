@@ -1,0 +1,128 @@
+"""The steps between a signal's rows, with rotations taken the short way round."""
+
+import math
+from itertools import groupby
+
+import numpy as np
+
+from potato_core.model.errors import OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.kinds import Component, Rotation, components_of
+from potato_core.model.schema import SignalInfo
+
+# A recorded angle may lie this share of a turn outside its range, by rounding.
+_SLACK = 0.005
+# Where nothing says that a component is an angle, only a jump within this share of a full turn suggests it.
+_NEAR_A_TURN = 0.25
+# Smooth motion changes its step by less than this share of a turn, or by less than this factor.
+_STEADY, _SPEEDING_UP = 0.02, 3
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def short_steps(info: SignalInfo, values: Array, *, refuses: bool = True) -> Array:
+    """What must be added to each row to reach the next, or the same rotation as the next. The last step is zero.
+
+    `values` has the shape (rows, components). A jump that may be a rotation's, in components that nothing describes,
+    is refused. Without `refuses` it stands.
+    """
+    steps = np.diff(values, axis=0, append=values[-1:])
+    if len(values) < 2:
+        return steps
+    start = 0
+    for component, run in groupby(components_of(info.name, values.shape[1], info.names, info.unit)):
+        columns = slice(start, start + len(list(run)))
+        own = values[:, columns].astype(np.float64)
+        if (shorter := _shorter(component, own)) is not None:
+            # Only the jumps are replaced, so that every other step stays exact in its own dtype.
+            steps[:-1, columns] = np.where(shorter == np.diff(own, axis=0), steps[:-1, columns], shorter)
+        elif refuses and component.rotation is not Rotation.NONE and (jump := _suspect_jump(own)) is not None:
+            raise _refusal(info, jump[0], start + jump[1])
+        start = columns.stop
+    return steps
+
+
+def turn_of(component: Component, values: Array) -> float:
+    """A full turn in the unit of some angles. Where none is stated, angles beyond a turn of radians are degrees."""
+    return component.turn or (360.0 if (np.abs(values) > math.tau * (1 + _SLACK)).any() else math.tau)
+
+
+def _shorter(component: Component, values: Array) -> Array | None:
+    """None for components that are not known to be rotations."""
+    steps, width = np.diff(values, axis=0), values.shape[1]
+    if component.rotation is Rotation.ANGLE:
+        turn = turn_of(component, values)
+        return np.where(_wraps(values, turn) & (np.abs(steps) > turn / 2), steps - np.sign(steps) * turn, steps)
+    if component.rotation is Rotation.JOINT:
+        turns = _seams(values)
+        return steps - np.sign(steps) * turns
+    if component.rotation is Rotation.QUATERNION and width % 4 == 0:
+        quaternions = values.reshape(len(values), -1, 4)
+        before, after = quaternions[:-1], quaternions[1:]
+        # q and -q are one rotation.
+        return (np.where((before * after).sum(-1, keepdims=True) < 0, -after, after) - before).reshape(steps.shape)
+    if component.rotation is Rotation.ROTATION_VECTOR and width % 3 == 0:
+        vectors = values.reshape(len(values), -1, 3)
+        before, after = vectors[:-1], vectors[1:]
+        # A turn less about the same axis is the same rotation.
+        other = after - turn_of(component, values) * after / _length(after)[..., None]
+        is_nearer = _length(other - before) < _length(after - before)
+        return (np.where(is_nearer[..., None], other, after) - before).reshape(steps.shape)
+    return None
+
+
+def _length(vectors: Array) -> Array:
+    return np.sqrt((vectors**2).sum(-1))
+
+
+def _wraps(values: Array, turn: float) -> Array:
+    """Which columns stay within one turn, around zero or above it. The others count whole turns themselves."""
+    lowest, highest = np.fmin.reduce(values) / turn, np.fmax.reduce(values) / turn
+    return ((lowest >= -0.5 - _SLACK) & (highest <= 0.5 + _SLACK)) | ((lowest >= -_SLACK) & (highest <= 1 + _SLACK))
+
+
+def _cross_seam(sizes: Array, turn: float) -> Array:
+    """Which steps are about a turn, in a motion that is smooth without them. A switch between -3 and 3 is not."""
+    rest = np.abs(sizes - turn)
+    is_jump = rest < _NEAR_A_TURN * turn
+    if len(sizes) == 1 or not is_jump.any():
+        return is_jump
+    others = np.pad(np.where(is_jump, 0, sizes), [(1, 1), (0, 0)])
+    continues = rest <= np.maximum(_SPEEDING_UP * np.maximum(others[:-2], others[2:]), _STEADY * turn)
+    unwrapped = np.nan_to_num(np.where(is_jump, rest, sizes))
+    is_smooth = np.median(np.abs(np.diff(unwrapped, axis=0)), axis=0) < _STEADY * turn
+    return is_jump & continues & is_smooth
+
+
+def _seams(values: Array) -> Array:
+    """For each step, the turn that it seems to jump by, in radians or degrees, or zero."""
+    sizes = np.abs(np.diff(values, axis=0))
+    return np.sum([turn * (_wraps(values, turn) & _cross_seam(sizes, turn)) for turn in (math.tau, 360.0)], axis=0)
+
+
+def _suspect_jump(values: Array) -> tuple[int, int] | None:
+    """The row and column of the first jump that an angle, a rotation vector or a quaternion would explain."""
+    suspects = [_seams(values) > 0]
+    if values.shape[1] >= 3:
+        vectors = np.lib.stride_tricks.sliding_window_view(values, 3, axis=1)
+        is_short = (_length(vectors) <= math.tau).all(0)
+        is_reversed = (vectors[:-1] * vectors[1:]).sum(-1) < -0.95 * _length(vectors[:-1]) * _length(vectors[1:])
+        suspects.append(is_short & is_reversed & _cross_seam(_length(np.diff(vectors, axis=0)), math.tau))
+    if values.shape[1] >= 4:
+        quaternions = np.lib.stride_tricks.sliding_window_view(values, 4, axis=1)
+        is_unit = (np.abs(_length(quaternions) - 1) < 1e-3).all(0)
+        # A gripper that switches between -1 and 1 beside three zeros has unit length too.
+        is_turned = ((np.abs(quaternions) > 1e-3).sum(-1) > 1).any(0)
+        suspects.append(is_unit & is_turned & ((quaternions[:-1] * quaternions[1:]).sum(-1) < -0.5))
+    found = [np.argwhere(suspect)[0] for suspect in suspects if suspect.any()]
+    return (int(found[0][0]), int(found[0][1])) if found else None
+
+
+def _refusal(info: SignalInfo, row: int, column: int) -> OptionError:
+    component = info.names[column] if info.names else column
+    return OptionError(
+        f"{info.name} jumps after row {row}, at its component {component}, as an angle does when it wraps or a "
+        "quaternion when it changes sign. Nothing says what that component is. Name the components with --components "
+        f"{info.name}=A,B,... (with_components): roll, pitch, yaw for angles, qx, qy, qz, qw for a quaternion, "
+        "rotvec_x, rotvec_y, rotvec_z for a rotation vector, and x, y, z, gripper for lengths. If they share a unit, "
+        f"--unit {info.name}=rad, deg or m will do."
+    )
