@@ -144,3 +144,18 @@ def test_a_missing_video_fails_only_when_it_is_read(tmp_path):
     assert len(episode.signals["state"]) == 20
     with pytest.raises(potato.PotatoError, match="top.mp4"):
         episode.streams["top"][0]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_pictures_stay_in_time_through_random_views(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    fps = int(random.choice([24, 30, 60, 150]))
+    write_numbered_video(tmp_path / "top.mp4", 2 * fps, fps=fps)
+    dataset = potato.open(log(tmp_path, 200, fps=int(random.choice([40, 100]))), fps=100)
+    for step in random.integers(3, size=3):
+        start, stop = random.integers(1, 20, 2).tolist()
+        dataset = (dataset.trim(start, -stop), dataset.resize((96, 128)), dataset.concatenate(dataset)[1:2])[step]
+    episode = dataset.resample(int(random.choice([10, 20])))[0]
+    shown = np.array(frame_numbers(episode.streams["top"][:])) / fps
+    # A trim can cut off the picture that was nearest to its first row.
+    np.testing.assert_allclose(shown, episode.signals["state"][:].ravel() / 100, atol=1 / fps + 1e-6)

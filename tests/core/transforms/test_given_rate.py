@@ -175,3 +175,11 @@ def test_measured_times_can_be_ignored(tmp_path):
     assert potato.diff(source, out, workers=1, replay=True).ok
     with pytest.raises(potato.OptionError, match="needs the rate"):
         potato.open(source, ignore_timestamps=True)
+
+
+def test_a_rate_that_contradicts_measured_times_is_not_resampled(tmp_path):
+    source, nearest = log(tmp_path, FRAMES / 30 + JITTER, fps=10), {"action": "nearest"}
+    with pytest.raises(potato.OptionError, match=r"given the rate 15 fps.*--ignore-timestamps"):
+        potato.open(source, fps=15).trim(2).resample(15, nearest)[0]
+    assert potato.open(source, fps=30).resample(15, nearest)[0].num_frames == 20
+    assert potato.open(source, fps=15, ignore_timestamps=True).resample(15, nearest)[0].num_frames == 40
