@@ -53,6 +53,8 @@ REFUSED = {
     "--flip wirst": "Did you mean 'wrist'?",
     "--swap-channels action": "That is a signal",
     "--fps 5 --interpolate qpso=linear": "Did you mean 'obs/qpos'?",
+    "--max-gap 2": "needs --fps",
+    "--fps 5 --max-gap -1": "number of seconds",
     "--action wrist": "That is a camera",
     "--state qpso": "Did you mean 'obs/qpos'?",
     "--unit qpso=rad": "Did you mean 'obs/qpos'?",

@@ -35,6 +35,7 @@ FINAL_ROW = "final_row/"
 # A whole MuJoCo scene, which is not even fetched until it is asked for.
 _NEVER_READ = ("model_file",)
 _LARGEST_METADATA = 16 << 10
+_TRAINED_ON = ("action", "state", "observation")
 
 
 def count_frames(episode: Node, convention: Convention) -> int:
@@ -75,7 +76,8 @@ class EpisodeBuilder:
                     raise node
                 self._add(name, node)
             except CorruptDataError as error:
-                self._extras[name] = UnreadableExtra(error)
+                is_field = self._convention.role(name) in _TRAINED_ON and not self._convention.is_aside(name)
+                self._extras[name] = UnreadableExtra(error, is_field)
                 warnings.warn(f"{name} of episode {episode_id} cannot be read: {error}", PotatoWarning, stacklevel=2)
         metadata = {**self._convention.episode_facts(self._group), **self._small_attributes()}
         clock = self._clock()
@@ -126,9 +128,7 @@ class EpisodeBuilder:
     def _add_signal(self, name: str, node: Node, rows: DatasetRows) -> bool:
         count, role = rows.shape[0], self._convention.role(name)
         # A recording that lost or gained some rows stays a signal, which loaders and writers then refuse by name.
-        is_near = (
-            role in ("action", "state", "observation") and count > 1 and self._length / 2 <= count < self._length * 2
-        )
+        is_near = role in _TRAINED_ON and count > 1 and self._length / 2 <= count < self._length * 2
         is_per_frame = count == self._length or count == self._length + 1 > 1 or is_near
         if not is_per_frame or 0 in rows.shape[1:] or _plain_rows(rows) is None:
             return False

@@ -91,8 +91,9 @@ class AttributeExtra(Extra):
 class UnreadableExtra(Extra):
     """Stands for a link that cannot be followed, so that nothing goes missing unseen."""
 
-    def __init__(self, error: PotatoError) -> None:
+    def __init__(self, error: PotatoError, is_field: bool = False) -> None:
         self.error = copy.copy(error)
+        self.problem = str(error) if is_field else None
 
     def read(self) -> Any:
         raise copy.copy(self.error)

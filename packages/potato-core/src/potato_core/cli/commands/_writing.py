@@ -31,7 +31,7 @@ _PASSED_AS_GIVEN = (
     *("episodes", "only_usable", "cameras", "drop", "common", "fps", "action", "state", "task", "fold_tasks"),
     *("trim_idle", "swap_channels", "robot_type", "codec", "crf", "lossless", "chunk_size", "data_file_mb"),
     *("video_file_mb", "concatenate", "modality", "overwrite", "dry_run", "consumer_check", "verify_with"),
-    *("labels", "workers", "engine"),
+    *("max_gap", "labels", "workers", "engine"),
 )
 
 
@@ -58,7 +58,9 @@ def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> 
 
     add = parser.add_argument_group("changing (by the source's own field names)").add_argument
     add("--fps", type=float, metavar="N", help="resample every field to this rate")
-    add("--interpolate", **repeatable_pair("FIELD=HOW"), help="linear, slerp, angle or sum, not the nearest sample")
+    methods = "nearest, hold, linear, slerp, angle or sum; sum:6,nearest by component"
+    add("--interpolate", **repeatable_pair("FIELD=HOW"), help=methods)
+    add("--max-gap", type=float, metavar="SECONDS", help="the longest gap that --fps may fill (default: 1)")
     add("--action", **names, metavar="A,B", help="recorded fields, joints/position or joints/position_delta")
     add("--state", **names, metavar="A,B", help="the fields that make the state")
     add("--rename", **repeatable_pair("A=B"), help="rename a field")

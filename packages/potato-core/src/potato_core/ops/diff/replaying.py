@@ -31,7 +31,7 @@ _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
     "keep": lambda parent, kept: Kept(parent, kept.get("signals"), kept.get("cameras")),
     "relabel": lambda parent, labels: Relabelled(parent, **labels),
     "rename": Renamed,
-    "resample": lambda parent, how: Resampled(parent, **how, warn_of_gaps=False),
+    "resample": lambda parent, how: Resampled(parent, **how, is_replay=True),
     "resize": Resized,
     "swap_channels": ChannelsSwapped,
     "trim": lambda parent, span: Trimmed(parent, **span),

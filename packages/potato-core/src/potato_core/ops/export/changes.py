@@ -13,6 +13,7 @@ from potato_core.ops.export import mix_ups
 from potato_core.transforms.field_names import FieldNames, Kind, Names, as_names
 from potato_core.transforms.finding import no_such_task
 from potato_core.transforms.relabel import Relabelled
+from potato_core.transforms.resample import MAX_GAP, Resampled
 from potato_core.transforms.with_role import replaced_actions
 from potato_core.transforms.with_task import WithTask, known_tasks
 
@@ -37,6 +38,7 @@ class Changes:
     components: Mapping[str, Sequence[str]] = field(default_factory=dict)
     fps: float | None = None
     interpolate: Mapping[str, str] = field(default_factory=dict)
+    max_gap: float | None = None
     #: True, or the signals whose motion counts.
     trim_idle: bool | Names = False
     state: Names = ()
@@ -60,13 +62,18 @@ class Changes:
 
 def apply_changes(sources: Sequence[Dataset], changes: Changes) -> Dataset:
     """The sources, changed and joined end to end."""
-    if changes.interpolate and changes.fps is None:
-        raise OptionError("--interpolate says how to resample, so it needs --fps.")
+    if changes.fps is None and (changes.interpolate or changes.max_gap is not None):
+        option = "--interpolate" if changes.interpolate else "--max-gap"
+        raise OptionError(f"{option} says how to resample, so it needs --fps.")
     mix_ups.refuse_in_task(sources, changes.task)
     mix_ups.refuse_in_rename(sources, changes.rename)
     mix_ups.refuse_in_components(sources, changes.components)
     mix_ups.refuse_in_size(sources, changes.resize)
     names = _SharedNames(is_alone=len(sources) == 1)
+    # Resampling would ask for the method that a misspelt name was meant to give.
+    for source in sources:
+        names.settings(source, changes.interpolate, "signal")
+    names.refuse_unused()
     first, *others = [_changed(source, changes, names) for source in sources]
     names.refuse_unused()
     return first.concatenate(*others) if others else first
@@ -153,7 +160,9 @@ def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Data
         source = source.with_components(components)
     if changes.fps is not None:
         methods = names.settings(source, changes.interpolate, "signal")
-        source = source.resample(changes.fps, replaced_actions(source.reader, changes.action) | methods)
+        methods = replaced_actions(source.reader, changes.action) | methods
+        view = Resampled(source.reader, changes.fps, methods, MAX_GAP if changes.max_gap is None else changes.max_gap)
+        source = Dataset(view, source.format, source.url)
     if changes.trim_idle:
         source = source.trim_idle(None if changes.trim_idle is True else changes.trim_idle)
     if changes.state:
