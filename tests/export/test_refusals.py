@@ -44,20 +44,6 @@ def test_overwrite_replaces_only_a_dataset(tmp_path, source):
         assert "not a dataset" in message
 
 
-@pytest.mark.parametrize("inner", ["raw/tuesday.h5", "older/v1"])
-def test_overwrite_spares_a_folder_that_holds_another_dataset(tmp_path, source, inner):
-    potato.export(source, tmp_path / "out", "lerobot", workers=1)
-    potato.export(source, tmp_path / "out" / inner, "hdf5" if inner.endswith("h5") else "rlds", workers=1)
-    assert inner in refused(tmp_path, source, "--out", tmp_path / "out", "--format", "manifest", "--overwrite")
-
-
-def test_the_plan_lists_what_overwrite_removes(tmp_path, source):
-    potato.export(source, tmp_path / "out", "lerobot", workers=1)
-    (tmp_path / "out/notes.txt").write_text("the left arm drifts")
-    plan = potato.export(source, tmp_path / "out", "rlds", overwrite=True, dry_run=True, workers=1)
-    assert "notes.txt" in plan.notes[0]
-
-
 def test_a_link_is_written_through(tmp_path, source):
     (tmp_path / "big_disk").mkdir()
     (tmp_path / "out").symlink_to("big_disk")

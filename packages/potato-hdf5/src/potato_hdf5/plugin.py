@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from potato_core.plugins import Claim, Miss, OptionError, Reader, Source, check_options, hookimpl, require
+from potato_core.plugins import Claim, Files, Miss, OptionError, Reader, Source, check_options, hookimpl, require
 from potato_hdf5._detection import detect_file, detect_folder
 
 if TYPE_CHECKING:
     from potato_core.plugins.checking import Rules
     from potato_core.plugins.writing import Writer
+    from potato_hdf5._file_reader import FileReader
+    from potato_hdf5._folder_reader import FolderReader
 
 
 @hookimpl
@@ -27,6 +29,13 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_hdf5._folder_reader import open_folder
 
     return open_folder(source, channel_order) if source.is_dir() else FileReader(source, channel_order).opened()
+
+
+@hookimpl
+def files(reader: "FileReader | FolderReader | None") -> Files | None:
+    from potato_hdf5._files import list_files
+
+    return None if reader is None else list_files(reader)
 
 
 @hookimpl

@@ -1,9 +1,9 @@
 """The hooks. Detection imports nothing heavy; pyarrow loads when a dataset is opened."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from potato_core.plugins import Claim, Miss, Reader, Source, check_options, hookimpl, require
+from potato_core.plugins import Claim, Files, Miss, Reader, Source, check_options, hookimpl, require
 from potato_lerobot import _detection
 
 if TYPE_CHECKING:
@@ -24,6 +24,13 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_lerobot._reader import LeRobotReader
 
     return LeRobotReader(source)
+
+
+@hookimpl
+def files(source: Source, reader: "LeRobotReader | None", names: Collection[str], positions: Sequence[int]) -> Files:
+    from potato_lerobot._files import list_files
+
+    return list_files(source, reader, names, positions)
 
 
 @hookimpl

@@ -1,9 +1,9 @@
 """The hooks of the RLDS format."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from potato_core.plugins import Claim, Miss, Reader, Source, check_options, hookimpl
+from potato_core.plugins import Claim, Files, Miss, Reader, Source, check_options, hookimpl
 from potato_rlds import _detection
 from potato_rlds._metadata.info import MODULE_NAME
 
@@ -35,6 +35,13 @@ def locate(url: str, options: Mapping[str, Any], storage_options: Mapping[str, A
     from potato_rlds import _locating
 
     return _locating.locate(url, options, storage_options)
+
+
+@hookimpl
+def files(source: Source, names: Collection[str]) -> Files:
+    from potato_rlds._files import list_files
+
+    return list_files(source, names)
 
 
 @hookimpl

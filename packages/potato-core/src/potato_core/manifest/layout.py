@@ -13,6 +13,8 @@ from potato_core.storage.process_cache import ProcessCache
 
 EPISODE_FILE = "episode.json"
 DATASET_FILE = "dataset.json"
+#: The `dataset.json` that keeps a folder of any format from opening while an export replaces its files one by one.
+BEING_REPLACED = {"manifest_version": 0, "episodes": "being replaced by potato export"}
 # Detection pays a request for each folder that it looks into, whatever the format turns out to be.
 _MOST_PROBES = 32
 _SHARED_FOLDERS = ("data", "images", "meta", "videos")
@@ -25,8 +27,16 @@ def load(file: Source) -> Any:
     """A file's JSON value, which is shared and must not be changed. It is parsed once for detection and reading."""
     stat = file.stat()
     if stat is None or not stat.version:
-        return file.read_json()
-    return _documents.get(file.key, lambda: (file.read_json(), max(stat.size, 16 << 10)))[0]
+        return _read(file)
+    return _documents.get(file.key, lambda: (_read(file), max(stat.size, 16 << 10)))[0]
+
+
+def _read(file: Source) -> Any:
+    if (document := file.read_json()) == BEING_REPLACED:
+        raise CorruptDataError(
+            f"{file.parent.url} is being replaced by an export. If that has stopped, run the same command again."
+        )
+    return document
 
 
 def is_episode_file(file: Source) -> bool:

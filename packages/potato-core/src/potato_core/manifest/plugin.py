@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from potato_core.manifest.detection import detect_manifests
-from potato_core.plugins import Claim, Miss, Reader, Source, check_options, hookimpl
+from potato_core.plugins import Claim, Files, Miss, Reader, Source, check_options, hookimpl
 
 if TYPE_CHECKING:
     from potato_core.plugins.writing import Writer
@@ -21,6 +21,13 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
 
     check_options(options, "manifest")
     return open_manifests(source)
+
+
+@hookimpl
+def files(reader: Reader | None, positions: Sequence[int]) -> Files | None:
+    from potato_core.manifest.reader import FolderReader, SingleReader
+
+    return Files(reader.files(positions)) if isinstance(reader, FolderReader | SingleReader) else None
 
 
 @hookimpl

@@ -1,5 +1,6 @@
 """The readers of one manifest, and of a folder of them."""
 
+import contextlib
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -8,6 +9,7 @@ from typing import Any
 from potato_core.manifest import layout
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.episode import read_episode
+from potato_core.manifest.files import linked_files
 from potato_core.manifest.listing import Listing
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
@@ -19,6 +21,9 @@ from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Summary
 from potato_core.storage import Source
+from potato_core.storage.concurrency import concurrently
+
+_MANIFESTS_AT_ONCE = 256
 
 
 def open_manifests(source: Source) -> Reader:
@@ -38,6 +43,7 @@ def open_manifests(source: Source) -> Reader:
 
 class SingleReader(Reader):
     def __init__(self, file: Source) -> None:
+        self._file = file
         manifest = Entry(file, layout.load(file))
         name = (file.parent.name or "episode") if layout.is_episode_file(file) else posixpath.splitext(file.name)[0]
         self._episode = read_episode(manifest, manifest.key("episode_id") or name)
@@ -47,6 +53,9 @@ class SingleReader(Reader):
 
     def episode(self, position: int) -> Episode:
         return self._episode
+
+    def files(self, positions: Sequence[int]) -> Iterator[Source]:
+        return linked_files(self._file)
 
 
 class FolderReader(Reader):
@@ -98,6 +107,26 @@ class FolderReader(Reader):
             except UNUSABLE as error:
                 summary = Summary(problem=str(error))
             yield summary
+
+    def files(self, positions: Sequence[int]) -> Iterator[Source]:
+        """An episode that is not at `positions`, or whose manifest is damaged, is given by its folder."""
+        yield self._root / layout.EPISODE_FILE
+        yield self._listing_file or self._root / layout.DATASET_FILE
+        wanted = set(positions)
+
+        def of_episode(position: int) -> list[Source]:
+            with contextlib.suppress(*DAMAGE):
+                place = self._root / self._listing.paths[position]
+                with contextlib.suppress(*DAMAGE):
+                    if position in wanted:
+                        return list(linked_files(layout.manifest_at(place)))
+                return [place] if place != self._root else []
+            return []
+
+        for start in range(0, len(self), _MANIFESTS_AT_ONCE):
+            batch = range(len(self))[start : start + _MANIFESTS_AT_ONCE]
+            for found in map(of_episode, batch) if self._root.is_local else concurrently(of_episode, batch):
+                yield from found
 
     def _manifest(self, position: int) -> Entry:
         file = layout.manifest_at(self._root / self._listing.paths[position])

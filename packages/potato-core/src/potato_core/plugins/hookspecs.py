@@ -1,12 +1,13 @@
 """The hooks of a format plugin. `detect` and `read` make a format, and the others are optional."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import pluggy
 
 from potato_core.model.reader import Reader
 from potato_core.plugins.claims import Claim, Miss
+from potato_core.plugins.files import Files
 from potato_core.storage import Source
 
 if TYPE_CHECKING:
@@ -38,6 +39,16 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
 @hookspec
 def locate(url: str, options: Mapping[str, Any], storage_options: Mapping[str, Any]) -> Source | None:
     """The source that a URL of the plugin's own scheme (`<format>://...`) stands for, or None to leave it to fsspec."""
+    raise NotImplementedError
+
+
+@hookspec
+def files(source: Source, reader: Reader | None, names: Collection[str], positions: Sequence[int]) -> Files | None:
+    """The dataset's files. They decide whether an export resumes, what it leaves behind and what `overwrite` removes.
+
+    `reader` is what `read` returned, or None if the dataset is too damaged to open. `names` are the relative paths of
+    the files in its folder. The answer must be exact for the episodes at `positions`, and may be a folder for others.
+    """
     raise NotImplementedError
 
 

@@ -1,19 +1,17 @@
 """Refusing an output that would harm what is already there."""
 
 import os
-import re
+from collections.abc import Iterable
 
-from potato_core.model.errors import OutputError, PotatoError
+from potato_core.model.errors import OutputError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
-from potato_core.ops.export.writers import installed_targets
-from potato_core.plugins import registry
-from potato_core.plugins.detection import rank
-from potato_core.plugins.opened import open_reader, opened_readers
-from potato_core.plugins.registry import Plugin
-from potato_core.storage import Destination, Source
-
-_MOST_EXAMINED = 200
+from potato_core.ops.export.inventory import ITSELF
+from potato_core.ops.export.old_dataset import OldDataset, clashes, old_dataset
+from potato_core.ops.export.request import Request
+from potato_core.ops.export.source_files import reached_by
+from potato_core.plugins.opened import opened_readers
+from potato_core.storage import Destination
 
 
 def behind_link(out: Destination) -> Destination:
@@ -30,81 +28,51 @@ def refuse_overlap(out: Destination, reader: Reader) -> None:
             )
 
 
-def refuse_existing(out: Destination, overwrite: bool) -> None:
+def refuse_existing(request: Request, agreed: OldDataset | None = None) -> OldDataset:
+    """What the export will replace, if it may. `agreed` is what an earlier call returned."""
+    out = request.out
     if out.is_local and os.path.ismount(out.url):
         raise OutputError(f"{out.url} is a mount point, which cannot be replaced in one step. Name a folder inside it.")
-    if is_vacant(out):
-        return
-    if not is_replaceable(out.source()):
-        raise OutputError(
-            f"{out.url} exists, and is not a dataset that --overwrite can safely replace. "
-            "Choose another --out, or remove it yourself."
-        )
-    if not overwrite:
+    old = old_dataset(out)
+    if not old.own or old == agreed:
+        return old
+    if not request.overwrite:
         raise OutputError(f"{out.url} already exists. Choose another --out, or replace it with --overwrite.")
-    if inner := _datasets_inside(out):
+    if old.kept and request.target.writer.marker is None:
         raise OutputError(
-            f"{out.url} also holds {list_names(inner, 4)}, and --overwrite replaces only one dataset. "
-            "Move the others out of it, or choose another --out."
+            f"{out.url} is to become one file, and the folder also holds {_outline(old.kept)}, which --overwrite does "
+            "not remove. Move that out of it, or choose another --out."
+        )
+    folder, names = (out.parent, [out.name, *old.beside]) if ITSELF in old.own else (out, list(old.own))
+    if reached := reached_by(request.reader, folder, names):
+        opened, name = reached
+        raise OutputError(
+            f"the source {opened.source.url} needs {(folder / name).url}, which --overwrite would remove. "
+            "Sources are never changed: choose another --out."
+        )
+    return old
+
+
+def refuse_clashes(request: Request, old: OldDataset, new: Destination) -> None:
+    if names := clashes(old.kept, new, request.target.format):
+        raise OutputError(
+            f"{request.out.url} holds {list_names(names, 8)}, which is no part of the old dataset, and which the new "
+            "one would overwrite or read as its own. Move or rename that, then run this again."
         )
 
 
-def replacement(out: Destination) -> list[str]:
-    """For the plan: what `overwrite` will remove."""
-    if is_vacant(out):
+def replacement(out: Destination, old: OldDataset) -> list[str]:
+    """For the plan: what `overwrite` will remove, and what it will keep."""
+    if not old.own:
         return []
-    names = list(dict.fromkeys(path.partition("/")[0] for path in files_in(out)))
-    return [f"It replaces {out.url}" + (f", and all that is in it: {list_names(names, 12)}." if names else ".")]
+    removed = f": it removes {_outline(old.own)}" if ITSELF not in old.own else ""
+    sides = f", and removes {list_names(old.beside[1:])}" if old.beside[1:] else ""
+    kept = f", and keeps {_outline(old.kept, old.own)}" if old.kept else ""
+    return [f"It replaces {out.url}{removed}{sides}{kept}."]
 
 
-def is_vacant(out: Destination) -> bool:
-    existing = out.source()
-    return not existing.exists() or (existing.is_dir() and not files_in(out))
-
-
-def files_in(out: Destination) -> list[str]:
-    # At the root of a bucket, export's own files have nowhere to stand but inside the output.
-    return [path for path in out.walk() if not path.startswith(".potato-")] if out.source().is_dir() else []
-
-
-def markers() -> list[str]:
-    return [target.writer.marker for target in installed_targets() if target.writer.marker]
-
-
-def is_replaceable(existing: Source) -> bool:
-    """Whether `existing` is a dataset and nothing more, which one step can take away."""
-    if existing.is_file():
-        return _opens(existing)
-    if any(existing.is_file(marker) for marker in markers()):
-        return _is_claimed(existing)
-    # A folder of episodes could hold anything beside them, and on a bucket it would shrink file by file.
-    return existing.is_local and _is_claimed(existing) and all(map(_opens, existing.list() or ()))
-
-
-def _datasets_inside(out: Destination) -> list[str]:
-    """Other datasets that were put in the folder of this one, such as the recordings that it was made from."""
-    files, endings = files_in(out), [f"/{marker}" for marker in set(markers())]
-    # A folder of episode files is made of datasets.
-    if not set(markers()) & set(files):
-        return []
-    folders = [path.removesuffix(ending) for path in files for ending in endings if path.endswith(ending)]
-    # Files that differ only in their numbers are of one kind.
-    kinds = list({re.sub(r"[0-9]+", "", path): path for path in files}.values())
-    formats = {target.format for target in installed_targets() if target.writer.marker is None}
-    plugins = [plugin for plugin in registry.working() if plugin.name in formats]
-    return folders + [path for path in kinds[:_MOST_EXAMINED] if _is_claimed(out.source() / path, plugins)]
-
-
-def _is_claimed(source: Source, plugins: list[Plugin] | None = None) -> bool:
-    try:
-        return rank(source, registry.working() if plugins is None else plugins)[0].root == source
-    except PotatoError:
-        return False
-
-
-def _opens(source: Source) -> bool:
-    try:
-        opened = open_reader(source, None, {})
-    except PotatoError:
-        return False
-    return opened.source == source and any(target.format == opened.format for target in installed_targets())
+def _outline(names: Iterable[str], others: Iterable[str] = ()) -> str:
+    """Top-level names, except in the folders that `others` has files in too."""
+    shared = {name.partition("/")[0] for name in others}
+    tops = (name if (top := name.partition("/")[0]) in shared else top for name in names)
+    return list_names(dict.fromkeys(tops), 12)

@@ -1,17 +1,20 @@
 """Putting a whole, checked result in its place. At any moment the output is the old dataset, the new one, or none."""
 
+import contextlib
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from potato_core.engines import Engine, batches_of
-from potato_core.model.progress import progress
-from potato_core.ops.export.guarding import files_in, is_vacant, markers
+from potato_core.engines import Engine
+from potato_core.manifest.layout import DATASET_FILE
+from potato_core.model.errors import OutputError, PotatoError
+from potato_core.ops.export.in_place import Swap, is_barred, put
+from potato_core.ops.export.inventory import ITSELF
+from potato_core.ops.export.old_dataset import OldDataset, is_vacant, markers
 from potato_core.ops.export.workspace import Workspace, read_note, write_note
 from potato_core.ops.provenance import provenance_file
-from potato_core.storage import Destination
-from potato_core.storage.concurrency import concurrently
+from potato_core.storage import Destination, Stat
 
-_CONCURRENT_COPIES = 16
-_FEWEST_IN_A_TASK, _MOST_IN_A_TASK = 64, 1000
+_AS_IT_WAS = " The old dataset is as it was."
 
 
 class _Journal(NamedTuple):
@@ -19,14 +22,53 @@ class _Journal(NamedTuple):
 
     key: str
     marker: str | None
-    old_files: list[str]
+    old_files: Sequence[str]
     replaces: bool
+    #: The side files of an old dataset that is one file.
+    beside: Sequence[str] = ()
+    keeps_files: bool = False
+    is_barred: bool = False
+
+    @property
+    def is_file_for_file(self) -> bool:
+        return self.marker is None and ITSELF in self.old_files
+
+    def is_swap(self, out: Destination) -> bool:
+        """Whether it goes file by file. One file replaces another in one step, and so does a whole folder on a disk."""
+        return not self.is_file_for_file and (self.keeps_files or not out.is_local)
 
 
-def publish(workspace: Workspace, key: str, out: Destination, marker: str | None, engine: Engine) -> None:
-    journal = _Journal(key, marker, [] if out.is_local else files_in(out), replaces=not is_vacant(out))
-    write_note(workspace.journal, journal._asdict(), durable=True)
-    _carry_out(workspace, journal, out, engine)
+def publish(
+    workspace: Workspace, key: str, out: Destination, marker: str | None, old: OldDataset, engine: Engine
+) -> None:
+    journal = _Journal(key, marker, old.own, bool(old.own), old.beside, bool(old.kept))
+    is_reversible = journal.is_swap(out) and journal.replaces
+    journal = journal._replace(is_barred=is_reversible and ITSELF not in old.own and DATASET_FILE not in old.kept)
+    swap, state = _swap(workspace, journal, out), _AS_IT_WAS if journal.replaces else ""
+    try:
+        before = swap.save_old(engine) if is_reversible else None
+        write_note(workspace.journal, journal._asdict(), durable=True)
+        try:
+            _carry_out(workspace, journal, out, engine)
+        except PotatoError:
+            state = _AS_IT_WAS if before is not None and _undone(workspace, swap, before, engine) else ""
+            raise
+    except PotatoError as error:
+        kept = f"The new dataset is whole in {workspace.folder.url}: keep that, and the same command publishes it."
+        raise OutputError(f"publishing {out.url} failed: {error}{state} {kept}") from error
+    _tidy_up(workspace, journal, out)
+
+
+def _undone(workspace: Workspace, swap: Swap, before: Mapping[str, Stat | None], engine: Engine) -> bool:
+    """False if the store fails again. The journal then stays, and the next run goes forward."""
+    try:
+        swap.undo(before, engine)
+        if swap.marker == ITSELF:
+            provenance_file(swap.out, is_file=True).remove()
+        workspace.journal.remove()
+    except PotatoError:
+        return False
+    return True
 
 
 def was_interrupted(workspace: Workspace, out: Destination) -> bool:
@@ -35,8 +77,14 @@ def was_interrupted(workspace: Workspace, out: Destination) -> bool:
     # With the result gone from the workspace it was published, and whoever emptied the output did so afterwards.
     if note is None or not workspace.new(note["key"]).source().exists():
         return False
-    existing = out.source()
-    return is_vacant(out) if out.is_local else not (existing.is_file() or any(map(existing.is_file, markers())))
+    journal, existing = _Journal(**note), out.source()
+    if is_vacant(out):
+        return True
+    if not journal.is_swap(out) or existing.is_file():
+        return False
+    if journal.is_barred:
+        return is_barred(out)
+    return not any(existing.is_file(name) for name in markers() if name in (journal.marker, *journal.old_files))
 
 
 def settle_interrupted(workspace: Workspace, out: Destination, key: str, engine: Engine) -> bool:
@@ -47,35 +95,58 @@ def settle_interrupted(workspace: Workspace, out: Destination, key: str, engine:
     journal = _Journal(**read_note(workspace.journal))
     if journal.key == key or journal.replaces:
         _carry_out(workspace, journal, out, engine)
+        _tidy_up(workspace, journal, out)
         return journal.key == key
     if journal.marker is None:
         provenance_file(out, is_file=True).remove()
     elif not out.is_local:
-        _delete(out, workspace.new(journal.key).walk())
+        _swap(workspace, journal, out).undo({}, engine)
     workspace.remove()
     return False
 
 
+def _swap(workspace: Workspace, journal: _Journal, out: Destination) -> Swap:
+    new, aside = workspace.new(journal.key), workspace.aside(journal.key)
+    return Swap(new, out, aside, journal.old_files, journal.marker or ITSELF, journal.is_barred)
+
+
 def _carry_out(workspace: Workspace, journal: _Journal, out: Destination, engine: Engine) -> None:
     new = workspace.new(journal.key)
-    was_file = out.source().is_file()
-    if out.is_local:
-        _set_aside(out, workspace.folder / journal.key / "old")
-    else:
-        _delete(out, journal.old_files)
-    if was_file:
-        provenance_file(out, is_file=True).remove()
+    if journal.is_file_for_file:
+        _replace_file(new, out)
+        return
     if journal.marker is None:
-        provenance_file(out, is_file=True).copy_from(provenance_file(new, is_file=True).source())
+        put(provenance_file(new, is_file=True), provenance_file(out, is_file=True))
         provenance_file(out, is_file=True).sync()
+    if journal.is_swap(out):
+        _swap(workspace, journal, out).carry_out(engine)
+        return
+    _set_aside(out, workspace.aside(journal.key))
+    new.move_to(out) if journal.marker is None else new.rename_folder(out)
 
-    if out.is_local:
-        new.move_to(out) if journal.marker is None else new.rename_folder(out)
-    elif journal.marker is None:
-        out.copy_from(new.source())
-    else:
-        _copy_folder(new, out, journal.marker, engine)
+
+def _tidy_up(workspace: Workspace, journal: _Journal, out: Destination) -> None:
+    for name in journal.beside:
+        if journal.marker is not None or name != provenance_file(out, is_file=True).name:
+            (out.parent / name).remove()
     workspace.remove()
+
+
+def _replace_file(new: Destination, out: Destination) -> None:
+    """Neither file ever stands beside the other's provenance record."""
+    record = provenance_file(out, is_file=True)
+    old_record = record.source().read_bytes() if record.source().is_file() else None
+    before = out.source().stat()
+    record.remove()
+    try:
+        put(new, out)
+    except PotatoError:
+        with contextlib.suppress(PotatoError):
+            if old_record is not None and out.source().stat() == before:
+                record.write_bytes(old_record)
+        raise
+    put(provenance_file(new, is_file=True), record)
+    out.sync()
 
 
 def _set_aside(out: Destination, aside: Destination) -> None:
@@ -85,27 +156,3 @@ def _set_aside(out: Destination, aside: Destination) -> None:
     # An earlier run of this job may have published, and been killed before it removed what it had set aside.
     aside.remove_tree()
     out.move_to(aside) if out.source().is_file() else out.rename_folder(aside)
-
-
-def _delete(out: Destination, old_files: list[str]) -> None:
-    if out.source().is_file():
-        out.remove()
-    for marker in set(markers()) & set(old_files):
-        (out / marker).remove()
-    concurrently(lambda path: (out / path).remove(), old_files, _CONCURRENT_COPIES)
-
-
-def _copy_folder(new: Destination, out: Destination, marker: str, engine: Engine) -> None:
-    paths = [path for path in new.walk() if path != marker]
-    tasks = (paths[run.start : run.stop] for run in batches_of(len(paths), _FEWEST_IN_A_TASK, _MOST_IN_A_TASK))
-    with progress("Publishing", len(paths), "files") as advance:
-        for count in engine.map(_copy, (new, out), tasks):
-            advance(count)
-    _copy((new, out), [marker])
-
-
-def _copy(folders: tuple[Destination, Destination], paths: list[str]) -> int:
-    new, out = folders
-    # Copied, not moved, so that it can be done again.
-    concurrently(lambda path: (out / path).copy_from((new / path).source()), paths, _CONCURRENT_COPIES)
-    return len(paths)

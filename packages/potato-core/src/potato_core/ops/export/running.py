@@ -19,13 +19,15 @@ from potato_core.model.errors import (
 )
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress
-from potato_core.ops.export.guarding import refuse_existing, refuse_overlap, replacement
+from potato_core.ops.export.guarding import refuse_clashes, refuse_existing, refuse_overlap, replacement
 from potato_core.ops.export.metering import Meter
+from potato_core.ops.export.old_dataset import OldDataset, note_written_files
 from potato_core.ops.export.planning import Prepared, prepare
 from potato_core.ops.export.publishing import publish, settle_interrupted, was_interrupted
 from potato_core.ops.export.record import make_record, routes
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import Request
+from potato_core.ops.export.source_files import SourceFiles, survey_files
 from potato_core.ops.export.verifying import RejectedOutputError, verify
 from potato_core.ops.export.workspace import Workspace, read_note, write_note
 from potato_core.ops.provenance import encode_provenance, provenance_file
@@ -40,43 +42,54 @@ _PASSING_TROUBLES = (KeyboardInterrupt, OutputError, StoreUnavailableError, Acce
 def run(request: Request, engine: Engine, announce: Callable[[ExportReport], None]) -> ExportReport:
     workspace = Workspace(request.out)
     refuse_overlap(request.out, request.reader)
-    if not was_interrupted(workspace, request.out):
-        refuse_existing(request.out, request.overwrite)
+    old = OldDataset() if was_interrupted(workspace, request.out) else refuse_existing(request)
 
-    prepared = prepare(request, engine)
+    prepared, files = _with_files(prepare(request, engine))
     planned = ExportReport.of(request, prepared)
-    planned = replace(planned, notes=[*replacement(request.out), *planned.notes])
+    planned = replace(planned, notes=[*replacement(request.out, old), *planned.notes])
     announce(planned)
     if request.dry_run:
         return planned
     try:
-        return _write(request, prepared, workspace, engine)
+        return _write(request, prepared, files, old, engine)
     except DAMAGE as error:
         if not request.only_usable:
             error.args = (f"{error} Nothing was written. --only-usable leaves out damaged episodes.",)
             raise
         # Decoding everything twice is too dear to do unless a picture has proved to be damaged.
-        stricter = prepare(request, engine, decodes_pictures=True)
+        stricter, files = _with_files(prepare(request, engine, decodes_pictures=True))
         if len(stricter.left_out) == len(prepared.left_out):
             raise
     planned = ExportReport.of(request, stricter)
     again = "Writing met a damaged episode, so every picture has been checked, and the export starts again."
     announce(replace(planned, notes=[again, *planned.notes]))
-    return _write(request, stricter, workspace, engine)
+    return _write(request, stricter, files, old, engine)
 
 
-def _write(request: Request, prepared: Prepared, workspace: Workspace, engine: Engine) -> ExportReport:
-    out, plan, marker = request.out, prepared.plan, request.target.writer.marker
+def _with_files(prepared: Prepared) -> tuple[Prepared, SourceFiles]:
+    """The plan, now naming the files that it leaves behind."""
+    files = survey_files(prepared.survey.reader)
+    return replace(prepared, losses=[*prepared.losses, *files.losses], notes=[*prepared.notes, *files.notes]), files
+
+
+def _write(request: Request, prepared: Prepared, files: SourceFiles, old: OldDataset, engine: Engine) -> ExportReport:
+    out, plan, marker, workspace = request.out, prepared.plan, request.target.writer.marker, Workspace(request.out)
     report = replace(ExportReport.of(request, prepared), written=True)
     record = make_record(request, prepared)
-    key = _job_key(record, prepared)
+    key = _job_key(record, prepared, files.version)
     new = workspace.new(key)
     job = Job(prepared.survey.reader, new, workspace.scratch(key), engine.threads_per_task(len(plan.parts)))
 
     with workspace.lock_file.lock() as lock:
         if was_interrupted(workspace, out) and settle_interrupted(workspace, out, key, engine):
             return replace(report, resumed_parts=len(plan.parts), checks=["checked by the run that was interrupted"])
-        refuse_existing(out, request.overwrite)
+        old = old if old.own else refuse_existing(request)
+        # With an expired login every file looks changed, and days of finished parts would be thrown away.
+        if files.refusal and workspace.has_other_work(key):
+            raise AccessDeniedError(
+                f"{files.refusal} So it is not known whether the parts in {workspace.folder.url} can be resumed from. "
+                "Renew the login, or delete that folder to start afresh."
+            )
         with _tidying_up(workspace, key, lock.check):
             finished = workspace.begin(key)
             summaries = _write_parts(prepared, job, workspace.parts(key), finished, engine)
@@ -85,12 +98,14 @@ def _write(request: Request, prepared: Prepared, workspace: Workspace, engine: E
             plan.commit(job, summaries, engine)
             # An engine may have replaced a killed worker and gone on.
             workspace.remove_drafts()
+            note_written_files(new, request.target)
             checks = verify(request, prepared, new.source(), engine)
             _sync(new, out)
             lock.check()
             # Hours may have passed, and what stands there now may not be what was agreed to be replaced.
-            refuse_existing(out, request.overwrite)
-        publish(workspace, key, out, marker, engine)
+            old = refuse_existing(request, old)
+            refuse_clashes(request, old, new)
+        publish(workspace, key, out, marker, old, engine)
     return replace(report, resumed_parts=len(finished), checks=checks)
 
 
@@ -103,7 +118,7 @@ def _sync(new: Destination, out: Destination) -> None:
         raise RejectedOutputError(f"{out.url} was not published: {error}") from error
 
 
-def _job_key(record: dict[str, Any], prepared: Prepared) -> str:
+def _job_key(record: dict[str, Any], prepared: Prepared, version: str) -> str:
     """Equal for two runs only if they would write the same parts."""
     # Nothing tells whether episodes in memory are the ones that an earlier run had.
     if any(source is None for source, *_ in record["episodes"]):
@@ -111,7 +126,7 @@ def _job_key(record: dict[str, Any], prepared: Prepared) -> str:
     parts = [(part.start, part.stop) for part in prepared.plan.parts]
     # The record lists a source once, although it may come twice with other options or changes.
     uses = [(plain(opened.options), changes) for opened, changes in routes(prepared.survey.reader)]
-    return hashlib.sha256(json.dumps([record, parts, uses, prepared.videos_digest]).encode()).hexdigest()[:16]
+    return hashlib.sha256(json.dumps([record, parts, uses, version]).encode()).hexdigest()[:16]
 
 
 def _write_parts(prepared: Prepared, job: Job, notes: Destination, finished: set[int], engine: Engine) -> list[Any]:

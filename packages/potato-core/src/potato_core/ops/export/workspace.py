@@ -24,6 +24,10 @@ class Workspace:
     def scratch(self, key: str) -> Destination:
         return self.folder / key / "scratch"
 
+    def aside(self, key: str) -> Destination:
+        """Where the old dataset is kept while it is being replaced."""
+        return self.folder / key / "old"
+
     def parts(self, key: str) -> Destination:
         return self.folder / key / "parts"
 
@@ -39,6 +43,11 @@ class Workspace:
         (self.folder / key).remove_unsynced()
         self.remove_drafts()
         return self.finished(key)
+
+    def has_other_work(self, key: str) -> bool:
+        """Whether `begin` would throw away another job's finished parts."""
+        job = read_note(self._job)
+        return job is not None and job["key"] != key and bool(self.finished(job["key"]))
 
     def remove_drafts(self) -> None:
         """What a killed writer had not yet put in its place."""

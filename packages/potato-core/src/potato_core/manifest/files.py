@@ -1,0 +1,40 @@
+"""The files that manifests name."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from potato_core.manifest import layout
+from potato_core.manifest.entry import Entry
+from potato_core.manifest.link import Link
+from potato_core.model.errors import DAMAGE
+from potato_core.storage import Source
+
+
+def linked_files(file: Source) -> Iterator[Source]:
+    """A manifest, and each array, video and image that it names. A damaged one raises only if it is no JSON object."""
+    manifest = Entry(file, layout.load(file))
+    yield file
+    fields = [*_objects(manifest.fields.get("series")), *_objects(manifest.fields.get("streams"))]
+    inner = _objects([field.get(key) for field in (manifest.fields, *fields) for key in ("timestamps", "lookup")])
+    for array in (*fields, *inner, *_tagged_arrays(manifest.fields.get("extras"))):
+        if isinstance(url := array.get("url"), str):
+            yield Link(file, url).source
+    for stream in _objects(manifest.fields.get("streams")):
+        if stream.get("images") is not None:
+            from potato_core.manifest.images import ImageSequence
+
+            with contextlib.suppress(*DAMAGE):
+                yield from ImageSequence(manifest.child("streams", stream), None, None, None).files()
+
+
+def _objects(values: Any) -> list[dict[str, Any]]:
+    return [value for value in values if isinstance(value, dict)] if isinstance(values, list) else []
+
+
+def _tagged_arrays(value: Any) -> Iterator[dict[str, Any]]:
+    if isinstance(value, dict) and list(value) in (["$array"], ["$scalar"]):
+        yield from _objects(list(value.values()))
+    elif isinstance(value, dict | list):
+        for member in value.values() if isinstance(value, dict) else value:
+            yield from _tagged_arrays(member)
