@@ -304,3 +304,15 @@ def test_a_trim_does_not_hide_that_a_field_runs_at_another_rate(one):
     episode = one(signals={"fast": np.arange(300), "slow": np.arange(90)}).trim(0, 50)[0]
     with pytest.raises(IncompatibleError, match="slow .* 90 rows for 50 frames"):
         episode.require_aligned(episode.fields)
+
+
+@pytest.mark.parametrize(("name", "unit"), [("axis_angle", "rad"), ("quat", "m")])
+def test_a_unit_does_not_make_a_rotation_vector_or_quaternion_anything_else(one, name, unit):
+    source = one(signals=[Signal("pose", rotations()[name][1], unit=unit)])
+    with pytest.raises(OptionError, match="--components pose="):
+        source.with_action("pose:delta").column("action")
+
+
+def test_an_observed_previous_action_repeats_the_new_action(one):
+    view = one(signals={"actions": TIME + 1.0, "obs/actions": TIME * 1.0}).resample(5, {"actions": "sum"})
+    assert values(view, "obs/actions") == [0, *values(view, "actions")[:-1]] == [0, 3, 7, 11, 15, 19]

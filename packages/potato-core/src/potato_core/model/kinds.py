@@ -34,6 +34,8 @@ class Kind(StrEnum):
     COMMAND = "command"
     #: Holds once its frame's step is over, as a next observation does.
     NEXT = "next"
+    #: The action of the step before, as a policy observes it.
+    PREVIOUS = "previous"
     REWARD = "reward"
     DISCOUNT = "discount"
     #: The rewards from this frame on.
@@ -91,6 +93,7 @@ _TERMINAL = _last_part(
     "(is_)?(dones?|terminals?|terminated|terminations?|truncated|truncations?|timeouts?|success|fail|failure)"
     "|terminate_episode"
 )
+_PREVIOUS_ACTION = re.compile(r"((^|[./])(prev|previous|last)_|^(obs|observations?)[./])act(ions?)?$")
 _COUNTER = _last_part("(frame|step|time_?step)(_?(index|idx|id|number|count))?|elapsed_steps|is_first|is_last")
 _BY_NAME = {
     Kind.TOTAL: _last_part("(cumulative|accumulated|total|episode)_(reward|return)s?"),
@@ -154,7 +157,9 @@ def _kind(name: str, role: str, number: str, width: int, components: tuple[str, 
     if width == 1 and (kind := _kind_of_scalar(name, role, number)):
         return kind
     if role == "action":
-        return Kind.POSITION if number == "b" else _kind_of_action(name, components)
+        return Kind.EVENT if number == "b" else _kind_of_action(name, components)
+    if _PREVIOUS_ACTION.search(name):
+        return Kind.PREVIOUS
     if role == "reward" and number == "b":
         return Kind.TERMINAL
     if role == "flag" or (number == "b" and width <= _MOST_FLAGS):

@@ -12,13 +12,14 @@ import numpy as np
 
 from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode, checked_fps, is_assumed
-from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError, PotatoWarning
+from potato_core.model.errors import DAMAGE, IncompatibleError, OptionError, PotatoWarning
 from potato_core.model.indexing import Array
 from potato_core.model.kinds import Kind, kind_of
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Rate, Reader, ReaderView, lineage
 from potato_core.model.schema import Schema, Summary
 from potato_core.model.signal import Signal
+from potato_core.plugins.opened import OpenedReader
 from potato_core.transforms.clocks import Gap, frame_map, frame_times, gaps, grid, own_times
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.extras import ExtrasChange, followed_extras
@@ -56,16 +57,16 @@ class Resampled(ReaderView):
         max_gap: float = MAX_GAP,
         *,
         is_replay: bool = False,
-        warn_of_gaps: bool = True,
     ) -> None:
         super().__init__(parent)
         if not isinstance(max_gap, int | float) or not 0 <= max_gap < math.inf:
             raise OptionError(f"the longest gap to fill is a number of seconds, and {max_gap!r} was given.")
         self._fps = checked_fps(fps)
         self._max_gap = float(max_gap)
-        self._is_replay = is_replay or not warn_of_gaps
+        self._is_replay = is_replay
         self._has_warned = False
-        self._is_rate_given = any((view.change() or {}).get("relabel", {}).get("fps") for view in lineage(parent))
+        # An episode in memory says that its rate is given by default. A stored one says so only if it was.
+        self._is_stored = any(isinstance(view, OpenedReader) for view in lineage(parent))
         self._methods: dict[str, str] = {}
         if interpolate:
             known = FieldNames(parent)
@@ -75,7 +76,7 @@ class Resampled(ReaderView):
             self._with_dtypes(known.schema)
         # What every episode would be refused for is refused now.
         if self._may_be_refused() and (episode := parent._first_readable()) is not None:
-            with suppress(CorruptDataError):
+            with suppress(*DAMAGE):
                 self._require_methods(episode, grid(episode, self._fps))
 
     @property
@@ -97,7 +98,7 @@ class Resampled(ReaderView):
         wanted = grid(episode, self._fps)
         if len(wanted) == 0:
             return self._without_frames(episode)
-        if self._is_rate_given and not self._is_replay:
+        if self._is_stored and not self._is_replay:
             require_agreement(episode)
         self._require_methods(episode, wanted)
         self._require_short_gaps(episode)
@@ -109,6 +110,7 @@ class Resampled(ReaderView):
             named[name] if name in named else _by_kind(signal, episode, wanted, frames, blended)
             for name, signal in episode.signals.items()
         ]
+        signals = [one if one.name in named else _after_actions(one, signals, episode) for one in signals]
         streams = each_stream(episode, lambda stream: _by_kind(stream, episode, wanted, frames, {}))
         resampled = with_frames(episode, frames.rows, signals, streams)
         if episode.extras and (blended or not frames.changes_nothing):
@@ -167,7 +169,7 @@ class Resampled(ReaderView):
         unsettled = [
             name
             for name, signal in episode.signals.items()
-            if signal.role == "action"
+            if signal.role != "other"
             and name not in self._methods
             and kind_of(signal) in (Kind.DELTA, Kind.COMMAND)
             and len(times := _times_of(signal, episode))
@@ -228,6 +230,24 @@ def _by_kind(
         ticks = partial(_ticks, field, episode.timestamps, wanted)
         return field.replace(values=ComputedRows(ticks, (len(wanted), *field.row_shape), field.dtype))
     return followed(field, episode, frames, blended)
+
+
+def _after_actions(signal: Signal, signals: Sequence[Signal], source: Episode) -> Signal:
+    """An observation of the previous action repeats the new action. Other signals stay."""
+    if kind_of(signal) is not Kind.PREVIOUS:
+        return signal
+    actions = [one for one in signals if one.role == "action" and one.shape == signal.shape]
+    previous = partial(_previous, signal, actions, source)
+    return signal.replace(values=ComputedRows(previous, signal.shape, signal.dtype))
+
+
+def _previous(signal: Signal, actions: Sequence[Signal], source: Episode) -> Array:
+    recorded = source.signals.exact(signal.name)[1:]
+    for action in actions:
+        before = source.signals.exact(action.name)[:-1]
+        if before.shape == recorded.shape and np.allclose(before, recorded, atol=0, equal_nan=True):
+            return np.concatenate([signal[:1], action[:-1]])
+    return signal[:]
 
 
 def _ticks(clock: Signal, times: Array, wanted: Array) -> Array:

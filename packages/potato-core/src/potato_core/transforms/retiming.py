@@ -48,7 +48,7 @@ def scanned_summary(reader: Reader, position: int, kept: FramesKept) -> Summary:
 def for_column(episode: Episode, name: str) -> Episode:
     """`episode` with nothing to retime but what one column needs."""
     signal = episode.signals.exact(name)
-    signals = episode.signals if kind_of(signal) is Kind.NEXT else [signal]
+    signals = episode.signals if kind_of(signal) in (Kind.NEXT, Kind.PREVIOUS) else [signal]
     return episode.replace(signals=signals, streams=(), extras={}, num_frames=episode.num_frames)
 
 
@@ -134,7 +134,7 @@ def _counted(signal: Signal, recorded: Signal, episode: Episode) -> Array:
         values = episode.timestamps
     elif signal.name.endswith(("is_first", "is_last")):
         values = places == (0 if signal.name.endswith("is_first") else len(places) - 1)
-    elif signal.name == "frame_index":
+    elif (signal.name, signal.role) == ("frame_index", "index"):
         values = places
     else:
         # Under other names, a column may as well number a camera's frames or a recorder's ticks.

@@ -1,9 +1,11 @@
 """The steps between a signal's rows, with rotations taken the short way round."""
 
 import math
+from collections.abc import Iterator
 from itertools import groupby
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
@@ -35,8 +37,10 @@ def short_steps(info: SignalInfo, values: Array, *, refuses: bool = True) -> Arr
         if (shorter := _shorter(component, own)) is not None:
             # Only the jumps are replaced, so that every other step stays exact in its own dtype.
             steps[:-1, columns] = np.where(shorter == np.diff(own, axis=0), steps[:-1, columns], shorter)
-        elif refuses and component.rotation is not Rotation.NONE and (jump := _suspect_jump(own)) is not None:
-            raise _refusal(info, jump[0], start + jump[1])
+        for suspects in _suspects(component, own, info.names is not None) if refuses else ():
+            if suspects.any():
+                row, column = np.argwhere(suspects)[0].tolist()
+                raise _refusal(info, row, start + column)
         start = columns.stop
     return steps
 
@@ -63,11 +67,15 @@ def _shorter(component: Component, values: Array) -> Array | None:
     if component.rotation is Rotation.ROTATION_VECTOR and width % 3 == 0:
         vectors = values.reshape(len(values), -1, 3)
         before, after = vectors[:-1], vectors[1:]
-        # A turn less about the same axis is the same rotation.
-        other = after - turn_of(component, values) * after / _length(after)[..., None]
+        other = _other_vector(after, turn_of(component, values))
         is_nearer = _length(other - before) < _length(after - before)
         return (np.where(is_nearer[..., None], other, after) - before).reshape(steps.shape)
     return None
+
+
+def _other_vector(vectors: Array, turn: float) -> Array:
+    """The same rotations, a turn less about the same axes."""
+    return vectors - turn * vectors / _length(vectors)[..., None]
 
 
 def _length(vectors: Array) -> Array:
@@ -99,30 +107,32 @@ def _seams(values: Array) -> Array:
     return np.sum([turn * (_wraps(values, turn) & _cross_seam(sizes, turn)) for turn in (math.tau, 360.0)], axis=0)
 
 
-def _suspect_jump(values: Array) -> tuple[int, int] | None:
-    """The row and column of the first jump that an angle, a rotation vector or a quaternion would explain."""
-    suspects = [_seams(values) > 0]
-    if values.shape[1] >= 3:
-        vectors = np.lib.stride_tricks.sliding_window_view(values, 3, axis=1)
-        is_short = (_length(vectors) <= math.tau).all(0)
-        is_reversed = (vectors[:-1] * vectors[1:]).sum(-1) < -0.95 * _length(vectors[:-1]) * _length(vectors[1:])
-        suspects.append(is_short & is_reversed & _cross_seam(_length(np.diff(vectors, axis=0)), math.tau))
-    if values.shape[1] >= 4:
-        quaternions = np.lib.stride_tricks.sliding_window_view(values, 4, axis=1)
+def _suspects(component: Component, values: Array, is_named: bool) -> Iterator[Array]:
+    """Masks of the jumps, by row and first column, that another rotation than the known one would explain."""
+    if component.rotation is Rotation.UNKNOWN:
+        yield _seams(values) > 0
+    if values.shape[1] >= 3 and component.rotation in (Rotation.UNKNOWN, Rotation.ANGLE):
+        turn, vectors = component.turn or math.tau, sliding_window_view(values, 3, axis=1)
+        as_angles = np.abs((np.diff(vectors, axis=0) + turn / 2) % turn - turn / 2)
+        as_vector = _length(_other_vector(vectors[1:], turn) - vectors[:-1])
+        is_vector = (_length(vectors) <= turn).all(0) & (2 * as_vector < _length(as_angles) - _STEADY * turn)
+        yield is_vector & _cross_seam(_length(np.diff(vectors, axis=0)), turn)
+    # A pose's unit is that of its position, and says nothing of the rest.
+    is_open = component.rotation is Rotation.UNKNOWN or (not is_named and component.rotation is not Rotation.QUATERNION)
+    if values.shape[1] >= 4 and is_open:
+        quaternions = sliding_window_view(values, 4, axis=1)
         is_unit = (np.abs(_length(quaternions) - 1) < 1e-3).all(0)
         # A gripper that switches between -1 and 1 beside three zeros has unit length too.
         is_turned = ((np.abs(quaternions) > 1e-3).sum(-1) > 1).any(0)
-        suspects.append(is_unit & is_turned & ((quaternions[:-1] * quaternions[1:]).sum(-1) < -0.5))
-    found = [np.argwhere(suspect)[0] for suspect in suspects if suspect.any()]
-    return (int(found[0][0]), int(found[0][1])) if found else None
+        yield is_unit & is_turned & ((quaternions[:-1] * quaternions[1:]).sum(-1) < -0.5)
 
 
 def _refusal(info: SignalInfo, row: int, column: int) -> OptionError:
     component = info.names[column] if info.names else column
     return OptionError(
-        f"{info.name} jumps after row {row}, at its component {component}, as an angle does when it wraps or a "
-        "quaternion when it changes sign. Nothing says what that component is. Name the components with --components "
-        f"{info.name}=A,B,... (with_components): roll, pitch, yaw for angles, qx, qy, qz, qw for a quaternion, "
-        "rotvec_x, rotvec_y, rotvec_z for a rotation vector, and x, y, z, gripper for lengths. If they share a unit, "
-        f"--unit {info.name}=rad, deg or m will do."
+        f"{info.name} jumps after row {row}, at its component {component}, as an angle does when it wraps, or a "
+        "quaternion or rotation vector when it changes sign, and nothing says which it is. Name the components with "
+        f"--components {info.name}=A,B,... (with_components): roll, pitch, yaw for angles, qx, qy, qz, qw for a "
+        "quaternion, rotvec_x, rotvec_y, rotvec_z for a rotation vector, and x, y, z, gripper for lengths. For plain "
+        f"angles, --unit {info.name}=rad or deg will do."
     )
