@@ -183,3 +183,10 @@ def test_a_rate_that_contradicts_measured_times_is_not_resampled(tmp_path):
         potato.open(source, fps=15).trim(2).resample(15, nearest)[0]
     assert potato.open(source, fps=30).resample(15, nearest)[0].num_frames == 20
     assert potato.open(source, fps=15, ignore_timestamps=True).resample(15, nearest)[0].num_frames == 40
+
+
+def test_an_old_export_with_a_given_rate_and_the_old_times_is_refused_until_it_is_corrected(tmp_path):
+    source, nearest = log(tmp_path, FRAMES / 30, fps=15, fps_source="given"), {"action": "nearest"}
+    with pytest.raises(potato.OptionError, match="given the rate 15 fps"):
+        potato.open(source).resample(15, nearest)[0]
+    assert potato.open(source, fps=15).resample(15, nearest)[0].num_frames == 40
