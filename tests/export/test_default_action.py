@@ -1,12 +1,15 @@
 import json
 
 import numpy as np
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_array_equal
 
 import potato_core as potato
 from potato_core.plugins import Schema, SignalInfo
 from potato_core.plugins.writing import principal
+from tests.lerobot.building import write_v3
+from tests.support import rlds_files
 from tests.support.cli import run_cli
 from tests.support.hdf5_files import aloha, ramp, robomimic, write_tree
 
@@ -68,3 +71,24 @@ def test_a_delta_that_replaced_absolute_actions_is_still_one_after_an_export(tmp
     out = exported(source, tmp_path / "out.h5", format, action="robot0_eef_pos:delta", cameras=[])
     with pytest.raises(potato.OptionError, match="--interpolate"):
         out.resample(10)
+
+
+def test_lerobot_and_rlds_know_a_base_action_by_its_name(tmp_path):
+    column = {"dtype": "float32", "shape": [2]}, pa.FixedSizeListArray.from_arrays(ramp(6), 2)
+    lerobot = write_v3(tmp_path / "lerobot", (3,), columns={"base_action": column})
+    steps = dict.fromkeys(("action", "base_action"), rlds_files.tensor("float32", 2))
+    record = {f"steps/{name}": rlds_files.floats(range(6)) for name in steps}
+    rlds_files.write_dataset(tmp_path / "rlds", steps, {"train": [[record]]})
+    for source in (lerobot, tmp_path / "rlds"):
+        assert [one.name for one in principal(potato.open(source).schema, "action")] == ["action", "base_action"]
+
+
+def test_maniskill_says_by_episode_whether_its_actions_need_a_method(tmp_path):
+    modes = ["pd_joint_pos", "pd_ee_delta_pose"]
+    episodes = [{"episode_id": number, "control_mode": mode} for number, mode in enumerate(modes)]
+    (tmp_path / "run.json").write_text(json.dumps({"episodes": episodes}))
+    source = write_tree(tmp_path / "run.h5", {f"traj_{number}/actions": ramp(4, 2) for number in range(2)})
+    view = potato.open(source, fps=20).resample(10)
+    assert_array_equal(view[0].signals["actions"], ramp(4, 2)[::2])
+    with pytest.raises(potato.OptionError, match="traj_1.*--interpolate"):
+        view[1]

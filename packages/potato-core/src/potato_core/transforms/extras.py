@@ -18,7 +18,7 @@ from potato_core.transforms.rules import RULES, FrameMap, by_rule
 
 # Isaac Lab's scene before the first step. `states/` has the same tree, after each step.
 _INITIAL_STATE = "initial_state/"
-_OF_THE_WHOLE_EPISODE = re.compile(r"^(episode_metadata/|src_demo_|init(ial)?_state)|calibration")
+_OF_THE_WHOLE_EPISODE = re.compile(r"^(episode_metadata/|src_demo_|init(ial)?_)|calibration|embedding$")
 # lerobot's language columns: the messages that occur at each frame, and all those that last, with their times.
 _MESSAGES, _TIMED_MESSAGES = "language_events", "language_persistent"
 
