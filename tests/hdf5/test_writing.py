@@ -206,7 +206,7 @@ def test_later_edits_win_over_the_notes(exported):
 
 
 @pytest.mark.parametrize(
-    ("notes", "message"), [('{"version": 2}', "newer Potato"), ("{", "damaged"), ('{"version": 1}', "damaged")]
+    ("notes", "message"), [('{"version": 3}', "newer Potato"), ("{", "damaged"), ('{"version": 1}', "damaged")]
 )
 def test_notes_that_cannot_be_read(exported, notes, message):
     path = exported(potato.from_episodes([awkward_episode(0)])).url

@@ -196,13 +196,8 @@ class TestNotes:
         with pytest.raises(potato.CorruptDataError, match=name):
             potato.open(tmp_path / "out")[1].extras["seed"].read()
 
-    def test_they_are_not_applied_to_other_episodes(self, root):
-        write_lines(root / "meta/episodes.jsonl", [{"episode_index": 1, "length": 2}])
-        with pytest.warns(potato.PotatoWarning, match="notes.json is ignored"):
-            assert "n" not in potato.open(root)[0].metadata
-
     @pytest.mark.parametrize(
-        ("change", "message"), [({"version": 2}, "has version 2.*Upgrade"), ({"parts": 1}, "is damaged")]
+        ("change", "message"), [({"version": 3}, "has version 3.*Upgrade"), ({"parts": 1}, "is damaged")]
     )
     def test_what_cannot_be_read_is_named(self, root, change, message):
         (root / "meta/potato/notes.json").write_text(json.dumps(meta(root, "potato/notes.json") | change))

@@ -176,13 +176,9 @@ def test_an_episode_that_outgrows_its_record(tmp_path, monkeypatch):
     assert not (tmp_path / "out").exists()
 
 
-def test_the_side_file_is_not_applied_to_a_dataset_that_was_edited(written, tmp_path):
+def test_a_later_side_file_is_refused(written, tmp_path):
     out = shutil.copytree(written[0], tmp_path / "out")
-    files.edit_json(out / "dataset_info.json", lambda info: info["splits"].pop(0))
-    with pytest.warns(potato.PotatoWarning, match="no longer fits"):
-        plain = potato.open(out)
-    assert (plain.episode_ids, plain[0].metadata["episode_metadata/number"]) == (["val/0"], 1)
-    files.edit_json(out / "potato.json", lambda side: side.update(version=2))
+    files.edit_json(out / "potato.json", lambda side: side.update(version=3))
     with pytest.raises(potato.IncompatibleError, match="newer Potato"):
         potato.open(out)
 

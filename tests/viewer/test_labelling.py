@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 import potato_core as potato
@@ -17,6 +19,10 @@ def name_next(tab, name):
     tab.press("n")
     tab.page.keyboard.type(name)
     tab.press("Enter")
+
+
+def said(labels):
+    return [replace(label, fingerprint=None) for label in LabelFile(labels).read().values()]
 
 
 def test_label_reload_and_export(visit, serve, capture, labels, tmp_path):
@@ -62,7 +68,7 @@ def test_phases_are_resized_split_renamed_and_undone(visit, serve, capture, labe
     tab.press("Enter")
     tab.wait_for_text("#phase-track", "reach")
     tab.saved()
-    (label,) = LabelFile(labels).read().values()
+    (label,) = said(labels)
     assert label == Label((Phase(1, 4, "reach"), Phase(4, 6, "slip"), Phase(6, 9, "phase")), num_frames=10)
 
 
@@ -75,7 +81,7 @@ def test_two_tabs_do_not_overwrite_each_other(visit, serve, capture, labels):
     late.press("f")
     late.wait_for_text("#alert", "changed elsewhere")
     late["[value=success][aria-pressed=true]"].wait_for()
-    (label,) = LabelFile(labels).read().values()
+    (label,) = said(labels)
     assert label == Label((Phase(0, 1, "phase"), Phase(9, 10, "phase")), "success", "keep", num_frames=10)
 
 
@@ -87,5 +93,5 @@ def test_a_failed_save_is_shown_and_can_be_tried_again(visit, serve, capture, la
     labels.parent.unlink()
     tab["#retry"].click()
     tab.saved()
-    assert list(LabelFile(labels).read().values()) == [Label(outcome="success", verdict="keep")]
+    assert said(labels) == [Label(outcome="success", verdict="keep")]
     assert tab["#alert"].is_hidden()

@@ -23,7 +23,7 @@ def line(**keys):
 def test_the_stored_form(path):
     LabelFile(path).edit(KEY, Label(), Label((REACH,), "success", "keep", "a\nb\u2028c", 6))
     header, row, end = path.read_text().split("\n")
-    assert (json.loads(header), end) == ({"format": "potato-labels", "version": 1, "episodes": 1}, "")
+    assert (json.loads(header), end) == ({"format": "potato-labels", "version": 2, "episodes": 1}, "")
     phases = [{"name": "reach", "start": 0, "stop": 3}]
     said = line(outcome="success", verdict="keep", note="a\nb\u2028c", num_frames=6, phases=phases)
     assert json.loads(row) == json.loads(said)
@@ -77,7 +77,7 @@ def test_a_file_as_an_editor_saves_it(path, encoding):
         ("", "empty"),
         ("<!DOCTYPE html><html>404</html>", "HTML"),
         (line(), "does not begin with"),
-        (HEADER.replace("1", "2"), "Upgrade Potato"),
+        (HEADER.replace("1", "3"), "Upgrade Potato"),
         (HEADER.replace("1", '"1"'), "Correct line 1"),
         (HEADER + line()[:-9], "line 2"),
         (HEADER.replace("}", ', "episodes": 2}') + line(), "holds 1 of the 2 episodes"),

@@ -64,11 +64,11 @@ def test_labels_of_another_dataset_are_refused(tmp_path, labels):
         potato.open(write_capture(tmp_path / "b.h5")).with_labels(labels)
 
 
-def test_a_changed_recording_fails_alone(dataset, labels):
+def test_a_changed_recording_fails_with_those_that_only_an_id_names(dataset, labels):
     view = potato.open(write_capture(dataset.url, lengths=(7, 4, 5))).with_labels(labels)
     with pytest.raises(potato.IncompatibleError, match="has 7 frames, .* were marked on 6"):
         view[0]
-    assert [bool(one.problem) for one in view.reader.summaries(range(3), True)] == [True, False, False]
+    assert [bool(one.problem) for one in view.reader.summaries(range(3), True)] == [True, True, False]
 
 
 def test_a_recorded_phase_is_kept(dataset, labels):
@@ -88,9 +88,9 @@ def test_export_applies_them(tmp_path, dataset, labels, format):
     assert [episode.metadata.get("outcome") or None for episode in written] == ["success", None]
 
 
-def test_one_moved_source_among_several_is_told(tmp_path, dataset, labels):
+def test_one_source_among_several_that_may_have_moved_is_refused(tmp_path, dataset, labels):
     LabelFile(labels).edit((str(tmp_path / "old.h5"), "demo_0"), Label(), Label(verdict="reject"))
-    with pytest.warns(potato.PotatoWarning, match="no labels for .*new.h5.* some for .*old.h5"):
+    with pytest.raises(potato.IncompatibleError, match="no labels for .*new.h5.* some for .*old.h5"):
         dataset.concatenate(potato.open(write_capture(tmp_path / "new.h5"))).with_labels(labels)
 
 

@@ -7,8 +7,6 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeGuard
 
-import numpy as np
-
 from potato_core.plugins import (
     Array,
     CorruptDataError,
@@ -32,7 +30,8 @@ from potato_hdf5._conventions import Convention, identify
 from potato_hdf5._episodes import EpisodeBuilder, count_frames
 from potato_hdf5._families import stem
 from potato_hdf5._index import Listing, load_listing, load_summaries, save_listing, save_summaries
-from potato_hdf5._notes import instruction_runs, read_notes
+from potato_hdf5._masks import current_members, read_masks
+from potato_hdf5._notes import demo_notes, read_notes
 
 #: How many remote episodes are looked into for a listing, when no scan was asked for.
 MOST_UNASKED = 32
@@ -79,21 +78,25 @@ class FileReader(Reader):
         return self._group(self._container(), self._names[position])
 
     def splits(self) -> Mapping[str, Sequence[int]]:
-        masks = self.masks()
-        positions = {name: position for position, name in enumerate(self._names)} if masks else {}
-        return {mask: sorted({positions[name] for name in names if name in positions}) for mask, names in masks.items()}
+        return self._splits
+
+    @cached_property
+    def _splits(self) -> Mapping[str, Sequence[int]]:
+        if (group := self._mask_group()) is None:
+            return {}
+        members = current_members(group, self._container(), self._names)
+        positions = {name: position for position, name in enumerate(self._names)}
+        return {
+            mask: sorted({positions[name] for name in names if name in positions}) for mask, names in members.items()
+        }
 
     def masks(self) -> dict[str, list[str]]:
         """The names that each mask lists, whether or not the file has such episodes."""
-        group = Node.root(self.source).get("mask") if self.convention.container == "/data" else None
-        masks = {}
-        for mask, node in group.datasets() if group is not None else ():
-            if isinstance(node, PotatoError):
-                raise node
-            names = np.ravel(read_value(node)).tolist()
-            true_name = str((read_notes(node) or {}).get("name", mask))
-            masks[true_name] = list(map(str, names))
-        return masks
+        group = self._mask_group()
+        return {} if group is None else {mask.name: mask.demos for mask in read_masks(group)}
+
+    def _mask_group(self) -> Node | None:
+        return Node.root(self.source).get("mask") if self.convention.container == "/data" else None
 
     def metadata(self) -> Mapping[str, Any]:
         return self._metadata
@@ -216,9 +219,8 @@ class FileReader(Reader):
         try:
             group = self._group(container, name)
             length, opening = count_frames(group, self.convention), self.convention.instruction(group)
-            runs = instruction_runs(group, opening, length)
-            later = tuple(dict.fromkeys(text for text, _ in runs if text != opening))
-            return Summary(length, opening, later_instructions=later)
+            later = notes.texts([opening], length)[1:] if (notes := demo_notes(group)) else ()
+            return Summary(length, opening, later_instructions=tuple(later))
         except CorruptDataError as error:
             return Summary(problem=str(error))
 

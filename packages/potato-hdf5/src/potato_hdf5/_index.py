@@ -1,14 +1,14 @@
 """What is costly to learn about a file of many episodes, kept between runs."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from potato_core.plugins import Source, Summary
 
 # A smaller local file is looked through about as fast as its index is loaded.
 _FEWEST_INDEXED = 256
-_LISTING, _SUMMARIES = "hdf5 listing 1", "hdf5 summaries 2"
+_LISTING, _SUMMARIES, _MEMBERS = "hdf5 listing 1", "hdf5 summaries 2", "hdf5 mask members 1"
 
 
 class Listing(NamedTuple):
@@ -43,6 +43,14 @@ def save_summaries(source: Source, summaries: Iterable[Summary]) -> list[Summary
     distinct = list(places)
     _save(source, _SUMMARIES, [distinct, numbers], len(numbers))
     return [distinct[number] for number in numbers]
+
+
+def load_members(source: Source) -> dict[str, Sequence[str]] | None:
+    return _load(source, _MEMBERS)
+
+
+def save_members(source: Source, masks_by_demo: Mapping[str, Sequence[str]], episodes: int) -> None:
+    _save(source, _MEMBERS, masks_by_demo, episodes)
 
 
 def _load(source: Source, kind: str) -> Any:

@@ -5,24 +5,33 @@ Each note sits on the object that it describes, so that it travels with a copy a
 | On        | Keys                                                                                                 |
 |-----------|------------------------------------------------------------------------------------------------------|
 | `/data`   | `json`: the attributes that hold JSON text; `unnamed`: metadata whose keys no attribute can have     |
-| A demo    | The same; `num_frames`, `fps`, `fps_source`; `clock`: its dataset; `instructions`: `[text, count]`   |
-|           | runs; `values`: the attributes that hold an extra, or a signal of text or bytes                      |
+| A demo    | The same, and its `EpisodeNotes`; `num_frames`, `fps`; `clock`: its dataset; `values`: the           |
+|           | attributes that hold an extra, or a signal of text or bytes                                          |
 | A dataset | `kind`: `signal`, `stream`, `extra` or `clock`; `labels`; `name` and `row_shape`, where they differ  |
+| Masks     | See `_masks`. Version 1 has only a mask's `name`                                                     |
 """
 
 from collections.abc import Collection
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from potato_core.plugins import CorruptDataError, IncompatibleError, parse_json
+from potato_core.plugins import parse_json
+from potato_core.plugins.writing import EpisodeNotes, notes_version, reading_notes
 from potato_hdf5._container.attributes import plain_attribute
 
 if TYPE_CHECKING:
     from potato_hdf5._container.nodes import Node
 
 NOTES = "potato"
-NOTES_VERSION = 1
+NOTES_VERSION = 2
 #: The `unit` of depth whose source states none, since no attribute at all would mean millimetres.
 UNKNOWN_UNIT = "unknown"
+
+
+def reading_attribute(node: "Node") -> AbstractContextManager[None]:
+    return reading_notes(
+        node.source, "Copy it again, or remove that attribute.", f" in the attribute {NOTES} of {node.path}"
+    )
 
 
 def read_notes(node: "Node") -> dict[str, Any] | None:
@@ -30,17 +39,17 @@ def read_notes(node: "Node") -> dict[str, Any] | None:
     text = node.attribute(NOTES)
     if not (isinstance(text, str) and text.startswith("{")):
         return None
-    try:
-        notes = parse_json(text, node.source.url)
-        if notes["version"] > NOTES_VERSION:
-            raise IncompatibleError(
-                f"{node.source.url} was written by a newer Potato (its notes have version {notes['version']}, and "
-                f"this one reads {NOTES_VERSION}). Upgrade potato-hdf5."
-            )
+    with reading_attribute(node):
+        notes: dict[str, Any] = parse_json(text, node.source.url)
+        notes_version(notes, NOTES_VERSION, node.source)
         notes.update(json=frozenset(notes.get("json", ())), unnamed=dict(notes.get("unnamed", {})))
-    except (ValueError, KeyError, TypeError) as error:
-        raise _damaged(node, error) from None
     return notes
+
+
+def demo_notes(demo: "Node") -> EpisodeNotes | None:
+    notes = read_notes(demo)
+    with reading_attribute(demo):
+        return None if notes is None else EpisodeNotes.from_json(notes)
 
 
 def noted_attribute(node: "Node", notes: dict[str, Any], name: str) -> Any:
@@ -50,20 +59,3 @@ def noted_attribute(node: "Node", notes: dict[str, Any], name: str) -> Any:
 def noted_attributes(node: "Node", notes: dict[str, Any], skip: Collection[str] = ()) -> dict[str, Any]:
     names = [name for name in node.attribute_names if name != NOTES and name not in skip]
     return {**notes["unnamed"], **{name: noted_attribute(node, notes, name) for name in names}}
-
-
-def instruction_runs(demo: "Node", opening: str, length: int) -> list[tuple[str, int]]:
-    """Each instruction in turn, with its count of frames. Empty if none are noted, or the demo was edited since.
-
-    An opening instruction that is not the first frame's comes first, with a count of 0.
-    """
-    try:
-        runs = [(str(text), int(count)) for text, count in (read_notes(demo) or {}).get("instructions", ())]
-    except (ValueError, TypeError, OverflowError) as error:
-        raise _damaged(demo, error) from None
-    counts = [count for _, count in runs]
-    return runs if runs and runs[0][0] == opening and min(counts) >= 0 and sum(counts) == length else []
-
-
-def _damaged(node: "Node", error: Exception) -> CorruptDataError:
-    return node.source.damaged(f"has a damaged attribute {NOTES} at {node.path} ({error})")

@@ -8,26 +8,24 @@ import numpy as np
 
 from potato_core.plugins import (
     Array,
-    ArrayRows,
     Episode,
     Extra,
     Rate,
     Rows,
-    SelectedRows,
     Signal,
     Stream,
 )
-from potato_core.plugins.writing import ObjectRows, decode_value, with_labels
+from potato_core.plugins.writing import EpisodeNotes, ObjectRows, checked_labels, decode_value, with_labels
 from potato_hdf5._clock import Seconds
 from potato_hdf5._container.arrays import dataset_rows
 from potato_hdf5._container.attributes import first_positive, plain_attributes
-from potato_hdf5._container.failures import reading
 from potato_hdf5._container.nodes import Node
 from potato_hdf5._container.values import AttributeExtra, DatasetExtra
 from potato_hdf5._conventions import Convention
 from potato_hdf5._episodes import EpisodeBuilder
-from potato_hdf5._notes import NOTES, UNKNOWN_UNIT, instruction_runs, noted_attributes, read_notes
+from potato_hdf5._notes import NOTES, UNKNOWN_UNIT, noted_attributes, read_notes, reading_attribute
 from potato_hdf5._pictures import ArrayFrames
+from potato_hdf5._writing.names import CLOCK_NANOSECONDS
 
 
 class RestoringBuilder(EpisodeBuilder):
@@ -38,13 +36,13 @@ class RestoringBuilder(EpisodeBuilder):
         self._notes = notes
 
     def build(self, episode_id: str) -> Episode:
-        with reading(self._group.source, f"the attribute {NOTES} of {self._group.path}"):
+        with reading_attribute(self._group):
+            notes = EpisodeNotes.from_json(self._notes)
             for attribute, entry in self._notes["values"].items():
                 if attribute in self._group.attribute_names:
                     self._add_value(attribute, entry)
             episode = super().build(episode_id)
-        runs = instruction_runs(self._group, episode.instruction, self._length)
-        return episode.replace(instructions=_from_runs(runs)) if runs else episode
+        return notes.restore(episode, {}, fps_source=episode.fps_source) if notes.instructions else episode
 
     def _add_value(self, attribute: str, entry: dict[str, Any]) -> None:
         stored, name = AttributeExtra(self._group.source, self._group.path, attribute), entry["name"]
@@ -57,7 +55,7 @@ class RestoringBuilder(EpisodeBuilder):
         else:
             # Text and bytes are kept in an attribute, since Isaac Lab makes a tensor of every dataset in a demo.
             rows = ObjectRows(value, entry["shape"], entry["kind"] == "bytes signal", value.where)
-            self._signals[name] = with_labels(Signal(name, rows), entry["labels"])
+            self._signals[name] = with_labels(Signal(name, rows), checked_labels(entry["labels"]))
 
     def _add(self, name: str, node: Node) -> None:
         notes = read_notes(node)
@@ -78,11 +76,21 @@ class RestoringBuilder(EpisodeBuilder):
         return noted_attributes(self._group, self._notes, skip=self._notes["values"])
 
     def _clock(self) -> Rows | None:
-        node = self._group.get(self._notes["clock"]) if self._notes["clock"] else None
+        noted, ticks = self._notes["clock"], self._group.get(CLOCK_NANOSECONDS)
+        if ticks is not None and ticks.shape == (self._length,) and self._length and self._is_edited(ticks):
+            return Seconds(dataset_rows(ticks), 1e9)
+        node = self._group.get(noted) if noted else None
         if node is None or node.shape != (self._length,):
             return None
         rows = dataset_rows(node)
         return rows if rows.dtype.kind == "f" else Seconds(rows, 1e9)
+
+    def _is_edited(self, ticks: Node) -> bool:
+        """Whether another program has put times of its own in the dataset that other programs go by."""
+        if self._notes["clock"] == CLOCK_NANOSECONDS or (rows := dataset_rows(ticks)).dtype.kind not in "iuf":
+            return False
+        notes = read_notes(ticks)
+        return notes is None or ("last" in notes and notes["last"] != rows.read(self._length - 1, self._length)[0])
 
     def _rate(self, clock: Rows | None) -> Rate:
         fps = first_positive(self._convention.attributes.get("fps"), self._notes["fps"]) or 0.0
@@ -90,15 +98,15 @@ class RestoringBuilder(EpisodeBuilder):
 
 
 def _labels(node: Node, notes: dict[str, Any]) -> dict[str, Any]:
-    labels, attributes = dict(notes["labels"]), plain_attributes(node, skip=(NOTES, "names"))
-    unit = attributes.pop("unit", UNKNOWN_UNIT)
-    labels["metadata"] = {**labels.get("metadata", {}), **attributes}
-    return labels if unit == UNKNOWN_UNIT else {**labels, "unit": unit}
-
-
-def _from_runs(runs: Sequence[tuple[str, int]]) -> Rows:
-    texts, counts = zip(*runs, strict=True)
-    return SelectedRows(ArrayRows(np.array(texts, dtype=object)), np.repeat(np.arange(len(texts)), counts))
+    """The dataset's own attributes win."""
+    with reading_attribute(node):
+        labels = checked_labels(notes["labels"])
+    attributes = plain_attributes(node, skip=(NOTES,))
+    if isinstance(attributes.get("unit"), str) and (unit := attributes.pop("unit")) != UNKNOWN_UNIT:
+        labels["unit"] = unit
+    if isinstance(attributes.get("names"), list):
+        labels["names"] = list(map(str, attributes.pop("names")))
+    return labels | {"metadata": {**(labels.get("metadata") or {}), **attributes}}
 
 
 class _EncodedValue(Extra):

@@ -14,6 +14,7 @@ from potato_lerobot._meta.layout import Layout
 from potato_lerobot._meta.modality import annotation_columns
 from potato_lerobot._meta.notes import read_notes
 from potato_lerobot._meta.tasks import PANDAS_INDEX, SUBTASK_FILE, TASK_FILES, TextTable
+from potato_lerobot._restoring import Restorer
 from potato_lerobot._tables.columns import ColumnExtra, ColumnRows, RowNumbers, TextRows
 from potato_lerobot._tables.data_file import Column
 from potato_lerobot._tables.episode_rows import EpisodeRows
@@ -30,6 +31,7 @@ class Episodes:
         self.layout = Layout(info, listed)
         self.tasks = TextTable(info.root / TASK_FILES[info.major])
         self.notes = notes = read_notes(info, listed)
+        self.restorer = None if notes is None else Restorer(notes, listed, self.layout, self.as_stored)
         self.features = {name: notes.feature(one) if notes else one for name, one in info.features.items()}
         self._annotations = [*annotation_columns(modality or {}), *(notes.task_columns if notes else ())]
 
@@ -52,8 +54,7 @@ class Episodes:
         )
 
     def build(self, position: int) -> Episode:
-        episode = self.as_stored(position)
-        return episode if self.notes is None else self.notes.restore(episode, position)
+        return self.as_stored(position) if self.restorer is None else self.restorer.episode(position)
 
     def as_stored(self, position: int) -> Episode:
         """The episode as LeRobot's own files have it, without Potato's notes."""

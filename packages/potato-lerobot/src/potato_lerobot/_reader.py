@@ -77,7 +77,7 @@ class LeRobotReader(Reader):
         return noted | self.info.attributes | ({} if self.modality is None else {"modality": self.modality})
 
     def splits(self) -> Mapping[str, Sequence[int]]:
-        if self.episodes.notes is not None and (noted := self.episodes.notes.splits()) is not None:
+        if self.episodes.restorer is not None and (noted := self.episodes.restorer.splits) is not None:
             return noted
         indices = self.episodes.listed.indices
         return {

@@ -34,13 +34,11 @@ def scanned_summaries(episodes: Episodes, positions: Sequence[int]) -> Iterator[
 
 
 def _scanned(episodes: Episodes, position: int, numbers: Array | None) -> Summary:
-    if numbers is not None and numbers.ndim == 1:
+    if numbers is not None and numbers.ndim == 1 and not (episodes.restorer and episodes.restorer.may_reword(position)):
         with suppress(*DAMAGE, KeyError):
             table = episodes.tasks.read()
-            texts = dict.fromkeys(table[number] for number in dict.fromkeys(numbers.tolist()))
-            noted = None if episodes.notes is None else episodes.notes.instruction(position)
-            opening = next(iter(texts)) if noted is None else noted
-            return Summary(len(numbers), opening, later_instructions=tuple(text for text in texts if text != opening))
+            opening, *later = dict.fromkeys(table[number] for number in dict.fromkeys(numbers.tolist()))
+            return Summary(len(numbers), opening, later_instructions=tuple(later))
     try:
         episode = episodes.build(position)
         if episode.num_frames:

@@ -1,8 +1,9 @@
 """Reading a dataset that Potato wrote, with all that RLDS has no place for."""
 
+import math
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,83 +11,78 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import (
+    DAMAGE,
     Array,
     Episode,
+    IncompatibleError,
     Indices,
     PotatoWarning,
     Rate,
     Reader,
     Schema,
     Signal,
+    SourceChangedError,
     Summary,
     parse_json,
 )
-from potato_core.plugins.writing import read_extras, with_labels
+from potato_core.plugins.writing import EpisodeNotes, read_extras, reading_notes, typed, without_rate
 from potato_rlds import _split_syntax
 from potato_rlds._episodes.conventions import INSTRUCTION
 from potato_rlds._episodes.layout import Layout
-from potato_rlds._episodes.steps import is_column
 from potato_rlds._episodes.values import Values
 from potato_rlds._metadata.features import STEPS, Feature
-from potato_rlds._metadata.json_values import DeclarationError, expect, member
-from potato_rlds._metadata.side_file import (
-    NOTE_KEY,
-    SIDE_FILE,
-    TIMESTAMPS_KEY,
-    SideFile,
-    checked_fps_source,
-    checked_labels,
-    positions_of,
-)
+from potato_rlds._metadata.side_file import NOTE_KEY, SIDE_FILE, TIMESTAMPS_KEY, SideFile, attribute_key, positions_of
 from potato_rlds._reader import RldsReader
 from potato_rlds._scanning import Scanner
 from potato_rlds._shards.record import Record
-from potato_rlds._shards.wire import MalformedError
+from potato_rlds._shards.shard import Shard
+from potato_rlds._sweeping import by_shard, sweep
+
+# The records of a larger or a remote dataset are taken to be in their places, and each is checked when it is read.
+_MOST_ALWAYS_SCANNED = 256
 
 
 def restored(reader: RldsReader) -> Reader:
-    """`reader` itself, with a warning, unless the dataset is still as Potato left it."""
     file = reader.root / SIDE_FILE
-    side = SideFile.read(file) if file.exists() else None
-    if side is not None and _fits(side, reader):
-        return RestoredReader(reader, side)
+    if file.exists():
+        return RestoredReader(reader, SideFile.read(file))
     warnings.warn(
-        f"{file.url} {'is missing' if side is None else 'no longer fits its dataset'}, so the dataset is read as plain "
-        "RLDS: without its frame rate, timestamps, component names, units and extras. Export it again to have them.",
+        f"{file.url} is missing, so the dataset is read as plain RLDS: without its frame rate, timestamps, component "
+        "names, units and extras. Copy it again to have them.",
         PotatoWarning,
         stacklevel=2,
     )
     return reader
 
 
-def _fits(side: SideFile, reader: RldsReader) -> bool:
-    counts = [(name, len(members)) for name, members in reader.splits().items()]
-    columns = {feature.name: feature for feature in reader.layout.features if is_column(feature)}
-    return (
-        counts == list(side.episodes.items())
-        and set(side.labels) - set(side.empty) <= set(columns)
-        and all(name in columns and len(columns[name].shape) == 3 for name in side.streams)
-    )
-
-
 class RestoredReader(Reader):
-    """The episodes in the order that they were given in, with the ids that they have in RLDS."""
+    """The episodes in the order that they were given in, with the ids that they have in RLDS.
+
+    What features.json, dataset_info.json and the declared keys of a record now say wins.
+    """
 
     def __init__(self, plain: RldsReader, side: SideFile) -> None:
-        steps = [feature for feature in plain.layout.features if feature.is_per_step]
-        features = [replace(feature, is_opaque=feature.name in side.opaque) for feature in steps]
+        features = [
+            replace(one, is_opaque=one.name in side.opaque) if one.is_per_step else one for one in plain.layout.features
+        ]
+        declared = {feature.name for feature in features if feature.is_per_step}
         features += [
             Feature((STEPS, name), 1, dtype=dtype, shape=tuple(shape), is_opaque=name in side.opaque)
             for name, (dtype, *shape) in side.empty.items()
+            if name not in declared
         ]
         places = {name: place for place, name in enumerate(side.labels)}
         features.sort(key=lambda feature: places.get(feature.name, len(places)))
-        plain.layout = Layout(plain.root, features, side.streams, [INSTRUCTION])
+        streams = [one.name for one in features if one.name in side.streams and len(one.shape) == 3]
+        plain.layout = Layout(plain.root, features, streams, [INSTRUCTION])
         # The writer adds this feature for its consumer. It is a signal only if the source had one.
         if INSTRUCTION not in side.labels:
             plain.layout.signals.pop(INSTRUCTION, None)
         self.plain = plain
         self._side = side
+        self._file = plain.root / SIDE_FILE
+        counts = [(name, len(members)) for name, members in plain.splits().items()]
+        self._has_same_counts = counts == list(side.episodes.items())
 
     def __len__(self) -> int:
         return len(self.plain)
@@ -94,20 +90,27 @@ class RestoredReader(Reader):
     @cached_property
     def order(self) -> Indices:
         """Each episode's position in `plain`."""
-        return positions_of(self._side.order)
+        return positions_of(self._side.order) if self._has_same_counts else np.arange(len(self))
 
     def episode(self, position: int) -> Episode:
         record = self.plain.record(int(self.order[position]))
-        episode = self.plain.layout.episode(record, self._side.rate)
-        with _note_of(record) as note:
-            return self._restore(episode, record, note)
+        episode, notes = self.plain.layout.episode(record, self._side.rate), _notes_of(record)
+        if notes is None:
+            return EpisodeNotes(self._side.rate.source).restore(episode, self._side.labels)
+        if self._number(notes) not in (None, position) and self._trusts_positions:
+            raise SourceChangedError(
+                f"{record.where} has been moved by another tool, so the splits in {self._file.url} no longer fit. "
+                'Set "splits" there to {} to go by the splits that TFDS shows.'
+            )
+        with _reading(record):
+            return self._restore(episode, record, notes)
 
     def episode_ids(self) -> Sequence[str]:
         ids = self.plain.episode_ids()
         return [ids[stored] for stored in self.order.tolist()]
 
     def splits(self) -> Mapping[str, Sequence[int]]:
-        return {name: positions_of(runs).tolist() for name, runs in self._side.splits.items()} or self._stored_splits()
+        return self._splits
 
     def split(self, name: str) -> Sequence[int]:
         stored, splits = self._stored_splits(), self.splits()
@@ -119,7 +122,8 @@ class RestoredReader(Reader):
         return _split_syntax.select(name, {**stored, **splits}, shards)
 
     def metadata(self) -> Mapping[str, Any]:
-        return self._side.metadata
+        stated = self.plain.info.attributes
+        return {**self._side.metadata, **{key: stated[key] for key in ("description", "citation") if key in stated}}
 
     def is_uniform(self) -> bool:
         return True
@@ -133,7 +137,10 @@ class RestoredReader(Reader):
             return {key: tuple(v) if isinstance(v, list) else v for key, v in labels.items() if key in wanted}
 
         schema = self.plain.schema()
-        signals = (replace(one, **said(one.name, "role", "names", "unit")) for one in schema.signals)
+        named = (replace(one, **said(one.name, "role", "names", "unit")) for one in schema.signals)
+        signals = (
+            one if len(one.names or ()) == math.prod(one.row_shape) else replace(one, names=None) for one in named
+        )
         streams = (replace(one, **said(one.name, "modality", "kind", "unit")) for one in schema.streams)
         return Schema(tuple(signals), tuple(streams), (*schema.extras, *self._side.extras))
 
@@ -147,12 +154,10 @@ class RestoredReader(Reader):
         return self.plain.column(name, self._stored(positions))
 
     def _summary(self, record: Record) -> Summary:
-        summary = self.plain.layout.summary(record)
-        with _note_of(record) as note:
-            if "instruction" not in note:
-                return summary
-            opening = member(note, "instruction", "")
-        later = (text for text in (summary.instruction or "", *summary.later_instructions) if text != opening)
+        summary, notes = self.plain.layout.summary(record), _notes_of(record)
+        if notes is None:
+            return summary
+        opening, *later = notes.texts([summary.instruction or "", *summary.later_instructions], summary.num_frames or 0)
         return summary._replace(instruction=opening, later_instructions=tuple(later))
 
     def _stored(self, positions: Sequence[int]) -> list[int]:
@@ -162,45 +167,99 @@ class RestoredReader(Reader):
         positions = np.argsort(self.order)
         return {name: positions[members].tolist() for name, members in self.plain.splits().items()}
 
-    def _restore(self, episode: Episode, record: Record, note: Mapping[str, Any]) -> Episode:
-        own = member(note, "labels", dict[str, Any]())
-        labels = {**self._side.labels, **{name: checked_labels(value) for name, value in own.items()}}
-        signals = dict(episode.signals)
-        if texts := member(note, "displaced", list[Any]()):
-            signals[INSTRUCTION] = Signal(INSTRUCTION, [expect(text, str, "an instruction") for text in texts])
-        extras = dict(episode.extras)
-        if kept := member(note, "extras", dict[str, Any]()):
-            extras |= read_extras(self.plain.root / member(kept, "file", ""), member(kept, "index", dict[str, Any]()))
-        if "instruction" in note:
-            texts = list(episode.instructions)
-            episode = episode.replace(instruction=member(note, "instruction", ""), instructions=texts)
-        timestamps = None
+    @cached_property
+    def _noted_splits(self) -> dict[str, Sequence[int]]:
+        return {name: positions_of(runs).tolist() for name, runs in self._side.splits.items()}
+
+    @cached_property
+    def _needs_numbers(self) -> bool:
+        """Whether only potato.json knows some splits, by the positions that their episodes were written at."""
+        if not self._has_same_counts:
+            return not self._side.splits.keys() <= self._side.episodes.keys()
+        stored = self._stored_splits()
+        return any(sorted(members) != stored.get(name, []) for name, members in self._noted_splits.items())
+
+    @cached_property
+    def _trusts_positions(self) -> bool:
+        is_small = self.plain.root.is_local and len(self) <= _MOST_ALWAYS_SCANNED and self._side.export is not None
+        return self._has_same_counts and not is_small and self._needs_numbers
+
+    @cached_property
+    def _splits(self) -> Mapping[str, Sequence[int]]:
+        noted, stored = self._noted_splits, self._stored_splits()
+        if not self._needs_numbers or self._trusts_positions:
+            return noted if noted and self._has_same_counts else stored
+        if self._side.export is None:
+            message = f"another tool has changed the splits, so those in {self._file.url} give way to TFDS's own."
+            warnings.warn(message, PotatoWarning, stacklevel=2)
+            return stored
+        numbers = self._scan_numbers()
+        if self._has_same_counts and numbers == list(range(len(self))):
+            return noted
+        unstored = {name: set(members) for name, members in noted.items() if name not in self._side.episodes}
+        found = {name: [at for at, number in enumerate(numbers) if number in among] for name, among in unstored.items()}
+        return {**found, **stored}
+
+    def _scan_numbers(self) -> list[int | None]:
+        """The position that each episode was written at. A damaged one is taken to be in its place, if any can be."""
+
+        def visit(shard: Shard, records: Iterator[Record]) -> dict[int, int | None]:
+            numbers = {}
+            for record in records:
+                with suppress(*DAMAGE):
+                    numbers[record.index] = self._number(_notes_of(record))
+            return numbers
+
+        places = [self.plain.catalogue.find(stored) for stored in self.order.tolist()]
+        found = sweep(self.plain.catalogue, by_shard(places), visit, "Matching episodes to splits")
+        return [
+            found[shard].get(index, position if self._has_same_counts else None)
+            for position, (shard, index) in enumerate(places)
+        ]
+
+    def _number(self, notes: EpisodeNotes | None) -> int | None:
+        if notes is None or notes.places.get("export") != self._side.export:
+            return None
+        return number if isinstance(number := notes.places.get("position"), int) else None
+
+    def _restore(self, episode: Episode, record: Record, notes: EpisodeNotes) -> Episode:
+        places, changes = notes.places, dict[str, Any]()
+        own, ours = str(places.get("export")), str(self._side.export)
+        if own != ours and ("extras" in places or own.split()[:1] != ours.split()[:1]):
+            raise IncompatibleError(
+                f"{record.where} comes from another export than {self._file.url}, which cannot give its rate, units "
+                "or extras. Join the two with `potato merge`, or remove that file to read plain RLDS."
+            )
+        if texts := places.get("displaced"):
+            displaced = Signal(INSTRUCTION, [typed(text, str, "an instruction") for text in texts])
+            changes["signals"] = {**episode.signals, INSTRUCTION: displaced}
+        if kept := places.get("extras"):
+            noted = read_extras(self.plain.root / typed(kept["file"], str, "a file's name"), kept["index"])
+            changes["extras"] = {**noted, **episode.extras}
         if TIMESTAMPS_KEY in record.entries:
             if len(data := _single(record, TIMESTAMPS_KEY)) != 8 * episode.num_frames:
-                raise MalformedError(f"there are {len(data):,} bytes of timestamps for {episode.num_frames:,} steps")
-            timestamps = np.frombuffer(data, "<f8")
-        return episode.replace(
-            signals=[with_labels(signal, labels.get(name, {})) for name, signal in signals.items()],
-            streams=[with_labels(stream, labels.get(name, {})) for name, stream in episode.streams.items()],
-            extras=extras,
-            timestamps=timestamps,
-            fps_source=checked_fps_source(note.get("fps_source")),
-            metadata=member(note, "metadata", dict[str, Any]()),
-        )
+                raise ValueError(f"there are {len(data):,} bytes of timestamps for {episode.num_frames:,} steps")
+            changes["timestamps"] = np.frombuffer(data, "<f8")
+        shown, metadata = without_rate(episode.metadata), {}
+        for key, value in notes.metadata.items():
+            is_plain = isinstance(value, int | float | str)
+            metadata[key] = shown.pop(attribute_key(key), value) if is_plain else value
+        return notes.restore(episode, self._side.labels, metadata=metadata | shown, **changes)
 
 
 @contextmanager
-def _note_of(record: Record) -> Iterator[dict[str, Any]]:
-    """The episode's note, in a context that reports what is wrong with it as damage to the record."""
-    with record.reading(NOTE_KEY):
-        try:
-            note = parse_json(_single(record, NOTE_KEY).decode(), record.where)
-        except ValueError:
-            raise MalformedError("the note is not JSON") from None
-        try:
-            yield expect(note, dict, "the note")
-        except DeclarationError as error:
-            raise MalformedError(str(error)) from None
+def _reading(record: Record) -> Iterator[None]:
+    where = f" in the key {NOTE_KEY} of episode {record.shard.episode_id(record.index)}"
+    with record.reading(NOTE_KEY), reading_notes(record.shard.source, "Copy or export it again.", where):
+        yield
+
+
+def _notes_of(record: Record) -> EpisodeNotes | None:
+    """None for a record that another tool has written."""
+    if NOTE_KEY not in record.entries:
+        return None
+    with _reading(record):
+        return EpisodeNotes.from_json(parse_json(_single(record, NOTE_KEY).decode(), record.where))
 
 
 def _single(record: Record, key: str) -> bytes:

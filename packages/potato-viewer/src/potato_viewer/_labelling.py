@@ -2,14 +2,18 @@
 
 import os
 import secrets
+import threading
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from potato_core import Dataset, IncompatibleError, OptionError, PotatoError
+from potato_core import Dataset, IncompatibleError, OptionError, PotatoError, PotatoWarning
 from potato_core.labels import Label, LabelFile, has_stored_frames
-from potato_core.labels.view import warn_of_orphans
+from potato_core.labels.file import Key
+from potato_core.labels.matching import Matcher, Matches, gone_messages
 from potato_core.plugins import Source
 from potato_core.plugins.opened import stored_readers
 from potato_core.storage import Destination
@@ -29,9 +33,14 @@ class Labelling:
         self.url = self._file.destination.url
         if inside := next((source for source in sources if self._file.destination.overlaps(source)), None):
             raise OptionError(f"{self.url} is inside {inside.url}, which is never written to. Give other --labels.")
-        #: As of the last read or edit.
-        self.labels = self._file.read(missing_ok=True)
-        warn_of_orphans(self.labels, stored, self.url)
+        self._matcher = Matcher(stored, self.url)
+        self._turn = threading.RLock()
+        self._in_file: Mapping[Key, Label] = {}
+        self._doubts: Mapping[Key, str] = {}
+        #: By the keys that their episodes have now, as of the last read or edit.
+        self.labels: Mapping[Key, Label] = {}
+        for message in gone_messages(self._read() or Matches(), self.url):
+            warnings.warn(message, PotatoWarning, stacklevel=2)
         #: Tells this run from an earlier one on the same port, whose pages may still be open on another dataset.
         self.run = secrets.token_hex(8)
         #: Why nothing can be labelled, if so.
@@ -51,16 +60,18 @@ class Labelling:
 
     def describe(self, position: int) -> dict[str, Any]:
         """An episode's label as the file has it now, and every phase name in the file, in order of first use."""
-        self.labels = labels = self._file.read(missing_ok=True)
+        self._read()
         label = _NO_LABEL if self.refusal else self.label(position)
-        names = dict.fromkeys(phase.name for one in labels.values() for phase in one.phases)
-        return {"label": label.to_json(), "phase_names": list(names), "notice": self.notice()}
+        names = dict.fromkeys(phase.name for one in self._in_file.values() for phase in one.phases)
+        doubt = self._doubts.get(self._key(position)) if self._doubts and not self.refusal else None
+        shown = replace(label, fingerprint=None).to_json()
+        return {"label": shown, "phase_names": list(names), "notice": doubt or self.notice()}
 
     def notice(self) -> str | None:
         """What to tell the user while there is no file, since a mistyped name looks just like a first session."""
         if self.refusal or self._file.destination.source().exists():
             return None
-        if self.labels:
+        if self._in_file:
             return f"{self.url} has been removed. Make any edit before the viewer stops, and all its labels are saved."
         return f"{self.url} does not exist, so the first label starts a new file. Name another with --labels."
 
@@ -74,10 +85,23 @@ class Labelling:
             if after.phases[-1].stop > num_frames:
                 raise OptionError(f"a phase goes past the episode's {num_frames:,} frames. Shorten or delete it.")
             after = replace(after, num_frames=num_frames)
-        self._file.edit(self._key(position), before, after)
+        key = self._key(position)
+        with self._turn:
+            after = self._matcher.identified(key, after)
+            self._file.edit(key, before, after, partial(self._matcher.refiled, edited=key))
         return self.describe(position)
 
-    def _key(self, position: int) -> tuple[str, str]:
+    def _read(self) -> Matches | None:
+        """None if the file is as it was."""
+        with self._turn:
+            if (in_file := self._file.read(missing_ok=True)) is self._in_file:
+                return None
+            matches = self._matcher.match(in_file)
+            self.labels = {key: in_file[line] for key, line in matches.lines.items() if key not in matches.doubts}
+            self._in_file, self._doubts = in_file, matches.doubts
+            return matches
+
+    def _key(self, position: int) -> Key:
         origin = self._reader.origin(position)
         return origin.url, origin.episode_id
 

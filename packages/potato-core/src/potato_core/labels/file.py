@@ -5,7 +5,7 @@ import json
 import os
 import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 from potato_core.labels.label import Label
@@ -16,8 +16,10 @@ from potato_core.storage.text import parse_json
 #: A source's URL and an episode's id there.
 Key = tuple[str, str]
 
-_FORMAT, _VERSION = "potato-labels", 1
-_KNOWN_KEYS = ("source", "episode", "outcome", "verdict", "note", "num_frames", "phases")
+#: Added to the id in a line whose episode is gone, once another that is labelled has that id.
+REPLACED = " (replaced)"
+_FORMAT, _VERSION = "potato-labels", 2
+_KNOWN_KEYS = ("source", "episode", "outcome", "verdict", "note", "num_frames", "phases", "duplicate", "fingerprint")
 _LOCK_WAIT_SECONDS = 5
 
 
@@ -43,20 +45,31 @@ class LabelFile:
         """The labels that the file holds now. With `missing_ok`, one that is gone holds what it last did."""
         return self._contents(missing_ok).labels
 
-    def edit(self, key: Key, before: Label, after: Label) -> Label:
-        """Save the changes from `before` to `after`, all or nothing, and give the episode's label as it now is."""
+    def edit(
+        self,
+        key: Key,
+        before: Label,
+        after: Label,
+        refile: Callable[[Mapping[Key, Label]], Mapping[Key, Key]] | None = None,
+    ) -> Label:
+        """Save the changes from `before` to `after`, all or nothing, and give the episode's label as it now is.
+
+        `refile` is given the labels while the file is locked. It returns each key that the file is to have first, with
+        the key of the line that goes there.
+        """
         with self._turn, self._locked() as lock:
             now = self._contents(missing_ok=True)
-            label = now.labels.get(key, Label()).edited(before, after)
-            labels, lines = dict(now.labels), dict(now.lines)
-            foreign = {
-                name: value for name, value in json.loads(lines.get(key, "{}")).items() if name not in _KNOWN_KEYS
+            origins = {one: one for one in now.labels} if refile is None else refile(now.labels)
+            labels = {new: now.labels[old] for new, old in origins.items()}
+            lines = {
+                new: now.lines[old] if new == old else _line(new, labels[new], now.lines[old])
+                for new, old in origins.items()
             }
-            labels[key] = label
-            lines[key] = json.dumps(
-                {"source": key[0], "episode": key[1], **label.to_json(), **foreign}, ensure_ascii=False
-            )
-            if not label and not foreign:
+            labels[key] = label = labels.get(key, Label()).edited(before, after)
+            lines[key] = _line(key, label, lines.get(key, "{}"))
+            # A dataset's last line stays among those of others, or it would take the labels of a copy again.
+            is_last = sum(source == key[0] for source, _ in lines) == 1 < len(lines)
+            if len(json.loads(lines[key])) == len(key) and not is_last:
                 del labels[key], lines[key]
             header = json.dumps({"format": _FORMAT, "version": _VERSION, "episodes": len(lines)})
             text = "\n".join([header, *lines.values(), ""])
@@ -92,6 +105,11 @@ class LabelFile:
             yield lock
 
 
+def _line(key: Key, label: Label, earlier: str) -> str:
+    foreign = {name: value for name, value in json.loads(earlier).items() if name not in _KNOWN_KEYS}
+    return json.dumps({"source": key[0], "episode": key[1], **label.to_json(), **foreign}, ensure_ascii=False)
+
+
 def _parse(source: Source, text: str) -> _Contents:
     numbered = [(number, line.strip()) for number, line in enumerate(text.split("\n"), start=1) if line.strip()]
     count = _declared_count(source, numbered[0][1] if numbered else "")
@@ -120,8 +138,8 @@ def _declared_count(source: Source, line: str) -> float | None:
         header = None
     if not isinstance(header, dict) or header.get("format") != _FORMAT:
         raise source.damaged(f'does not begin with {{"format": "{_FORMAT}", ...}}', "Name a file from `potato view`.")
-    if header.get("version") != _VERSION:
-        seen = f"has the version {header.get('version')!r:.40}, and this Potato reads {_VERSION}"
+    if header.get("version") not in (1, _VERSION):
+        seen = f"has the version {header.get('version')!r:.40}, and this Potato reads 1 and {_VERSION}"
         raise source.damaged(seen, "Upgrade Potato." if type(header.get("version")) is int else "Correct line 1.")
     count = header.get("episodes")
     return count if isinstance(count, int | float) else None

@@ -5,6 +5,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from potato_core.model.errors import OutputError
+from potato_core.model.fingerprint import Fingerprint
 
 TEXTS = ("outcome", "verdict", "note")
 _VERDICTS = ("", "keep", "reject")
@@ -26,7 +27,8 @@ class Phase(NamedTuple):
 class Label:
     """Phases are in order and do not overlap. An empty text says nothing.
 
-    `num_frames` is the episode's length when its phases were marked, by which a changed recording is noticed.
+    `fingerprint` says which recording is meant. Where a dataset holds that recording several times, `duplicate` says
+    which of how many, counted from 1. `num_frames` is the episode's length when its phases were marked.
     """
 
     phases: tuple[Phase, ...] = ()
@@ -34,9 +36,20 @@ class Label:
     verdict: str = ""
     note: str = ""
     num_frames: int | None = None
+    fingerprint: Fingerprint | None = None
+    duplicate: tuple[int, int] | None = None
 
     def __bool__(self) -> bool:
         return bool(self.phases or self.outcome or self.verdict or self.note)
+
+    @property
+    def length(self) -> int | None:
+        """The length of the episode that was labelled, if it was noted."""
+        return self.num_frames if self.fingerprint is None else self.fingerprint.num_frames
+
+    def fits(self, num_frames: int) -> bool:
+        """Whether an episode of this length can be the one that was labelled."""
+        return self.length in (None, num_frames) and (not self.phases or self.phases[-1].stop <= num_frames)
 
     @classmethod
     def from_json(cls, given: Any) -> "Label":
@@ -56,11 +69,16 @@ class Label:
         num_frames = None if given.get("num_frames") is None else _whole(given, "num_frames")
         if phases and num_frames is not None and phases[-1].stop > num_frames:
             raise ValueError(f"a phase stops at frame {phases[-1].stop} of {num_frames}")
-        return cls(phases, num_frames=num_frames, **texts)
+        fingerprint = None if given.get("fingerprint") is None else Fingerprint.from_json(given["fingerprint"])
+        if phases and fingerprint is not None and phases[-1].stop > fingerprint.num_frames:
+            raise ValueError(f"a phase stops at frame {phases[-1].stop} of {fingerprint.num_frames}")
+        return cls(phases, num_frames=num_frames, fingerprint=fingerprint, duplicate=_duplicate(given), **texts)
 
     def to_json(self) -> dict[str, Any]:
         phases = [{"name": name, "start": start, "stop": stop} for start, stop, name in self.phases]
         said = {**{key: getattr(self, key) for key in TEXTS}, "num_frames": self.num_frames, "phases": phases}
+        if self.fingerprint is not None:
+            said |= {"duplicate": self.duplicate and list(self.duplicate), "fingerprint": self.fingerprint.to_json()}
         return {key: value for key, value in said.items() if value}
 
     def edited(self, before: "Label", after: "Label") -> "Label":
@@ -74,7 +92,9 @@ class Label:
         if _overlap(phases):
             raise LabelConflictError("these frames were labelled elsewhere meanwhile. Look at them, and edit again.")
         num_frames = (after.num_frames if removed or added else None) or self.num_frames
-        return replace(self, phases=phases, num_frames=num_frames if phases else None, **texts)
+        known = self if after.fingerprint is None else after
+        label = replace(self, phases=phases, num_frames=num_frames if phases or not removed else None, **texts)
+        return replace(label, fingerprint=known.fingerprint, duplicate=known.duplicate) if label else Label()
 
 
 def _phase(given: Any) -> Phase:
@@ -84,6 +104,15 @@ def _phase(given: Any) -> Phase:
     if phase.stop <= phase.start:
         raise ValueError(f"the phase from frame {phase.start} does not stop after its start")
     return phase
+
+
+def _duplicate(given: dict[str, Any]) -> tuple[int, int] | None:
+    match given.get("duplicate"):
+        case None:
+            return None
+        case [int(rank), int(count)] if 0 < rank <= count:
+            return rank, count
+    raise ValueError('"duplicate" is not two numbers, such as [2, 3] for the second of three')
 
 
 def _whole(given: dict[str, Any], key: str) -> int:

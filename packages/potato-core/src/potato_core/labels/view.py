@@ -5,15 +5,16 @@ import hashlib
 import json
 import os
 import warnings
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import count
 from typing import Any
 
 import numpy as np
 
 from potato_core.labels.file import Key, LabelFile
 from potato_core.labels.label import TEXTS, Label
+from potato_core.labels.matching import Matcher, gone_messages
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE, IncompatibleError, PotatoWarning
 from potato_core.model.indexing import Array
@@ -21,7 +22,7 @@ from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, SameFramesView, lineage
 from potato_core.model.schema import Schema, SignalInfo, Summary
 from potato_core.model.signal import Signal
-from potato_core.plugins.opened import OpenedReader, stored_readers
+from potato_core.plugins.opened import stored_readers
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.rename import Renamed
 from potato_core.transforms.resample import Resampled
@@ -29,6 +30,7 @@ from potato_core.transforms.trim import Trimmed
 from potato_core.transforms.trim_idle import IdleTrimmed
 
 _SIGNALS = (SignalInfo("phase", (), "text"), SignalInfo("phase_index", (), "int64"))
+_NO_LABEL = Label()
 _SIGNAL_NAMES = tuple(info.name for info in _SIGNALS)
 
 
@@ -39,22 +41,22 @@ def with_labels(
     file = LabelFile(url, storage_options)
     labels, where = file.read(), file.destination.url
     stored = [opened for reader in readers for opened in stored_readers(reader)]
-    sources = {opened.source.url for opened in stored}
-    own = {key: label for key, label in labels.items() if key[0] in sources}
-    if labels and not own:
+    sources, labelled = {opened.source.url for opened in stored}, {source for source, _ in labels}
+    matches = Matcher(stored, where).match(labels)
+    if labels and not matches.lines and sources.isdisjoint(labelled):
         raise IncompatibleError(
-            f"{where} has labels for {list_names(sorted({source for source, _ in labels}))}, and none for "
+            f"{where} has labels for {list_names(sorted(labelled))}, and none for "
             f"{list_names(sorted(sources)) if sources else 'episodes in memory'}. "
             'If the dataset has moved, put its new URL in each "source" of that file.'
         )
-    labelled = {source for source, _ in labels}
-    if (bare := sources - labelled) and (unused := labelled - sources):
-        message = (
-            f"{where} has no labels for {list_names(sorted(bare))}, and has some for {list_names(sorted(unused))}. "
-            'If a dataset has moved, put its new URL in each "source" of that file.'
+    for new, old in matches.unproved.items():
+        raise IncompatibleError(
+            f"{where} has no labels for {new}, and has some for {old}, which may be the same dataset. "
+            'If it has moved, put its new URL in each "source". If not, label any one of its episodes.'
         )
+    for message in gone_messages(matches, where):
         warnings.warn(message, PotatoWarning, stacklevel=3)
-    warn_of_orphans(own, stored, where)
+    own = {key: labels[line] for key, line in matches.lines.items()}
     # From the whole file, so that all the datasets that it is laid over get the same signals and numbers.
     names = sorted({phase.name for label in labels.values() for phase in label.phases})
     if any(label.phases for label in own.values()) and not all(map(has_stored_frames, readers)):
@@ -62,26 +64,7 @@ def with_labels(
             f"the phases in {where} count the stored frames, and this dataset has been trimmed or resampled. "
             "Call with_labels first, and the phases will follow."
         )
-    return [Labelled(_making_room(reader) if names else reader, own, names, where) for reader in readers]
-
-
-def warn_of_orphans(labels: Iterable[Key], stored: Iterable[OpenedReader], where: str) -> None:
-    """Say which labels name one of these datasets, and an episode that it does not have."""
-    labelled = defaultdict(list)
-    for url, episode_id in labels:
-        labelled[url].append(episode_id)
-    orphans: dict[str, list[str]] = {}
-    for opened in stored:
-        if (url := opened.source.url) in labelled:
-            present = set(opened.episode_ids())
-            orphans[url] = [one for one in orphans.get(url, labelled[url]) if one not in present]
-    for url, ids in orphans.items():
-        if ids:
-            message = (
-                f"{where} has labels for episodes that {url} does not have, and they are not applied: "
-                f'{list_names(ids, 8)}. Correct each "episode" there, or remove its line.'
-            )
-            warnings.warn(message, PotatoWarning, stacklevel=4)
+    return [Labelled(_making_room(one) if names else one, own, matches.doubts, names, where) for one in readers]
 
 
 def has_stored_frames(reader: Reader) -> bool:
@@ -93,10 +76,13 @@ def rejections(reader: Reader) -> dict[int, str]:
     """Why each rejected episode is, by position, whatever views lie over the labels."""
     views = [one for one in lineage(reader) if isinstance(one, Labelled)]
     labels = {key: label for view in views for key, label in view.labels.items() if label.verdict}
+    doubts = {key: doubt for view in views for key, doubt in view.doubts.items()}
     reasons = {}
-    for position in range(len(reader) if labels else 0):
-        label = _label_at(reader, position, labels)
-        if label.verdict == "reject":
+    for position in range(len(reader) if labels or doubts else 0):
+        # Leaving such an episode out, as if it were damaged, could drop a good one and keep a rejected one.
+        if (key := _key_at(reader, position)) in doubts:
+            raise IncompatibleError(doubts[key])
+        if (label := labels.get(key, _NO_LABEL)).verdict == "reject":
             reasons[position] = f"rejected in the labels{f' ({label.note})' if label.note else ''}"
     return reasons
 
@@ -104,23 +90,41 @@ def rejections(reader: Reader) -> dict[int, str]:
 class Labelled(SameFramesView):
     """Phases become the signals `phase` and `phase_index`, and the texts become metadata."""
 
-    def __init__(self, parent: Reader, labels: Mapping[Key, Label], phase_names: Sequence[str], url: str) -> None:
+    def __init__(
+        self,
+        parent: Reader,
+        labels: Mapping[Key, Label],
+        doubts: Mapping[Key, str],
+        phase_names: Sequence[str],
+        url: str,
+    ) -> None:
         super().__init__(parent)
         self.labels = labels
+        self.doubts = doubts
         self._names = list(phase_names)
         self._url = url
 
     def episode(self, position: int) -> Episode:
-        episode, label = self.parent.episode(position), _label_at(self.parent, position, self.labels)
-        if misfit := self._misfit(label, episode.num_frames):
-            raise IncompatibleError(f"episode {episode.episode_id} {misfit}")
-        metadata = dict(episode.metadata)
-        for key in TEXTS:
-            if text := getattr(label, key):
-                if metadata.get(key, text) != text:
-                    metadata[f"recorded_{key}"] = metadata[key]
-                metadata[key] = text
-        signals = [*episode.signals.values(), *self._signals(label, episode.num_frames)]
+        episode, key = self.parent.episode(position), _key_at(self.parent, position)
+        if key in self.doubts:
+            raise IncompatibleError(self.doubts[key])
+        label, metadata = self.labels.get(key, _NO_LABEL), dict(episode.metadata)
+        if label.phases and not label.fits(episode.num_frames):
+            raise IncompatibleError(
+                f"episode {episode.episode_id} has {episode.num_frames:,} frames here, and its phases in {self._url} "
+                "count the stored ones. Call with_labels before whatever changes its length."
+            )
+        for name in TEXTS:
+            if text := getattr(label, name):
+                if metadata.get(name, text) != text:
+                    metadata[_recorded(name, metadata)] = metadata[name]
+                metadata[name] = text
+        signals = dict(episode.signals)
+        for signal in self._signals(label, episode.num_frames):
+            # The schema may describe another source of the same dataset, which has recorded none.
+            if signal.name in signals:
+                signals[_recorded(signal.name, signals)] = signals.pop(signal.name)
+            signals[signal.name] = signal
         return episode.replace(signals=signals, metadata=metadata, num_frames=episode.num_frames)
 
     def episode_by_key(self, key: str | int | None) -> Episode:
@@ -133,9 +137,8 @@ class Labelled(SameFramesView):
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         for position, summary in zip(positions, self.parent.summaries(positions, scan), strict=True):
-            length = summary.num_frames
-            misfit = length is not None and self._misfit(_label_at(self.parent, position, self.labels), length)
-            yield Summary(problem=f"the episode {misfit}") if misfit else summary
+            doubt = self.doubts and self.doubts.get(_key_at(self.parent, position))
+            yield Summary(problem=doubt) if doubt else summary
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         read = self.column_from_episodes if name in _SIGNAL_NAMES else self.parent.column
@@ -153,27 +156,26 @@ class Labelled(SameFramesView):
         numbers = ComputedRows(partial(_phase_numbers, label, self._names, num_frames), (num_frames,), np.int64)
         return [Signal("phase", texts), Signal("phase_index", numbers, metadata={"phases": self._names})]
 
-    def _misfit(self, label: Label, num_frames: int) -> str | None:
-        if not label.phases or (label.num_frames in (None, num_frames) and label.phases[-1].stop <= num_frames):
-            return None
-        return (
-            f"has {num_frames:,} frames, and its phases in {self._url} were marked on "
-            f"{label.num_frames or label.phases[-1].stop:,}. The recording has changed: mark them again."
-        )
-
 
 def _making_room(reader: Reader) -> Reader:
-    taken = [info.name for info in reader.schema().signals if info.name in _SIGNAL_NAMES]
-    return Renamed(reader, {name: f"recorded_{name}" for name in taken}) if taken else reader
+    names = [info.name for info in reader.schema().signals]
+    taken = {name: _recorded(name, names) for name in names if name in _SIGNAL_NAMES}
+    return Renamed(reader, taken) if taken else reader
 
 
-def _label_at(reader: Reader, position: int, labels: Mapping[Key, Label]) -> Label:
+def _recorded(name: str, taken: Container[str]) -> str:
+    """Where a value goes that a label displaces. An export with labels may be labelled again, and again."""
+    spares = (f"recorded_{name}" + f"_{number}" * (number > 1) for number in count(1))
+    return next(spare for spare in spares if spare not in taken)
+
+
+def _key_at(reader: Reader, position: int) -> Key:
     try:
         origin = reader.origin(position)
     except UNUSABLE:
         # A row of an items file whose source does not open has no origin, and fails when it is read.
-        return Label()
-    return labels.get((origin.url, origin.episode_id), Label())
+        return "", ""
+    return origin.url, origin.episode_id
 
 
 def _phase_numbers(label: Label, names: list[str], num_frames: int) -> Array:

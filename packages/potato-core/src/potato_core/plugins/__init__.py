@@ -1,6 +1,6 @@
 """What a format plugin imports, along with `potato_core.media` for pictures and video."""
 
-from potato_core.model.conventions import shared_metadata
+from potato_core.model.conventions import shared_metadata, stated_conventions
 from potato_core.model.dependencies import require
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import (
@@ -105,5 +105,6 @@ __all__ = [
     "progress",
     "require",
     "shared_metadata",
+    "stated_conventions",
     "tracked",
 ]

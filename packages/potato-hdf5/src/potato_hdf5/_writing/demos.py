@@ -1,16 +1,15 @@
 """Writing one episode as a demo."""
 
-import itertools
 import math
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import h5py
 import numpy as np
 
 from potato_core.plugins import ArrayRows, Episode, Extra, Rows, Signal, Stream, plain, progress
-from potato_core.plugins.writing import encode_value, labels_of, without_rate
+from potato_core.plugins.writing import EpisodeNotes, encode_value, labels_of, without_rate
 from potato_hdf5._clock import Seconds
 from potato_hdf5._notes import UNKNOWN_UNIT
 from potato_hdf5._writing.attributes import add_text, is_attribute_name, overlaid, write_attributes, write_notes
@@ -38,7 +37,7 @@ class DemoWriter:
         self._compresses = compresses
         self._values: dict[str, Any] = {}
 
-    def write(self, quality: Any) -> None:
+    def write(self, quality: Any, masks: Sequence[str]) -> None:
         episode = self._episode
         own = {"num_samples": episode.num_frames, "task": episode.instruction, "quality": quality}
         metadata = without_rate(episode.metadata)
@@ -50,11 +49,11 @@ class DemoWriter:
             self._write_stream(stream)
         notes["clock"] = self._write_clock()
         self._write_extras(episode.extras)
-        if episode.instruction_rows is not None:
-            runs = [[text, len(list(run))] for text, run in itertools.groupby(episode.instructions)]
-            notes["instructions"] = runs if runs[0][0] == episode.instruction else [[episode.instruction, 0], *runs]
-        rate = {"fps": episode.fps, "fps_source": episode.fps_source}
-        write_notes(self._group, num_frames=episode.num_frames, **rate, values=self._values, **notes)
+        notes |= {"num_frames": episode.num_frames, "fps": episode.fps, "values": self._values}
+        runs = EpisodeNotes.instruction_runs(episode)
+        write_notes(
+            self._group, **EpisodeNotes(episode.fps_source, instructions=runs, splits=masks, places=notes).to_json()
+        )
 
     def _write_signal(self, signal: Signal) -> None:
         labels = plain(labels_of(signal))
@@ -65,11 +64,12 @@ class DemoWriter:
         shape = (len(signal), math.prod(signal.row_shape)) if signal.name == "actions" else signal.shape
         dataset = self._write_rows(signal.name, signal.rows, shape)
         reshaped = {} if shape == signal.shape else {"row_shape": signal.row_shape}
-        write_notes(dataset, kind="signal", labels=labels, **reshaped)
-        if signal.unit and is_storable(signal.unit):
-            add_text(dataset, "unit", signal.unit)
+        # What an attribute holds is left out of the notes, so that removing the attribute removes it.
+        if signal.unit and signal.unit != UNKNOWN_UNIT and is_storable(signal.unit):
+            add_text(dataset, "unit", labels.pop("unit"))
         if signal.names and len(signal.names) <= _MOST_NAMES and all(map(is_storable, signal.names)):
-            dataset.attrs.create("names", signal.names, dtype=h5py.string_dtype())
+            dataset.attrs.create("names", labels.pop("names"), dtype=h5py.string_dtype())
+        write_notes(dataset, kind="signal", labels=labels, **reshaped)
 
     def _write_stream(self, stream: Stream) -> None:
         compression = {"compression": "gzip", "compression_opts": _GZIP_LEVEL} if self._compresses else {}
@@ -95,7 +95,8 @@ class DemoWriter:
         else:
             fits = (np.abs(seconds) < 9e9).all()
             ticks = np.rint((seconds if fits else np.arange(len(seconds)) / episode.fps) * 1e9).astype(np.int64)
-            write_notes(self._group.create_dataset(CLOCK_NANOSECONDS, data=ticks), kind="clock")
+            last = {"last": int(ticks[-1])} if len(ticks) else {}
+            write_notes(self._group.create_dataset(CLOCK_NANOSECONDS, data=ticks), kind="clock", **last)
         if episode.clock is None:
             return None
         if np.array_equal(Seconds(ArrayRows(ticks), 1e9).read_all(), seconds):

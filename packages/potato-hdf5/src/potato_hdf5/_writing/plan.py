@@ -12,6 +12,7 @@ from potato_core.plugins.writing import VERSION, Job, Plan, Runner, Survey
 from potato_hdf5._container.failures import reading
 from potato_hdf5._container.handles import bound_metadata_cache
 from potato_hdf5._container.nodes import Node
+from potato_hdf5._masks import names_digest, places_digest
 from potato_hdf5._writing.attributes import overlaid, write_attributes, write_notes
 from potato_hdf5._writing.consumer import consumer_faults
 from potato_hdf5._writing.demos import DemoWriter
@@ -45,14 +46,15 @@ class CapturePlan(Plan):
 
     def write_part(self, job: Job, number: int) -> None:
         positions = self.parts[number]
-        is_usable = np.isin(np.array(positions), self._masks["usable"])
+        members = {name: set(np.intersect1d(positions, listed).tolist()) for name, listed in self._masks.items()}
         with new_file(job.scratch / _part_name(number)) as file:
-            for position, usable in zip(positions, is_usable, strict=True):
+            for position in positions:
+                masks = [name for name, among in members.items() if position in among]
                 episode = job.reader.episode(position)
-                quality = episode.metadata.get("quality", "usable" if usable else "unusable")
+                quality = episode.metadata.get("quality", "usable" if "usable" in masks else "unusable")
                 if position in self._faults:
                     quality = f"unusable: {self._faults[position]}"
-                DemoWriter(file.create_group(_part_key(position)), episode, self._compresses).write(quality)
+                DemoWriter(file.create_group(_part_key(position)), episode, self._compresses).write(quality, masks)
 
     def commit(self, job: Job, summaries: Sequence[Any], runner: Runner) -> None:
         block_bytes = min(_METADATA_BLOCK_BYTES, _METADATA_BYTES_A_DEMO * self._count)
@@ -62,7 +64,7 @@ class CapturePlan(Plan):
             # Isaac Lab looks for it on the root, and without it reorders every quaternion.
             if "format_version" in data.attrs:
                 file.attrs["format_version"] = data.attrs["format_version"]
-            self._write_masks(file.create_group("mask"))
+            self._write_masks(masks := file.create_group("mask"))
             for number, positions in enumerate(self.parts):
                 part = (job.scratch / _part_name(number)).source()
                 with reading(part, "its header"):
@@ -72,6 +74,7 @@ class CapturePlan(Plan):
                     for position in positions:
                         written.copy(_part_key(position), data, f"demo_{position}")
                         advance(1)
+            write_notes(masks, places=places_digest(data.id, [f"demo_{number}" for number in range(self._count)]))
 
     def verify(self, written: Source) -> Sequence[str]:
         if (fault := next(consumer_faults(Node.root(written)), None)) is not None:
@@ -83,9 +86,9 @@ class CapturePlan(Plan):
             key = legal_path(name.replace("/", "_"))
             while key in group or (key != name and key in self._masks):
                 key += "_"
-            mask = group.create_dataset(key, data=np.array([f"demo_{n}" for n in positions.tolist()], dtype="S"))
-            if key != name:
-                write_notes(mask, name=name)
+            demos = [f"demo_{position}" for position in positions.tolist()]
+            mask = group.create_dataset(key, data=np.array(demos, dtype="S"))
+            write_notes(mask, name=name, key=key, demos=names_digest(demos))
 
 
 def _part_name(number: int) -> str:

@@ -1,45 +1,38 @@
 """`meta/potato/`: what Potato wrote that LeRobot has no place for, such as units, roles, recorded times and extras.
 
-`notes.json` describes the dataset. The episodes come in parts, each with an entry that all its episodes share, or else
-a file with a line for each. Arrays and other bulk lie in a binary file for each part.
+`notes.json` describes the dataset. The episodes come in parts, each with a file of `EpisodeNotes`, a line for each, and
+a binary file for arrays and other bulk. Version 1 has no fingerprints, sizes of files or `varying`.
 """
 
 import hashlib
 import warnings
 from bisect import bisect_right
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
 from dataclasses import replace
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 
-from potato_core.plugins import (
-    Array,
-    CorruptDataError,
-    Episode,
-    Extra,
-    FpsSource,
-    Limit,
-    PotatoWarning,
-    ProcessCache,
-    RawFrames,
-    Signal,
-    Source,
-    Stream,
-    UnknownFormatError,
+from potato_core.plugins import Array, FpsSource, Limit, PotatoWarning, ProcessCache, Source
+from potato_core.plugins.writing import (
+    EpisodeNotes,
+    checked_fps_source,
+    checked_labels,
+    checked_runs,
+    notes_version,
+    reading_notes,
+    typed,
 )
-from potato_core.plugins.writing import ObjectRows, read_extras, with_labels
 from potato_lerobot._meta.episode_list import EpisodeList
 from potato_lerobot._meta.features import Feature
 from potato_lerobot._meta.info import Info
 
-VERSION = 1
+VERSION = 2
 NOTES = "meta/potato/notes.json"
 ENTRIES = "meta/potato/episodes-{:06d}.jsonl"
 VALUES = "meta/potato/values-{:06d}.bin"
 _PROVENANCE = "provenance.json"
-_LOST = "units, roles, recorded times, extras and the fields that LeRobot has no type for are lost"
 
 _entries = ProcessCache(16 << 20, weigh=lambda loaded: loaded[0] + 4096)
 
@@ -48,30 +41,30 @@ def lengths_digest(lengths: Array) -> str:
     return hashlib.sha256(lengths.astype("<i8").tobytes()).hexdigest()[:16]
 
 
+def declaration(feature: Mapping[str, Any]) -> dict[str, Any]:
+    """What `info.json` says of a feature that the notes speak of too."""
+    info = feature.get("info")
+    unit = info.get("depth_unit") if isinstance(info, dict) else None
+    return {key: feature.get(key) for key in ("dtype", "shape", "names")} | {"unit": unit}
+
+
+def reading(file: Source) -> AbstractContextManager[None]:
+    return reading_notes(file, "Copy it again, or remove meta/potato to read the dataset without its units and extras.")
+
+
 def read_notes(info: Info, listed: EpisodeList) -> "Notes | None":
-    """None where there are none, or another tool has since removed or reordered episodes. Adding some is harmless."""
     source = info.root / NOTES
     if not source.exists():
         if witness := _sign_of_notes(info.root):
             message = (
-                f"{source.url} is missing, so {_LOST}. "
-                f"Copy it again, or remove {witness.url} to take the rest as a plain LeRobot dataset."
+                f"{source.url} is missing, so units, roles, recorded times, extras and the fields that LeRobot has no "
+                f"type for are lost. Copy it again, or remove {witness.url} to take the rest as plain LeRobot."
             )
             warnings.warn(message, PotatoWarning, stacklevel=2)
         return None
     stored = source.read_json()
-    with _explaining(source):
-        if stored["version"] != VERSION:
-            raise UnknownFormatError(
-                f"{source.url} has version {stored['version']}, and this Potato reads {VERSION}. Upgrade Potato."
-            )
-        count = stored["parts"][-1]["stop"]
-        is_same = lengths_digest(listed.lengths[:count]) == stored["lengths"] or listed.problems
-        if count <= len(listed) and is_same and (listed.indices[:count] == np.arange(count)).all():
-            return Notes(info, source, stored)
-    message = f"{source.url} is ignored, since the episodes have been edited: {_LOST}."
-    warnings.warn(message, PotatoWarning, stacklevel=2)
-    return None
+    with reading(source):
+        return Notes(info, listed, source, stored)
 
 
 def _sign_of_notes(root: Source) -> Source | None:
@@ -83,109 +76,80 @@ def _sign_of_notes(root: Source) -> Source | None:
 
 
 class Notes:
-    """A note on something that `info.json` declares applies only while the declaration is as it was written."""
+    """A note on something that `info.json` declares applies only while the declaration is as it was written.
 
-    def __init__(self, info: Info, source: Source, stored: Mapping[str, Any]) -> None:
+    An episode's `number` is the position that it was written at.
+    """
+
+    def __init__(self, info: Info, listed: EpisodeList, source: Source, stored: Mapping[str, Any]) -> None:
+        self.has_fingerprints = notes_version(stored, VERSION, source) > 1
         self.source = source
         self._root = info.root
-        self._parts = stored["parts"]
-        self._stops = [int(part["stop"]) for part in self._parts]
-        self._aside = dict(stored["aside"])
-        self._has_same_rate = stored["fps"] == info.fps
-        self.fps_source: FpsSource = stored["fps_source"] if self._has_same_rate else "stated"
-        if self.fps_source not in get_args(FpsSource):
-            raise ValueError(f"{self.fps_source!r} is not a source of a frame rate")
-        self.metadata = dict(stored["metadata"])
+        self._stops = [typed(part["stop"], int, "a part's end") for part in stored["parts"]]
+        self._shared = [part["shared"] and EpisodeNotes.from_json(part["shared"]) for part in stored["parts"]]
+        self.count = count = self._stops[-1]
+        Limit.EPISODES.check(count, source.url)
+        #: Whether the list has the episodes that were written, by their numbers and lengths. It may have more.
+        self.is_as_listed = bool(
+            0 <= count <= len(listed)
+            and (lengths_digest(listed.lengths[:count]) == stored["lengths"] or listed.problems)
+            and (listed.indices[:count] == np.arange(count)).all()
+        )
+        #: The notes of any episode, if they say nothing that could belong to one in particular.
+        self.impersonal = self._shared[0] if self.has_fingerprints else None
+        self.has_openings = stored.get("has_openings", True)
+        self.fps = stored["fps"]
+        self.fps_source: FpsSource = checked_fps_source(stored["fps_source"]) if self.fps == info.fps else "stated"
+        self.metadata = typed(stored["metadata"], dict, "metadata")
         self.task_columns = [str(name) for name in stored["task_columns"]]
         self.not_finite = dict(stored["not_finite"])
-        self._split_runs = None
+        #: None once `info.json` declares others.
+        self.splits = None
         if stored["declared_splits"] == info.declared.get("splits"):
-            self._split_runs = {name: [range(*run) for run in runs] for name, runs in stored["splits"].items()}
-        self._labels: dict[str, dict[str, Any]] = {}
+            self.splits = {name: checked_runs(runs, count) for name, runs in stored["splits"].items()}
+        self._file_stops = [int(stop) for stop, _ in stored.get("files", ())]
+        self._file_sizes = [size for _, size in stored.get("files", ())]
+        self.aside = dict(stored["aside"])
+        #: The fields whose labels differ between episodes. `labels` has the first episode's.
+        self.varying = set(stored.get("varying", ()))
+        self.labels = {name: checked_labels(note["labels"]) for name, note in self.aside.items()}
+        #: For each field that `info.json` declared, what it now declares otherwise.
+        self._edited: dict[str, set[str]] = {}
         self._one_wide = set()
         for name, note in stored["fields"].items():
-            was, now = note["declared"], info.declared["features"].get(name, {})
-            if all(was[key] == now.get(key) for key in ("dtype", "shape")):
-                self._labels[name] = dict(note["labels"])
-                if was["names"] != now.get("names"):
-                    self._labels[name].pop("names", None)
-                if note.get("row_shape") == [1]:
-                    self._one_wide.add(name)
+            was, now = note["declared"], declaration(info.declared["features"].get(name, {}))
+            self._edited[name] = {key for key in now if was.get(key, now[key]) != now[key]}
+            self.labels |= self._still_true({name: checked_labels(note["labels"])})
+            if name in self.labels and note.get("row_shape") == [1]:
+                self._one_wide.add(name)
 
     def feature(self, feature: Feature) -> Feature:
         return replace(feature, is_one_wide=True) if feature.name in self._one_wide else feature
 
-    def splits(self) -> Mapping[str, Sequence[int]] | None:
-        if self._split_runs is None:
-            return None
-        every = range(self._stops[-1])
-        for runs in self._split_runs.values():
-            Limit.EPISODES.check(sum(len(every[run.start : run.stop]) for run in runs), self.source.url)
+    def file_size(self, number: int) -> int | None:
+        """The size of the data file that an episode was written to."""
+        place = bisect_right(self._file_stops, number)
+        return self._file_sizes[place] if place < len(self._file_sizes) else None
+
+    def values_file(self, number: int) -> Source:
+        return self._root / VALUES.format(bisect_right(self._stops, number))
+
+    def entry(self, number: int) -> EpisodeNotes:
+        part = bisect_right(self._stops, number)
+        if self.has_fingerprints or not (notes := self._shared[part]):
+            file, first = self._root / ENTRIES.format(part), self._stops[part - 1] if part else 0
+            _, entries = _entries.get(file.key, lambda: (file.size, list(file.read_json_lines())))
+            if len(entries) != self._stops[part] - first:
+                raise file.damaged(f"has {len(entries)} entries for {self._stops[part] - first} episodes")
+            with reading(file):
+                notes = EpisodeNotes.from_json(entries[number - first])
+                if self.has_fingerprints and notes.fingerprint is None:
+                    raise KeyError("fingerprint")
+        return replace(notes, labels=self._still_true(notes.labels)) if notes.labels else notes
+
+    def _still_true(self, by_name: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
         return {
-            name: [position for run in runs for position in every[run.start : run.stop]]
-            for name, runs in self._split_runs.items()
+            name: {key: value for key, value in labels.items() if key not in edited}
+            for name, labels in by_name.items()
+            if (edited := self._edited.get(name, set())).isdisjoint(("dtype", "shape"))
         }
-
-    def instruction(self, position: int) -> str | None:
-        """The opening instruction, where it is not the first frame's."""
-        with _explaining(self.source):
-            return self._entry(position).get("instruction")
-
-    def restore(self, episode: Episode, position: int) -> Episode:
-        """The episode as it was given to the writer."""
-        with _explaining(self.source):
-            entry = self._entry(position)
-            values = self._root / VALUES.format(bisect_right(self._stops, position))
-            signals, streams = dict(episode.signals), dict(episode.streams)
-            for name, extra in read_extras(values, entry.get("aside", {})).items():
-                field = _set_aside(name, self._aside[name], extra, episode.num_frames, values)
-                (signals if isinstance(field, Signal) else streams)[name] = field  # type: ignore[assignment]
-            own = entry.get("labels", {})
-            changes: dict[str, Any] = {
-                "signals": [with_labels(one, self._labels_for(one, own)) for one in signals.values()],
-                "streams": [with_labels(one, self._labels_for(one, own)) for one in streams.values()],
-                "extras": {**episode.extras, **read_extras(values, entry.get("extras", {}))},
-                "metadata": {**entry.get("metadata", {}), **episode.metadata},
-            }
-            if "instruction" in entry:
-                changes["instruction"] = entry["instruction"]
-            if self._has_same_rate:
-                changes["fps_source"] = entry.get("fps_source", "stated")
-                if (clock := entry.get("clock", "column")) != "column":
-                    changes["timestamps"] = clock and read_extras(values, {"clock": clock})["clock"].rows
-            return episode.replace(**changes)
-
-    def _labels_for(self, field: Signal | Stream, own: Mapping[str, Any]) -> dict[str, Any]:
-        name = field.name
-        if name not in self._labels and name not in self._aside:
-            return {}
-        labels = {**(self._labels.get(name) or self._aside[name]["labels"]), **own.get(name, {})}
-        return labels | {"metadata": {**labels["metadata"], **field.metadata}}
-
-    def _entry(self, position: int) -> Mapping[str, Any]:
-        if (part := bisect_right(self._stops, position)) == len(self._parts):
-            return {}
-        if (shared := self._parts[part]["shared"]) is not None:
-            return shared
-        file, first = self._root / ENTRIES.format(part), self._stops[part - 1] if part else 0
-        _, entries = _entries.get(file.key, lambda: (file.size, list(file.read_json_lines())))
-        if len(entries) != self._stops[part] - first:
-            raise file.damaged(f"has {len(entries)} entries for {self._stops[part] - first} episodes")
-        return entries[position - first]
-
-
-def _set_aside(name: str, note: Mapping[str, Any], extra: Extra, length: int, file: Source) -> Signal | Stream:
-    where = f"{name} in {file.url}"
-    rows = extra.rows or ObjectRows(extra, (length, *note["row_shape"]), note["dtype"] == "bytes", where)
-    return Stream(name, RawFrames(rows, file.url)) if note["is_stream"] else Signal(name, rows)
-
-
-@contextmanager
-def _explaining(source: Source) -> Iterator[None]:
-    try:
-        yield
-    except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
-        raise CorruptDataError(
-            f"{source.url} is damaged ({type(error).__name__}: {error}). Copy it again, or remove meta/potato to read "
-            "the dataset without its units, extras and the like."
-        ) from None

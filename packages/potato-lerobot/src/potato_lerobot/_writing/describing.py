@@ -52,7 +52,7 @@ def describe(
     if blueprint.modality is not None:
         _write_json(out / MODALITY, blueprint.modality)
     info = _info(blueprint, files)
-    write_notes(blueprint, out, info, [one["notes"] for one in summaries], moments)
+    write_notes(blueprint, out, info, files, [one["notes"] for one in summaries], moments)
     _write_json(out / INFO, info)
 
 

@@ -1,61 +1,64 @@
 """Writing `meta/potato/`, which `_meta.notes` describes and reads."""
 
 import json
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 
-from potato_core.plugins import ArrayRows, Episode, plain
-from potato_core.plugins.writing import Destination, ExtrasWriter, StreamRows, labels_by_name, without_rate
+from potato_core.plugins import ArrayRows, Episode, Signal, Stream, plain
+from potato_core.plugins.writing import Destination, EpisodeNotes, ExtrasWriter, Fingerprint, StreamRows, without_rate
 from potato_core.statistics import Moments
-from potato_lerobot._meta.notes import ENTRIES, NOTES, VALUES, VERSION, lengths_digest
+from potato_lerobot._meta.notes import ENTRIES, NOTES, VALUES, VERSION, declaration, lengths_digest
 from potato_lerobot._writing.blueprint import Blueprint
+from potato_lerobot._writing.files import Files
 
 
 class PartNotes:
-    """A context in which to add each of a part's episodes. After it, `shared` is their entry if all have the same."""
+    """A context in which to add each of a part's episodes. After it, `write` takes their pictures."""
 
     def __init__(self, blueprint: Blueprint, out: Destination, part: int) -> None:
         self._blueprint = blueprint
         self._out = out
         self._part = part
         self._files = ExitStack()
-        self._lines: list[str] = []
-        self.shared: Any = None
+        self._entries: list[tuple[EpisodeNotes, Fingerprint]] = []
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *failure: Any) -> None:
         self._files.__exit__(*failure)
-        if failure[0] is not None:
-            return
-        if len(set(self._lines)) == 1:
-            self.shared = json.loads(self._lines[0])
-        else:
-            (self._out / ENTRIES.format(self._part)).write_bytes("".join(self._lines).encode())
 
-    def add(self, episode: Episode, in_columns: Collection[str]) -> None:
-        """`in_columns` names the extras that the rows hold already."""
+    def add(self, episode: Episode, in_columns: Collection[str], columns: Iterable[Signal]) -> None:
+        """`in_columns` names the extras that the rows hold already, and `columns` has the signals that they hold."""
         fields = self._blueprint.fields
         aside = {signal.name: episode.signals.exact(signal.name).rows for signal in fields.aside}
         streams = (episode.streams.exact(camera.name) for camera in fields.cameras if camera.storage == "aside")
         aside |= {stream.name: StreamRows(stream) for stream in streams}
         extras = {name: extra for name, extra in episode.extras.items() if name not in in_columns}
-        optional = {
-            "metadata": without_rate(episode.metadata),
-            "labels": {name: own for name, own in labels_by_name(episode).items() if own != fields.labels[name]},
-            "extras": extras and self._values.add(extras),
-            "aside": aside and self._values.add(aside),
+        places = {"extras": extras and self._values.add(extras), "aside": aside and self._values.add(aside)}
+        places = {key: index for key, index in places.items() if index} | {"clock": self._clock(episode)}
+        entry = EpisodeNotes.of(episode, fields.labels, places=places)
+        self._entries.append((entry, Fingerprint.of_signals(episode.num_frames, columns)))
+
+    def write(self, pictures: Iterable[Iterable[Stream]]) -> dict[str, Any]:
+        """Takes each episode's cameras as they will be read. Returns what `write_notes` needs to know of the part."""
+        lines = (
+            json.dumps(replace(entry, fingerprint=half.with_pictures(streams)).to_json(), separators=(",", ":")) + "\n"
+            for (entry, half), streams in zip(self._entries, pictures, strict=True)
+        )
+        (self._out / ENTRIES.format(self._part)).write_bytes("".join(lines).encode())
+        entries = [entry for entry, _ in self._entries]
+        bare = EpisodeNotes(entries[0].fps_source, places={"clock": "column" if entries[0].places["clock"] else None})
+        return {
+            "shared": bare.to_json() if all(entry == bare for entry in entries) else None,
+            "varying": sorted({name for entry in entries for name in entry.labels}),
+            "has_openings": any(entry.instruction is not None for entry in entries),
         }
-        entry = {"fps_source": episode.fps_source, "clock": self._clock(episode)}
-        if episode.instruction != episode.instructions[0]:
-            entry["instruction"] = episode.instruction
-        entry |= {key: value for key, value in optional.items() if value}
-        self._lines.append(json.dumps(entry, default=plain, separators=(",", ":")) + "\n")
 
     def _clock(self, episode: Episode) -> Any:
         if episode.clock is None:
@@ -75,14 +78,15 @@ def write_notes(
     blueprint: Blueprint,
     out: Destination,
     info: Mapping[str, Any],
-    shared: Sequence[Any],
+    files: Files,
+    parts: Sequence[Mapping[str, Any]],
     moments: Mapping[str, Moments],
 ) -> None:
     fields = blueprint.fields
     row_shapes = {signal.name: signal.row_shape for signal in fields.columns}
     declared = {
         name: {
-            "declared": {key: feature[key] for key in ("dtype", "shape", "names")},
+            "declared": declaration(feature),
             "labels": fields.labels[name],
             "row_shape": row_shapes.get(name),
         }
@@ -94,6 +98,8 @@ def write_notes(
     counts = {name: {"nan": int(one.nan.sum()), "infinite": int(one.infinite.sum())} for name, one in moments.items()}
     # These are in info.json and modality.json, or describe the source's files.
     elsewhere = ("codebase_version", "modality", *(key for key in ("robot_type", "tools") if key in info))
+    shared = parts[0]["shared"] if all(part["shared"] == parts[0]["shared"] for part in parts) else None
+    sizes = {f"data/{path}": stat.size for path, stat in (out / "data").source().walk().items()}
     notes = {
         "version": VERSION,
         "lengths": lengths_digest(blueprint.lengths),
@@ -106,6 +112,9 @@ def write_notes(
         "splits": blueprint.splits,
         "declared_splits": info["splits"],
         "not_finite": {name: count for name, count in counts.items() if any(count.values())},
-        "parts": [{"stop": part.stop, "shared": entry} for part, entry in zip(blueprint.parts, shared, strict=True)],
+        "parts": [{"stop": part.stop, "shared": shared} for part in blueprint.parts],
+        "varying": sorted({name for part in parts for name in part["varying"]}),
+        "has_openings": any(part["has_openings"] for part in parts),
+        "files": [[file.episodes.stop, sizes[file.path]] for file in files.data],
     }
     (out / NOTES).write_bytes(json.dumps(notes, default=plain).encode())

@@ -9,15 +9,16 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from potato_core.plugins import Array, Episode, IncompatibleError, SignalInfo
+from potato_core.media import VideoFrames
+from potato_core.plugins import Array, Episode, IncompatibleError, Signal, SignalInfo, Stream
 from potato_core.plugins.writing import Job
 from potato_core.statistics import EpisodeStatistics, Moments, PictureStatistics
 from potato_lerobot._writing import arrow
-from potato_lerobot._writing.blueprint import Blueprint
+from potato_lerobot._writing.blueprint import Blueprint, staged
 from potato_lerobot._writing.episode_table import stage_episode_table
 from potato_lerobot._writing.language import language_column, language_rows
 from potato_lerobot._writing.noting import PartNotes
-from potato_lerobot._writing.pictures import picture_files, sampled_statistics, stage_video
+from potato_lerobot._writing.pictures import Span, picture_files, sampled_statistics, stage_video, video_name
 from potato_lerobot._writing.staged_rows import stage_rows
 
 # Signals are read and described this much at a time, unless one episode is more.
@@ -53,8 +54,24 @@ def stage(blueprint: Blueprint, job: Job, number: int) -> dict[str, Any]:
         "moments": {name: Moments.merged(batches).to_json() for name, batches in rows.moments.items()},
         "pictures": pictures,
         "videos": videos,
-        "notes": notes.shared,
+        "notes": notes.write(
+            _as_written(blueprint, job, number, one, videos, place) for place, one in enumerate(episodes)
+        ),
     }
+
+
+def _as_written(
+    blueprint: Blueprint, job: Job, part: int, episode: Episode, videos: Mapping[str, Sequence[Span]], number: int
+) -> Iterator[Stream]:
+    """The cameras of a part's episode, with the pictures that encoding has made of them."""
+    for place, camera in enumerate(blueprint.fields.cameras):
+        stream = episode.streams.exact(camera.name)
+        if camera.storage == "video" and camera.scale is None and not (span := videos[camera.name][number]).source:
+            yield stream.replace(
+                frames=VideoFrames(staged(job, part, video_name(place)).source(), span.start, len(stream))
+            )
+        elif camera.storage != "aside":
+            yield stream
 
 
 def _stacked(parts: Sequence[Mapping[str, Array]], join: Any) -> dict[str, Array]:
@@ -131,8 +148,10 @@ class _Rows:
 
         language = {name: [language_rows(episode, name) for episode in episodes] for name in self._fields.language}
         columns |= {name: language_column(episodes, name, rows) for name, rows in language.items()}
-        for place, episode in enumerate(episodes):
-            self._notes.add(episode, [name for name, rows in language.items() if rows[place] is not None])
+        for place, (episode, stop) in enumerate(zip(episodes, np.cumsum(lengths).tolist(), strict=True)):
+            span = slice(stop - episode.num_frames, stop)
+            signals = (Signal(one.name, arrays[one.name][span], role=one.role) for one in self._fields.columns)
+            self._notes.add(episode, [name for name, rows in language.items() if rows[place] is not None], signals)
         return columns
 
     def _signal(self, signal: SignalInfo, batch: range, episodes: Sequence[Episode]) -> Array:

@@ -10,17 +10,16 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import Episode
-from potato_core.plugins.writing import labels_by_name, without_rate
+from potato_core.plugins.writing import EpisodeNotes, without_rate
 from potato_rlds._episodes.conventions import ENDS, INSTRUCTION
 from potato_rlds._episodes.values import list_kind
 from potato_rlds._metadata.features import STEPS, Feature
-from potato_rlds._metadata.side_file import NOTE_KEY, TIMESTAMPS_KEY
+from potato_rlds._metadata.side_file import NOTE_KEY, TIMESTAMPS_KEY, attribute_key
 from potato_rlds._shards.example import Kind
 from potato_rlds._writing.encoding import picture_pieces, signal_pieces, string_pieces, tensor_pieces
 from potato_rlds._writing.framing import RecordWriter
 from potato_rlds._writing.storing import Camera
 
-_GROUPED = re.compile(r"(?!steps/|potato/)\w+/.+")
 _ATTRIBUTE_DTYPES: dict[type, str] = {bool: "bool", int: "int64", float: "float64", str: "string"}
 END_FEATURES = [Feature((STEPS, name), 1, dtype="bool") for name in ENDS]
 INSTRUCTION_FEATURE = Feature((STEPS, INSTRUCTION), 1)
@@ -28,11 +27,6 @@ INSTRUCTION_FEATURE = Feature((STEPS, INSTRUCTION), 1)
 
 def attribute_feature(key: str, dtype: str) -> Feature:
     return Feature((key,), dtype=dtype, encoding="bytes" if dtype == "float64" else "none")
-
-
-def all_labels(episode: Episode) -> dict[str, Any]:
-    """As they will be read back from JSON."""
-    return json.loads(json.dumps(labels_by_name(episode)))
 
 
 @dataclass(frozen=True)
@@ -43,7 +37,9 @@ class EpisodeEncoder:
     cameras: Mapping[str, Camera]
     labels: Mapping[str, Any]
 
-    def encode(self, episode: Episode, record: RecordWriter, extras: object, pool: Executor) -> dict[str, str]:
+    def encode(
+        self, episode: Episode, record: RecordWriter, places: Mapping[str, Any], pool: Executor
+    ) -> dict[str, str]:
         """Returns the dtype of each attribute that was written as a feature too.
 
         Pictures go last, so that a reader who skips them finds all the rest in one piece.
@@ -52,7 +48,7 @@ class EpisodeEncoder:
         for feature, step in zip(END_FEATURES, (0, episode.num_frames - 1), strict=True):
             record.add(feature.key, Kind.INT64, tensor_pieces(steps == step, feature))
         record.add(INSTRUCTION_FEATURE.key, Kind.BYTES, string_pieces(episode.instructions, "the instruction"))
-        record.add(NOTE_KEY, Kind.BYTES, [json.dumps(self._note(episode, extras), separators=(",", ":")).encode()])
+        record.add(NOTE_KEY, Kind.BYTES, [json.dumps(self._note(episode, places), separators=(",", ":")).encode()])
         if episode.clock is not None:
             record.add(TIMESTAMPS_KEY, Kind.BYTES, [episode.timestamps.astype("<f8").tobytes()])
         attributes = {}
@@ -68,16 +64,12 @@ class EpisodeEncoder:
             record.add(camera.feature.key, list_kind(camera.feature), pieces)
         return attributes
 
-    def _note(self, episode: Episode, extras: object) -> dict[str, Any]:
-        note = {"metadata": without_rate(episode.metadata), "fps_source": episode.fps_source, "extras": extras}
-        note["labels"] = {name: own for name, own in all_labels(episode).items() if own != self.labels[name]}
-        if episode.instruction != episode.instructions[0]:
-            note["instruction"] = episode.instruction
+    def _note(self, episode: Episode, places: Mapping[str, Any]) -> dict[str, Any]:
         # The consumer gets the instructions under this name, so a signal of that name that differs goes here.
         if INSTRUCTION in episode.signals:
             texts = episode.signals.exact(INSTRUCTION)[:].tolist()
-            note["displaced"] = None if texts == list(episode.instructions) else texts
-        return {key: value for key, value in note.items() if value not in (None, {})}
+            places = places if texts == list(episode.instructions) else {**places, "displaced": texts}
+        return EpisodeNotes.of(episode, self.labels, places=places).to_json()
 
 
 def _attributes(metadata: Mapping[str, Any]) -> Iterator[tuple[Feature, Any]]:
@@ -86,4 +78,4 @@ def _attributes(metadata: Mapping[str, Any]) -> Iterator[tuple[Feature, Any]]:
         dtype = _ATTRIBUTE_DTYPES.get(type(value))
         is_too_large = dtype == "int64" and not -(1 << 63) <= value < 1 << 63
         if dtype and not is_too_large and not re.search("[\ud800-\udfff]", f"{key}{value}"):
-            yield attribute_feature(key if _GROUPED.fullmatch(key) else f"episode_metadata/{key}", dtype), value
+            yield attribute_feature(attribute_key(key), dtype), value

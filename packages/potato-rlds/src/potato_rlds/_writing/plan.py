@@ -1,5 +1,6 @@
 """One export. Each part writes a shard for each split that it has episodes of."""
 
+import hashlib
 import json
 import re
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,18 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import Episode, OutputError, Rate, Source
-from potato_core.plugins.writing import Destination, ExtrasWriter, Job, Plan, Runner, Survey, runs_of, without_rate
+from potato_core.plugins.writing import (
+    Destination,
+    ExtrasWriter,
+    Fingerprint,
+    Job,
+    Plan,
+    Runner,
+    Survey,
+    labels_by_name,
+    runs_of,
+    without_rate,
+)
 from potato_rlds._episodes.conventions import INSTRUCTION
 from potato_rlds._metadata.features import FEATURES_FILE
 from potato_rlds._metadata.info import DEFAULT_TEMPLATE, INFO_FILE, MODULE_NAME, DatasetInfo, Split
@@ -24,7 +36,6 @@ from potato_rlds._writing.episodes import (
     END_FEATURES,
     INSTRUCTION_FEATURE,
     EpisodeEncoder,
-    all_labels,
     attribute_feature,
 )
 from potato_rlds._writing.framing import RecordWriter
@@ -46,7 +57,7 @@ class RldsPlan(Plan):
             for name, stream in sample.streams.items()
         }
         signals = {name: storing.signal_feature(one) for name, one in sample.signals.items() if name != INSTRUCTION}
-        self._encoder = EpisodeEncoder(signals, cameras, all_labels(sample))
+        self._encoder = EpisodeEncoder(signals, cameras, labels_by_name(sample))
         require_room(survey.reader.episode(int(survey.lengths.argmax())), self._encoder)
 
         self.parts = survey.partition()
@@ -71,6 +82,7 @@ class RldsPlan(Plan):
             opaque=[name for name, signal in sample.signals.items() if signal.content == "bytes"],
             empty={name: [one.dtype, *one.shape] for name, one in signals.items() if 0 in one.shape},
             extras=list(sample.extras),
+            export=_export_name(survey, self._encoder.labels),
         )
         self.notes = self._notes(survey, sample)
 
@@ -133,7 +145,8 @@ class RldsPlan(Plan):
                 episode = job.reader.episode(position)
                 with SpooledTemporaryFile(_SPOOL_BYTES, prefix=".spool-", dir=str(path.parent)) as spool:
                     record = RecordWriter(spool, f"episode {episode.episode_id}")
-                    attributes.append(self._encoder.encode(episode, record, extras.add(episode), pool))
+                    places = {"position": position, "export": self._side.export, **extras.add(episode)}
+                    attributes.append(self._encoder.encode(episode, record, places, pool))
                     size += record.write(file)
         return size
 
@@ -157,13 +170,21 @@ class _ExtrasFile:
         self._stack = stack
         self._writer: ExtrasWriter | None = None
 
-    def add(self, episode: Episode) -> dict[str, Any] | None:
+    def add(self, episode: Episode) -> dict[str, Any]:
         if not episode.extras:
-            return None
+            return {}
         if self._writer is None:
             path = self._stack.enter_context(self._place.local_file())
             self._writer = ExtrasWriter(self._stack.enter_context(path.open("wb")))
-        return {"file": self._place.name, "index": self._writer.add(episode.extras)}
+        return {"extras": {"file": self._place.name, "index": self._writer.add(episode.extras)}}
+
+
+def _export_name(survey: Survey, labels: Mapping[str, Any]) -> str:
+    """Tells a record that another tool has brought in from another export. A resumed export has the same name."""
+    ends = (survey.reader.episode(position) for position in (0, len(survey.lengths) - 1))
+    episodes = [Fingerprint.of_signals(one.num_frames, one.signals.values()).to_json() for one in ends]
+    halves = ([survey.fps, labels], [survey.name, survey.lengths.tolist(), episodes])
+    return " ".join(hashlib.sha256(json.dumps(half).encode()).hexdigest()[:12] for half in halves)
 
 
 def _shared(attributes: Sequence[Mapping[str, str]]) -> dict[str, str]:

@@ -1,18 +1,23 @@
 """What a format's `write` hook builds on. Writing is plan, parts, commit."""
 
 from potato_core.model.episode import without_rate
+from potato_core.model.fingerprint import Fingerprint, FingerprintIndex
 from potato_core.model.runner import Runner
 from potato_core.model.version import VERSION
 from potato_core.plugins.writing.adapters import ObjectRows, StreamRows
 from potato_core.plugins.writing.arrangement import Arrangement, camera_name, principal
-from potato_core.plugins.writing.leftovers import (
-    ExtrasWriter,
-    decode_value,
-    encode_value,
+from potato_core.plugins.writing.extras import ExtrasWriter, decode_value, encode_value, read_extras
+from potato_core.plugins.writing.notes import (
+    EpisodeNotes,
+    checked_fps_source,
+    checked_labels,
+    checked_runs,
     labels_by_name,
     labels_of,
-    read_extras,
+    notes_version,
+    reading_notes,
     runs_of,
+    typed,
     with_labels,
 )
 from potato_core.plugins.writing.survey import Survey, VideoFacts
@@ -23,7 +28,10 @@ __all__ = [
     "VERSION",
     "Arrangement",
     "Destination",
+    "EpisodeNotes",
     "ExtrasWriter",
+    "Fingerprint",
+    "FingerprintIndex",
     "Job",
     "ObjectRows",
     "Plan",
@@ -33,13 +41,19 @@ __all__ = [
     "VideoFacts",
     "Writer",
     "camera_name",
+    "checked_fps_source",
+    "checked_labels",
+    "checked_runs",
     "decode_value",
     "encode_value",
     "labels_by_name",
     "labels_of",
+    "notes_version",
     "principal",
     "read_extras",
+    "reading_notes",
     "runs_of",
+    "typed",
     "with_labels",
     "without_rate",
 ]

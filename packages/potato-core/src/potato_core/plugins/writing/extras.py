@@ -1,64 +1,23 @@
-"""Storing what a target has no place for, so that its reader can find it again.
-
-A writer keeps these values where its consumer ignores them, under a format version of its own.
-"""
+"""Extras, and other bulk that a format has no place for, as JSON text or in a binary file beside the dataset."""
 
 import base64
 import json
 import math
-from collections.abc import Iterable, Mapping
-from typing import IO, Any, TypeVar
+from collections.abc import Mapping
+from typing import IO, Any
 
 import numpy as np
 
-from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.extra import Extra, RowsExtra, as_extra
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
 from potato_core.model.rows import Rows
-from potato_core.model.signal import Signal
-from potato_core.model.stream import Stream
 from potato_core.storage import Source
 from potato_core.storage.text import parse_json
 
-_Field = TypeVar("_Field", Signal, Stream)
-_LABELS = {
-    Signal: ("role", "names", "unit", "has_series", "metadata"),
-    Stream: ("modality", "kind", "unit", "metadata"),
-}
 _PIECE_BYTES = 16 << 20
 _NUMERIC = "biufc"
-
-
-def labels_of(field: Signal | Stream) -> dict[str, Any]:
-    """All that is said about a field beside its name and its values, as plain JSON values."""
-    return {label: getattr(field, label) for label in _LABELS[type(field)]}
-
-
-def labels_by_name(episode: Episode) -> dict[str, dict[str, Any]]:
-    """`labels_of` each signal and stream."""
-    return {name: labels_of(field) for fields in (episode.signals, episode.streams) for name, field in fields.items()}
-
-
-def with_labels(field: _Field, labels: Mapping[str, Any]) -> _Field:
-    """`field` with what `labels_of` gave."""
-    return field.replace(**{label: labels[label] for label in _LABELS[type(field)] if label in labels})
-
-
-def runs_of(positions: Iterable[int]) -> list[list[int]]:
-    """Positions in the same order, as ranges.
-
-    >>> runs_of([3, 4, 0])
-    [[3, 5], [0, 1]]
-    """
-    runs: list[list[int]] = []
-    for position in map(int, positions):
-        if runs and runs[-1][1] == position:
-            runs[-1][1] += 1
-        else:
-            runs.append([position, position + 1])
-    return runs
 
 
 def encode_value(value: Any) -> bytes:

@@ -1,0 +1,77 @@
+"""What one stored dataset holds, read as far as matching its labels takes, and only once."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
+
+from potato_core.model.errors import UNUSABLE
+from potato_core.model.fingerprint import Fingerprint
+from potato_core.model.naming import natural_key
+from potato_core.model.progress import progress
+from potato_core.plugins.opened import OpenedReader
+from potato_core.storage.concurrency import concurrently
+
+# How many episodes may be read on the mere chance of a find.
+_MOST_LOCAL, _MOST_REMOTE = 1000, 16
+
+
+class Contents:
+    def __init__(self, opened: OpenedReader) -> None:
+        self.url = opened.source.url
+        self.is_local = opened.source.is_local
+        self._reader = opened
+        self._most_unasked = _MOST_LOCAL if opened.source.is_local else _MOST_REMOTE
+        self._fingerprints: dict[int, Fingerprint | None] = {}
+        self._lengths: dict[int, int | None] = {}
+
+    @cached_property
+    def ids(self) -> Sequence[str]:
+        return self._reader.episode_ids()
+
+    @cached_property
+    def positions(self) -> Mapping[str, int]:
+        return {episode_id: position for position, episode_id in enumerate(self.ids)}
+
+    @cached_property
+    def last_id(self) -> tuple[list[str | int], str]:
+        """As `natural_key` gives it."""
+        return max(map(natural_key, self.ids), default=natural_key(""))
+
+    @property
+    def is_small(self) -> bool:
+        return len(self.ids) <= self._most_unasked
+
+    def fingerprint(self, position: int) -> Fingerprint | None:
+        """None for an episode that does not open."""
+        if position not in self._fingerprints:
+            try:
+                self._fingerprints[position] = Fingerprint.of(self._reader.episode(position))
+            except UNUSABLE:
+                self._fingerprints[position] = None
+        return self._fingerprints[position]
+
+    def fingerprints(self, positions: Sequence[int]) -> dict[int, Fingerprint | None]:
+        if unread := [position for position in positions if position not in self._fingerprints]:
+            step = 1 if self.is_local else _MOST_REMOTE
+            with progress("Matching labels", len(unread)) as advance:
+                for start in range(0, len(unread), step):
+                    advance(len(concurrently(self.fingerprint, unread[start : start + step])))
+        return {position: self._fingerprints[position] for position in positions}
+
+    def lengths(self, positions: Sequence[int], scan: bool = True) -> dict[int, int | None]:
+        for scans in (False, True)[: 1 + scan]:
+            if unknown := [position for position in positions if position not in self._lengths]:
+                for position, summary in zip(unknown, self._reader.summaries(unknown, scans), strict=True):
+                    if summary.num_frames is not None or summary.problem or scans:
+                        self._lengths[position] = summary.num_frames
+        return {position: self._lengths.get(position) for position in positions}
+
+    def of_length(self, wanted: Iterable[int], scan: bool = True) -> list[int]:
+        lengths = set(wanted)
+        return [position for position, one in self.lengths(range(len(self.ids)), scan).items() if one in lengths]
+
+    def twins(self, fingerprint: Fingerprint, if_cheap: bool = False) -> list[int]:
+        """The episodes with this content. With `if_cheap`, none where that would take long to learn."""
+        alike = self.of_length([fingerprint.num_frames], scan=self.is_small or not if_cheap)
+        if if_cheap and (len(alike) > self._most_unasked or len(self._lengths) < len(self.ids)):
+            return []
+        return [position for position, now in self.fingerprints(alike).items() if now and fingerprint.matches(now)]

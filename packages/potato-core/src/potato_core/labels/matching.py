@@ -1,0 +1,262 @@
+"""Which episode each line of a labels file is about, now that datasets may have been moved, renumbered or rewritten."""
+
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+
+from potato_core.labels.contents import Contents
+from potato_core.labels.file import REPLACED, Key
+from potato_core.labels.label import Label
+from potato_core.model.fingerprint import Fingerprint, FingerprintIndex
+from potato_core.model.naming import list_names, natural_key
+from potato_core.plugins.opened import OpenedReader
+
+# How many labels of another URL are tried at their ids, to see whether that dataset has moved here.
+_PROBES = 8
+_CORRECT = 'The dataset has changed: correct each "episode" there, remove the line, or label it again in `potato view`.'
+
+
+@dataclass
+class Matches:
+    """An episode's key is its dataset's URL and its id, as they are now."""
+
+    #: The key of each labelled episode's line in the file.
+    lines: dict[Key, Key] = field(default_factory=dict)
+    #: The episodes that a line may or may not be about, each with the reason and the next step.
+    doubts: dict[Key, str] = field(default_factory=dict)
+    #: The lines whose episodes are no longer in their dataset.
+    gone: list[Key] = field(default_factory=list)
+    #: For a dataset without labels, a URL of the file that it may have moved from, with nothing to prove it.
+    unproved: dict[str, str] = field(default_factory=dict)
+
+
+class Matcher:
+    """It remembers what it has read of the datasets, so matching again after an edit costs little."""
+
+    def __init__(self, stored: Iterable[OpenedReader], where: str) -> None:
+        self._datasets = {opened.source.url: Contents(opened) for opened in stored}
+        self._where = where
+
+    def match(self, labels: Mapping[Key, Label]) -> Matches:
+        by_source: dict[str, dict[Key, Label]] = defaultdict(dict)
+        for key, label in labels.items():
+            by_source[key[0]][key] = label
+        others = {url: lines for url, lines in by_source.items() if url not in self._datasets}
+        matches = Matches()
+        for url, contents in self._datasets.items():
+            if url in by_source:
+                _Assignment(contents, by_source[url], matches, self._where).run(is_its_dataset=True)
+            # A dataset with labels of its own takes none from a copy, which may have been judged differently.
+            candidates = {old: lines for old, lines in others.items() if url not in by_source or _has_vanished(old)}
+            moved = {old for old, lines in candidates.items() if _has_moved_here(old, lines, contents)}
+            suspects = []
+            for old, lines in candidates.items():
+                may_search = moved or contents.is_small or (contents.is_local and _has_vanished(old))
+                if old in moved or (url not in by_source and may_search):
+                    _Assignment(contents, lines, matches, self._where).run(is_its_dataset=old in moved)
+                if url not in by_source and (
+                    (_has_vanished(old) and not may_search) or _fitting_lengths(old, lines, contents)
+                ):
+                    suspects.append(old)
+            if suspects and not any(source == url for source, _ in matches.lines):
+                matches.unproved[url] = suspects[0]
+        return matches
+
+    def refiled(self, labels: Mapping[Key, Label], edited: Key) -> dict[Key, Key]:
+        """For `LabelFile.edit`: each line under the key that its episode has now, and none but its own under `edited`.
+
+        A dataset that is still at its old URL, or may be, keeps its lines as well.
+        """
+        matches = self.match(labels)
+        places = {new: old for new, old in matches.lines.items() if new not in matches.doubts}
+        targets = defaultdict(list)
+        for new, old in places.items():
+            targets[old].append(new)
+        origins: dict[Key, Key] = {}
+        for old, label in labels.items():
+            origins.update(dict.fromkeys(targets[old], old))
+            has_left = targets[old] and (old[0] in self._datasets or _has_vanished(old[0]))
+            if not has_left and (label or old not in places):
+                new = old
+                while new in places or new in origins or (label and new == edited) or (new != old and new in labels):
+                    new = new[0], new[1] + REPLACED
+                origins[new] = old
+        return origins
+
+    def identified(self, key: Key, label: Label) -> Label:
+        """`label`, with what will tell its episode from any other."""
+        contents = self._datasets[key[0]]
+        position = contents.positions[key[1]]
+        fingerprint, duplicate = contents.fingerprint(position), None
+        # Rejecting a duplicate must not reject the copy that stays.
+        if fingerprint and label.verdict == "reject" and len(twins := contents.twins(fingerprint, if_cheap=True)) > 1:
+            duplicate = (twins.index(position) + 1, len(twins))
+        return replace(label, fingerprint=fingerprint, duplicate=duplicate)
+
+
+class _Assignment:
+    """Gives the lines of one `source` to the episodes of one dataset."""
+
+    def __init__(self, contents: Contents, lines: Mapping[Key, Label], matches: Matches, where: str) -> None:
+        self._contents = contents
+        self._lines = lines
+        self._matches = matches
+        self._where = where
+        self._found: dict[int, Key] = {}
+        #: What shows that an id no longer means the episode that it did.
+        self._change: str | None = None
+
+    def run(self, is_its_dataset: bool) -> None:
+        """Unless the lines are known to be about this dataset, only those whose content is found here count."""
+        lost = self._by_content({key: label for key, label in self._lines.items() if label.fingerprint})
+        if is_its_dataset:
+            self._settle(lost)
+            self._by_id({key: label for key, label in self._lines.items() if label and not label.fingerprint})
+        for position, line in self._found.items():
+            # Of two lines that disagree, the dataset's own wins.
+            earlier = self._matches.lines.setdefault(key := self._key(position), line)
+            if earlier != line and earlier[0] != key[0]:
+                self._doubt(position, f"has labels under both {earlier[0]} and {line[0]}", "Remove one of the lines.")
+
+    def _by_content(self, lines: Mapping[Key, Label]) -> list[Key]:
+        """Returns the lines whose content was not found."""
+        contents, pending = self._contents, dict[Key, Fingerprint]()
+        at_id = contents.fingerprints([contents.positions[key[1]] for key in lines if key[1] in contents.positions])
+        for key, label in lines.items():
+            assert label.fingerprint is not None
+            position = contents.positions.get(key[1], -1)
+            if label.duplicate:
+                rank, count = label.duplicate
+                if len(twins := contents.twins(label.fingerprint)) == count:
+                    self._take(twins[rank - 1], key)
+                else:
+                    self._lose(key)
+            elif (now := at_id.get(position)) is not None and label.fingerprint.matches(now):
+                self._take(position, key)
+            else:
+                pending[key] = label.fingerprint
+        return self._search(pending) if pending else []
+
+    def _search(self, pending: Mapping[Key, Fingerprint]) -> list[Key]:
+        contents, keys, index = self._contents, list(pending), FingerprintIndex(list(pending.values()))
+        free = [one for one in contents.of_length(one.num_frames for one in pending.values()) if one not in self._found]
+        fitting: dict[Key, dict[int, Fingerprint]] = defaultdict(dict)
+        for position, now in contents.fingerprints(free).items():
+            for place in index.find(now) if now else ():
+                fitting[keys[place]][position] = now  # type: ignore[assignment]
+        lost = []
+        for key in sorted(keys, key=lambda key: natural_key(key[1])):
+            options = {position: now for position, now in fitting[key].items() if position not in self._found}
+            # Pictures that are only similar count if no other episode's are.
+            sure = [position for position, now in options.items() if len(options) == 1 or pending[key].matches(now)]
+            if sure:
+                self._take(sure[0], key)
+            else:
+                lost.append(key)
+        return lost
+
+    def _settle(self, lost: Iterable[Key]) -> None:
+        """A recording that is nowhere to be found was either removed, or edited and still deserves its label."""
+        contents, is_renumbered = self._contents, self._change is not None
+        for key in lost:
+            position, written = contents.positions.get(key[1]), self._lines[key].fingerprint
+            assert written is not None
+            if position is None or position in self._found or is_renumbered:
+                self._lose(key)
+            elif (now := contents.fingerprint(position)) is None or (
+                now.is_partial and not written.is_contradicted_by(now)
+            ):
+                self._take(position, key)
+            else:
+                self._change = f"episode {key[1]} has changed"
+                self._doubt(
+                    position,
+                    "is not the recording that was labelled under its id, and no other episode is",
+                    'If that one is gone, remove its line. If it was edited, remove the line\'s "fingerprint".',
+                )
+
+    def _by_id(self, lines: Mapping[Key, Label]) -> None:
+        """Lines without a fingerprint, such as those of version 1. Some have a length to go by."""
+        contents, unproved = self._contents, []
+        sized = [key for key, label in lines.items() if label.phases or label.length is not None]
+        lengths = contents.lengths([contents.positions[key[1]] for key in sized if key[1] in contents.positions])
+        for key, label in lines.items():
+            if (position := contents.positions.get(key[1])) is None:
+                self._lose(key)
+                # A dataset that is renumbered after a removal loses its last ids.
+                if key[1].endswith(REPLACED) or natural_key(key[1]) > contents.last_id:
+                    self._change = f"episode {key[1]} is gone"
+            elif position in self._found:
+                self._doubt(position, f"was labelled both as {key[1]} and as {self._found[position][1]}", _CORRECT)
+            elif (length := lengths.get(position)) is not None and not label.fits(length):
+                self._change = f"episode {key[1]} has changed"
+                marked = label.length or label.phases[-1].stop
+                self._doubt(position, f"has {length:,} frames, and its labels were marked on {marked:,}", _CORRECT)
+            elif label.length is None:
+                unproved.append((position, key))
+            else:
+                self._take(position, key)
+        for position, key in unproved:
+            if self._change is None:
+                self._take(position, key)
+            else:
+                self._doubt(position, f"is labelled by its id alone, and {self._change} since", _CORRECT)
+
+    def _take(self, position: int, line: Key) -> None:
+        self._found[position] = line
+        if self._contents.ids[position] != line[1]:
+            self._change = f"episode {line[1]} has become {self._contents.ids[position]}"
+
+    def _lose(self, line: Key) -> None:
+        if line[0] == self._contents.url:
+            self._matches.gone.append(line)
+
+    def _doubt(self, position: int, seen: str, next_step: str) -> None:
+        url, episode_id = key = self._key(position)
+        self._matches.doubts[key] = f"episode {episode_id} of {url} {seen} in {self._where}. {next_step}"
+
+    def _key(self, position: int) -> Key:
+        return self._contents.url, self._contents.ids[position]
+
+
+def _has_vanished(url: str) -> bool:
+    """Only a path is looked at, since a file must not make Potato contact a host."""
+    return os.path.isabs(url) and not os.path.lexists(url)
+
+
+def _has_moved_here(old: str, lines: Mapping[Key, Label], contents: Contents) -> bool:
+    known = [
+        (contents.positions[key[1]], label.fingerprint)
+        for key, label in lines.items()
+        if label.fingerprint and key[1] in contents.positions
+    ]
+    probes = known[:: math.ceil(len(known) / _PROBES) or 1]
+    found = contents.fingerprints([position for position, _ in probes])
+    if probes:
+        return any((now := found[position]) is not None and written.matches(now) for position, written in probes)
+    # One length may fit by chance, and many datasets give all their episodes the same.
+    return len(_fitting_lengths(old, lines, contents) - {None}) > 1
+
+
+def _fitting_lengths(old: str, lines: Mapping[Key, Label], contents: Contents) -> set[int | None]:
+    """The lengths in the lines without fingerprints whose ids are here. Empty if anything speaks against a move."""
+    if (os.path.isabs(old) and os.path.lexists(old)) or any(label.fingerprint for label in lines.values()):
+        return set()
+    here = {contents.positions[key[1]]: label for key, label in lines.items() if label and key[1] in contents.positions}
+    lengths = contents.lengths([position for position, label in here.items() if label.length is not None])
+    fits = all(length is None or here[position].fits(length) for position, length in lengths.items())
+    return {label.length for label in here.values()} if fits else set()
+
+
+def gone_messages(matches: Matches, where: str) -> list[str]:
+    """A sentence for each dataset that has lost labelled episodes."""
+    by_source = defaultdict(list)
+    for url, episode_id in matches.gone:
+        by_source[url].append(episode_id)
+    return [
+        f"{where} has labels for episodes that {url} does not have, and they are not applied: "
+        f'{list_names(ids, 8)}. Correct each "episode" there, or remove its line.'
+        for url, ids in by_source.items()
+    ]

@@ -1,0 +1,213 @@
+"""Knowing an episode by its content, whatever its number, place, task, frame rate and component names.
+
+Labels and notes store fingerprints, so a change to what is digested here needs a new version of both.
+"""
+
+import base64
+import hashlib
+import math
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import DAMAGE, MissingDependencyError
+from potato_core.model.indexing import Array
+from potato_core.model.signal import Signal
+from potato_core.model.stream import Stream
+
+_MOST_SIGNALS, _MOST_COMPONENTS, _MOST_CAMERAS = 4, 256, 2
+# Of a signal with more values, only the start, the middle and the end are read.
+_MOST_VALUES = 1 << 18
+_ROLE_ORDER = {"action": 0, "state": 1, "observation": 2}
+# Marks the digest of a signal that never moves, which many episodes may share.
+_STILL = "="
+# A picture is reduced to the mean brightness of this many by this many cells.
+_CELLS = 6
+# Levels of brightness, of 255, by which a cell may differ on another machine, and after encoding it again.
+_DECODING_NOISE, _ENCODING_NOISE = 1, 4
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """An episode's length, and a digest of a few of its signals. If no measured signal moves, of its pictures too.
+
+    It still matches after a field is added, renamed, cast to float32 or encoded again, and while one signal that moves
+    is left. It does not match after values are changed or frames are cut. True duplicates match each other.
+
+    >>> def take(first): return Fingerprint.of(Episode("0", fps=10, signals={"state": [first, 1.0]}))
+    >>> take(0.0).matches(take(0.0)), take(0.0).matches(take(0.5))
+    (True, False)
+    """
+
+    num_frames: int
+    signals: Mapping[str, str] = field(default_factory=dict, hash=False)
+    pictures: Mapping[str, bytes] = field(default_factory=dict, hash=False)
+    #: Whether a field was left out because it cannot be read.
+    is_partial: bool = field(default=False, compare=False)
+    _needs_pictures: bool = field(default=False, compare=False, repr=False)
+
+    @classmethod
+    def of(cls, episode: Episode) -> Self:
+        return cls.of_signals(episode.num_frames, episode.signals.values()).with_pictures(episode.streams.values())
+
+    @classmethod
+    def of_signals(cls, num_frames: int, signals: Iterable[Signal]) -> Self:
+        """The first half of `of`, for a writer that has the signals at hand before the pictures."""
+        digests, is_partial, is_measured = {}, False, False
+        for signal in _telling(signals):
+            try:
+                digests[signal.name] = digest = _digest(signal)
+            except DAMAGE:
+                is_partial = True
+                continue
+            # An action may be a script that is played many times. What a sensor measured is never the same twice.
+            is_measured |= signal.role in ("state", "observation") and not digest.startswith(_STILL)
+        return cls(num_frames, digests, {}, is_partial, not is_measured)
+
+    def with_pictures(self, streams: Iterable[Stream]) -> Self:
+        """The second half of `of`. It decodes two frames of at most two cameras, and only if the signals need it."""
+        if not self._needs_pictures:
+            return self
+        pictures, is_partial = {}, self.is_partial
+        for stream in sorted(streams, key=lambda one: (one.modality != "color", one.name))[:_MOST_CAMERAS]:
+            try:
+                if count := len(stream):
+                    pictures[stream.name] = _thumbnail(stream[count // 3]) + _thumbnail(stream[2 * count // 3])
+            except (*DAMAGE, MissingDependencyError):
+                is_partial = True
+        return replace(self, pictures=pictures, is_partial=is_partial)
+
+    def __bool__(self) -> bool:
+        """Whether it holds more than a length."""
+        return bool(self.signals or self.pictures)
+
+    def matches(self, now: "Fingerprint") -> bool:
+        """Whether `now` is surely of the same recording. `FingerprintIndex` also finds one that was encoded again."""
+        return self.distance(now) <= _DECODING_NOISE
+
+    def distance(self, now: "Fingerprint") -> float:
+        """Infinite unless `now` may be taken for the same recording. Else, by how much its pictures differ."""
+        if self.is_contradicted_by(now):
+            return math.inf
+        found = [digest for digest in self.signals.values() if digest in now.signals.values()]
+        gaps = [gap for picture in self.pictures.values() if (gap := _gap(picture, now)) <= _ENCODING_NOISE]
+        is_whole = len(found) == len(self.signals) and not self.pictures
+        is_proved = is_whole or gaps or any(not digest.startswith(_STILL) for digest in found)
+        return max(gaps, default=0) if is_proved else math.inf
+
+    def is_contradicted_by(self, now: "Fingerprint") -> bool:
+        """Whether the length differs, or the values of a field that both have. Digests count under any name."""
+        return (
+            self.num_frames != now.num_frames
+            or any(name in now.signals and one not in now.signals.values() for name, one in self.signals.items())
+            or self._shows_otherwise(now)
+        )
+
+    def _shows_otherwise(self, now: "Fingerprint") -> bool:
+        """Each camera that both have must fit. If they have none in common, one must fit under another name."""
+        if not (self.pictures and now.pictures):
+            return False
+        gaps = {name: _gap(picture, now) for name, picture in self.pictures.items()}
+        return (
+            max((gap for name, gap in gaps.items() if name in now.pictures), default=min(gaps.values()))
+            > _ENCODING_NOISE
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        pictures = {name: base64.b64encode(picture).decode() for name, picture in self.pictures.items()}
+        return {"frames": self.num_frames, "signals": dict(self.signals)} | ({"pictures": pictures} if pictures else {})
+
+    @classmethod
+    def from_json(cls, given: Any) -> Self:
+        """Raises `ValueError`, with a phrase that says what is wrong."""
+        match given:
+            case {"frames": int(frames), "signals": dict(signals)} if isinstance(given.get("pictures", {}), dict):
+                coded = given.get("pictures", {})
+                if all(isinstance(text, str) for text in (*signals.values(), *coded.values())):
+                    pictures = {name: base64.b64decode(text) for name, text in coded.items()}
+                    if all(len(picture) == 2 * _CELLS**2 for picture in pictures.values()):
+                        return cls(frames, signals, pictures)
+        raise ValueError('the "fingerprint" is not one that Potato wrote')
+
+
+class FingerprintIndex:
+    """Stored fingerprints, to look an episode up among them without comparing it to each."""
+
+    def __init__(self, stored: Sequence[Fingerprint]) -> None:
+        self._stored = stored
+        self._places: dict[str | int, list[int]] = defaultdict(list)
+        for place, one in enumerate(stored):
+            keys: Collection[str | int] = {one.num_frames, *one.signals.values()}
+            for key in keys:
+                self._places[key].append(place)
+
+    def find(self, now: Fingerprint) -> list[int]:
+        """The places of those that fit best, in order. There are several where episodes are duplicates."""
+        sharing = [self._places[digest] for digest in now.signals.values() if digest in self._places]
+        candidates = min(sharing, key=len) if sharing else self._unsigned(now)
+        distances = {place: self._stored[place].distance(now) for place in candidates}
+        least = min(distances.values(), default=math.inf)
+        return [place for place, distance in distances.items() if distance == least < math.inf]
+
+    def find_edited(self, now: Fingerprint) -> int | None:
+        """The place of a recording of which some signals have been edited, while another moves as no other's does.
+
+        It is right only if the index holds every episode that the dataset had.
+        """
+        owners = [self._places.get(digest, []) for digest in now.signals.values() if not digest.startswith(_STILL)]
+        sole = {places[0] for places in owners if len(places) == 1}
+        if len(sole) != 1 or any(places and sole.isdisjoint(places) for places in owners):
+            return None
+        stored = self._stored[place := sole.pop()]
+        return None if replace(stored, signals={}).is_contradicted_by(now) else place
+
+    def _unsigned(self, now: Fingerprint) -> list[int]:
+        """Those that could fit although they share no digest."""
+        return self._places.get(now.num_frames, []) if now.pictures or not now.signals else []
+
+
+def _telling(signals: Iterable[Signal]) -> list[Signal]:
+    """Counters are made afresh by every edit. Rewards and flags are alike in many episodes, so they come last."""
+    numbers = [one for one in signals if one.role != "index" and one.dtype.kind in "biuf"]
+    chosen = [one for one in numbers if one.role in _ROLE_ORDER] or numbers
+    return sorted(chosen, key=lambda one: (_ROLE_ORDER.get(one.role, 0), one.name))[:_MOST_SIGNALS]
+
+
+def _digest(signal: Signal) -> str:
+    count, width = len(signal), math.prod(signal.row_shape)
+    most = max(3, _MOST_VALUES // max(1, width))
+    if count <= most:
+        values = signal[:]
+    else:
+        step = most // 3
+        values = np.concatenate([signal[start : start + step] for start in (0, (count - step) // 2, count - step)])
+    values = values.reshape(len(values), width)[:, :: width // _MOST_COMPONENTS + 1]
+    with np.errstate(all="ignore"):
+        # Adding zero gives -0.0 the bits of 0.0, and NaN has many spellings too.
+        columns = values.T.astype("<f4", order="C") + np.float32(0)
+    columns[np.isnan(columns)] = np.nan
+    bits = columns.view("<u4")
+    # Components are sorted, since a merge may put them in another order.
+    digest = hashlib.sha256(b"".join([b"%d " % count, *sorted(map(bytes, bits))])).hexdigest()[:16]
+    return digest if (bits != bits[:, :1]).any() else _STILL + digest
+
+
+def _thumbnail(picture: Array) -> bytes:
+    levels = picture.astype(np.float32)
+    if picture.dtype != np.uint8:
+        levels = 16 * np.log2(1 + np.abs(np.nan_to_num(levels)))
+    for axis in (0, 1):
+        starts = np.arange(_CELLS) * levels.shape[axis] // _CELLS
+        sizes = np.maximum(np.diff(starts, append=levels.shape[axis]), 1)
+        levels = np.add.reduceat(levels, starts, axis) / sizes.reshape(-1, *[1] * (2 - axis))
+    return bytes(np.rint(levels.mean(axis=2)).clip(0, 255).astype(np.uint8))
+
+
+def _gap(picture: bytes, now: Fingerprint) -> float:
+    """From the most similar of the cameras of `now`."""
+    gaps = (max(abs(a - b) for a, b in zip(picture, other, strict=True)) for other in now.pictures.values())
+    return min(gaps, default=math.inf)
