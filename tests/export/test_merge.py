@@ -37,16 +37,24 @@ def test_the_gate_reports_every_difference_and_its_options_settle_them(tmp_path)
     before = tree(tmp_path)
     message = run_cli("merge", first, second, "--out", tmp_path / "out", status=2).stderr
     assert tree(tmp_path) == before
-    assert "7 differences" in message
+    assert "6 differences" in message
     assert f"10 fps: {first}" in message
-    assert f"b, a: {second}" in message
     settling = [
-        *("--robot-type NAME", "--fps 10", "--unit action=UNIT", "--cast action=float64", "--components action=a,b"),
+        *("--robot-type NAME", "--fps 10", "--unit action=UNIT", "--cast action=float64"),
         *("--resize observation.images.top=64x64", "--drop heat"),
     ]
     assert [option for option in settling if option not in message] == []
 
-    run_cli("merge", first, second, "--out", tmp_path / "out", *" ".join(settling).split())
+    run_cli(
+        "merge",
+        first,
+        second,
+        "--out",
+        tmp_path / "out",
+        *" ".join(settling).split(),
+        "--interpolate",
+        "action=nearest",
+    )
     merged = potato.open(tmp_path / "out")
     actions = np.concatenate(merged.column("action"))
     assert (len(merged), set(actions[:, 0] - actions[:, 1])) == (4, {1})

@@ -225,12 +225,10 @@ def test_a_loop_that_was_open_during_a_fork_fails_in_the_child_and_a_new_one_wor
     loop.close()
 
 
-def test_held_out_episodes_among_others_give_a_warning(tmp_path):
+def test_held_out_episodes_among_others_are_left_out(tmp_path):
     ds = potato.open(rlds_files.write_toy(tmp_path, lengths={"train": [2], "val": [1]}))
-    with pytest.warns(potato.PotatoWarning, match="1 held-out episodes .*val") as warned:
-        ds.numpy()
-    assert warned[0].filename == __file__
-    assert [len(ds.split(name).numpy(batch_size=1)) for name in ("train", "val")] == [5, 4]
+    assert len(ds.numpy(batch_size=1)) == 5
+    assert [len(ds.split(name).numpy(batch_size=1)) for name in ("train", "val", "all", "train+val")] == [5, 4, 9, 9]
 
 
 @pytest.mark.parametrize("shuffle", [True, "uniform"])

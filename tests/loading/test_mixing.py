@@ -77,12 +77,11 @@ def test_every_disagreement_is_reported_before_the_first_batch():
         assert part in str(raised.value)
 
 
-def test_components_in_another_order_are_reported():
+def test_components_in_another_order_are_matched():
     pair = [
         potato.from_episodes([episode(0, 2, signals=[potato.Signal("a", np.eye(2), names=n)])]) for n in ("xy", "yx")
     ]
-    with pytest.raises(potato.IncompatibleError, match="with_components"):
-        potato.mix(pair).numpy()
+    assert potato.mix(pair).samples().batch(slice(None))["a"].tolist() == [[1, 0], [0, 1], [0, 1], [1, 0]]
 
 
 def test_padding_and_masks():
@@ -111,9 +110,9 @@ def test_differing_rates_give_a_warning():
         potato.mix([dataset(), dataset(fps=30)]).numpy()
 
 
-def test_depth_in_differing_units_gives_a_warning():
+def test_depth_in_differing_units_is_refused():
     depths = [potato.Stream("depth", np.ones((2, 4, 4), "f4"), modality="depth", unit=unit) for unit in ("m", "mm")]
-    with pytest.warns(potato.PotatoWarning, match="depth has the unit m in source 0.*mm in source 1"):
+    with pytest.raises(potato.IncompatibleError, match="depth: unit\n +m: source 0.*\n +mm: source 1"):
         potato.mix([potato.from_episodes([episode(0, 2, streams=[one])]) for one in depths]).numpy()
 
 

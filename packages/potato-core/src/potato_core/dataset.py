@@ -1,18 +1,16 @@
 """The user's handle on a sequence of episodes."""
 
 import os
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, SupportsIndex, overload
 
-import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from potato_core import transforms
 from potato_core.loading.trainable import Sources, Trainable
 from potato_core.model.episode import Episode, is_assumed
-from potato_core.model.errors import PotatoWarning
+from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array, checked_index, checked_indices, is_single
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Schema
@@ -79,19 +77,35 @@ class Dataset(Trainable):
         """The episode with this key: 12 means `demo_12` or `episode_index` 12, never the thirteenth."""
         return self.reader.episode_by_key(key)
 
-    def column(self, name: str) -> list[Array]:
-        """One signal's values in every episode, read the quickest way that the format has. They may be read-only."""
-        return self.reader.column(FieldNames(self.reader).full(name, "signal"), range(len(self))) if len(self) else []
+    def column(self, name: str, allow_mixed: Names = ()) -> list[Array]:
+        """One signal's values in every episode, read the quickest way that the format has. They may be read-only.
+
+        Components are in one order. Episodes in which the signal means something else, such as another unit, are
+        refused unless `allow_mixed` names the difference.
+        """
+        from potato_core.transforms.agreement import checked_allowances, matched_column
+
+        allowed = checked_allowances(allow_mixed)
+        return matched_column(self.reader, FieldNames(self.reader).full(name, "signal"), allowed) if len(self) else []
 
     def select(self, positions: slice | Sequence[int]) -> "Dataset":
         """The episodes at `positions`, in that order."""
+        if isinstance(positions, str | list | tuple) and any(isinstance(one, str) for one in positions[:1]):
+            raise OptionError("select takes positions. For keys, use select_episodes.")
         return self._view(transforms.Selection(self.reader, checked_indices(positions, len(self), "the dataset")))
 
     def split(self, name: str) -> "Dataset":
-        return self._view(transforms.Selection(self.reader, np.asarray(self.reader.split(name), dtype=np.int64)))
+        """The episodes of one split. `all` is every episode, and lets a loader use the held-out ones too."""
+        from potato_core.transforms.held_out import split_view
+
+        return self._view(split_view(self.reader, name))
 
     def filter(self, keep: Callable[[Episode], object]) -> "Dataset":
         """The episodes for which `keep` is true. It is called at once, for each."""
+        if not callable(keep):
+            raise OptionError(
+                "filter takes a function of an episode. For a task or keys, use select_task or select_episodes."
+            )
         return self.select([position for position, episode in enumerate(self) if keep(episode)])
 
     def select_episodes(self, keys: str | int | Iterable[str | int]) -> "Dataset":
@@ -108,6 +122,8 @@ class Dataset(Trainable):
 
     def concatenate(self, *others: "Dataset") -> "Dataset":
         """These episodes, then the others'. Ids gain their source's number (`1/demo_0`), and splits are joined."""
+        if not all(isinstance(one, Dataset) for one in others):
+            raise OptionError("concatenate takes datasets one by one, as in a.concatenate(b, c).")
         formats, urls = ({getattr(one, label) for one in (self, *others)} for label in ("format", "url"))
         reader = transforms.Concatenation(one.reader for one in (self, *others))
         return Dataset(reader, self.format if len(formats) == 1 else "mixed", self.url if len(urls) == 1 else "")
@@ -124,15 +140,13 @@ class Dataset(Trainable):
         """Without these signals, cameras and extras, in whichever episodes have them."""
         return self._view(transforms.Dropped(self.reader, _flattened(names)))
 
-    def resample(self, fps: float, interpolate: Mapping[str, str] | None = None) -> "Dataset":
+    def resample(self, fps: float, interpolate: Mapping[str, str] | None = None, max_gap: float = 1.0) -> "Dataset":
         """Every field at `fps`, by recorded timestamps where there are any, a field's own included.
 
-        Each frame takes the nearest sample, unless `interpolate` gives a signal `linear`, `slerp`, `angle` or `sum`.
+        Each field follows the rule for its kind, unless `interpolate` gives a signal `nearest`, `hold`, `linear`,
+        `slerp`, `angle` or `sum`. An action that may be a delta needs one. Gaps of over `max_gap` seconds are refused.
         """
-        view = transforms.Resampled(self.reader, fps, interpolate)
-        for caution in view.cautions():
-            warnings.warn(caution, PotatoWarning, stacklevel=2)
-        return self._view(view)
+        return self._view(transforms.Resampled(self.reader, fps, interpolate, max_gap))
 
     def with_action(self, *fields: Names, name: str | None = None) -> "Dataset":
         """With one action signal: a recorded one, several joined, `joints/position` or `joints/position_delta`.
@@ -170,7 +184,7 @@ class Dataset(Trainable):
         return self._view(transforms.WithComponents(self.reader, names))
 
     def with_task(self, task: str | Mapping[str, str]) -> "Dataset":
-        """With this instruction throughout, or with instructions reworded by `{old: new}`."""
+        """With this instruction throughout, or with instructions reworded by `{old: new}`. Each `old` must occur."""
         return self._view(transforms.WithTask(self.reader, task))
 
     def with_labels(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> "Dataset":
@@ -179,9 +193,12 @@ class Dataset(Trainable):
 
         return self._view(with_labels([self.reader], url, storage_options)[0])
 
-    def trim(self, start: int = 0, stop: int | None = None) -> "Dataset":
-        """The frames `[start:stop]` of each episode. Negative numbers count from its end."""
-        return self._view(transforms.Trimmed(self.reader, start, stop))
+    def trim(self, start: int = 0, stop: int | None = None, keep_outcome: bool = True) -> "Dataset":
+        """The frames `[start:stop]` of each episode. Negative numbers count from its end.
+
+        With `keep_outcome`, the rewards and terminal flags of the frames that are cut move to the frame beside the cut.
+        """
+        return self._view(transforms.Trimmed(self.reader, start, stop, keep_outcome))
 
     def trim_idle(self, signals: Names | None = None, threshold: float = 0.01, margin: int = 0) -> "Dataset":
         """Without the frames before the first motion and after the last, but for `margin` of them on each side.

@@ -1,7 +1,7 @@
 """Training on several datasets at once."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Set
 from numbers import Real
 
 from potato_core.dataset import Dataset
@@ -38,7 +38,9 @@ def mix(datasets: Iterable[Dataset], weights: Iterable[float] | None = None, num
     sources = tuple(datasets) if isinstance(datasets, Iterable) and not isinstance(datasets, Dataset) else ()
     if not sources or not all(isinstance(one, Dataset) for one in sources):
         raise OptionError("mix takes a list of datasets, such as [potato.open(a), potato.open(b)].")
-    given = [1.0] * len(sources) if weights is None else list(weights) if isinstance(weights, Iterable) else [weights]
+    if isinstance(weights, Mapping | Set | str) or not isinstance(weights, Iterable | None):
+        raise OptionError(f"weights is {weights!r}. Give a list of {len(sources)} numbers, in the datasets' order.")
+    given = [1.0] * len(sources) if weights is None else list(weights)
     are_numbers = all(isinstance(weight, Real) and 0 <= float(weight) < math.inf for weight in given)
     if len(given) != len(sources) or not are_numbers or not any(given):
         raise OptionError(f"weights is {given}. Give {len(sources)} numbers, none negative and not all 0.")

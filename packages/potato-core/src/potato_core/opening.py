@@ -6,11 +6,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from potato_core.dataset import Dataset
+from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode
+from potato_core.model.errors import OptionError
+from potato_core.model.naming import list_names, suggest_names
 from potato_core.model.reader import Reader, lineage
 from potato_core.plugins import registry
 from potato_core.plugins.detection import rank
 from potato_core.plugins.opened import OpenedReader, locate, open_reader, opened_readers
+from potato_core.plugins.options import refuse_as_storage_options
 from potato_core.storage import Source
 from potato_core.transforms.in_memory import InMemory
 from potato_core.transforms.relabel import Relabelled
@@ -38,12 +42,17 @@ def open(
         fps: The true frame rate, in place of a stated or assumed one. Nothing is resampled. Timestamps that were
             computed from the old rate are corrected, and measured ones stay.
         ignore_timestamps: Go by `fps` alone, even where the episode has measured timestamps.
-        split: Open this split alone.
+        split: Open this split alone. `all` is every episode, and lets a loader use the held-out ones too.
         roles: A role for each signal named.
         units: A unit for each field named. Values are not converted.
         storage_options: Credentials and settings for the store, as fsspec takes them.
         **options: The format's own, such as `verify`.
     """
+    if not isinstance(url, str | os.PathLike | Source):
+        raise OptionError(
+            f"open takes one path or URL, not a {type(url).__name__}. For several, use concatenate or mix."
+        )
+    refuse_as_storage_options(storage_options)
     opened = open_reader(locate(url, options, storage_options), format, options)
     reader: Reader = opened
     if fps is not None or roles or units or ignore_timestamps:
@@ -83,13 +92,18 @@ def from_episodes(
     >>> from_episodes([Episode("first", fps=10, signals={"action": [[0.0], [1.0]]})]).episode("first").num_frames
     2
     """
-    return Dataset(InMemory(episodes, splits or {}, metadata or {}))
+    return Dataset(InMemory(episodes, by_name(splits, "splits=", "{'train': [0, 1]}"), metadata or {}))
 
 
 def as_dataset(source: Dataset | Location, **options: Any) -> Dataset:
     """`source`, opened with `options` if it is a URL. Of those, only `verify` also reaches an open dataset."""
     if not isinstance(source, Dataset):
         return open(source, **options)
+    if unused := [
+        name for name, value in options.items() if name not in ("verify", "storage_options") and value is not None
+    ]:
+        near = suggest_names(unused[0], ("deep", "max_outside", "replay", "write", "allow_mixed", "workers", "engine"))
+        raise OptionError(f"an open dataset takes no option {list_names(unused)}. {near}Give it to potato.open.")
     return _verifying(source) if options.get("verify") else source
 
 

@@ -4,7 +4,7 @@ import bisect
 import itertools
 import warnings
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -20,7 +20,9 @@ from potato_core.plugins import (
     Source,
     Summary,
     UnknownFormatError,
+    joined_splits,
     natural_key,
+    shared_metadata,
     tracked,
 )
 from potato_hdf5._families import candidates, families, is_named_hdf5, stem, suffix
@@ -125,21 +127,21 @@ class FolderReader(Reader):
         return super().episode_by_key(key)
 
     def splits(self) -> Mapping[str, Sequence[int]]:
-        splits: dict[str, list[int]] = {}
-        for part, start in zip(self._parts, self._starts, strict=False):
-            for name, positions in ({} if part.is_single else part.reader.splits()).items():
-                splits.setdefault(name, []).extend(start + position for position in positions)
-        return splits
+        each = [{} if part.is_single else part.reader.splits() for part in self._parts]
+        return joined_splits(each, [part.length for part in self._parts])
 
     def metadata(self) -> Mapping[str, Any]:
         """What all files agree on. Each episode has its own file's attributes."""
+        return self._metadata
+
+    @cached_property
+    def _metadata(self) -> Mapping[str, Any]:
         singles = [part.reader.source for part in self._parts if part.is_single]
         try:
             readers = self.shared_files() or [FileReader(_first_sound(singles).source, self._channel_order)]
         except DAMAGE:
             return {}
-        first, *others = (reader.metadata() for reader in readers)
-        return {key: value for key, value in first.items() if all(other.get(key) == value for other in others)}
+        return shared_metadata([reader.metadata() for reader in readers])
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         may_open = scan or self.folder.is_local or len(positions) <= MOST_UNASKED
@@ -154,6 +156,11 @@ class FolderReader(Reader):
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         return [values for part, inner in self._runs(positions) for values in self._sound(part).column(name, inner)]
+
+    def variant(self, name: str, position: int) -> Hashable | None:
+        part, inner = self._locate(position)
+        key = None if part.is_single else self._sound(part).variant(name, inner)
+        return None if key is None else (part.label, key)
 
     def files(self) -> list[Source]:
         """The files that hold its episodes, damaged ones too."""

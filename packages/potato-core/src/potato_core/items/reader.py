@@ -9,6 +9,7 @@ from typing import Any
 
 from potato_core.items.item import EPISODE_FIELD, SOURCE_FIELD, Item, read_items
 from potato_core.manifest.link import Link
+from potato_core.model.conventions import joined_metadata
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
     UNUSABLE,
@@ -27,6 +28,8 @@ from potato_core.plugins.opened import OpenedReader, locate, open_reader
 from potato_core.storage import Source
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.transforms.finding import KeyIndex
+from potato_core.transforms.task_numbers import TaskIndex
+from potato_core.transforms.tracing import Gathering
 
 # For more rows than this from one source, listing its episodes once is cheaper than asking for each by key.
 _FEW_ROWS = 16
@@ -54,7 +57,7 @@ class _Member:
         return KeyIndex(self.reader.episode_ids())
 
 
-class ItemsReader(Reader):
+class ItemsReader(Gathering):
     """Each source is opened when a row first needs it, once, and with the options that are not the file's own."""
 
     def __init__(self, file: Source, options: Mapping[str, Any]) -> None:
@@ -66,6 +69,7 @@ class ItemsReader(Reader):
         self._items = read_items(file, source_field, episode_field)
         self._row_counts = Counter(item.source for item in self._items)
         self._members = ProcessCache(sys.maxsize)
+        self._task_index = TaskIndex(self) if len(self._row_counts) > 1 else None
 
     def __len__(self) -> int:
         return len(self._items)
@@ -78,6 +82,8 @@ class ItemsReader(Reader):
                 episode = member.reader.episode_by_key(item.key)
             else:
                 episode = member.reader.episode(member.position(item.key))
+        if self._task_index is not None:
+            episode = self._task_index.renumbered(episode)
         columns = {"item": plain(item.columns)} if item.columns else {}
         return episode.replace(episode_id=item.id, metadata={**episode.metadata, **columns})
 
@@ -100,15 +106,24 @@ class ItemsReader(Reader):
         return (found[position] for position in positions)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if name == TaskIndex.NAME:
+            return super().column(name, positions)
         found: dict[int, Array] = {}
         for source, group in self._by_source(positions).items():
             inner = [self._position_in_source(position) for position in group]
             found.update(zip(group, self._member(source).reader.column(name, inner), strict=True))
         return [found[position] for position in positions]
 
-    def origin(self, position: int) -> Origin:
+    def metadata(self) -> Mapping[str, Any]:
+        return joined_metadata([reader.metadata() for reader in self.parents()])
+
+    def locate(self, position: int) -> tuple[Reader, int]:
         inner = self._position_in_source(position)
-        return self._member(self._items[position].source).reader.origin(inner)
+        return self._member(self._items[position].source).reader, inner
+
+    def origin(self, position: int) -> Origin:
+        reader, inner = self.locate(position)
+        return reader.origin(inner)
 
     def parents(self) -> Sequence[Reader]:
         """The sources that open. One that does not fails its own rows."""

@@ -172,8 +172,7 @@ class Assembly:
         if not isinstance(error, UNUSABLE):
             raise error
         position = int(pool.episodes[self._picks.members[sample]])
-        if self._recipe.options.on_error == "raise":
-            raise pool.feed.listed.refusal(position, error)
+        pool.feed.listed.skip_or_raise(position, error, self._recipe.options.on_error == "skip")
         return pool.feed.listed.name(position), str(error)
 
 

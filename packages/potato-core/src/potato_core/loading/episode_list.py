@@ -1,59 +1,55 @@
 """What a loader must know of every episode before it can draw any."""
 
-import re
-import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from potato_core.model.errors import (
-    PotatoError,
-    PotatoWarning,
-)
-from potato_core.model.naming import list_names
+from potato_core.model.compare import DisagreementError
+from potato_core.model.errors import PotatoError
+from potato_core.model.indexing import Indices
 from potato_core.model.reader import Reader
-
-_HELD_OUT = re.compile(r"(^|[^a-z])(val|valid|validation|test|eval|evaluation)([^a-z]|$)")
+from potato_core.transforms.held_out import held_out
+from potato_core.transforms.task_numbers import full_summaries, texts_in
 
 
 class EpisodeList:
-    """Lengths and tasks. `tasks` numbers the texts of all sources, and gains this one's."""
+    """Lengths and tasks. An episode that is damaged or held out has the length 0, so that it is never drawn."""
 
-    def __init__(self, reader: Reader, label: str, tasks: dict[str, int]) -> None:
+    def __init__(self, reader: Reader, label: str) -> None:
         self.label = label
         self.ids: Sequence[str] = reader.episode_ids()
-        summaries = list(reader.summaries(range(len(reader)), scan=False))
-        unknown = [place for place, one in enumerate(summaries) if None in one[:2] and not one.problem]
-        for position, summary in zip(unknown, reader.summaries(unknown, scan=True) if unknown else (), strict=True):
-            summaries[position] = summary
+        self.held_out = held_out(reader)
+        positions = (
+            np.delete(np.arange(len(reader)), self.held_out).tolist() if len(self.held_out) else range(len(reader))
+        )
+        summaries = full_summaries(reader, positions)
 
-        self.problems = {position: one.problem for position, one in enumerate(summaries) if one.problem}
-        self.lengths = np.array([0 if one.problem else one.num_frames or 0 for one in summaries], np.int64)
-        self.opening_tasks = np.zeros(len(summaries), np.int64)
-        self.changes_task = np.zeros(len(summaries), bool)
-        for position in np.flatnonzero(self.lengths).tolist():
-            summary = summaries[position]
-            self.opening_tasks[position] = tasks.setdefault(summary.instruction or "", len(tasks))
-            for text in summary.later_instructions:
-                self.changes_task[position] = True
-                tasks.setdefault(text, len(tasks))
+        self.problems = {at: one.problem for at, one in zip(positions, summaries, strict=True) if one.problem}
+        #: The instructions, in order of first use.
+        self.texts = texts_in(summaries)
+        places = {text: place for place, text in enumerate(self.texts)}
+        self.lengths, self._openings = np.zeros((2, len(reader)), np.int64)
+        self.lengths[positions] = [0 if one.problem else one.num_frames or 0 for one in summaries]
+        self._openings[positions] = [places.get(one.instruction or "", 0) for one in summaries]
+        self.changes_task = np.zeros(len(reader), bool)
+        self.changes_task[positions] = [bool(one.later_instructions) for one in summaries]
+
+    def opening_tasks(self, numbers: Mapping[str, int]) -> Indices:
+        """The number of each episode's first instruction."""
+        by_place = np.array([numbers[text] for text in self.texts] or [0], np.int64)
+        return np.where(self.lengths > 0, by_place[self._openings], 0)
 
     def name(self, position: int) -> str:
         return f"episode {self.ids[position]} of {self.label}"
 
+    def skip_or_raise(self, position: int, error: PotatoError, skips: bool) -> None:
+        """Return only if the loader may go on without this episode."""
+        if isinstance(error, DisagreementError):
+            raise error from None
+        if not skips:
+            raise self.refusal(position, error) from None
+
     def refusal(self, position: int, error: PotatoError) -> PotatoError:
         return type(error)(
             f"{self.name(position)} cannot be loaded: {error} To train without what is damaged, give on_error='skip'."
-        )
-
-
-def warn_of_held_out(reader: Reader, label: str) -> None:
-    splits = {name: members for name, members in reader.splits().items() if _HELD_OUT.search(name.lower())}
-    held_out = {position for members in splits.values() for position in members}
-    if 0 < len(held_out) < len(reader):
-        warnings.warn(
-            f"this loader spans {len(held_out):,} held-out episodes of {label} ({list_names(splits)}) along with "
-            "others. To train without them, open it with split=, or use .split(name).",
-            PotatoWarning,
-            stacklevel=5,
         )

@@ -9,7 +9,7 @@ from potato_core.loading.layout import Slot
 from potato_core.loading.recipe import Recipe
 from potato_core.loading.stretches import Stretches, reach
 from potato_core.model.episode import Episode
-from potato_core.model.errors import UNUSABLE, IncompatibleError, PotatoError
+from potato_core.model.errors import UNUSABLE, IncompatibleError, OptionError, PotatoError
 from potato_core.model.field import Field
 from potato_core.model.frames import Frames, SelectedFrames
 from potato_core.model.indexing import Array
@@ -44,6 +44,7 @@ class Feed:
         self.source = source
         self.stretches = stretches
         self.listed = recipe.lists[source]
+        self._opening_tasks = self.listed.opening_tasks(recipe.task_numbers)
         self._reader = recipe.readers[source]
         self._signals = [(slot, name) for slot in recipe.signals if (name := slot.names[source]) is not None]
         self._cameras = [(slot, name) for slot in recipe.cameras if (name := slot.names[source]) is not None]
@@ -84,7 +85,7 @@ class Feed:
             return {
                 number: Stretch(
                     {slot.key: self._prepared(slot, arrays[place], number) for slot, arrays in columns},
-                    int(self.listed.opening_tasks[positions[place]]),
+                    int(self._opening_tasks[positions[place]]),
                     {},
                     int(stretches.base_costs[number]),
                 )
@@ -140,8 +141,8 @@ class Feed:
             )
         if (scale := self._scales.get(slot.key)) is not None:
             own = tuple(map(slice, shape[1:]))
-            return ((values.astype(np.float64) - scale.centre[own]) / scale.spread[own]).astype(slot.dtype)
-        prepared = values.astype(slot.dtype)
+            return _narrowed((values.astype(np.float64) - scale.centre[own]) / scale.spread[own], slot)
+        prepared = _narrowed(values, slot)
         may_change = self.recipe.options.float_dtype is None or slot.dtype.kind != "f"
         is_narrowed = may_change and not np.can_cast(values.dtype, slot.dtype)
         if is_narrowed and not np.array_equal(prepared, values, equal_nan=True):
@@ -168,9 +169,19 @@ class Feed:
 
     def _tasks(self, episode: Episode, position: int, rows: slice) -> Array | int:
         if not self.listed.changes_task[position] or episode.instruction_rows is None:
-            return int(self.listed.opening_tasks[position])
+            return int(self._opening_tasks[position])
         texts = episode.instruction_rows.read(rows.start, rows.stop).tolist()
         try:
             return np.array([self.recipe.task_numbers[text] for text in texts], np.int64)
         except KeyError as error:
             raise IncompatibleError(f"a frame has the instruction {error}, which the episode does not list.") from None
+
+
+def _narrowed(values: Array, slot: Slot) -> Array:
+    if slot.dtype != np.float16:
+        return values.astype(slot.dtype)
+    with np.errstate(over="ignore"):
+        narrowed = values.astype(slot.dtype)
+    if (np.isinf(narrowed) & np.isfinite(values)).any():
+        raise OptionError(f"{slot.key} has values that float16 cannot hold. Give float_dtype='float32'.")
+    return narrowed

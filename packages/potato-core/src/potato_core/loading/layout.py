@@ -1,17 +1,17 @@
 """The keys of a batch: which field of each source fills one, and in what shape."""
 
 import math
-import warnings
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.specimen import Specimen, find
-from potato_core.model.errors import FieldNotFoundError, IncompatibleError, OptionError, PotatoWarning
-from potato_core.model.naming import list_names, match_field
+from potato_core.model.errors import FieldNotFoundError, IncompatibleError, OptionError
+from potato_core.model.naming import fits_any_field, list_names, match_field, offer_names
+from potato_core.model.schema import SignalInfo
 
 _IDENTITY = ("episode", "frame", "task")
 
@@ -28,6 +28,8 @@ class Slot:
     dtype: np.dtype[Any]
     offsets: tuple[int, ...] | None = None
     pad_key: str | None = None
+    #: By source, a signal's description as it is delivered.
+    infos: tuple[SignalInfo | None, ...] = field(default=(), compare=False)
 
     @property
     def is_camera(self) -> bool:
@@ -100,7 +102,10 @@ def _in_each(wanted: str, choices: list[list[str]], specimens: Sequence[Specimen
     names = [find(wanted, names, f"{what} of {one.label}") for names, one in zip(choices, specimens, strict=True)]
     if not any(names):
         known = dict.fromkeys(name for names in choices for name in names)
-        raise FieldNotFoundError(f"there is no {what} {wanted!r}. The choices are: {list_names(known, 40)}.")
+        other = "signal" if what == "camera" else "camera"
+        others = [name for one in specimens for name in (one.signals if what == "camera" else one.camera_names)]
+        hint = f"That is a {other}: give it in {other}s=. " if fits_any_field(wanted, others) else ""
+        raise FieldNotFoundError(f"there is no {what} {wanted!r}. {hint}{offer_names(wanted, known)}")
     return names
 
 
@@ -119,10 +124,6 @@ def _signal_slot(
         problems.append(f"{key} has the shape {_each(infos, 'row_shape')}. {remedy}, or leave it out with signals=.")
     if len({_window_role(info.role) for info in infos.values()}) > 1 and (options.horizon or options.history):
         problems.append(f"{key} has the role {_each(infos, 'role')}, and so two windows. Open them with roles=.")
-    orders = {info.names for info in infos.values() if info.names}
-    if len({frozenset(order) for order in orders}) < len(orders):
-        problems.append(f"{key} has the components {_each(infos, 'names')}. Reorder them with .with_components().")
-    _warn_of_units(key, infos, "use .with_signal() for that")
     dtype = np.result_type(*(info.dtype for info in infos.values()))
     return Slot(
         key,
@@ -147,17 +148,10 @@ def _camera_slot(
         problems.append(f"{key} has the shape {_each(infos, 'frame_shape')}. Give resize=.")
     if len({info.dtype for info in infos.values()}) > 1:
         problems.append(f"{key} has the dtype {_each(infos, 'dtype')}. Leave it out with cameras=.")
-    _warn_of_units(key, infos, "scale it in a transform, by batch['dataset']")
     shape = first.frame_shape or ()
     return Slot(
         key, "camera", tuple(names), tuple(shape if one else None for one in names), shape, np.dtype(first.dtype)
     )
-
-
-def _warn_of_units(key: str, infos: dict[str, Any], remedy: str) -> None:
-    if len({info.unit for info in infos.values()} - {None}) > 1:
-        message = f"{key} has the unit {_each(infos, 'unit')}. Nothing is converted: {remedy}."
-        warnings.warn(message, PotatoWarning, stacklevel=7)
 
 
 def _each(infos: dict[str, Any], attribute: str) -> str:

@@ -26,6 +26,7 @@ class Loader:
 
     Attributes:
         tasks: The instructions that a batch's `task` indexes.
+        phases: The phases that a batch's `phase_index` indexes.
         normalizer: The scales in use, or None.
         skipped: Under `on_error="skip"`, what is wrong with each damaged episode met so far, by its name.
         skipped_samples: How many samples have been left out of batches for that.
@@ -41,6 +42,7 @@ class Loader:
         self._place = self._next = Place(self._options.seed, 0, 0)
         self._turn = 0
         self.tasks: list[str] = list(self._recipe.task_numbers)
+        self.phases: list[str] = list(self._recipe.phases)
         self.normalizer: Normalizer | None = self._recipe.normalizer
         self.skipped: dict[str, str] = {}
         self.skipped_samples = 0

@@ -13,6 +13,8 @@ import numpy as np
 from potato_core.engines.engine import usable_cores
 from potato_core.loading.normalizer import MODES, Normalizer
 from potato_core.model.errors import OptionError
+from potato_core.model.naming import offer_names, suggest_names
+from potato_core.transforms.agreement import checked_allowances
 from potato_core.transforms.field_names import as_names
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
@@ -36,13 +38,17 @@ class SampleOptions:
     pad: bool = False
     transform: Callable[[dict[str, Any]], Any] | None = None
     on_error: Literal["raise", "skip"] = "raise"
+    allow_mixed: Sequence[str] = ()
     memory: int | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
         known = [field.name for field in fields(cls)]
         if unknown := [name for name in given if name not in known]:
-            raise OptionError(f"there is no option {unknown[0]!r} here. The options are: {', '.join(known)}.")
+            hint = "Give it to open(), or use .split(). " if unknown[0] == "split" else ""
+            raise OptionError(
+                f"there is no option {unknown[0]!r} here. {hint}{offer_names(unknown[0], known, 'options')}"
+            )
         return cls(**given)
 
     def __post_init__(self) -> None:
@@ -55,7 +61,12 @@ class SampleOptions:
         self.offsets = {name: _offsets(name, steps) for name, steps in (self.offsets or {}).items()}
         self.float_dtype = None if self.float_dtype is None else _float_dtype(self.float_dtype)
         self.memory = _bytes("memory", self.memory)
+        self.allow_mixed = checked_allowances(self.allow_mixed)
+        _require_one_of("pooled", self.pooled, (True, False))
+        _require_one_of("pad", self.pad, (True, False))
         _require_one_of("on_error", self.on_error, ("raise", "skip"))
+        if isinstance(self.normalize, Mapping) and {"version", "scales"} <= self.normalize.keys():
+            raise OptionError("normalize is a saved normalizer. Give Normalizer.from_json(saved).")
         if not isinstance(self.normalize, Normalizer | None):
             for mode in self.normalize.values() if isinstance(self.normalize, Mapping) else [self.normalize]:
                 _require_one_of("normalize", mode, MODES)
@@ -93,6 +104,7 @@ class LoaderOptions(SampleOptions):
         self.world_size = whole("world_size", self.world_size, 1)
         self.rank = whole("rank", self.rank, 0)
         self.cache = _bytes("cache", self.cache)
+        _require_one_of("drop_last", self.drop_last, (True, False))
         _require_one_of("shuffle", self.shuffle, (True, False, "uniform"))
         if self.rank >= self.world_size:
             raise OptionError(f"rank is {self.rank}, and world_size is {self.world_size}. Ranks count from 0.")
@@ -111,7 +123,8 @@ def whole(name: str, value: Any, least: int) -> int:
 
 def _require_one_of(name: str, value: object, choices: Sequence[object]) -> None:
     if value not in choices:
-        raise OptionError(f"{name} is {value!r}. Use one of: {', '.join(map(repr, choices))}.")
+        near = suggest_names(value, [choice for choice in choices if isinstance(choice, str)])
+        raise OptionError(f"{name} is {value!r}. {near}Use one of: {', '.join(map(repr, choices))}.")
 
 
 def _offsets(name: str, steps: Iterable[int]) -> tuple[int, ...]:

@@ -3,21 +3,22 @@
 import copy
 import hashlib
 import json
-import math
-import warnings
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from potato_core.loading.episode_list import EpisodeList, warn_of_held_out
+from potato_core.loading.agreement import Agreement
+from potato_core.loading.episode_list import EpisodeList
 from potato_core.loading.layout import Slot, lay_out
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.scaling import normalizer_for
 from potato_core.loading.specimen import Specimen, find
 from potato_core.loading.trainable import Sources
-from potato_core.model.errors import CorruptDataError, FieldNotFoundError, PotatoWarning
+from potato_core.model.errors import CorruptDataError, FieldNotFoundError
+from potato_core.model.naming import offer_names
 from potato_core.model.reader import Reader
+from potato_core.transforms.task_numbers import number_tasks
 
 
 class Recipe:
@@ -28,23 +29,32 @@ class Recipe:
         self.is_mix = sources.weights is not None
         self.weights = sources.weights or (1.0,)
         self.readers = _resized(sources.readers, options)
-        self.task_numbers: dict[str, int] = {}
         self.lists: list[EpisodeList] = []
         self.specimens: list[Specimen] = []
         for reader, label in zip(self.readers, sources.labels, strict=True):
-            listed = EpisodeList(reader, label, self.task_numbers)
+            listed = EpisodeList(reader, label)
             if listed.problems and options.on_error == "raise":
                 position, problem = next(iter(listed.problems.items()))
                 raise listed.refusal(position, CorruptDataError(problem))
             self.lists.append(listed)
             self.specimens.append(Specimen(reader, listed, options.signals, options.cameras))
 
+        self._texts = list(dict.fromkeys(text for listed in self.lists for text in listed.texts))
+        whole = {
+            one: listed.texts for one, listed in zip(self.readers, self.lists, strict=True) if not len(listed.held_out)
+        }
+        self.task_numbers = number_tasks(self.readers, self._texts, whole)
+
         slots = lay_out(self.specimens, options, self.is_mix)
-        for reader, label in zip(self.readers, sources.labels, strict=True):
-            warn_of_held_out(reader, label)
-        self._warn_of_rates()
+        agreement = Agreement(self.readers, self.specimens, slots, options)
+        self.readers, self.phases = agreement.readers, agreement.reference.phases("phase_index")
+        for specimen in self.specimens:
+            # An episode holds what it has read, and a recipe travels to workers.
+            specimen.probes.clear()
+        slots = [replace(slot, infos=agreement.infos(slot)) for slot in slots]
         self.normalizer = normalizer_for(self.readers, self.lists, self.weights, slots, options)
         scaled = self.normalizer.scales[0] if self.normalizer else {}
+        agreement.scale_apart(scaled if self.normalizer and len(self.normalizer.scales) > 1 else ())
         fractions = np.dtype(np.float32 if options.float_dtype is None else options.float_dtype)
         self._keep([replace(s, dtype=fractions) if s.key in scaled and s.dtype.kind != "f" else s for s in slots])
 
@@ -65,27 +75,18 @@ class Recipe:
 
     def digest(self) -> str:
         """What tells these sources from others, wherever they are stored."""
-        digest = hashlib.sha256(json.dumps(list(self.task_numbers)).encode())
+        # Tasks count by first use in the view here, so that episodes outside it have no say.
+        numbers = {text: number for number, text in enumerate(self._texts)}
+        digest = hashlib.sha256(json.dumps(self._texts).encode())
         for listed, specimen in zip(self.lists, self.specimens, strict=True):
             digest.update(json.dumps([list(listed.ids), specimen.digest]).encode())
-            digest.update(np.stack([listed.lengths, listed.opening_tasks]).astype("<i8").tobytes())
+            digest.update(np.stack([listed.lengths, listed.opening_tasks(numbers)]).astype("<i8").tobytes())
         return digest.hexdigest()[:32]
 
     def _keep(self, slots: list[Slot]) -> None:
         self.slots = slots
         self.signals = [slot for slot in slots if not slot.is_camera]
         self.cameras = [slot for slot in slots if slot.is_camera]
-
-    def _warn_of_rates(self) -> None:
-        rates = [specimen.fps for specimen in self.specimens]
-        if not math.isclose(min(rates), max(rates), rel_tol=0.005):
-            each = ", ".join(f"{one.fps:g} fps in {one.label}" for one in self.specimens)
-            warnings.warn(
-                f"the sources have different rates ({each}), so a step or a window spans different times. "
-                "To align them, use .resample(fps).",
-                PotatoWarning,
-                stacklevel=5,
-            )
 
 
 def _resized(readers: tuple[Reader, ...], options: SampleOptions) -> list[Reader]:
@@ -98,7 +99,7 @@ def _resized(readers: tuple[Reader, ...], options: SampleOptions) -> list[Reader
     cameras = [[stream.name for stream in reader.schema().streams] for reader in readers]
     for name in options.resize:
         if not any(find(name, names, "camera") for names in cameras):
-            choices = ", ".join(dict.fromkeys(one for names in cameras for one in names)) or "none"
-            raise FieldNotFoundError(f"resize= names {name!r}, which is no camera. The choices are: {choices}.")
+            choices = list(dict.fromkeys(one for names in cameras for one in names))
+            raise FieldNotFoundError(f"resize= names {name!r}, which is no camera. {offer_names(name, choices)}")
     sizes = [{name: size for name, size in options.resize.items() if find(name, one, "camera")} for one in cameras]
     return [Resized(reader, size) if size else reader for reader, size in zip(readers, sizes, strict=True)]

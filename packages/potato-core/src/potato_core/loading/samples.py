@@ -40,6 +40,7 @@ class Samples:
         self._recipe = Recipe(sources, checked)
         self._firsts = np.cumsum([0, *(listed.lengths.sum() for listed in self._recipe.lists)])
         self.tasks: list[str] = list(self._recipe.task_numbers)
+        self.phases: list[str] = list(self._recipe.phases)
         self.normalizer: Normalizer | None = self._recipe.normalizer
 
     @property

@@ -1,7 +1,8 @@
 """One sound episode of a source, which stands for the rest."""
 
+import contextlib
 import hashlib
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
@@ -10,18 +11,22 @@ from potato_core.loading.episode_list import EpisodeList
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
     DAMAGE,
+    UNUSABLE,
     CorruptDataError,
     FieldNotFoundError,
     IncompatibleError,
 )
+from potato_core.model.field import Field
 from potato_core.model.frames import Frames, PictureCodec
 from potato_core.model.naming import fits_any_field, match_field
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo, StreamInfo
+from potato_core.transforms.tracing import has_several_sources, stored_at
 
 _MOST_TRIES = 32
 # A field that so many episodes lack is taken to be absent from the source.
 _MOST_LACKING = 3
+_MOST_PROBES = 64
 _ROWS_DIGESTED = 64
 
 
@@ -34,7 +39,10 @@ class Storage(NamedTuple):
 
 
 class Specimen:
-    """The first episode in which the cameras and signals that are wanted can be read."""
+    """The first episode in which the cameras and signals that are wanted can be read.
+
+    `probes` has that episode and its position, then one for each other stored dataset that the source draws on.
+    """
 
     def __init__(
         self, reader: Reader, listed: EpisodeList, signals: Sequence[str] | None, cameras: Sequence[str] | None
@@ -48,12 +56,14 @@ class Specimen:
                 failures.append(type(error)(f"{listed.name(position)} cannot be loaded: {error}"))
                 continue
             if _has_all(signals, episode.signals) and _has_all(cameras, episode.streams):
+                self.probes = [(episode, position), *_of_other_datasets(reader, listed, position)]
                 return
-            lacking.append(episode)
+            lacking.append((episode, position))
             if len(lacking) == _MOST_LACKING:
                 break
         if lacking:
-            self._describe(lacking[0], signals, cameras)
+            self._describe(lacking[0][0], signals, cameras)
+            self.probes = [lacking[0], *_of_other_datasets(reader, listed, lacking[0][1])]
             return
         if failures:
             raise failures[0]
@@ -61,11 +71,20 @@ class Specimen:
         raise IncompatibleError(f"{listed.label} has no frames to load. Check the split or the selection.{reason}")
 
     def _describe(self, episode: Episode, signals: Sequence[str] | None, cameras: Sequence[str] | None) -> None:
-        self.fps = episode.fps
+        if signals is None or cameras is None:
+            # A field that cannot be read is listed among the extras, and would otherwise be left out unnoticed.
+            for name, extra in episode.extras.items():
+                if extra.problem:
+                    raise CorruptDataError(f"{extra.problem} To go on without it, use .drop({name!r}).")
         self.signals = {name: SignalInfo.of(signal) for name, signal in episode.signals.items()}
         self.numeric = [name for name, signal in episode.signals.items() if signal.dtype.kind in "biuf"]
         self.camera_names = list(episode.streams)
-        self.with_own_clock = [field.name for field in episode.fields if field.clock is not None]
+        # Asking a video for its clock reads its index.
+        fields: list[Field] = [
+            *episode.signals.values(),
+            *map(episode.streams.exact, _wanted(cameras, episode.streams)),
+        ]
+        self.with_own_clock = [field.name for field in fields if field.clock is not None]
         self.cameras: dict[str, StreamInfo] = {}
         self.storage: dict[str, Storage] = {}
         for name in _wanted(cameras, episode.streams):
@@ -80,6 +99,18 @@ class Specimen:
                 digest.update(episode.signals.exact(name)[:_ROWS_DIGESTED].astype("<f4").tobytes())
         #: Tells apart datasets whose episodes have the same names, lengths and tasks.
         self.digest = digest.hexdigest()
+
+
+def _of_other_datasets(reader: Reader, listed: EpisodeList, first: int) -> Iterator[tuple[Episode, int]]:
+    if not has_several_sources(reader):
+        return
+    met = {stored_at(reader, first)}
+    for position in np.flatnonzero(listed.lengths).tolist():
+        if len(met) < _MOST_PROBES and (stored := stored_at(reader, position)) not in met:
+            # A damaged one is reported when it is drawn.
+            with contextlib.suppress(*UNUSABLE):
+                yield reader.episode(position), position
+                met.add(stored)
 
 
 def find(wanted: str, names: Collection[str], what: str) -> str | None:

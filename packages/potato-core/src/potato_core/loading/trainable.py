@@ -26,6 +26,8 @@ class Trainable(ABC):
     def numpy(self, **options: Any) -> "Loader":
         """Batches as flat dicts of arrays, each of which can go to `jax.device_put` as it is.
 
+        Validation and test splits are left out, unless the dataset was opened with that split or with `all`.
+
         Args:
             signals: By default, every numeric one but index columns.
             cameras: By default, all. They stand under the names asked for, channels last.
@@ -39,6 +41,7 @@ class Trainable(ABC):
             pad: In a mix, fill narrower signals and absent fields with zeros, and add a `<name>_mask` for each.
             transform: Called in the workers with each batch. What it returns is delivered.
             on_error: `raise`, or `skip` to leave out what is damaged and list it in `skipped`.
+            allow_mixed: Differences between episodes to accept: `unit`, `names`, `rate`, or a convention's key.
             batch_size: 32 by default, for each rank.
             shuffle: True, False, or `uniform`, which mixes perfectly and reads more slowly.
             seed: With the epoch, it decides the order.

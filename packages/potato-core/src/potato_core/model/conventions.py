@@ -10,6 +10,8 @@ class Convention(NamedTuple):
     roles: tuple[str, ...] = ()
     #: Whether values recorded under two settings cannot be used together. Otherwise they merely may differ.
     is_binding: bool = True
+    #: What a source has that does not state it. None if that is unknown.
+    usual: str | None = None
 
 
 _CONTROLLER = ("input_ref_frame", "impedance_mode", "input_min", "input_max", "output_min", "output_max")
@@ -22,7 +24,7 @@ CONVENTIONS = {
     "format_version": Convention(),
     "macros_image_convention": Convention(("camera",)),
     "env_version": Convention(is_binding=False),
-    "observation_timing": Convention(is_binding=False),
+    "observation_timing": Convention(is_binding=False, usual="before_action"),
 }
 #: The attributes that hold a simulator's settings.
 _SETTINGS = ("env_args", "env_info")
@@ -115,3 +117,22 @@ def joined_metadata(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     if by_source and "by_source" in joined:
         by_source["by_source"] = [one.get("by_source") for one in each]
     return {**joined, "by_source": by_source} if by_source else joined
+
+
+def unshared_settings(joined: Mapping[str, Any]) -> list[str]:
+    """The simulator's settings that `joined_metadata` has left out, because its sources differ in them.
+
+    >>> unshared_settings(joined_metadata([{"env_args": {"type": 1, "env_name": name}} for name in ("Lift", "Can")]))
+    ['env_args.env_name']
+    """
+    by_source = _mapping(joined.get("by_source"))
+    stated = ((key, one) for key in _SETTINGS if isinstance(by_source.get(key), list) for one in by_source[key] if one)
+    return list(dict.fromkeys(path for key, one in stated for path in _absent(key, one, joined.get(key))))
+
+
+def _absent(path: str, value: Any, kept: Any) -> Iterator[str]:
+    if isinstance(value, Mapping) and isinstance(kept, Mapping):
+        for key, inner in value.items():
+            yield from _absent(f"{path}.{key}", inner, kept.get(key))
+    elif value != kept:
+        yield path

@@ -11,6 +11,7 @@ from potato_core.model.errors import OptionError
 from potato_core.model.field import Field
 from potato_core.model.indexing import Array, Selector, checked_index, checked_indices, is_run, is_single
 from potato_core.model.limits import Limit
+from potato_core.model.naming import suggest_names
 from potato_core.model.rows import Rows, as_rows
 
 Role = Literal["action", "state", "observation", "reward", "flag", "index", "other"]
@@ -41,11 +42,13 @@ class Signal(Field):
         has_series: bool = True,
     ) -> None:
         if role not in ROLES:
-            raise OptionError(f"{role!r} is not a role for {name}. Use one of: {', '.join(ROLES)}.")
+            raise OptionError(
+                f"{role!r} is not a role for {name}. {suggest_names(role, ROLES)}Use one of: {', '.join(ROLES)}."
+            )
         self._freeze(
             name=name,
             values=as_rows(values),
-            names=None if names is None else tuple(names),
+            names=names if isinstance(names, str | None) else tuple(names),
             unit=unit,
             role=role,
             timestamps=None if timestamps is None else as_rows(timestamps),
@@ -74,7 +77,9 @@ class Signal(Field):
     @property
     def names(self) -> tuple[str, ...] | None:
         """The components' names, where the source gives as many as a row really has."""
-        names: tuple[str, ...] | None = self._arguments["names"]
+        names = self._arguments["names"]
+        if isinstance(names, str):
+            names = (names,) if math.prod(self.row_shape) == 1 else tuple(names)
         return names if names and len(names) == math.prod(self.row_shape) else None
 
     @property

@@ -1,7 +1,8 @@
 """What a split is for, and which splits several sources have together."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
 Splits: TypeAlias = Mapping[str, Sequence[int]]
@@ -37,28 +38,37 @@ def is_held_out(name: str) -> bool:
 
 
 def joined_splits(each: Sequence[Splits], lengths: Sequence[int]) -> dict[str, list[int]]:
-    """The splits of sources that stand one after another. If there are any, every episode is in one.
+    """The splits of sources that stand one after another.
 
-    An episode that its source assigns to no purpose joins `train`, or `unassigned` if the source left it out of its own
-    training split. A source without a `usable` mask has ruled nothing out.
+    A source without `train` or `usable` has ruled nothing out of it, but for the episodes that it holds out.
 
     >>> joined_splits([{"train": [0], "valid": [1]}, {}], [3, 2])
-    {'train': [0, 3, 4], 'valid': [1], 'unassigned': [2]}
+    {'train': [0, 3, 4], 'valid': [1]}
     """
     joined: dict[str, list[int]] = {name: [] for splits in each for name in splits}
-    needs_all, start = bool(joined.keys() - {"usable"}), 0
-    for splits, length in zip(each, lengths, strict=True):
-        own = dict(splits)
-        if "usable" in joined:
-            own.setdefault("usable", range(length))
-        if needs_all:
-            # Beside a training split, a mask such as `worse` is a place too.
-            has_train = "train" in splits
-            placing = [name for name in splits if purpose_of(name) or (has_train and name != "usable")]
-            if rest := sorted(set(range(length)).difference(*(splits[name] for name in placing))):
-                name = "unassigned" if has_train else "train"
-                own[name] = [*own.get(name, ()), *rest]
-        for name, positions in own.items():
-            joined.setdefault(name, []).extend(start + int(position) for position in positions)
-        start += length
+    for splits, length, start in zip(each, lengths, accumulate(lengths, initial=0), strict=False):
+        for name, positions in joined.items():
+            members = splits.get(name, range(length) if name == "usable" else ())
+            if name == "train" and name not in splits:
+                members = _outside(splits, filter(is_held_out, splits), length)
+            positions.extend(start + int(position) for position in members)
     return joined
+
+
+def covering_splits(splits: Splits, length: int) -> Splits:
+    """With every episode in some split, if there are any. `usable` is a verdict, and does not count as one.
+
+    >>> covering_splits({"valid": [1]}, 3), covering_splits({"train": [1]}, 3)
+    ({'valid': [1], 'train': [0, 2]}, {'train': [1], 'unassigned': [0, 2]})
+    """
+    names = [name for name in splits if name != "usable"]
+    if "train" not in splits:
+        rest = _outside(splits, filter(is_held_out, names), length) if names else []
+        return {**splits, "train": rest} if rest else splits
+    # These were left out of a training split, which may have been meant.
+    rest = _outside(splits, names, length)
+    return {**splits, "unassigned": sorted([*splits.get("unassigned", ()), *rest])} if rest else splits
+
+
+def _outside(splits: Splits, names: Iterable[str], length: int) -> list[int]:
+    return sorted(set(range(length)).difference(*(splits[name] for name in names)))

@@ -11,9 +11,10 @@ from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Origin, Schema, Summary
+from potato_core.transforms.tracing import Gathering
 
 
-class Selection(Reader):
+class Selection(Gathering):
     """The episodes at `positions`, in that order."""
 
     def __init__(self, parent: Reader, positions: Indices) -> None:
@@ -22,6 +23,9 @@ class Selection(Reader):
 
     def __len__(self) -> int:
         return len(self.positions)
+
+    def locate(self, position: int) -> tuple[Reader, int]:
+        return self.parent, int(self.positions[position])
 
     def episode(self, position: int) -> Episode:
         episode = self.parent.episode(int(self.positions[position]))

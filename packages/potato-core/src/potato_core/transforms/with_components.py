@@ -2,10 +2,11 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import partial
 from typing import Any
 
+from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
@@ -14,6 +15,7 @@ from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.field_names import FieldNames, as_names
+from potato_core.transforms.matching import reordered
 
 
 class WithComponents(SameFramesView):
@@ -21,7 +23,9 @@ class WithComponents(SameFramesView):
 
     def __init__(self, parent: Reader, components: Mapping[str, Sequence[str]]) -> None:
         super().__init__(parent)
-        known = FieldNames(parent)
+        known, components = FieldNames(parent), by_name(components, "with_components", "{'action': ['x', 'y']}")
+        if any(isinstance(names, Set) for names in components.values()):
+            raise OptionError("a set has no order. Give the components' names as a list.")
         self._names = {known.full(name, "signal"): tuple(as_names(names)) for name, names in components.items()}
         for name, names in self._names.items():
             if len(set(names)) != len(names):
@@ -55,8 +59,7 @@ class WithComponents(SameFramesView):
         _require_fit(names, SignalInfo.of(signal), f"{signal.name} in episode {episode.episode_id}")
         if signal.names is None or signal.names == names or set(signal.names) != set(names):
             return signal.replace(names=names)
-        order = [signal.names.index(name) for name in names]
-        rows = ComputedRows(partial(_reordered, signal, order), signal.shape, signal.dtype)
+        rows = ComputedRows(partial(_reordered, signal, names), signal.shape, signal.dtype)
         return signal.replace(names=names, values=rows)
 
 
@@ -74,5 +77,5 @@ def _require_fit(names: tuple[str, ...], info: SignalInfo, where: str) -> None:
         )
 
 
-def _reordered(signal: Signal, order: list[int]) -> Array:
-    return signal[:].reshape(len(signal), len(order))[:, order].reshape(signal.shape)
+def _reordered(signal: Signal, order: tuple[str, ...]) -> Array:
+    return reordered(signal[:], signal.names or (), order)

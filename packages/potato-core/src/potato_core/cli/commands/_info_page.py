@@ -33,6 +33,7 @@ def dataset_page(facts: Mapping[str, Any]) -> list[str]:
         "tasks": _unknown(facts) if tasks is None else None if tasks else "none",
         "splits": list_names([f"{name} ({count:,})" for name, count in facts["splits"].items()]),
         "fields": _FIELDS_DIFFER if facts["fields_differ"] else None,
+        "conflicts": Styled(list_names(facts["conflicts"], 4), "yellow") if facts["conflicts"] else None,
     }
     failures = [(one["episode_id"], Styled(first_line(one["problem"]), "red")) for one in problems]
     return [

@@ -12,6 +12,7 @@ from potato_core.dataset import Dataset
 from potato_core.model.episode import RATE_KEYS, without_rate
 from potato_core.model.errors import CorruptDataError
 from potato_core.model.schema import Schema
+from potato_core.transforms.agreement import changes_meaning
 
 EXAMPLES = """
     potato info kitchen
@@ -79,7 +80,8 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         else {task: count for task, count in tasks.most_common() if task},
         "splits": {name: len(positions) for name, positions in dataset.splits.items()},
         **_describe_fields(variety.schema),
-        "fields_differ": variety.fields_differ,
+        "fields_differ": bool(variety.differences),
+        "conflicts": [one.title for one in variety.differences if changes_meaning(one)],
         "metadata": without_rate(dataset.metadata),
         "problems": [
             {"episode_id": episode_ids[position], "problem": problem} for position, problem in problems.items()

@@ -3,7 +3,7 @@
 import argparse
 from collections.abc import Iterator
 
-from potato_core.cli.options import add_engine_options, add_json_option, add_source_options, open_source
+from potato_core.cli.options import add_engine_options, add_json_option, add_source_options, comma_list, open_source
 from potato_core.cli.output import Styled, line, show, show_json, table
 from potato_core.cli.wording import counted
 from potato_core.ops.stats import SignalStatistics, StatsReport, stats
@@ -21,6 +21,8 @@ _HIGH_SHARE = 0.1
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("url", metavar="URL", help="a dataset or an items file, by path or URL")
     parser.add_argument("--write", action="store_true", help="repair the stored statistics, keeping the old file")
+    differences = "accept this difference between episodes: unit, names, or a convention such as control_delta"
+    parser.add_argument("--allow-mixed", type=comma_list, action="extend", default=[], metavar="KEY", help=differences)
     add_json_option(parser)
     add_source_options(parser)
     add_engine_options(parser)
@@ -28,7 +30,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     dataset = open_source(arguments.url, arguments)
-    report = stats(dataset, write=arguments.write, workers=arguments.workers, engine=arguments.engine)
+    report = stats(
+        dataset,
+        write=arguments.write,
+        allow_mixed=arguments.allow_mixed,
+        workers=arguments.workers,
+        engine=arguments.engine,
+    )
     if arguments.json:
         show_json(report.to_json())
     else:

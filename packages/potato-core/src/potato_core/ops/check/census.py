@@ -7,10 +7,11 @@ from functools import partial
 
 import numpy as np
 
+from potato_core.model.compare import Description
 from potato_core.ops.check.codes import finding
 from potato_core.ops.check.inspection import Traits
 from potato_core.ops.check.instructions import check_instructions
-from potato_core.ops.check.layouts import Layout, check_layouts, check_rates
+from potato_core.ops.check.layouts import check_layouts, check_rates
 from potato_core.ops.check.splits import check_splits
 from potato_core.plugins.checking import Finding
 
@@ -25,8 +26,8 @@ class Census:
         self.num_frames = 0
         self._ids = ids
         positions = partial(array, "q")
-        self._layouts: dict[Layout, array[int]] = defaultdict(positions)
-        self._rates: dict[float, array[int]] = defaultdict(positions)
+        self._layouts: dict[Description, array[int]] = defaultdict(positions)
+        self._rates: dict[tuple[float, bool], array[int]] = defaultdict(positions)
         self._instructions: dict[str, array[int]] = defaultdict(positions)
         self._first_with: dict[bytes, int] = {}
         self._originals: dict[int, int] = {}
@@ -34,8 +35,8 @@ class Census:
 
     def add(self, position: int, traits: Traits) -> None:
         self.num_frames += traits.num_frames
-        self._layouts[traits.layout].append(position)
-        self._rates[traits.fps].append(position)
+        self._layouts[traits.description].append(position)
+        self._rates[traits.rate].append(position)
         for text in traits.instructions:
             self._instructions[text].append(position)
         if traits.digest and (first := self._first_with.setdefault(traits.digest, position)) != position:

@@ -23,6 +23,7 @@ CODES: Mapping[str, Severity] = {
     "episode-duplicate": "warning",
     "episode-motionless": "warning",
     "fields-differ": "warning",
+    "conventions-differ": "warning",
     "rate-differs": "warning",
     "splits-overlap": "warning",
     "statistics-stale": "warning",

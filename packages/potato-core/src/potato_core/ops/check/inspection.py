@@ -2,17 +2,18 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from potato_core.model.compare import Description
 from potato_core.model.episode import Episode
 from potato_core.model.extra import Extra
 from potato_core.model.field import Field
 from potato_core.model.limits import Limit
 from potato_core.model.reader import Reader
-from potato_core.model.schema import Origin, SignalInfo
+from potato_core.model.schema import Origin, Schema, SignalInfo, StreamInfo
 from potato_core.model.stream import Stream
 from potato_core.ops.blocks import read_blocks
 from potato_core.ops.check.clocks import check_clock
@@ -20,18 +21,19 @@ from potato_core.ops.check.codes import finding
 from potato_core.ops.check.failures import failure
 from potato_core.ops.check.formats import FormatRules
 from potato_core.ops.check.instructions import distinct_instructions
-from potato_core.ops.check.layouts import Form, Layout
 from potato_core.ops.check.pictures import check_frames, touch
 from potato_core.ops.check.signals import Course, check_values, telling_signals
 from potato_core.plugins.checking import Finding
+from potato_core.transforms.tracing import SourceConventions
 
 
 class Traits(NamedTuple):
     """What is kept of a readable episode, to set it beside the others."""
 
     num_frames: int
-    fps: float
-    layout: Layout
+    #: The frame rate, and whether it was measured. `description` has none, so that episodes can share one.
+    rate: tuple[float, bool]
+    description: Description
     instructions: tuple[str, ...]
     #: Of its telling signals. Empty if they do not tell it from any other episode.
     digest: bytes
@@ -54,20 +56,23 @@ class Job:
 
 
 def inspect_episodes(job: Job, positions: range) -> list[Inspected]:
-    layouts: dict[Layout, Layout] = {}
-    return [_Inspection(job, position, layouts).run() for position in positions]
+    descriptions, conventions = dict[Description, Description](), SourceConventions(job.reader)
+    return [_Inspection(job, position, descriptions, conventions).run() for position in positions]
 
 
 class _Inspection:
-    def __init__(self, job: Job, position: int, layouts: dict[Layout, Layout]) -> None:
-        """`layouts` has those seen before. Equal ones share one object, which is then pickled once."""
+    def __init__(
+        self, job: Job, position: int, descriptions: dict[Description, Description], conventions: SourceConventions
+    ) -> None:
+        """`descriptions` has those seen before. Equal ones share one object, which is then pickled once."""
         self._job = job
-        self._layouts = layouts
+        self._descriptions = descriptions
+        self._conventions = conventions
         self._position = position
         self._origin = Origin("", "", "")
         self._found: list[Finding] = []
         self._failed: list[Finding] = []
-        self._forms: dict[str, Form | None] = {}
+        self._infos: dict[str, SignalInfo | StreamInfo] = {}
         self._courses: dict[str, Course] = {}
 
     def run(self) -> Inspected:
@@ -88,13 +93,12 @@ class _Inspection:
             self._found.append(finding("episode-empty", "the episode has no frames. --only-usable leaves it out."))
         telling = telling_signals(episode) if self._job.wants_traits else []
         instructions: tuple[str, ...] = ()
-        self._forms = dict.fromkeys([*episode.signals, *episode.streams])
+        self._infos = {one.name: StreamInfo(one.name, None, None, problem="unread") for one in episode.fields}
         for name, signal in episode.signals.items():
             with self._guard(name):
                 self._check_rows(signal, episode)
                 self._found += check_values(signal, self._courses if name in telling else None)
-                info = SignalInfo.of(signal)
-                self._forms[name] = Form(info.dtype, info.row_shape, info.names, info.unit)
+                self._infos[name] = SignalInfo.of(signal)
         with self._guard():
             self._check_clock(episode)
             instructions = distinct_instructions(episode)
@@ -110,9 +114,17 @@ class _Inspection:
         extents = {name: course.extent for name, course in courses.items()}
         digests = b"".join(sorted(course.digest for course in courses.values()))
         digest = hashlib.blake2b(digests, digest_size=16).digest() if any(extents.values()) else b""
-        layout = tuple(self._forms.items())
-        layout = self._layouts.setdefault(layout, layout)
-        return Traits(episode.num_frames, episode.fps, layout, instructions, digest, extents)
+        rate = episode.fps, episode.fps_source == "timestamps"
+        return Traits(episode.num_frames, rate, self._description(episode), instructions, digest, extents)
+
+    def _description(self, episode: Episode) -> Description:
+        signals = tuple(info for info in self._infos.values() if isinstance(info, SignalInfo))
+        others = tuple(info for info in self._infos.values() if isinstance(info, StreamInfo))
+        stated: Mapping[str, Any] = {}
+        with self._guard():
+            stated = self._conventions.at(self._position)
+        description = Description.of(episode, Schema(signals, others), stated).without_rate()
+        return self._descriptions.setdefault(description, description)
 
     def _check_clock(self, episode: Episode) -> None:
         if episode.clock is not None:
@@ -143,7 +155,7 @@ class _Inspection:
         touch(stream)
         frames = stream.frames
         if len(frames) and not frames.varies_in_size:
-            self._forms[stream.name] = Form(frames.dtype.name, frames.frame_shape, None, stream.unit)
+            self._infos[stream.name] = StreamInfo(stream.name, frames.frame_shape, frames.dtype.name, unit=stream.unit)
         if self._job.deep:
             self._found += check_frames(stream, episode)
 

@@ -1,75 +1,73 @@
-"""Fields and rates that change from one episode to the next."""
+"""Fields, rates and conventions that change from one episode to the next."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from typing import NamedTuple, TypeAlias
+from typing import Any
 
-from potato_core.model.naming import list_names
+from potato_core.model.compare import Description, Difference, compare
+from potato_core.model.schema import Schema
 from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
 
-# Rates that are measured from each episode's timestamps differ a little.
-_RATE_TOLERANCE = 0.02
 _DROP = "Leave it out with --drop, or choose episodes that agree with --episodes."
-_CAST = "--cast gives it one dtype."
+_ADVICE = {
+    "dtype": "--cast gives it one dtype.",
+    "order": "Potato matches them by name, and other tools may not. An export gives them one order.",
+    "phases": "Potato matches them by name, and other tools may not. An export numbers them alike.",
+}
+_WORDS = {"names": "the components", "order": "the components", "unit": "the unit", "phases": "the phases"}
 
 
-class Form(NamedTuple):
-    """What must agree for a field of two episodes to go into one batch."""
-
-    dtype: str
-    shape: tuple[int, ...]
-    names: tuple[str, ...] | None
-    unit: str | None
-
-
-#: Each field's name and form, which is None where it cannot be told.
-Layout: TypeAlias = tuple[tuple[str, Form | None], ...]
-
-
-def check_layouts(users: Mapping[Layout, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
-    """Report the episodes that depart from what most have. `users` has the positions with each layout."""
-    total = sum(map(len, users.values()))
-    having: dict[str, int] = defaultdict(int)
-    forms: dict[str, dict[Form, int]] = defaultdict(lambda: defaultdict(int))
-    for layout, positions in users.items():
-        for name, form in layout:
-            having[name] += len(positions)
-            if form is not None:
-                forms[name][form] += len(positions)
-    common = [name for name, count in having.items() if 2 * count >= total]
-    usual = {name: max(counts, key=counts.__getitem__) for name, counts in forms.items()}
-    for layout, positions in users.items():
-        own = dict(layout)
-        seen = {
-            name: f"is absent here, and present in {having[name]:,} of {total:,} episodes. {_DROP}" for name in common
-        }
-        seen = {name: words for name, words in seen.items() if name not in own}
-        for name, form in layout:
-            if 2 * having[name] < total:
-                seen[name] = f"is in only {having[name]:,} of {total:,} episodes. {_DROP}"
-            elif form is not None and form != (most := usual[name]):
-                others = f"{forms[name][most]:,} of {total:,} episodes"
-                advice = _CAST if form[1:] == most[1:] else _DROP
-                seen[name] = f"has {_unlike(form, most)} here, and {_unlike(most, form)} in {others}. {advice}"
-        for name, words in seen.items():
-            yield from (finding("fields-differ", f"the field {words}", ids[position], name) for position in positions)
+def check_layouts(users: Mapping[Description, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
+    """Report the episodes that depart from what most have. `users` has the positions with each description."""
+    each, total = list(users.values()), sum(map(len, users.values()))
+    departures: dict[tuple[int, str], list[tuple[Difference, Any, Any, int]]] = {}
+    for difference in compare(list(users)):
+        counts = {value: sum(len(each[place]) for place in places) for value, places in difference.values.items()}
+        # On a tie, it is the episodes that lack a field that are reported.
+        usual = max(counts, key=lambda value: (counts[value], value not in ("absent", None)))
+        for value, places in difference.values.items():
+            for place in places if value != usual else ():
+                if difference.aspect == "convention" and difference.is_conflict and None not in (value, usual):
+                    message = (
+                        f"{difference.subject} is {value} here, and {usual} in {counts[usual]:,} of {total:,} "
+                        "episodes, so their fields may mean different things. Choose some that agree with --episodes."
+                    )
+                    yield from (finding("conventions-differ", message, ids[position]) for position in each[place])
+                elif difference.aspect not in ("convention", "role"):
+                    entry = difference, value, usual, counts[usual]
+                    departures.setdefault((place, difference.subject), []).append(entry)
+    for (place, name), found in departures.items():
+        message = f"the field {_worded(found, total)}"
+        yield from (finding("fields-differ", message, ids[position], name) for position in each[place])
 
 
-def check_rates(users: Mapping[float, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
-    rates = sorted(fps for fps, positions in users.items() for _ in positions)
-    usual = rates[len(rates) // 2] if rates else 0
-    for fps, positions in users.items():
-        if abs(fps - usual) > _RATE_TOLERANCE * usual:
-            message = f"the rate is {fps:g} here, and the usual one is {usual:g}. --fps resamples all to one rate."
-            yield from (finding("rate-differs", message, ids[position]) for position in positions)
+def _worded(found: Sequence[tuple[Difference, Any, Any, int]], total: int) -> str:
+    """`found` has, for one field, each difference with this episode's value, the usual one and how many have that."""
+    difference, value, usual, count = found[0]
+    if difference.aspect == "presence" and value == "absent":
+        return f"is absent here, and present in {count:,} of {total:,} episodes. {_DROP}"
+    if difference.aspect == "presence" and usual == "absent":
+        return f"is in only {total - count:,} of {total:,} episodes. {_DROP}"
+    here = " and ".join(_phrase(one, value) for one, value, _, _ in found)
+    elsewhere = " and ".join(_phrase(one, usual) for one, _, usual, _ in found)
+    advice = _ADVICE.get(difference.aspect, _DROP) if len(found) == 1 else _DROP
+    return f"has {here} here, and {elsewhere} in {min(one[3] for one in found):,} of {total:,} episodes. {advice}"
 
 
-def _unlike(form: Form, other: Form) -> str:
-    described = (
-        f"dtype {form.dtype}",
-        f"shape {form.shape}",
-        f"the components {list_names(form.names, 8)}" if form.names else "no component names",
-        f"the unit {form.unit}" if form.unit else "no unit",
-    )
-    return " and ".join(words for words, mine, theirs in zip(described, form, other, strict=True) if mine != theirs)
+def _phrase(difference: Difference, value: Any) -> str:
+    if value is None:
+        return "no unit" if difference.aspect == "unit" else "no component names"
+    return f"{_WORDS.get(difference.aspect, difference.aspect)} {difference.shown(value)}"
+
+
+def check_rates(users: Mapping[tuple[float, bool], Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
+    """`users` has the positions with each rate, and whether that was measured."""
+    each = list(users.values())
+    for difference in compare([Description(Schema(), *rate) for rate in users]):
+        counts = {fps: sum(len(each[place]) for place in places) for fps, places in difference.values.items()}
+        usual = max(counts, key=lambda fps: (counts[fps], fps))
+        agreeing = set(difference.values[usual])
+        for place, (fps, _) in enumerate(users):
+            if difference.aspect == "rate" and place not in agreeing:
+                message = f"the rate is {fps:g} here, and the usual one is {usual:g}. --fps resamples all to one rate."
+                yield from (finding("rate-differs", message, ids[position]) for position in each[place])

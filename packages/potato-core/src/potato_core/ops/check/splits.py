@@ -1,14 +1,12 @@
 """Held-out episodes that are trained on."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations
 
 from potato_core.model.naming import list_names
+from potato_core.model.splits import purpose_of
 from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
-
-_PURPOSE = re.compile(r"(?P<family>.*?)(?<![a-z])(?:(train)(?:ing)?|(val)(?:id|idation)?|(eval)|(test))(?![a-z])")
 
 
 def check_splits(
@@ -36,7 +34,5 @@ def _must_be_apart(first: str, second: str) -> bool:
     >>> _must_be_apart("train", "val_seen"), _must_be_apart("train", "usable"), _must_be_apart("best_train", "valid")
     (True, False, False)
     """
-    one, other = _PURPOSE.match(first.lower()), _PURPOSE.match(second.lower())
-    return (
-        one is not None and other is not None and one["family"] == other["family"] and one.lastindex != other.lastindex
-    )
+    one, other = purpose_of(first), purpose_of(second)
+    return one is not None and other is not None and one.family == other.family and one.use != other.use

@@ -32,10 +32,10 @@ def export(sources: Sources, out: str | os.PathLike[str], format: str, **options
         format: `lerobot`, `lerobot-v2`, `hdf5`, `rlds`, `manifest`, or a plugin's writer.
         **options: The command line's options, with underscores.
 
-            - Choosing: `episodes`, `only_usable`, `labels`, `cameras`, `drop`, `common`.
-            - Changing: `fps`, `interpolate`, `action`, `state`, `rename`, `resize`, `task`, `fold_tasks`, `trim_idle`,
-              `flip`, `swap_channels`, `cast`, `components`, `units`, `roles`, `robot_type`. Each takes what the
-              `Dataset` method of that name takes.
+            - Choosing: `episodes`, `only_usable`, `labels`, `cameras`, `drop`, `common`, `allow_mixed`.
+            - Changing: `fps`, `interpolate`, `max_gap`, `action`, `state`, `rename`, `resize`, `task`, `retask`,
+              `fold_tasks`, `trim_idle`, `flip`, `swap_channels`, `cast`, `components`, `units`, `roles`, `robot_type`.
+              Each takes what the `Dataset` method of that name takes.
             - The writer's own, such as `codec`, `crf` and `lossless`.
             - Running: `overwrite`, `dry_run`, `consumer_check`, `verify_with`, `workers`, `engine`, `storage_options`
               (for the output, and for sources given as URLs), and `on_plan`, which is called with the report before

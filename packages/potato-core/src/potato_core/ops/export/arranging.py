@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import Any, Literal
 
+from potato_core.model.compare import Description, Reference
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.reader import Reader, ReaderView
@@ -15,6 +16,7 @@ from potato_core.ops.export.inspecting import Variant
 from potato_core.plugins.writing import VideoFacts, Writer
 from potato_core.transforms.definitions import Part, described
 from potato_core.transforms.joining import join_signals
+from potato_core.transforms.matching import matched_episode
 
 Drops = Literal["all", "index", "none"]
 
@@ -23,14 +25,23 @@ Drops = Literal["all", "index", "none"]
 class Layout:
     """A variant as it will be written."""
 
-    schema: Schema
-    fps: float
+    #: Before its components and phases are matched to the other layouts'.
+    unmatched: Description
+    description: Description
     encodings: Mapping[str, VideoFacts | str]
     #: The final name of each field that is kept.
     names: Mapping[str, str]
     joins: Mapping[str, tuple[Role, tuple[str, ...]]]
     regenerated: Sequence[str]
     dropped: Sequence[str]
+
+    @property
+    def schema(self) -> Schema:
+        return self.description.schema
+
+    @property
+    def fps(self) -> float:
+        return self.description.fps or 0.0
 
     def source_name(self, name: str) -> str | None:
         """What the source calls a field. None for a joined one."""
@@ -49,22 +60,27 @@ def lay_out(variants: Sequence[Variant], writer: Writer, metadata: Mapping[str, 
     """A layout for each variant. Of the fields that only some variants have, `drops` says which to leave out."""
     layouts = [_lay_out(variant, writer, metadata, ()) for variant in variants]
     if drops == "none" or len(layouts) == 1:
-        return layouts
+        return _matched(layouts)
     shared = set.intersection(*({*layout.names.values(), *layout.joins} for layout in layouts))
     # A field that all have stays, although it may be the whole state in one variant and a part of it in another.
     everywhere = set.intersection(*(set(layout.names) for layout in layouts))
     for place, variant in enumerate(variants):
-        counters = {signal.name for signal in variant.schema.signals if signal.role == "index"}
+        counters = {signal.name for signal in variant.description.schema.signals if signal.role == "index"}
         lone = [old for old, new in layouts[place].names.items() if new not in shared and old not in everywhere]
         if dropped := [name for name in lone if drops == "all" or name in counters]:
             # Laid out again, since a joined vector loses the dropped signals' components.
             layouts[place] = _lay_out(variant, writer, metadata, dropped)
-    return layouts
+    return _matched(layouts)
+
+
+def _matched(layouts: list[Layout]) -> list[Layout]:
+    reference = Reference(layout.unmatched for layout in layouts)
+    return [dataclasses.replace(one, description=reference.matched(one.unmatched)) for one in layouts]
 
 
 def _lay_out(variant: Variant, writer: Writer, metadata: Mapping[str, Any], dropped: Collection[str]) -> Layout:
-    signals = [info for info in variant.schema.signals if info.name not in dropped]
-    streams = [info for info in variant.schema.streams if info.name not in dropped]
+    signals = [info for info in variant.description.schema.signals if info.name not in dropped]
+    streams = [info for info in variant.description.schema.streams if info.name not in dropped]
     arrangement = writer.arrange(Schema(tuple(signals), tuple(streams)), metadata)
     names = arrangement.names()
     infos = {info.name: info for info in signals}
@@ -73,10 +89,12 @@ def _lay_out(variant: Variant, writer: Writer, metadata: Mapping[str, Any], drop
         for name, (role, parts) in arrangement.joins.items()
     ]
     kept = [dataclasses.replace(info, name=names[info.name]) for info in signals if info.name in names]
-    encodings = zip(variant.schema.streams, variant.encodings, strict=True)
+    encodings = zip(variant.description.schema.streams, variant.encodings, strict=True)
+    cameras = tuple(dataclasses.replace(info, name=names[info.name]) for info in streams)
+    description = dataclasses.replace(variant.description.renamed(names), schema=Schema((*joined, *kept), cameras))
     return Layout(
-        Schema((*joined, *kept), tuple(dataclasses.replace(info, name=names[info.name]) for info in streams)),
-        variant.fps,
+        description,
+        description,
         {names[info.name]: encoding for info, encoding in encodings if info.name in names},
         names,
         dict(arrangement.joins),
@@ -102,6 +120,7 @@ class Arranged(ReaderView):
         self._layouts = layouts
         self._layout_of = layout_of
         self._components = components
+        self._reference = Reference(layout.unmatched for layout in layouts)
 
     episode_by_key = Reader.episode_by_key
 
@@ -113,15 +132,19 @@ class Arranged(ReaderView):
             if name in signals:
                 signals[name] = signals[name].replace(names=components)
         streams = {layout.names[name]: stream for name, stream in episode.streams.items() if name in layout.names}
-        return episode.replace(signals=signals, streams=streams, num_frames=episode.num_frames)
+        arranged = episode.replace(signals=signals, streams=streams, num_frames=episode.num_frames)
+        return arranged if layout.description == layout.unmatched else matched_episode(arranged, self._reference)
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         return self.parent.summaries(positions, scan)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         arrays = []
-        for layout, run in groupby(positions, key=self._layout_of.__getitem__):
-            stored = self._layouts[layout].source_name(name)
-            read = super().column if stored is None else self.parent.column
-            arrays += read(stored or name, list(run))
+        for number, run in groupby(positions, key=self._layout_of.__getitem__):
+            layout = self._layouts[number]
+            stored = layout.source_name(name)
+            if stored is None or layout.description != layout.unmatched:
+                arrays += super().column(name, list(run))
+            else:
+                arrays += self.parent.column(stored, list(run))
         return arrays

@@ -1,13 +1,14 @@
 """Looking at every episode once, without its pictures, to learn what there is to write."""
 
 import contextlib
-import hashlib
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from potato_core.engines import Engine, batches_of
 from potato_core.media import VideoFrames, copy_key
+from potato_core.model.compare import Description
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import (
     UNUSABLE,
@@ -19,16 +20,16 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 from potato_core.model.stream import Stream
 from potato_core.plugins.writing import VideoFacts
+from potato_core.transforms.tracing import SourceConventions
 
 # Fewer are inspected sooner than a worker starts and loads its libraries.
 _LEAST_IN_A_TASK = 64
 
 
 class Variant(NamedTuple):
-    """A set of fields at a rate. Most datasets have one."""
+    """What an episode's values mean, and how its pictures are stored. Most datasets have one."""
 
-    schema: Schema
-    fps: float
+    description: Description
     #: How each of the schema's streams is stored.
     encodings: tuple[VideoFacts | str, ...]
 
@@ -45,8 +46,6 @@ class Inspection:
     problems: dict[int, Exception] = field(default_factory=dict)
     tasks: Counter[str] = field(default_factory=Counter)
     rates: set[tuple[float, FpsSource]] = field(default_factory=set)
-    #: Of the videos' versions. A manifest's may lie outside the folder that its fingerprint covers.
-    digest: str = ""
 
 
 def inspect(reader: Reader, engine: Engine, needs_alignment: bool) -> Inspection:
@@ -67,18 +66,18 @@ def inspect(reader: Reader, engine: Engine, needs_alignment: bool) -> Inspection
             whole.problems |= batch.problems
             whole.tasks.update(batch.tasks)
             whole.rates |= batch.rates
-            whole.digest = hashlib.sha256((whole.digest + batch.digest).encode()).hexdigest()
             advance(len(batch.positions) + len(batch.problems))
     return whole
 
 
 def _inspect_batch(shared: tuple[Reader, bool], positions: range) -> Inspection:
     reader, needs_alignment = shared
-    batch, distinct, digest = Inspection(), dict[Variant, Variant](), hashlib.sha256()
+    batch, distinct = Inspection(), dict[Variant, Variant]()
+    conventions = SourceConventions(reader)
     for position in positions:
         try:
             episode = reader.episode(position)
-            variant = _variant_of(episode, needs_alignment)
+            variant = _variant_of(episode, conventions.at(position), needs_alignment)
             tasks = dict.fromkeys(episode.instructions or [episode.instruction], 1)
             copyable = tuple(name for name, stream in episode.streams.items() if copy_key(stream.frames))
         except UNUSABLE as error:
@@ -90,14 +89,10 @@ def _inspect_batch(shared: tuple[Reader, bool], positions: range) -> Inspection:
         batch.variants.append(distinct.setdefault(variant, variant))
         batch.tasks.update(tasks)
         batch.rates.add((episode.fps, episode.fps_source))
-        for stream in episode.streams.values():
-            if isinstance(stream.frames, VideoFrames):
-                digest.update(repr(stream.frames.source.stat()).encode())
-    batch.digest = digest.hexdigest()
     return batch
 
 
-def _variant_of(episode: Episode, needs_alignment: bool) -> Variant:
+def _variant_of(episode: Episode, conventions: Mapping[str, Any], needs_alignment: bool) -> Variant:
     # A declaration can stand in for a missing file, so only a read shows that the rows are there.
     if (probe := next((signal for signal in episode.signals.values() if len(signal)), None)) is not None:
         probe[-1]
@@ -107,7 +102,7 @@ def _variant_of(episode: Episode, needs_alignment: bool) -> Variant:
             raise IncompatibleError("it has no frames.")
         episode.require_aligned(episode.fields)
     schema = Schema(tuple(map(SignalInfo.of, episode.signals.values())), tuple(info for info, _ in streams))
-    return Variant(schema, episode.fps, tuple(encoding for _, encoding in streams))
+    return Variant(Description.of(episode, schema, conventions), tuple(encoding for _, encoding in streams))
 
 
 def _describe(stream: Stream) -> tuple[StreamInfo, VideoFacts | str]:

@@ -3,20 +3,23 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 
 from potato_core.engines import Engine
 from potato_core.labels import rejections
+from potato_core.model.conventions import unshared_settings
 from potato_core.model.episode import Episode, FpsSource, is_assumed
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Indices
 from potato_core.model.naming import list_names, similar_texts
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema
+from potato_core.model.splits import covering_splits
 from potato_core.ops.export.arranging import Arranged, Drops, Layout, lay_out
-from potato_core.ops.export.gate import Gate, refuse, robot_type_differences
+from potato_core.ops.export.gate import Gate, Obstacle, in_robot_types, refuse
 from potato_core.ops.export.inspecting import Inspection, inspect
 from potato_core.ops.export.remarks import remarks
 from potato_core.ops.export.request import Request
@@ -24,6 +27,7 @@ from potato_core.ops.export.usable import LeftOut, Sieve, outside_usable_masks, 
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Plan, Survey, VideoFacts
+from potato_core.transforms.tracing import has_several_sources
 from potato_core.transforms.with_task import WithTask
 
 
@@ -37,7 +41,6 @@ class Prepared:
     assumptions: Sequence[str]
     losses: Sequence[str]
     notes: Sequence[str]
-    videos_digest: str
 
 
 def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) -> Prepared:
@@ -52,11 +55,14 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
     layout_of = np.array([numbers[id(variant)] for variant in seen.variants], dtype=np.int64)
     drops: Drops = "all" if request.common else "index" if request.needs_uniformity else "none"
     layouts = lay_out(list(places.values()), writer, metadata, drops)
-    components = _pass_gate(request, reader, layouts, layout_of)
+    gate = Gate(layouts, partial(_holders, reader, layout_of))
+    refuse(list(_obstacles(request, reader, gate)))
+    components = gate.shared_components() if request.needs_uniformity else {}
     arranged = Arranged(reader, layouts, layout_of, components)
 
     needs_verdicts = writer.records_verdicts and not request.only_usable
     errors = _errors(reader, engine) if needs_verdicts else {}
+    joins_sources = request.command == "merge" or has_several_sources(reader)
     survey = Survey(
         reader=arranged,
         name=request.out.name,
@@ -67,13 +73,12 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
         tasks=tasks,
         encodings=_encodings(layouts),
         copyable=_copyable(seen, layouts, layout_of),
-        splits=reader.splits(),
+        splits=covering_splits(reader.splits(), len(reader)) if joins_sources else reader.splits(),
         metadata=metadata,
         errors={position: sorted({one.code for one in findings}) for position, findings in errors.items()},
     )
     plan = writer.plan(survey, request.writer_options)
-    if len({source.metadata().get("observation_timing") for source in stored_readers(reader)}) > 1:
-        notes.append("Some sources record each observation after its action, and others before. Rows stay as stored.")
+    notes += [*gate.convention_notes(), *_unshared_settings(metadata)]
     if len(rates := sorted({layout.fps for layout in layouts})) > 1:
         notes.append(f"Each episode keeps its own rate: {list_names([f'{rate:g}' for rate in rates])} fps.")
     if request.verify_with and type(plan).try_consumer is Plan.try_consumer:
@@ -90,7 +95,6 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
         assumptions,
         [*losses, *plan.losses],
         [*remarks(reader, engine), *notes, *plan.notes],
-        seen.digest,
     )
 
 
@@ -127,21 +131,28 @@ def _settle_tasks(reader: Reader, tasks: Counter[str], fold: bool) -> tuple[Read
     for text, count in tasks.items():
         folded[commonest.get(text, text)] += count
     changed = {old: new for old, new in commonest.items() if old != new}
-    return WithTask(reader, changed), folded, [f"The task {old!r} becomes {new!r}." for old, new in changed.items()]
+    return (
+        WithTask(reader, changed, checks=False),
+        folded,
+        [f"The task {old!r} becomes {new!r}." for old, new in changed.items()],
+    )
 
 
-def _pass_gate(
-    request: Request, reader: Reader, layouts: Sequence[Layout], layout_of: Indices
-) -> dict[str, tuple[str, ...]]:
-    """Refuse what differs. Returns the component names that some episodes take from others."""
-    if not request.needs_uniformity:
-        return {}
+def _obstacles(request: Request, reader: Reader, gate: Gate) -> Iterator[Obstacle]:
     is_merge = request.command == "merge"
-    holders = _holders(reader, layout_of) if len(layouts) > 1 else [[]]
-    gate = Gate(layouts, holders, compares_videos=is_merge and "codec" not in request.writer_options)
-    robots = {source.source.url: source.metadata().get("robot_type") for source in stored_readers(reader)}
-    refuse([*(robot_type_differences(robots) if is_merge and not request.robot_type else ()), *gate.differences()])
-    return gate.shared_components()
+    if is_merge and not request.robot_type:
+        yield from in_robot_types({one.source.url: one.metadata().get("robot_type") for one in stored_readers(reader)})
+    if request.needs_uniformity:
+        yield from gate.in_fields()
+    if is_merge and "codec" not in request.writer_options:
+        yield from gate.in_videos()
+    # Conventions are attributes of the whole dataset, so no writer can keep them apart.
+    yield from gate.in_conventions(request.allow_mixed)
+
+
+def _unshared_settings(metadata: Mapping[str, Any]) -> Iterator[str]:
+    if paths := unshared_settings(metadata):
+        yield f"The sources differ in {list_names(paths, 8)}. The output lists those under by_source."
 
 
 def _holders(reader: Reader, layout_of: Indices) -> list[list[str]]:

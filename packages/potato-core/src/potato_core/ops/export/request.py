@@ -1,12 +1,16 @@
 """What the user asked of one export or merge."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from potato_core.model.arguments import require_choice
+from potato_core.model.conventions import CONVENTIONS
+from potato_core.model.errors import OptionError
 from potato_core.model.reader import Reader
 from potato_core.ops.export.writers import Target
 from potato_core.storage import Destination
+from potato_core.transforms.field_names import as_names
 
 
 @dataclass(frozen=True)
@@ -21,10 +25,20 @@ class Request:
     common: bool = False
     fold_tasks: bool = False
     robot_type: str | None = None
+    allow_mixed: Sequence[str] = ()
     overwrite: bool = False
     dry_run: bool = False
     consumer_check: bool = True
     verify_with: str | None = None
+
+    def __post_init__(self) -> None:
+        for name in ("only_usable", "common", "fold_tasks", "overwrite", "dry_run", "consumer_check"):
+            # Any text would count as true, "no" included.
+            if (value := getattr(self, name)) not in (True, False, None):
+                raise OptionError(f"{name} is {value!r}. Give True or False.")
+        object.__setattr__(self, "allow_mixed", as_names(self.allow_mixed or ()))
+        for key in self.allow_mixed:
+            require_choice("--allow-mixed", key, CONVENTIONS)
 
     @property
     def needs_uniformity(self) -> bool:
@@ -33,5 +47,7 @@ class Request:
     @property
     def shaping_options(self) -> dict[str, Any]:
         """The options that decide what is written, beside the views in `reader`."""
-        own = {name: getattr(self, name) for name in ("only_usable", "common", "fold_tasks", "robot_type")}
+        own = {
+            name: getattr(self, name) for name in ("only_usable", "common", "fold_tasks", "robot_type", "allow_mixed")
+        }
         return {**{name: value for name, value in own.items() if value}, **self.writer_options}

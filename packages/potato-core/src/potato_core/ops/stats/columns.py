@@ -8,12 +8,14 @@ from typing import TypeAlias
 
 import numpy as np
 
+from potato_core.model.compare import Description
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
-from potato_core.model.schema import SignalInfo
+from potato_core.model.schema import Schema, SignalInfo
 from potato_core.ops.blocks import read_blocks
 from potato_core.statistics import Table
+from potato_core.transforms.tracing import SourceConventions
 
 Stored: TypeAlias = Mapping[str, Mapping[str, Array]]
 #: A wider row is a picture or a point cloud, whose components mean nothing one by one.
@@ -65,6 +67,9 @@ class Batch:
         self._positions = positions
         self.columns: dict[str, Column] = {}
         self.problems: dict[int, str] = {}
+        #: The first position with each description. Declared signals have one, and are not described.
+        self.descriptions: dict[Description, int] = {}
+        self._conventions = SourceConventions(reading.reader)
 
     def tables(self) -> Iterator[Table]:
         reading = self._reading
@@ -105,11 +110,16 @@ class Batch:
     def _one_by_one(self, positions: range, wants: Callable[[str], bool]) -> Iterator[Table]:
         for position in positions:
             with self._guard(position):
-                for name, signal in self._reading.reader.episode(position).signals.items():
+                episode, infos = self._reading.reader.episode(position), []
+                for name, signal in episode.signals.items():
                     # Each is guarded on its own, so that a pass over fewer names sees the same rows of them.
                     with self._guard(position):
                         if wants(name) and signal.dtype.kind in "biuf":
-                            yield from self._shaped(SignalInfo.of(signal), read_blocks(signal.rows, f"signal {name}"))
+                            infos.append(SignalInfo.of(signal))
+                            yield from self._shaped(infos[-1], read_blocks(signal.rows, f"signal {name}"))
+                if self._reading.declared is None:
+                    description = Description.of(episode, Schema(tuple(infos)), self._conventions.at(position))
+                    self.descriptions.setdefault(description.without_rate(), position)
 
     def _shaped(self, info: SignalInfo, blocks: Iterable[Array]) -> Iterator[Table]:
         key = f"{info.name} {info.row_shape}"

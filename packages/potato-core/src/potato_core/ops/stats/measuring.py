@@ -1,13 +1,14 @@
 """Measuring every numeric signal, in passes of independent tasks."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from potato_core.engines import Engine, batches_of
+from potato_core.model.compare import Description, Reference
 from potato_core.model.indexing import Array
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
@@ -18,6 +19,8 @@ from potato_core.plugins.checking import StoredStatistics
 from potato_core.plugins.opened import OpenedReader
 from potato_core.statistics import LEVELS, Moments, Outside, Probe, QuantileSearch, Statistics, Table, Tally
 from potato_core.statistics.columns import blocks
+from potato_core.transforms.agreement import refuse_pooling, sentence
+from potato_core.transforms.matching import Matched
 
 # Stored quantiles are rounded, or read off a histogram. Without a margin, a gripper that rests on a bound would count
 # as outside it for half of the time.
@@ -32,12 +35,15 @@ class Measured(NamedTuple):
     #: Why an episode cannot be read in full, by position.
     problems: Mapping[int, str]
     too_wide: list[str]
+    #: Differences between the episodes that did not stop the job.
+    notes: list[str]
 
 
 @dataclass
 class _Sums:
     columns: dict[str, Column] = field(default_factory=dict)
     problems: dict[int, str] = field(default_factory=dict)
+    descriptions: dict[Description, int] = field(default_factory=dict)
     moments: dict[str, Moments] = field(default_factory=dict)
     outside: dict[str, Outside] = field(default_factory=dict)
     #: The rows themselves while they are few, which spares a small dataset the further passes.
@@ -47,6 +53,7 @@ class _Sums:
     def add(self, other: "_Sums", most_row_bytes: int) -> None:
         self.columns |= {key: column for key, column in other.columns.items() if key not in self.columns}
         self.problems |= other.problems
+        self.descriptions |= {one: at for one, at in other.descriptions.items() if one not in self.descriptions}
         _merge_into(self.moments, other.moments)
         _merge_into(self.outside, other.outside)
         self.row_bytes += other.row_bytes
@@ -60,16 +67,28 @@ def stored_statistics(opened: OpenedReader) -> StoredStatistics | None:
     return registry.named(opened.format).call("statistics", source=opened.source, reader=opened.parent)
 
 
-def measure(reader: Reader, engine: Engine, stored: Stored | None, only_stored: bool = False) -> Measured:
+def measure(
+    reader: Reader, engine: Engine, stored: Stored | None, only_stored: bool = False, allow_mixed: Collection[str] = ()
+) -> Measured:
     """`stored` is None if the dataset has no place for figures. One that has declares its signals, too.
 
     With `only_stored`, just what it takes to judge the stored figures: one pass, and no quantiles.
     """
     declared = None if stored is None else reader.schema().signals
     stored = stored or {}
-    reading, sums = Reading(reader, stored, declared, set(stored) if only_stored else None), _Sums()
-    for part in _run(engine, _sum, (reading, 0 if only_stored else _TASK_ROW_BYTES), len(reader), "Measuring"):
-        sums.add(part, _ALL_ROW_BYTES)
+    reading = Reading(reader, stored, declared, set(stored) if only_stored else None)
+    sums = _first_pass(reading, engine, only_stored)
+    reference, notes = Reference(sums.descriptions), []
+    matched = [reference.matched(one) for one in sums.descriptions]
+    if len(matched) > 1:
+        ids = reader.episode_ids()
+        holders = [f"episode {ids[position]}" for position in sums.descriptions.values()]
+        named = refuse_pooling(matched, holders, allow_mixed, "a statistic")
+        notes = [sentence(one, [[who] for who in holders]) for one in named]
+    if matched != list(sums.descriptions):
+        # Only now is it known that some episodes have their components in another order.
+        reading = replace(reading, reader=Matched(reader, reference))
+        sums = _first_pass(reading, engine, only_stored)
     search = QuantileSearch(sums.moments, () if only_stored else LEVELS)
     while (probe := search.probe()) is not None:
         if sums.rows is None:
@@ -82,7 +101,14 @@ def measure(reader: Reader, engine: Engine, stored: Stored | None, only_stored: 
         _signal(one, true[key], stored, sums.outside.get(key)) for key, one in sums.columns.items() if key in true
     ]
     too_wide = [one.info.name for one in sums.columns.values() if one.width > MOST_DIMENSIONS]
-    return Measured(signals, dict(sorted(sums.problems.items())), list(dict.fromkeys(too_wide)))
+    return Measured(signals, dict(sorted(sums.problems.items())), list(dict.fromkeys(too_wide)), notes)
+
+
+def _first_pass(reading: Reading, engine: Engine, only_stored: bool) -> _Sums:
+    sums = _Sums()
+    for part in _run(engine, _sum, (reading, 0 if only_stored else _TASK_ROW_BYTES), len(reading.reader), "Measuring"):
+        sums.add(part, _ALL_ROW_BYTES)
+    return sums
 
 
 def _run(engine: Engine, task: Callable[[Any, range], _Result], job: Any, count: int, label: str) -> Iterator[_Result]:
@@ -102,7 +128,7 @@ def _sum(question: tuple[Reading, int], positions: range) -> _Sums:
         if "q01" in figures and "q99" in figures:
             part.outside[key] = Outside.of(block, *_with_margin(figures["q01"], figures["q99"]))
         sums.add(part, most_row_bytes)
-    return replace(sums, columns=batch.columns, problems=batch.problems)
+    return replace(sums, columns=batch.columns, problems=batch.problems, descriptions=batch.descriptions)
 
 
 def _tally(question: tuple[Reading, Probe], positions: range) -> Tally:

@@ -16,6 +16,8 @@ from potato_core.ops.stats.columns import MOST_DIMENSIONS, Stored
 from potato_core.ops.stats.figures import SignalStatistics
 from potato_core.ops.stats.measuring import measure, stored_statistics
 from potato_core.plugins.checking import StoredStatistics
+from potato_core.transforms.agreement import checked_allowances
+from potato_core.transforms.field_names import Names
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,7 @@ def stats(
     source: Dataset | Location,
     *,
     write: bool = False,
+    allow_mixed: Names = (),
     workers: int | None = None,
     engine: EngineName = "local",
     **options: Any,
@@ -69,10 +72,11 @@ def stats(
     Args:
         source: A dataset, or a URL to open with `options`.
         write: Replace the stored figures with the true ones, keeping the old file. Nothing else is touched.
+        allow_mixed: Differences between episodes to accept: `unit`, `names`, or a convention's key.
         workers: How many processes to use. By default, one for each core.
         engine: Where the work runs.
     """
-    dataset = as_dataset(source, **options)
+    dataset, allowed = as_dataset(source, **options), checked_allowances(allow_mixed)
     reader, notes = dataset.reader, list[str]()
     statistics = _statistics_of(reader, whole=write)
     if write and statistics is None:
@@ -82,7 +86,7 @@ def stats(
         )
     stored = _read(statistics, notes)
     with start_engine(engine, workers, [reader]) as runner:
-        measured = measure(reader, runner, stored)
+        measured = measure(reader, runner, stored, allow_mixed=allowed)
         unreadable = {dataset.episode_ids[position]: why for position, why in measured.problems.items()}
         if unreadable:
             seen = f"{len(unreadable):,} of {len(reader):,} episodes cannot be read in full"
@@ -92,6 +96,7 @@ def stats(
             warnings.warn(f"{seen}, and the figures lack their rows. The first: {first}", PotatoWarning, stacklevel=2)
         backup = statistics.repair(runner) if write and statistics is not None else None
     notes += [f"{name} is left out: it has over {MOST_DIMENSIONS:,} values a frame." for name in measured.too_wide]
+    notes += measured.notes
     stored_url = None if statistics is None else statistics.url
     signals = tuple(measured.signals)
     return StatsReport(

@@ -1,0 +1,300 @@
+"""Do these episodes have the same fields? Every job that puts episodes together asks here.
+
+This module only finds differences. Which of them stop a job, and how they are worded, is up to the caller.
+"""
+
+import math
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations, islice
+from typing import Any, Literal, NamedTuple, Self
+
+from potato_core.model.conventions import CONVENTIONS, stated_conventions
+from potato_core.model.episode import Episode
+from potato_core.model.errors import IncompatibleError
+from potato_core.model.naming import list_names
+from potato_core.model.schema import Schema, SignalInfo, StreamInfo
+from potato_core.model.signal import Signal
+
+#: `order` is the same component names in another order, and `jitter` is rates that are nearly equal.
+Aspect = Literal[
+    "presence",
+    "role",
+    "shape",
+    "size",
+    "channels",
+    "dtype",
+    "unit",
+    "names",
+    "order",
+    "phases",
+    "rate",
+    "jitter",
+    "convention",
+]
+_TITLES = {"names": "component names", "order": "order of components", "rate": "frame rate", "jitter": "frame rate"}
+# Rates that are measured from each episode's timestamps differ a little, and stated ones by rounding, as 29.97 and 30.
+_MEASURED_TOLERANCE, _STATED_TOLERANCE = 0.02, 0.005
+_MOST_VALUES_SHOWN = 12
+_UNITS = {
+    **dict.fromkeys(("rad", "radian", "radians"), "rad"),
+    **dict.fromkeys(("deg", "degree", "degrees", "°"), "deg"),
+    **{
+        f"{prefix}{word}": f"{short}m"
+        for prefix, short in (("", ""), ("centi", "c"), ("milli", "m"))
+        for word in ("meter", "meters", "metre", "metres")
+    },
+}
+
+
+class DisagreementError(IncompatibleError):
+    """Episodes that are each sound cannot be used together. None of them is at fault, so none may be skipped."""
+
+
+@dataclass(frozen=True)
+class Description:
+    """What an episode's values mean. Most datasets have one for all their episodes."""
+
+    schema: Schema
+    fps: float | None = None
+    is_rate_measured: bool = False
+    #: For each signal whose values number the phases of a task, those phases.
+    phases: tuple[tuple[str, tuple[str, ...]], ...] = ()
+    conventions: tuple[tuple[str, Hashable], ...] = ()
+
+    @classmethod
+    def of(cls, episode: Episode, schema: Schema, conventions: Mapping[str, Any]) -> Self:
+        """`schema` has the fields that matter to the caller, and `conventions` what the episode's source states."""
+        numbered = ((info.name, phases_of(episode.signals.exact(info.name))) for info in schema.signals)
+        stated = {**conventions, **stated_conventions(episode.metadata)}
+        return cls(
+            schema,
+            episode.fps,
+            episode.fps_source == "timestamps",
+            tuple((name, phases) for name, phases in numbered if phases),
+            tuple((key, _hashable(stated[key])) for key in sorted(stated)),
+        )
+
+    def without_rate(self) -> Self:
+        return replace(self, fps=None, is_rate_measured=False)
+
+    def renamed(self, names: Mapping[str, str]) -> Self:
+        """With only the fields in `names`, which gives each its new name."""
+        signals = tuple(replace(one, name=names[one.name]) for one in self.schema.signals if one.name in names)
+        streams = tuple(replace(one, name=names[one.name]) for one in self.schema.streams if one.name in names)
+        phases = tuple((names[name], phases) for name, phases in self.phases if name in names)
+        return replace(self, schema=Schema(signals, streams), phases=phases)
+
+
+class Difference(NamedTuple):
+    aspect: Aspect
+    #: A field's name, a convention's key, or `""` for the rate.
+    subject: str
+    #: Each value, with the places of the descriptions that have it. None stands for "not stated".
+    values: Mapping[Any, Sequence[int]]
+
+    @property
+    def is_conflict(self) -> bool:
+        """Whether two stated values differ, as against one being left unstated."""
+        return len(self.values) - (None in self.values) > 1
+
+    @property
+    def title(self) -> str:
+        if self.aspect == "convention":
+            return f"the convention {self.subject}"
+        aspect = _TITLES.get(self.aspect, self.aspect)
+        return f"{self.subject}: {aspect}" if self.subject else aspect
+
+    def shown(self, value: Any) -> str:
+        if value is None:
+            return "not stated"
+        if self.aspect in ("rate", "jitter"):
+            return f"{value:g} fps"
+        if self.aspect == "size" and value != "varying":
+            return f"{value[1]}x{value[0]}"
+        return list_names(value, 40) if self.aspect in ("names", "order", "phases") else str(value)
+
+    def holders(self, names: Sequence[Sequence[str]]) -> dict[str, list[str]]:
+        """Each value as text, with who has it. `names` says who has each description."""
+        shown: dict[str, list[str]] = {}
+        for value, places in self.values.items():
+            shown.setdefault(self.shown(value), []).extend(name for place in places for name in names[place])
+        return shown
+
+
+def explained(title: str, holders: Mapping[str, Sequence[str]], remedy: str) -> str:
+    """A difference as a paragraph of an error."""
+    shown = islice(holders.items(), _MOST_VALUES_SHOWN)
+    lines = [f"  {title}", *(f"    {value}: {list_names(dict.fromkeys(who), 4)}" for value, who in shown)]
+    if len(holders) > _MOST_VALUES_SHOWN:
+        lines.append(f"    and {len(holders) - _MOST_VALUES_SHOWN:,} more")
+    return "\n".join([*lines, f"    Settle it with {remedy}."])
+
+
+def compare(descriptions: Sequence[Description]) -> list[Difference]:
+    """Every way in which these differ.
+
+    >>> one, other = (Description(Schema((SignalInfo("q", (2,), "float32", names=n),))) for n in ("xy", "yx"))
+    >>> compare([one, other, one])
+    [Difference(aspect='order', subject='q', values={'xy': [0, 2], 'yx': [1]})]
+    """
+    if len(descriptions) < 2:
+        return []
+    return [*_of_rates(descriptions), *_of_fields(descriptions), *_of_conventions(descriptions)]
+
+
+def differing(aspect: Aspect, subject: str, values: Iterable[tuple[int, Hashable]]) -> Iterator[Difference]:
+    """A difference, if these values by place are not all the same."""
+    places: dict[Hashable, list[int]] = {}
+    for place, value in values:
+        places.setdefault(value, []).append(place)
+    if len(places) > 1:
+        yield Difference(aspect, subject, places)
+
+
+def _of_rates(descriptions: Sequence[Description]) -> Iterator[Difference]:
+    rates = {place: one.fps for place, one in enumerate(descriptions) if one.fps is not None}
+    if len(set(rates.values())) < 2:
+        return
+    # Each rate joins the first that is close enough, starting from the median, so that jitter forms one group.
+    anchors = [sorted(rates, key=rates.__getitem__)[len(rates) // 2]]
+
+    def is_close(place: int, anchor: int) -> bool:
+        is_measured = descriptions[place].is_rate_measured or descriptions[anchor].is_rate_measured
+        tolerance = _MEASURED_TOLERANCE if is_measured else _STATED_TOLERANCE
+        return math.isclose(rates[place], rates[anchor], rel_tol=tolerance)
+
+    groups = {}
+    for place in rates:
+        if (anchor := next((one for one in anchors if is_close(place, one)), None)) is None:
+            anchors.append(anchor := place)
+        groups[place] = rates[anchor]
+    yield from list(differing("rate", "", groups.items())) or differing("jitter", "", rates.items())
+
+
+def _of_fields(descriptions: Sequence[Description]) -> Iterator[Difference]:
+    infos: dict[str, dict[int, SignalInfo | StreamInfo]] = {}
+    phases: dict[str, dict[int, tuple[str, ...]]] = {}
+    for place, one in enumerate(descriptions):
+        for fields in (one.schema.signals, one.schema.streams):
+            for info in fields:
+                infos.setdefault(info.name, {})[place] = info
+        for name, own in one.phases:
+            phases.setdefault(name, {})[place] = own
+    for name, having in infos.items():
+        if len(having) < len(descriptions) or len(set(having.values())) > 1:
+            yield from _of_field(name, having, len(descriptions))
+        yield from differing("phases", name, phases.get(name, {}).items())
+
+
+def _of_field(name: str, having: Mapping[int, SignalInfo | StreamInfo], count: int) -> Iterator[Difference]:
+    # A field that cannot be read is neither like the others nor unlike them.
+    known = {place: info for place, info in having.items() if not getattr(info, "problem", None)}
+    signals = {place: info for place, info in known.items() if isinstance(info, SignalInfo)}
+    streams = {place: info for place, info in known.items() if isinstance(info, StreamInfo) and info.dtype}
+
+    def by(aspect: Aspect, among: Mapping[int, Any], value: Callable[[Any], Hashable]) -> Iterator[Difference]:
+        return differing(aspect, name, ((place, value(info)) for place, info in among.items()))
+
+    kinds = {place: known.get(place) for place in range(count) if place in known or place not in having}
+    yield from by("presence", kinds, lambda info: _KINDS.get(type(info), "absent"))
+    yield from by("unit", known, lambda info: canonical_unit(info.unit))
+    yield from by("role", signals, lambda info: info.role)
+    yield from by("shape", signals, lambda info: info.row_shape)
+    yield from by("dtype", signals, lambda info: info.dtype)
+    is_permuted = len({_name_set(info.names) for info in signals.values() if info.names}) == 1
+    for difference in by("names", signals, lambda info: info.names):
+        yield difference._replace(aspect="order") if is_permuted and difference.is_conflict else difference
+    yield from by("size", streams, lambda info: info.frame_shape[:2] if info.frame_shape else "varying")
+    shaped = {place: info for place, info in streams.items() if info.frame_shape}
+    yield from by("channels", shaped, lambda info: info.frame_shape[2])
+    yield from by("dtype", streams, lambda info: info.dtype)
+
+
+_KINDS = {SignalInfo: "a signal", StreamInfo: "a camera"}
+
+
+def _of_conventions(descriptions: Sequence[Description]) -> Iterator[Difference]:
+    stated = [dict(one.conventions) for one in descriptions]
+    for key in dict.fromkeys(key for one in stated for key in one):
+        roles, usual = CONVENTIONS[key].roles, CONVENTIONS[key].usual
+        concerned = [place for place, one in enumerate(descriptions) if not roles or _has_role(one.schema, roles)]
+        yield from differing("convention", key, ((place, stated[place].get(key, usual)) for place in concerned))
+
+
+def _has_role(schema: Schema, roles: Collection[str]) -> bool:
+    return any(info.role in roles for info in schema.signals) or ("camera" in roles and bool(schema.streams))
+
+
+class Reference:
+    """One order for each set of component names, and one number for each phase: the first that a description has."""
+
+    def __init__(self, descriptions: Iterable[Description]) -> None:
+        self._orders: dict[tuple[str, Hashable], tuple[str, ...]] = {}
+        self._phases: dict[str, tuple[str, ...]] = {}
+        #: The signals that it may change.
+        self.signals: set[str] = set()
+        for description in descriptions:
+            self.add(description)
+
+    def add(self, description: Description) -> None:
+        """What is new in it comes after all that is known, so earlier answers still hold."""
+        for info in description.schema.signals:
+            if info.names and len(info.names) > 1:
+                self._orders.setdefault((info.name, _name_set(info.names)), info.names)
+                self.signals.add(info.name)
+        for name, phases in description.phases:
+            self._phases[name] = tuple(dict.fromkeys((*self._phases.get(name, ()), *phases)))
+            self.signals.add(name)
+
+    def order(self, signal: str, names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+        return names and self._orders.get((signal, _name_set(names)), names)
+
+    def phases(self, signal: str, own: tuple[str, ...] = ()) -> tuple[str, ...]:
+        """Every phase of this signal, unless `own` has one that the reference lacks."""
+        every = self._phases.get(signal, ())
+        return every if set(own) <= set(every) else own
+
+    def matched(self, description: Description) -> Description:
+        """The description of an episode once it is matched to this reference."""
+        signals = tuple(replace(one, names=self.order(one.name, one.names)) for one in description.schema.signals)
+        phases = tuple((name, self.phases(name, own)) for name, own in description.phases)
+        return replace(description, schema=replace(description.schema, signals=signals), phases=phases)
+
+
+def _name_set(names: tuple[str, ...]) -> Hashable:
+    """Names that repeat do not tell components apart, so they match only in their own order."""
+    return frozenset(names) if len(set(names)) == len(names) else names
+
+
+def are_crossed(orders: Iterable[Sequence[str]]) -> bool:
+    """Whether two of these lists have some names in common, and disagree on the order of those.
+
+    >>> are_crossed([["x", "y", "grip"], ["y", "x"]]), are_crossed([["x", "y", "grip"], ["x", "grip"]])
+    (True, False)
+    """
+    return any(
+        [name for name in dict.fromkeys(one) if name in other] != [name for name in dict.fromkeys(other) if name in one]
+        for one, other in combinations(orders, 2)
+    )
+
+
+def canonical_unit(unit: str | None) -> str | None:
+    """
+    >>> canonical_unit("Radians"), canonical_unit("mm"), canonical_unit("")
+    ('rad', 'mm', None)
+    """
+    return _UNITS.get(unit.strip().lower(), unit.strip()) or None if unit else None
+
+
+def phases_of(signal: Signal) -> tuple[str, ...]:
+    """The phases that a signal's values number, if they do. A negative value is no phase."""
+    phases = signal.metadata.get("phases")
+    is_list = isinstance(phases, list | tuple) and all(isinstance(one, str) for one in phases)
+    return tuple(phases or ()) if is_list and signal.dtype.kind in "iuf" else ()
+
+
+def _hashable(value: Any) -> Hashable:
+    if isinstance(value, Mapping):
+        return tuple((key, _hashable(value[key])) for key in sorted(value))
+    return tuple(map(_hashable, value)) if isinstance(value, list) else value
