@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 import potato_core as potato
 from potato_core import Episode, IncompatibleError, OptionError, Signal, Stream
 from potato_core.model.rows import ArrayRows
-from potato_core.transforms import Resampled, Trimmed
 from tests.support.view_contract import checked
 
 TIME = np.arange(12)
@@ -68,7 +67,7 @@ def test_a_level_shows_its_frame_and_a_pulse_is_never_skipped(one):
 
 def test_a_trim_may_leave_the_outcome_with_the_frames_that_it_cuts(one):
     source = one(signals={"reward": at(11) * 1.0, "done": at(11)})
-    view = potato.Dataset(Trimmed(source.reader, 0, 4, keep_outcome=False))
+    view = source.trim(0, 4, keep_outcome=False)
     assert (values(view, "reward"), values(view, "done")) == ([0] * 4, [False] * 4)
 
 
@@ -178,7 +177,7 @@ def test_a_long_gap_is_refused_unless_it_is_allowed_or_the_signal_is_held(one):
         source.resample(2)[0]
     assert "".join(values(source.resample(2, {"mode": "hold"}), "mode")) == "abbbbcc"
     with pytest.warns(potato.PotatoWarning, match="gaps"):
-        assert "".join(Resampled(source.reader, 2, max_gap=3).episode(0).signals["mode"]) == "abbcccc"
+        assert "".join(source.resample(2, max_gap=3)[0].signals["mode"]) == "abbcccc"
 
 
 def wrapped(angles, turn=2 * np.pi):

@@ -84,9 +84,6 @@ class Resampled(ReaderView):
         rate = self.parent.rate()
         return rate is not None and not math.isclose(rate.fps, self._fps, rel_tol=1e-3)
 
-    def cautions(self) -> list[str]:
-        return []
-
     def has_method(self, name: str) -> bool:
         return name in self._methods
 

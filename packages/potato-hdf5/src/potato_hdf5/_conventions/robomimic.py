@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from potato_core.plugins import Rate, Role
+from potato_core.plugins import Rate, Role, stated_conventions
 from potato_hdf5._container.attributes import dig, first_positive, first_text, plain_attribute
 from potato_hdf5._conventions.base import Convention, has_numbered
 
@@ -59,8 +59,7 @@ class Robomimic(Convention):
             return {"kind": "next"}
         if path != self.actions:
             return {}
-        controller = dig(self.attributes, "env_args", "env_kwargs", "controller_configs")
-        is_delta = dig(controller, "control_delta")
+        is_delta = stated_conventions(self.attributes).get("control_delta")
         return {"kind": "delta" if is_delta else "position"} if isinstance(is_delta, bool) else {}
 
     def instruction(self, episode: "Node") -> str:
