@@ -123,3 +123,18 @@ def test_maniskill_states_a_control_mode_for_each_episode(tmp_path):
     assert len(loaded(potato.open(path)[:2], "actions")) == 8
     with pytest.raises(potato.IncompatibleError, match="pd_joint_delta_pos: .*traj_2"):
         loaded(potato.open(path), "actions")
+
+
+def test_actions_that_were_defined_as_deltas_and_as_positions_never_meet(tmp_path):
+    source = potato.open(robomimic(tmp_path / "a.h5"))
+    for step in ("delta", "next"):
+        potato.export(source.with_action(f"eef_pos:{step}"), tmp_path / step, "lerobot", workers=1)
+    assert (
+        "--allow-mixed kind"
+        in run_cli("merge", tmp_path / "delta", tmp_path / "next", "--out", tmp_path / "out", status=2).stderr
+    )
+    with pytest.raises(potato.IncompatibleError, match="action: kind\n +delta: .*\n +absolute: "):
+        potato.open(tmp_path / "delta").concatenate(potato.open(tmp_path / "next")).numpy()
+    assert potato.merge(
+        [tmp_path / "delta", tmp_path / "next"], tmp_path / "out", allow_mixed="kind", workers=1
+    ).written

@@ -139,3 +139,11 @@ def test_one_phase_has_one_number(writer, tmp_path):
         assert [[*samples.phases, ""][number] for number in samples.batch(slice(None))["phase_index"]] == truth
     for dataset in stored:
         assert [one.signals["phase_index"].metadata["phases"] for one in dataset] == [["reach", "grasp"]] * 2
+
+
+def test_diff_follows_the_matching_that_a_merge_did(tmp_path):
+    sources = [write_take(tmp_path / names, take, names) for take, names in enumerate(["xy", "yx"])]
+    potato.merge(sources, tmp_path / "out", "lerobot", workers=1)
+    report = potato.diff(sources[1], tmp_path / "out", workers=1)
+    assert [one.kind for one in report.differences] == ["episodes"]
+    assert any("Matched by" in note for note in report.notes)

@@ -12,11 +12,13 @@ from typing import Any, Literal, NamedTuple, Self
 from potato_core.model.conventions import CONVENTIONS, stated_conventions
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError
+from potato_core.model.kinds import Kind, kind_of
 from potato_core.model.naming import list_names
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 from potato_core.model.signal import Signal
 
-#: `order` is the same component names in another order, and `jitter` is rates that are nearly equal.
+#: `order` is the same component names in another order, `kind` is delta against absolute actions, and
+#: `jitter` is rates that are nearly equal.
 Aspect = Literal[
     "presence",
     "role",
@@ -28,6 +30,7 @@ Aspect = Literal[
     "names",
     "order",
     "phases",
+    "kind",
     "rate",
     "jitter",
     "convention",
@@ -36,6 +39,8 @@ _TITLES = {"names": "component names", "order": "order of components", "rate": "
 # Rates that are measured from each episode's timestamps differ a little, and stated ones by rounding, as 29.97 and 30.
 _MEASURED_TOLERANCE, _STATED_TOLERANCE = 0.02, 0.005
 _MOST_VALUES_SHOWN = 12
+_ACTION_KINDS = {Kind.DELTA: "delta", Kind.POSITION: "absolute", Kind.NEXT: "absolute"}
+_PRESENCES = {SignalInfo: "a signal", StreamInfo: "a camera"}
 _UNITS = {
     **dict.fromkeys(("rad", "radian", "radians"), "rad"),
     **dict.fromkeys(("deg", "degree", "degrees", "°"), "deg"),
@@ -61,11 +66,14 @@ class Description:
     #: For each signal whose values number the phases of a task, those phases.
     phases: tuple[tuple[str, tuple[str, ...]], ...] = ()
     conventions: tuple[tuple[str, Hashable], ...] = ()
+    #: For each action that is known to be one or the other, `delta` or `absolute`.
+    kinds: tuple[tuple[str, str], ...] = ()
 
     @classmethod
     def of(cls, episode: Episode, schema: Schema, conventions: Mapping[str, Any]) -> Self:
         """`schema` has the fields that matter to the caller, and `conventions` what the episode's source states."""
         numbered = ((info.name, phases_of(episode.signals.exact(info.name))) for info in schema.signals)
+        actions = (episode.signals.exact(info.name) for info in schema.signals if info.role == "action")
         stated = {**conventions, **stated_conventions(episode.metadata)}
         return cls(
             schema,
@@ -73,6 +81,7 @@ class Description:
             episode.fps_source == "timestamps",
             tuple((name, phases) for name, phases in numbered if phases),
             tuple((key, _hashable(stated[key])) for key in sorted(stated)),
+            tuple((one.name, kind) for one in actions if (kind := _ACTION_KINDS.get(kind_of(one)))),
         )
 
     def without_rate(self) -> Self:
@@ -83,7 +92,8 @@ class Description:
         signals = tuple(replace(one, name=names[one.name]) for one in self.schema.signals if one.name in names)
         streams = tuple(replace(one, name=names[one.name]) for one in self.schema.streams if one.name in names)
         phases = tuple((names[name], phases) for name, phases in self.phases if name in names)
-        return replace(self, schema=Schema(signals, streams), phases=phases)
+        kinds = tuple((names[name], kind) for name, kind in self.kinds if name in names)
+        return replace(self, schema=Schema(signals, streams), phases=phases, kinds=kinds)
 
 
 class Difference(NamedTuple):
@@ -140,7 +150,11 @@ def compare(descriptions: Sequence[Description]) -> list[Difference]:
     """
     if len(descriptions) < 2:
         return []
-    return [*_of_rates(descriptions), *_of_fields(descriptions), *_of_conventions(descriptions)]
+    conventions = list(_of_conventions(descriptions))
+    # A reader tells an action's kind from its controller, and one cause should be one difference.
+    has_cause = any(one.is_conflict and one.subject.startswith("control_") for one in conventions)
+    fields = (one for one in _of_fields(descriptions) if not (has_cause and one.aspect == "kind"))
+    return [*_of_rates(descriptions), *fields, *conventions]
 
 
 def differing(aspect: Aspect, subject: str, values: Iterable[tuple[int, Hashable]]) -> Iterator[Difference]:
@@ -175,16 +189,20 @@ def _of_rates(descriptions: Sequence[Description]) -> Iterator[Difference]:
 def _of_fields(descriptions: Sequence[Description]) -> Iterator[Difference]:
     infos: dict[str, dict[int, SignalInfo | StreamInfo]] = {}
     phases: dict[str, dict[int, tuple[str, ...]]] = {}
+    kinds: dict[str, dict[int, str]] = {}
     for place, one in enumerate(descriptions):
         for fields in (one.schema.signals, one.schema.streams):
             for info in fields:
                 infos.setdefault(info.name, {})[place] = info
         for name, own in one.phases:
             phases.setdefault(name, {})[place] = own
+        for name, kind in one.kinds:
+            kinds.setdefault(name, {})[place] = kind
     for name, having in infos.items():
         if len(having) < len(descriptions) or len(set(having.values())) > 1:
             yield from _of_field(name, having, len(descriptions))
         yield from differing("phases", name, phases.get(name, {}).items())
+        yield from differing("kind", name, kinds.get(name, {}).items())
 
 
 def _of_field(name: str, having: Mapping[int, SignalInfo | StreamInfo], count: int) -> Iterator[Difference]:
@@ -196,8 +214,8 @@ def _of_field(name: str, having: Mapping[int, SignalInfo | StreamInfo], count: i
     def by(aspect: Aspect, among: Mapping[int, Any], value: Callable[[Any], Hashable]) -> Iterator[Difference]:
         return differing(aspect, name, ((place, value(info)) for place, info in among.items()))
 
-    kinds = {place: known.get(place) for place in range(count) if place in known or place not in having}
-    yield from by("presence", kinds, lambda info: _KINDS.get(type(info), "absent"))
+    present = {place: known.get(place) for place in range(count) if place in known or place not in having}
+    yield from by("presence", present, lambda info: _PRESENCES.get(type(info), "absent"))
     yield from by("unit", known, lambda info: canonical_unit(info.unit))
     yield from by("role", signals, lambda info: info.role)
     yield from by("shape", signals, lambda info: info.row_shape)
@@ -209,9 +227,6 @@ def _of_field(name: str, having: Mapping[int, SignalInfo | StreamInfo], count: i
     shaped = {place: info for place, info in streams.items() if info.frame_shape}
     yield from by("channels", shaped, lambda info: info.frame_shape[2])
     yield from by("dtype", streams, lambda info: info.dtype)
-
-
-_KINDS = {SignalInfo: "a signal", StreamInfo: "a camera"}
 
 
 def _of_conventions(descriptions: Sequence[Description]) -> Iterator[Difference]:

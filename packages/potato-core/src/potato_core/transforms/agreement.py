@@ -18,11 +18,12 @@ from potato_core.transforms.tracing import SourceConventions
 #: Is shown each episode before its values are used, with its position. It may raise.
 Admit: TypeAlias = Callable[[Episode, int], None]
 #: What `allow_mixed` calls each aspect that changes the meaning of values. A convention goes by its own key.
-_KEYS = {"unit": "unit", "names": "names", "order": "names", "phases": "phases", "rate": "rate"}
+_KEYS = {"unit": "unit", "names": "names", "order": "names", "phases": "phases", "kind": "kind", "rate": "rate"}
 _REMEDIES = {
     "unit": "with_signal() to convert the values, or units= (--unit) if only the label is wrong",
     "names": "with_components() (--components) on each source, to name them alike",
     "phases": "an export, which numbers them alike",
+    "kind": "with_action() (--action), to define every source's action alike",
     "rate": "resample() (--fps), or fps= (--source-fps) if a source's rate is wrong",
     "": "a selection of episodes that agree",
 }

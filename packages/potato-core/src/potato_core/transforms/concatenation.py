@@ -16,7 +16,7 @@ from potato_core.model.indexing import Array
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Origin, Schema, Summary
 from potato_core.model.splits import joined_splits
-from potato_core.transforms.matching import Matched, labels_of, matched_episode
+from potato_core.transforms.matching import Matched, matched_episode, names_and_phases
 from potato_core.transforms.task_numbers import TaskIndex
 from potato_core.transforms.tracing import Gathering
 
@@ -91,7 +91,7 @@ class Concatenation(Gathering):
     @cached_property
     def _reference(self) -> Reference:
         firsts = (reader._first_readable() for reader in dict.fromkeys(self._readers))
-        return Reference(labels_of(episode) for episode in firsts if episode is not None)
+        return Reference(names_and_phases(episode.signals.values()) for episode in firsts if episode is not None)
 
     @cached_property
     def _matched(self) -> list[Reader]:

@@ -1,6 +1,6 @@
 """Episodes with their components in one order and their phases under one numbering."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from functools import partial
 from typing import Any
 
@@ -74,9 +74,8 @@ def _variant(reader: Reader, name: str, position: int) -> Hashable | None:
     return None if (key := stored.variant(name, inner)) is None else (name, route, key)
 
 
-def labels_of(episode: Episode) -> Description:
+def names_and_phases(signals: Collection[Signal]) -> Description:
     """As much of a description as a `Reference` needs. No signal is computed for it."""
-    signals = episode.signals.values()
     named = tuple(SignalInfo.of(signal) for signal in signals if signal.names)
     phases = tuple((signal.name, phases) for signal in signals if (phases := phases_of(signal)))
     return Description(Schema(named), phases=phases)
@@ -84,14 +83,12 @@ def labels_of(episode: Episode) -> Description:
 
 def matched_episode(episode: Episode, reference: Reference) -> Episode:
     own = episode.signals
-    signals = [
-        _matched_signal(signal, reference) for name in reference.signals if (signal := own.get(name)) is not None
-    ]
+    signals = [matched_signal(signal, reference) for name in reference.signals if (signal := own.get(name)) is not None]
     changed = {signal.name: signal for signal in signals if signal is not own.get(signal.name)}
     return episode.replace(signals={**dict(own.items()), **changed}) if changed else episode
 
 
-def _matched_signal(signal: Signal, reference: Reference) -> Signal:
+def matched_signal(signal: Signal, reference: Reference) -> Signal:
     names, phases = reference.order(signal.name, signal.names), phases_of(signal)
     every = phases and reference.phases(signal.name, phases)
     if (names, every) == (signal.names, phases):

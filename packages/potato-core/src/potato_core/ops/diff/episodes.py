@@ -6,11 +6,13 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
+from potato_core.model.compare import Reference, phases_of
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.field import Field
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
+from potato_core.model.signal import Signal
 from potato_core.ops.diff.history import FieldKind, History
 from potato_core.ops.diff.likeness import mean_error_allowed
 from potato_core.ops.diff.matching import BOOKKEEPING, Match, Matching, match_fields
@@ -20,6 +22,7 @@ from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_
 from potato_core.ops.pixels import is_lossy_coding
 from potato_core.transforms.given_rate import at_rate
 from potato_core.transforms.joining import join_signals
+from potato_core.transforms.matching import matched_signal, names_and_phases
 
 MOST_KEPT = 100
 
@@ -124,6 +127,7 @@ class _Comparer:
 
     def _signals(self, first: Episode, second: Episode, match: Match) -> Iterator[Difference]:
         a, b = first.signals.exact(match.a), second.signals.exact(match.b)
+        b = self._matched(a, b)
         info_a, info_b, cast_to = SignalInfo.of(a), SignalInfo.of(b), None
         if info_a.dtype != info_b.dtype and (match.past_a.is_cast or match.past_b.is_cast):
             self.notes["Cast on purpose", match.a] = None
@@ -137,6 +141,15 @@ class _Comparer:
         yield from _differ("names", "the components are", a.names and list(a.names), b.names and list(b.names))
         if a.content == b.content:
             yield from compare_rows(a.rows, b.rows, cast_to)
+
+    def _matched(self, a: Signal, b: Signal) -> Signal:
+        """B's signal with A's order of components and numbers of phases, which an export may have changed."""
+        if not self._job.is_recorded or not (a.names or phases_of(a)):
+            return b
+        reference = Reference(names_and_phases([one.replace(name=b.name)]) for one in (a, b))
+        if (matched := matched_signal(b, reference)) is not b:
+            self.notes["Matched by the names of components or phases", a.name] = None
+        return matched
 
     def _streams(self, first: Episode, second: Episode, match: Match) -> Iterator[Difference]:
         a, b = first.streams.exact(match.a), second.streams.exact(match.b)

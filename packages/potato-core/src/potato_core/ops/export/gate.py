@@ -27,12 +27,15 @@ class Gate:
         self._layouts = layouts
         self._find_holders = find_holders
         self._differences = compare([layout.description for layout in layouts])
-        self._conventions = [one for one in self._differences if one.aspect == "convention" and one.is_conflict]
+        self._conventions = [
+            one for one in self._differences if one.aspect in ("convention", "kind") and one.is_conflict
+        ]
 
     def in_conventions(self, allow_mixed: Collection[str]) -> Iterator[Obstacle]:
         for one in self._conventions:
-            if is_binding(one) and one.subject not in allow_mixed:
-                remedy = f"separate outputs or, if the values do mean the same, --allow-mixed {one.subject}"
+            key = one.subject if one.aspect == "convention" else one.aspect
+            if is_binding(one) and key not in allow_mixed:
+                remedy = f"separate outputs or, if the values do mean the same, --allow-mixed {key}"
                 yield Obstacle(one.title, one.holders(self._holders), remedy)
 
     def convention_notes(self) -> list[str]:
@@ -47,7 +50,7 @@ class Gate:
                 yield Obstacle(one.title, next(rates).holders(self._holders), remedy)
             elif one.aspect == "names" and (one.subject in widths or not one.is_conflict):
                 continue
-            elif one.aspect not in ("convention", "role"):
+            elif one.aspect not in ("convention", "kind", "role"):
                 yield self._in_field(one)
 
     def in_videos(self) -> Iterator[Obstacle]:

@@ -38,7 +38,7 @@ class Request:
                 raise OptionError(f"{name} is {value!r}. Give True or False.")
         object.__setattr__(self, "allow_mixed", as_names(self.allow_mixed or ()))
         for key in self.allow_mixed:
-            require_choice("--allow-mixed", key, CONVENTIONS)
+            require_choice("--allow-mixed", key, [*CONVENTIONS, "kind"])
 
     @property
     def needs_uniformity(self) -> bool:
