@@ -99,3 +99,44 @@ def test_training_scales_under_another_name_are_refused():
         renamed.numpy(normalize=normalizer)
     renamed.numpy(normalize=Normalizer([{"action": normalizer.scales[0]["action"]}]))
     dataset().numpy(normalize=dataset().numpy(normalize={"action": "min_max", "reward": "min_max"}).normalizer)
+
+
+def saved_and_read(source, **options):
+    saved = source.numpy(normalize="min_max", **options).normalizer.to_json()
+    return Normalizer.from_json(json.loads(json.dumps(saved)))
+
+
+def test_training_scales_are_only_for_the_same_components_and_unit():
+    values = np.array([[0.0, 10], [2, 30]])
+    normalizer = saved_and_read(of_actions(values, names=["x", "y"], unit="radians"))
+    swapped = of_actions(values[:, ::-1], names=["y", "x"], unit="rad")
+    with pytest.raises(potato.IncompatibleError, match=r"with_components\({'action': \['x', 'y'\]}\)"):
+        swapped.numpy(normalize=normalizer)
+    for fitting in (swapped.with_components({"action": ["x", "y"]}), of_actions(values)):
+        assert everything(fitting, normalize=normalizer)[0]["action"].tolist() == [[-1, -1], [1, 1]]
+    in_degrees = of_actions(values, unit="deg")
+    with pytest.raises(potato.IncompatibleError, match="in rad, and here it is in deg"):
+        in_degrees.numpy(normalize=normalizer)
+    in_degrees.numpy(normalize=normalizer, allow_mixed="unit")
+
+
+def test_a_mix_holds_each_source_to_its_own_scales():
+    narrow = of_actions(np.array([[0.0], [2]]), names=["x"], unit="rad")
+    wide = of_actions(np.array([[0.0, 10], [2, 30]]), names=["x", "y"], unit="rad")
+    in_degrees = of_actions(np.array([[0.0], [90]]), names=["x"], unit="deg")
+    pooled = saved_and_read(potato.mix([narrow, wide]), pad=True, pooled=True)
+    assert everything(narrow, normalize=pooled)[0]["action"].tolist() == [[-1], [1]]
+    apart = saved_and_read(potato.mix([narrow, in_degrees]))
+    potato.mix([narrow, in_degrees]).numpy(normalize=apart)
+    with pytest.raises(potato.IncompatibleError, match="in source 0 it is in deg"):
+        potato.mix([in_degrees, narrow]).numpy(normalize=apart)
+
+
+def test_version_2_as_it_is_stored():
+    stored = {
+        "version": 2,
+        "scales": [{"action": {"centre": [1.0], "spread": [1.0]}}],
+        "meanings": [{"action": {"names": ["x"], "unit": "rad"}}],
+    }
+    source = of_actions(np.array([[0.0], [2]]), names=["x"], unit="rad")
+    assert saved_and_read(source).to_json() == Normalizer.from_json(stored).to_json() == stored

@@ -17,6 +17,8 @@ def select(expression: str, splits: Mapping[str, Sequence[int]], shards: Mapping
     >>> select("train[-2:]+val", {"train": range(5), "val": range(5, 6)}, {})
     [3, 4, 5]
     """
+    if not isinstance(expression, str):
+        raise OptionError(f"a split is one text, and {expression!r} was given. {_FORMS}")
     if expression in splits:
         return splits[expression]
     positions: list[int] = []

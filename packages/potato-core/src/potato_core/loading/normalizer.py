@@ -10,7 +10,8 @@ from potato_core.model.indexing import Array
 from potato_core.model.naming import match_field
 
 MODES = ("mean_std", "min_max", "quantile")
-_VERSION = 1
+# Version 2 adds what each signal means.
+_VERSIONS = (1, 2)
 
 
 class Scale(NamedTuple):
@@ -18,6 +19,13 @@ class Scale(NamedTuple):
 
     centre: Array
     spread: Array
+
+
+class Meaning(NamedTuple):
+    """What a scale was computed for. None stands for "not stated"."""
+
+    names: tuple[str, ...] | None = None
+    unit: str | None = None
 
 
 class Normalizer:
@@ -28,9 +36,11 @@ class Normalizer:
     (array([[1.]]), array([[8.]]))
     """
 
-    def __init__(self, scales: Sequence[Mapping[str, Scale]]) -> None:
+    def __init__(self, scales: Sequence[Mapping[str, Scale]], meanings: Sequence[Mapping[str, Meaning]] = ()) -> None:
         #: One mapping for each source of a mix, or one for all of them.
         self.scales = scales
+        #: Beside each of `scales`, the component names and units that a loader holds its signals to.
+        self.meanings = meanings or [{} for _ in scales]
 
     def apply(self, name: str, values: Any, dataset: Any = None) -> Any:
         """A signal's `values`, scaled: an array of NumPy or JAX, or a tensor, with any leading axes.
@@ -51,16 +61,28 @@ class Normalizer:
             {name: {"centre": one.centre.tolist(), "spread": one.spread.tolist()} for name, one in source.items()}
             for source in self.scales
         ]
-        return {"version": _VERSION, "scales": scales}
+        if not any(self.meanings):
+            return {"version": 1, "scales": scales}
+        meanings = [
+            {name: {"names": one.names and list(one.names), "unit": one.unit} for name, one in source.items()}
+            for source in self.meanings
+        ]
+        return {"version": 2, "scales": scales, "meanings": meanings}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
         try:
-            if stored["version"] != _VERSION:
+            if stored["version"] not in _VERSIONS:
                 raise IncompatibleError(
-                    f"this normalizer has version {stored['version']!r}, and Potato reads {_VERSION}. Upgrade Potato."
+                    f"this normalizer has version {stored['version']!r}, and Potato reads 1 and 2. Upgrade Potato."
                 )
-            return cls([{name: _read(one) for name, one in source.items()} for source in stored["scales"]])
+            scales = [{name: _read(one) for name, one in source.items()} for source in stored["scales"]]
+            described = stored["meanings"] if stored["version"] == 2 else [{}] * len(scales)
+            meanings = [
+                {name: Meaning(one["names"] and tuple(one["names"]), one["unit"]) for name, one in source.items()}
+                for _, source in zip(scales, described, strict=True)
+            ]
+            return cls(scales, meanings)
         except (LookupError, TypeError, ValueError, AttributeError):
             raise OptionError("this is not what Normalizer.to_json gives. Pass that, unchanged.") from None
 

@@ -1,19 +1,21 @@
 """Working out a normalizer from the true statistics of the sources."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
 
 from potato_core.loading.episode_list import EpisodeList
 from potato_core.loading.layout import Slot, slot_named
-from potato_core.loading.normalizer import Normalizer, Scale
+from potato_core.loading.normalizer import Meaning, Normalizer, Scale
 from potato_core.loading.options import SampleOptions
+from potato_core.model.compare import canonical_unit
 from potato_core.model.errors import UNUSABLE, IncompatibleError
 from potato_core.model.indexing import Array
-from potato_core.model.naming import near_names
+from potato_core.model.naming import list_names, near_names
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
+from potato_core.model.schema import SignalInfo
 from potato_core.statistics import Statistics, describe, describe_pooled
 
 _LEVELS = (0.01, 0.99)
@@ -39,6 +41,7 @@ def normalizer_for(
     if isinstance(options.normalize, Normalizer):
         _require_fit(options.normalize, signals, len(readers))
         _refuse_other_names(options.normalize, signals)
+        _refuse_other_meanings(options.normalize, signals, options.allow_mixed)
         return options.normalize
     if isinstance(options.normalize, Mapping):
         modes = {slot_named(name, signals, "loaded signal"): mode for name, mode in options.normalize.items()}
@@ -49,7 +52,19 @@ def normalizer_for(
         for source, (reader, listed) in enumerate(zip(readers, lists, strict=True))
     ]
     found = [describe_pooled(reads, weights, _LEVELS)] if options.pooled else [describe(one, _LEVELS) for one in reads]
-    return Normalizer([{slot.key: _scale(one.get(slot.key), slot, modes[slot]) for slot in modes} for one in found])
+    scales = [{slot.key: _scale(one.get(slot.key), slot, modes[slot]) for slot in modes} for one in found]
+    groups = [slice(None)] if options.pooled else [slice(source, source + 1) for source in range(len(readers))]
+    meanings = [{slot.key: one for slot in modes if any(one := _meaning(slot.infos[group]))} for group in groups]
+    return Normalizer(scales, meanings)
+
+
+def _meaning(infos: Sequence[SignalInfo | None]) -> Meaning:
+    """What all the sources that share a scale agree on. A narrower one has the first components of the widest."""
+    orders = [info.names for info in infos if info and info.names]
+    widest = max(orders, key=len, default=())
+    units = {canonical_unit(info.unit) for info in infos if info} - {None}
+    names = widest if all(widest[: len(order)] == order for order in orders) else None
+    return Meaning(names or None, units.pop() if len(units) == 1 else None)
 
 
 def _is_scaled_by_default(slot: Slot) -> bool:
@@ -81,8 +96,7 @@ def _tables(
                     try:
                         yield read([position])
                     except UNUSABLE as error:
-                        if not skips:
-                            raise listed.refusal(position, error) from None
+                        listed.skip_or_raise(position, error, skips)
             advance(len(some))
 
 
@@ -140,6 +154,28 @@ def _refuse_other_names(normalizer: Normalizer, signals: Sequence[Slot]) -> None
                     f"the normalizer would leave {slot.key} unscaled, and its scale for {name} fits no loaded signal. "
                     f"If they are the same, use .rename({{{slot.key!r}: {name!r}}}). If not, load both or neither "
                     "with signals=, or give a Normalizer that has only the scales you want."
+                )
+
+
+def _refuse_other_meanings(normalizer: Normalizer, signals: Sequence[Slot], allow_mixed: Collection[str]) -> None:
+    """A model that was trained with the normalizer expects the same components, in the same order and unit."""
+    for slot in signals:
+        for source, info in enumerate(slot.infos):
+            trained = normalizer.meanings[source if len(normalizer.meanings) > 1 else 0].get(slot.key)
+            if info is None or trained is None:
+                continue
+            where = f"in source {source}" if len(slot.infos) > 1 else "here"
+            if "unit" not in allow_mixed and len({trained.unit, canonical_unit(info.unit)} - {None}) > 1:
+                raise IncompatibleError(
+                    f"the normalizer is for {slot.key} in {trained.unit}, and {where} it is in {info.unit}. "
+                    "Convert it with .with_signal(), or give allow_mixed=['unit']."
+                )
+            names = (trained.names or ())[: len(info.names or ())]
+            if "names" not in allow_mixed and names and names != (info.names or ())[: len(names)]:
+                raise IncompatibleError(
+                    f"the normalizer is for {slot.key} with the components {list_names(names)}, and {where} they are "
+                    f"{list_names(info.names or ())}. Match them with .with_components({ {info.name: list(names)} }), "
+                    "or give allow_mixed=['names']."
                 )
 
 

@@ -31,7 +31,7 @@ _PASSED_AS_GIVEN = (
     *("episodes", "only_usable", "cameras", "drop", "common", "fps", "action", "state", "task", "fold_tasks"),
     *("trim_idle", "swap_channels", "robot_type", "codec", "crf", "lossless", "chunk_size", "data_file_mb"),
     *("video_file_mb", "concatenate", "modality", "overwrite", "dry_run", "consumer_check", "verify_with"),
-    *("max_gap", "labels", "workers", "engine"),
+    *("allow_mixed", "max_gap", "labels", "workers", "engine"),
 )
 
 
@@ -55,6 +55,8 @@ def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> 
     add("--cameras", **names, metavar="A,B", help="keep only these cameras")
     add("--drop", **names, metavar="A,B", help="leave out these fields")
     add("--common", **flag, help="keep only the fields that every episode has")
+    mixed = "join episodes that differ in this convention, such as control_delta"
+    add("--allow-mixed", **names, metavar="KEY", help=mixed)
 
     add = parser.add_argument_group("changing (by the source's own field names)").add_argument
     add("--fps", type=float, metavar="N", help="resample every field to this rate")
