@@ -147,3 +147,15 @@ def test_diff_follows_the_matching_that_a_merge_did(tmp_path):
     report = potato.diff(sources[1], tmp_path / "out", workers=1)
     assert [one.kind for one in report.differences] == ["episodes"]
     assert any("Matched by" in note for note in report.notes)
+
+
+def test_next_observations_follow_a_reordering_and_a_cast(tmp_path):
+    for take, names in enumerate(["xy", "yx"]):
+        path = values(take, names, frames=5)
+        demo = {"actions": path[:-1], "obs/pos": path[:-1], "obs/pos@names": list(names), "next_obs/pos": path[1:]}
+        write_tree(tmp_path / f"{names}.h5", {f"data/demo_0/{key}": value for key, value in demo.items()})
+    potato.merge([tmp_path / "xy.h5", tmp_path / "yx.h5"], tmp_path / "out.h5", workers=1)
+    changed = potato.open(tmp_path / "yx.h5").with_components({"obs/pos": ["x", "y"]}).cast({"obs/pos": "float32"})
+    for episode in (potato.open(tmp_path / "out.h5")[1], changed[0]):
+        expected = values(1, "xy", frames=5)[1:].astype(episode.signals["obs/pos"].dtype)
+        np.testing.assert_array_equal(episode.extras["next_obs/pos"].read(), expected, strict=True)

@@ -17,6 +17,7 @@ from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.counterparts import with_signals
 from potato_core.transforms.field_names import FieldNames
 
 _USUAL_DTYPES = ("float16", "float32", "float64", "int16", "int32", "int64", "uint8", "uint16", "bool")
@@ -34,7 +35,15 @@ class Cast(SameFramesView):
                 raise IncompatibleError(f"{info.name} holds {info.dtype}, and only numbers can be cast.")
 
     def apply(self, episode: Episode) -> Episode:
-        return episode.replace(signals=[self._signal(signal, episode) for signal in episode.signals.values()])
+        changed = {}
+        for name, dtype in self._dtypes.items():
+            if (signal := episode.signals.get(name)) is not None and signal.dtype != dtype:
+                convert = partial(_converted, dtype=dtype, where=f"{name} in episode {episode.episode_id}")
+                changed[name] = (
+                    signal.replace(values=ComputedRows(partial(convert, signal), signal.shape, dtype)),
+                    convert,
+                )
+        return with_signals(episode, changed)
 
     def schema(self) -> Schema:
         schema = self.parent.schema()
@@ -53,13 +62,6 @@ class Cast(SameFramesView):
 
     def change(self) -> Mapping[str, Any]:
         return {"cast": dict(self._dtypes)}
-
-    def _signal(self, signal: Signal, episode: Episode) -> Signal:
-        dtype = self._dtypes.get(signal.name)
-        if dtype is None or signal.dtype == dtype:
-            return signal
-        compute = partial(_converted, signal, dtype, f"{signal.name} in episode {episode.episode_id}")
-        return signal.replace(values=ComputedRows(compute, signal.shape, dtype))
 
 
 def _checked(name: str, dtype: DTypeLike) -> str:

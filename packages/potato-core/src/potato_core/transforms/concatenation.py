@@ -13,6 +13,7 @@ from potato_core.model.conventions import joined_metadata
 from potato_core.model.episode import Episode
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import is_next_name
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Origin, Schema, Summary
 from potato_core.model.splits import joined_splits
@@ -73,7 +74,7 @@ class Concatenation(Gathering):
         return iter(self._gathered(positions, lambda source, within: self._readers[source].summaries(within, scan)))
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        if name == TaskIndex.NAME:
+        if name == TaskIndex.NAME or is_next_name(name):
             return super().column(name, positions)
         readers = self._readers if self._is_alike(name) else self._matched
         return self._gathered(positions, lambda source, within: readers[source].column(name, within))

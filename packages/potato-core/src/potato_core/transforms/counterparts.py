@@ -1,16 +1,20 @@
 """Finding the field that a next observation or a final row continues, also after an export has renamed it."""
 
 import re
+from collections.abc import Callable, Mapping
+from functools import partial
 
 import numpy as np
 
 from potato_core.model.episode import Episode
+from potato_core.model.extra import RowsExtra
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.kinds import FINAL_ROW, is_next_name
 from potato_core.model.rows import Rows
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
+from potato_core.transforms.computed import ComputedRows
 
 # The words that writers add to a field's name, or take from it.
 _WRITERS_WORDS = {"next", "obs", "observation", "observations", "image", "images", "rgb", "sensor", "data"}
@@ -60,6 +64,37 @@ def final_row_owner(name: str, row_shape: tuple[int, ...], episode: Episode) -> 
         states = [signal for signal in episode.signals.values() if signal.role == "state"]
         field = states[0] if len(states) == 1 and _stem(states[0].name) == ["state"] else None
     return field if field is not None and fits(field, row_shape, episode) else None
+
+
+def with_signals(episode: Episode, changed: Mapping[str, tuple[Signal, Callable[[Array], Array]]]) -> Episode:
+    """With these signals replaced. Each comes with the change to its rows, which its next and final rows get too."""
+    if not changed:
+        return episode
+    signals = {**dict(episode.signals.items()), **{name: signal for name, (signal, _) in changed.items()}}
+    extras = dict(episode.extras.items())
+
+    def followed(name: str, rows: Rows) -> Rows | None:
+        owner = final_row_owner(name, rows.shape[1:], episode)
+        if owner is None or owner.name not in changed or rows.dtype.kind not in "biuf":
+            return None
+        signal, change = changed[owner.name]
+        dtype = rows.dtype if signal.dtype == episode.signals.exact(owner.name).dtype else signal.dtype
+        return ComputedRows(partial(_changed_rows, rows, change), rows.shape, dtype)
+
+    for name, extra in episode.extras.items():
+        continues = name.startswith(FINAL_ROW) or is_next_name(name)
+        if continues and extra.rows is not None and (rows := followed(name, extra.rows)):
+            extras[name] = RowsExtra(rows)
+    for name, signal in episode.signals.items():
+        # One with names of its own says for itself what its components are.
+        is_unnamed_next = is_next_name(name) and name not in changed and not signal.names
+        if is_unnamed_next and (rows := followed(name, signal.rows)) and rows.dtype == signal.dtype:
+            signals[name] = signal.replace(values=rows)
+    return episode.replace(signals=signals, extras=extras)
+
+
+def _changed_rows(rows: Rows, change: Callable[[Array], Array]) -> Array:
+    return change(rows.read_all())
 
 
 def present_of(name: str, later: Rows, episode: Episode) -> Signal | Stream | None:

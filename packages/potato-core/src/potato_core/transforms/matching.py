@@ -10,10 +10,12 @@ from potato_core.model.compare import Description, Reference, phases_of
 from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import is_next_name
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.counterparts import with_signals
 from potato_core.transforms.rename import Renamed
 from potato_core.transforms.tracing import trace
 from potato_core.transforms.with_role import WithRole
@@ -35,6 +37,8 @@ class Matched(SameFramesView):
         return self.reference.matched(Description(self.parent.schema())).schema
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if is_next_name(name):
+            return self.column_from_episodes(name, positions)
         if not self._looks_at(name):
             return self.parent.column(name, positions)
         found, variants = {}, {}
@@ -82,10 +86,16 @@ def names_and_phases(signals: Collection[Signal]) -> Description:
 
 
 def matched_episode(episode: Episode, reference: Reference) -> Episode:
-    own = episode.signals
-    signals = [matched_signal(signal, reference) for name in reference.signals if (signal := own.get(name)) is not None]
-    changed = {signal.name: signal for signal in signals if signal is not own.get(signal.name)}
-    return episode.replace(signals={**dict(own.items()), **changed}) if changed else episode
+    changed = {}
+    for name in reference.signals:
+        if (signal := episode.signals.get(name)) is not None and (
+            matched := matched_signal(signal, reference)
+        ) is not signal:
+            change = partial(
+                matched_values, signal=name, names=signal.names, phases=phases_of(signal), reference=reference
+            )
+            changed[name] = matched, change
+    return with_signals(episode, changed)
 
 
 def matched_signal(signal: Signal, reference: Reference) -> Signal:

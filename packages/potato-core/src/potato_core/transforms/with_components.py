@@ -2,18 +2,22 @@
 
 import dataclasses
 import math
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import is_next_name
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.counterparts import with_signals
 from potato_core.transforms.field_names import FieldNames, as_names
 from potato_core.transforms.matching import reordered
 
@@ -33,7 +37,8 @@ class WithComponents(SameFramesView):
         self.schema()
 
     def apply(self, episode: Episode) -> Episode:
-        return episode.replace(signals=[self._signal(signal, episode) for signal in episode.signals.values()])
+        named = (signal for name in self._names if (signal := episode.signals.get(name)) is not None)
+        return with_signals(episode, {signal.name: self._changed(signal, episode) for signal in named})
 
     def schema(self) -> Schema:
         schema = self.parent.schema()
@@ -41,7 +46,7 @@ class WithComponents(SameFramesView):
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         # The order may differ from one episode to the next.
-        read = self.column_from_episodes if name in self._names else self.parent.column
+        read = self.column_from_episodes if name in self._names or is_next_name(name) else self.parent.column
         return read(name, positions)
 
     def change(self) -> Mapping[str, Any]:
@@ -53,14 +58,13 @@ class WithComponents(SameFramesView):
         _require_fit(names, info, info.name)
         return dataclasses.replace(info, names=names)
 
-    def _signal(self, signal: Signal, episode: Episode) -> Signal:
-        if (names := self._names.get(signal.name)) is None:
-            return signal
+    def _changed(self, signal: Signal, episode: Episode) -> tuple[Signal, Callable[[Array], Array]]:
+        names = self._names[signal.name]
         _require_fit(names, SignalInfo.of(signal), f"{signal.name} in episode {episode.episode_id}")
         if signal.names is None or signal.names == names or set(signal.names) != set(names):
-            return signal.replace(names=names)
+            return signal.replace(names=names), np.asarray
         rows = ComputedRows(partial(_reordered, signal, names), signal.shape, signal.dtype)
-        return signal.replace(names=names, values=rows)
+        return signal.replace(names=names, values=rows), partial(reordered, names=signal.names, order=names)
 
 
 def _require_fit(names: tuple[str, ...], info: SignalInfo, where: str) -> None:
