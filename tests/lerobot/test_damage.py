@@ -5,7 +5,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import potato_core as potato
-from tests.lerobot.building import DATA, EPISODES, actions, edit_table, write_lines, write_v2, write_v3
+from tests.lerobot.building import DATA, EPISODES, actions, edit_info, edit_table, write_lines, write_v2, write_v3
 
 ACCIDENTS = {
     "does not exist": lambda path: path.unlink(),
@@ -80,8 +80,12 @@ def test_a_list_cut_off_between_episodes_is_not_taken_for_a_stale_total(tmp_path
     listed = write_v3(tmp_path / "v3", per_file=1) / EPISODES
     pq.write_table(pq.read_table(listed).slice(0, 1), listed)
     for version in ("v2", "v3"):
-        with pytest.warns(potato.PotatoWarning, match="lists 1 of 3 episodes, and .*1.parquet holds more"):
-            assert len(potato.open(tmp_path / version)) == 1
+        dataset = potato.open(tmp_path / version)
+        assert (len(dataset), dataset[0].num_frames) == (3, 3)
+        with pytest.raises(potato.CorruptDataError, match="lists 1 of 3 episodes, and .*1.parquet holds more"):
+            dataset[2]
+        edit_info(tmp_path / version, total_episodes=1)
+        assert len(potato.open(tmp_path / version)) == 1
 
 
 def test_a_wrong_length_never_gives_a_neighbours_rows(tmp_path):

@@ -1,6 +1,7 @@
 """Potato writes datasets, and the real lerobot loads them, merges them and trains on them."""
 
 import json
+import shutil
 from pathlib import Path
 
 import h5py
@@ -10,6 +11,7 @@ import pytest
 import peers
 import potato_core as potato
 from potato_core import Episode, Signal, Stream
+from tests.export.test_edited_exports import assert_own_notes, export, take
 from tests.lerobot.building import CAMERA, write_v2, write_v3
 from tests.support.numbered_frames import frame_numbers, numbered_frames, write_numbered_video
 
@@ -139,3 +141,14 @@ def test_lerobot_merges_and_trains(written):
     assert training["has_learnt"]
     assert np.isfinite(training["loss"])
     assert {"observation.state", CAMERA} <= set(training["inputs"])
+
+
+def test_notes_survive_lerobots_editing_tools(tmp_path):
+    episodes = [take(number, instruction="tidy", instructions=["fold"] * 4) for number in range(4)]
+    export(tmp_path / "set", "lerobot", episodes, {"odd": [1, 3]})
+    peers.run("lerobot", SCRIPTS / "editing.py", tmp_path)
+    retasked = potato.open(tmp_path / "set")
+    assert_own_notes(retasked, [0, 1, 2, 3])
+    assert ({episode.instruction for episode in retasked}, retasked.splits) == ({"wave"}, {"odd": [1, 3]})
+    shutil.copytree(tmp_path / "set/meta/potato", tmp_path / "fewer/meta/potato")
+    assert_own_notes(potato.open(tmp_path / "fewer"), [1, 2, 3])

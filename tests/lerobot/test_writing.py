@@ -179,11 +179,12 @@ class TestNotes:
         action = dataset[0].signals["action"]
         assert (action.names, action.unit, dataset.splits) == (("a", "b"), "rad", {"val": [1]})
 
-    def test_their_loss_is_told_until_it_is_accepted(self, root, web_without_listings):
+    def test_their_loss_is_refused_until_it_is_accepted(self, root, web_without_listings):
         shutil.rmtree(root / "meta/potato")
         for place in (root, web_without_listings.upload(root)):
-            with pytest.warns(potato.PotatoWarning, match="notes.json is missing.*remove .*provenance.json"):
-                assert potato.open(place)[0].signals["action"].unit is None
+            with pytest.raises(potato.SourceNotFoundError, match="notes.json is missing.*notes=false"):
+                potato.open(place)
+            assert potato.open(place, notes=False)[0].signals["action"].unit is None
         (root / "provenance.json").write_text('{"by": "another tool"}')
         assert len(potato.open(root)) == 2
 

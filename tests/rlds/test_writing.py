@@ -127,8 +127,9 @@ def test_the_consumer_gets_the_instruction_and_a_signal_of_its_name_is_kept(tmp_
     copy = potato.open(tmp_path / "out")
     assert (copy[0].instruction, copy.column("language_instruction")[0].tolist()) == ("fold", ["a", "b"])
     (tmp_path / "out/potato.json").unlink()
-    with pytest.warns(potato.PotatoWarning, match="potato.json is missing"):
-        assert potato.read(tmp_path / "out").signals["language_instruction"][0] == "fold"
+    with pytest.raises(potato.SourceNotFoundError, match="potato.json is missing.*notes=false"):
+        potato.open(tmp_path / "out")
+    assert potato.read(tmp_path / "out", notes=False).signals["language_instruction"][0] == "fold"
 
 
 def test_picture_files_are_copied(tmp_path):

@@ -1,11 +1,10 @@
 """Putting an `Episode` together from the metadata and its data file's footer."""
 
-import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 
-from potato_core.plugins import DAMAGE, Episode, Extra, PotatoError, PotatoWarning, Rows, Signal, Source
+from potato_core.plugins import DAMAGE, CorruptDataError, Episode, Extra, PotatoError, Rows, Signal, Source
 from potato_lerobot._cameras import camera_stream
 from potato_lerobot._meta.episode_list import EpisodeList
 from potato_lerobot._meta.features import NUMBER_DTYPES, TEXT_SUFFIX, Feature, role_of
@@ -25,12 +24,12 @@ _VERDICTS = ("valid", "invalid")
 
 
 class Episodes:
-    def __init__(self, info: Info, listed: EpisodeList, modality: Mapping[str, Any] | None) -> None:
+    def __init__(self, info: Info, listed: EpisodeList, modality: Mapping[str, Any] | None, has_notes: bool) -> None:
         self.info = info
         self.listed = listed
         self.layout = Layout(info, listed)
         self.tasks = TextTable(info.root / TASK_FILES[info.major])
-        self.notes = notes = read_notes(info, listed)
+        self.notes = notes = read_notes(info, listed) if has_notes else None
         self.restorer = None if notes is None else Restorer(notes, listed, self.layout, self.as_stored)
         self.features = {name: notes.feature(one) if notes else one for name, one in info.features.items()}
         self._annotations = [*annotation_columns(modality or {}), *(notes.task_columns if notes else ())]
@@ -125,16 +124,14 @@ class Episodes:
         return (first_listed if columns is None else None), texts
 
 
-def warn_of_unlisted(episodes: Episodes) -> None:
+def with_unlisted(info: Info, listed: EpisodeList) -> EpisodeList:
     """A list that is cut off at a line's end looks like a stale total, but for the next episode's file being there."""
-    info, listed = episodes.info, episodes.listed
-    if listed.next_index < (info.total_episodes or 0) and (file := episodes.layout.following_file()) and file.exists():
-        warnings.warn(
-            f"{listed.source.url} lists {len(listed):,} of {info.total_episodes:,} episodes, and {file.url} "
-            "holds more. Only the listed ones are open. The list is probably incomplete: copy it again.",
-            PotatoWarning,
-            stacklevel=2,
-        )
+    total = info.total_episodes or 0
+    if listed.next_index < total and (file := Layout(info, listed).following_file()) and file.exists():
+        seen = f"lists {len(listed):,} of {total:,} episodes, and {file.url} holds more"
+        next_step = 'Copy it again or, if they were removed on purpose, correct "total_episodes" in meta/info.json.'
+        return listed.with_lost(total, CorruptDataError(f"{listed.source.url} {seen}. {next_step}"))
+    return listed
 
 
 def makes_signal(feature: Feature, column: Column | None) -> bool:

@@ -9,6 +9,7 @@ import numpy as np
 from potato_core.plugins import (
     Array,
     Episode,
+    OptionError,
     Rate,
     Reader,
     Schema,
@@ -19,7 +20,7 @@ from potato_core.plugins import (
     Summary,
 )
 from potato_lerobot._cameras import declared_dtype, modality_of
-from potato_lerobot._episodes import Episodes, warn_of_unlisted
+from potato_lerobot._episodes import Episodes, with_unlisted
 from potato_lerobot._meta.features import Feature
 from potato_lerobot._meta.info import Info
 from potato_lerobot._meta.list_files import find_list_files, read_episode_list
@@ -35,17 +36,20 @@ _MOST_TRIES = 4
 class LeRobotReader(Reader):
     """Opening reads `info.json` and the episode list. A pickle holds the first, and only names the second."""
 
-    def __init__(self, root: Source) -> None:
+    def __init__(self, root: Source, notes: object = True) -> None:
+        if not isinstance(notes, bool):
+            raise OptionError(f"notes is {notes!r}. Give true or false.")
+        self._has_notes = notes
         self.info = Info(root)
         self._list_files = find_list_files(self.info)
         is_annotated = any(name.startswith("annotation.") for name in self.info.features)
         self._modality_matters = self.info.major == 2 or is_annotated
-        warn_of_unlisted(self.episodes)
+        _ = self.episodes
 
     @cached_property
     def episodes(self) -> Episodes:
-        listed = read_episode_list(self.info, self._list_files)
-        return Episodes(self.info, listed, self.modality if self._modality_matters else None)
+        listed = with_unlisted(self.info, read_episode_list(self.info, self._list_files))
+        return Episodes(self.info, listed, self.modality if self._modality_matters else None, self._has_notes)
 
     @cached_property
     def modality(self) -> Mapping[str, Any] | None:

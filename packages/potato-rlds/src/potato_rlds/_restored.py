@@ -16,12 +16,14 @@ from potato_core.plugins import (
     Episode,
     IncompatibleError,
     Indices,
+    OptionError,
     PotatoWarning,
     Rate,
     Reader,
     Schema,
     Signal,
     SourceChangedError,
+    SourceNotFoundError,
     Summary,
     parse_json,
 )
@@ -42,17 +44,17 @@ from potato_rlds._sweeping import by_shard, sweep
 _MOST_ALWAYS_SCANNED = 256
 
 
-def restored(reader: RldsReader) -> Reader:
-    file = reader.root / SIDE_FILE
-    if file.exists():
-        return RestoredReader(reader, SideFile.read(file))
-    warnings.warn(
-        f"{file.url} is missing, so the dataset is read as plain RLDS: without its frame rate, timestamps, component "
-        "names, units and extras. Copy it again to have them.",
-        PotatoWarning,
-        stacklevel=2,
-    )
-    return reader
+def restored(reader: RldsReader, notes: object = True) -> Reader:
+    if not isinstance(notes, bool):
+        raise OptionError(f"notes is {notes!r}. Give true or false.")
+    if not notes:
+        return reader
+    if not (file := reader.root / SIDE_FILE).exists():
+        raise SourceNotFoundError(
+            f"{file.url} is missing, though Potato wrote this dataset. It holds the frame rate, component names and "
+            "units. Copy it again, or give --option notes=false to read plain RLDS."
+        )
+    return RestoredReader(reader, SideFile.read(file))
 
 
 class RestoredReader(Reader):
@@ -228,7 +230,7 @@ class RestoredReader(Reader):
         if own != ours and ("extras" in places or own.split()[:1] != ours.split()[:1]):
             raise IncompatibleError(
                 f"{record.where} comes from another export than {self._file.url}, which cannot give its rate, units "
-                "or extras. Join the two with `potato merge`, or remove that file to read plain RLDS."
+                "or extras. Join the two with `potato merge`, or give --option notes=false to read plain RLDS."
             )
         if texts := places.get("displaced"):
             displaced = Signal(INSTRUCTION, [typed(text, str, "an instruction") for text in texts])

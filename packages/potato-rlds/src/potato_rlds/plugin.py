@@ -21,13 +21,13 @@ def detect(source: Source) -> Claim | Miss:
 def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_rlds._reader import RldsReader
 
-    check_options(options, "rlds", ("data_dir", "public_root"))
+    check_options(options, "rlds", ("data_dir", "public_root", "notes"))
     reader = RldsReader(source, options.get("verify"))
     if reader.info.module_name != MODULE_NAME:
         return reader
     from potato_rlds._restored import restored
 
-    return restored(reader)
+    return restored(reader, options.get("notes", True))
 
 
 @hookimpl

@@ -13,6 +13,8 @@ from potato_lerobot._meta.numbers import LARGEST, finite, whole
 
 #: Values by column name, as a list file gives them.
 Columns = dict[str, list[Any]]
+#: More episodes than one list file ever holds.
+MOST_LOST = 1_000_000
 _LOCATION_PREFIXES = ("data/", "videos/", "meta/episodes/", "dataset_from_index", "dataset_to_index")
 
 
@@ -33,6 +35,19 @@ class EpisodeList:
 
     def __len__(self) -> int:
         return len(self.indices)
+
+    def with_lost(self, total: int, error: PotatoError) -> "EpisodeList":
+        """This list, and after it the episodes up to `total`, which fail with `error`."""
+        if (count := total - self.next_index) > MOST_LOST:
+            raise error
+        columns: Columns = {name: values.tolist() for name, values in self.locations.items()}
+        columns |= {name: list(values) for name, values in self._attributes.items()}
+        columns |= {"episode_index": self.indices.tolist(), "length": self.lengths.tolist()}
+        columns["tasks"] = list(map(list, self.tasks))
+        append_columns(columns, len(self), {"episode_index": list(range(self.next_index, total))}, count)
+        return EpisodeList(
+            self.source, columns, self.problems | dict.fromkeys(range(len(self), len(self) + count), error)
+        )
 
     def location(self, column: str, position: int) -> float | None:
         """A chunk or file number, or a time. None where the list does not give it."""

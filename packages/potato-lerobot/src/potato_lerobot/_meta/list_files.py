@@ -15,7 +15,7 @@ from potato_core.plugins import (
     plain,
     tracked,
 )
-from potato_lerobot._meta.episode_list import Columns, EpisodeList, append_columns
+from potato_lerobot._meta.episode_list import MOST_LOST, Columns, EpisodeList, append_columns
 from potato_lerobot._meta.info import Info
 from potato_lerobot._meta.numbers import whole
 from potato_lerobot._tables.parquet import Parquet
@@ -27,8 +27,6 @@ _NUMBERED = re.compile(r"chunk-([0-9]+)/file-([0-9]+)\.parquet\Z")
 # LeRobot writes 4 kB an episode, mostly footer and statistics. Past this size, parsing it is worth doing only once.
 _INDEXED_BYTES = 16 << 20
 _INDEX = "lerobot episode list 1"
-# More than one list file ever holds.
-_MOST_LOST = 1_000_000
 
 _lists = ProcessCache(400_000, weigh=lambda episodes: len(episodes) + 1000)
 
@@ -99,7 +97,7 @@ def _read_tables(info: Info, files: Sequence[Source]) -> EpisodeList:
         # A lost file's episodes are those that its neighbours leave out. They stay in the list, and fail there.
         indices = columns["episode_index"]
         lost = range((whole(indices[-1]) or 0) + 1 if indices else 0, stop or 0)
-        if len(lost) > _MOST_LOST:
+        if len(lost) > MOST_LOST:
             raise errors[0]
         problems.update(dict.fromkeys(range(len(indices), len(indices) + len(lost)), errors[0]))
         append_columns(columns, len(indices), {"episode_index": list(lost)}, len(lost))

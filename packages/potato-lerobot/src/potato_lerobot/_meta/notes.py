@@ -5,7 +5,6 @@ a binary file for arrays and other bulk. Version 1 has no fingerprints, sizes of
 """
 
 import hashlib
-import warnings
 from bisect import bisect_right
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
@@ -14,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.plugins import Array, FpsSource, Limit, PotatoWarning, ProcessCache, Source
+from potato_core.plugins import Array, FpsSource, Limit, ProcessCache, Source, SourceNotFoundError
 from potato_core.plugins.writing import (
     EpisodeNotes,
     checked_fps_source,
@@ -49,18 +48,17 @@ def declaration(feature: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def reading(file: Source) -> AbstractContextManager[None]:
-    return reading_notes(file, "Copy it again, or remove meta/potato to read the dataset without its units and extras.")
+    return reading_notes(file, "Copy it again, or give --option notes=false to read it without its units and extras.")
 
 
 def read_notes(info: Info, listed: EpisodeList) -> "Notes | None":
     source = info.root / NOTES
     if not source.exists():
         if witness := _sign_of_notes(info.root):
-            message = (
-                f"{source.url} is missing, so units, roles, recorded times, extras and the fields that LeRobot has no "
-                f"type for are lost. Copy it again, or remove {witness.url} to take the rest as plain LeRobot."
+            raise SourceNotFoundError(
+                f"{source.url} is missing, though {witness.url} shows that Potato wrote this dataset. It holds the "
+                "units, splits, recorded times and extras. Copy it again, or give --option notes=false to do without."
             )
-            warnings.warn(message, PotatoWarning, stacklevel=2)
         return None
     stored = source.read_json()
     with reading(source):

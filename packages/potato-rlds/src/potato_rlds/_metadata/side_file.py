@@ -69,7 +69,7 @@ class SideFile:
         def runs(given: Any) -> Runs:
             return [[run.start, run.stop] for run in checked_runs(given, total)]
 
-        with reading_notes(file, "Copy it again, or remove it to read plain RLDS."):
+        with reading_notes(file, "Copy it again, or give --option notes=false to read plain RLDS."):
             version, (fps, fps_source) = notes_version(node, _VERSION, file), node["rate"]
             episodes = {name: typed(count, int, "a count") for name, count in table("episodes").items()}
             Limit.EPISODES.check(total := sum(episodes.values()), file.url)
