@@ -182,6 +182,28 @@ def test_each_episode_keeps_its_list_of_phases(tmp_path, format):
     assert [(one.metadata, one[:].tolist()) for one in signals] == [(phases, [2, -1, 0, n]) for n in range(2)]
 
 
+@pytest.mark.parametrize("format", ["lerobot", "rlds"])
+def test_a_version_1_merge_is_not_taken_to_number_its_phases_alike(tmp_path, format):
+    def phased(number):
+        phase = Signal("phase_index", [0] * 4, metadata={"phases": ["reach"]})
+        return take(number, signals=[take(number).signals["action"], phase], extras={})
+
+    out, own = export(tmp_path / "out", format, [phased(0), phased(1)], {}), {"metadata": {"phases": ["grasp"]}}
+    if format == "rlds":
+        rlds_files.edit_json(out / "potato.json", lambda side: side.update(version=1))
+        notes = [{"fps_source": "given"}, {"fps_source": "given", "labels": {"phase_index": own}}]
+        added = [
+            rlds_files.example({"potato/episode": rlds_files.strings([json.dumps(one).encode()])}) for one in notes
+        ]
+        write_records(out, {"train": [record + more for record, more in zip(train_records(out), added, strict=True)]})
+    else:
+        rlds_files.edit_json(out / "meta/potato/notes.json", lambda notes: notes.update(version=1))
+        entries = [{"fps_source": "given"}, {"fps_source": "given", "labels": {"phase_index": own}}]
+        write_lines(out / "meta/potato/episodes-000000.jsonl", entries)
+    with pytest.raises(potato.PotatoError, match="phases"):
+        list(potato.open(out).numpy(signals=["phase_index"], num_workers=0))
+
+
 class TestLeRobot:
     @either_lerobot
     def test_another_recording_gets_no_notes(self, tmp_path, format):

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import fsspec
@@ -9,11 +10,13 @@ import numpy as np
 
 import potato_core as potato
 from potato_core import Episode, Signal, Stream
-from potato_core.labels import Label, LabelFile, Phase
+from potato_core.labels import Fingerprint, Label, LabelFile, Phase
 from tests.support.numbered_frames import numbered_frames
 from tests.support.recordings import WRITERS
 
 FOLDER = Path(__file__).with_name("stored") / "0.1"
+#: Only the formats whose version has changed: the notes of three exports, and labels.
+FOLDER_2 = FOLDER.with_name("0.2")
 # Labels and loader states name their dataset, which therefore needs the same URL on every machine.
 URL = "memory://released/manifest"
 LOADER = {"cameras": [], "signals": ["action"], "batch_size": 2, "seed": 7, "num_workers": 0, "normalize": "min_max"}
@@ -58,6 +61,7 @@ def write(folder):
         potato.export(original(), folder / writer, writer, consumer_check=False)
     dataset = in_memory(folder)
     label = Label((Phase(1, 3, "reach"),), outcome="failure", verdict="reject", note="slipped", num_frames=4)
+    label = replace(label, fingerprint=Fingerprint.of(dataset[0]))
     origin = dataset.reader.origin(0)
     LabelFile(folder / "labels.jsonl").edit((origin.url, origin.episode_id), Label(), label)
 

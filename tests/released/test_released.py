@@ -43,9 +43,13 @@ def test_a_signature_may_gain_only_what_is_optional(line, holds):
     assert broken({pinned, "kept", "removed"}, {line, "kept", "added"}) == [pinned] * (not holds) + ["removed"]
 
 
-@pytest.mark.parametrize("writer", WRITERS)
-def test_a_stored_export_opens_whole(writer):
-    stored, record = potato.open(sample.FOLDER / writer), read_provenance(Source(sample.FOLDER / writer))
+@pytest.mark.parametrize(
+    "path",
+    [*(sample.FOLDER / one for one in WRITERS), *(sample.FOLDER_2 / one for one in WRITERS if one != "manifest")],
+    ids=lambda path: f"{path.parent.name}-{path.name}",
+)
+def test_a_stored_export_opens_whole(path):
+    stored, record, writer = potato.open(path), read_provenance(Source(path)), path.name
     assert (record["format"], [episode[1] for episode in record["episodes"]]) == (writer, ["take_0", "take_1"])
     assert (stored.splits["train"], stored.splits["best"], stored.metadata["rig"]) == ([0, 1], [1], "A")
     names = record["fields"][0]["renamed"]
@@ -64,8 +68,12 @@ def test_a_stored_export_opens_whole(writer):
         np.testing.assert_allclose(depth[:], before.streams["top_depth"][:], atol=3)
 
 
-def test_stored_labels_apply():
-    episode = sample.in_memory(sample.FOLDER).with_labels(sample.FOLDER / "labels.jsonl")[0]
+@pytest.mark.parametrize(
+    ("folder", "copy"), [(sample.FOLDER, None), (sample.FOLDER_2, None), (sample.FOLDER_2, "rlds")]
+)
+def test_stored_labels_apply(folder, copy):
+    dataset = potato.open(sample.FOLDER / copy) if copy else sample.in_memory(sample.FOLDER)
+    episode = dataset.with_labels(folder / "labels.jsonl")[0]
     assert episode.signals["phase"][:].tolist() == ["", "reach", "reach", ""]
     assert [episode.metadata[key] for key in ("outcome", "verdict", "note")] == ["failure", "reject", "slipped"]
 

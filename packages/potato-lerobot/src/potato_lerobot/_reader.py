@@ -101,7 +101,9 @@ class LeRobotReader(Reader):
         return Schema(tuple(map(SignalInfo.of, episode.signals.values())), tuple(streams), tuple(episode.extras))
 
     def is_uniform(self) -> bool:
-        return True
+        # With version 1 of the notes, the sources of a merge each kept their own numbers for phases.
+        notes = self.episodes.notes
+        return notes is None or notes.has_fingerprints or "phase_index" not in notes.labels
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         return (scanned_summaries if scan else listed_summaries)(self.episodes, positions)

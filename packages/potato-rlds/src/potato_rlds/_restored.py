@@ -128,7 +128,8 @@ class RestoredReader(Reader):
         return {**self._side.metadata, **{key: stated[key] for key in ("description", "citation") if key in stated}}
 
     def is_uniform(self) -> bool:
-        return True
+        # With version 1 of the side file, the sources of a merge each kept their own numbers for phases.
+        return self._side.export is not None or "phase_index" not in self._side.labels
 
     def rate(self) -> Rate:
         return self._side.rate
