@@ -309,3 +309,16 @@ def test_a_result_that_does_not_read_back_is_not_published(tmp_path, monkeypatch
     with pytest.raises(potato.OutputError, match="not published: actions of episode 0"):
         potato.export(source, tmp_path / "out", "manifest", workers=1)
     assert list(tmp_path.iterdir()) == [source]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["hdf5", "lerobot"])
+def test_a_dataset_put_where_a_killed_run_was_to_publish_is_not_touched(tmp_path, s3, format):
+    source, out = write_capture(tmp_path / "monday.h5", (2, 3), cameras=()), f"{s3.url()}/out"
+    killed_in(publishing, "_carry_out", source, out, format, storage_options=s3.options)
+    manifest = b'{"fps": 5, "series": [{"name": "action", "values": [[7]]}]}'
+    Destination(f"{out}/run/episode.json", s3.options).write_bytes(manifest)
+    Destination(f"{out}/dataset.json", s3.options).write_bytes(b'{"episodes": ["run"]}')
+    with pytest.raises(potato.OutputError, match="already exists"):
+        potato.export(source, out, format, workers=1, storage_options=s3.options)
+    assert content(out, s3.options) == [[[7]]]

@@ -116,7 +116,13 @@ def test_a_dataset_that_potato_did_not_write_is_told_from_the_notes_in_it(tmp_pa
 
 
 @pytest.mark.parametrize(
-    ("format", "lost"), [("lerobot-v2", "meta/episodes.jsonl"), ("manifest", "000001/episode.json")]
+    ("format", "lost"),
+    [
+        ("lerobot-v2", "meta/episodes.jsonl"),
+        ("lerobot", "meta/potato/notes.json"),
+        ("rlds", "potato.json"),
+        ("manifest", "000001/episode.json"),
+    ],
 )
 def test_a_damaged_dataset_is_replaced(tmp_path, new, format, lost):
     potato.export(write_capture(tmp_path / "old.h5"), tmp_path / "out", format, workers=1)

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shutil
 
 import h5py
 import numpy as np
@@ -167,6 +168,8 @@ def test_files_that_are_not_carried_over_are_named_in_the_plan_and_the_record(tm
 def test_on_a_web_server_without_listings_only_files_known_to_be_unchanged_resume(tmp_path, validators):
     for seed in (0, 1):
         potato.export(write_capture(tmp_path / "a.h5", cameras=(), seed=seed), tmp_path / f"set_{seed}", "lerobot-v2")
+    shutil.rmtree(tmp_path / "set_0/meta/potato")
+    (tmp_path / "set_0/provenance.json").unlink()
     new, old = (tmp_path / f"set_{seed}/data/chunk-000/episode_000002.parquet" for seed in (1, 0))
     with WebServer(tmp_path, listings=False, validators=validators) as server:
         url = f"{server.endpoint}/set_0"

@@ -8,11 +8,13 @@ from typing import Any
 
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
+    AccessDeniedError,
     CorruptDataError,
     EpisodeNotFoundError,
     PotatoError,
     PotatoWarning,
     SourceNotFoundError,
+    StoreUnavailableError,
     UnknownFormatError,
 )
 from potato_core.model.reader import Reader, SameFramesView, lineage
@@ -93,7 +95,8 @@ def open_reader(source: Source, format: str | None, options: Mapping[str, Any]) 
     try:
         return _read(winner.plugin, winner.root, options)
     except (Exception, SystemExit) as error:
-        if winner.plugin.is_first_party:
+        # Trouble with a store says nothing against the plugin.
+        if winner.plugin.is_first_party or isinstance(error, AccessDeniedError | StoreUnavailableError):
             raise
         return _instead(source, options, error, f"{winner.plugin.name} claimed and could not read")
 

@@ -16,7 +16,7 @@ from potato_core.manifest.layout import BEING_REPLACED, DATASET_FILE, EPISODE_FI
 from potato_core.model.errors import PotatoError
 from potato_core.model.progress import progress
 from potato_core.ops.export.inventory import ITSELF, folders_above
-from potato_core.ops.export.old_dataset import files_in, markers
+from potato_core.ops.export.old_dataset import files_in, is_vacant, markers
 from potato_core.storage import Destination, Stat
 from potato_core.storage.concurrency import concurrently
 from potato_core.storage.local_output import writing
@@ -53,7 +53,8 @@ class Swap(NamedTuple):
         drafts = [name for name in files_in(out) if posixpath.basename(name).startswith(".partial-")]
         self._remove_present({*self.old_files, *drafts}.difference(names, [DATASET_FILE] * self.is_barred))
         if self.marker == ITSELF:
-            out.remove_tree()
+            self._remove_present({DATASET_FILE} if self.is_barred else set())
+            _remove_empty_folders(out)
         _copy_all(self.new, out, [name for name in names if name != self.marker], engine, "Publishing")
         _copy(self.new, out, [self.marker])
         if self.is_barred and self.marker not in (DATASET_FILE, ITSELF):
@@ -64,8 +65,8 @@ class Swap(NamedTuple):
         barrier = [DATASET_FILE] * self.is_barred
         self._remove_present({self.marker}.difference(before, barrier))
         self._remove_present(set(self._new_files()).difference(before, barrier))
-        if ITSELF in before and out.source().is_dir():
-            out.remove_tree()
+        if ITSELF in before:
+            _remove_empty_folders(out)
         now = _stats(out, self.old_files)
         changed = {name for name, stat in before.items() if stat is None or not stat.version or stat != now[name]}
         _copy_all(self.aside, out, sorted(changed.difference(last)), engine, "Restoring the old dataset")
@@ -110,6 +111,12 @@ def _linked(path: str, place: Destination) -> bool:
     except OSError:
         return False
     return True
+
+
+def _remove_empty_folders(out: Destination) -> None:
+    """On a store with real folders, they would stand in a file's way."""
+    if is_vacant(out):
+        out.remove_tree()
 
 
 def _stats(folder: Destination, names: Sequence[str]) -> dict[str, Stat | None]:

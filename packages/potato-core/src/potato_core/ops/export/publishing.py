@@ -84,7 +84,9 @@ def was_interrupted(workspace: Workspace, out: Destination) -> bool:
         return False
     if journal.is_barred:
         return is_barred(out)
-    return not any(existing.is_file(name) for name in markers() if name in (journal.marker, *journal.old_files))
+    # One of the user's files may only be named like a marker.
+    signs = [name for name in markers() if not journal.keeps_files or name in (journal.marker, *journal.old_files)]
+    return journal.marker is not None and not any(map(existing.is_file, signs))
 
 
 def settle_interrupted(workspace: Workspace, out: Destination, key: str, engine: Engine) -> bool:
