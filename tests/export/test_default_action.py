@@ -92,3 +92,22 @@ def test_maniskill_says_by_episode_whether_its_actions_need_a_method(tmp_path):
     assert_array_equal(view[0].signals["actions"], ramp(4, 2)[::2])
     with pytest.raises(potato.OptionError, match="traj_1.*--interpolate"):
         view[1]
+
+
+@pytest.mark.parametrize("format", [*FORMATS, "manifest"])
+def test_deltas_that_only_stayed_as_a_record_never_become_the_action_again(tmp_path, format):
+    source = potato.open(write_tree(tmp_path / "in.h5", robomimic()), fps=20).keep(cameras=[])
+    source = source.rename({"actions": "command"})
+    out = exported(source, tmp_path / "out.h5", format, fps=10, action="robot0_eef_pos:next")
+    with pytest.raises(potato.IncompatibleError, match="command cannot be the action.*--interpolate"):
+        out.with_action("command")[0]
+    options = {"fps": 10, "action": "robot0_eef_pos:next", "interpolate": {"command": "sum"}}
+    summed = exported(source, tmp_path / "summed.h5", format, **options).with_action("command")
+    np.testing.assert_allclose(summed.column("command")[0].sum(0), source.column("command")[0].sum(0), rtol=1e-5)
+
+
+def test_deltas_that_were_replaced_before_resampling_are_marked_too(tmp_path):
+    source = potato.open(write_tree(tmp_path / "in.h5", robomimic()), fps=20).keep(cameras=[])
+    out = exported(source.with_action("robot0_eef_pos:next").resample(10), tmp_path / "out", "manifest")
+    with pytest.raises(potato.IncompatibleError, match="actions cannot be the action"):
+        out.with_action("actions")[0]

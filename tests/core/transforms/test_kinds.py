@@ -315,3 +315,35 @@ def test_a_unit_does_not_make_a_rotation_vector_or_quaternion_anything_else(one,
 def test_an_observed_previous_action_repeats_the_new_action(one):
     view = one(signals={"actions": TIME + 1.0, "obs/actions": TIME * 1.0}).resample(5, {"actions": "sum"})
     assert values(view, "obs/actions") == [0, *values(view, "actions")[:-1]] == [0, 3, 7, 11, 15, 19]
+
+
+@pytest.mark.parametrize("name", ["task_success", "episode_done", "success_flag", "episode_end", "infos/failed"])
+def test_an_ending_is_known_by_its_longer_names(one, name):
+    source = one(fps=30, signals={name: at(11).astype(np.int64)})
+    assert values(source.resample(10), name) == values(source.trim(0, 4), name) == [0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("name", ["rew", "reward_sparse", "infos/reward_ctrl"])
+def test_a_reward_is_known_by_its_other_names(one, name):
+    source = one(fps=30, signals={name: at(10, 11) * 2.0})
+    assert values(source.resample(10), name) == values(source.trim(0, 4), name) == [0, 0, 0, 4]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float32"])
+def test_a_flag_that_is_stored_as_a_number_is_neither_skipped_nor_repeated(one, dtype):
+    signals = {"intervention": at(4).astype(dtype), "stage": (at(4) * 2).astype(dtype)}
+    source = one(fps=30, signals=signals)
+    assert values(source.resample(10), "intervention") == [0, 1, 0, 0]
+    assert np.flatnonzero(values(source.resample(60), "intervention")).tolist() == [8]
+    assert values(source.resample(10), "stage") == [0, 0, 0, 0]
+
+
+def test_next_qpos_is_a_next_observation(one):
+    view = one(fps=30, signals={"qpos": TIME * 1.0, "next_qpos": TIME + 1.0}).resample(10)
+    assert values(view, "next_qpos") == [3, 6, 9, 12]
+
+
+@pytest.mark.parametrize("name", ["masks", "not_done"])
+def test_an_ending_that_is_stored_as_a_zero_survives(one, name):
+    source = one(fps=30, signals={name: 1.0 - at(11)})
+    assert values(source.resample(10), name) == values(source.trim(0, 4), name) == [1, 1, 1, 0]

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 #: The key of a signal's metadata under which a source, or a view, says what its names cannot.
 KIND_KEY = "kind"
+#: The key of a signal's metadata that is true once resampling has dropped or repeated rows that may be deltas.
+SAMPLED_KEY = "is_sampled"
 #: The prefix of the extra that holds the last row of a field with one row more than there are frames.
 FINAL_ROW = "final_row/"
 
@@ -88,18 +90,21 @@ _VELOCITY = _words("q?vel|velocity|velocities|speed|twist")
 _ABSOLUTE = _words("q?pos|positions?|abs|absolute")
 _GRIPPER = _words("grip|grippers?")
 _ONLY_GRIPPER = _last_part("((left|right|open)_)?gripper")
-_NEXT = re.compile(r"(^|[./])next[._/](obs|observations?|states?|images?)(?![a-z])")
+_NEXT = re.compile(r"(^|[./])next[._/](obs|observations?|states?|images?|qpos|qvel)(?![a-z])")
 _TERMINAL = _last_part(
-    "(is_)?(dones?|terminals?|terminated|terminations?|truncated|truncations?|timeouts?|success|fail|failure)"
-    "|terminate_episode"
+    "(is_)?((episode|ep|task|env)_)?"
+    "(dones?|terminals?|terminated|terminations?|truncated|truncations?|timeouts?|success(ful)?|succeeded"
+    "|fail(ed|ure)?)(_flag)?|terminate_episode|episode_(end|over)|end_of_episode"
 )
+# Replay buffers' factor on the next value, which is 0 where the episode ended.
+_NOT_DONE = _last_part("masks|not_dones?")
 _PREVIOUS_ACTION = re.compile(r"((^|[./])(prev|previous|last)_|^(obs|observations?)[./])act(ions?)?$")
-_COUNTER = _last_part("(frame|step|time_?step)(_?(index|idx|id|number|count))?|elapsed_steps|is_first|is_last")
+_COUNTER = _last_part("(frame|step|time_?step)(_?(index|idx|id|num|number|count))?|elapsed_steps|is_first|is_last")
 _BY_NAME = {
     Kind.TOTAL: _last_part("(cumulative|accumulated|total|episode)_(reward|return)s?"),
     Kind.RETURN: _last_part("(mc_|discounted_)?returns?|(return|reward)s?_to_go|rtg"),
     Kind.DISCOUNT: _last_part("discounts?"),
-    Kind.REWARD: _last_part(r"(\w+_)?rewards?"),
+    Kind.REWARD: _last_part(r"(\w+_)?rewards?|rews?|rewards?_(dense|sparse|shaped|ctrl|dist|task)"),
 }
 # A wider array of booleans is a mask.
 _MOST_FLAGS = 64
@@ -172,6 +177,8 @@ def _kind(name: str, role: str, number: str, width: int, components: tuple[str, 
 def _kind_of_scalar(name: str, role: str, number: str) -> Kind | None:
     if _TERMINAL.search(name):
         return Kind.TERMINAL
+    if _NOT_DONE.search(name) and role == "other" and number != "b":
+        return Kind.DISCOUNT
     if _COUNTER.search(name) or (role, name) == ("index", "timestamp"):
         return Kind.COUNTER
     return Kind.CLOCK if role == "index" and name.startswith("timestamps") and number != "b" else None

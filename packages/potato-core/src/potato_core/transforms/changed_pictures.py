@@ -2,17 +2,19 @@
 
 import copy
 from abc import abstractmethod
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
 
+from potato_core.media import decode_picture
 from potato_core.model.episode import Episode
 from potato_core.model.extra import Extra, RowsExtra
 from potato_core.model.frames import Frames, RawFrames
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.kinds import FINAL_ROW, is_next_name
 from potato_core.model.reader import Reader, SameFramesView
+from potato_core.model.rows import ArrayRows
 from potato_core.model.stream import Stream
 from potato_core.transforms.counterparts import PictureRows, namesake
 
@@ -92,13 +94,39 @@ class PictureView(SameFramesView):
 
     def _extra(self, name: str, extra: Extra, episode: Episode) -> Extra:
         """A camera's next observations and its final row change with it."""
-        if extra.rows is None or not (is_next_name(name) or name.startswith(FINAL_ROW)):
+        if extra.problem is not None or not (is_next_name(name) or name.startswith(FINAL_ROW)):
             return extra
-        camera, shape = namesake(name, episode), extra.rows.shape
+        camera = namesake(name, episode)
         if not isinstance(camera, Stream) or (self._cameras is not None and camera.name not in self._cameras):
             return extra
-        if len(shape) not in (3, 4) or extra.rows.dtype.kind not in "uif":
-            return extra
+        if extra.rows is None or len(shape := extra.rows.shape) not in (3, 4) or extra.rows.dtype.kind not in "uif":
+            return _ChangedFiles(name, extra, camera, self.frames_of)
         pictures = RawFrames(extra.rows)
         changed = self.frames_of(camera.replace(frames=pictures))
         return extra if changed is pictures else RowsExtra(PictureRows(changed, has_channels=len(shape) == 4))
+
+
+class _ChangedFiles(Extra):
+    """A camera's image files, or a single one, as changed pixels."""
+
+    def __init__(self, name: str, extra: Extra, camera: Stream, change: Callable[[Stream], Frames]) -> None:
+        self._name = name
+        self._extra = extra
+        self._camera = camera
+        self._change = change
+
+    def read(self) -> Any:
+        value = self._extra.read()
+        files = [value] if isinstance(value, bytes) else value
+        if not isinstance(files, list | np.ndarray) or len(files) == 0:
+            return value
+        pictures = RawFrames(ArrayRows(np.stack([self._pixels(file) for file in files])))
+        changed = self._change(self._camera.replace(frames=pictures))
+        return value if changed is pictures else PictureRows(changed).read_all()
+
+    def _pixels(self, file: Any) -> Array:
+        # An earlier view may have decoded it.
+        if isinstance(file, np.ndarray) and file.ndim > 1:
+            return file
+        is_bgr = self._camera.metadata.get("source_channel_order") == "bgr"
+        return decode_picture(file, self._name, channels=self._camera.frames.frame_shape[2], swap_channels=is_bgr)

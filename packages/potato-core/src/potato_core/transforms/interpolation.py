@@ -17,7 +17,7 @@ from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.rotations import short_steps, turn_of
 
 #: These pick a recorded row, so they suit text too, and keep the dtype.
-PICKING = {"nearest": nearest, "hold": latest}
+PICKING = {"nearest": nearest, "hold": latest, "record": nearest}
 _METHODS = ("linear", "slerp", "angle", "sum", *PICKING)
 # A new frame this close to a sample, in rows, is on it but for the rounding of the clock.
 _ON_A_SAMPLE = 1e-4

@@ -9,7 +9,8 @@ from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.rows import Rows, SelectedRows
 from potato_core.model.signal import Signal
-from potato_core.transforms.counterparts import present_of, rows_of
+from potato_core.model.stream import Stream
+from potato_core.transforms.counterparts import namesake, present_of, rows_of
 from potato_core.transforms.rules import FrameMap
 
 
@@ -53,10 +54,20 @@ class _NextRows(Rows):
             present = self._source.signals.get(name) or self._source.streams.exact(name)
             drawn, rows, places = following == 0, rows_of(present), following
         else:
+            if self.dtype == object and (file := self._first_file) is not None:
+                for place in np.flatnonzero(following == 0):
+                    values[place] = file if isinstance(values[place], bytes) else np.frombuffer(file, np.uint8)
             return values
         if drawn.any():
             values[drawn] = rows.take(places[drawn]).reshape(-1, *self.shape[1:])
         return values
+
+    @cached_property
+    def _first_file(self) -> bytes | None:
+        """The first picture of the camera whose next image files these are."""
+        camera = namesake(self._name, self._source)
+        files = camera.frames.encoded(np.zeros(1, np.int64)) if isinstance(camera, Stream) else None
+        return None if files is None else bytes(files[0].data)
 
     @cached_property
     def _present(self) -> str | None:

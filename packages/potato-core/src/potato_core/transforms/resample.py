@@ -14,7 +14,7 @@ from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode, checked_fps, is_assumed
 from potato_core.model.errors import DAMAGE, IncompatibleError, OptionError, PotatoWarning
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import Kind, kind_of
+from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_of
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Rate, Reader, ReaderView, lineage
 from potato_core.model.schema import Schema, Summary
@@ -37,10 +37,11 @@ from potato_core.transforms.retiming import (
     with_counters,
     with_frames,
 )
-from potato_core.transforms.rules import RULES, FrameMap
+from potato_core.transforms.rules import RULES, FrameMap, by_rule
 
 #: The longest stretch without a sample, in seconds, that is filled unless the user allows more.
 MAX_GAP = 1.0
+_UNBLENDED = ("nearest", "record")
 
 
 class Resampled(ReaderView):
@@ -102,12 +103,13 @@ class Resampled(ReaderView):
         frames = frame_map(episode.timestamps, wanted)
         named = {name: one for name, one in episode.signals.items() if name in self._methods}
         named = {name: self._by_method(signal, episode, wanted) for name, signal in named.items()}
-        blended = {name: signal for name, signal in named.items() if self._methods[name] != "nearest"}
+        blended = {name: signal for name, signal in named.items() if self._methods[name] not in _UNBLENDED}
         signals = [
             named[name] if name in named else _by_kind(signal, episode, wanted, frames, blended)
             for name, signal in episode.signals.items()
         ]
         signals = [one if one.name in named else _after_actions(one, signals, episode) for one in signals]
+        signals = [self._marked(one, episode, wanted) for one in signals]
         streams = each_stream(episode, lambda stream: _by_kind(stream, episode, wanted, frames, {}))
         resampled = with_frames(episode, frames.rows, signals, streams)
         if episode.extras and (blended or not frames.changes_nothing):
@@ -166,14 +168,21 @@ class Resampled(ReaderView):
         unsettled = [
             name
             for name, signal in episode.signals.items()
-            if signal.role != "other"
-            and name not in self._methods
-            and kind_of(signal) in (Kind.DELTA, Kind.COMMAND)
-            and len(times := _times_of(signal, episode))
-            and not frame_map(times, wanted).changes_nothing
+            if signal.role != "other" and name not in self._methods and _changes_motion(signal, episode, wanted)
         ]
         if unsettled and not self._is_replay:
             raise method_refusal(unsettled, f"resampling episode {episode.episode_id} to {self._fps:g} fps")
+
+    def _marked(self, signal: Signal, source: Episode, wanted: Array) -> Signal:
+        """A former action whose rows were picked says so, so that it is never trained on as the whole motion."""
+        is_record = self._methods.get(signal.name, "record" if signal.role == "other" else None) == "record"
+        recorded = source.signals.exact(signal.name)
+        if is_record and "action" in signal.name and kind_of(recorded) is Kind.POSITION:
+            # `with_action` took its role, so only its name tells what it was.
+            recorded = recorded.replace(role="action")
+        if is_record and _changes_motion(recorded, source, wanted):
+            return signal.replace(metadata={**signal.metadata, SAMPLED_KEY: True})
+        return signal
 
     def _gaps(self, episode: Episode) -> list[Gap]:
         # Rewards and flags need no sample while nothing happens, and neither does a signal that is to be held.
@@ -213,6 +222,13 @@ def method_refusal(actions: Sequence[str], change: str) -> OptionError:
     )
 
 
+def _changes_motion(signal: Signal, episode: Episode, wanted: Array) -> bool:
+    """Whether the nearest samples would drop or repeat rows that may be deltas."""
+    if kind_of(signal) not in (Kind.DELTA, Kind.COMMAND) or not len(times := _times_of(signal, episode)):
+        return False
+    return not frame_map(times, wanted).changes_nothing
+
+
 def _times_of(signal: Signal, episode: Episode) -> Array:
     return frame_times(episode) if (times := own_times(signal, episode)) is None else times
 
@@ -226,7 +242,22 @@ def _by_kind(
     if isinstance(field, Signal) and len(field) == episode.num_frames and kind_of(field) is Kind.CLOCK:
         ticks = partial(_ticks, field, episode.timestamps, wanted)
         return field.replace(values=ComputedRows(ticks, (len(wanted), *field.row_shape), field.dtype))
-    return followed(field, episode, frames, blended)
+    changed = followed(field, episode, frames, blended)
+    if changed is not field and isinstance(field, Signal) and len(field) == episode.num_frames and _may_be_flag(field):
+        values = partial(_flag_or_nearest, field, frames)
+        return field.replace(values=ComputedRows(values, (len(wanted), *field.row_shape), field.dtype))
+    return changed
+
+
+def _may_be_flag(signal: Signal) -> bool:
+    is_scalar = signal.content == "number" and math.prod(signal.row_shape) == 1
+    return is_scalar and signal.role == "other" and kind_of(signal) is Kind.POSITION
+
+
+def _flag_or_nearest(signal: Signal, frames: FrameMap) -> Array:
+    """Recorders often store a flag as the numbers 0 and 1, under a name that does not tell."""
+    values = signal[:]
+    return by_rule(signal, Kind.EVENT, frames)[:] if np.isin(values, (0, 1)).all() else values[frames.rows]
 
 
 def _after_actions(signal: Signal, signals: Sequence[Signal], source: Episode) -> Signal:

@@ -9,7 +9,7 @@ from typing import Any, Literal
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import Kind, kind_as_action, kind_of, stating
+from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_as_action, kind_of, stating
 from potato_core.model.reader import Reader, SameFramesView, lineage
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
@@ -49,7 +49,7 @@ def replaced_actions(reader: Reader, wanted: Names) -> dict[str, str]:
         return {}
     known = FieldNames(reader)
     kept = {part.signal for part in parse(as_names(wanted), "action", known) if part.step != "delta"}
-    return {info.name: "nearest" for info in known.schema.signals if info.role == "action" and info.name not in kept}
+    return {info.name: "record" for info in known.schema.signals if info.role == "action" and info.name not in kept}
 
 
 def _require_resampled_as_actions(parent: Reader, parts: Sequence[Part]) -> None:
@@ -63,6 +63,16 @@ def _require_resampled_as_actions(parent: Reader, parts: Sequence[Part]) -> None
                 raise method_refusal(unsettled, "resampling")
 
 
+def _require_whole_motion(parts: Sequence[Part], sources: Sequence[Signal]) -> None:
+    for part, signal in zip(parts, sources, strict=True):
+        if part.step != "delta" and signal.metadata.get(SAMPLED_KEY):
+            raise IncompatibleError(
+                f"{signal.name} cannot be the action: it may hold deltas, and resampling kept only the one nearest to "
+                "each frame. Resample the original recording again, and name its method with --interpolate "
+                "(interpolate= in resample)."
+            )
+
+
 class WithRole(SameFramesView):
     def __init__(self, parent: Reader, role: Role, name: str, parts: Sequence[Part]) -> None:
         super().__init__(parent)
@@ -73,6 +83,8 @@ class WithRole(SameFramesView):
 
     def apply(self, episode: Episode) -> Episode:
         sources = [episode.signals.exact(part.signal) for part in self._parts]
+        if self._role == "action":
+            _require_whole_motion(self._parts, sources)
         signals = {name: signal.replace(role=self._demoted(signal.role)) for name, signal in episode.signals.items()}
         if self._is_recorded:
             return episode.replace(signals={**signals, self._name: self._promoted(sources[0])})

@@ -33,6 +33,8 @@ def _of_view(view: Reader) -> Iterator[str]:
         if kind in ("with_action", "with_state"):
             parts = [_STEPS[part["step"]].format(part["signal"]) for part in details["parts"]]
             yield f"The {kind.removeprefix('with_')} is {', then '.join(parts)}."
+        elif kind == "resample" and (kept := [name for name, how in details["interpolate"].items() if how == "record"]):
+            yield f"Of {list_names(kept)}, only the command nearest to each frame is kept. --interpolate changes that."
         elif kind == "relabel" and details["fps"] and len(view):
             stated = view.parents()[0].rate()
             if stated and not is_assumed(stated.source) and stated.fps != details["fps"]:
