@@ -145,6 +145,20 @@ def test_episodes_with_only_cameras_are_followed_through_encoding(path, file):
     assert notes(dataset, file) == ["one", None]
 
 
+def test_duplicates_that_need_their_pictures_to_be_told(path, file):
+    def scripted(first):
+        return Episode("0", fps=10, signals={"action": np.arange(4.0)}, streams={"top": numbered_frames(4, first)})
+
+    label(write(path, [scripted(0), scripted(4), scripted(0)]), file, {1: REJECT, 2: REJECT})
+    assert [one.duplicate for one in LabelFile(file).read().values()] == [None, (2, 2)]
+
+
+def test_an_episode_in_memory_cannot_be_labelled(path, file):
+    stored = write(path, [take(0)])
+    with pytest.raises(potato.IncompatibleError, match="not stored anywhere"):
+        label(stored.concatenate(potato.from_episodes(stored)), file, {1: REJECT})
+
+
 def test_a_damaged_episode_can_be_rejected(path, file):
     write(path, [take(0), take(1)], "lerobot-v2")
     next(path.glob("data/*/*1.parquet")).write_bytes(b"cut")

@@ -11,7 +11,7 @@ from potato_core.plugins.opened import OpenedReader
 from potato_core.storage.concurrency import concurrently
 
 # How many episodes may be read on the mere chance of a find.
-_MOST_LOCAL, _MOST_REMOTE = 1000, 16
+_MOST_LOCAL, _MOST_REMOTE, _MOST_DECODED = 1000, 16, 64
 
 
 class Contents:
@@ -74,4 +74,16 @@ class Contents:
         alike = self.of_length([fingerprint.num_frames], scan=self.is_small or not if_cheap)
         if if_cheap and (len(alike) > self._most_unasked or len(self._lengths) < len(self.ids)):
             return []
+        if fingerprint.pictures:
+            alike = [position for position in alike if self._has_signals_of(fingerprint, position)]
+            if if_cheap and len(alike) > _MOST_DECODED:
+                return []
         return [position for position, now in self.fingerprints(alike).items() if now and fingerprint.matches(now)]
+
+    def _has_signals_of(self, fingerprint: Fingerprint, position: int) -> bool:
+        """It decodes no picture."""
+        try:
+            episode = self._reader.episode(position)
+        except UNUSABLE:
+            return False
+        return not fingerprint.is_contradicted_by(Fingerprint.of_signals(episode.num_frames, episode.signals.values()))

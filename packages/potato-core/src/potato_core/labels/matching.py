@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from potato_core.labels.contents import Contents
 from potato_core.labels.file import REPLACED, Key
 from potato_core.labels.label import Label
+from potato_core.model.errors import IncompatibleError
 from potato_core.model.fingerprint import Fingerprint, FingerprintIndex
 from potato_core.model.naming import list_names, natural_key
 from potato_core.plugins.opened import OpenedReader
@@ -87,7 +88,8 @@ class Matcher:
 
     def identified(self, key: Key, label: Label) -> Label:
         """`label`, with what will tell its episode from any other."""
-        contents = self._datasets[key[0]]
+        if (contents := self._datasets.get(key[0])) is None:
+            raise IncompatibleError(f"episode {key[1]} is not stored anywhere, so a label could not find it again.")
         position = contents.positions[key[1]]
         fingerprint, duplicate = contents.fingerprint(position), None
         # Rejecting a duplicate must not reject the copy that stays.
