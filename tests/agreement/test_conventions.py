@@ -1,12 +1,13 @@
 """What a source states about its controller, simulator or revision is part of what its fields mean."""
 
 import json
+import pickle
 
 import h5py
 import pytest
 
 import potato_core as potato
-from tests.agreement.making import loaded, write_items
+from tests.agreement.making import loaded, values, write_items
 from tests.support.cli import run_cli
 from tests.support.hdf5_files import ramp, write_tree
 from tests.support.recordings import WRITERS
@@ -39,7 +40,7 @@ def pair(tmp_path):
     return robomimic(tmp_path / "both/a_demo.h5"), robomimic(tmp_path / "both/b_demo.h5", absolute)
 
 
-@pytest.mark.parametrize("route", ["concatenation", "folder", "items", "exports"])
+@pytest.mark.parametrize("route", ["concatenation", "folder", "items", "exports", "episodes"])
 def test_delta_and_absolute_actions_never_meet(route, pair, tmp_path):
     if route == "exports":
         for path, writer in zip(pair, ["lerobot", "rlds"], strict=True):
@@ -50,6 +51,8 @@ def test_delta_and_absolute_actions_never_meet(route, pair, tmp_path):
         dataset = potato.open(tmp_path / "both")
     elif route == "items":
         dataset = potato.open_items(write_items(tmp_path / "items.jsonl", [(path, "") for path in pair]))
+    elif route == "episodes":
+        dataset = potato.from_episodes(dataset)
     name = "action" if route == "exports" else "actions"
     jobs = [
         lambda: loaded(dataset, name, signals=[name], on_error="skip"),
@@ -138,3 +141,42 @@ def test_actions_that_were_defined_as_deltas_and_as_positions_never_meet(tmp_pat
     assert potato.merge(
         [tmp_path / "delta", tmp_path / "next"], tmp_path / "out", allow_mixed="kind", workers=1
     ).written
+
+
+@pytest.mark.parametrize(
+    "take", [lambda path: potato.open(path)[0], lambda path: potato.open(path).episode(0), potato.read]
+)
+def test_an_episode_keeps_its_datasets_conventions(take, tmp_path):
+    paths = [robomimic(tmp_path / f"{size}.h5", {"type": "OSC_POSE", "output_max": size}) for size in (1, 2)]
+    first, second = (take(path).replace(episode_id=path.stem) for path in paths)
+    with pytest.raises(potato.IncompatibleError, match="output_max"):
+        potato.from_episodes([first, pickle.loads(pickle.dumps(second))]).column("actions")
+
+
+def test_a_source_that_is_selected_away_takes_no_setting_with_it(pair, tmp_path):
+    both = potato.open(pair[0]).concatenate(potato.open(pair[1]))
+    potato.export(both[1:], tmp_path / "out.h5", "hdf5", workers=1)
+    assert env_args_of(tmp_path / "out.h5") == env_args_of(pair[1])
+
+
+@pytest.mark.parametrize(
+    ("options", "slices"),
+    [
+        ({"action": "action"}, {"arm": [0, 2], "grip": [2, 3]}),
+        ({"components": {"action": list("pqr")}}, {"arm": [0, 2], "grip": [2, 3]}),
+        ({"components": {"action": list("zxy")}}, {"arm": [1, 3], "grip": [0, 1]}),
+        ({"components": {"action": list("xzy")}}, {"grip": [1, 2]}),
+        ({"action": "observation.state:next"}, {}),
+    ],
+)
+def test_gr00t_slices_follow_their_components_or_are_left_out(options, slices, tmp_path):
+    signals = [potato.Signal(name, values(0, "xyz"), names=list("xyz")) for name in ("action", "observation.state")]
+    source = potato.from_episodes([potato.Episode("0", fps=10, signals=signals)])
+    potato.export(source, tmp_path / "in", "lerobot-v2", workers=1)
+    recorded = {"arm": {"start": 0, "end": 2}, "grip": {"start": 2, "end": 3}}
+    (tmp_path / "in/meta/modality.json").write_text(json.dumps({"action": recorded, "state": recorded}))
+    report = potato.export(tmp_path / "in", tmp_path / "out", "lerobot-v2", workers=1, on_plan=id, **options)
+    written = json.loads((tmp_path / "out/meta/modality.json").read_text())
+    assert {name: [one["start"], one["end"]] for name, one in written.get("action", {}).items()} == slices
+    assert written["state"] == recorded
+    assert any("loses action.arm" in loss for loss in report.losses) == ("arm" not in slices)

@@ -1,5 +1,7 @@
 """Held-out episodes stay out of training, and a merge loses none from its splits."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -60,3 +62,21 @@ def test_a_file_without_masks_is_in_its_folders_training_split(tmp_path):
     write_tree(tmp_path / "a_demo.h5", demos | {"mask/train": [b"demo_0"], "mask/valid": [b"demo_1"]})
     write_tree(tmp_path / "b_demo.h5", demos)
     assert potato.open(tmp_path).splits == {"train": [0, 2, 3], "valid": [1]}
+
+
+def test_valid_beside_invalid_is_no_validation_split():
+    assert takes_in(dataset(range(4), valid=[0, 1], invalid=[2], test=[3])) == [0, 1, 2]
+
+
+@pytest.mark.parametrize(
+    ("splits", "stored"),
+    [
+        ({"holdout": [1]}, {"holdout": 1, "train": 2}),
+        ({"val-seen": [1], "val_seen": [2], "best": [0, 1]}, {"val_seen": 2, "train": 1}),
+        ({"train": [0], "valid": [1, 2], "20_percent_valid": [1]}, {"train": 1, "valid": 2}),
+    ],
+)
+def test_tfds_finds_no_held_out_episode_in_train(splits, stored, tmp_path):
+    potato.export(dataset(range(3), **splits), tmp_path / "out", "rlds", workers=1)
+    info = json.loads(next(tmp_path.rglob("dataset_info.json")).read_text())
+    assert {one["name"]: sum(map(int, one["shardLengths"])) for one in info["splits"]} == stored

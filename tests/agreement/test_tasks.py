@@ -77,3 +77,11 @@ def test_task_index_is_one_numbering_after_datasets_are_joined(tmp_path):
         potato.open(tmp_path / "out.h5"),
     ):
         assert loaded(joined, "task_index", signals=["task_index"])[::4].tolist() == [0, 1, 0]
+
+
+def test_task_index_follows_instructions_that_are_made_one(tmp_path):
+    potato.export(dataset("fold", "pick", "wave"), tmp_path / "out", "lerobot", workers=1)
+    ds = potato.open(tmp_path / "out")
+    for task, expected in [({"fold": "wave"}, [2, 1, 2]), ({"fold": "tidy"}, [0, 1, 2]), ("tidy", [0, 0, 0])]:
+        assert [column[0] for column in ds.with_task(task).column("task_index")] == expected
+        assert loaded(ds.with_task(task), "task")[::4].tolist() == expected

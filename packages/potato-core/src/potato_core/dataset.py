@@ -16,6 +16,7 @@ from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Schema
 from potato_core.model.signal import Role
 from potato_core.transforms.field_names import FieldNames, Names, as_names
+from potato_core.transforms.tracing import SourceConventions
 
 
 class Dataset(Trainable):
@@ -67,15 +68,15 @@ class Dataset(Trainable):
         if isinstance(selector, str):
             raise TypeError(f"a dataset is indexed by position. For a key, use episode({selector!r}).")
         if is_single(selector):
-            return self.reader.episode(checked_index(selector, len(self), "the dataset"))
+            return self._at(checked_index(selector, len(self), "the dataset"))
         return self.select(selector)
 
     def __iter__(self) -> Iterator[Episode]:
-        return map(self.reader.episode, range(len(self)))
+        return map(self._at, range(len(self)))
 
     def episode(self, key: str | int) -> Episode:
         """The episode with this key: 12 means `demo_12` or `episode_index` 12, never the thirteenth."""
-        return self.reader.episode_by_key(key)
+        return self._conventions.attach(self.reader.episode_by_key(key))
 
     def column(self, name: str, allow_mixed: Names = ()) -> list[Array]:
         """One signal's values in every episode, read the quickest way that the format has. They may be read-only.
@@ -90,6 +91,8 @@ class Dataset(Trainable):
 
     def select(self, positions: slice | Sequence[int]) -> "Dataset":
         """The episodes at `positions`, in that order."""
+        if is_single(positions):
+            raise OptionError(f"select takes a list of positions or a slice. Give select([{positions}]).")
         if isinstance(positions, str | list | tuple) and any(isinstance(one, str) for one in positions[:1]):
             raise OptionError("select takes positions. For keys, use select_episodes.")
         return self._view(transforms.Selection(self.reader, checked_indices(positions, len(self), "the dataset")))
@@ -222,6 +225,13 @@ class Dataset(Trainable):
     @cached_property
     def _rate(self) -> Rate | None:
         return self.reader.rate()
+
+    @cached_property
+    def _conventions(self) -> SourceConventions:
+        return SourceConventions(self.reader)
+
+    def _at(self, position: int) -> Episode:
+        return self._conventions.attach(self.reader.episode(position), position)
 
     def _sources(self) -> Sources:
         return Sources((self.reader,), (self.url or "the dataset",))

@@ -18,6 +18,7 @@ from potato_core.plugins.options import refuse_as_storage_options
 from potato_core.storage import Source
 from potato_core.transforms.in_memory import InMemory
 from potato_core.transforms.relabel import Relabelled
+from potato_core.transforms.tracing import SourceConventions
 
 Location: TypeAlias = str | os.PathLike[str] | Source
 
@@ -63,11 +64,17 @@ def open(
 
 def read(url: Location, episode: str | int | None = None, **options: Any) -> Episode:
     """One episode by key, or the first, without listing the others where the format allows. Options are `open`'s."""
-    return open(url, **options).reader.episode_by_key(episode)
+    dataset = open(url, **options)
+    return SourceConventions(dataset.reader).attach(dataset.reader.episode_by_key(episode))
 
 
 def detect(url: Location, *, storage_options: Mapping[str, Any] | None = None, **options: Any) -> str:
     """The name of the format at `url`. If there is none, the error says what each format looked for."""
+    if options and (not isinstance(url, str) or registry.format_of_scheme(url) is None):
+        raise OptionError(
+            f"detect has no option {list_names(options)} for this URL. Give a store's settings in storage_options=, "
+            "and a format's options to potato.open."
+        )
     return rank(locate(url, options, storage_options), registry.working())[0].plugin.name
 
 

@@ -10,10 +10,11 @@ from typing import Any
 from potato_core.loading.layout import Slot
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.specimen import Specimen
-from potato_core.model.compare import Description, Difference, Reference, are_crossed
+from potato_core.model.compare import Description, Difference, DisagreementError, Reference, are_crossed
 from potato_core.model.conventions import CONVENTIONS
 from potato_core.model.episode import Episode
 from potato_core.model.errors import PotatoWarning
+from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 from potato_core.transforms.agreement import Admitted, conflicts, is_binding, refuse, sentence
@@ -35,6 +36,8 @@ class Agreement:
         self._slots = slots
         self._allowed = options.allow_mixed
         self._labels = [one.label for one in specimens]
+        self._has_default_signals, self._has_default_cameras = options.signals is None, options.cameras is None
+        self._known = [{*one.signals, *one.camera_names} for one in specimens]
         # The attributes of a lone stored dataset are the same for all its episodes, and need not be read.
         is_alone = len(readers) == 1 and not has_several_sources(readers[0])
         self._conventions = [] if is_alone else [SourceConventions(reader) for reader in readers]
@@ -85,12 +88,27 @@ class Agreement:
         return replace(described, fps=float(f"{episode.fps:.3g}")) if described.is_rate_measured else described
 
     def _admit(self, source: int, episode: Episode, position: int) -> None:
+        self._refuse_further_fields(source, episode)
         entry = source, self.reference.matched(self._described(source, episode, position))
         if entry not in self._seen:
             with self._lock:
                 seen = {**self._seen, entry: f"{self._labels[source]}, episode {episode.episode_id}"}
                 self._judge(seen)
                 self._seen = seen
+
+    def _refuse_further_fields(self, source: int, episode: Episode) -> None:
+        """The default is every camera, action and state, so one that only later episodes have must not go unnoticed."""
+        signals = episode.signals.values() if self._has_default_signals else ()
+        wanted = {
+            "signals": [one.name for one in signals if one.role in ("action", "state") and one.dtype.kind in "biuf"],
+            "cameras": list(episode.streams) if self._has_default_cameras else [],
+        }
+        for option, names in wanted.items():
+            if further := [name for name in names if name not in self._known[source]]:
+                raise DisagreementError(
+                    f"episode {episode.episode_id} of {self._labels[source]} has {list_names(further)}, which other "
+                    f"episodes lack. Say what to load with {option}=, or choose episodes that agree with .select()."
+                )
 
     def _judge(self, seen: dict[tuple[int, Description], str]) -> None:
         for source in range(len(self._labels)):

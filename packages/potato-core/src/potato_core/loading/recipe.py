@@ -37,7 +37,7 @@ class Recipe:
                 position, problem = next(iter(listed.problems.items()))
                 raise listed.refusal(position, CorruptDataError(problem))
             self.lists.append(listed)
-            self.specimens.append(Specimen(reader, listed, options.signals, options.cameras))
+            self.specimens.append(Specimen(reader, listed, options))
 
         self._texts = list(dict.fromkeys(text for listed in self.lists for text in listed.texts))
         whole = {

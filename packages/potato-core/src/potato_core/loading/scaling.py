@@ -26,6 +26,8 @@ _ROUNDING = 2.5e-7
 _JITTER, _JITTER_SHARE = 1e-6, 1e-5
 # Where a value would be scaled beyond the first, its component is scaled so that it comes to the second.
 _MOST_SCALED, _RARE_SCALED = 50, 10
+# A value is wild if it lies this many spreads out, in a component whose spread is too wide to be a sensor's noise.
+_WILD_SCALED, _LEAST_MOTION = 1000, 0.01
 
 
 def normalizer_for(
@@ -112,8 +114,22 @@ def _scale(statistics: Statistics | None, slot: Slot, mode: str) -> Scale:
             centre, spread = low / 2 + high / 2, high / 2 - low / 2
         centres.flat[: len(centre)] = np.nan_to_num(centre)
         reach = np.maximum(moments.max - centre, centre - moments.min)
+        if mode == "quantile":
+            _refuse_wild_values(slot, spread, reach)
         spreads.flat[: len(spread)] = _safe_spread(centre, spread, reach)
     return Scale(centres, spreads)
+
+
+def _refuse_wild_values(slot: Slot, spread: Array, reach: Array) -> None:
+    """A glitch in a component that moves like the others would either blow up a batch or flatten all that motion."""
+    for place in np.flatnonzero((reach > _WILD_SCALED * spread) & (spread >= _LEAST_MOTION)).tolist():
+        spreads, reaches = np.delete(spread, place), np.delete(reach, place)
+        if len(spreads) and spread[place] > np.median(spreads) / 10 and reach[place] > 100 * reaches.max():
+            raise IncompatibleError(
+                f"component {place} of {slot.key} stays within {spread[place]:.3g} of its centre in 98% of the frames, "
+                f"and has a value {reach[place]:.3g} away, so no scale suits both. Leave that episode out with "
+                ".filter(), or correct it with .with_signal(). If the value is real, give normalize='min_max'."
+            )
 
 
 def _safe_spread(centre: Array, spread: Array, reach: Array) -> Array:

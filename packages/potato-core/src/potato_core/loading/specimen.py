@@ -2,12 +2,14 @@
 
 import contextlib
 import hashlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 import numpy as np
 
 from potato_core.loading.episode_list import EpisodeList
+from potato_core.loading.options import SampleOptions
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
     DAMAGE,
@@ -18,6 +20,7 @@ from potato_core.model.errors import (
 )
 from potato_core.model.field import Field
 from potato_core.model.frames import Frames, PictureCodec
+from potato_core.model.indexing import Indices
 from potato_core.model.naming import fits_any_field, match_field
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo, StreamInfo
@@ -27,6 +30,7 @@ _MOST_TRIES = 32
 # A field that so many episodes lack is taken to be absent from the source.
 _MOST_LACKING = 3
 _MOST_PROBES = 64
+_MOST_VOTES = 5
 _ROWS_DIGESTED = 64
 
 
@@ -44,12 +48,16 @@ class Specimen:
     `probes` has that episode and its position, then one for each other stored dataset that the source draws on.
     """
 
-    def __init__(
-        self, reader: Reader, listed: EpisodeList, signals: Sequence[str] | None, cameras: Sequence[str] | None
-    ) -> None:
+    def __init__(self, reader: Reader, listed: EpisodeList, options: SampleOptions) -> None:
         self.label = listed.label
+        signals, cameras = options.signals, options.cameras
+        positions = np.flatnonzero(listed.lengths)
+        candidates = positions[:_MOST_TRIES].tolist()
+        if options.on_error == "skip" and not reader.is_uniform():
+            # All that differs from the specimen is skipped, so it must not be the odd one itself.
+            candidates = [*_usual(reader, positions, options), *candidates]
         failures, lacking = [], []
-        for position in np.flatnonzero(listed.lengths)[:_MOST_TRIES].tolist():
+        for position in dict.fromkeys(candidates):
             try:
                 self._describe(episode := reader.episode(position), signals, cameras)
             except DAMAGE as error:
@@ -99,6 +107,23 @@ class Specimen:
                 digest.update(episode.signals.exact(name)[:_ROWS_DIGESTED].astype("<f4").tobytes())
         #: Tells apart datasets whose episodes have the same names, lengths and tasks.
         self.digest = digest.hexdigest()
+
+
+def _usual(reader: Reader, positions: Indices, options: SampleOptions) -> list[int]:
+    """Of a few episodes from all over the source, those whose wanted fields have the commonest names and shapes."""
+    layouts: dict[int, Hashable] = {}
+    places = np.linspace(0, len(positions) - 1, min(len(positions), _MOST_VOTES)).astype(np.int64)
+    for position in positions[places].tolist():
+        with contextlib.suppress(*UNUSABLE):
+            episode = reader.episode(position)
+            signals = map(episode.signals.exact, _wanted(options.signals, episode.signals))
+            cameras = map(episode.streams.exact, _wanted(options.cameras, episode.streams))
+            layouts[position] = (
+                frozenset((one.name, one.row_shape) for one in signals),
+                frozenset((one.name, StreamInfo.of(one).frame_shape) for one in cameras),
+            )
+    commonest = [layout for layout, _ in Counter(layouts.values()).most_common(1)]
+    return [position for position, layout in layouts.items() if layout in commonest]
 
 
 def _of_other_datasets(reader: Reader, listed: EpisodeList, first: int) -> Iterator[tuple[Episode, int]]:

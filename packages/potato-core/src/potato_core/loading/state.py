@@ -51,7 +51,7 @@ def restored(state: Mapping[str, Any], identity: Identity, num_batches: int) -> 
     if state.get("dataset") != identity.dataset:
         raise IncompatibleError(
             "this state is from another dataset: the episodes, their lengths, their tasks or their values differ. "
-            f"Open the same data with the same split and views, {afresh}."
+            f"Open the same data with the same split and views (split='all' if validation episodes were in), {afresh}."
         )
     theirs = state["settings"]
     if changed := [name for name, value in identity.settings.items() if theirs.get(name) != value]:

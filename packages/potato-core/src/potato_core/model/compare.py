@@ -74,7 +74,7 @@ class Description:
         """`schema` has the fields that matter to the caller, and `conventions` what the episode's source states."""
         numbered = ((info.name, phases_of(episode.signals.exact(info.name))) for info in schema.signals)
         actions = (episode.signals.exact(info.name) for info in schema.signals if info.role == "action")
-        stated = {**conventions, **stated_conventions(episode.metadata)}
+        stated = {**(episode.conventions or {}), **conventions, **stated_conventions(episode.metadata)}
         return cls(
             schema,
             episode.fps,

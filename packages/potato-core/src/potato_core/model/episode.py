@@ -51,7 +51,7 @@ class Episode(Frozen):
 
     `signals` and `streams` are `Signal` and `Stream` objects, or arrays by name. Without `num_frames`, the longest
     signal on the episode's clock gives the count, else the longest such stream. Without `instruction`, the first of
-    `instructions` opens the episode.
+    `instructions` opens the episode. `conventions` is what its dataset states about the meaning of its values.
 
     >>> episode = Episode("0", fps=10, signals={"action": [[0.0, 1.0], [2.0, 3.0]]}, instruction="wave")
     >>> episode.num_frames, episode.duration, list(episode.series)
@@ -72,6 +72,7 @@ class Episode(Frozen):
         timestamps: Rows | ArrayLike | None = None,
         fps_source: FpsSource = "given",
         metadata: Mapping[str, Any] | None = None,
+        conventions: Mapping[str, Any] | None = None,
     ) -> None:
         if fps_source not in get_args(FpsSource):
             raise OptionError(f"fps_source is {fps_source!r}. Use one of: {', '.join(get_args(FpsSource))}.")
@@ -87,6 +88,7 @@ class Episode(Frozen):
             timestamps=None if timestamps is None else as_rows(timestamps),
             fps_source=fps_source,
             metadata=metadata or {},
+            conventions=conventions,
         )
 
     @property
@@ -178,6 +180,11 @@ class Episode(Frozen):
         """The source's attributes as plain JSON values, with `fps_is_assumed` and `fps_source`."""
         rate = {"fps_is_assumed": is_assumed(self.fps_source), "fps_source": self.fps_source}
         return {**self._arguments["metadata"], **rate}
+
+    @property
+    def conventions(self) -> Mapping[str, Any] | None:
+        """What the dataset that it was taken from states, such as `control_delta`. None if it is from none."""
+        return self._arguments["conventions"]
 
     def require_aligned(self, fields: Iterable[Field]) -> None:
         """Refuse fields that do not have one row per frame, naming the option that settles it."""

@@ -1,7 +1,7 @@
 """What a split is for, and which splits several sources have together."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import accumulate
 from typing import NamedTuple, TypeAlias
 
@@ -37,6 +37,16 @@ def is_held_out(name: str) -> bool:
     return (purpose := purpose_of(name)) is not None and purpose.use != "train"
 
 
+def held_out_names(names: Collection[str]) -> list[str]:
+    """
+    >>> held_out_names(["train", "valid"]), held_out_names(["valid", "invalid", "test"])
+    (['valid'], ['test'])
+    """
+    # Beside `invalid`, `valid` is a verdict and does not stand for validation.
+    verdict = "valid" if "invalid" in map(str.lower, names) else None
+    return [name for name in names if is_held_out(name) and name.lower() != verdict]
+
+
 def joined_splits(each: Sequence[Splits], lengths: Sequence[int]) -> dict[str, list[int]]:
     """The splits of sources that stand one after another.
 
@@ -50,7 +60,7 @@ def joined_splits(each: Sequence[Splits], lengths: Sequence[int]) -> dict[str, l
         for name, positions in joined.items():
             members = splits.get(name, range(length) if name == "usable" else ())
             if name == "train" and name not in splits:
-                members = _outside(splits, filter(is_held_out, splits), length)
+                members = _outside(splits, held_out_names(splits), length)
             positions.extend(start + int(position) for position in members)
     return joined
 
@@ -63,7 +73,7 @@ def covering_splits(splits: Splits, length: int) -> Splits:
     """
     names = [name for name in splits if name != "usable"]
     if "train" not in splits:
-        rest = _outside(splits, filter(is_held_out, names), length) if names else []
+        rest = _outside(splits, held_out_names(names), length) if names else []
         return {**splits, "train": rest} if rest else splits
     # These were left out of a training split, which may have been meant.
     rest = _outside(splits, names, length)

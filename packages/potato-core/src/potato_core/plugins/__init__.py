@@ -34,7 +34,7 @@ from potato_core.model.reader import Rate, Reader
 from potato_core.model.rows import ArrayRows, Rows, SelectedRows
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo, Summary
 from potato_core.model.signal import Role, Signal
-from potato_core.model.splits import joined_splits
+from potato_core.model.splits import held_out_names, joined_splits
 from potato_core.model.stream import Modality, Stream
 from potato_core.plugins.claims import Claim, Evidence, Miss
 from potato_core.plugins.files import Files
@@ -91,6 +91,7 @@ __all__ = [
     "Summary",
     "UnknownFormatError",
     "check_options",
+    "held_out_names",
     "hookimpl",
     "is_action_name",
     "is_run",

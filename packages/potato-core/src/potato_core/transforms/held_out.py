@@ -4,7 +4,7 @@ import numpy as np
 
 from potato_core.model.indexing import Indices
 from potato_core.model.reader import Reader, SameFramesView
-from potato_core.model.splits import is_held_out, purpose_of
+from potato_core.model.splits import held_out_names, purpose_of
 from potato_core.transforms.selection import Selection
 from potato_core.transforms.tracing import trace
 
@@ -23,7 +23,8 @@ def split_view(reader: Reader, name: str) -> Reader:
 
 def held_out(reader: Reader) -> Indices:
     """The positions to keep out of training. None if that is every episode: then they are what the user means."""
-    members = {int(position) for name, some in reader.splits().items() if is_held_out(name) for position in some}
+    splits = reader.splits()
+    members = {int(position) for name in held_out_names(splits) for position in splits[name]}
     if len(members) == len(reader):
         members = set()
     unasked = (one for one in members if not any(isinstance(view, AskedFor) for view, _ in trace(reader, one)))

@@ -1,5 +1,6 @@
 """Some of a reader's episodes."""
 
+import contextlib
 import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
@@ -7,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from potato_core.model.conventions import joined_metadata
 from potato_core.model.episode import Episode
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Origin, Schema, Summary
@@ -42,6 +45,12 @@ class Selection(Gathering):
         return {name: members for name, members in kept.items() if members or name == "usable"}
 
     def metadata(self) -> Mapping[str, Any]:
+        if isinstance(self.parent, Gathering) and len(self.parent.parents()) > 1:
+            # The sources that are left out have no say in what the others agree on.
+            with contextlib.suppress(*UNUSABLE):
+                used = dict.fromkeys(self.parent.locate(position)[0] for position in np.unique(self.positions).tolist())
+                if 0 < len(used) < len(set(self.parent.parents())):
+                    return joined_metadata([reader.metadata() for reader in used])
         return self.parent.metadata()
 
     def is_uniform(self) -> bool:

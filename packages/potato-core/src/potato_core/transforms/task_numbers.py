@@ -1,7 +1,7 @@
 """One number for each instruction of a dataset, whichever of its episodes a view shows."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -9,12 +9,19 @@ from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Summary
+from potato_core.model.signal import Signal
 from potato_core.plugins.opened import OpenedReader, opened_readers
 from potato_core.transforms.computed import ComputedRows
-from potato_core.transforms.with_task import WithTask
 
 # How many episodes to scan at first. The number doubles from there.
 _FIRST_LOCAL_SCAN, _FIRST_REMOTE_SCAN = 1024, 16
+
+
+class Rewording(SameFramesView):
+    """A view that changes instructions."""
+
+    #: One text for every frame, or a new text for each old one.
+    task: str | Mapping[str, str]
 
 
 def texts_in(summaries: Iterable[Summary]) -> list[str]:
@@ -42,14 +49,18 @@ def number_tasks(
     return numbers
 
 
+def every_text(reader: Reader, listed: Mapping[Reader, Sequence[str]]) -> list[str]:
+    """The instructions of the whole stored datasets, in the order of their numbers."""
+    return list(dict.fromkeys(text for texts in _stored_texts(reader, listed) for text in texts))
+
+
 def _stored_texts(reader: Reader, listed: Mapping[Reader, Sequence[str]]) -> Iterator[Sequence[str]]:
     if reader in listed and _shows_every_text(reader):
         yield listed[reader]
     elif isinstance(reader, OpenedReader) or not reader.parents():
         yield from _scanned(reader)
-    elif isinstance(reader, WithTask):
-        old = list(dict.fromkeys(text for texts in _stored_texts(reader.parent, listed) for text in texts))
-        yield _reworded(old, reader.change()["with_task"])
+    elif isinstance(reader, Rewording):
+        yield _reworded(every_text(reader.parent, listed), reader.task)
     else:
         for parent in reader.parents():
             yield from _stored_texts(parent, listed)
@@ -58,7 +69,7 @@ def _stored_texts(reader: Reader, listed: Mapping[Reader, Sequence[str]]) -> Ite
 def _shows_every_text(reader: Reader) -> bool:
     if isinstance(reader, OpenedReader) or not reader.parents():
         return True
-    return isinstance(reader, SameFramesView) and not isinstance(reader, WithTask) and _shows_every_text(reader.parent)
+    return isinstance(reader, SameFramesView) and not isinstance(reader, Rewording) and _shows_every_text(reader.parent)
 
 
 def _scanned(reader: Reader) -> Iterator[list[str]]:
@@ -98,7 +109,7 @@ def _reworded(old: Sequence[str], task: str | Mapping[str, str]) -> list[str]:
 
 
 class TaskIndex:
-    """Gives `task_index` the numbers of a dataset that joins several, each of which counts its own tasks from 0."""
+    """Gives `task_index` one number for each instruction, in a view that joins datasets or joins instructions."""
 
     NAME = "task_index"
 
@@ -110,10 +121,20 @@ class TaskIndex:
         signal = episode.signals.get(self.NAME)
         if signal is None or signal.role != "index" or signal.row_shape or signal.dtype.kind not in "iu":
             return episode
-        rows = ComputedRows(partial(self._of_frames, episode), (episode.num_frames,), np.int64)
+        rows = ComputedRows(partial(self._of_frames, episode, signal), (episode.num_frames,), np.int64)
         return episode.replace(signals={**dict(episode.signals.items()), self.NAME: signal.replace(values=rows)})
 
-    def _of_frames(self, episode: Episode) -> Array:
+    @cached_property
+    def _keeps_stored_numbers(self) -> bool:
+        """They still hold where a rewording leaves distinct instructions distinct."""
+        if not isinstance(self._reader, Rewording):
+            return False
+        old, task = every_text(self._reader.parent, {}), self._reader.task
+        return len({task if isinstance(task, str) else task.get(text, text) for text in old}) == len(old)
+
+    def _of_frames(self, episode: Episode, stored: Signal) -> Array:
+        if self._keeps_stored_numbers:
+            return stored[:].astype(np.int64)
         if self._numbers is None:
             reader = self._reader
             self._numbers = number_tasks([reader], texts_in(full_summaries(reader, range(len(reader)))), {})

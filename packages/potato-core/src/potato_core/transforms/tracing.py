@@ -2,10 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from potato_core.model.conventions import stated_conventions
+from potato_core.model.episode import Episode
 from potato_core.model.reader import Reader, ReaderView, lineage
+from potato_core.transforms.in_memory import InMemory
 
 
 class Gathering(Reader):
@@ -50,5 +53,46 @@ class SourceConventions:
             self._stated[stored] = stated_conventions(stored.metadata())
         return self._stated[stored]
 
+    def attach(self, episode: Episode, position: int | None = None) -> Episode:
+        """The episode with its dataset's conventions, so that they still count when it joins another dataset."""
+        if episode.conventions is not None or self._is_bare:
+            return episode
+        key = episode.episode_id if position is None else position
+        return episode.replace(conventions=_Deferred(self, key))
+
+    def of_key(self, key: int | str) -> Mapping[str, Any]:
+        """By position, or by id."""
+        if isinstance(key, str):
+            key = self._reader.episode_ids().index(key) if has_several_sources(self._reader) else 0
+        return self.at(key)
+
+    @cached_property
+    def _is_bare(self) -> bool:
+        return isinstance(self._reader, InMemory) and not self._reader.metadata()
+
     def __reduce__(self) -> tuple[Any, ...]:
         return SourceConventions, (self._reader,)
+
+
+class _Deferred(Mapping[str, Any]):
+    """An episode's conventions, read when they are first needed, since a dataset's attributes may cost a request."""
+
+    def __init__(self, conventions: SourceConventions, key: int | str) -> None:
+        self._conventions = conventions
+        self._key = key
+
+    @cached_property
+    def _stated(self) -> Mapping[str, Any]:
+        return self._conventions.of_key(self._key)
+
+    def __getitem__(self, key: str) -> Any:
+        return self._stated[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._stated)
+
+    def __len__(self) -> int:
+        return len(self._stated)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self._stated),)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from potato_core.model.arguments import by_name
+from potato_core.model.compare import DisagreementError
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
@@ -23,7 +24,10 @@ from potato_core.transforms.matching import reordered
 
 
 class WithComponents(SameFramesView):
-    """Where an episode has the same names in another order, its values are reordered. Else they are only labelled."""
+    """Where an episode has the same names in another order, its values are reordered. Else they are only labelled.
+
+    New names stand for the first episode's components, in whichever order another episode has those.
+    """
 
     def __init__(self, parent: Reader, components: Mapping[str, Sequence[str]]) -> None:
         super().__init__(parent)
@@ -35,6 +39,9 @@ class WithComponents(SameFramesView):
             if len(set(names)) != len(names):
                 raise OptionError(f"the components of {name} need distinct names, and {list(names)} was given.")
         self.schema()
+        self._firsts = {info.name: info.names for info in parent.schema().signals}
+        #: The order in which each other set of recorded names was first met.
+        self._met: dict[tuple[str, frozenset[str]], tuple[str, ...]] = {}
 
     def apply(self, episode: Episode) -> Episode:
         named = (signal for name in self._names if (signal := episode.signals.get(name)) is not None)
@@ -60,11 +67,27 @@ class WithComponents(SameFramesView):
 
     def _changed(self, signal: Signal, episode: Episode) -> tuple[Signal, Callable[[Array], Array]]:
         names = self._names[signal.name]
-        _require_fit(names, SignalInfo.of(signal), f"{signal.name} in episode {episode.episode_id}")
-        if signal.names is None or signal.names == names or set(signal.names) != set(names):
+        order = signal.names and self._order(signal.name, signal.names)
+        info = dataclasses.replace(SignalInfo.of(signal), names=order)
+        _require_fit(names, info, f"{signal.name} in episode {episode.episode_id}")
+        if not order or not signal.names or order == signal.names:
             return signal.replace(names=names), np.asarray
-        rows = ComputedRows(partial(_reordered, signal, names), signal.shape, signal.dtype)
-        return signal.replace(names=names, values=rows), partial(reordered, names=signal.names, order=names)
+        rows = ComputedRows(partial(_reordered, signal, order), signal.shape, signal.dtype)
+        return signal.replace(names=names, values=rows), partial(reordered, names=signal.names, order=order)
+
+    def _order(self, name: str, recorded: tuple[str, ...]) -> tuple[str, ...]:
+        """The recorded names, in the order that the given ones stand for."""
+        if len(set(recorded)) < len(recorded):
+            return recorded
+        for order in (self._names[name], self._firsts.get(name)):
+            if order and sorted(order) == sorted(recorded):
+                return order
+        if (met := self._met.setdefault((name, frozenset(recorded)), recorded)) != recorded:
+            raise DisagreementError(
+                f"{name} has the components {list(met)} in one episode and {list(recorded)} in another, so it is "
+                f"unclear which of them {list(self._names[name])} stand for. Name those episodes' components apart."
+            )
+        return recorded
 
 
 def _require_fit(names: tuple[str, ...], info: SignalInfo, where: str) -> None:

@@ -9,16 +9,17 @@ import numpy as np
 from potato_core.model.episode import Episode
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.reader import Reader, SameFramesView
+from potato_core.model.reader import Reader
 from potato_core.model.rows import Rows
 from potato_core.model.schema import Summary
 from potato_core.model.signal import Signal
 from potato_core.transforms.computed import ComputedRows
 from potato_core.transforms.finding import no_such_task, tasks_until
 from potato_core.transforms.selection import Selection
+from potato_core.transforms.task_numbers import Rewording, TaskIndex
 
 
-class WithTask(SameFramesView):
+class WithTask(Rewording):
     """One text for every frame, or a new text for each old one. A signal or attribute that repeats it follows.
 
     Each old text must be one of the dataset's, unless the caller has made sure of that and turns `checks` off.
@@ -29,7 +30,8 @@ class WithTask(SameFramesView):
         texts = [*task, *task.values()] if isinstance(task, Mapping) else [task]
         if not all(isinstance(text, str) for text in texts):
             raise OptionError(f"a task is a text, or a mapping from old texts to new ones, and {task!r} was given.")
-        self._task = task if isinstance(task, str) else dict(task)
+        self.task = task if isinstance(task, str) else dict(task)
+        self._task_index = TaskIndex(self)
         if checks and isinstance(task, Mapping):
             known = known_tasks(parent, task)
             if unknown := [old for old in task if old not in known]:
@@ -37,34 +39,37 @@ class WithTask(SameFramesView):
 
     def apply(self, episode: Episode) -> Episode:
         old, rows = episode.instruction, episode.instruction_rows
-        new = _reworded(self._task, old)
+        new = _reworded(self.task, old)
         if rows is not None:
-            per_frame = ComputedRows(partial(_reworded_rows, self._task, rows), rows.shape, object)
-            rows = None if isinstance(self._task, str) else per_frame
+            per_frame = ComputedRows(partial(_reworded_rows, self.task, rows), rows.shape, object)
+            rows = None if isinstance(self.task, str) else per_frame
         signals = [self._following(signal, episode) for signal in episode.signals.values()]
         metadata = {key: new if old and value == old else value for key, value in episode.metadata.items()}
-        return episode.replace(instruction=new, instructions=rows, signals=signals, metadata=metadata)
+        reworded = episode.replace(instruction=new, instructions=rows, signals=signals, metadata=metadata)
+        return self._task_index.renumbered(reworded)
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         for summary in self.parent.summaries(positions, scan):
             if summary.instruction is not None:
                 texts = (summary.instruction, *summary.later_instructions)
-                opening, *later = dict.fromkeys(_reworded(self._task, text) for text in texts)
+                opening, *later = dict.fromkeys(_reworded(self.task, text) for text in texts)
                 summary = summary._replace(instruction=opening, later_instructions=tuple(later))
             yield summary
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if name == TaskIndex.NAME:
+            return self.column_from_episodes(name, positions)
         columns = self.parent.column(name, positions)
         holds_text = any(values.dtype == object for values in columns)
         return self.column_from_episodes(name, positions) if holds_text else columns
 
     def change(self) -> Mapping[str, Any]:
-        return {"with_task": self._task}
+        return {"with_task": self.task}
 
     def _following(self, signal: Signal, episode: Episode) -> Signal:
         if signal.content != "text" or signal.row_shape:
             return signal
-        compute = partial(_reworded_copies, self._task, signal, episode)
+        compute = partial(_reworded_copies, self.task, signal, episode)
         return signal.replace(values=ComputedRows(compute, signal.shape, object))
 
 

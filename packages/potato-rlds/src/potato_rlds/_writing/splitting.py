@@ -5,27 +5,30 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from potato_core.plugins import Indices
+from potato_core.plugins import Indices, held_out_names
 
-_CONVENTIONAL = ("train", "val", "valid", "validation", "eval", "test")
 _LEGAL = re.compile(r"(?!all$)[A-Za-z0-9_]{1,100}")
 
 
 def stored_splits(splits: Mapping[str, Sequence[int]], count: int) -> tuple[list[str], Indices]:
     """The splits to store, and for each episode the number of its own.
 
-    The source's are taken if they divide it exactly. Else only those with conventional names are, and an episode in
-    two of them goes to the held-out one. The rest is `train`, or `unassigned` if that name has a meaning already.
+    The source's are taken if they divide it exactly. Else only `train` and the held-out ones are, and an episode in
+    both goes to the held-out one. The rest is `train`, or `unassigned` if that name has a meaning already.
 
     >>> stored_splits({"train": [0, 1], "valid": [1], "usable": [0, 1, 2]}, 3)
     (['train', 'valid', 'unassigned'], array([0, 1, 2]))
     """
-    names = [name for name, members in splits.items() if len(members) and name != "usable" and _LEGAL.fullmatch(name)]
+    # The last one wins, so that `20_percent_valid` takes no episode from `valid`, nor `valid` one from `test`.
+    held_out = sorted(held_out_names(splits), key=lambda name: (name == "test", -len(name)))
+    names = [name for name in splits if name in held_out or (name != "usable" and _LEGAL.fullmatch(name))]
     if sorted(position for name in names for position in splits[name]) != list(range(count)):
-        names = [name for name in _CONVENTIONAL if name in names]
+        names = [name for name in ("train", *held_out) if name in splits]
     numbers = np.full(count, len(names))
     for number, name in enumerate(names):
         numbers[np.asarray(splits[name], np.int64)] = number
+    names = [re.sub(r"[^A-Za-z0-9_]", "_", name)[:100] for name in names]
     names.append("unassigned" if "train" in splits else "train")
-    used, numbers = np.unique(numbers, return_inverse=True)
+    # Two names may have become one.
+    used, numbers = np.unique(np.array([names.index(name) for name in names])[numbers], return_inverse=True)
     return [names[number] for number in used], numbers

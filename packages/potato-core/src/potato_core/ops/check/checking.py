@@ -1,5 +1,6 @@
 """Running every check on a dataset."""
 
+import os
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -45,6 +46,10 @@ def check(
     """
     if not isinstance(max_outside, Real) or not 0 <= max_outside <= 1:
         raise OptionError(f"max_outside is a share from 0 to 1, such as 0.1, and {max_outside!r} was given.")
+    if not isinstance(source, Dataset | str | os.PathLike | Source):
+        raise OptionError(
+            f"check takes one dataset or URL, not a {type(source).__name__}. For several, use concatenate."
+        )
     root = source if isinstance(source, Dataset) else locate(source, options, options.get("storage_options"))
     try:
         dataset = as_dataset(root, **{"verify": True, **options})

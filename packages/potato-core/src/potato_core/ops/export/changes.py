@@ -7,6 +7,7 @@ from typing import Literal, TypeVar
 
 from potato_core.dataset import Dataset
 from potato_core.model.arguments import by_name
+from potato_core.model.compare import Description, Reference
 from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError, OptionError
 from potato_core.model.naming import list_names, offer_names
 from potato_core.ops.export import mix_ups
@@ -88,6 +89,7 @@ class _SharedNames:
         self._lacked: dict[tuple[str, Kind], list[FieldNames]] = defaultdict(list)
         self._wanted_tasks: list[str] = []
         self._tasks: dict[str, None] = {}
+        self._reference = Reference([])
 
     def fields(self, source: Dataset, wanted: Names, kind: Kind, searches_all: bool = False) -> list[str]:
         names = as_names(wanted)
@@ -106,6 +108,17 @@ class _SharedNames:
         self._wanted_tasks = list(given)
         self._tasks |= dict.fromkeys(known)
         return {old: new for old, new in given.items() if old in known}
+
+    def reorderings(self, source: Dataset, signals: Names) -> dict[str, tuple[str, ...]]:
+        """The order in which an earlier source has the components of these signals, where this one has another."""
+        known = FieldNames(source.reader)
+        wanted = {known.full(name, "signal") for name in as_names(signals)}
+        self._reference.add(Description(source.schema))
+        return {
+            info.name: order
+            for info in source.schema.signals
+            if info.name in wanted and (order := self._reference.order(info.name, info.names)) and order != info.names
+        }
 
     def settings(self, source: Dataset, given: Mapping[str, Value], kind: Kind) -> dict[str, Value]:
         return {name: given[name] for name in self.fields(source, list(given), kind)}
@@ -157,6 +170,9 @@ def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Data
     if dtypes := names.settings(source, changes.cast, "signal"):
         source = source.cast(dtypes)
     if components := names.settings(source, changes.components, "signal"):
+        # New names must stand for the same components in every source.
+        if orders := names.reorderings(source, list(components)):
+            source = source.with_components(orders)
         source = source.with_components(components)
     if changes.fps is not None:
         methods = names.settings(source, changes.interpolate, "signal")

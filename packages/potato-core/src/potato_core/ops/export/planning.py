@@ -23,6 +23,7 @@ from potato_core.ops.export.gate import Gate, Obstacle, in_robot_types, refuse
 from potato_core.ops.export.inspecting import Inspection, inspect
 from potato_core.ops.export.remarks import remarks
 from potato_core.ops.export.request import Request
+from potato_core.ops.export.slices import with_true_slices
 from potato_core.ops.export.usable import LeftOut, Sieve, outside_usable_masks, reason_of, refusal
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import stored_readers
@@ -58,6 +59,7 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
     gate = Gate(layouts, partial(_holders, reader, layout_of))
     refuse(list(_obstacles(request, reader, gate)))
     components = gate.shared_components() if request.needs_uniformity else {}
+    metadata, lost_slices = with_true_slices(metadata, reader, layouts[0])
     arranged = Arranged(reader, layouts, layout_of, components)
 
     needs_verdicts = writer.records_verdicts and not request.only_usable
@@ -93,7 +95,7 @@ def prepare(request: Request, engine: Engine, decodes_pictures: bool = False) ->
         layout_of,
         sieve.left_out,
         assumptions,
-        [*losses, *plan.losses],
+        [*losses, *lost_slices, *plan.losses],
         [*remarks(reader, engine), *notes, *plan.notes],
     )
 
