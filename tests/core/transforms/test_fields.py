@@ -18,7 +18,8 @@ def with_role(episode, role):
 
 def test_rename_swaps_and_takes_short_names(arm):
     view = checked(arm.rename({"qpos": "action", "action": "obs/qpos", "top": "front"}))
-    assert view.reader.change() == {"rename": {"obs/qpos": "action", "action": "obs/qpos", "obs/top_rgb": "front"}}
+    given = {"obs/qpos": "action", "action": "obs/qpos", "obs/top_rgb": "front"}
+    assert view.reader.change() == {"rename": given | {"next_obs/top_rgb": "next_obs/front"}}
     assert_array_equal(view[0].signals["action"], arm[0].signals["qpos"])
     assert view[0].streams["front"].frames is arm[0].streams["top"].frames
 

@@ -347,3 +347,17 @@ def test_next_qpos_is_a_next_observation(one):
 def test_an_ending_that_is_stored_as_a_zero_survives(one, name):
     source = one(fps=30, signals={name: 1.0 - at(11)})
     assert values(source.resample(10), name) == values(source.trim(0, 4), name) == [1, 1, 1, 0]
+
+
+def test_next_and_final_rows_are_renamed_with_their_field(one):
+    path = np.arange(13)
+    extras = {"next_obs/left": path[1:], "next_obs/right": -path[1:], "final_row/obs/left": path[12:]}
+    signals = {"obs/left": path[:-1], "obs/right": -path[:-1]}
+    source = one(signals=signals, extras={name: ArrayRows(rows) for name, rows in extras.items()})
+    swapped = checked(source.rename({"obs/left": "obs/right", "obs/right": "obs/left"}).trim(0, 3))[0]
+    assert {name: extra.read().tolist() for name, extra in swapped.extras.items()} == {
+        "next_obs/right": [1, 2, 3],
+        "next_obs/left": [-1, -2, -3],
+        "final_row/obs/right": [3],
+    }
+    assert "kept" in source.rename({"obs/left": "obs/arm", "next_obs/left": "kept"})[0].extras

@@ -48,3 +48,8 @@ def test_a_repeated_first_frame_is_its_own_next_picture(tmp_path):
     episode = potato.open(recording(tmp_path / "in.h5"), fps=20).resample(40, {"actions": "sum"})[0]
     later = [np.asarray(Image.open(io.BytesIO(bytes(file)))) for file in episode.extras["next_obs/cam_image"].read()]
     assert_array_equal(later[:-1], episode.streams["cam_image"][1:])
+
+
+def test_they_are_still_found_after_their_camera_is_renamed(tmp_path):
+    episode = potato.open(recording(tmp_path / "in.h5")).rename({"cam_image": "front"}).flip("front")[0]
+    assert_array_equal(episode.extras["next_obs/front"].read(), PICTURES[1:, ::-1])

@@ -20,7 +20,7 @@ from potato_core.transforms.rules import RULES, FrameMap, by_rule
 _INITIAL_STATE = "initial_state/"
 _OF_THE_WHOLE_EPISODE = re.compile(r"^(episode_metadata/|src_demo_|init(ial)?_)|calibration|embedding$")
 # lerobot's language columns: the messages that occur at each frame, and all those that last, with their times.
-_MESSAGES, _TIMED_MESSAGES = "language_events", "language_persistent"
+_MESSAGES, TIMED_MESSAGES = "language_events", "language_persistent"
 
 
 class ExtrasChange(NamedTuple):
@@ -121,7 +121,7 @@ class _FollowedValue(Extra):
         if self._name == _MESSAGES and len(value) == len(frames.homes):
             return _gathered(value, frames)
         items = _followed_rows(self._name, ArrayRows(np.fromiter(value, object)), self._change).read_all().tolist()
-        if self._name == _TIMED_MESSAGES and (seconds := self._change.seconds_cut_off()):
+        if self._name == TIMED_MESSAGES and (seconds := self._change.seconds_cut_off()):
             return [messages and [_earlier(message, seconds) for message in messages] for messages in items]
         return items
 

@@ -18,6 +18,7 @@ from potato_core.model.rows import Rows
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
 from potato_core.transforms.computed import ComputedRows
+from potato_core.transforms.extras import TIMED_MESSAGES
 
 _TIME_NAME = re.compile(r"(?:.*[./_])?(?:time_?stamps?|times?|stamps?)(?:_(?:s|secs?|seconds|ms|us|ns))?", re.I)
 _TICKS_A_SECOND = (1.0, 1e3, 1e6, 1e9)
@@ -29,8 +30,6 @@ _DRIFT = 2e-4
 # A loop that is meant to run at 50 Hz may well manage 42, and its measured times are then simply the better ones.
 _RATE_TOLERANCE = 0.25
 _DURATION_TOLERANCE = 0.1
-# lerobot's annotations, each of which holds from its `timestamp` on.
-_TIMED_MESSAGES = "language_persistent"
 
 
 def may_be_time(name: str) -> bool:
@@ -51,8 +50,8 @@ def at_rate(episode: Episode, fps: float, ignore_timestamps: bool = False) -> Ep
         clock = _Corrected(clock, partial(_seconds, episode, fps), np.float64)
     changed = changed.replace(timestamps=clock)
     extras = dict(episode.extras)
-    if _TIMED_MESSAGES in extras:
-        extras[_TIMED_MESSAGES] = _Messages(extras[_TIMED_MESSAGES], episode, changed)
+    if TIMED_MESSAGES in extras:
+        extras[TIMED_MESSAGES] = _Messages(extras[TIMED_MESSAGES], episode, changed)
     return changed.replace(
         signals=[_signal(signal, episode, fps) for signal in episode.signals.values()],
         streams=[_stream(stream, episode, changed) for stream in episode.streams.values()],

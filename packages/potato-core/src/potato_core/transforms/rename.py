@@ -9,15 +9,19 @@ from potato_core.model.arguments import by_name
 from potato_core.model.episode import Episode
 from potato_core.model.errors import FieldNotFoundError, IncompatibleError, OptionError
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import FINAL_ROW
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.transforms.field_names import FieldNames
 
 
 class Renamed(SameFramesView):
-    """All renames happen at once, so two fields can swap names. An episode without a field is left as it is."""
+    """All renames happen at once, so two fields can swap names. An episode without a field is left as it is.
 
-    def __init__(self, parent: Reader, names: Mapping[str, str]) -> None:
+    A field's `next_obs/` and `final_row/` extras are renamed with it, except in a replay, whose record lists them.
+    """
+
+    def __init__(self, parent: Reader, names: Mapping[str, str], *, is_replay: bool = False) -> None:
         super().__init__(parent)
         known = FieldNames(parent)
         self._names: dict[str, str] = {}
@@ -27,6 +31,8 @@ class Renamed(SameFramesView):
             if self._names.setdefault(full := known.full(old, "field"), new) != new:
                 raise OptionError(f"{full} is renamed both to {self._names[full]} and to {new}. Give one name.")
         schema = known.schema
+        if not is_replay:
+            self._names |= _continuations(self._names, schema.extras)
         fields = [*(signal.name for signal in schema.signals), *(stream.name for stream in schema.streams)]
         self._require_distinct([*fields, *schema.extras], "the dataset")
 
@@ -71,3 +77,13 @@ class Renamed(SameFramesView):
                     f"renaming {old} would give {where} two fields named {self._new(old)}. "
                     "Choose another name, or rename or drop the other field."
                 )
+
+
+def _continuations(names: Mapping[str, str], extras: Sequence[str]) -> dict[str, str]:
+    """New names for the extras that continue a renamed field, since only their names tie them to it."""
+    implied = {}
+    for old, new in names.items():
+        implied[FINAL_ROW + old] = FINAL_ROW + new
+        if old.startswith("obs/"):
+            implied[f"next_{old}"] = f"next_obs/{new.removeprefix('obs/')}"
+    return {old: new for old, new in implied.items() if old in extras and old not in names}

@@ -30,7 +30,7 @@ _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
     "flip": lambda parent, how: Flipped(parent, **how),
     "keep": lambda parent, kept: Kept(parent, kept.get("signals"), kept.get("cameras")),
     "relabel": lambda parent, labels: Relabelled(parent, **labels),
-    "rename": Renamed,
+    "rename": lambda parent, names: Renamed(parent, names, is_replay=True),
     "resample": lambda parent, how: Resampled(parent, **how, is_replay=True),
     "resize": Resized,
     "swap_channels": ChannelsSwapped,
