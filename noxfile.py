@@ -76,9 +76,9 @@ def interop(session: nox.Session) -> None:
 
 @nox.session(default=False)
 def stores(session: nox.Session) -> None:
-    """Permissions and multipart uploads against SeaweedFS. Needs `weed` on PATH."""
-    install(session, "test")
-    pytest(session, "-m", "stores")
+    """SeaweedFS, Azure, SFTP and the soak test. Needs `weed` and `azurite-blob` on PATH."""
+    install(session, "test", "stores")
+    pytest(session, "-n", "auto", "--dist", "loadfile", "-m", "stores")
 
 
 @nox.session(default=False)

@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from potato_core.cli import main
-from potato_core.storage.local import LocalStore
+from potato_core.storage.backends.local import LocalStore
 from tests.accidents.children import in_child, unprivileged
 from tests.accidents.judge import lacks
 from tests.support.cli import run_cli

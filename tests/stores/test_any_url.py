@@ -10,7 +10,7 @@ import pytest
 import potato_core as potato
 from tests.stores.contents import contents
 from tests.support import stores
-from tests.support.any_store import SEAWEEDFS, on
+from tests.support.any_store import AZURE, SEAWEEDFS, SFTP, on
 from tests.support.corpus import assert_matches, corpus_cases
 from tests.support.manifests import write_manifest
 from tests.support.rlds_files import write_toy
@@ -28,7 +28,7 @@ def open_all(url, options):
     return [potato.open(url.replace("{}", name), storage_options=options) for name in SAMPLES]
 
 
-@on("memory", "s3", "gcs", "web", "web_without_listings", "hub", SEAWEEDFS)
+@on("memory", "s3", "gcs", "web", "web_without_listings", "hub", SEAWEEDFS, AZURE, SFTP)
 def test_every_format_gives_the_same_episodes(store, samples, expected):
     datasets = open_all(store.upload(samples) + "/{}", store.options)
     assert list(map(contents, pickle.loads(pickle.dumps(datasets)))) == expected

@@ -10,6 +10,8 @@ from potato_core.storage import Source
 #: Too large to be fetched whole, and different at every offset.
 BIG = random.Random(0).randbytes(700_000)
 SEAWEEDFS = pytest.param("seaweedfs", marks=pytest.mark.stores)
+AZURE = pytest.param("azure", marks=pytest.mark.stores)
+SFTP = pytest.param("sftp", marks=pytest.mark.stores)
 
 
 def on(*fixtures):

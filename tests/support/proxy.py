@@ -56,7 +56,7 @@ class Proxy(LoopbackServer):
         self._faults.append([fault, times, when])
 
     def answer(self, request):
-        seen = Seen(request.command, request.path, {name.lower(): value for name, value in request.headers.items()})
+        seen = _seen(request)
         with self._lock:
             self.requests.append(seen)
             self._in_flight += 1
@@ -69,6 +69,10 @@ class Proxy(LoopbackServer):
         finally:
             with self._lock:
                 self._in_flight -= 1
+
+    def forward(self, request):
+        """For a function that changes a request, and then lets the server answer it."""
+        self._serve(request, _seen(request), None)
 
     def _serve(self, request, seen, fault):
         if callable(fault):
@@ -120,6 +124,15 @@ class Proxy(LoopbackServer):
         super().server_close()
         for connection in self._idle:
             connection.close()
+
+
+def s3_error(status, code, headers=()):
+    """A fault for `Proxy.fail`: an error in the XML that S3 and Azure send."""
+    return lambda request: request.reply(status, f"<Error><Code>{code}</Code></Error>".encode(), headers)
+
+
+def _seen(request):
+    return Seen(request.command, request.path, {name.lower(): value for name, value in request.headers.items()})
 
 
 def _reset(request):

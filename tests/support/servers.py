@@ -47,6 +47,22 @@ def seaweedfs():
         yield remote
 
 
+@pytest.fixture(scope="session")
+def azure():
+    """Only for tests marked `stores`."""
+    if shutil.which("azurite-blob") is None:
+        pytest.fail("`azurite-blob` is not on PATH. Install it: npm install --prefix FOLDER azurite")
+    with stores.azurite() as remote:
+        yield remote
+
+
+@pytest.fixture(scope="session")
+def sftp():
+    """Only for tests marked `stores`."""
+    with stores.sftp() as (remote, _):
+        yield remote
+
+
 @pytest.fixture
 def impatient(monkeypatch):
     """One retry, so that a store that keeps failing is given up on at once."""

@@ -1,6 +1,8 @@
 """Real store servers on loopback. Each function is a context manager that gives a `Remote`; none needs pytest."""
 
+import base64
 import contextlib
+import functools
 import http.client
 import json
 import os
@@ -51,7 +53,10 @@ class Remote:
 
     def at(self, endpoint):
         """The same store, reached at another address. Uploads still go straight to it."""
-        options = {name: endpoint if value == self.endpoint else value for name, value in self.options.items()}
+        options = {
+            name: value.replace(self.endpoint, endpoint) if isinstance(value, str) else value
+            for name, value in self.options.items()
+        }
         return replace(self, endpoint=endpoint, root=self.root.replace(self.endpoint, endpoint), options=options)
 
     @contextlib.contextmanager
@@ -112,6 +117,33 @@ def gcs_emulator():
         call("POST", "/storage/v1/b", json.dumps({"name": BUCKET}))
         endpoint = f"http://127.0.0.1:{port}"
         yield Remote(endpoint, f"gs://{BUCKET}", {"token": "anon", "project": "test", "endpoint_url": endpoint}, put)
+
+
+@contextlib.contextmanager
+def azurite():
+    """Microsoft's emulator, with an account of the tests' own. `azurite-blob` must be on PATH."""
+    from azure.storage.blob import BlobServiceClient
+
+    (port,) = free_ports(1)
+    endpoint, key = f"http://127.0.0.1:{port}", base64.b64encode(SECRET.encode()).decode()
+    login = f"DefaultEndpointsProtocol=http;AccountName=potato;AccountKey={key};BlobEndpoint={endpoint}/potato"
+    command = ["env", f"AZURITE_ACCOUNTS=potato:{key}", "azurite-blob", "--blobHost", "127.0.0.1", "--blobPort", port]
+    with _running([*command, "--disableTelemetry", "--inMemoryPersistence", "--skipApiVersionCheck", "--silent"], port):
+        container = BlobServiceClient.from_connection_string(login).create_container(BUCKET)
+        put = functools.partial(container.upload_blob, overwrite=True)
+        yield Remote(endpoint, f"az://{BUCKET}", {"connection_string": login}, put)
+
+
+@contextlib.contextmanager
+def sftp():
+    """Gives the store, and its `SFTPServer`."""
+    from tests.support.sftp import SFTPServer
+
+    with tempfile.TemporaryDirectory() as folder, SFTPServer(Path(folder), KEY, SECRET) as server:
+        # Without the last two, paramiko would offer the user's own keys.
+        options = {"username": KEY, "password": SECRET, "look_for_keys": False, "allow_agent": False}
+        address = f"127.0.0.1:{server.port}"
+        yield Remote(address, f"sftp://{address}/{BUCKET}", options, _writer(Path(folder, BUCKET))), server
 
 
 @contextlib.contextmanager

@@ -1,6 +1,7 @@
 """What real S3 and GCS do and the emulators do not, played by the proxy."""
 
 import base64
+import hashlib
 import itertools
 import json
 import time
@@ -11,15 +12,13 @@ import pytest
 from google.oauth2.credentials import Credentials
 
 from potato_core.model.errors import AccessDeniedError, LimitExceededError, OptionError, StoreUnavailableError
-from potato_core.storage import Destination, Source, bucket
+from potato_core.storage import Destination, Source
+from potato_core.storage.backends import bucket
 from tests.support import stores
 from tests.support.any_store import BIG, folder_with, on
+from tests.support.proxy import s3_error
 
 pytestmark = pytest.mark.usefixtures("impatient")
-
-
-def s3_error(status, code):
-    return lambda request: request.reply(status, f"<Error><Code>{code}</Code></Error>".encode())
 
 
 @pytest.fixture
@@ -33,7 +32,6 @@ def test_a_login_that_is_saved_or_renewed_meanwhile_is_picked_up(proxied, tmp_pa
     def log_in(token):
         login = f"aws_access_key_id={stores.KEY}\naws_secret_access_key={stores.SECRET}\naws_session_token={token}"
         (tmp_path / "login").write_text(f"[default]\n{login}")
-        monkeypatch.setattr(bucket, "_FRESH_SECONDS", 0)
 
     url, _, proxy = proxied
     for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"):
@@ -44,7 +42,6 @@ def test_a_login_that_is_saved_or_renewed_meanwhile_is_picked_up(proxied, tmp_pa
         file.exists()
     log_in("old")
     assert file.exists()
-    monkeypatch.setattr(bucket, "_FRESH_SECONDS", 9999)
     proxy.fail(s3_error(400, "ExpiredToken"), when=lambda seen: seen.headers["x-amz-security-token"] == "old")
     with pytest.raises(AccessDeniedError, match="ExpiredToken"):
         file.read_bytes()
@@ -129,8 +126,68 @@ def test_a_google_token_is_renewed_before_it_expires(proxied):
     proxy.fail(lambda request: request.reply(200, json.dumps(next(tokens)).encode()), when=lambda s: s.path == "/token")
     login = Credentials(None, "refresh", token_uri=f"{proxy.endpoint}/token", client_id="a", client_secret="b")
     assert Source(f"{url}/f", {**options, "token": login}).read_bytes() == BIG
-    sent = [seen.headers["authorization"] for seen in proxy.requests if seen.path != "/token"]
-    assert sent[:2] == ["Bearer t0", "Bearer t1"]
+    assert {seen.headers["authorization"] for seen in proxy.requests if seen.path != "/token"} == {"Bearer t1"}
+
+
+@on("gcs")
+def test_a_google_token_that_is_refused_early_is_renewed(proxied):
+    url, options, proxy = proxied
+    tokens = ({"access_token": f"t{number}", "expires_in": 3600} for number in itertools.count())
+    proxy.fail(lambda request: request.reply(200, json.dumps(next(tokens)).encode()), when=lambda s: s.path == "/token")
+    login = Credentials(None, "refresh", token_uri=f"{proxy.endpoint}/token", client_id="a", client_secret="b")
+    file = Source(f"{url}/f", {**options, "token": login})
+    assert file.exists()
+    proxy.fail(401, when=lambda seen: seen.headers["authorization"] == "Bearer t0")
+    assert file.read_bytes() == BIG
+
+
+@on("gcs")
+def test_an_upload_whose_session_has_expired_starts_again(proxied, monkeypatch):
+    url, options, proxy = proxied
+    monkeypatch.setattr(bucket, "UPLOAD_PART_BYTES", 256 << 10)
+    proxy.fail(404, times=1, when=lambda seen: seen.headers.get("content-range", "").startswith("bytes 262144-"))
+    Destination(f"{url}/g", options).write_bytes(BIG)
+    assert 404 in [seen.status for seen in proxy.requests]
+    assert Source(url, options).read_bytes("g") == BIG
+
+
+@on("s3")
+def test_every_upload_carries_the_checksum_that_object_lock_wants(proxied, monkeypatch):
+    url, options, proxy = proxied
+    monkeypatch.setattr(bucket, "UPLOAD_PART_BYTES", 5 << 20)
+    for data in (b"small", bytes(10 << 20)):
+        Destination(f"{url}/g", options).write_bytes(data)
+    sent = [base64.b64decode(seen.headers["content-md5"]) for seen in proxy.requests if seen.method == "PUT"]
+    assert sent == [hashlib.md5(part).digest() for part in (b"small", bytes(5 << 20), bytes(5 << 20))]
+
+
+@on("s3")
+def test_a_missing_token_file_is_no_missing_object(proxied, tmp_path, monkeypatch):
+    url, _, proxy = proxied
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_PROFILE"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
+    monkeypatch.setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/lab")
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "gone"))
+    for use in (Source.exists, Source.list):
+        with pytest.raises(AccessDeniedError, match="a file that the login needs"):
+            use(Source(f"{url}/f"))
+
+
+@on("web")
+@pytest.mark.parametrize("is_page", [False, True])
+def test_a_web_login_that_has_expired_is_no_missing_or_damaged_file(proxied, is_page):
+    url, _, proxy = proxied
+    folder = Source(url)
+    assert folder.exists("f")
+    proxy.fail(403, when=lambda seen: seen.path.endswith("/absent"))
+    assert not folder.exists("absent")
+    page = b"<html>Log in</html>", {"Content-Type": "text/html"}
+    proxy.fail((lambda request: request.reply(200, *page)) if is_page else 403)
+    with pytest.raises(AccessDeniedError):
+        folder.exists("g")
+    with pytest.raises(AccessDeniedError):
+        (folder / "f").read_range(400_000, 400_001)
 
 
 @on("gcs")
@@ -152,8 +209,8 @@ def test_a_google_listing_is_followed_past_an_empty_page(proxied):
     _, options, proxy = proxied
     pages = {
         "": {"items": [{"name": "run/a", "size": "1"}], "nextPageToken": "+/="},
-        "+/=": {"nextPageToken": "last"},
-        "last": {"prefixes": ["run/b/"]},
+        "+/=": {"kind": "storage#objects", "nextPageToken": "last"},
+        "last": {"kind": "storage#objects", "prefixes": ["run/b/"]},
     }
     proxy.fail(page, when=lambda seen: "prefix=" in seen.path)
     assert [entry.name for entry in Source("gs://lab/run", options).list()] == ["a", "b"]

@@ -5,21 +5,26 @@ import pickle
 import pytest
 
 from potato_core.model.errors import OutputError, SourceChangedError
-from potato_core.storage import Destination, Source, gcs, s3
+from potato_core.storage import Destination, Source, destination
+from potato_core.storage.backends import bucket
 from tests.support import stores
-from tests.support.any_store import BIG, SEAWEEDFS, folder_with, on
+from tests.support.any_store import AZURE, BIG, SEAWEEDFS, SFTP, folder_with, on
 
 pytestmark = pytest.mark.usefixtures("impatient")
 
-WRITABLE = ["disk", "memory", "s3", "gcs", SEAWEEDFS]
+WRITABLE = ["disk", "memory", "s3", "gcs", SEAWEEDFS, AZURE, SFTP]
 # S3's parts are at least 5 MiB.
-TWO_PARTS = BIG * 8
+THREE_PARTS = BIG * 16
+
+
+def is_part(seen):
+    return int(seen.headers.get("content-length", 0)) > 100_000
 
 
 @pytest.fixture
 def small_parts(monkeypatch):
-    for module, name in ((s3, "_UPLOAD_PART"), (s3, "_COPY_PART"), (gcs, "_UPLOAD_PART")):
-        monkeypatch.setattr(module, name, 5 << 20)
+    monkeypatch.setattr(bucket, "UPLOAD_PART_BYTES", 5 << 20)
+    monkeypatch.setattr(destination, "_COPY_STEP", 1 << 20)
 
 
 @on(*WRITABLE)
@@ -71,13 +76,13 @@ def test_a_failure_leaves_the_old_file_and_nothing_else(store, web):
 def test_a_large_file_goes_in_parts_and_is_copied_inside_the_store(store, small_parts):
     with store.proxied() as (remote, proxy):
         out = Destination(remote.url(), remote.options)
-        proxy.fail("reset", times=1, when=lambda seen: seen.method == "PUT")
-        (out / "f").write_bytes(TWO_PARTS)
-        assert sum(seen.method == "PUT" for seen in proxy.requests) == 3
+        proxy.fail("reset", times=1, when=is_part)
+        (out / "f").write_bytes(THREE_PARTS)
+        assert sum(map(is_part, proxy.requests)) == 4
         proxy.reset()
         (out / "g").copy_from((out / "f").source())
         assert proxy.bytes < 200_000
-        assert [file.read_bytes() == TWO_PARTS for file in out.source().list()] == [True, True]
+        assert [file.read_bytes() == THREE_PARTS for file in out.source().list()] == [True, True]
 
 
 @on("s3", "gcs")
@@ -96,9 +101,9 @@ def test_a_copy_that_the_store_refuses_is_uploaded(store, status):
 def test_an_upload_that_fails_midway_leaves_nothing(store, small_parts):
     with store.proxied() as (remote, proxy):
         out = Destination(remote.url(), remote.options)
-        proxy.fail(503, when=lambda seen: seen.method == "PUT" and int(seen.headers["content-length"]) < 5 << 20)
+        proxy.fail(503, when=lambda seen: is_part(seen) and int(seen.headers["content-length"]) < 5 << 20)
         with pytest.raises(OutputError, match=f"{out.url}/f is out of reach"):
-            (out / "f").write_bytes(TWO_PARTS)
+            (out / "f").write_bytes(THREE_PARTS)
         assert out.walk() == []
     if out.url.startswith("s3"):
         client = stores.s3_client(store.endpoint)

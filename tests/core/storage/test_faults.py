@@ -12,7 +12,7 @@ from potato_core.model.errors import (
 from potato_core.storage import Source
 from potato_core.storage.process_cache import clear_process_caches
 from tests.support import stores
-from tests.support.any_store import BIG, folder_with, on
+from tests.support.any_store import AZURE, BIG, folder_with, on
 from tests.support.loopback import dead_address
 
 pytestmark = pytest.mark.usefixtures("impatient")
@@ -44,7 +44,7 @@ def test_a_fault_that_passes_costs_a_retry_and_one_that_stays_is_an_error(proxie
     assert len(proxy.requests) == 2
 
 
-@on("s3", "gcs", "web", "hub")
+@on("s3", "gcs", "web", "hub", AZURE)
 @pytest.mark.parametrize("fault", [503, "reset", "short"])
 def test_a_listing_is_whole_or_an_error(proxied, fault):
     folder, proxy = proxied
@@ -64,7 +64,7 @@ def test_a_listing_that_is_cut_off_under_a_matching_length_is_not_believed(proxi
         folder.list()
 
 
-@on("s3", "gcs", "web")
+@on("s3", "web")
 def test_a_server_that_ignores_range_is_downloaded_from_once(proxied):
     folder, proxy = proxied
     proxy.fail("ignore-range")
@@ -95,7 +95,7 @@ def test_a_silent_server_is_given_up_on(store, proxied, monkeypatch):
             use()
 
 
-@on("s3", "gcs", "web", "hub")
+@on("s3", "gcs", "web", "hub", AZURE)
 def test_a_dead_server_is_not_a_missing_file(store):
     with dead_address() as address:
         dead = store.at(f"http://{address}")
@@ -112,7 +112,7 @@ def test_a_missing_bucket_is_not_a_missing_key(store):
         Source(store.url("absent"), store.options).read_bytes()
 
 
-@on("s3", "gcs", "web")
+@on("s3", "gcs", "web", AZURE)
 @pytest.mark.parametrize("status", [401, 403])
 def test_a_refusal_is_not_a_missing_file(proxied, status):
     folder, proxy = proxied

@@ -11,7 +11,7 @@ import pytest
 
 from potato_core.model.errors import OutputError
 from potato_core.storage import Destination
-from tests.support.any_store import SEAWEEDFS, on
+from tests.support.any_store import AZURE, SEAWEEDFS, SFTP, on
 
 
 def lease_of_another_machine(expires):
@@ -20,7 +20,7 @@ def lease_of_another_machine(expires):
     ).encode()
 
 
-@on("disk", "memory", "s3", "gcs", SEAWEEDFS)
+@on("disk", "memory", "s3", "gcs", SEAWEEDFS, AZURE, SFTP)
 def test_a_lock_keeps_others_out_until_it_is_left(store):
     out = Destination(store.url(), store.options)
     for _ in range(2):
@@ -41,7 +41,7 @@ def test_a_lost_lock_is_noticed_and_its_new_holders_file_is_kept(store):
     assert file.source().exists()
 
 
-@on("disk", "s3", SEAWEEDFS)
+@on("disk", "s3", SEAWEEDFS, AZURE)
 @pytest.mark.parametrize("expired", [False, True])
 def test_one_of_many_racing_runs_wins(store, expired):
     file = Destination(store.url(), store.options)

@@ -7,11 +7,12 @@ import numpy as np
 import pytest
 
 from potato_core.model.errors import CorruptDataError, SourceChangedError, SourceNotFoundError
-from potato_core.storage import Source, remote
-from tests.support.any_store import BIG, SEAWEEDFS, folder_with, on
+from potato_core.storage import Source
+from potato_core.storage.backends import remote
+from tests.support.any_store import AZURE, BIG, SEAWEEDFS, SFTP, folder_with, on
 
 ODD_NAMES = ["a b.bin", "e[1].bin", "e1.bin", "*.bin", "100%.bin", "%41.bin", "a#1.bin", "é日本.bin", "a+b&c=d?.bin"]
-LISTED = ["disk", "memory", "s3", "gcs", "web", "hub", SEAWEEDFS]
+LISTED = ["disk", "memory", "s3", "gcs", "web", "hub", SEAWEEDFS, AZURE, SFTP]
 
 
 @on(*LISTED, "web_without_listings")
@@ -62,7 +63,7 @@ def test_folders_list_in_natural_order_without_litter(store):
     assert not folder.exists("e2/below")
 
 
-@on("memory", "s3", "web", SEAWEEDFS)
+@on("memory", "s3", "web", SEAWEEDFS, AZURE)
 @pytest.mark.parametrize("replacement", [BIG[::-1], BIG[:-1], BIG[:1000]], ids=["same size", "shorter", "tiny"])
 def test_a_replaced_file_is_reported_and_never_served_stale(store, replacement):
     key, folder = folder_with(store, {"f": BIG})

@@ -3,7 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from potato_core.storage import Source, bucket, index_cache
+from potato_core.storage import Source, index_cache
+from potato_core.storage.backends import bucket
 from potato_core.storage.concurrency import concurrently
 from tests.support.any_store import BIG, folder_with, on
 from tests.support.stores import website
@@ -32,16 +33,23 @@ def test_probing_a_file_costs_one_request(store):
 
 
 def test_a_large_folder_is_not_listed_for_one_look_and_a_fingerprint_is_one_listing(s3, monkeypatch):
+    def two_keys_a_page(request):
+        request.path += "&max-keys=2"
+        proxy.forward(request)
+
     monkeypatch.setattr(bucket, "_GLANCE_KEYS", 2)
     with s3.proxied() as (remote, proxy):
         _, folder = folder_with(remote, {f"{number}/f": b"1" for number in range(7)})
-        assert folder.is_dir()
-        assert folder.exists("6/f")
-        assert [seen.path.count("max-keys=2") for seen in proxy.requests] == [0, 1, 0]
+        folder.fingerprint()
         proxy.reset()
         folder.fingerprint()
         assert len(proxy.requests) == 1
-        monkeypatch.setattr(bucket, "_PAGE_KEYS", 3)
+        proxy.reset()
+        proxy.fail(two_keys_a_page, when=lambda seen: "list-type" in seen.path)
+        folder = Source(folder.url, remote.options)
+        assert folder.is_dir()
+        assert folder.exists("6/f")
+        assert ["list-type" in seen.path for seen in proxy.requests] == [False, True, False]
         assert len(folder.list()) == 7
 
 

@@ -13,9 +13,12 @@ from potato_core.model.errors import MissingDependencyError, OptionError, Output
 from potato_core.storage.local_output import staged, writing
 from potato_core.storage.locks import FileLock, Lock
 from potato_core.storage.source import Source
-from potato_core.storage.store import ReadRange, Store
+from potato_core.storage.store import Store
 from potato_core.storage.syncing import perhaps_unsynced, start_sync, sync, sync_tree
 from potato_core.storage.urls import CACHES, split_chain
+
+# A larger file is copied to another store in steps of this size, through a temporary file.
+_COPY_STEP = 16 << 20
 
 
 class Destination:
@@ -72,7 +75,8 @@ class Destination:
     def write_bytes(self, data: bytes, *, durable: bool = False) -> None:
         """With `durable`, it waits for the disk, and a power cut leaves either the old content or the new."""
         if not (durable and self.is_local):
-            self._put(len(data), lambda start, stop: bytes(data[start:stop]))
+            with self._reporting():
+                self._store.write(self._path, bytes(data))
             return
         with writing(self.url):
             with staged(self._path) as draft:
@@ -100,8 +104,8 @@ class Destination:
             draft = Path(folder.name, f"part{posixpath.splitext(self.name)[1][:16]}")
             with writing(where, only_full_disk=True):
                 yield draft
-            written = Source(draft)
-            self._put(written.size, written.read_range)
+            with self._reporting():
+                self._store.write(self._path, draft)
             # A cached descriptor would keep the room of the removed file.
             with contextlib.suppress(OSError):
                 os.truncate(draft, 0)
@@ -109,12 +113,17 @@ class Destination:
     def copy_from(self, source: Source) -> None:
         """Copy one file, inside the store or else by download and upload. A failure to read it keeps its own kind."""
         stat = source._file_stat()
-        if source._visit.store.identity == self._store.identity:
+        if source._session.store.identity == self._store.identity:
             # Stores refuse copies in many ways. If the fault is another, the download or the upload will name it.
             with contextlib.suppress(PotatoError):
                 if self._store.copy(source._path, stat, self._path):
                     return
-        self._put(stat.size, source.read_range)
+        if stat.size <= _COPY_STEP:
+            self.write_bytes(source.read_range(0, stat.size))
+            return
+        with self.local_file() as draft, writing(self.url), open(draft, "xb") as file:
+            for start in range(0, stat.size, _COPY_STEP):
+                file.write(source.read_range(start, min(start + _COPY_STEP, stat.size)))
 
     def move_to(self, destination: "Destination") -> None:
         """Move one file, replacing any that is there. On a bucket it is copied, then removed."""
@@ -166,7 +175,7 @@ class Destination:
 
     def overlaps(self, source: Source) -> bool:
         """Whether this is `source`, is inside it or contains it, behind any link, archive or cache."""
-        (store, path), (other_store, other) = self._store.place(self._path), source._visit.store.place(source._path)
+        (store, path), (other_store, other) = self._store.place(self._path), source._session.store.place(source._path)
         path, other = posixpath.join(path, ""), posixpath.join(other, "")
         return store == other_store and (path.startswith(other) or other.startswith(path))
 
@@ -179,11 +188,11 @@ class Destination:
             return FileLock(self._path)
         from potato_core.storage.lease import Lease
 
-        return Lease(self._store, self._path, self._reporting, lease_seconds)
+        return Lease(self._source, self._reporting, lease_seconds)
 
     @property
     def _store(self) -> Store:
-        return self._source._visit.store
+        return self._source._session.store
 
     @property
     def _path(self) -> str:
@@ -193,23 +202,6 @@ class Destination:
         other = copy.copy(self)
         other._source = source
         return other
-
-    def _put(self, size: int, read: ReadRange) -> None:
-        def read_input(start: int, stop: int) -> bytes:
-            try:
-                return read(start, stop)
-            except PotatoError as error:
-                faults_of_input.append(error)
-                raise
-
-        faults_of_input: list[PotatoError] = []
-        try:
-            with self._reporting():
-                self._store.put(self._path, size, read_input)
-        except OutputError:
-            if faults_of_input:
-                raise faults_of_input[0] from None
-            raise
 
     def _renamed(self, destination: "Destination") -> bool:
         """False if the two are on different disks."""

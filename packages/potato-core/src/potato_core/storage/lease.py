@@ -13,7 +13,8 @@ from typing import Any, NamedTuple, Self
 
 from potato_core.model.errors import OutputError, PotatoError, SourceChangedError, SourceNotFoundError
 from potato_core.storage.locks import held, lost
-from potato_core.storage.store import Stat, Store
+from potato_core.storage.source import Source
+from potato_core.storage.store import Stat
 
 _FORMAT = 1
 
@@ -29,12 +30,8 @@ class _Holder(NamedTuple):
 class Lease:
     """`reporting` wraps each use of the store, to word its failures."""
 
-    def __init__(
-        self, store: Store, path: str, reporting: Callable[[], AbstractContextManager[None]], seconds: float
-    ) -> None:
-        self._store = store
-        self._path = path
-        self._url = store.url(path)
+    def __init__(self, file: Source, reporting: Callable[[], AbstractContextManager[None]], seconds: float) -> None:
+        self._file, self._store, self._path, self._url = file, file._session.store, file._path, file.url
         self._reporting = reporting
         self._seconds = seconds
         self._run = os.urandom(16).hex()
@@ -86,15 +83,17 @@ class Lease:
 
     def _write(self, seen: Stat | None) -> None:
         holder = _Holder(self._run, socket.gethostname(), _machine(), self._process, time.time() + self._seconds)
-        self._store.put_if(self._path, json.dumps({"format": _FORMAT, **holder._asdict()}).encode(), seen)
+        self._store.write_if(self._path, json.dumps({"format": _FORMAT, **holder._asdict()}).encode(), seen)
 
     def _read(self) -> tuple[Stat | None, _Holder | None]:
         while True:
-            stat = self._store.stat(self._path)
+            # Afresh, since a version that counts whole seconds would find the last lease in the cache.
+            file = self._file._afresh()
+            stat = file.stat()
             if stat is None or not stat.size:
                 return stat, None
             with contextlib.suppress(SourceChangedError, SourceNotFoundError):
-                return stat, _parse(self._store.read_ranges(self._path, stat, [(0, min(stat.size, 4096))])[0])
+                return stat, _parse(file.head())
             time.sleep(0.05)
 
 

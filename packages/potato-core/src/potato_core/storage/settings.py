@@ -14,8 +14,18 @@ def timeout() -> float:
     return _number("POTATO_TIMEOUT", 15) or math.ulp(1)
 
 
+def deadline(size: int) -> float:
+    """Seconds for a whole call that moves `size` bytes."""
+    return 4 * timeout() + size / SLOWEST_RATE
+
+
 def retries() -> int:
     return int(_number("POTATO_RETRIES", 6))
+
+
+def retry_seconds() -> float:
+    """How long a store that has answered before is waited for. Whoever sets only the retries gets just those."""
+    return _number("POTATO_RETRY_SECONDS", 0 if os.environ.get("POTATO_RETRIES") else 600)
 
 
 def cache_bytes() -> int:

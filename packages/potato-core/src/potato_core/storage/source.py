@@ -12,9 +12,9 @@ from potato_core.model.limits import Limit
 from potato_core.storage import index_cache
 from potato_core.storage.accidents import diagnose
 from potato_core.storage.file import StoreFile
+from potato_core.storage.session import Session
 from potato_core.storage.store import Range, Stat
 from potato_core.storage.text import decode_lines, decode_text, parse_json
-from potato_core.storage.visit import Visit
 
 _HEAD_BYTES = 4096
 _TEXT_BLOCK_BYTES = 8 << 20
@@ -28,12 +28,12 @@ class Source:
     """
 
     def __init__(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
-        self._visit, self._path = Visit.start(os.fspath(url), dict(storage_options or {}))
+        self._session, self._path = Session.start(os.fspath(url), dict(storage_options or {}))
 
     @property
     def url(self) -> str:
         """Without credentials, so it is safe to show and to store."""
-        return self._visit.store.url(self._path)
+        return self._session.store.url(self._path)
 
     @property
     def name(self) -> str:
@@ -42,12 +42,12 @@ class Source:
     @property
     def is_local(self) -> bool:
         """Whether small reads are cheap."""
-        return self._visit.store.is_local
+        return self._session.store.is_local
 
     @property
     def parent(self) -> "Source":
         """The top of a disk, a bucket or a repository is its own parent."""
-        return self if self._visit.store.is_root(self._path) else _at(self._visit, posixpath.dirname(self._path))
+        return self if self._session.store.is_root(self._path) else _at(self._session, posixpath.dirname(self._path))
 
     def __truediv__(self, relative: str) -> "Source":
         """A path inside this folder. One that leads out of it is refused, since datasets supply these."""
@@ -55,7 +55,7 @@ class Source:
         inside = posixpath.normpath(relative)
         if inside.startswith(("/", "../")) or inside == ".." or "://" in relative or "\0" in relative:
             raise CorruptDataError(f"{self.url} names the path {relative!r}, which leads outside it. Correct the path.")
-        return self if inside == "." else _at(self._visit, posixpath.join(self._path, inside))
+        return self if inside == "." else _at(self._session, posixpath.join(self._path, inside))
 
     def resolve(self, reference: str) -> "Source":
         """What a URL written in this file refers to. A relative one starts at the file's folder, and may go up.
@@ -63,11 +63,11 @@ class Source:
         It reads nothing and never fails. A target that may not be used, as a local file is for a remote one, says so
         when it is used. The target gets only the storage options that are meant for its store.
         """
-        return _at(*self._visit.follow(self._path, reference))
+        return _at(*self._session.follow(self._path, reference))
 
     def stat(self) -> Stat | None:
         """The size and version at first sight, or None if nothing is there."""
-        return self._visit.stat(self._path)
+        return self._session.stat(self._path)
 
     def exists(self, relative: str = ".") -> bool:
         return (self / relative).stat() is not None
@@ -78,7 +78,7 @@ class Source:
 
     def is_dir(self, relative: str = ".") -> bool:
         """False too on a server without listings, where only files can be seen."""
-        return self._visit.is_dir((self / relative)._path)
+        return self._session.is_dir((self / relative)._path)
 
     @property
     def size(self) -> int:
@@ -86,8 +86,8 @@ class Source:
 
     def list(self) -> Sequence["Source"] | None:
         """A folder's entries in natural order, without hidden files and backups. None if it cannot be listed."""
-        names = self._visit.names(self._path)
-        return None if names is None else [_at(self._visit, posixpath.join(self._path, name)) for name in names]
+        names = self._session.names(self._path)
+        return None if names is None else [_at(self._session, posixpath.join(self._path, name)) for name in names]
 
     def head(self, size: int = _HEAD_BYTES) -> bytes:
         """The first `size` bytes, or all of a shorter file. On a remote store, one request serves every detector."""
@@ -102,7 +102,7 @@ class Source:
         for start, stop in ranges:
             self._check_range(start, stop, stat)
         wanted = [(start, stop) for start, stop in ranges if stop > start]
-        pieces = iter(self._visit.store.read_ranges(self._path, stat, wanted) if wanted else ())
+        pieces = iter(self._session.store.read_ranges(self._path, stat, wanted) if wanted else ())
         return [next(pieces) if stop > start else b"" for start, stop in ranges]
 
     def read_into(self, start: int, buffer: Any) -> None:
@@ -110,7 +110,7 @@ class Source:
         stat, view = self._file_stat(), memoryview(buffer)
         self._check_range(start, start + view.nbytes, stat)
         if view.nbytes:
-            self._visit.store.read_into(self._path, stat, start, view.cast("B"))
+            self._session.store.read_into(self._path, stat, start, view.cast("B"))
 
     def read_pieces_into(self, starts: Sequence[int], buffer: Any) -> None:
         """Cut a buffer into as many equal pieces as there are `starts`, and fill each from its start."""
@@ -120,7 +120,7 @@ class Source:
         if not len(starts) or view.nbytes % len(starts):
             raise ValueError(f"{view.nbytes} bytes do not make {len(starts)} equal pieces")
         self._check_range(min(starts), max(starts) + view.nbytes // len(starts), stat)
-        self._visit.store.read_pieces_into(self._path, stat, starts, view.cast("B"))
+        self._session.store.read_pieces_into(self._path, stat, starts, view.cast("B"))
 
     def read_bytes(self, relative: str = ".") -> bytes:
         file = self / relative
@@ -166,7 +166,7 @@ class Source:
 
     def open(self, block_size: int = 64 << 10) -> io.RawIOBase:
         """A seekable file. A remote one keeps blocks of `block_size` (none for 0) and passes larger reads through."""
-        return StoreFile(self._visit.store, self._path, self._file_stat(), block_size)
+        return StoreFile(self._session.store, self._path, self._file_stat(), block_size)
 
     def damaged(self, seen: str, next_step: str = "Copy or download it again.") -> CorruptDataError:
         """An error to raise, reading "<url> <seen>. <next_step>".
@@ -182,7 +182,7 @@ class Source:
     @property
     def key(self) -> Hashable:
         """Identifies this version of this file, for a `ProcessCache`."""
-        store, stat = self._visit.store, self._file_stat()
+        store, stat = self._session.store, self._file_stat()
         return store.identity, self._path, stat if stat.version else (stat, store.opening)
 
     def load_index(self, kind: str) -> bytes | None:
@@ -198,7 +198,7 @@ class Source:
 
         On a web server without listings, they are the files that have been looked at through this source.
         """
-        return self._visit.survey(self._path)
+        return self._session.survey(self._path)
 
     def fingerprint(self) -> str:
         """A digest of the name, size and version of every file in `walk`. It changes when any of them does."""
@@ -209,10 +209,10 @@ class Source:
 
     def not_found(self) -> PotatoError:
         """An error to raise when nothing is here. If a web server said "forbidden" of it, the error says that."""
-        return self._visit.store.not_found(self._path)
+        return self._session.store.not_found(self._path)
 
     def _afresh(self) -> "Source":
-        return _at(self._visit.again(), self._path)
+        return _at(self._session.again(), self._path)
 
     def _file_stat(self) -> Stat:
         stat = self.stat()
@@ -227,7 +227,7 @@ class Source:
             raise self.damaged(f"is cut off: it has {stat.size:,} bytes, and bytes {start:,} to {stop:,} are needed")
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _at, (self._visit, self._path, self._visit.stats.get(self._path))
+        return _at, (self._session, self._path, self._session.stats.get(self._path))
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Source) and self._place() == other._place()
@@ -236,15 +236,15 @@ class Source:
         return hash(self._place())
 
     def _place(self) -> tuple[str, str]:
-        return self._visit.store.identity, self._path
+        return self._session.store.identity, self._path
 
     def __repr__(self) -> str:
         return f"Source({self.url!r})"
 
 
-def _at(visit: Visit, path: str, stat: Stat | None = None) -> Source:
+def _at(session: Session, path: str, stat: Stat | None = None) -> Source:
     source = Source.__new__(Source)
-    source._visit, source._path = visit, path
+    source._session, source._path = session, path
     if stat is not None:
-        visit.stats.setdefault(path, stat)
+        session.stats.setdefault(path, stat)
     return source

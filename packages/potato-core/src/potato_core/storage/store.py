@@ -2,7 +2,8 @@
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
 from potato_core.model.errors import OutputError, PotatoError, SourceChangedError, SourceNotFoundError
@@ -11,9 +12,10 @@ from potato_core.storage.accidents import is_litter
 
 #: Absolute and half-open, in bytes.
 Range: TypeAlias = tuple[int, int]
-#: Gives the bytes of a range. It may be called from several threads, and again for the same range.
-ReadRange: TypeAlias = Callable[[int, int], bytes]
 
+#: Fetched at the first look at a remote file. It serves every detector, and is all of most metadata files.
+HEAD_BYTES = 64 << 10
+SHORT = "sends fewer or other bytes than were asked for"
 _DEEPEST_FOLDER = 32
 
 
@@ -41,6 +43,8 @@ class Store(ABC):
     lists_everything = True
     #: Tells one opening from the next, where a file has no version to do so.
     opening = ""
+    #: Whether a dataset's own file led here, and not the user.
+    is_referenced = False
 
     @property
     @abstractmethod
@@ -120,11 +124,11 @@ class Store(ABC):
             f"{self.url(path)} was removed while it was open. Restore it, then open the dataset again."
         )
 
-    def put(self, path: str, size: int, read: ReadRange) -> None:
-        """Write a whole file, which appears at once or not at all."""
+    def write(self, path: str, data: bytes | Path) -> None:
+        """Write bytes or upload a local file. It appears at once or not at all."""
         raise self._read_only(path)
 
-    def put_if(self, path: str, data: bytes, seen: Stat | None) -> None:
+    def write_if(self, path: str, data: bytes, seen: Stat | None) -> None:
         """Write a small file, unless it is no longer as `seen`. Only reading it back tells which happened."""
         raise self._read_only(path)
 

@@ -6,7 +6,7 @@ from potato_core.model.errors import OutputError, PotatoError
 from potato_core.storage.store import Listing, Range, Stat, Store
 
 
-class Refused(Store):
+class FailingStore(Store):
     def __init__(self, url: str, kind: type[PotatoError], message: str) -> None:
         self._url = url
         self._kind = kind

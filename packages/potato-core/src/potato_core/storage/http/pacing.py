@@ -1,19 +1,45 @@
-"""A deadline for a whole reply. A socket's timeout starts again with every byte, so it never ends one that drips."""
+"""urllib3's connection pools, with a deadline for a whole reply and with no signatures in their log."""
 
+import contextlib
 import http.client
 import io
+import logging
+import re
 import time
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 from urllib3 import HTTPConnectionPool, HTTPSConnectionPool
 from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from potato_core.storage import settings
-from potato_core.storage.logs import unlogged_queries
+
+# What other libraries ask of urllib3 is logged as before.
+_is_ours = ContextVar("is_ours", default=False)
+
+
+@contextlib.contextmanager
+def _unlogged_queries() -> Iterator[None]:
+    token = _is_ours.set(True)
+    try:
+        yield
+    finally:
+        _is_ours.reset(token)
+
+
+def _drop_queries(record: logging.LogRecord) -> bool:
+    if _is_ours.get():
+        record.msg, record.args = re.sub(r"\?[^\s\"']+", "", record.getMessage()), ()
+    return True
+
+
+for _name in ("urllib3.connection", "urllib3.connectionpool"):
+    logging.getLogger(_name).addFilter(_drop_queries)
 
 
 class _Paced(io.RawIOBase):
-    """Waiting uses up an allowance, and bytes earn it back. Time that the caller spends elsewhere does not count."""
+    """A socket's timeout never ends a reply that drips. Here waiting uses up an allowance, and bytes earn it back."""
 
     def __init__(self, raw: Any, timeout: float) -> None:
         self._raw = raw
@@ -52,12 +78,12 @@ class _SecureConnection(HTTPSConnection):
 
 class _Pool(HTTPConnectionPool):
     ConnectionCls = _Connection
-    urlopen = unlogged_queries()(HTTPConnectionPool.urlopen)
+    urlopen = _unlogged_queries()(HTTPConnectionPool.urlopen)
 
 
 class _SecurePool(HTTPSConnectionPool):
     ConnectionCls = _SecureConnection
-    urlopen = unlogged_queries()(HTTPSConnectionPool.urlopen)  # type: ignore[assignment]
+    urlopen = _unlogged_queries()(HTTPSConnectionPool.urlopen)  # type: ignore[assignment]
 
 
 PACED_POOLS = {"http": _Pool, "https": _SecurePool}

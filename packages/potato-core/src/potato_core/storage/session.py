@@ -9,10 +9,10 @@ from potato_core.model.errors import AccessDeniedError, CorruptDataError, Potato
 from potato_core.model.limits import Limit
 from potato_core.model.naming import natural_key
 from potato_core.storage.accidents import is_litter
+from potato_core.storage.backends.failing import FailingStore
 from potato_core.storage.concurrency import concurrently
-from potato_core.storage.connecting import connect
+from potato_core.storage.connect import connect
 from potato_core.storage.options import Options, passed_on
-from potato_core.storage.refused import Refused
 from potato_core.storage.store import FOLDER, Listing, Stat, Store
 from potato_core.storage.urls import CACHES, Link, is_url, origin, redact, split_chain
 
@@ -22,7 +22,7 @@ _WRAPPERS = CACHES | {"zip", "tar", "potato"}
 _SHARED = ("file", "s3", "gs", "hf")
 
 
-class Visit:
+class Session:
     """Only the way to connect is pickled."""
 
     def __init__(self, store: Store, options: Options, end: Link, is_trusted: bool) -> None:
@@ -33,19 +33,19 @@ class Visit:
         self._is_trusted = is_trusted
         self._listings: dict[str, Listing | None] = {}
         self._names: dict[str, list[str]] = {}
-        self._others: dict[str, Visit] = {}
+        self._others: dict[str, Session] = {}
 
     @staticmethod
-    def start(url: str, options: Options) -> tuple["Visit", str]:
+    def start(url: str, options: Options) -> tuple["Session", str]:
         links = split_chain(url)
         store, path = connect(links, options)
-        return Visit(store, options, links[-1], store.is_local), path
+        return Session(store, options, links[-1], store.is_local), path
 
-    def again(self) -> "Visit":
-        """A visit to the same store that has seen nothing."""
+    def again(self) -> "Session":
+        """A session to the same store that has seen nothing."""
         store = copy.copy(self.store)
         store.opening = os.urandom(8).hex()
-        return Visit(store, self.options, self._end, self._is_trusted)
+        return Session(store, self.options, self._end, self._is_trusted)
 
     def stat(self, path: str) -> Stat | None:
         if path not in self.stats:
@@ -91,7 +91,7 @@ class Visit:
             found |= {name: stat for name, stat in zip(unlisted, stats, strict=True) if stat and not stat.is_dir}
         return found
 
-    def follow(self, path: str, reference: str) -> tuple["Visit", str]:
+    def follow(self, path: str, reference: str) -> tuple["Session", str]:
         """Where a reference in the file at `path` leads."""
         if "\0" in reference or len(reference) > Limit.PATH_LENGTH.maximum * (4 if is_url(reference) else 1):
             return self._refuse(path, reference[:80], CorruptDataError, "which is not a possible path")
@@ -110,12 +110,13 @@ class Visit:
             links[-1] = end = Link("file", beside, beside)
         options = passed_on(self.options, self._end, end)
         store, target = connect(links, options)
-        visit = Visit(store, options, end, self._is_trusted and store.is_local)
-        if isinstance(store, Refused):
-            return visit, target
+        store.is_referenced = True
+        session = Session(store, options, end, self._is_trusted and store.is_local)
+        if isinstance(store, FailingStore):
+            return session, target
         # Many rows name the same few stores, and what one has seen serves the rest.
         key = end.protocol if len(links) == 1 and end.protocol in _SHARED else reference
-        return self._others.setdefault(f"{type(store).__name__} {key}", visit), target
+        return self._others.setdefault(f"{type(store).__name__} {key}", session), target
 
     def _may_reach(self, links: list[Link]) -> bool:
         end = links[-1]
@@ -127,10 +128,10 @@ class Visit:
         is_wrapped = all(link.protocol in _WRAPPERS for link in links[:-1])
         return (end.protocol in _NETWORK or is_same_store) and is_wrapped and not hides_a_link
 
-    def _refuse(self, path: str, reference: str, kind: type[PotatoError], why: str) -> tuple["Visit", str]:
+    def _refuse(self, path: str, reference: str, kind: type[PotatoError], why: str) -> tuple["Session", str]:
         shown = redact(reference)
-        store = Refused(shown, kind, f"{self.store.url(path)} names {shown!r}, {why}. Correct that URL.")
-        return Visit(store, {}, self._end, False), "/" + posixpath.basename(shown)
+        store = FailingStore(shown, kind, f"{self.store.url(path)} names {shown!r}, {why}. Correct that URL.")
+        return Session(store, {}, self._end, False), "/" + posixpath.basename(shown)
 
     def _keep(self, path: str, listing: Listing | None) -> None:
         for name, stat in (listing or {}).items():
@@ -155,4 +156,4 @@ class Visit:
         return False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Visit, (self.store, self.options, self._end, self._is_trusted)
+        return Session, (self.store, self.options, self._end, self._is_trusted)

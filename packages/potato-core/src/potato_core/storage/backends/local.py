@@ -1,16 +1,16 @@
 """The local disk, read with `pread`: no shared position, and no mapping that a cut file could turn into a crash."""
 
 import contextlib
+import errno
 import os
 import stat as modes
 from collections.abc import Sequence
+from pathlib import Path
 
-from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError
+from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError, StoreUnavailableError
 from potato_core.storage.local_output import staged, writing
 from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.store import FOLDER, Listing, Range, ReadRange, Stat, Store
-
-_COPY_STEP = 32 << 20
+from potato_core.storage.store import FOLDER, Listing, Range, Stat, Store
 
 _descriptors = ProcessCache(48)
 
@@ -94,10 +94,9 @@ class LocalStore(Store):
         target = os.path.join(os.path.realpath(path), "")
         return not any(os.path.join(folder, "").startswith(target) for folder in above)
 
-    def put(self, path: str, size: int, read: ReadRange) -> None:
-        with staged(path) as draft, writing(path), open(draft, "xb") as file:
-            for start in range(0, size, _COPY_STEP):
-                file.write(read(start, min(start + _COPY_STEP, size)))
+    def write(self, path: str, data: bytes | Path) -> None:
+        with staged(path) as draft, writing(path):
+            draft.write_bytes(data if isinstance(data, bytes) else data.read_bytes())
 
     def copy(self, origin: str, stat: Stat, path: str) -> bool:
         if not hasattr(os, "copy_file_range") or not stat.size:
@@ -137,7 +136,10 @@ class LocalStore(Store):
             return self.removed(path)
         if isinstance(error, PermissionError):
             return AccessDeniedError(f"{path} may not be read: permission denied. Check its owner and its permissions.")
-        return CorruptDataError(f"{path} cannot be read: {error.strerror}. Check the path and the disk.")
+        # Any other error, such as a network mount's or a lack of descriptors, says nothing about the file.
+        is_of_path = error.errno in (errno.ELOOP, errno.ENAMETOOLONG, errno.EISDIR, errno.ENOTDIR)
+        kind = CorruptDataError if is_of_path else StoreUnavailableError
+        return kind(f"{path} cannot be read: {error.strerror}. Check the path and the disk.")
 
 
 def _open(path: str, stat: Stat) -> _Descriptor:

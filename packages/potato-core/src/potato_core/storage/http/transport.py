@@ -1,22 +1,16 @@
-"""Plain HTTP on kept connections, in the caller's thread.
-
-Every ranged read goes this way, whatever the store: the asynchronous clients spend several times the CPU on a request,
-all of it in one thread, and hide the headers that show a short or a changed reply.
-"""
+"""Plain HTTP on kept connections, in the caller's thread."""
 
 import contextlib
-import json
 import os
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import unquote, urljoin, urlsplit
 
 from potato_core.model.errors import OptionError, StoreUnavailableError
-from potato_core.model.limits import Limit
 from potato_core.storage import settings
 from potato_core.storage.concurrency import MOST_REQUESTS
+from potato_core.storage.faults import Fault, from_reply
 from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.retrying import Transient, is_transient
 from potato_core.storage.urls import redact
 
 if TYPE_CHECKING:
@@ -60,37 +54,41 @@ class Reply:
         """Fewer than `most` bytes only at the end of the body, or of the connection."""
         return self._response.read(most, decode_content=False)
 
-    def json(self) -> Any:
-        try:
-            return json.loads(self.read(Limit.TEXT_BYTES.maximum))
-        except (ValueError, RecursionError):
-            raise Transient("sent an answer that is cut off, or is not JSON") from None
-
 
 @contextlib.contextmanager
 def send(request: Request, method: str = "GET", body: bytes | None = None) -> Iterator[Reply]:
-    """One try. A network fault or a busy server is a `Transient`, whether now or while the body is read."""
-    from urllib3.exceptions import HTTPError
-
-    response = None
+    """One try. The reply has the status 200, 206 or 416, and any other is a `Fault`."""
+    response, request = _followed(request, method, body)
     try:
-        for _ in range(_MOST_REDIRECTS):
-            response = _start(request, method, body)
-            location = response.get_redirect_location()
-            if not (location and request.follows_redirects):
-                break
-            _finish(response)
-            request = _redirected(request, location)
-        else:
-            raise Transient("redirects without end")
-        if is_transient(response.status):
-            raise Transient(f"keeps answering with HTTP {response.status}")
-        yield Reply(response, request)
-    except HTTPError as error:
-        raise _described(error, request) from None
+        reply = Reply(response, request)
+        if reply.status not in (200, 206, 416):
+            raise from_reply(reply.status, reply.headers, reply.read(4096))
+        yield reply
     finally:
-        if response is not None:
-            _finish(response)
+        _finish(response)
+
+
+def located(request: Request) -> Request:
+    """The request that a HEAD is redirected to on another host, or else the last one on this host."""
+    response, request = _followed(request, "HEAD", None, stays_on_host=True)
+    _finish(response)
+    if response.status >= 400:
+        raise from_reply(response.status, response.headers)
+    return request
+
+
+def _followed(
+    request: Request, method: str, body: bytes | None, stays_on_host: bool = False
+) -> tuple["BaseHTTPResponse", Request]:
+    for _ in range(_MOST_REDIRECTS):
+        response, previous = _start(request, method, body), request
+        if not (request.follows_redirects and (location := response.get_redirect_location())):
+            return response, request
+        _finish(response)
+        request = _redirected(request, location)
+        if stays_on_host and urlsplit(request.url).netloc != urlsplit(previous.url).netloc:
+            return response, request
+    raise Fault("redirects without end")
 
 
 def _start(request: Request, method: str, body: bytes | None) -> "BaseHTTPResponse":
@@ -133,7 +131,7 @@ def _redirected(request: Request, location: str) -> Request:
         url = urljoin(request.url, location)
         old, new = urlsplit(request.url), urlsplit(url)
     except ValueError:
-        raise Transient("redirects to a malformed address") from None
+        raise Fault("redirects to a malformed address") from None
     if new.scheme not in ("http", "https"):
         raise StoreUnavailableError(f"{redact(request.url)} redirects to a {new.scheme}: URL. Check the address.")
     is_upgrade = (old.scheme, new.scheme, old.port, new.port) == ("http", "https", None, None)
@@ -148,7 +146,7 @@ def _manager(scheme: str, host: str, request: Request, proxy: str | None) -> "Po
 
     import urllib3
 
-    from potato_core.storage.pacing import PACED_POOLS
+    from potato_core.storage.http.pacing import PACED_POOLS
 
     pooling: dict[str, Any] = {"maxsize": MOST_REQUESTS, "block": True}
     if scheme == "https":
@@ -180,21 +178,3 @@ def _trust(verify: bool | str) -> "SSLContext":
 
             context.load_verify_locations(certifi.where())
     return context
-
-
-def _described(error: Exception, request: Request) -> Exception:
-    from urllib3 import exceptions
-
-    if "CERTIFICATE_VERIFY_FAILED" in str(error):
-        return StoreUnavailableError(
-            f"{redact(request.url)} has a certificate that is not trusted. "
-            "If a private authority signed it, name that authority's certificate in SSL_CERT_FILE."
-        )
-    kinds: list[tuple[type[Exception], str]] = [
-        (exceptions.NameResolutionError, "has a name that cannot be resolved"),
-        (exceptions.NewConnectionError, "does not accept connections"),
-        (exceptions.TimeoutError, "does not answer in time"),
-        (exceptions.ProxyError, "is behind a proxy that fails"),
-        (exceptions.SSLError, "does not complete a TLS connection"),
-    ]
-    return Transient(next((text for kind, text in kinds if isinstance(error, kind)), "breaks off the connection"))

@@ -3,22 +3,23 @@
 import hashlib
 import os
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import IO
 
 from potato_core.model.errors import PotatoError
-from potato_core.storage.local import LocalStore
+from potato_core.storage.backends.local import LocalStore
+from potato_core.storage.backends.remote import PART_BYTES
+from potato_core.storage.local_output import staged, writing
 from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.remote import HEAD_BYTES, PART_BYTES
 from potato_core.storage.spool import spooled
-from potato_core.storage.store import Listing, Range, ReadRange, Stat, Store
+from potato_core.storage.store import HEAD_BYTES, Listing, Range, Stat, Store
 
 _STEP = 4 * PART_BYTES
 
 _downloads = ProcessCache(1024)
 
 
-class Mirror(Store):
+class MirrorStore(Store):
     """Copies stay in `folder` if there is one, and otherwise last as long as the process has room for them."""
 
     def __init__(self, protocol: str, store: Store, folder: str | None) -> None:
@@ -57,31 +58,29 @@ class Mirror(Store):
         return self._store.not_found(path)
 
     def read_ranges(self, path: str, stat: Stat, ranges: Sequence[Range]) -> Sequence[bytes]:
-        def read(start: int, stop: int) -> bytes:
-            return self._store.read_ranges(path, stat, [(start, stop)])[0]
-
         def fill(file: IO[bytes]) -> None:
             for start in range(0, stat.size, _STEP):
-                file.write(read(start, min(start + _STEP, stat.size)))
+                file.writelines(self._store.read_ranges(path, stat, [(start, min(start + _STEP, stat.size))]))
 
         key = (self.identity, path, stat, "" if stat.version else self.opening)
         # A detector's look at the first bytes is no reason to download a file.
         if stat.size > HEAD_BYTES >= max(stop for _, stop in ranges):
             return self._store.read_ranges(path, stat, ranges)
         if self._folder and stat.version:
-            return self._from_folder(self._folder, ascii(key), stat.size, read, ranges)
+            return self._from_folder(self._folder, ascii(key), stat.size, fill, ranges)
         copy = spooled(key, self.url(path), fill)
         return [copy.read(start, stop) for start, stop in ranges]
 
     def _from_folder(
-        self, folder: str, key: str, size: int, read: ReadRange, ranges: Sequence[Range]
+        self, folder: str, key: str, size: int, fill: Callable[[IO[bytes]], None], ranges: Sequence[Range]
     ) -> Sequence[bytes]:
         disk, path = LocalStore(), os.path.join(folder, hashlib.sha256(key.encode()).hexdigest())
 
         with _downloads.get(path, threading.Lock):
             found = disk.stat(path)
             if found is None or found.size != size:
-                disk.put(path, size, read)
+                with staged(path) as draft, writing(path), open(draft, "xb") as file:
+                    fill(file)
                 found = disk.stat(path)
         if found is None:
             raise disk.removed(path)

@@ -81,7 +81,7 @@ class _Directory:
         return CorruptDataError(f"{self.store.url(self.where)} has an entry {path[1:]} that {seen}. {step}")
 
 
-class Zip(Store):
+class ZipStore(Store):
     def __init__(self, store: Store, where: str) -> None:
         self._store = store
         self._where = where

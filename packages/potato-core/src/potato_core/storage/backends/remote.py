@@ -1,21 +1,29 @@
-"""What every store with costly requests shares: joined and concurrent ranges, and a cache of blocks."""
+"""What every store with costly requests shares: joined ranges, a cache of blocks, retries and their errors."""
 
 import os
 from abc import abstractmethod
 from bisect import bisect_right
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 
+from potato_core.model.errors import AccessDeniedError, PotatoError, SourceNotFoundError, StoreUnavailableError
 from potato_core.storage.concurrency import concurrently
+from potato_core.storage.faults import Fault, Kind
 from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.store import Range, Stat, Store
+from potato_core.storage.retrying import Contact, Value, retrying
+from potato_core.storage.store import HEAD_BYTES, Range, Stat, Store
 
-#: Fetched at the first look at a file. It serves every detector, and is all of most metadata files.
-HEAD_BYTES = 64 << 10
 #: The most that one request asks for.
 PART_BYTES = 8 << 20
 # Bytes between two ranges that cost less than a second request.
 _NEAR = 64 << 10
 _SMALL_FILE = 256 << 10
+_ADVICE = {
+    "InvalidObjectState": "It is in an archive storage class: restore it first.",
+    "BlobArchived": "It is in the archive tier: rehydrate it first.",
+    "RequestTimeTooSkewed": "Set this machine's clock.",
+    "UserProjectMissing": "Its bucket charges readers: name the paying project in the storage option requester_pays.",
+}
 
 _blocks = ProcessCache(32 << 20, weigh=lambda block: len(block) + 512)
 
@@ -23,12 +31,14 @@ _blocks = ProcessCache(32 << 20, weigh=lambda block: len(block) + 512)
 class RemoteStore(Store):
     """Blocks belong to one opening, so a later one never sees stale bytes, nor bytes that its login may not read."""
 
-    def __init__(self) -> None:
+    def __init__(self, server: str) -> None:
+        """`server` tells one server and login from another."""
         self.opening = os.urandom(8).hex()
+        self._contact = Contact(server)
 
     @abstractmethod
-    def _fetch(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
-        """Exactly these bytes, of this version."""
+    def _read(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
+        """One try for these bytes of this version, or for the first of them."""
 
     def read_ranges(self, path: str, stat: Stat, ranges: Sequence[Range]) -> Sequence[bytes]:
         reach = max(stop for _, stop in ranges)
@@ -63,9 +73,59 @@ class RemoteStore(Store):
                 _blocks.put((key, offset, block_size), block)
         return _cut(starts, list(blocks.values()), start, stop)
 
-    def _keep_head(self, path: str, stat: Stat, head: bytes) -> None:
+    def _fetch(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
+        data = b""
+        while (at := start + len(data)) < stop:
+            data += self._retrying(path, partial(self._read, path, stat, at, stop))
+        return data
+
+    def _retrying(self, path: str, attempt: Callable[[], Value]) -> Value:
+        try:
+            return retrying(self.url(path), self._contact, attempt)
+        except Fault as fault:
+            raise self._explained(path, fault) from None
+
+    def _tolerating(self, path: str, attempt: Callable[[], Value], *kinds: Kind) -> Value | None:
+        try:
+            return retrying(self.url(path), self._contact, attempt)
+        except Fault as fault:
+            if fault.kind not in kinds:
+                raise self._explained(path, fault) from None
+            return None
+
+    def _explained(self, path: str, fault: Fault) -> PotatoError:
+        url = self.url(path)
+        if fault.code == "NoCredentialsError":
+            return AccessDeniedError(
+                f"{url} needs a login, and no AWS credentials were found. If the bucket is public, pass --anon "
+                "(storage_options={'anon': True}); if not, set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret."
+            )
+        if fault.kind in (Kind.LOGIN, Kind.DENIED) or fault.code in _ADVICE:
+            seen = "was refused by the server" if fault.status else "was refused"
+            return AccessDeniedError(f"{url} {seen} ({fault.seen}). {_ADVICE.get(fault.code) or self._login_advice()}")
+        if fault.kind is Kind.NO_BUCKET:
+            return self._no_store(
+                f"{url} is in the bucket {url.split('/')[2]!r}, and there is no such bucket. "
+                "Check its name and the endpoint; Potato never creates a bucket."
+            )
+        if fault.kind in (Kind.ABSENT, Kind.CHANGED):
+            return self.removed(path) if fault.kind is Kind.ABSENT else self.changed(path)
+        if fault.kind is Kind.UNREACHABLE:
+            return StoreUnavailableError(f"{url} is out of reach: the server {fault.seen}.")
+        return StoreUnavailableError(f"{url} cannot be used ({fault.seen}). Check the URL and its options.")
+
+    def _no_store(self, message: str) -> PotatoError:
+        """A bucket or a repository that a job cannot see may be hidden from its login, which is no damage."""
+        return (AccessDeniedError if self.is_referenced or self._contact.has_answered else SourceNotFoundError)(message)
+
+    def _login_advice(self) -> str:
+        return "Check or renew the credentials, and that they allow this."
+
+    def _with_head(self, path: str, stat: Stat, head: bytes) -> Stat:
+        """Keep the bytes that came with the first look at a file."""
         if len(head) >= min(stat.size, HEAD_BYTES):
             _blocks.put(self._key(path, stat), head)
+        return stat
 
     def _head_size(self, stat: Stat) -> int:
         return stat.size if stat.size <= _SMALL_FILE else HEAD_BYTES

@@ -14,11 +14,12 @@ from urllib.parse import quote, unquote, urljoin, urlsplit
 from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError, PotatoError
 from potato_core.model.limits import Limit
+from potato_core.storage.backends.remote import RemoteStore
+from potato_core.storage.faults import Fault, Kind
+from potato_core.storage.http.ranged import FIRST_LOOK, Headers, entity_tag, get_range, size_and_head
+from potato_core.storage.http.transport import Request, send
 from potato_core.storage.options import OF_FSSPEC, Options, digest
-from potato_core.storage.ranged import FIRST_LOOK, RangedStore, entity_tag, size_and_head
-from potato_core.storage.retrying import Transient
 from potato_core.storage.store import FOLDER, Listing, Stat
-from potato_core.storage.transport import Reply, Request, send
 from potato_core.storage.urls import Link, origin
 
 _LINK = re.compile(r"""href\s*=\s*(?:"([^"]*)"|'([^']*)')(?:>([^<]*))?""", re.I)
@@ -29,17 +30,17 @@ _OPTIONS: dict[str, Any] = {
     "ssl": bool | str,
     **dict.fromkeys(("proxy", "client_kwargs", "anon", "trust_env", "block_size", *OF_FSSPEC.split()), object),
 }
+_FORBIDDEN = Fault("HTTP 403", Kind.DENIED, 403)
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
-class Website(RangedStore):
+class WebStore(RemoteStore):
     """Paths are literal names. The URL's login and query string go with each request to its host, unshown."""
 
     # An index page is whatever its author wrote.
     lists_everything = False
 
     def __init__(self, link: Link, options: Options) -> None:
-        super().__init__()
         address, _, self._query = link.path.partition("?")
         host, _, spelling = address.partition("/")
         self._origin = origin(link)
@@ -51,6 +52,9 @@ class Website(RangedStore):
         self._spelling = "/" + _quote(_LONE_PERCENT.sub("%25", spelling.rstrip("/")), safe="/%:@!$&'()*+,;=")
         # The query string may be what chooses the file.
         self._identity = f"{self._origin} {digest({'query': self._query})}" if self._query else self._origin
+        super().__init__(f"{self._identity} {digest({**options, 'login': self._login})}")
+        #: A file that this login has been shown, unless it has seen none. The copies of this store share the list.
+        self._shown: list[str] = []
 
     @property
     def identity(self) -> str:
@@ -71,18 +75,21 @@ class Website(RangedStore):
         return self._retrying(path, lambda: self._look(path))
 
     def not_found(self, path: str) -> PotatoError:
-        return self._refusal(path, 403) if path in self._forbidden else super().not_found(path)
+        return self._explained(path, _FORBIDDEN) if path in self._forbidden else super().not_found(path)
 
     def _look(self, path: str, as_folder: bool = False) -> tuple[Stat | None, Listing | None]:
-        with send(self._request(f"{path.rstrip('/')}/" if as_folder else path).with_headers(FIRST_LOOK)) as reply:
+        request = self._request(f"{path.rstrip('/')}/" if as_folder else path)
+        try:
+            with send(request.with_headers(FIRST_LOOK)) as reply:
+                size, head = size_and_head(reply)
+        except Fault as fault:
             # Servers without listings say "forbidden" of folders, and buckets say it of missing files as well.
-            if reply.status == 403:
+            if fault.status == 403:
+                self._check_login()
                 self._forbidden.add(path)
-            if reply.status in (403, 404, 410):
-                return None, None
-            if reply.status not in (200, 206, 416):
-                raise self._refusal(path, reply.status)
-            size, head = size_and_head(reply)
+            elif fault.kind is not Kind.ABSENT:
+                raise
+            return None, None
         is_page = "html" in reply.headers.get("Content-Type", "")
         arrived = unquote(urlsplit(reply.request.url).path, errors="surrogateescape")
         is_folder = path == "/" or arrived.endswith(path[path.rfind("/") :] + "/")
@@ -90,11 +97,23 @@ class Website(RangedStore):
             if is_page and size > len(head):
                 head = self._whole_page(path, reply.request, size)
             return FOLDER, (_entries(head, reply.request.url) or None) if is_page else None
-        version = _validator(reply)
+        if is_page:
+            self._check_login()
+        elif not self._shown:
+            self._shown.append(path)
+        version = _validator(reply.headers)
         # A date counts whole seconds, so it may not tell a file from its replacement.
-        stat = Stat(size, version and f"{version}|{zlib.crc32(head):x}")
-        self._keep_head(path, stat, head)
-        return stat, None
+        return self._with_head(path, Stat(size, version and f"{version}|{zlib.crc32(head):x}"), head), None
+
+    def _check_login(self) -> None:
+        """A refusal or a page in a file's place is about the login, if a file that was shown now gets one too."""
+        for path in self._shown[:1]:
+            with send(self._request(path).with_headers({"Range": "bytes=0-0"})) as reply:
+                if "html" in reply.headers.get("Content-Type", ""):
+                    raise Fault("a web page came in a file's place", Kind.DENIED)
+
+    def _read(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
+        return get_range(self._request(path), self._key(path, stat), stat, start, stop, _validator)
 
     def _whole_page(self, path: str, request: Request, size: int) -> bytes:
         Limit.TEXT_BYTES.check(size, self.url(path))
@@ -102,7 +121,7 @@ class Website(RangedStore):
         with send(request._replace(headers=headers)) as reply:
             page = reply.read(size)
         if reply.status != 200 or len(page) < size:
-            raise Transient("sends an index page that is cut off")
+            raise Fault("sends an index page that is cut off")
         return page
 
     def _request(self, path: str) -> Request:
@@ -123,10 +142,6 @@ class Website(RangedStore):
         proxies = dict.fromkeys(("http", "https"), options["proxy"]) if options.get("proxy") else None
         return Request(url, headers, options.get("ssl", True), proxies)
 
-    def _is_other_version(self, reply: Reply, stat: Stat) -> bool:
-        version = _validator(reply)
-        return bool(version and stat.version) and version != stat.version.rpartition("|")[0]
-
     def _login_advice(self) -> str:
         if self._query:
             return "If the URL is signed, it may have expired or be meant for another file: get a new one."
@@ -137,8 +152,8 @@ def _quote(path: str, safe: str = "/") -> str:
     return quote(path, safe, errors="surrogateescape")
 
 
-def _validator(reply: Reply) -> str:
-    return entity_tag(reply.headers.get("ETag")) or reply.headers.get("Last-Modified", "")
+def _validator(headers: Headers) -> str:
+    return entity_tag(headers) or headers.get("Last-Modified", "")
 
 
 def _entries(page: bytes, url: str) -> Listing:

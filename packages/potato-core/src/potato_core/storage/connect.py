@@ -1,17 +1,23 @@
 """From a URL to a store and a path in it. Nothing is read, and no client is loaded."""
 
+import importlib
 import os
 import posixpath
 from collections.abc import Sequence
 from urllib.parse import unquote
 
 from potato_core.model.errors import OptionError
-from potato_core.storage.fallback import needs_library, with_configured
-from potato_core.storage.local import LocalStore
+from potato_core.storage.backends.failing import FailingStore
+from potato_core.storage.backends.local import LocalStore
 from potato_core.storage.options import Options, nested_for, options_for
-from potato_core.storage.refused import Refused
 from potato_core.storage.store import Store
 from potato_core.storage.urls import CACHES, Link, redact, unusable_login
+
+# A module of `backends` and its class. They are imported on first use, which keeps a local job's start short.
+_ANY, _AZURE, _SFTP = ("fsspec", "FsspecStore"), ("azure", "AzureStore"), ("sftp", "SFTPStore")
+_STORES = {"s3": ("s3", "S3Store"), "gs": ("gcs", "GCSStore"), "sftp": _SFTP, "ssh": _SFTP}
+_STORES |= dict.fromkeys(("az", "abfs", "abfss"), _AZURE)
+_SPELLINGS = {"s3": ("s3", "s3a"), "gs": ("gs", "gcs")}
 
 
 def connect(links: Sequence[Link], options: Options) -> tuple[Store, str]:
@@ -21,53 +27,53 @@ def connect(links: Sequence[Link], options: Options) -> tuple[Store, str]:
             f"{url} was given with a login that cannot be used there. A bucket's goes in the storage options or the "
             "environment; in any other URL, write the password's / as %2F and its ? as %3F."
         )
-        return Refused(url, OptionError, message), "/" + posixpath.basename(url)
+        return FailingStore(url, OptionError, message), "/" + posixpath.basename(url)
     return _chained(links, options) if len(links) > 1 else _direct(links[0], options)
 
 
 def _direct(link: Link, options: Options) -> tuple[Store, str]:
     if link.protocol == "file":
         return LocalStore(), _local_path(link)
-    own: Options = options_for(link, options)
-    path = "/" + link.path.strip("/")
-    if link.protocol in ("s3", "gs"):
-        from potato_core.storage.gcs import GCS
-        from potato_core.storage.s3 import S3
+    own = _as_fsspec_takes(link, options_for(link, options))
+    if link.protocol == "hf" and not link.path.lstrip("/").startswith("buckets/"):
+        from potato_core.storage.backends.hub import HubStore
 
-        own = with_configured(link.protocol, own)
-        if not needs_library(link.protocol, own):
-            return (S3(own) if link.protocol == "s3" else GCS(own)), path
-    if link.protocol == "hf" and not path.startswith("/buckets/"):
-        from potato_core.storage.hub import Hub
-
-        return Hub(own), path
+        return HubStore(own), "/" + link.path.strip("/")
     if link.protocol == "http":
-        from potato_core.storage.website import Website
+        from potato_core.storage.backends.web import WebStore
 
-        site = Website(link, own)
+        site = WebStore(link, own)
         return site, site.path
-    from potato_core.storage.generic import Generic
+    from fsspec.config import conf
+    from fsspec.registry import known_implementations
 
-    other = Generic([link], _as_fsspec_takes(link, own), None)
-    return other, other.path
+    # fsspec would apply its configuration itself, but a store needs the endpoint, and adds to nested options.
+    configured = {name: value for one in _SPELLINGS.get(link.protocol, ()) for name, value in conf.get(one, {}).items()}
+    module, name = _STORES.get(link.protocol, _ANY)
+    # Another package, such as sshfs, may have taken the scheme over.
+    if module == "sftp" and not known_implementations[link.protocol]["class"].startswith("fsspec."):
+        module, name = _ANY
+    backend = getattr(importlib.import_module(f"potato_core.storage.backends.{module}"), name)
+    store = backend([link], {**configured, **own})
+    return store, store.path
 
 
 def _chained(links: Sequence[Link], options: Options) -> tuple[Store, str]:
     link = links[0]
     store, path = connect(links[1:], options)
     if link.protocol in CACHES:
-        from potato_core.storage.mirror import Mirror
+        from potato_core.storage.backends.mirror import MirrorStore
 
         # Blocks are kept anyway, and a disk needs no copy.
         if link.protocol in ("blockcache", "cached") or store.is_local:
             return store, path
         folder = nested_for(link.protocol, options).get("cache_storage")
-        return Mirror(link.protocol, store, None if folder in (None, "TMP") else os.fspath(folder)), path
+        return MirrorStore(link.protocol, store, None if folder in (None, "TMP") else os.fspath(folder)), path
     if link.protocol == "zip":
-        from potato_core.storage.archive import Zip
+        from potato_core.storage.backends.zip import ZipStore
 
-        return Zip(store, path), posixpath.normpath("/" + link.path.strip("/"))
-    from potato_core.storage.generic import Generic
+        return ZipStore(store, path), posixpath.normpath("/" + link.path.strip("/"))
+    from potato_core.storage.backends.fsspec import FsspecStore
 
     end = links[-1]
     if end.protocol == "file":
@@ -78,7 +84,7 @@ def _chained(links: Sequence[Link], options: Options) -> tuple[Store, str]:
     nested: dict[str, Options] = {one.protocol: nested_for(one.protocol, options) for one in links[:-1]}
     if end.protocol != "file":
         nested[end.text.partition("://")[0]] = _as_fsspec_takes(end, options_for(end, options))
-    other = Generic(links, nested, (store, path))
+    other = FsspecStore(links, nested, (store, path))
     return other, other.path
 
 

@@ -1,0 +1,141 @@
+"""Google Cloud Storage, through gcsfs."""
+
+import contextlib
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from potato_core.model.dependencies import require
+from potato_core.storage import settings
+from potato_core.storage.backends import bucket
+from potato_core.storage.backends.bucket import BucketStore
+from potato_core.storage.faults import Fault, Kind, from_error, from_reply
+from potato_core.storage.http.ranged import check_version, checked_length
+from potato_core.storage.options import Options
+from potato_core.storage.retrying import retrying_request
+from potato_core.storage.store import FOLDER, SHORT, Stat
+from potato_core.storage.urls import Link, redact
+
+
+class GCSStore(BucketStore):
+    variables = ("GOOGLE_", "STORAGE_EMULATOR_HOST")
+
+    def __init__(self, links: Sequence[Link], options: Options) -> None:
+        super().__init__(links, options)
+        endpoint = options.get("endpoint_url") or os.environ.get("STORAGE_EMULATOR_HOST", "")
+        self._identity = f"gs {redact(str(endpoint)).rstrip('/')}"
+
+    def _object(self, path: str) -> Stat | None:
+        return self._use(path, lambda fs, name: self._stat(self._call(fs, "get_object", name)), Kind.ABSENT)
+
+    def _read(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
+        """`cat_file` makes the same request, and drops the headers that show which bytes of which generation came."""
+        with self._connected(path) as (fs, name):
+            # Without `Accept-Encoding`, an object stored with gzip would be unpacked on the way, and lose its ranges.
+            asked = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "gzip"}
+            headers, data = self._call(fs, "call", "GET", fs.url(name), headers=asked)
+        check_version(headers.get("X-Goog-Generation", ""), stat)
+        if "Content-Range" not in headers and len(data) == stat.size:
+            return data[start:stop]
+        if len(data) != checked_length(headers, stat, start, stop):
+            raise Fault(SHORT)
+        return data
+
+    def _entries(self, fs: Any, name: str, deep: bool, most: int) -> Iterable[Mapping[str, Any]]:
+        files, folders = self._call(fs, "do_list_objects", name, max_results=most, delimiter="" if deep else "/")
+        return [*files, *({"name": f"{name.partition('/')[0]}/{folder}"} for folder in folders)]
+
+    def _upload(self, fs: Any, name: str, data: bytes | Path, **options: Any) -> None:
+        super()._upload(fs, name, data, chunksize=bucket.UPLOAD_PART_BYTES, **options)
+
+    def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
+        return {"if_generation_match": int(seen.version.partition("|")[0])}
+
+    def _stat(self, info: Mapping[str, Any]) -> Stat:
+        version = f"{info.get('generation', '')}|{info.get('crc32c', '')}"
+        return FOLDER if info["type"] == "directory" else Stat(info["size"], version)
+
+    def _call(self, fs: Any, method: str, *arguments: Any, **options: Any) -> Any:
+        # gcsfs would renew the login inside its own retries, and hold up every other request meanwhile.
+        try:
+            fs.credentials.maybe_refresh()
+        except Exception as error:
+            raise _of_the_login(error) from None
+        try:
+            return super()._call(fs, method, *arguments, **options)
+        except Fault as fault:
+            # A token may be refused before the time that it was issued for.
+            with contextlib.suppress(Exception):
+                if fault.status == 401:
+                    fs.credentials.maybe_refresh(refresh_buffer=86_400)
+            raise
+
+    def _deadline(self, size: int) -> None:
+        """None, since each request has its own."""
+
+    def _library(self) -> Any:
+        require("gcsfs", package="potato-core[gcs]", purpose=f"Opening {self.url(self.path)}")
+        # The package's default class sends some requests by gRPC, which does not survive a fork.
+        from gcsfs.core import GCSFileSystem
+
+        return GCSFileSystem
+
+    def _filesystem(self, options: dict[str, Any]) -> Any:
+        import aiohttp
+
+        session = {"trust_env": True, "auto_decompress": False, **(options.get("session_kwargs") or {})}
+        session["middlewares"] = (_request, *session.get("middlewares", ()))
+        silence = aiohttp.ClientTimeout(sock_connect=settings.timeout(), sock_read=settings.timeout())
+        own = {"session_kwargs": session, "use_listings_cache": False}
+        try:
+            return self._library()(**{"requests_timeout": session.get("timeout", silence), **options, **own})
+        except Exception as error:
+            raise _of_the_login(error) from None
+
+    def _login_advice(self) -> str:
+        if self._options.get("token") == "anon":
+            return "It is not open to anonymous users: leave out --anon, and give credentials."
+        return (
+            "Run `gcloud auth application-default login` or set GOOGLE_APPLICATION_CREDENTIALS, and check that the "
+            "login allows this. For a public bucket, pass --anon."
+        )
+
+
+def _of_the_login(error: Exception) -> Fault:
+    fault = from_error(error)
+    return fault if fault.kind is Kind.BUSY else Fault(f"no usable login: {type(error).__name__}", Kind.LOGIN)
+
+
+async def _request(request: Any, handler: Any) -> Any:
+    """Every request that gcsfs makes, under the retry policy. A `Fault` passes by the library's own retries."""
+    import asyncio
+
+    async def attempt() -> Any:
+        # A rewrite works for up to 30 s before it answers, and a reply holds at most a few MiB.
+        size = int(request.headers.get("Content-Length", 0))
+        async with asyncio.timeout(settings.deadline(size)) as deadline:
+            response = await handler(request)
+            deadline.reschedule((deadline.when() or 0) + (response.content_length or 1 << 20) / settings.SLOWEST_RATE)
+            body = await response.read()
+        is_of_upload = "upload_id" in request.url.query
+        if is_of_upload and request.method == "DELETE":
+            # It stands for a cancelled upload. Another status would hide why gcsfs cancels it.
+            response.status = 499
+        if response.status < 400 or response.status == 499:
+            return response
+        fault = from_reply(response.status, response.headers, body)
+        if response.status == 416:
+            fault.kind = Kind.CHANGED
+        elif fault.kind is Kind.ABSENT and is_of_upload:
+            fault = Fault("the upload session has expired", Kind.BROKEN)
+        elif fault.kind is Kind.ABSENT and request.url.raw_path.partition("/b/")[2].split("/")[1:] == ["o"]:
+            fault.kind = Kind.NO_BUCKET
+        raise fault
+
+    if "Range" not in request.headers:
+        request.headers["Accept-Encoding"] = "identity"
+    try:
+        return await retrying_request(attempt)
+    except Exception as error:
+        raise from_error(error) from None

@@ -1,0 +1,218 @@
+"""Amazon S3 and the servers that speak its protocol, through s3fs.
+
+Only reads are sent from here, signed by botocore. Through s3fs a range costs several times the CPU, all of it in one
+thread: `python -m benchmarks.ranges` measures both.
+"""
+
+import base64
+import contextlib
+import hashlib
+import os
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from potato_core.model.dependencies import require
+from potato_core.model.errors import PotatoError
+from potato_core.storage import settings
+from potato_core.storage.backends import bucket
+from potato_core.storage.backends.bucket import BucketStore
+from potato_core.storage.faults import Fault, Kind, from_error
+from potato_core.storage.http.ranged import FIRST_LOOK, entity_tag, get_range, size_and_head
+from potato_core.storage.http.transport import Request, send
+from potato_core.storage.options import Options
+from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.retrying import Value, retrying_request
+from potato_core.storage.store import Stat
+from potato_core.storage.urls import Link, redact
+
+# S3 takes a signature for 15 minutes, and botocore renews credentials at least 10 before they expire.
+_SIGNATURE_SECONDS = 120
+# S3 sends blanks for as long as these take, which may be minutes.
+_LONG = ("complete_multipart_upload", "copy_object", "upload_part_copy")
+# These shape the connection and not the request, so with any of them s3fs sends the reads too.
+_OF_THE_CONNECTION = {"client_cert", "proxies_config", "connector_args", "http_session_cls"}
+
+_buckets_found = ProcessCache(64)
+
+
+class _Signed(Exception):
+    """Carries a signed request out of botocore, unsent."""
+
+
+class S3Store(BucketStore):
+    variables = ("AWS_",)
+
+    def __init__(self, links: Sequence[Link], options: Options) -> None:
+        super().__init__(links, options)
+        endpoint = options.get("endpoint_url") or (options.get("client_kwargs") or {}).get("endpoint_url")
+        endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or ""
+        self._identity = f"s3 {redact(str(endpoint)).rstrip('/')}"
+        self._reads_through_s3fs = not _OF_THE_CONNECTION.isdisjoint(options.get("config_kwargs") or ())
+
+    def copy(self, origin: str, stat: Stat, path: str) -> bool:
+        try:
+            self._use(path, self._check_bucket)
+            return super().copy(origin, stat, path)
+        except PotatoError:
+            self._abort_uploads(path)
+            raise
+
+    def remove_tree(self, path: str) -> None:
+        super().remove_tree(path)
+        self._abort_uploads(path)
+
+    def _object(self, path: str) -> Stat | None:
+        def look(request: Request) -> Stat:
+            with send(request.with_headers(FIRST_LOOK)) as reply:
+                size, head = size_and_head(reply)
+            return self._with_head(path, Stat(size, entity_tag(reply.headers)), head)
+
+        if self._reads_through_s3fs:
+            return super(BucketStore, self).stat(path)
+        return self._use(path, lambda fs, name: _get(fs, name, look), Kind.ABSENT)
+
+    def _read(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
+        if self._reads_through_s3fs:
+            return super()._read(path, stat, start, stop)
+        with self._connected(path) as (fs, name):
+            key = self._key(path, stat)
+            return _get(fs, name, lambda request: get_range(request, key, stat, start, stop, entity_tag))
+
+    def _entries(self, fs: Any, name: str, deep: bool, most: int) -> Iterable[Mapping[str, Any]]:
+        from fsspec.asyn import sync
+
+        async def first() -> list[Mapping[str, Any]]:
+            where, key, _ = fs.split_path(name)
+            found = []
+            async with contextlib.aclosing(fs._iterdir(where, None, "" if deep else "/", key and f"{key}/")) as entries:
+                async for entry in entries:
+                    found.append(entry)
+                    if len(found) == most:
+                        break
+            return found
+
+        return sync(fs.loop, first)
+
+    def _upload(self, fs: Any, name: str, data: bytes | Path, **options: Any) -> None:
+        self._check_bucket(fs, name)
+        # An upload has at most 10,000 parts.
+        part = max(bucket.UPLOAD_PART_BYTES, 0 if isinstance(data, bytes) else data.stat().st_size // 9_999)
+        super()._upload(fs, name, data, chunksize=part, **options)
+
+    def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
+        return {"IfMatch": f'"{seen.version}"'}
+
+    def _check_bucket(self, fs: Any, name: str) -> None:
+        """Some servers create a bucket at the first write to it."""
+
+        def check() -> None:
+            try:
+                fs.call_s3("head_bucket", Bucket=fs.split_path(name)[0])
+            except FileNotFoundError:
+                raise Fault("HTTP 404", Kind.NO_BUCKET) from None
+            except OSError:
+                # A login may be allowed to write and not to ask this.
+                pass
+
+        _buckets_found.get((self._contact.server, fs.split_path(name)[0]), check)
+
+    def _abort_uploads(self, path: str) -> None:
+        """The parts of an unfinished upload are invisible, and are charged for. Not every login may list them."""
+
+        def abort(fs: Any, name: str) -> None:
+            where, key, _ = fs.split_path(name)
+            for upload in fs.call_s3("list_multipart_uploads", Bucket=where, Prefix=key).get("Uploads", ()):
+                if not key or f"{upload['Key']}/".startswith(f"{key}/"):
+                    fs.abort_mpu(where, upload["Key"], upload["UploadId"])
+
+        with contextlib.suppress(PotatoError):
+            self._use(path, abort)
+
+    def _deadline(self, size: int) -> None:
+        """None, since each request has its own."""
+
+    def _library(self) -> Any:
+        return require("s3fs", package="potato-core[s3]", purpose=f"Opening {self.url(self.path)}").S3FileSystem
+
+    def _filesystem(self, options: dict[str, Any]) -> Any:
+        client = options.get("client_kwargs") or {}
+        if "region_name" in options:
+            client["region_name"] = options.pop("region_name")
+        config = {
+            **dict.fromkeys(("connect_timeout", "read_timeout"), settings.timeout()),
+            **dict.fromkeys(("request_checksum_calculation", "response_checksum_validation"), "when_required"),
+            "max_pool_connections": 16,
+            "retries": {"total_max_attempts": 1},
+            **(options.get("config_kwargs") or {}),
+        }
+        # The key of an object that its owner encrypted must be given for a copy's origin too.
+        extra = options.get("s3_additional_kwargs") or {}
+        extra |= {f"CopySource{name}": extra[name] for name in extra if name.startswith("SSECustomer")}
+        own = {"client_kwargs": client, "config_kwargs": config, "s3_additional_kwargs": extra}
+        own |= {"cache_regions": False, "use_listings_cache": False}
+        fs = self._library()(**{"max_concurrency": 4, **options, **own})
+        timeout = config["read_timeout"] or settings.timeout()
+        fs.retries, fs._call_s3 = 1, partial(_request, fs._call_s3, timeout)
+        events = fs.connect().meta.events
+        if not self._reads_through_s3fs:
+            events.register("before-send.s3.GetObject", _keep_unsent)
+        verify = client.get("verify")
+        verify = fs.session.get_config_variable("ca_bundle") or True if verify is None else verify
+        fs.blank_request = Request("", {}, verify, config.get("proxies"), follows_redirects=False, timeout=timeout)
+        fs.signatures = ProcessCache(4096)
+        return fs
+
+    def _login_advice(self) -> str:
+        if self._options.get("anon"):
+            return "It is not open to anonymous users: leave out --anon, and give credentials."
+        return (
+            "Check or renew the credentials, and that they allow this. For a public bucket, pass --anon; "
+            "for one that charges its readers, the storage option requester_pays."
+        )
+
+
+async def _request(call: Any, timeout: float, method: str, *arguments: Any, **parameters: Any) -> Any:
+    """Every request that s3fs makes, under the retry policy."""
+    import asyncio
+
+    body = parameters.get("Body")
+    # Object Lock wants a checksum, and many servers refuse botocore's newer kinds. A directory bucket takes no MD5.
+    if body is not None and not parameters["Bucket"].endswith("--x-s3"):
+        parameters["ContentMD5"] = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
+    deadline = timeout * (60 if method in _LONG else 4) + len(body or b"") / settings.SLOWEST_RATE
+    try:
+        return await retrying_request(lambda: asyncio.wait_for(call(method, *arguments, **parameters), deadline))
+    except FileNotFoundError as error:
+        if from_error(error).status:
+            raise
+        raise Fault("a file that the login needs, such as a web identity token, is missing", Kind.LOGIN) from None
+
+
+def _get(fs: Any, name: str, use: Callable[[Request], Value]) -> Value:
+    """Use the GET that botocore would send. Its signature does not cover `Range`, so one serves many ranges."""
+    request, made = fs.signatures.peek(name) or (fs.blank_request, 0)
+    if abs(time.time() - made) > _SIGNATURE_SECONDS:
+        where, key, version = fs.split_path(name)
+        try:
+            fs.call_s3("get_object", Bucket=where, Key=key, **({"VersionId": version} if version else {}))
+        except _Signed as signed:
+            headers = {header: os.fsdecode(value) for header, value in signed.args[0].headers.items()}
+            request = fs.blank_request._replace(url=signed.args[0].url, headers=headers)
+        fs.signatures.put(name, (request, time.time()))
+    try:
+        return use(request)
+    except Fault as fault:
+        if fault.kind is not Kind.REFUSED or fault.status not in (301, 302, 307, 400):
+            raise
+        # botocore learns a bucket's region from a request of its own, and then signs for it.
+        fs.signatures.clear()
+        with contextlib.suppress(FileNotFoundError, PermissionError):
+            fs.call_s3("head_object", Bucket=fs.split_path(name)[0], Key=fs.split_path(name)[1])
+        raise Fault(f"keeps answering with {fault.seen}") from None
+
+
+def _keep_unsent(request: Any, **_: Any) -> None:
+    raise _Signed(request)

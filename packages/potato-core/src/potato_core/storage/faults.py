@@ -1,0 +1,123 @@
+"""One reading of what went wrong, whether an HTTP reply or a filesystem's library reports it."""
+
+import enum
+import errno
+import re
+import time
+from collections.abc import Mapping
+from typing import Any
+
+
+class Kind(enum.Enum):
+    #: Throttling, an outage or a garbled reply. It may pass.
+    BUSY = enum.auto()
+    #: The login is missing, wrong or expired. A new connection may find a better one.
+    LOGIN = enum.auto()
+    #: A lost upload, or an error that is not known here. Starting again may help.
+    BROKEN = enum.auto()
+    DENIED = enum.auto()
+    ABSENT = enum.auto()
+    NO_BUCKET = enum.auto()
+    CHANGED = enum.auto()
+    #: Any other answer that a further try would not change.
+    REFUSED = enum.auto()
+    #: The server is still busy after the last try, or has a certificate that is not trusted.
+    UNREACHABLE = enum.auto()
+
+
+class Fault(Exception):
+    """`seen` holds no URL and no text of a library's, since either may quote credentials.
+
+    For a busy or unreachable server it continues "the server ...". `wait` is the pause that the server asked for.
+    It is no `OSError`, which the libraries that it passes through would wrap or swallow.
+    """
+
+    def __init__(
+        self, seen: str, kind: Kind = Kind.BUSY, status: int = 0, code: str = "", wait: float | None = None
+    ) -> None:
+        self.seen, self.kind, self.status, self.code, self.wait = seen, kind, status, code, wait
+
+
+_STATUSES = {401: Kind.LOGIN, 403: Kind.DENIED, 404: Kind.ABSENT, 410: Kind.ABSENT, 412: Kind.CHANGED}
+# S3's and Azure's codes say more than their status: an expired token comes with a 400.
+_CODES = {
+    "Token|Credential|Signature|AccessKey|Authenticat": Kind.LOGIN,
+    "SlowDown|Throttl|RequestTimeout|InternalError|RequestConflict|SHA256Mismatch|BadDigest|PendingCopy": Kind.BUSY,
+    "NoSuchBucket|ContainerNotFound": Kind.NO_BUCKET,
+    "NoSuchUpload": Kind.BROKEN,
+    "BlobAlreadyExists": Kind.CHANGED,
+    "UserProjectMissing": Kind.DENIED,
+}
+# Matched against the names of an error's classes, so that no library has to be imported to recognise its errors.
+_CLASSES = {
+    "NameResolution|gaierror|ConnectorDNS": ("has a name that cannot be resolved", Kind.BUSY),
+    "ConnectionRefused|NewConnection|EndpointConnection|NoValidConn": ("does not accept connections", Kind.BUSY),
+    "Timeout": ("does not answer in time", Kind.BUSY),
+    "Proxy": ("is behind a proxy that fails", Kind.BUSY),
+    "SSL": ("does not complete a TLS connection", Kind.BUSY),
+    "Connect|Protocol|Payload|Incomplete|Transport|HTTPClient|EOFError": ("breaks off the connection", Kind.BUSY),
+    "Parse|JSONDecode|Deserializ|ClientResponse": ("sends an answer that is cut off or garbled", Kind.BUSY),
+    "Credential|Authenticat|Profile|Token|SSO|Login|Refresh|ConfigNotFound": ("", Kind.LOGIN),
+    "FileNotFound|NotADirectory": ("", Kind.ABSENT),
+    "PermissionError": ("", Kind.DENIED),
+    "FileExists": ("", Kind.CHANGED),
+    "NotImplemented|ParamValidation|UnicodeError|BadHostKey": ("", Kind.REFUSED),
+    "SSHException": ("breaks off the connection", Kind.BUSY),
+}
+_NO_NETWORK = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)
+
+
+def from_reply(status: int, headers: Mapping[str, str], body: bytes = b"", code: str = "") -> Fault:
+    """The fault that an HTTP status and the start of its body stand for."""
+    headers = {name.lower(): value for name, value in headers.items()}
+    in_body = re.search(rb"<Code>(\w+)</Code>", body)
+    code = code or headers.get("x-ms-error-code") or headers.get("x-error-code") or ""
+    code = "UserProjectMissing" if b"requester pays" in body else in_body[1].decode() if in_body else code
+    code = code if re.fullmatch(r"[A-Za-z]\w{1,63}", code) else ""
+    kind = next((kind for pattern, kind in _CODES.items() if re.search(pattern, code)), _STATUSES.get(status))
+    if kind is Kind.BUSY or status in (408, 429) or (status >= 500 and status not in (501, 505, 507)):
+        wait = _asked_wait(status, headers, code)
+        return Fault(f"keeps answering with HTTP {status} {code}".strip(), Kind.BUSY, status, code, wait)
+    return Fault(f"HTTP {status}, {code}".strip(", "), kind or Kind.REFUSED, status, code)
+
+
+def from_error(error: BaseException) -> Fault:
+    """The fault behind a library's error. Libraries wrap what they met, so its causes count too."""
+    causes = [error]
+    while (cause := causes[-1].__cause__) is not None and cause not in causes:
+        causes.append(cause)
+    for cause in causes:
+        if fault := cause if isinstance(cause, Fault) else _with_status(cause):
+            return fault
+    if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
+        advice = "If a private authority signed it, name its certificate in SSL_CERT_FILE, or for S3 in AWS_CA_BUNDLE"
+        return Fault(f"has a certificate that is not trusted. {advice}", Kind.UNREACHABLE)
+    if any(getattr(cause, "errno", None) in _NO_NETWORK for cause in causes):
+        return Fault("has no route to it")
+    name, names = type(error).__name__, " ".join(base.__name__ for cause in causes for base in type(cause).__mro__)
+    seen, kind = next((found for pattern, found in _CLASSES.items() if re.search(pattern, names)), ("", Kind.BROKEN))
+    return Fault(seen or name, kind, code=name)
+
+
+def _with_status(error: BaseException) -> Fault | None:
+    """botocore's errors carry their reply as a dictionary, and those of Azure, requests and httpx as an object."""
+    reply: Any = getattr(error, "response", None)
+    if isinstance(reply, dict):
+        about, code = reply.get("ResponseMetadata", {}), reply.get("Error", {}).get("Code", "")
+        return from_reply(about.get("HTTPStatusCode", 0), about.get("HTTPHeaders", {}), code=code or "")
+    status = getattr(reply, "status_code", None)
+    return from_reply(status, reply.headers) if isinstance(status, int) and status >= 400 else None
+
+
+def _asked_wait(status: int, headers: Mapping[str, str], code: str) -> float | None:
+    """In seconds. It is 0 where the server says that it throttles, but not for how long."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    after = headers.get("retry-after", "").strip()
+    if re.fullmatch(r"\d+(\.\d+)?", after):
+        return float(after)
+    if date := parsedate_tz(after):
+        return max(0, mktime_tz(date) - time.time())
+    if status == 429 and (reset := re.search(r"r=0\s*;\s*t=(\d+)", headers.get("ratelimit", ""))):
+        return float(reset[1])
+    return 0 if status == 429 or code in ("SlowDown", "ServerBusy") else None

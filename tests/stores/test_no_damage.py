@@ -1,0 +1,92 @@
+"""A store or a login that fails at any point of a job stops it, and is never taken for a damaged episode."""
+
+import itertools
+import shutil
+
+import pytest
+
+import potato_core as potato
+from potato_core.storage import process_cache
+from potato_core.storage.backends import fsspec
+from tests.lerobot.building import write_v2, write_v3
+from tests.support.manifests import write_manifest
+from tests.support.numbered_frames import write_numbered_video
+from tests.support.proxy import s3_error
+from tests.support.recordings import write_capture
+from tests.support.rlds_files import write_toy
+
+FAULTS = {
+    "expired": (s3_error(400, "ExpiredToken"), potato.AccessDeniedError),
+    "outage": (503, potato.StoreUnavailableError),
+}
+
+
+def write_hdf5_folder(folder):
+    folder.mkdir()
+    for number in range(2):
+        write_capture(folder / f"day_{number}.h5", seed=number)
+
+
+def write_manifests(folder):
+    for number in range(3):
+        write_manifest(folder / f"take_{number}", num_frames=2, streams=[{"name": "top", "url": "top.mp4"}])
+        write_numbered_video(folder / f"take_{number}/top.mp4", 2, fps=10)
+
+
+WRITERS = {
+    "lerobot": lambda folder: write_v3(folder, video=True, per_file=2),
+    "lerobot-v2": lambda folder: write_v2(folder, video=True),
+    "hdf5": write_hdf5_folder,
+    "rlds": lambda folder: write_toy(folder, lengths={"train": [2, 3, 2]}),
+    "manifest": write_manifests,
+}
+
+
+def forget_all_but_connections():
+    for cache in set(process_cache._caches) - {fsspec._filesystems}:
+        cache.clear()
+
+
+def export(url, options, out):
+    dataset = potato.open(url, storage_options=options)
+    potato.export(dataset, out, "manifest", only_usable=True, workers=1)
+    return [episode.num_frames for episode in potato.open(out)]
+
+
+def check(url, options, out):
+    return sorted(map(repr, potato.check(url, storage_options=options, deep=True, workers=1).findings))
+
+
+def train(url, options, out):
+    loader = potato.open(url, storage_options=options).numpy(on_error="skip", num_workers=0, batch_size=4)
+    return sum(len(batch["frame"]) for batch in loader), list(loader.skipped)
+
+
+@pytest.mark.stores
+@pytest.mark.parametrize("lasts", [1, 10**9], ids=["once", "for good"])
+@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize("job", [export, check, train])
+@pytest.mark.parametrize("format", WRITERS)
+def test_a_fault_at_any_request_gives_the_whole_result_or_its_own_error(
+    s3, tmp_path, index_cache, monkeypatch, format, job, fault, lasts
+):
+    def run(first_failure):
+        shutil.rmtree(index_cache, ignore_errors=True)
+        forget_all_but_connections()
+        proxy.reset()
+        counter = itertools.count()
+        proxy.fail(FAULTS[fault][0], times=lasts, when=lambda seen: next(counter) >= first_failure)
+        return job(url, remote.options, tmp_path / f"out{first_failure}")
+
+    monkeypatch.setenv("POTATO_RETRIES", "0")
+    WRITERS[format](tmp_path / "set")
+    with s3.proxied() as (remote, proxy):
+        url = remote.upload(tmp_path / "set")
+        whole, stopped = run(10**9), 0
+        for first_failure in range(len(proxy.requests)):
+            try:
+                assert run(first_failure) == whole, proxy.requests[first_failure:]
+            except FAULTS[fault][1]:
+                assert not (tmp_path / f"out{first_failure}").exists()
+                stopped += 1
+        assert stopped
