@@ -87,6 +87,31 @@ class TestWithFingerprints:
             with pytest.raises(potato.IncompatibleError, match='demo_1 .* not the recording .*remove .*"fingerprint"'):
                 use()
 
+    @pytest.mark.parametrize("others", [(2, 3), (0, 2, 3)])
+    def test_a_rejected_episode_that_was_edited_and_renumbered_does_not_slip_through(self, path, file, others):
+        edited = take(1).replace(signals={"action": take(1).signals["action"][:], "state": np.arange(6.0)[:, None]})
+        dataset = write(path, [*map(take, others), edited])
+        with pytest.raises(potato.IncompatibleError, match=f"demo_{len(others)} .* labelled as episode demo_1"):
+            rejections(dataset.with_labels(file).reader)
+        label(dataset, file, {len(others): REJECT})
+        with pytest.warns(potato.PotatoWarning, match="not applied"):
+            assert list(rejections(dataset.with_labels(file).reader)) == [len(others)]
+
+    def test_an_edit_does_not_turn_a_removed_episodes_line_against_its_successor(self, path, file):
+        dataset = write(path, [take(0), take(3), take(2, length=4), take(2)])
+        with pytest.warns(potato.PotatoWarning, match="not applied"):
+            label(dataset, file, {0: Label(note="zero")})
+        with pytest.warns(potato.PotatoWarning, match="not applied"):
+            assert notes(dataset, file) == ["zero", None, None, "two"]
+
+    def test_a_changed_copy_does_not_ask_for_the_originals_line_to_be_removed(self, path, file, tmp_path):
+        copy = write(tmp_path / "copy", [take(0), take(1), take(3)])
+        with pytest.raises(potato.IncompatibleError, match="Label an episode here"):
+            notes(copy, file)
+        label(copy, file, {0: Label(note="zero")})
+        assert notes(copy, file) == ["zero", "one", None]
+        assert notes(potato.open(path), file) == [None, "one", "two", None]
+
     @pytest.mark.parametrize("order", [(0, 1, 2, 3), (2, 1)])
     def test_a_dataset_that_has_moved_keeps_them(self, path, file, tmp_path, order):
         path.unlink()

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from potato_core.labels.contents import Contents
@@ -29,6 +29,8 @@ class Matches:
     doubts: dict[Key, str] = field(default_factory=dict)
     #: The lines whose episodes are no longer in their dataset.
     gone: list[Key] = field(default_factory=list)
+    #: The lines whose episodes seem to have been edited, and may have other ids.
+    edited: list[Key] = field(default_factory=list)
     #: For a dataset without labels, a URL of the file that it may have moved from, with nothing to prove it.
     unproved: dict[str, str] = field(default_factory=dict)
 
@@ -75,13 +77,16 @@ class Matcher:
         targets = defaultdict(list)
         for new, old in places.items():
             targets[old].append(new)
+        # Once the other lines have their new ids, nothing shows any more that such an id is another episode's.
+        strays = [key for key in (*matches.gone, *matches.edited) if key[0] in self._datasets]
+        taken = {*places, *(key for key in strays if key[1] in self._datasets[key[0]].positions)}
         origins: dict[Key, Key] = {}
         for old, label in labels.items():
             origins.update(dict.fromkeys(targets[old], old))
             has_left = targets[old] and (old[0] in self._datasets or _has_vanished(old[0]))
             if not has_left and (label or old not in places):
                 new = old
-                while new in places or new in origins or (label and new == edited) or (new != old and new in labels):
+                while new in taken or new in origins or (label and new == edited) or (new != old and new in labels):
                     new = new[0], new[1] + REPLACED
                 origins[new] = old
         return origins
@@ -159,13 +164,19 @@ class _Assignment:
                 lost.append(key)
         return lost
 
-    def _settle(self, lost: Iterable[Key]) -> None:
+    def _settle(self, lost: Sequence[Key]) -> None:
         """A recording that is nowhere to be found was either removed, or edited and still deserves its label."""
         contents, is_renumbered = self._contents, self._change is not None
+        edited = self._edited(lost)
         for key in lost:
             position, written = contents.positions.get(key[1]), self._lines[key].fingerprint
             assert written is not None
-            if position is None or position in self._found or is_renumbered:
+            if key in edited and (edited[key] != position or is_renumbered):
+                self._change = f"episode {key[1]} has changed"
+                self._matches.edited.append(key)
+                seen = f"has some, but not all, of the signals that were labelled as episode {key[1]}"
+                self._doubt(edited[key], seen, "Label it again in `potato view`.")
+            elif position is None or position in self._found or is_renumbered:
                 self._lose(key)
             elif (now := contents.fingerprint(position)) is None or (
                 now.is_partial and not written.is_contradicted_by(now)
@@ -173,11 +184,23 @@ class _Assignment:
                 self._take(position, key)
             else:
                 self._change = f"episode {key[1]} has changed"
-                self._doubt(
-                    position,
-                    "is not the recording that was labelled under its id, and no other episode is",
-                    'If that one is gone, remove its line. If it was edited, remove the line\'s "fingerprint".',
-                )
+                next_step = 'If that one is gone, remove its line. If it was edited, remove the line\'s "fingerprint".'
+                if key[0] != contents.url and not _has_vanished(key[0]):
+                    next_step = f"That line is about {key[0]}. Label an episode here to give this copy its own labels."
+                seen = "is not the recording that was labelled under its id, and no other episode is"
+                self._doubt(position, seen, next_step)
+
+    def _edited(self, lost: Sequence[Key]) -> dict[Key, int]:
+        """For each line, the one episode that has kept a moving signal of its recording, unless another line has it."""
+        written = {key: fingerprint for key in lost if (fingerprint := self._lines[key].fingerprint)}
+        alike = self._contents.of_length(one.num_frames for one in written.values()) if written else []
+        owners = defaultdict(list)
+        for position, now in self._contents.fingerprints(alike).items():
+            for digest in now.motions if now else ():
+                owners[digest].append(position)
+        # An action that several episodes have is a script, and tells none of them apart.
+        sole = {key: {owners[d][0] for d in one.motions if len(owners[d]) == 1} for key, one in written.items()}
+        return {key: min(found) for key, found in sole.items() if len(found) == 1 and min(found) not in self._found}
 
     def _by_id(self, lines: Mapping[Key, Label]) -> None:
         """Lines without a fingerprint, such as those of version 1. Some have a length to go by."""

@@ -85,6 +85,11 @@ class Fingerprint:
         """Whether it holds more than a length."""
         return bool(self.signals or self.pictures)
 
+    @property
+    def motions(self) -> set[str]:
+        """The digests of the signals that move."""
+        return {digest for digest in self.signals.values() if not digest.startswith(_STILL)}
+
     def matches(self, now: "Fingerprint") -> bool:
         """Whether `now` is surely of the same recording. `FingerprintIndex` also finds one that was encoded again."""
         return self.distance(now) <= _DECODING_NOISE
@@ -96,7 +101,7 @@ class Fingerprint:
         found = [digest for digest in self.signals.values() if digest in now.signals.values()]
         gaps = [gap for picture in self.pictures.values() if (gap := _gap(picture, now)) <= _ENCODING_NOISE]
         is_whole = len(found) == len(self.signals) and not self.pictures
-        is_proved = is_whole or gaps or any(not digest.startswith(_STILL) for digest in found)
+        is_proved = is_whole or gaps or not self.motions.isdisjoint(found)
         return max(gaps, default=0) if is_proved else math.inf
 
     def is_contradicted_by(self, now: "Fingerprint") -> bool:
@@ -158,7 +163,7 @@ class FingerprintIndex:
 
         It is right only if the index holds every episode that the dataset had.
         """
-        owners = [self._places.get(digest, []) for digest in now.signals.values() if not digest.startswith(_STILL)]
+        owners = [self._places.get(digest, []) for digest in now.motions]
         sole = {places[0] for places in owners if len(places) == 1}
         if len(sole) != 1 or any(places and sole.isdisjoint(places) for places in owners):
             return None
