@@ -64,3 +64,12 @@ def test_potatos_own_output_gives_nothing(tmp_path):
 def test_stale_counts_in_the_corpus(corpus):
     codes = [code for code, *_ in findings(corpus / "hdf5/robomimic_stale_counts.hdf5")]
     assert codes == ["hdf5-total"] + ["hdf5-num-samples"] * 5
+
+
+def test_a_mask_that_a_renumbering_left_behind(tmp_path):
+    source = write_tree(tmp_path / "a.h5", robomimic() | {"mask/train": ["demo_0"]})
+    potato.export(source, out := tmp_path / "b.h5", format="hdf5", workers=1)
+    with h5py.File(out, "r+") as file:
+        for old, new in (("demo_0", "spare"), ("demo_1", "demo_0"), ("spare", "demo_1")):
+            file["data"].move(old, new)
+    assert ("hdf5-mask", "error", None, "mask/train") in findings(out)

@@ -21,7 +21,7 @@ class Hdf5Rules(Rules):
     codes: ClassVar[Mapping[str, str]] = {
         "hdf5-total": "The attribute total is not the sum of the episodes' lengths.",
         "hdf5-num-samples": "The attribute num_samples is not the episode's length.",
-        "hdf5-mask": "A mask lists an episode that the file does not have.",
+        "hdf5-mask": "A mask lists an episode that the file does not have, or was left as it was in a renumbering.",
         "hdf5-outside-data": "A dataset is a broken link, or its values are in another file.",
         "hdf5-unwritten": "Rows of a dataset were never written, and read as its fill value.",
         "hdf5-row-count": "An action or observation has so odd a row count that it is not read as a signal.",
@@ -72,8 +72,16 @@ def _file_findings(file: FileReader) -> Iterator[Finding]:
                 f"total is {declared!r}, and the episodes have {total:,} frames. Correct it, or export the file again."
             )
             yield Finding("hdf5-total", "warning", message, file=url)
+    ids, splits = file.episode_ids(), file.splits()
     for mask, names in file.masks().items():
-        if absent := [name for name in names if name not in known]:
+        if (members := {ids[position] for position in splits[mask]}) != known.intersection(names):
+            message = (
+                f"the demos were renumbered and the mask {mask} was not, so it is wrong about "
+                f"{list_names(sorted(members ^ known.intersection(names)))}. Potato follows the demos, but robomimic "
+                "goes by the mask. Export the file again."
+            )
+            yield Finding("hdf5-mask", "error", message, field=f"mask/{mask}", file=url)
+        elif absent := [name for name in names if name not in known]:
             message = (
                 f"the mask {mask} lists {list_names(absent)}, which the file does not have. Take them off the mask."
             )
