@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 
 import h5py
@@ -231,3 +232,36 @@ def test_finished_parts_outlast_a_run_whose_login_to_a_linked_store_has_expired(
             proxy.reset()
 
         assert resumed_parts(source, tmp_path / "out", run_while_expired, **options) == 1
+
+
+def test_a_file_rewritten_with_its_old_size_and_time_starts_afresh(tmp_path):
+    file = write_linking(tmp_path, "array")
+
+    def rewrite():
+        before = file.stat()
+        np.save(file, np.arange(2.0) + 7)
+        os.utime(file, ns=(before.st_atime_ns, before.st_mtime_ns))
+
+    assert resumed_parts(tmp_path / "set", tmp_path / "out", rewrite) == 0
+    assert content(tmp_path / "out") == [[7, 8]]
+
+
+@pytest.mark.parametrize("as_folder", [False, True])
+def test_large_datasets_outside_an_hdf5_files_episodes_are_named(tmp_path, as_folder):
+    (tmp_path / "set").mkdir()
+    path = write_capture(tmp_path / "set/a.h5", cameras=())
+    with h5py.File(path, "r+") as file:
+        file["scene/mesh"], file["data/background"], file["gravity"] = np.ones(5000), np.ones(5000), np.ones(3)
+    with pytest.warns(potato.PotatoWarning):
+        report = potato.export(path.parent if as_folder else path, tmp_path / "out", "manifest", dry_run=True)
+    assert report.losses == [f"Not carried over from {path}: /scene/mesh, /data/background."]
+
+
+def test_a_users_file_among_potatos_notes_is_not_the_datasets(tmp_path):
+    source, out = write_capture(tmp_path / "a.h5", cameras=()), tmp_path / "out"
+    potato.export(source, out, "lerobot", workers=1, consumer_check=False)
+    (mine := out / "meta/potato/calibration.json").write_text("{}")
+    with pytest.warns(potato.PotatoWarning, match="calibration.json"):
+        potato.export(out, tmp_path / "again", "manifest", dry_run=True)
+    potato.export(source, out, "lerobot", workers=1, consumer_check=False, overwrite=True)
+    assert mine.read_text() == "{}"

@@ -10,7 +10,7 @@ from potato_core.plugins import DAMAGE, Files, Source
 from potato_hdf5._container.failures import reading
 from potato_hdf5._container.nodes import Node
 from potato_hdf5._families import candidates, families
-from potato_hdf5._file_reader import FileReader
+from potato_hdf5._file_reader import FileReader, is_small
 from potato_hdf5._folder_reader import FolderReader
 
 
@@ -23,7 +23,15 @@ def list_files(reader: FileReader | FolderReader) -> Files:
         groups = [family for family in families(reader.folder) if family[0] in members]
     # A remote file's links would take a request for every few of its objects to find.
     linked = (target for file in files if file.is_local for target in _linked(file))
-    return Files([*files, *(side for family in groups for side in _side_files(family))], linked=linked)
+    sides = (side for family in groups for side in _side_files(family))
+    return Files([*files, *sides], linked=linked, skipped=_skipped(reader))
+
+
+def _skipped(reader: FileReader | FolderReader) -> Iterator[tuple[Source, str]]:
+    """The datasets that belong to no episode, and are too large to be carried as metadata."""
+    for file in reader.shared_files() if isinstance(reader, FolderReader) else [reader]:
+        with contextlib.suppress(*DAMAGE):
+            yield from ((file.source, f"/{name}") for name, node in file.loose_datasets() if not is_small(node))
 
 
 def _side_files(family: Sequence[Source]) -> list[Source]:

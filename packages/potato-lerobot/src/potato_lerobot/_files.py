@@ -18,7 +18,10 @@ from potato_lerobot._reader import LeRobotReader
 from potato_lerobot._tables.parquet import Parquet
 
 _METADATA = (INFO, LINES, MODALITY, STATISTICS, EPISODE_STATISTICS, SUBTASK_FILE, *TASK_FILES.values())
-_READ = (r"meta/episodes/[^/]+/[^/]+\.(?i:parquet)", r"meta/potato/[^/]+\.(json|jsonl|bin)")
+_READ = (
+    r"meta/episodes/[^/]+/[^/]+\.(?i:parquet)",
+    r"meta/potato/(notes\.json|episodes-[0-9]+\.jsonl|values-[0-9]+\.bin)",
+)
 _UNREAD = (
     # lerobot's per-frame scores, and the frames of a recording that it has not yet encoded.
     r"scores/[^/]+\.parquet",

@@ -21,3 +21,5 @@ class Files(NamedTuple):
     numbered: Iterable[Source] = ()
     #: What the dataset points at without Potato following, such as the target of an HDF5 external link.
     linked: Iterable[Source] = ()
+    #: The parts that Potato leaves out of a file that it reads, each as the file and a name. An export names them.
+    skipped: Iterable[tuple[Source, str]] = ()

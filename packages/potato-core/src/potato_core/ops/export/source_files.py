@@ -49,13 +49,16 @@ def survey_files(reader: Reader) -> SourceFiles:
         root, present = opened.source, _walk(opened.source)
         ids = used.get(root.url, set())
         positions = [position for position, key in enumerate(opened.episode_ids() if ids else ()) if key in ids]
-        read = Listed(root, _files(opened, present, positions).read)
+        files = _files(opened, present, positions)
+        read = Listed(root, files.read)
+        for file, part in files.skipped:
+            data[file.url].append(part)
         folders = {ITSELF, *(folder for name in present for folder in folders_above(name))}
         # A listing lacks hidden files, and on some web servers all of them.
         unseen = [root / name for name in read.inside - present.keys() - folders]
         found: dict[str, _Found] = {(root / name).url: stat for name, stat in present.items()}
         for url, stat in sorted((found | dict(_stats([*read.outside, *unseen]))).items()):
-            digest.update(f"{url!a} {_version(stat)!a}\n".encode())
+            digest.update(f"{url!a} {_version(stat)!a} {_change_time(url)}\n".encode())
             refusal = stat if isinstance(stat, AccessDeniedError) else refusal
         for name in sorted(present.keys() - {FILE_NAME}):
             if name not in read and (root / name).url not in given:
@@ -161,6 +164,14 @@ def _version(stat: _Found) -> str:
         return "absent"
     # Where a store tells no version from the next, nothing shows that the file is unchanged.
     return f"{stat.size} {stat.version or secrets.token_hex(8)}" if stat.size else "empty"
+
+
+def _change_time(url: str) -> int | None:
+    """Unlike a local file's modification time, this cannot be set back, as `cp -p` and tag editors do."""
+    try:
+        return os.stat(url).st_ctime_ns if os.path.isabs(url) else None
+    except OSError:
+        return None
 
 
 def _left_behind(files: Mapping[str, list[str]]) -> list[str]:
