@@ -435,3 +435,13 @@ def test_a_store_that_goes_away_in_mid_publishing_is_finished_by_the_same_comman
             potato.open(out, storage_options=options)
         overwrite(new, out, "manifest", storage_options=options)
         assert content(out, options) == content(new)
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_users_file_beside_a_damaged_manifest_is_kept(tmp_path, old, new, is_lost):
+    potato.export(old, out := tmp_path / "out", "manifest", workers=1)
+    add(out, {"000000/raw.bag": b"weeks of work"})
+    manifest = out / "000000/episode.json"
+    manifest.unlink() if is_lost else manifest.write_text("{")
+    overwrite(new, out, "lerobot")
+    assert [path.name for path in (out / "000000").iterdir()] == ["raw.bag"]

@@ -13,6 +13,8 @@ from potato_core.storage.process_cache import ProcessCache
 
 EPISODE_FILE = "episode.json"
 DATASET_FILE = "dataset.json"
+#: Where, in an episode's folder, Potato writes its arrays and pictures.
+WRITTEN_FOLDERS = ("signals", "streams", "extras")
 #: The `dataset.json` that keeps a folder of any format from opening while an export replaces its files one by one.
 BEING_REPLACED = {"manifest_version": 0, "episodes": "being replaced by potato export"}
 # Detection pays a request for each folder that it looks into, whatever the format turns out to be.

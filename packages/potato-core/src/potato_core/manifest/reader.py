@@ -109,7 +109,7 @@ class FolderReader(Reader):
             yield summary
 
     def files(self, positions: Sequence[int]) -> Iterator[Source]:
-        """An episode that is not at `positions`, or whose manifest is damaged, is given by its folder."""
+        """An episode that is not at `positions` is given by its folder."""
         yield self._root / layout.EPISODE_FILE
         yield self._listing_file or self._root / layout.DATASET_FILE
         wanted = set(positions)
@@ -117,10 +117,13 @@ class FolderReader(Reader):
         def of_episode(position: int) -> list[Source]:
             with contextlib.suppress(*DAMAGE):
                 place = self._root / self._listing.paths[position]
+                if position not in wanted:
+                    return [place] if place != self._root else []
+                manifest = layout.manifest_at(place)
                 with contextlib.suppress(*DAMAGE):
-                    if position in wanted:
-                        return list(linked_files(layout.manifest_at(place)))
-                return [place] if place != self._root else []
+                    return list(linked_files(manifest))
+                # A damaged manifest cannot say which files are its own, and the rest of its folder may be the user's.
+                return [manifest, *(place / name for name in layout.WRITTEN_FOLDERS)]
             return []
 
         for start in range(0, len(self), _MANIFESTS_AT_ONCE):
