@@ -1,6 +1,7 @@
 """A store or a login that fails at any point of a job stops it, and is never taken for a damaged episode."""
 
 import itertools
+import json
 import shutil
 
 import pytest
@@ -9,14 +10,16 @@ import potato_core as potato
 from potato_core.storage import process_cache
 from potato_core.storage.backends import fsspec
 from tests.lerobot.building import write_v2, write_v3
+from tests.support import stores
 from tests.support.manifests import write_manifest
 from tests.support.numbered_frames import write_numbered_video
 from tests.support.proxy import s3_error
 from tests.support.recordings import write_capture
 from tests.support.rlds_files import write_toy
 
+EPISODES = 20
 FAULTS = {
-    "expired": (s3_error(400, "ExpiredToken"), potato.AccessDeniedError),
+    "refused": (s3_error(403, "AccessDenied"), potato.AccessDeniedError),
     "outage": (503, potato.StoreUnavailableError),
 }
 
@@ -63,8 +66,7 @@ def train(url, options, out):
 
 
 @pytest.mark.stores
-@pytest.mark.parametrize("lasts", [1, 10**9], ids=["once", "for good"])
-@pytest.mark.parametrize("fault", FAULTS)
+@pytest.mark.parametrize(("fault", "lasts"), [("refused", 10**9), ("outage", 1)])
 @pytest.mark.parametrize("job", [export, check, train])
 @pytest.mark.parametrize("format", WRITERS)
 def test_a_fault_at_any_request_gives_the_whole_result_or_its_own_error(
@@ -90,3 +92,42 @@ def test_a_fault_at_any_request_gives_the_whole_result_or_its_own_error(
                 assert not (tmp_path / f"out{first_failure}").exists()
                 stopped += 1
         assert stopped
+
+
+@pytest.mark.parametrize("job", [export, check, train])
+@pytest.mark.parametrize("kind", ["manifest", "items"])
+def test_a_signed_url_that_has_expired_is_no_damaged_episode(tmp_path, job, kind):
+    folder = tmp_path / "set"
+    write_manifests(folder)
+    with stores.website(listings=False, signature="sig=new") as remote:
+        if kind == "manifest":
+            video = remote.upload(folder / "take_1/top.mp4")
+            write_manifest(folder / "take_1", num_frames=2, streams=[{"name": "top", "url": f"{video}?sig=old"}])
+        else:
+            file = remote.upload(write_capture(tmp_path / "set.h5", [2]))
+            folder = tmp_path / "items.jsonl"
+            folder.write_text("\n".join(json.dumps({"episode": f"{file}?sig={sig}"}) for sig in ("new", "old")))
+        with pytest.raises(potato.AccessDeniedError, match="it may have expired"):
+            job(folder, {}, tmp_path / "out")
+
+
+def test_an_export_that_an_expired_login_stops_resumes(s3, tmp_path, impatient):
+    def export_all():
+        dataset = potato.open(url, storage_options=remote.options)
+        return potato.export(dataset, tmp_path / "out", "manifest", only_usable=True, workers=1)
+
+    def is_midway(seen):
+        return any(tmp_path.glob(".potato-work*/*/parts/*.json"))
+
+    (tmp_path / "set").mkdir()
+    for number in range(EPISODES):
+        # Larger than the first look at a file, so that writing has to ask the store.
+        write_capture(tmp_path / f"set/{number}.h5", [40], seed=number)
+    with s3.proxied() as (remote, proxy):
+        url = remote.upload(tmp_path / "set")
+        proxy.fail(s3_error(400, "ExpiredToken"), when=is_midway)
+        with pytest.raises(potato.AccessDeniedError, match="ExpiredToken.*the same command resumes"):
+            export_all()
+        proxy.reset()
+        assert export_all().resumed_parts
+    assert len(potato.open(tmp_path / "out")) == EPISODES

@@ -6,22 +6,20 @@ import tracemalloc
 import pytest
 
 from potato_core import CorruptDataError
-from potato_core.storage import Source, source
+from potato_core.storage import Source
 
 VALUES = [{"task": "plier la serviette é 🥔"}, [1, 2], "a\u2028b"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be"])
 @pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
-def test_a_block_may_end_anywhere(tmp_path, monkeypatch, encoding, ending):
+def test_any_encoding_and_line_ending(tmp_path, encoding, ending):
     lines = [json.dumps(value, ensure_ascii=False) for value in VALUES]
     (tmp_path / "a.jsonl").write_bytes(ending.join([*lines, "", "{"]).encode(encoding))
-    for size in range(4, 50):
-        monkeypatch.setattr(source, "_TEXT_BLOCK_BYTES", size)
-        values = Source(tmp_path).read_json_lines("a.jsonl")
-        assert [next(values) for _ in VALUES] == VALUES
-        with pytest.raises(CorruptDataError, match="invalid JSON on line 5"):
-            next(values)
+    values = Source(tmp_path).read_json_lines("a.jsonl")
+    assert [next(values) for _ in VALUES] == VALUES
+    with pytest.raises(CorruptDataError, match="invalid JSON on line 5"):
+        next(values)
 
 
 def test_a_file_cut_inside_a_character(tmp_path):
@@ -30,9 +28,8 @@ def test_a_file_cut_inside_a_character(tmp_path):
         list(Source(tmp_path).read_json_lines("a.jsonl"))
 
 
-def test_the_file_is_never_held_whole(tmp_path, monkeypatch):
+def test_the_file_is_never_held_whole(tmp_path):
     (tmp_path / "a.jsonl").write_text(f'"{"x" * 4000}"\n' * 2000)
-    monkeypatch.setattr(source, "_TEXT_BLOCK_BYTES", 64 << 10)
     tracemalloc.start()
     try:
         assert sum(map(len, Source(tmp_path).read_json_lines("a.jsonl"))) == 8_000_000

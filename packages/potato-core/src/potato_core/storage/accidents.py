@@ -14,10 +14,6 @@ def is_litter(name: str) -> bool:
     return _LITTER.fullmatch(name) is not None
 
 
-def is_or_lies_in_litter(path: str) -> bool:
-    return any(map(is_litter, path.split("/")))
-
-
 def diagnose(head: bytes) -> str | None:
     """What went wrong with a file that starts with `head`, and the next step, if it is a well-known accident."""
     if not head:

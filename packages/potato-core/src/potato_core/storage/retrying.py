@@ -88,7 +88,7 @@ class _Tries:
             has_tries = tries <= retries and (tries < max(2, retries / 2) or waited < settings.timeout() * retries / 2)
             # A server that says it throttles is no wrong address.
             is_patient = (is_alive or (fault.wait is not None and server not in _is_alive)) and patience > 0
-            if (fault.wait or 0) > max(patience - waited, 1):
+            if (fault.wait or 0) > max((patience or settings.RETRY_SECONDS) - waited, 1):
                 raise self._given_up(f"{fault.seen}, and asks for a pause of {fault.wait:.0f} s")
             if not has_tries and not (is_patient and waited < patience):
                 raise self._given_up(fault.seen)

@@ -7,6 +7,8 @@ from potato_core.model.errors import OptionError
 
 #: Bytes a second, below which a server counts as silent. All of a process's requests fit in 400 kbit/s.
 SLOWEST_RATE = 1024
+#: Twice the window of the Hub's quota, and longer than most outages.
+RETRY_SECONDS = 600
 
 
 def timeout() -> float:
@@ -25,7 +27,7 @@ def retries() -> int:
 
 def retry_seconds() -> float:
     """How long a store that has answered before is waited for. Whoever sets only the retries gets just those."""
-    return _number("POTATO_RETRY_SECONDS", 0 if os.environ.get("POTATO_RETRIES") else 600)
+    return _number("POTATO_RETRY_SECONDS", 0 if os.environ.get("POTATO_RETRIES") else RETRY_SECONDS)
 
 
 def cache_bytes() -> int:

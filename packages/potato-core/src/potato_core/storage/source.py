@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import json
 import os
 import posixpath
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -14,7 +15,7 @@ from potato_core.storage.accidents import diagnose
 from potato_core.storage.file import StoreFile
 from potato_core.storage.session import Session
 from potato_core.storage.store import Range, Stat
-from potato_core.storage.text import decode_lines, decode_text, parse_json
+from potato_core.storage.text import decode_text, parse_json
 
 _HEAD_BYTES = 4096
 _TEXT_BLOCK_BYTES = 8 << 20
@@ -156,11 +157,11 @@ class Source:
                 raise file.damaged(f"has invalid JSON on line {number} ({error})", "Correct that line.") from None
 
     def _lines(self) -> Iterator[str]:
-        size = self.size
-        Limit.TEXT_BYTES.check(size, self.url)
-        starts = range(0, size, _TEXT_BLOCK_BYTES)
+        Limit.TEXT_BYTES.check(self.size, self.url)
         try:
-            yield from decode_lines(self.read_range(start, min(start + _TEXT_BLOCK_BYTES, size)) for start in starts)
+            file = io.BufferedReader(self.open(_TEXT_BLOCK_BYTES))
+            for line in io.TextIOWrapper(file, json.detect_encoding(self.head(4))):
+                yield line.removeprefix("\ufeff")
         except UnicodeDecodeError as error:
             raise self.damaged(f"is not UTF-8 or UTF-16 text ({error.reason})", "Save it as UTF-8.") from None
 

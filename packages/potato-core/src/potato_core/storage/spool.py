@@ -1,6 +1,7 @@
 """Whole copies, in nameless temporary files, of what cannot be read by range."""
 
 import os
+import weakref
 from collections.abc import Callable, Hashable
 from typing import IO
 
@@ -21,6 +22,7 @@ class Spool:
                 self.size = file.tell()
                 file.flush()
                 self._descriptor = os.dup(file.fileno())
+                weakref.finalize(self, os.close, self._descriptor).atexit = False
         except PotatoError:
             raise
         except OSError as error:
@@ -31,10 +33,6 @@ class Spool:
 
     def read(self, start: int, stop: int) -> bytes:
         return os.pread(self._descriptor, stop - start, start)
-
-    def __del__(self) -> None:
-        if hasattr(self, "_descriptor"):
-            os.close(self._descriptor)
 
 
 _spools = ProcessCache(_CAPACITY, weigh=lambda spool: max(spool.size, _CAPACITY // _MOST_FILES))

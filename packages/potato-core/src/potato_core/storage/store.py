@@ -2,7 +2,7 @@
 
 import posixpath
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeAlias
 
@@ -32,12 +32,20 @@ FOLDER = Stat(0, "", is_dir=True)
 Listing: TypeAlias = dict[str, Stat | None]
 
 
+def only_files(entries: Iterable[tuple[str, Stat]], hidden: bool) -> dict[str, Stat]:
+    """What `Store.files` gives, from a recursive listing."""
+    files = ((path, stat) for path, stat in entries if not stat.is_dir)
+    return {path: stat for path, stat in files if hidden or not any(map(is_litter, path.split("/")))}
+
+
 class Store(ABC):
     """A local disk, a bucket or a server. Making one reads nothing. It pickles, and reconnects after a fork.
 
     Every failure is a `PotatoError` that names the URL.
     """
 
+    #: Tells this store from others in cache keys. It holds no credentials.
+    identity: str
     is_local = False
     #: Whether what a listing lacks is surely absent.
     lists_everything = True
@@ -45,11 +53,6 @@ class Store(ABC):
     opening = ""
     #: Whether a dataset's own file led here, and not the user.
     is_referenced = False
-
-    @property
-    @abstractmethod
-    def identity(self) -> str:
-        """Tells this store from others in cache keys. It holds no credentials."""
 
     @abstractmethod
     def url(self, path: str) -> str:

@@ -1,9 +1,7 @@
 """Text and JSON as people and their editors save them."""
 
 import codecs
-import io
 import json
-from collections.abc import Iterable, Iterator
 from typing import Any
 
 from potato_core.model.errors import CorruptDataError
@@ -13,29 +11,6 @@ from potato_core.model.limits import Limit
 def decode_text(data: bytes) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark. Raises `UnicodeDecodeError` for anything else."""
     return data.decode(json.detect_encoding(data)).removeprefix(codecs.BOM_UTF8.decode())
-
-
-def decode_lines(blocks: Iterable[bytes]) -> Iterator[str]:
-    """The lines of what `decode_text` takes, one block in memory at a time. The first needs 4 bytes, or all there are.
-
-    >>> list(decode_lines([b"one\\r", b"\\ntw", b"o\\rthree"]))
-    ['one', 'two', 'three']
-    """
-    decoder = None
-    pieces: list[str] = []
-    for block in blocks:
-        if decoder is None:
-            decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(json.detect_encoding(block))(), True)
-            text = decoder.decode(block).removeprefix(codecs.BOM_UTF8.decode())
-        else:
-            text = decoder.decode(block)
-        *lines, rest = text.split("\n")
-        if lines:
-            lines[0], pieces = "".join([*pieces, lines[0]]), []
-        pieces.append(rest)
-        yield from lines
-    if decoder is not None:
-        yield from "".join([*pieces, decoder.decode(b"", final=True)]).split("\n")
 
 
 def parse_json(text: str, where: str) -> Any:

@@ -23,7 +23,7 @@ class AzureStore(BucketStore):
         fields = dict(field.partition("=")[::2] for field in text.split(";"))
         account = fields.get("AccountName") or host.partition(".")[0] or options.get("account_name")
         account = account or os.environ.get("AZURE_STORAGE_ACCOUNT_NAME") or redact(fields.get("BlobEndpoint", ""))
-        self._identity = f"az {account} {container}"
+        self.identity = f"az {account} {container}"
 
     def copy(self, origin: str, stat: Stat, path: str) -> bool:
         # Azure may finish a copy later, and shows an empty blob until then.
@@ -44,7 +44,7 @@ class AzureStore(BucketStore):
     def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
         from azure.core import MatchConditions
 
-        return {"etag": f'"{seen.version}"', "match_condition": MatchConditions.IfNotModified}
+        return {"etag": seen.version, "match_condition": MatchConditions.IfNotModified}
 
     def _filesystem(self, options: dict[str, Any]) -> Any:
         fs = super()._filesystem({"max_concurrency": 4, **options, "use_listings_cache": False})

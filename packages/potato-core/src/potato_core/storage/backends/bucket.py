@@ -8,10 +8,10 @@ from typing import Any
 
 from potato_core.model.errors import AccessDeniedError, PotatoError
 from potato_core.model.limits import Limit
-from potato_core.storage.accidents import is_or_lies_in_litter
 from potato_core.storage.backends.fsspec import FsspecStore
-from potato_core.storage.faults import Kind
-from potato_core.storage.store import FOLDER, Listing, Stat
+from potato_core.storage.concurrency import concurrently
+from potato_core.storage.faults import Kind, from_error
+from potato_core.storage.store import FOLDER, Listing, Stat, only_files
 
 # One page of a listing. It is all of most folders, and little where one is huge.
 _GLANCE_KEYS = 1000
@@ -68,19 +68,26 @@ class BucketStore(FsspecStore):
         return None if found is None else _listing(found)
 
     def files(self, path: str, hidden: bool) -> dict[str, Stat]:
-        found = ((name, stat) for name, stat in self._below(path, deep=True) or () if not stat.is_dir)
-        return {name: stat for name, stat in found if hidden or not is_or_lies_in_litter(name)}
+        return only_files(self._below(path, deep=True) or (), hidden)
 
     def write_if(self, path: str, data: bytes, seen: Stat | None) -> None:
-        def attempt(fs: Any, name: str) -> bool:
-            condition = {"mode": "create"} if seen is None else self._if_unchanged(seen)
-            with contextlib.suppress(FileExistsError, FileNotFoundError):
-                self._upload(fs, name, data, **condition)
-            return True
+        def is_refused(fs: Any, name: str) -> bool:
+            try:
+                self._upload(fs, name, data, **({"mode": "create"} if seen is None else self._if_unchanged(seen)))
+            except Exception as error:
+                if (kind := from_error(error).kind) not in (Kind.CHANGED, Kind.ABSENT, Kind.REFUSED):
+                    raise
+                return kind is Kind.REFUSED
+            return False
 
         # Not every server that speaks S3 takes a condition.
-        if not self._use(path, attempt, Kind.CHANGED, Kind.REFUSED):
+        if self._use(path, is_refused):
             super().write_if(path, data, seen)
+
+    def remove_tree(self, path: str) -> None:
+        # One listing finds every file, and leaves few folders to be walked, or none.
+        concurrently(self.remove, [posixpath.join(path, name) for name in self.files(path, hidden=True)], width=16)
+        super().remove_tree(path)
 
     def copy(self, origin: str, stat: Stat, path: str) -> bool:
         def attempt(fs: Any, name: str) -> None:

@@ -8,13 +8,8 @@ from potato_core.storage.store import Listing, Range, Stat, Store
 
 class FailingStore(Store):
     def __init__(self, url: str, kind: type[PotatoError], message: str) -> None:
-        self._url = url
-        self._kind = kind
-        self._message = message
-
-    @property
-    def identity(self) -> str:
-        return f"refused {self._url}"
+        self._url, self._kind, self._message = url, kind, message
+        self.identity = f"refused {url}"
 
     def url(self, path: str) -> str:
         return self._url

@@ -51,18 +51,13 @@ class FsspecStore(RemoteStore):
         rest = "::".join(one.text for one in links[1:])
         self._whole = self._top + self.path[1:] + mark + query + (rest and f"::{rest}")
         self._shown = redact(self._top), rest and f"::{redact(rest)}"
-        private = {"top": self._top, "query": query, "rest": rest, "options": options}
-        login = digest({} if link.protocol == "memory" else private, "POTATO_TIMEOUT", *self.variables)
-        super().__init__(login)
-        self._identity = f"{self.url('/')} {digest({} if link.protocol == 'memory' else private)}"
+        private = {} if link.protocol == "memory" else {"url": (self._top, query, rest), "options": options}
+        super().__init__(digest(private, "POTATO_TIMEOUT", *self.variables))
+        self.identity = f"{self.url('/')} {digest(private)}"
 
     def _has_query(self, link: Link) -> bool:
         """Whether a "?" starts a query, and is not part of a name."""
         return link.protocol not in _HOSTLESS
-
-    @property
-    def identity(self) -> str:
-        return self._identity
 
     def url(self, path: str) -> str:
         return path[1:].join(self._shown)
@@ -127,10 +122,11 @@ class FsspecStore(RemoteStore):
         """An object store shows a file only once it is whole. Where there are real folders, it is renamed then."""
         from fsspec import AbstractFileSystem
 
-        renames = not fs.async_impl and type(fs).mv is not AbstractFileSystem.mv and self._protocol != "memory"
+        has_folders = not fs.async_impl and self._protocol not in ("memory", "hf")
+        renames = has_folders and type(fs).mv is not AbstractFileSystem.mv
         draft = posixpath.join(posixpath.dirname(name), f".partial-{os.urandom(6).hex()}") if renames else name
         # Another thread may get in first at each level. If the folder cannot be made at all, the write says why.
-        for _ in range(name.count("/") * renames):
+        for _ in range(name.count("/") * has_folders):
             with contextlib.suppress(OSError):
                 fs.makedirs(posixpath.dirname(name), exist_ok=True)
                 break
@@ -156,7 +152,7 @@ class FsspecStore(RemoteStore):
             return FOLDER
         # In a chain, the details are those of a member, which say little of the file around it.
         version = "" if self._under else next((str(info[key]) for key in _VERSION_KEYS if info.get(key)), "")
-        return Stat(info["size"] or 0, version.strip('"'))
+        return Stat(info["size"] or 0, version)
 
     def _call(self, fs: Any, method: str, *arguments: Any, size: int = 0, **options: Any) -> Any:
         """A call that moves `size` bytes. An asynchronous filesystem gets a deadline for it."""
@@ -180,7 +176,7 @@ class FsspecStore(RemoteStore):
                     # `potato://` raises Potato's own.
                     raise Fault("absent", Kind.ABSENT) from None
 
-        return self._tolerating(path, attempt, *tolerated)
+        return self._retrying(path, attempt, *tolerated)
 
     def _change(self, path: str, action: Callable[[Any, str], object], *tolerated: Kind) -> None:
         # To gcsfs and adlfs, removing the top means removing the bucket.

@@ -11,7 +11,7 @@ from potato_core.storage import settings
 from potato_core.storage.backends import bucket
 from potato_core.storage.backends.bucket import BucketStore
 from potato_core.storage.faults import Fault, Kind, from_error, from_reply
-from potato_core.storage.http.ranged import check_version, checked_length
+from potato_core.storage.http.ranged import checked_length
 from potato_core.storage.options import Options
 from potato_core.storage.retrying import retrying_request
 from potato_core.storage.store import FOLDER, SHORT, Stat
@@ -24,7 +24,7 @@ class GCSStore(BucketStore):
     def __init__(self, links: Sequence[Link], options: Options) -> None:
         super().__init__(links, options)
         endpoint = options.get("endpoint_url") or os.environ.get("STORAGE_EMULATOR_HOST", "")
-        self._identity = f"gs {redact(str(endpoint)).rstrip('/')}"
+        self.identity = f"gs {redact(str(endpoint)).rstrip('/')}"
 
     def _object(self, path: str) -> Stat | None:
         return self._use(path, lambda fs, name: self._stat(self._call(fs, "get_object", name)), Kind.ABSENT)
@@ -35,7 +35,8 @@ class GCSStore(BucketStore):
             # Without `Accept-Encoding`, an object stored with gzip would be unpacked on the way, and lose its ranges.
             asked = {"Range": f"bytes={start}-{stop - 1}", "Accept-Encoding": "gzip"}
             headers, data = self._call(fs, "call", "GET", fs.url(name), headers=asked)
-        check_version(headers.get("X-Goog-Generation", ""), stat)
+        if headers.get("X-Goog-Generation") not in (None, stat.version.partition(" ")[0]):
+            raise self.changed(path)
         if "Content-Range" not in headers and len(data) == stat.size:
             return data[start:stop]
         if len(data) != checked_length(headers, stat, start, stop):
@@ -50,10 +51,10 @@ class GCSStore(BucketStore):
         super()._upload(fs, name, data, chunksize=bucket.UPLOAD_PART_BYTES, **options)
 
     def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
-        return {"if_generation_match": int(seen.version.partition("|")[0])}
+        return {"if_generation_match": int(seen.version.partition(" ")[0])}
 
     def _stat(self, info: Mapping[str, Any]) -> Stat:
-        version = f"{info.get('generation', '')}|{info.get('crc32c', '')}"
+        version = f"{info.get('generation', '')} {info.get('crc32c', '')}"
         return FOLDER if info["type"] == "directory" else Stat(info["size"], version)
 
     def _call(self, fs: Any, method: str, *arguments: Any, **options: Any) -> Any:
@@ -82,9 +83,12 @@ class GCSStore(BucketStore):
         return GCSFileSystem
 
     def _filesystem(self, options: dict[str, Any]) -> Any:
+        from urllib.request import getproxies
+
         import aiohttp
 
-        session = {"trust_env": True, "auto_decompress": False, **(options.get("session_kwargs") or {})}
+        has_proxy = bool(getproxies().keys() & {"http", "https"})
+        session = {"trust_env": has_proxy, "auto_decompress": False, **(options.get("session_kwargs") or {})}
         session["middlewares"] = (_request, *session.get("middlewares", ()))
         silence = aiohttp.ClientTimeout(sock_connect=settings.timeout(), sock_read=settings.timeout())
         own = {"session_kwargs": session, "use_listings_cache": False}

@@ -9,7 +9,8 @@ import os
 import posixpath
 import re
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from operator import itemgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
@@ -17,14 +18,13 @@ from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError, PotatoError, SourceNotFoundError, StoreUnavailableError
 from potato_core.model.limits import Limit
 from potato_core.storage import index_cache
-from potato_core.storage.accidents import is_or_lies_in_litter
 from potato_core.storage.backends.remote import RemoteStore
 from potato_core.storage.faults import Fault, Kind
 from potato_core.storage.http.ranged import get_range
 from potato_core.storage.http.transport import Request, located, send
 from potato_core.storage.options import Options, digest
 from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.store import FOLDER, Listing, Stat
+from potato_core.storage.store import FOLDER, Listing, Stat, only_files
 from potato_core.storage.urls import redact
 
 _PATH = re.compile(
@@ -62,12 +62,9 @@ class HubStore(RemoteStore):
     def __init__(self, options: Options) -> None:
         endpoint = options.get("endpoint") or os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
         self._options, self._endpoint = options, str(endpoint).rstrip("/")
+        self.identity = f"hf {redact(self._endpoint)}"
         self._commits: dict[_Repository, str] = {}
         super().__init__(f"{self.identity} {digest(options)}")
-
-    @property
-    def identity(self) -> str:
-        return f"hf {redact(self._endpoint)}"
 
     def url(self, path: str) -> str:
         return f"hf:/{path}"
@@ -86,8 +83,8 @@ class HubStore(RemoteStore):
         tree = _trees.get((self.identity, repository), _Tree)
         if name in tree.folders.get(folder, ()) or self._completes(path, tree):
             return tree.folders.get(folder, {}).get(name)
-        found, _ = self._ask(path, self._api(repository, "paths-info"), urlencode({"paths": inside}).encode())
-        return next((_stat(entry) for entry in found if entry["path"] == inside), None)
+        form = urlencode({"paths": inside}).encode()
+        return dict(self._ask(path, self._api(repository, "paths-info"), _parsed, form)[0]).get(inside)
 
     def list(self, path: str) -> Listing | None:
         if not _PATH.fullmatch(path):
@@ -98,8 +95,7 @@ class HubStore(RemoteStore):
         return (tree.folders.get(inside) if is_whole else dict(self._entries(path, "recursive=false"))) or None
 
     def files(self, path: str, hidden: bool) -> dict[str, Stat]:
-        found = ((name, stat) for name, stat in self._entries(path, _RECURSIVE) if not stat.is_dir)
-        return {name: stat for name, stat in found if hidden or not is_or_lies_in_litter(name)}
+        return only_files(self._entries(path, _RECURSIVE), hidden)
 
     def not_found(self, path: str) -> PotatoError:
         return super().not_found(path) if _PATH.fullmatch(path) else self._no_repository(path)
@@ -131,9 +127,9 @@ class HubStore(RemoteStore):
         """A commit never changes, so its pages are kept on disk, where they serve every worker and every epoch."""
         address = f"{self._api(self._pinned(path)[0], 'tree')}{folder and '/'}{quote(folder, safe='')}?{query}"
         if (page := (kept := index_cache.load(f"hub page {address}"))) is None:
-            index_cache.save(f"hub page {address}", page := json.dumps(self._ask(path, address)).encode())
+            index_cache.save(f"hub page {address}", page := json.dumps(self._ask(path, address, _parsed)).encode())
         entries, following = json.loads(page)
-        return [(entry["path"], _stat(entry)) for entry in entries], following, kept is not None
+        return [(name, Stat(*stat)) for name, stat in entries], following, kept is not None
 
     def _pinned(self, path: str) -> tuple[_Repository, str]:
         """The repository at its commit, and the path inside it."""
@@ -142,21 +138,22 @@ class HubStore(RemoteStore):
             raise self._no_repository(path)
         named = _Repository(match[1] or "models", match[2], unquote(match[3] or "main"))
         if named not in self._commits:
-            self._commits.setdefault(named, self._ask(path, f"{self._api(named, 'revision')}?expand=sha")[0]["sha"])
+            commit, _ = self._ask(path, f"{self._api(named, 'revision')}?expand=sha", itemgetter("sha"))
+            self._commits.setdefault(named, commit)
         return named._replace(revision=self._commits[named]), match[4] or ""
 
     def _api(self, repository: _Repository, route: str) -> str:
         return f"{self._endpoint}/api/{repository.kind}/{repository.name}/{route}/{quote(repository.revision, safe='')}"
 
-    def _ask(self, path: str, address: str, form: bytes | None = None) -> tuple[Any, str | None]:
+    def _ask(self, path: str, address: str, parse: Callable[[Any], Any], form: bytes | None = None) -> Any:
         """The answer, which is empty for a missing entry, and the query for the next page."""
 
-        def attempt() -> tuple[Any, str | None]:
+        def attempt() -> Any:
             headers = self._headers(path) | ({"Content-Type": "application/x-www-form-urlencoded"} if form else {})
             try:
                 with send(Request(address, headers), "POST" if form else "GET", form) as reply:
                     following = _NEXT_PAGE.search(reply.headers.get("Link", ""))
-                    return json.loads(reply.read(Limit.TEXT_BYTES.maximum)), following[1] if following else None
+                    return parse(json.loads(reply.read(Limit.TEXT_BYTES.maximum))), following and following[1]
             except Fault as fault:
                 if fault.code != "EntryNotFound":
                     raise
@@ -209,5 +206,5 @@ class HubStore(RemoteStore):
         return "Log in with `hf auth login` or set HF_TOKEN. If the dataset is gated, accept its terms on the Hub."
 
 
-def _stat(entry: dict[str, Any]) -> Stat:
-    return FOLDER if entry["type"] == "directory" else Stat(entry["size"], entry["oid"])
+def _parsed(entries: Any) -> list[tuple[str, Stat]]:
+    return [(one["path"], FOLDER if one["type"] == "directory" else Stat(one["size"], one["oid"])) for one in entries]

@@ -26,12 +26,7 @@ class MirrorStore(Store):
         self._protocol = protocol
         self._store = store
         self._folder = folder and os.path.abspath(os.path.expanduser(folder))
-        self.opening = store.opening
-        self.lists_everything = store.lists_everything
-
-    @property
-    def identity(self) -> str:
-        return self._store.identity
+        self.identity, self.opening, self.lists_everything = store.identity, store.opening, store.lists_everything
 
     def url(self, path: str) -> str:
         return f"{self._protocol}::{self._store.url(path)}"

@@ -5,12 +5,13 @@ from abc import abstractmethod
 from bisect import bisect_right
 from collections.abc import Callable, Hashable, Sequence
 from functools import partial
+from typing import Any
 
 from potato_core.model.errors import AccessDeniedError, PotatoError, SourceNotFoundError, StoreUnavailableError
 from potato_core.storage.concurrency import concurrently
 from potato_core.storage.faults import Fault, Kind
 from potato_core.storage.process_cache import ProcessCache
-from potato_core.storage.retrying import Contact, Value, retrying
+from potato_core.storage.retrying import Contact, retrying
 from potato_core.storage.store import HEAD_BYTES, Range, Stat, Store
 
 #: The most that one request asks for.
@@ -79,17 +80,12 @@ class RemoteStore(Store):
             data += self._retrying(path, partial(self._read, path, stat, at, stop))
         return data
 
-    def _retrying(self, path: str, attempt: Callable[[], Value]) -> Value:
+    def _retrying(self, path: str, attempt: Callable[[], Any], *tolerated: Kind) -> Any:
+        """What `attempt` gives, or None after a tolerated fault."""
         try:
             return retrying(self.url(path), self._contact, attempt)
         except Fault as fault:
-            raise self._explained(path, fault) from None
-
-    def _tolerating(self, path: str, attempt: Callable[[], Value], *kinds: Kind) -> Value | None:
-        try:
-            return retrying(self.url(path), self._contact, attempt)
-        except Fault as fault:
-            if fault.kind not in kinds:
+            if fault.kind not in tolerated:
                 raise self._explained(path, fault) from None
             return None
 

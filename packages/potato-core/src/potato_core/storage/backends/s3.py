@@ -25,7 +25,7 @@ from potato_core.storage.http.transport import Request, send
 from potato_core.storage.options import Options
 from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.retrying import Value, retrying_request
-from potato_core.storage.store import Stat
+from potato_core.storage.store import FOLDER, Stat
 from potato_core.storage.urls import Link, redact
 
 # S3 takes a signature for 15 minutes, and botocore renews credentials at least 10 before they expire.
@@ -49,7 +49,7 @@ class S3Store(BucketStore):
         super().__init__(links, options)
         endpoint = options.get("endpoint_url") or (options.get("client_kwargs") or {}).get("endpoint_url")
         endpoint = endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL") or ""
-        self._identity = f"s3 {redact(str(endpoint)).rstrip('/')}"
+        self.identity = f"s3 {redact(str(endpoint)).rstrip('/')}"
         self._reads_through_s3fs = not _OF_THE_CONNECTION.isdisjoint(options.get("config_kwargs") or ())
 
     def copy(self, origin: str, stat: Stat, path: str) -> bool:
@@ -104,6 +104,9 @@ class S3Store(BucketStore):
 
     def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
         return {"IfMatch": f'"{seen.version}"'}
+
+    def _stat(self, info: Mapping[str, Any]) -> Stat:
+        return FOLDER if info["type"] == "directory" else Stat(info["size"], entity_tag(info))
 
     def _check_bucket(self, fs: Any, name: str) -> None:
         """Some servers create a bucket at the first write to it."""

@@ -21,7 +21,7 @@ class SFTPStore(FsspecStore):
         super().__init__(links, options)
         login, _, host = self._host.rpartition("@")
         port = "" if ":" in host.rpartition("]")[2] else f":{options.get('port', 22)}"
-        self._identity = f"sftp {login.partition(':')[0] or options.get('username', '')} {host.lower()}{port}"
+        self.identity = f"sftp {login.partition(':')[0] or options.get('username', '')} {host.lower()}{port}"
         self._whole = self._top
 
     def write_if(self, path: str, data: bytes, seen: Stat | None) -> None:

@@ -51,14 +51,10 @@ class WebStore(RemoteStore):
         # A signature covers the path as it was spelt, "%2F" and all.
         self._spelling = "/" + _quote(_LONE_PERCENT.sub("%25", spelling.rstrip("/")), safe="/%:@!$&'()*+,;=")
         # The query string may be what chooses the file.
-        self._identity = f"{self._origin} {digest({'query': self._query})}" if self._query else self._origin
-        super().__init__(f"{self._identity} {digest({**options, 'login': self._login})}")
+        self.identity = f"{self._origin} {digest({'query': self._query})}" if self._query else self._origin
+        super().__init__(f"{self.identity} {digest({**options, 'login': self._login})}")
         #: A file that this login has been shown, unless it has seen none. The copies of this store share the list.
         self._shown: list[str] = []
-
-    @property
-    def identity(self) -> str:
-        return self._identity
 
     def url(self, path: str) -> str:
         if path == self.path or path.startswith(self.path + "/"):
@@ -93,13 +89,13 @@ class WebStore(RemoteStore):
         is_page = "html" in reply.headers.get("Content-Type", "")
         arrived = unquote(urlsplit(reply.request.url).path, errors="surrogateescape")
         is_folder = path == "/" or arrived.endswith(path[path.rfind("/") :] + "/")
+        if is_page and not is_folder:
+            self._check_login()
         if is_folder or (is_page and _entries(head, reply.request.url)):
             if is_page and size > len(head):
                 head = self._whole_page(path, reply.request, size)
             return FOLDER, (_entries(head, reply.request.url) or None) if is_page else None
-        if is_page:
-            self._check_login()
-        elif not self._shown:
+        if not is_page and not self._shown:
             self._shown.append(path)
         version = _validator(reply.headers)
         # A date counts whole seconds, so it may not tell a file from its replacement.

@@ -86,10 +86,7 @@ class ZipStore(Store):
         self._store = store
         self._where = where
         self.opening = os.urandom(8).hex()
-
-    @property
-    def identity(self) -> str:
-        return f"zip {self._store.identity} {self._where}"
+        self.identity = f"zip {store.identity} {where}"
 
     def url(self, path: str) -> str:
         return f"zip://{path[1:]}::{self._store.url(self._where)}"

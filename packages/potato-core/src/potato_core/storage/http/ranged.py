@@ -35,7 +35,10 @@ def get_range(
             raise Fault("HTTP 416", Kind.CHANGED)
         if reply.status == 200 and _length(reply) != stat.size and "html" in reply.headers.get("Content-Type", ""):
             raise Fault("a web page came in the file's place", Kind.DENIED)
-        check_version(version_of(reply.headers), stat)
+        sent = version_of(reply.headers)
+        # After a "|", a version may go on with what a reply does not repeat.
+        if sent and stat.version and not f"{stat.version}|".startswith(f"{sent}|"):
+            raise Fault("another version", Kind.CHANGED)
         if reply.status == 206:
             return _body(reply, checked_length(reply.headers, stat, start, stop))
         if _length(reply) not in (None, stat.size):
@@ -43,12 +46,6 @@ def get_range(
         if stop - start == stat.size:
             return _body(reply, stat.size)
         return spooled(key, redact(request.url), keep).read(start, stop)
-
-
-def check_version(sent: str, stat: Stat) -> None:
-    """After a `|`, a version may go on with what a reply does not repeat."""
-    if sent and stat.version and sent != stat.version and not stat.version.startswith(f"{sent}|"):
-        raise Fault("another version", Kind.CHANGED)
 
 
 def checked_length(headers: Headers, stat: Stat, start: int, stop: int) -> int:
