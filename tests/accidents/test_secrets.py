@@ -9,8 +9,8 @@ import pytest
 
 import potato_core as potato
 from potato_core.labels import Label
-from potato_viewer._catalogue import Catalogue
-from potato_viewer._labelling import Labelling
+from potato_viewer.catalogue import Catalogue
+from potato_viewer.labelling import Labelling
 from tests.accidents.judge import observe_all
 from tests.accidents.uses import Subject
 from tests.support import stores

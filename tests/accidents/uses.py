@@ -11,9 +11,9 @@ import fsspec
 
 import potato_core as potato
 from potato_core.testing.contents import digest, parts
-from potato_viewer._app import make_app
-from potato_viewer._catalogue import Catalogue
-from potato_viewer._labelling import Labelling
+from potato_viewer.app import make_app
+from potato_viewer.catalogue import Catalogue
+from potato_viewer.labelling import Labelling
 
 
 class Refusal(NamedTuple):

@@ -10,9 +10,10 @@ from tests.support.recordings import write_capture
 AS_ON_MACOS = """
 import os, sys, threading
 import potato_core as potato
-from potato_core.engines import choosing, local, start_engine
+from potato_core.engines import local, start_engine
+from potato_core.engines import start
 
-local.can_fork = choosing.can_fork = lambda: False
+local.can_fork = start.can_fork = lambda: False
 print("began", flush=True)
 """
 

@@ -16,8 +16,9 @@ import psutil
 import pytest
 
 import potato_core as potato
-from potato_core.ops.export import publishing, running
-from potato_core.ops.export.workspace import Workspace
+from potato_core.ops.export import run
+from potato_core.ops.export.publish import steps
+from potato_core.ops.export.publish.workspace import Workspace
 from potato_core.plugins.writing import Survey
 from potato_core.storage import Destination
 from tests.support.cli import run_cli
@@ -52,7 +53,7 @@ def in_a_child(function):
 def export_killed_at(step, *arguments, only_publishing, **options):
     """Whether the export was still running at its `step`th change to a store, where it is killed."""
 
-    def run():
+    def export():
         steps = itertools.count()
 
         def deadly(method):
@@ -68,13 +69,13 @@ def export_killed_at(step, *arguments, only_publishing, **options):
                 setattr(Destination, name, deadly(getattr(Destination, name)))
 
         if only_publishing:
-            publish = running.publish
-            running.publish = lambda *inner: (arm(), publish(*inner))
+            publish = run.publish
+            run.publish = lambda *inner: (arm(), publish(*inner))
         else:
             arm()
         potato.export(*arguments, workers=1, **options)
 
-    child = in_a_child(run)
+    child = in_a_child(export)
     child.join()
     assert child.exitcode in (0, -signal.SIGKILL)
     return child.exitcode != 0
@@ -118,17 +119,17 @@ def test_a_kill_at_any_step_leaves_the_old_dataset_the_new_one_or_none(tmp_path,
 def killed_in(owner, name, *arguments, **options):
     """Run an export that is killed when its publishing reaches this function."""
 
-    def run():
-        publish = running.publish
+    def export():
+        publish = run.publish
 
         def deadly(*inner):
             setattr(owner, name, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
             publish(*inner)
 
-        running.publish = deadly
+        run.publish = deadly
         potato.export(*arguments, workers=1, **options)
 
-    child = in_a_child(run)
+    child = in_a_child(export)
     child.join()
     assert child.exitcode == -signal.SIGKILL
 
@@ -136,7 +137,7 @@ def killed_in(owner, name, *arguments, **options):
 def test_a_run_killed_while_publishing_does_not_stand_in_the_way_of_another_job(tmp_path, place):
     folder, options = place
     source, out = write_capture(tmp_path / "monday.h5", (2, 3), cameras=()), f"{folder}/out"
-    killed_in(publishing, "_carry_out", source, out, "manifest", storage_options=options)
+    killed_in(steps, "_carry_out", source, out, "manifest", storage_options=options)
     if options:
         Destination(f"{out}/000001/episode.json", options).write_bytes(b"copied before the kill")
     potato.export(source, out, "manifest", episodes=[0], workers=1, storage_options=options)
@@ -171,14 +172,14 @@ def test_a_consumer_that_does_not_start_costs_no_work(tmp_path):
 
 
 def stop_after_two_parts(monkeypatch, error):
-    write_part = running._write_part
+    write_part = run._write_part
 
     def stopping(shared, number):
         if number == 2:
             raise error
         return write_part(shared, number)
 
-    monkeypatch.setattr(running, "_write_part", stopping)
+    monkeypatch.setattr(run, "_write_part", stopping)
 
 
 @pytest.mark.parametrize("change", ["nothing", "source", "option"])
@@ -205,12 +206,12 @@ def test_a_disk_that_takes_no_more_is_a_clear_error_and_the_run_resumes(tmp_path
     source = write_capture(tmp_path / "monday.h5", (2, 3000), cameras=(), **noise)
     command = ("export", source, "--out", tmp_path / "out", "--format", format, "--workers", "1")
 
-    def run():
+    def export():
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1_500_000, 1_500_000))
         (tmp_path / "message").write_text(run_cli(*command, status=2).stderr)
 
-    child = in_a_child(run)
+    child = in_a_child(export)
     child.join()
     assert child.exitcode == 0
     assert "the same command resumes" in (tmp_path / "message").read_text()
@@ -222,7 +223,7 @@ def test_a_disk_that_takes_no_more_is_a_clear_error_and_the_run_resumes(tmp_path
 def test_two_runs_at_one_output_do_not_mix(tmp_path, monkeypatch, place):
     folder, options = place
     first, second = (write_capture(tmp_path / f"{seed}.h5", cameras=(), seed=seed) for seed in (0, 1))
-    context, write_part = multiprocessing.get_context("fork"), running._write_part
+    context, write_part = multiprocessing.get_context("fork"), run._write_part
     is_writing, may_go_on = context.Event(), context.Event()
 
     def slow_run():
@@ -231,7 +232,7 @@ def test_two_runs_at_one_output_do_not_mix(tmp_path, monkeypatch, place):
             may_go_on.wait(60)
             return write_part(shared, number)
 
-        running._write_part = waiting
+        run._write_part = waiting
         potato.export(first, f"{folder}/out", "lerobot", workers=1, storage_options=options)
 
     child = in_a_child(slow_run)
@@ -246,14 +247,14 @@ def test_two_runs_at_one_output_do_not_mix(tmp_path, monkeypatch, place):
 STUCK_EXPORT = """
 import pathlib, os, sys, time
 from potato_core.cli import main
-from potato_core.ops.export import running
+from potato_core.ops.export import run
 from potato_core.plugins.writing import Survey
 
 def stuck(shared, number):
     pathlib.Path(f"worker-{os.getpid()}").touch()
     time.sleep(600)
 
-running._write_part = stuck
+run._write_part = stuck
 Survey.partition = lambda self, *_, **__: [range(0, 1), range(1, 3)]
 sys.exit(main(["export", "monday.h5", "--out", "out", "--format", "manifest", "--workers", "2"]))
 """
@@ -298,14 +299,14 @@ def test_a_store_that_fails_in_mid_upload_leaves_no_dataset_and_no_secret(tmp_pa
 
 
 def test_a_result_that_does_not_read_back_is_not_published(tmp_path, monkeypatch):
-    source, write_part = write_capture(tmp_path / "monday.h5", cameras=()), running._write_part
+    source, write_part = write_capture(tmp_path / "monday.h5", cameras=()), run._write_part
 
     def careless(shared, number):
         plan, job, *rest = shared
         narrowed = potato.Dataset(job.reader).cast({"actions": "float32"}).reader
         return write_part((plan, job._replace(reader=narrowed), *rest), number)
 
-    monkeypatch.setattr(running, "_write_part", careless)
+    monkeypatch.setattr(run, "_write_part", careless)
     with pytest.raises(potato.OutputError, match="not published: actions of episode 0"):
         potato.export(source, tmp_path / "out", "manifest", workers=1)
     assert list(tmp_path.iterdir()) == [source]
@@ -315,7 +316,7 @@ def test_a_result_that_does_not_read_back_is_not_published(tmp_path, monkeypatch
 @pytest.mark.parametrize("format", ["hdf5", "lerobot"])
 def test_a_dataset_put_where_a_killed_run_was_to_publish_is_not_touched(tmp_path, s3, format):
     source, out = write_capture(tmp_path / "monday.h5", (2, 3), cameras=()), f"{s3.url()}/out"
-    killed_in(publishing, "_carry_out", source, out, format, storage_options=s3.options)
+    killed_in(steps, "_carry_out", source, out, format, storage_options=s3.options)
     manifest = b'{"fps": 5, "series": [{"name": "action", "values": [[7]]}]}'
     Destination(f"{out}/run/episode.json", s3.options).write_bytes(manifest)
     Destination(f"{out}/dataset.json", s3.options).write_bytes(b'{"episodes": ["run"]}')

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import potato_core as potato
-from potato_core.ops.export import in_place
+from potato_core.ops.export.publish import in_place
 from potato_core.storage import Destination
 from tests.export.test_interruptions import content, export_killed_at, place  # noqa: F401
 from tests.support.recordings import WRITERS, tree, write_capture

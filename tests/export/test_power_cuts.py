@@ -11,7 +11,7 @@ import pytest
 import potato_core as potato
 from potato_core.labels.file import LabelFile
 from potato_core.labels.label import Label
-from potato_core.ops.export import running
+from potato_core.ops.export import run
 from potato_core.plugins.writing import Survey
 from tests.support.recordings import WRITERS, write_capture
 
@@ -98,7 +98,7 @@ def test_after_a_restart_the_last_parts_are_written_again(source, tmp_path, monk
 
     monkeypatch.setattr(Survey, "partition", lambda self, *_, **__: [range(n, n + 1) for n in range(3)])
     with monkeypatch.context() as patch:
-        patch.setattr(running, "encode_provenance", interrupt)
+        patch.setattr(run, "encode_provenance", interrupt)
         with pytest.raises(KeyboardInterrupt):
             potato.export(source, tmp_path / "out", "manifest", workers=1)
     before_boot = time.time() - time.monotonic() - 10

@@ -11,7 +11,7 @@ import pytest
 from PIL import Image
 
 import potato_core as potato
-from potato_core.ops.export import running
+from potato_core.ops.export import run
 from potato_core.plugins.writing import Survey
 from tests.export.test_interruptions import content
 from tests.export.test_overwriting import add, write_aloha
@@ -32,7 +32,7 @@ def resumed_parts(source, out, change, format="manifest", **options):
         raise KeyboardInterrupt
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(running, "encode_provenance", interrupt)
+        patch.setattr(run, "encode_provenance", interrupt)
         with pytest.raises(KeyboardInterrupt):
             potato.export(source, out, format, workers=1, **options)
     change()

@@ -9,7 +9,7 @@ import pytest
 import potato_core as potato
 from benchmarks.growth.building import Size, hdf5
 from potato_core.model.progress import reporting_to
-from potato_core.ops.export import running
+from potato_core.ops.export import run
 from potato_core.plugins.writing import Survey
 
 HOUR = 3600 * 50
@@ -44,7 +44,7 @@ def test_an_episode_that_compresses_into_one_record_is_not(tmp_path):
 )
 def test_progress_shows_before_a_part_is_finished(tmp_path, monkeypatch, format, options, workers):
     hdf5.write(tmp_path / "source.h5", Size(2, 10, has_camera=True))
-    amounts, has_shown, write_note = [], multiprocessing.get_context("fork").Event(), running.write_note
+    amounts, has_shown, write_note = [], multiprocessing.get_context("fork").Event(), run.write_note
 
     def advance(amount):
         amounts.append(amount)
@@ -54,7 +54,7 @@ def test_progress_shows_before_a_part_is_finished(tmp_path, monkeypatch, format,
         assert has_shown.wait(60)
         write_note(*arguments)
 
-    monkeypatch.setattr(running, "write_note", finish_once_shown)
+    monkeypatch.setattr(run, "write_note", finish_once_shown)
     monkeypatch.setattr(Survey, "partition", lambda self, *_, **__: [range(1), range(1, 2)])
     with reporting_to(lambda what, total, unit: contextlib.nullcontext(advance if what == "Writing" else abs)):
         potato.export(tmp_path / "source.h5", tmp_path / "out", format, workers=workers, **options, **QUIETLY)

@@ -4,7 +4,7 @@ import pytest
 
 import potato_core as potato
 from benchmarks.growth.building import BUILDERS, Size, content
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from tests.support.cli import run_cli
 
 FEW, MANY = Size(4, 2), Size(40, 2)

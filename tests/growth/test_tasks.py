@@ -4,7 +4,8 @@ import pytest
 
 import potato_core as potato
 from benchmarks.growth.building import Size, content, lerobot
-from potato_core.ops.export import publishing, verifying
+from potato_core.ops.export import verify
+from potato_core.ops.export.publish import in_place
 from potato_core.plugins import Reader
 from potato_core.plugins.opened import OpenedReader
 
@@ -14,8 +15,8 @@ SETTINGS = {"workers": 2, "consumer_check": False, "on_plan": lambda plan: None}
 
 @pytest.fixture
 def source(tmp_path, monkeypatch):
-    monkeypatch.setattr(verifying, "_EPISODES_IN_A_TASK", 2)
-    monkeypatch.setattr(publishing, "_FEWEST_IN_A_TASK", 2)
+    monkeypatch.setattr(verify, "_EPISODES_IN_A_TASK", 2)
+    monkeypatch.setattr(in_place, "_FEWEST_IN_A_TASK", 2)
     lerobot.write_v3(tmp_path / "source", SIZE)
     return tmp_path / "source"
 

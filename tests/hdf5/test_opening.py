@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_hdf5._container.nodes import Node
+from potato_hdf5.container.nodes import Node
 from tests.support.hdf5_files import aloha, libero, noise, ramp, robomimic, write_tree
 
 LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 12345\n"

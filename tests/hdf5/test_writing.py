@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal, assert_equal
 import potato_core as potato
 from potato_core import Episode, Signal, Stream
 from potato_core.plugins.writing import labels_of
-from potato_hdf5._writing.writer import CaptureWriter
+from potato_hdf5.writing.writer import CaptureWriter
 from tests.support.hdf5_files import (
     BLUE,
     RED,

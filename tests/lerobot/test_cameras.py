@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import potato_core as potato
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from tests.lerobot.building import CAMERA, DATA, EPISODES, edit_info, edit_table, write_v2, write_v3
 from tests.support.numbered_frames import frame_numbers, numbered_frame, write_numbered_video
 
@@ -117,7 +117,7 @@ class TestLargeColumnsOfPictures:
 
     @pytest.fixture(autouse=True)
     def every_column_is_large(self, monkeypatch):
-        monkeypatch.setattr("potato_lerobot._tables.data_file._LARGE_BYTES", 0)
+        monkeypatch.setattr("potato_lerobot.tables.data_file._LARGE_BYTES", 0)
 
     @pytest.mark.parametrize(
         "options", [{}, {"use_dictionary": False}, {"data_page_version": "2.0", "compression": "zstd"}]

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import potato_core as potato
-from potato_lerobot._checking.codes import CODES
+from potato_lerobot.check.codes import CODES
 from tests.lerobot.building import CAMERA, DATA, EPISODES, edit_info, edit_table, write_lines, write_v2
 from tests.support.numbered_frames import write_numbered_video
 

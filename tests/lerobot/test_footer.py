@@ -8,9 +8,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import potato_core as potato
-from potato_core.storage.process_cache import clear_process_caches
-from potato_lerobot._tables import parquet
-from potato_lerobot._tables.footer import cut
+from potato_core.storage.caches import clear_process_caches
+from potato_lerobot.tables import parquet
+from potato_lerobot.tables.footer import cut
 from tests.lerobot.building import DATA, actions, write_v3
 
 

@@ -12,8 +12,8 @@ import pyarrow.parquet as pq
 import pytest
 
 import potato_core as potato
-from potato_core.storage.process_cache import clear_process_caches
-from potato_lerobot._meta import list_files
+from potato_core.storage.caches import clear_process_caches
+from potato_lerobot.metadata import list_files
 from tests.lerobot.building import DATA, EPISODES, actions, edit_info, edit_table, write_lines, write_v2, write_v3
 
 either_version = pytest.mark.parametrize("write", [write_v2, write_v3])

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.loading.pipeline import Pipeline
+from potato_core.loading.run.prefetch import Prefetcher
 from tests.lerobot import building
 from tests.loading.making import dataset, episode, every_frame, identities, loader_threads, watched
 from tests.support import rlds_files
@@ -179,9 +179,14 @@ def was_interrupted_at(moment, loader):
     moments = itertools.count()
 
     def interrupt(frame, event, _):
-        is_shared = os.path.basename(frame.f_code.co_filename) in ("threading.py", "queue.py", "workers.py", "pool.py")
+        is_shared = os.path.basename(frame.f_code.co_filename) in (
+            "threading.py",
+            "queue.py",
+            "thread_pool.py",
+            "shuffle_buffer.py",
+        )
         if event in ("call", "c_return") and is_shared:
-            is_in_loop = any(caller.f_code is Pipeline.run.__code__ for caller, _ in traceback.walk_stack(frame))
+            is_in_loop = any(caller.f_code is Prefetcher.run.__code__ for caller, _ in traceback.walk_stack(frame))
             if is_in_loop and next(moments) == moment:
                 raise KeyboardInterrupt
 

@@ -12,7 +12,7 @@ import peers
 import potato_core as potato
 from potato_core.cli.parsing import command_names
 from potato_viewer import Viewer
-from potato_viewer._catalogue import Catalogue
+from potato_viewer.catalogue import Catalogue
 from tests.manual.lab import ROOT, blocks, commands
 from tests.support.cli import run_cli
 from tests.support.manifests import validator

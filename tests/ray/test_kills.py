@@ -11,8 +11,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import potato_core as potato
-from potato_core.engines import needs
-from potato_core.ops.export import running
+from potato_core.engines import requirements
+from potato_core.ops.export import run
 from potato_core.storage import Destination
 from tests.support.ray_cluster import NODE
 from tests.support.recordings import tree
@@ -22,12 +22,12 @@ pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("cluster", "a_part_for_ea
 
 def before_each_part(monkeypatch, action):
     def write_part(shared, number):
-        from potato_core.ops.export.running import _write_part
+        from potato_core.ops.export.run import _write_part
 
         action(shared[1], number)
         return _write_part(shared, number)
 
-    monkeypatch.setattr(running, "_write_part", write_part)
+    monkeypatch.setattr(run, "_write_part", write_part)
 
 
 def assert_whole(dataset, out, options):
@@ -69,7 +69,7 @@ def test_a_killed_node_costs_a_retry_and_its_replacement_is_examined(cluster, s3
     before_each_part(monkeypatch, hold_up)
     examinations = []
     monkeypatch.setattr(
-        "potato_core.engines.preflight.needs_of", lambda *job: examinations.append(job) or needs.needs_of(*job)
+        "potato_core.engines.preflight.needs_of", lambda *job: examinations.append(job) or requirements.needs_of(*job)
     )
     with ThreadPoolExecutor(1) as pool:
         export = pool.submit(potato.export, dataset, out, "rlds", engine="ray", storage_options=s3.options)
@@ -89,19 +89,19 @@ def test_a_killed_node_costs_a_retry_and_its_replacement_is_examined(cluster, s3
 DRIVER = """
 import json, pathlib, sys, time
 import potato_core as potato
-from potato_core.ops.export import running
+from potato_core.ops.export import run
 from potato_core.plugins.writing import Survey
 
 url, out, options, engine, stuck = json.loads(sys.argv[1])
 Survey.partition = lambda self, *_, **__: [range(n, n + 1) for n in range(4)]
 
-def write_part(shared, number, original=running._write_part):
+def write_part(shared, number, original=run._write_part):
     if number == 2:
         pathlib.Path(stuck).touch()
         time.sleep(600)
     return original(shared, number)
 
-running._write_part = write_part
+run._write_part = write_part
 potato.export(url, out, "manifest", engine=engine, workers=1, storage_options=options)
 """
 

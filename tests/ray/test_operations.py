@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.ops.stats import measuring
+from potato_core.ops.stats import measure
 from potato_core.storage import Destination
 from tests.support.cli import run_cli
 from tests.support.recordings import WRITERS, write_capture
@@ -41,8 +41,8 @@ def test_merge_joins_videos_and_writes_the_same_statistics(s3, dataset, tmp_path
 
 
 def test_quantiles_stay_exact_when_no_machine_holds_the_rows(s3, tmp_path, monkeypatch):
-    monkeypatch.setattr(measuring, "_ALL_ROW_BYTES", 0)
-    monkeypatch.setattr(measuring, "batches_of", lambda count, **_: [range(n, n + 1) for n in range(count)])
+    monkeypatch.setattr(measure, "_ALL_ROW_BYTES", 0)
+    monkeypatch.setattr(measure, "batches_of", lambda count, **_: [range(n, n + 1) for n in range(count)])
     url = s3.upload(write_capture(tmp_path / "many.h5", (900, 700, 800), cameras=()))
     local, on_ray = (potato.stats(url, engine=engine, storage_options=s3.options) for engine in ENGINES)
     assert local.to_json() == on_ray.to_json()

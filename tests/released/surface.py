@@ -21,12 +21,12 @@ from potato_core.ops.check.codes import CODES
 from potato_core.ops.diff.report import Kind
 from potato_core.ops.export.api import _start
 from potato_core.ops.export.changes import Changes
-from potato_core.ops.export.request import Request
+from potato_core.ops.export.request import ExportRequest
 from potato_core.ops.export.writers import installed_targets
 from potato_core.plugins import hookspecs, registry
-from potato_viewer._app import make_app
-from potato_viewer._catalogue import Catalogue
-from potato_viewer._labelling import Labelling
+from potato_viewer.app import make_app
+from potato_viewer.catalogue import Catalogue
+from potato_viewer.labelling import Labelling
 from tests.released.sample import FOLDER
 from tests.support.cli import run_cli
 
@@ -101,7 +101,7 @@ def python_lines():
 def option_lines():
     yield from (f"loader option {field.name}" for field in dataclasses.fields(LoaderOptions))
     yield from (f"export option {field.name}" for field in dataclasses.fields(Changes))
-    for taker in (Request, _start):
+    for taker in (ExportRequest, _start):
         parameters = inspect.signature(taker).parameters.values()
         yield from (f"export option {one.name}" for one in parameters if one.default is not one.empty)
     for target in installed_targets():

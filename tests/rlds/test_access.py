@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.storage.process_cache import clear_process_caches
-from potato_rlds._shards import record, tfrecord
+from potato_core.storage.caches import clear_process_caches
+from potato_rlds.shards import record, tfrecord
 from tests.support import rlds_files as files
 
 SIDE, COUNT = 200, 8

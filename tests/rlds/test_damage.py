@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.storage.process_cache import clear_process_caches
-from potato_rlds._shards import array_record
-from potato_rlds._shards.highway_hash import highway_hash
+from potato_core.storage.caches import clear_process_caches
+from potato_rlds.shards import array_record
+from potato_rlds.shards.highway_hash import highway_hash
 from tests.support import rlds_files as files
 from tests.support.rlds_files import floats, integers, strings, tensor
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from tests.support import rlds_files as files
 from tests.support.rlds_files import floats, image, integers, sequence, strings, tensor, text
 

@@ -11,8 +11,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import potato_core as potato
-from potato_core.storage.process_cache import clear_process_caches
-from potato_rlds._shards.wire import read_varints
+from potato_core.storage.caches import clear_process_caches
+from potato_rlds.shards.wire import read_varints
 from tests.support import rlds_files as files
 from tests.support.rlds_files import floats, integers, sequence, strings, tensor
 

@@ -9,7 +9,7 @@ import pytest
 import potato_core as potato
 from potato_core.model.progress import reporting_to
 from potato_core.plugins import Summary
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from tests.support import rlds_files as files
 
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import potato_core as potato
-from potato_rlds._rules import RldsRules
+from potato_rlds.check import RldsRules
 from tests.support import rlds_files as files
 from tests.support.rlds_files import integers, sequence, tensor
 

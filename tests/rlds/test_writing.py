@@ -12,8 +12,8 @@ from potato_core import Episode, Signal, Stream
 from potato_core.media import VideoFrames
 from potato_core.plugins import Schema, SignalInfo, Source, StreamInfo
 from potato_core.plugins.writing import Survey, labels_of
-from potato_rlds._writing import framing, plan
-from potato_rlds._writing.writer import RldsWriter
+from potato_rlds.writing import framing, plan
+from potato_rlds.writing.writer import RldsWriter
 from tests.support import rlds_files as files
 from tests.support.numbered_frames import frame_numbers, numbered_frames, write_numbered_video
 

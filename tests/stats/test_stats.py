@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.ops.stats import columns, measuring
+from potato_core.ops.stats import columns, measure
 from tests.support.cli import run_cli
 from tests.support.inspected import healthy, ledger_format, true_figures, write_ledger
 from tests.support.recordings import write_capture
@@ -36,7 +36,7 @@ def assert_true(signal, rows):
 
 @pytest.mark.parametrize(("workers", "memory"), [(1, 0), (2, 0), (2, 1 << 20)])
 def test_the_figures_are_numpys_whether_or_not_the_rows_fit_in_memory(monkeypatch, workers, memory):
-    monkeypatch.setattr(measuring, "_ALL_ROW_BYTES", memory)
+    monkeypatch.setattr(measure, "_ALL_ROW_BYTES", memory)
     data = potato.from_episodes([healthy(number, 30 + number) for number in range(150)])
     report = potato.stats(data, workers=workers)
     for name in ("action", "state"):
@@ -101,7 +101,7 @@ def test_write_refuses_what_it_cannot_make_true(narrow, tmp_path):
 
 @pytest.mark.parametrize("memory", [0, 8000, 1 << 20])
 def test_unreadable_episodes_are_named_and_left_out(narrow, rows, monkeypatch, memory):
-    monkeypatch.setattr(measuring, "_ALL_ROW_BYTES", memory)
+    monkeypatch.setattr(measure, "_ALL_ROW_BYTES", memory)
     monkeypatch.setattr(columns, "_BULK_BYTES", memory)
     (narrow / "take 1.json").write_text("")
     with pytest.warns(potato.PotatoWarning, match="1 of 3 episodes.*take 1.json"):

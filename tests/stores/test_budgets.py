@@ -8,7 +8,7 @@ import pytest
 
 import potato_core as potato
 from benchmarks import workloads
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from tests.lerobot.building import write_v2, write_v3
 from tests.support.rlds_files import write_toy
 

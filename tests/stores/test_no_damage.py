@@ -7,7 +7,7 @@ import shutil
 import pytest
 
 import potato_core as potato
-from potato_core.storage import process_cache
+from potato_core.storage import caches
 from potato_core.storage.backends import fsspec
 from tests.lerobot.building import write_v2, write_v3
 from tests.support import stores
@@ -46,7 +46,7 @@ WRITERS = {
 
 
 def forget_all_but_connections():
-    for cache in set(process_cache._caches) - {fsspec._filesystems}:
+    for cache in set(caches._caches) - {fsspec._filesystems}:
         cache.clear()
 
 

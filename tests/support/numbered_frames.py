@@ -8,7 +8,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from potato_core.media.scheduling import priority_kept
+from potato_core.media.video.thread_priority import priority_kept
 
 BAND_COLOUR = (200, 90, 40)
 

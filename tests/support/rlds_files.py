@@ -9,7 +9,7 @@ import numpy as np
 import zstandard
 from PIL import Image
 
-from potato_rlds._shards.highway_hash import highway_hash
+from potato_rlds.shards.highway_hash import highway_hash
 
 CLASSES = "tensorflow_datasets.core.features."
 SHARD = "toy-train.tfrecord-00000-of-00001"

@@ -5,7 +5,7 @@ import pytest
 
 import potato_core as potato
 from potato_viewer import Viewer
-from potato_viewer._survey import Survey
+from potato_viewer.survey import BackgroundScan
 from tests.support.chromium import chromium
 from tests.viewer.driving import Tab
 
@@ -22,7 +22,7 @@ def serve(labels, monkeypatch):
 
         def start(dataset, checked=False, **options):
             if not checked:
-                monkeypatch.setattr(Survey, "run", lambda self, unknown: iter([("findings", [])]))
+                monkeypatch.setattr(BackgroundScan, "run", lambda self, unknown: iter([("findings", [])]))
             dataset = dataset if isinstance(dataset, potato.Dataset) else potato.open(dataset)
             return stack.enter_context(Viewer(dataset, **{"port": 0, "labels": labels, **options}))
 

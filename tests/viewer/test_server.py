@@ -15,7 +15,7 @@ from PIL import Image
 
 import potato_core as potato
 from potato_core.labels import Label, LabelFile
-from potato_viewer import Viewer, _serving
+from potato_viewer import Viewer, serving
 from tests.lerobot.building import CAMERA, write_v3
 from tests.support.cli import run_cli
 from tests.support.manifests import write_manifest
@@ -129,7 +129,7 @@ def test_media_serves_no_other_file(connect, tmp_path):
     ]
     assert [reply.status_code for reply in replies] == [422, 404, 404]
     assert not any("not for the page" in reply.text for reply in replies)
-    assert client.get("/static/%2e%2e/_app.py").status_code == 404
+    assert client.get("/static/%2e%2e/app.py").status_code == 404
 
 
 def test_a_url_in_a_request_is_not_fetched(connect, capture, web, tmp_path):
@@ -175,7 +175,7 @@ def test_another_host_needs_the_token(serve, capture, monkeypatch):
             return "0.0.0.0", super().getsockname()[1]
 
     listener = Outward(fileno=socket.create_server(("127.0.0.1", 0)).detach())
-    monkeypatch.setattr(_serving, "_listen", lambda host, port: listener)
+    monkeypatch.setattr(serving, "_listen", lambda host, port: listener)
     url = httpx.URL(serve(capture, host="0.0.0.0").url).copy_with(host="127.0.0.1")
     with httpx.Client(trust_env=False, verify=False, follow_redirects=True) as client:
         for path in ("/", "/?token=wrong", "/api/dataset", "/static/js/main.js", "/media"):

@@ -117,4 +117,4 @@ def test_a_closed_pipe_is_silent_and_only_the_command_that_runs_is_loaded(tmp_pa
     assert [line for line in lines if not line.startswith("import time:")] == []
     loaded = {line.rpartition("|")[2].strip() for line in lines}
     assert "potato_core.cli.options" in loaded
-    assert not loaded & {"potato_core.cli.commands._info_page", "rich", "fsspec", "PIL", "av", "h5py", "pyarrow"}
+    assert not loaded & {"potato_core.cli.info_page", "rich", "fsspec", "PIL", "av", "h5py", "pyarrow"}

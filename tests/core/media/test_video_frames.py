@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from potato_core.media import VideoFrames, video_info
-from potato_core.media.decoder import Decoder
+from potato_core.media.video.decoder import Decoder
 from potato_core.model.errors import CorruptDataError, PotatoError
 from potato_core.model.stream import Stream
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from potato_core.storage.source import Source
 from tests.support.numbered_frames import frame_number, frame_numbers, write_numbered_video
 

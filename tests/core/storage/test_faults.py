@@ -10,7 +10,7 @@ from potato_core.model.errors import (
     StoreUnavailableError,
 )
 from potato_core.storage import Source
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from tests.support import stores
 from tests.support.any_store import AZURE, BIG, folder_with, on
 from tests.support.loopback import dead_address

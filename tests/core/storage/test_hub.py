@@ -7,7 +7,7 @@ from huggingface_hub import constants
 
 from potato_core.model.errors import AccessDeniedError, SourceNotFoundError
 from potato_core.storage import Source
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from tests.support.any_store import BIG, folder_with
 from tests.support.web import HubServer
 

@@ -5,7 +5,7 @@ import potato_core as potato
 from potato_core import Episode, Signal
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo, Summary
-from potato_core.transforms.relabel import Relabelled
+from potato_core.transforms.fields.relabel import Relabelled
 from tests.support.view_contract import checked
 
 

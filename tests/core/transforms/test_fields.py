@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import potato_core as potato
 from potato_core import Episode, FieldNotFoundError, IncompatibleError, OptionError, Signal
-from potato_core.transforms.user_function import digest
+from potato_core.transforms.fields.user_function import digest
 from tests.support.view_contract import checked
 
 
@@ -116,7 +116,7 @@ def test_a_closure_reaches_another_process_and_has_the_same_digest_there(arm):
         return episode.signals["grip"][:] > level * len(words) / 4
 
     script = (
-        "import pickle, sys; from potato_core.transforms.user_function import digest;"
+        "import pickle, sys; from potato_core.transforms.fields.user_function import digest;"
         "view = pickle.load(sys.stdin.buffer);"
         "print(view.column('closed')[0].sum(), digest(view.reader._compute.function))"
     )

@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import potato_core as potato
 from potato_core import CorruptDataError, Episode, IncompatibleError, PotatoWarning, Signal, Stream
-from potato_core.transforms.resample import Resampled
+from potato_core.transforms.time.resample import Resampled
 from tests.lerobot.building import write_v3
 from tests.support.view_contract import checked
 

@@ -15,7 +15,8 @@ import pytest
 from PIL import Image
 
 import potato_core as potato
-from potato_core.media import PictureFrames, video_facts, video_frames
+from potato_core.media import PictureFrames
+from potato_core.media.video import frames, info
 from potato_core.plugins import ArrayRows, RawFrames
 from tests.support.manifests import assert_same_episode, awkward_episode, validator, write_manifest
 from tests.support.numbered_frames import frame_numbers, numbered_frames, write_numbered_video
@@ -41,7 +42,7 @@ def logs(tmp_path):
 
 
 def test_the_tree_is_listed_without_decoding(logs, monkeypatch):
-    for owner, name in ((video_frames, "decoded_frames"), (video_facts, "decoded_frames"), (PictureFrames, "_decode")):
+    for owner, name in ((frames, "decoded_frames"), (info, "decoded_frames"), (PictureFrames, "_decode")):
         monkeypatch.setattr(owner, name, lambda *arguments: pytest.fail("a frame was decoded"))
     fs = fsspec.filesystem("potato", fo=logs)
     assert fs.ls("", detail=False) == ["dataset.json", "episodes"]

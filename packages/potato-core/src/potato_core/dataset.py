@@ -8,7 +8,8 @@ from typing import Any, SupportsIndex, overload
 from numpy.typing import ArrayLike, DTypeLike
 
 from potato_core import transforms
-from potato_core.loading.trainable import Sources, Trainable
+from potato_core.loading.plan.sources import Sources
+from potato_core.loading.trainable import Trainable
 from potato_core.model.episode import Episode, is_assumed
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array, checked_index, checked_indices, is_single
@@ -84,7 +85,7 @@ class Dataset(Trainable):
         Components are in one order. Episodes in which the signal means something else, such as another unit, are
         refused unless `allow_mixed` names the difference.
         """
-        from potato_core.transforms.agreement import checked_allowances, matched_column
+        from potato_core.transforms.fields.agreement import checked_allowances, matched_column
 
         allowed = checked_allowances(allow_mixed)
         return matched_column(self.reader, FieldNames(self.reader).full(name, "signal"), allowed) if len(self) else []
@@ -99,7 +100,7 @@ class Dataset(Trainable):
 
     def split(self, name: str) -> "Dataset":
         """The episodes of one split. `all` is every episode, and lets a loader use the held-out ones too."""
-        from potato_core.transforms.held_out import split_view
+        from potato_core.transforms.episodes.held_out import split_view
 
         return self._view(split_view(self.reader, name))
 
@@ -157,13 +158,13 @@ class Dataset(Trainable):
         Those two are the next frame's joint position, and that minus the current one; `FIELD:next` and `FIELD:delta`
         do the same for any signal. The last frame holds its position. Former actions stay, with the role `other`.
         """
-        from potato_core.transforms.with_role import with_role
+        from potato_core.transforms.fields.with_role import with_role
 
         return self._view(with_role(self.reader, "action", _flattened(fields), name))
 
     def with_state(self, *fields: Names, name: str | None = None) -> "Dataset":
         """With one state signal: a recorded one, or several joined. Former states stay, as observations."""
-        from potato_core.transforms.with_role import with_role
+        from potato_core.transforms.fields.with_role import with_role
 
         return self._view(with_role(self.reader, "state", _flattened(fields), name))
 

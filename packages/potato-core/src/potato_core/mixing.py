@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Set
 from numbers import Real
 
 from potato_core.dataset import Dataset
-from potato_core.loading.trainable import Sources, Trainable
+from potato_core.loading.plan.sources import Sources
+from potato_core.loading.trainable import Trainable
 from potato_core.model.errors import OptionError
 
 

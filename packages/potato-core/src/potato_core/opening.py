@@ -16,8 +16,8 @@ from potato_core.plugins.detection import rank
 from potato_core.plugins.opened import OpenedReader, locate, open_reader, opened_readers
 from potato_core.plugins.options import refuse_as_storage_options
 from potato_core.storage import Source
-from potato_core.transforms.in_memory import InMemory
-from potato_core.transforms.relabel import Relabelled
+from potato_core.transforms.episodes.in_memory import InMemory
+from potato_core.transforms.fields.relabel import Relabelled
 from potato_core.transforms.tracing import SourceConventions
 
 Location: TypeAlias = str | os.PathLike[str] | Source

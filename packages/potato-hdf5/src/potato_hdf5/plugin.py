@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from potato_core.plugins import Claim, Files, Miss, OptionError, Reader, Source, check_options, hookimpl, require
-from potato_hdf5._detection import detect_file, detect_folder
+from potato_hdf5.detection import detect_file, detect_folder
 
 if TYPE_CHECKING:
     from potato_core.plugins.checking import Rules
     from potato_core.plugins.writing import Writer
-    from potato_hdf5._file_reader import FileReader
-    from potato_hdf5._folder_reader import FolderReader
+    from potato_hdf5.file_reader import FileReader
+    from potato_hdf5.folder_reader import FolderReader
 
 
 @hookimpl
@@ -25,31 +25,31 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
     if channel_order not in (None, "rgb", "bgr"):
         raise OptionError(f"channel_order is {channel_order!r}. Use rgb or bgr: the order in which a JPEG row decodes.")
     require("h5py", package="potato-hdf5", purpose="reading HDF5")
-    from potato_hdf5._file_reader import FileReader
-    from potato_hdf5._folder_reader import open_folder
+    from potato_hdf5.file_reader import FileReader
+    from potato_hdf5.folder_reader import open_folder
 
     return open_folder(source, channel_order) if source.is_dir() else FileReader(source, channel_order).opened()
 
 
 @hookimpl
 def files(reader: "FileReader | FolderReader | None") -> Files | None:
-    from potato_hdf5._files import list_files
+    from potato_hdf5.files import list_files
 
     return None if reader is None else list_files(reader)
 
 
 @hookimpl
 def write() -> "Sequence[Writer]":
-    from potato_hdf5._writing.writer import CaptureWriter
+    from potato_hdf5.writing.writer import CaptureWriter
 
     return [CaptureWriter()]
 
 
 @hookimpl
 def check(reader: Reader) -> "Rules":
-    from potato_hdf5._file_reader import FileReader
-    from potato_hdf5._folder_reader import FolderReader
-    from potato_hdf5._rules import Hdf5Rules
+    from potato_hdf5.check import Hdf5Rules
+    from potato_hdf5.file_reader import FileReader
+    from potato_hdf5.folder_reader import FolderReader
 
     assert isinstance(reader, FileReader | FolderReader)
     return Hdf5Rules(reader)

@@ -4,8 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from potato_core.plugins import Claim, Files, Miss, Reader, Source, check_options, hookimpl
-from potato_rlds import _detection
-from potato_rlds._metadata.info import MODULE_NAME
+from potato_rlds import detection
+from potato_rlds.metadata.info import MODULE_NAME
 
 if TYPE_CHECKING:
     from potato_core.plugins.checking import Rules
@@ -14,48 +14,48 @@ if TYPE_CHECKING:
 
 @hookimpl
 def detect(source: Source) -> Claim | Miss:
-    return _detection.detect(source)
+    return detection.detect(source)
 
 
 @hookimpl
 def read(source: Source, options: Mapping[str, Any]) -> Reader:
-    from potato_rlds._reader import RldsReader
+    from potato_rlds.reader import RldsReader
 
     check_options(options, "rlds", ("data_dir", "public_root", "notes"))
     reader = RldsReader(source, options.get("verify"))
     if reader.info.module_name != MODULE_NAME:
         return reader
-    from potato_rlds._restored import restored
+    from potato_rlds.restoring import restored
 
     return restored(reader, options.get("notes", True))
 
 
 @hookimpl
 def locate(url: str, options: Mapping[str, Any], storage_options: Mapping[str, Any]) -> Source:
-    from potato_rlds import _locating
+    from potato_rlds import locating
 
-    return _locating.locate(url, options, storage_options)
+    return locating.locate(url, options, storage_options)
 
 
 @hookimpl
 def files(source: Source, names: Collection[str]) -> Files:
-    from potato_rlds._files import list_files
+    from potato_rlds.files import list_files
 
     return list_files(source, names)
 
 
 @hookimpl
 def write() -> "Sequence[Writer]":
-    from potato_rlds._writing.writer import RldsWriter
+    from potato_rlds.writing.writer import RldsWriter
 
     return [RldsWriter()]
 
 
 @hookimpl
 def check(reader: Reader) -> "Rules":
-    from potato_rlds._reader import RldsReader
-    from potato_rlds._restored import RestoredReader
-    from potato_rlds._rules import RldsRules
+    from potato_rlds.check import RldsRules
+    from potato_rlds.reader import RldsReader
+    from potato_rlds.restoring import RestoredReader
 
     if isinstance(reader, RestoredReader):
         return RldsRules(reader.plain, reader.order)

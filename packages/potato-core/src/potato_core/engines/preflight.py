@@ -3,9 +3,9 @@
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
-from potato_core.engines.needs import Needs, needs_of
-from potato_core.engines.parcel import pack
+from potato_core.engines.broadcast import pack
 from potato_core.engines.ray_connection import import_ray
+from potato_core.engines.requirements import Needs, needs_of
 from potato_core.model.errors import WorkerError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
@@ -76,7 +76,7 @@ def _examiner() -> Callable[[str, bytes, bytes], list[str]]:
         if version != INSTALLED:
             return [f"has Potato {INSTALLED}, and the driver has {version}. Install that there."]
         try:
-            from potato_core.engines.parcel import unpack
+            from potato_core.engines.broadcast import unpack
 
             if not (faults := unpack(needs).unmet()):
                 unpack(readers)

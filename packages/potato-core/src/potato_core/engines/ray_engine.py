@@ -10,8 +10,8 @@ from itertools import islice
 from time import monotonic
 from typing import Any, NamedTuple
 
+from potato_core.engines.broadcast import Broadcast, pack
 from potato_core.engines.engine import Engine, Outcome, run_task
-from potato_core.engines.parcel import Parcel, pack
 from potato_core.engines.preflight import Preflight
 from potato_core.engines.ray_connection import connected, import_ray
 from potato_core.model.errors import WorkerError
@@ -43,7 +43,7 @@ class RayEngine(Engine):
         self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
     ) -> Iterator[Result]:
         remote, remaining = self._remote, iter(tasks)
-        parcel = Parcel((function, shared))
+        parcel = Broadcast((function, shared))
         undelivered: deque[Any] = deque()
         unfinished: list[Any] = []
         try:
@@ -105,7 +105,7 @@ class _Failure(NamedTuple):
         raise self.error from WorkerError(f"in a Ray worker:\n{self.trace}")
 
 
-def _run(parcel: Parcel[tuple[Callable[[Any, Any], Any], Any]], task: bytes) -> tuple[str, bytes]:
+def _run(parcel: Broadcast[tuple[Callable[[Any, Any], Any], Any]], task: bytes) -> tuple[str, bytes]:
     try:
         packed = pack(run_task(*parcel.open(), pickle.loads(task)))
     except Exception as error:

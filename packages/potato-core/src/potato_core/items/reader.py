@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from potato_core.items.item import EPISODE_FIELD, SOURCE_FIELD, Item, read_items
-from potato_core.manifest.link import Link
+from potato_core.manifest.link import LinkedUrl
 from potato_core.model.conventions import joined_metadata
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
@@ -26,9 +26,9 @@ from potato_core.model.schema import Origin, Summary
 from potato_core.plugins import registry
 from potato_core.plugins.opened import OpenedReader, locate, open_reader
 from potato_core.storage import Source
-from potato_core.storage.process_cache import ProcessCache
-from potato_core.transforms.finding import KeyIndex
-from potato_core.transforms.task_numbers import TaskIndex
+from potato_core.storage.caches import ProcessCache
+from potato_core.transforms.episodes.lookup import KeyIndex
+from potato_core.transforms.episodes.task_numbers import TaskIndex
 from potato_core.transforms.tracing import Gathering
 
 # For more rows than this from one source, listing its episodes once is cheaper than asking for each by key.
@@ -68,7 +68,7 @@ class ItemsReader(Gathering):
         episode_field = str(self._passed_on.pop("episode_field", EPISODE_FIELD))
         self._items = read_items(file, source_field, episode_field)
         self._row_counts = Counter(item.source for item in self._items)
-        self._members = ProcessCache(sys.maxsize)
+        self._members = ProcessCache[Any](sys.maxsize)
         self._task_index = TaskIndex(self) if len(self._row_counts) > 1 else None
 
     def __len__(self) -> int:
@@ -171,7 +171,7 @@ class ItemsReader(Gathering):
 
     def _locate(self, reference: str) -> Source:
         if registry.format_of_scheme(reference) is None:
-            return Link(self._file, reference).source
+            return LinkedUrl(self._file, reference).source
         source = locate(reference, self._passed_on, None)
         if source.is_local and not self._file.is_local:
             raise AccessDeniedError(f"{reference} is on this machine, and the items file is remote. Copy it here.")

@@ -20,14 +20,14 @@ from potato_core.model.errors import UNUSABLE, IncompatibleError, PotatoWarning
 from potato_core.model.indexing import Array
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, SameFramesView, lineage
+from potato_core.model.rows import ComputedRows
 from potato_core.model.schema import Schema, SignalInfo, Summary
 from potato_core.model.signal import Signal
 from potato_core.plugins.opened import stored_readers
-from potato_core.transforms.computed import ComputedRows
-from potato_core.transforms.rename import Renamed
-from potato_core.transforms.resample import Resampled
-from potato_core.transforms.trim import Trimmed
-from potato_core.transforms.trim_idle import IdleTrimmed
+from potato_core.transforms.fields.rename import Renamed
+from potato_core.transforms.time.resample import Resampled
+from potato_core.transforms.time.trim import Trimmed
+from potato_core.transforms.time.trim_idle import IdleTrimmed
 
 _SIGNALS = (SignalInfo("phase", (), "text"), SignalInfo("phase_index", (), "int64"))
 _NO_LABEL = Label()

@@ -6,16 +6,16 @@ from collections.abc import Generator, Mapping
 from functools import cached_property
 from typing import Any, Self
 
-from potato_core.loading import state
-from potato_core.loading.assembly import Made
-from potato_core.loading.buffers import Buffers
+from potato_core.loading import checkpoint
+from potato_core.loading.checkpoint import Identity, Place
 from potato_core.loading.normalizer import Normalizer
 from potato_core.loading.options import LoaderOptions, refuse_late_ranks, whole
-from potato_core.loading.pipeline import Pipeline
-from potato_core.loading.recipe import Recipe
-from potato_core.loading.schedule import Schedule
-from potato_core.loading.state import Identity, Place
-from potato_core.loading.trainable import Sources
+from potato_core.loading.order.schedule import Schedule
+from potato_core.loading.plan.sources import Sources
+from potato_core.loading.plan.spec import LoaderSpec
+from potato_core.loading.run.collate import BatchResult
+from potato_core.loading.run.prefetch import Prefetcher
+from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.model.errors import PotatoWarning
 
 
@@ -35,7 +35,7 @@ class Loader:
     def __init__(self, sources: Sources, options: Mapping[str, Any]) -> None:
         self._options = LoaderOptions.of(options)
         self._is_rank_given = options.get("world_size") is not None
-        self._recipe = Recipe(sources, self._options)
+        self._recipe = LoaderSpec(sources, self._options)
         self._num_samples = sources.num_samples
         self._set_up()
         #: Where the latest loop stands, and where the next will start.
@@ -81,11 +81,11 @@ class Loader:
 
     def state_dict(self) -> dict[str, Any]:
         """The place after the last batch delivered, as a few plain JSON values."""
-        return state.saved(self._identity, self._place)
+        return checkpoint.saved(self._identity, self._place)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
         """Have the next loop give the rest of that epoch, by that seed. What comes before is not read."""
-        self._next = state.restored(saved, self._identity, len(self))
+        self._next = checkpoint.restored(saved, self._identity, len(self))
         self._move(self._next)
 
     def close(self) -> None:
@@ -113,7 +113,7 @@ class Loader:
     def _set_up(self) -> None:
         """Make what belongs to one process."""
         self._schedule = Schedule(self._recipe, self._options, self._num_samples)
-        self._buffers = Buffers(self._schedule.budget.batches * len(self._recipe.cameras))
+        self._buffers = ArrayRecycler(self._schedule.budget.batches * len(self._recipe.cameras))
         self._loops: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
     def _move(self, place: Place) -> None:
@@ -122,7 +122,7 @@ class Loader:
         self._turn += 1
 
     def _loop(self, start: Place, turn: int) -> Generator[Any, None, None]:
-        pipeline = Pipeline(self._recipe, self._options, self._schedule, self._buffers)
+        pipeline = Prefetcher(self._recipe, self._options, self._schedule, self._buffers)
         try:
             for count, made in enumerate(pipeline.run(self._schedule.rounds(*start)), start.batch + 1):
                 self._account(made)
@@ -135,7 +135,7 @@ class Loader:
         finally:
             pipeline.stop()
 
-    def _account(self, made: Made) -> None:
+    def _account(self, made: BatchResult) -> None:
         if made.error is not None:
             raise made.error
         self.skipped_samples += len(made.lost)
@@ -155,4 +155,4 @@ class Loader:
         if recipe.is_mix:
             settings["weights"] = list(recipe.weights)
         is_in_order = not options.shuffle and not recipe.is_mix
-        return Identity(recipe.digest(), settings, state.digest(None if is_in_order else self._schedule.facts()))
+        return Identity(recipe.digest(), settings, checkpoint.digest(None if is_in_order else self._schedule.facts()))

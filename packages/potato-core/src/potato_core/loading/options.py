@@ -14,8 +14,8 @@ from potato_core.engines.engine import usable_cores
 from potato_core.loading.normalizer import MODES, Normalizer
 from potato_core.model.errors import OptionError
 from potato_core.model.naming import offer_names, suggest_names
-from potato_core.transforms.agreement import checked_allowances
 from potato_core.transforms.field_names import as_names
+from potato_core.transforms.fields.agreement import checked_allowances
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 # Beyond this, threads mostly wait for the interpreter.

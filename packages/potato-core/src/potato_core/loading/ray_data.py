@@ -7,11 +7,11 @@ from functools import cache, partial
 from itertools import pairwise
 from typing import Any
 
-from potato_core.engines.parcel import Parcel
+from potato_core.engines.broadcast import Broadcast
 from potato_core.engines.preflight import Preflight
 from potato_core.engines.ray_connection import connected
+from potato_core.loading.plan.sources import Sources
 from potato_core.loading.samples import Samples, narrowed, sample_bytes
-from potato_core.loading.trainable import Sources
 from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError
 
@@ -48,7 +48,7 @@ def _datasource_class() -> Any:
             self._samples = samples
             self._projection_map: dict[str, str] | None = None
             # Ray asks for the tasks several times, and the samples should travel once.
-            self._parcels: dict[tuple[str, ...] | None, Parcel[Samples]] = {}
+            self._parcels: dict[tuple[str, ...] | None, Broadcast[Samples]] = {}
 
         def supports_projection_pushdown(self) -> bool:
             return True
@@ -62,7 +62,7 @@ def _datasource_class() -> Any:
             columns = None if self._projection_map is None else tuple(self._projection_map)
             samples = narrowed(self._samples, columns)
             if columns not in self._parcels:
-                self._parcels[columns] = Parcel(samples)
+                self._parcels[columns] = Broadcast(samples)
             row_bytes = sample_bytes(samples)
             return [
                 ReadTask(
@@ -89,7 +89,7 @@ def _runs(count: int, row_bytes: int, parallelism: int) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(count * task // tasks for task in range(tasks + 1))]
 
 
-def _blocks(parcel: Parcel[Samples], rows: range, columns: Collection[str] | None) -> Iterator[Any]:
+def _blocks(parcel: Broadcast[Samples], rows: range, columns: Collection[str] | None) -> Iterator[Any]:
     from ray.data.block import BlockAccessor
 
     samples = parcel.open()

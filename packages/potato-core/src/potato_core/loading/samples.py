@@ -7,16 +7,16 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
-from potato_core.loading.assembly import Assembly, Picks
-from potato_core.loading.budget import DEFAULT_MEMORY
-from potato_core.loading.buffers import Buffers
-from potato_core.loading.feed import Feed
 from potato_core.loading.normalizer import Normalizer
 from potato_core.loading.options import SampleOptions
-from potato_core.loading.pool import Pool
-from potato_core.loading.recipe import Recipe
-from potato_core.loading.stretches import Stretches
-from potato_core.loading.trainable import Sources
+from potato_core.loading.order.memory_budget import DEFAULT_MEMORY
+from potato_core.loading.plan.chunks import ChunkTable
+from potato_core.loading.plan.sources import Sources
+from potato_core.loading.plan.spec import LoaderSpec
+from potato_core.loading.run.chunk_reader import ChunkReader
+from potato_core.loading.run.collate import Collator, Picks
+from potato_core.loading.run.recycler import ArrayRecycler
+from potato_core.loading.run.shuffle_buffer import ShuffleBuffer
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array, Indices, checked_index, checked_indices
 
@@ -37,7 +37,7 @@ class Samples:
                 "a map-style dataset cannot skip the sample that it is asked for. "
                 "Leave damaged episodes out with .select(), or use .numpy() or .torch()."
             )
-        self._recipe = Recipe(sources, checked)
+        self._recipe = LoaderSpec(sources, checked)
         self._firsts = np.cumsum([0, *(listed.lengths.sum() for listed in self._recipe.lists)])
         self.tasks: list[str] = list(self._recipe.task_numbers)
         self.phases: list[str] = list(self._recipe.phases)
@@ -68,7 +68,7 @@ class Samples:
         picks = self._picks(checked_indices(indices, len(self), "the samples"))
         if not len(picks):
             return {key: values[:0] for key, values in self.batch([0]).items()}
-        assembly = Assembly(self._recipe, picks, len(picks), Buffers(0), transforms=False)
+        assembly = Collator(self._recipe, picks, len(picks), ArrayRecycler(0), transforms=False)
         for tasks in assembly.stages():
             for task in tasks:
                 task()
@@ -85,16 +85,18 @@ class Samples:
             stretches, picks.frames[which] = feed.stretches.locate(indices[which] - self._firsts[source])
             numbers, picks.members[which] = np.unique(stretches, return_inverse=True)
             picks.places[which] = place
-            picks.pools.append(Pool(feed, numbers))
+            picks.pools.append(ShuffleBuffer(feed, numbers))
             picks.pools[-1].fill(np.arange(len(numbers)), wait=False)
         return picks
 
     @cached_property
-    def _feeds(self) -> list[Feed]:
+    def _feeds(self) -> list[ChunkReader]:
         recipe = self._recipe
         share = (recipe.options.memory or _DEFAULT_CACHE) // len(recipe.readers)
         sources = range(len(recipe.readers))
-        return [Feed(recipe, source, Stretches(recipe, source, share, fetches=False), share) for source in sources]
+        return [
+            ChunkReader(recipe, source, ChunkTable(recipe, source, share, fetches=False), share) for source in sources
+        ]
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_feeds"}

@@ -1,22 +1,13 @@
 """The methods that a dataset and a mix of datasets share."""
 
 from abc import ABC, abstractmethod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from potato_core.model.reader import Reader
+from potato_core.loading.plan.sources import Sources
 
 if TYPE_CHECKING:
     from potato_core.loading.loader import Loader
     from potato_core.loading.samples import Samples
-
-
-class Sources(NamedTuple):
-    """What a loader draws on. `weights` sum to 1, and are None for one dataset that is not part of a mix."""
-
-    readers: tuple[Reader, ...]
-    labels: tuple[str, ...]
-    weights: tuple[float, ...] | None = None
-    num_samples: int | None = None
 
 
 class Trainable(ABC):
@@ -58,7 +49,7 @@ class Trainable(ABC):
     def torch(self, *, pin_memory: bool = False, **options: Any) -> "Loader":
         """The batches of `numpy`, as tensors. Loop over it directly: it needs no `DataLoader` around it."""
         from potato_core.loading.loader import Loader
-        from potato_core.loading.tensors import with_tensors
+        from potato_core.loading.torch_adapter import with_tensors
 
         return Loader(self._sources(), with_tensors(options, pin_memory))
 

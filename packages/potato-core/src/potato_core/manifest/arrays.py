@@ -7,7 +7,7 @@ import numpy as np
 
 from potato_core.manifest.entry import MOST_AXES, Entry
 from potato_core.manifest.inline import inline_rows
-from potato_core.manifest.link import Link
+from potato_core.manifest.link import LinkedUrl
 from potato_core.manifest.npy import Declared, NpyRows, check_row_size
 from potato_core.model.indexing import Array
 from potato_core.model.rows import Rows
@@ -27,7 +27,7 @@ def read_array(entry: Entry) -> Rows:
     if values is not None and url is None:
         return inline_rows(entry, values, declared)
     if url is not None and values is None:
-        return NpyRows(Link(entry.file, url), declared, entry.wholes("sizes"))
+        return NpyRows(LinkedUrl(entry.file, url), declared, entry.wholes("sizes"))
     raise entry.fault('needs either "values" or the "url" of a .npy file', "Give exactly one.")
 
 

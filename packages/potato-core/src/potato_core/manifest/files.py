@@ -6,7 +6,7 @@ from typing import Any
 
 from potato_core.manifest import layout
 from potato_core.manifest.entry import Entry
-from potato_core.manifest.link import Link
+from potato_core.manifest.link import LinkedUrl
 from potato_core.model.errors import DAMAGE
 from potato_core.storage import Source
 
@@ -19,7 +19,7 @@ def linked_files(file: Source) -> Iterator[Source]:
     inner = _objects([field.get(key) for field in (manifest.fields, *fields) for key in ("timestamps", "lookup")])
     for array in (*fields, *inner, *_tagged_arrays(manifest.fields.get("extras"))):
         if isinstance(url := array.get("url"), str):
-            yield Link(file, url).source
+            yield LinkedUrl(file, url).source
     for stream in _objects(manifest.fields.get("streams")):
         if stream.get("images") is not None:
             from potato_core.manifest.images import ImageSequence

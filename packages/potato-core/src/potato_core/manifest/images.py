@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from potato_core.manifest.entry import Entry
-from potato_core.manifest.link import Link
+from potato_core.manifest.link import LinkedUrl
 from potato_core.media import PictureFrames
 from potato_core.model.errors import SourceNotFoundError
 from potato_core.model.indexing import Indices
@@ -56,7 +56,7 @@ class ImageSequence(PictureFrames):
 
     @property
     def url(self) -> str:
-        return Link(self._file, self._location).source.url
+        return LinkedUrl(self._file, self._location).source.url
 
     def read_files(self, indices: Indices) -> Sequence[bytes]:
         files = [self._image(index) for index in indices.tolist()]
@@ -74,16 +74,16 @@ class ImageSequence(PictureFrames):
 
     def _image(self, index: int) -> Source:
         if self._listed is not None:
-            return Link(self._file, self._listed[index]).source
+            return LinkedUrl(self._file, self._listed[index]).source
         if self._is_pattern:
             number = self._start + index
             reference = _PLACEHOLDER.sub(lambda found: format(number, found[1] or ""), self._location)
-            return Link(self._file, reference).source
+            return LinkedUrl(self._file, reference).source
         return self._in_folder[index]
 
     @cached_property
     def _in_folder(self) -> Sequence[Source]:
-        folder = Link(self._file, self._location).source
+        folder = LinkedUrl(self._file, self._location).source
         entries = folder.list()
         if entries is None:
             raise SourceNotFoundError(

@@ -9,7 +9,7 @@ from typing import Any
 from potato_core.manifest.entry import Entry
 from potato_core.model.errors import CorruptDataError
 from potato_core.storage import Source
-from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.caches import MemoryCache
 
 EPISODE_FILE = "episode.json"
 DATASET_FILE = "dataset.json"
@@ -22,7 +22,7 @@ _MOST_PROBES = 32
 _SHARED_FOLDERS = ("data", "images", "meta", "videos")
 # What tells one run's name from the next: a UUID, a hash or a number.
 _SERIAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![a-z])[0-9a-f]{7,}(?![a-z])|[0-9]+", re.IGNORECASE)
-_documents = ProcessCache(32 << 20, weigh=lambda document: document[1])
+_documents = MemoryCache[Any]("manifest documents", 32 << 20, weigh=lambda document: document[1])
 
 
 def load(file: Source) -> Any:

@@ -5,7 +5,7 @@ from functools import cached_property
 from potato_core.storage import Source
 
 
-class Link:
+class LinkedUrl:
     """What `reference` names, as written in `file`."""
 
     def __init__(self, file: Source, reference: str) -> None:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from potato_core.manifest.entry import MOST_AXES
-from potato_core.manifest.link import Link
+from potato_core.manifest.link import LinkedUrl
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
 from potato_core.model.rows import Rows
@@ -48,7 +48,7 @@ def model_dtype(label: str) -> np.dtype[Any]:
 class NpyRows(Rows):
     """`sizes` gives each value of an array of bytes its length, since NumPy takes trailing zeros for padding."""
 
-    def __init__(self, link: Link, declared: Declared, sizes: tuple[int, ...] | None = None) -> None:
+    def __init__(self, link: LinkedUrl, declared: Declared, sizes: tuple[int, ...] | None = None) -> None:
         self._link = link
         self._declared = declared
         self._sizes = sizes

@@ -25,9 +25,9 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
 
 @hookimpl
 def files(reader: Reader | None, positions: Sequence[int]) -> Files | None:
-    from potato_core.manifest.reader import FolderReader, SingleReader
+    from potato_core.manifest.reader import ManifestFolderReader, ManifestReader
 
-    return Files(reader.files(positions)) if isinstance(reader, FolderReader | SingleReader) else None
+    return Files(reader.files(positions)) if isinstance(reader, ManifestFolderReader | ManifestReader) else None
 
 
 @hookimpl

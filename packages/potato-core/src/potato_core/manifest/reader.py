@@ -28,11 +28,11 @@ _MANIFESTS_AT_ONCE = 256
 
 def open_manifests(source: Source) -> Reader:
     if source.is_file():
-        return SingleReader(source)
+        return ManifestReader(source)
     file = layout.own_file(source)
     if file is not None and layout.is_episode_file(file):
-        return SingleReader(file)
-    reader = FolderReader(source, file)
+        return ManifestReader(file)
+    reader = ManifestFolderReader(source, file)
     if file is None and not len(reader):
         raise SourceNotFoundError(
             f"{source.url} has no {layout.EPISODE_FILE}, in itself or in its folders, and no {layout.DATASET_FILE}. "
@@ -41,7 +41,7 @@ def open_manifests(source: Source) -> Reader:
     return reader
 
 
-class SingleReader(Reader):
+class ManifestReader(Reader):
     def __init__(self, file: Source) -> None:
         self._file = file
         manifest = Entry(file, layout.load(file))
@@ -58,7 +58,7 @@ class SingleReader(Reader):
         return linked_files(self._file)
 
 
-class FolderReader(Reader):
+class ManifestFolderReader(Reader):
     """Where `dataset.json` does not give the ids, the manifests do, and a folder's name stands in for a missing one."""
 
     def __init__(self, root: Source, listing_file: Source | None) -> None:
@@ -168,4 +168,4 @@ class FolderReader(Reader):
         return {path: position for position, path in enumerate(self._listing.paths)}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FolderReader, (self._root, self._listing_file)
+        return ManifestFolderReader, (self._root, self._listing_file)

@@ -6,7 +6,7 @@ import numpy as np
 
 from potato_core.manifest.arrays import read_array, read_declared, read_own_clock
 from potato_core.manifest.entry import Entry
-from potato_core.manifest.link import Link
+from potato_core.manifest.link import LinkedUrl
 from potato_core.manifest.npy import Declared, NpyRows
 from potato_core.manifest.values import read_metadata
 from potato_core.model.frames import Frames, RawFrames
@@ -20,7 +20,7 @@ _KEYS = (
 
 
 def is_video(entry: Entry) -> bool:
-    return "url" in entry and not Link(entry.file, entry.name("url")).reference.lower().endswith(".npy")
+    return "url" in entry and not LinkedUrl(entry.file, entry.name("url")).reference.lower().endswith(".npy")
 
 
 def read_stream(entry: Entry, fps: float | None, upright: bool) -> Stream:
@@ -36,7 +36,7 @@ def read_stream(entry: Entry, fps: float | None, upright: bool) -> Stream:
         unit=entry.text("unit"),
         timestamps=read_own_clock(entry, entry.whole("length"), frames, fps),
         metadata=read_metadata(entry, _KEYS),
-        url=Link(entry.file, entry.name("url")).web_address if "url" in entry else None,
+        url=LinkedUrl(entry.file, entry.name("url")).web_address if "url" in entry else None,
     )
 
 
@@ -56,11 +56,11 @@ def _frames(entry: Entry, modality: Modality, upright: bool) -> Frames:
 
         dtype = None if declared.dtype is None else np.dtype(declared.dtype)
         return ImageSequence(entry, shape, dtype, 3 if modality == "color" and shape is None else None, upright)
-    link = Link(entry.file, entry.name("url"))
+    link = LinkedUrl(entry.file, entry.name("url"))
     return _video(entry, link, declared, modality, upright) if is_video(entry) else _ArrayFrames(link, declared)
 
 
-def _video(entry: Entry, link: Link, declared: Declared, modality: Modality, upright: bool) -> Frames:
+def _video(entry: Entry, link: LinkedUrl, declared: Declared, modality: Modality, upright: bool) -> Frames:
     from potato_core.media import VideoFrames
 
     shape: Any = declared.row_shape
@@ -85,7 +85,7 @@ def _video(entry: Entry, link: Link, declared: Declared, modality: Modality, upr
 class _ArrayFrames(RawFrames):
     """`RawFrames` that looks at its file only when it is first used."""
 
-    def __init__(self, link: Link, declared: Declared) -> None:
+    def __init__(self, link: LinkedUrl, declared: Declared) -> None:
         # A file without a channel axis is as good as one with.
         self._rows = NpyRows(link, declared._replace(row_shape=None))
         self._link = link

@@ -2,8 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from potato_core.media.picture_frames import PictureFrames
-from potato_core.media.pictures import (
+from potato_core.media.images.codecs import (
     PictureHeader,
     decode_picture,
     encode_picture,
@@ -11,16 +10,17 @@ from potato_core.media.pictures import (
     sniff_picture,
     trim_picture,
 )
+from potato_core.media.images.frames import PictureFrames
 from potato_core.model.frames import PictureCodec
 from potato_core.model.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from potato_core.media.packet_copy import copy_key
-    from potato_core.media.resizing import resize_picture
-    from potato_core.media.video_facts import VideoInfo, video_info
-    from potato_core.media.video_frames import VideoFrames
-    from potato_core.media.video_settings import VideoEncoding, VideoSettings
-    from potato_core.media.video_writer import VideoWriter
+    from potato_core.media.images.resize import resize_picture
+    from potato_core.media.video.frames import VideoFrames
+    from potato_core.media.video.info import VideoInfo, video_info
+    from potato_core.media.video.packet_copy import copy_key
+    from potato_core.media.video.settings import VideoEncoding, VideoSettings
+    from potato_core.media.video.writer import VideoWriter
 
 __all__ = [
     "PictureCodec",
@@ -44,13 +44,13 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "copy_key": "packet_copy",
-        "resize_picture": "resizing",
-        "VideoInfo": "video_facts",
-        "video_info": "video_facts",
-        "VideoFrames": "video_frames",
-        "VideoEncoding": "video_settings",
-        "VideoSettings": "video_settings",
-        "VideoWriter": "video_writer",
+        "copy_key": "video.packet_copy",
+        "resize_picture": "images.resize",
+        "VideoInfo": "video.info",
+        "video_info": "video.info",
+        "VideoFrames": "video.frames",
+        "VideoEncoding": "video.settings",
+        "VideoSettings": "video.settings",
+        "VideoWriter": "video.writer",
     },
 )

@@ -4,7 +4,7 @@ import math
 import struct
 from typing import NamedTuple
 
-from potato_core.media import png
+from potato_core.media.images import png
 from potato_core.media.libraries import pillow
 from potato_core.model.indexing import Array
 from potato_core.storage.quiet import without_warnings

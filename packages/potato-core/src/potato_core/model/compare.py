@@ -96,7 +96,7 @@ class Description:
         return replace(self, schema=Schema(signals, streams), phases=phases, kinds=kinds)
 
 
-class Difference(NamedTuple):
+class Mismatch(NamedTuple):
     aspect: Aspect
     #: A field's name, a convention's key, or `""` for the rate.
     subject: str
@@ -141,12 +141,12 @@ def explained(title: str, holders: Mapping[str, Sequence[str]], remedy: str) -> 
     return "\n".join([*lines, f"    Settle it with {remedy}."])
 
 
-def compare(descriptions: Sequence[Description]) -> list[Difference]:
+def compare(descriptions: Sequence[Description]) -> list[Mismatch]:
     """Every way in which these differ.
 
     >>> one, other = (Description(Schema((SignalInfo("q", (2,), "float32", names=n),))) for n in ("xy", "yx"))
     >>> compare([one, other, one])
-    [Difference(aspect='order', subject='q', values={'xy': [0, 2], 'yx': [1]})]
+    [Mismatch(aspect='order', subject='q', values={'xy': [0, 2], 'yx': [1]})]
     """
     if len(descriptions) < 2:
         return []
@@ -157,16 +157,16 @@ def compare(descriptions: Sequence[Description]) -> list[Difference]:
     return [*_of_rates(descriptions), *fields, *conventions]
 
 
-def differing(aspect: Aspect, subject: str, values: Iterable[tuple[int, Hashable]]) -> Iterator[Difference]:
+def differing(aspect: Aspect, subject: str, values: Iterable[tuple[int, Hashable]]) -> Iterator[Mismatch]:
     """A difference, if these values by place are not all the same."""
     places: dict[Hashable, list[int]] = {}
     for place, value in values:
         places.setdefault(value, []).append(place)
     if len(places) > 1:
-        yield Difference(aspect, subject, places)
+        yield Mismatch(aspect, subject, places)
 
 
-def _of_rates(descriptions: Sequence[Description]) -> Iterator[Difference]:
+def _of_rates(descriptions: Sequence[Description]) -> Iterator[Mismatch]:
     rates = {place: one.fps for place, one in enumerate(descriptions) if one.fps is not None}
     if len(set(rates.values())) < 2:
         return
@@ -186,7 +186,7 @@ def _of_rates(descriptions: Sequence[Description]) -> Iterator[Difference]:
     yield from list(differing("rate", "", groups.items())) or differing("jitter", "", rates.items())
 
 
-def _of_fields(descriptions: Sequence[Description]) -> Iterator[Difference]:
+def _of_fields(descriptions: Sequence[Description]) -> Iterator[Mismatch]:
     infos: dict[str, dict[int, SignalInfo | StreamInfo]] = {}
     phases: dict[str, dict[int, tuple[str, ...]]] = {}
     kinds: dict[str, dict[int, str]] = {}
@@ -205,13 +205,13 @@ def _of_fields(descriptions: Sequence[Description]) -> Iterator[Difference]:
         yield from differing("kind", name, kinds.get(name, {}).items())
 
 
-def _of_field(name: str, having: Mapping[int, SignalInfo | StreamInfo], count: int) -> Iterator[Difference]:
+def _of_field(name: str, having: Mapping[int, SignalInfo | StreamInfo], count: int) -> Iterator[Mismatch]:
     # A field that cannot be read is neither like the others nor unlike them.
     known = {place: info for place, info in having.items() if not getattr(info, "problem", None)}
     signals = {place: info for place, info in known.items() if isinstance(info, SignalInfo)}
     streams = {place: info for place, info in known.items() if isinstance(info, StreamInfo) and info.dtype}
 
-    def by(aspect: Aspect, among: Mapping[int, Any], value: Callable[[Any], Hashable]) -> Iterator[Difference]:
+    def by(aspect: Aspect, among: Mapping[int, Any], value: Callable[[Any], Hashable]) -> Iterator[Mismatch]:
         return differing(aspect, name, ((place, value(info)) for place, info in among.items()))
 
     present = {place: known.get(place) for place in range(count) if place in known or place not in having}
@@ -229,7 +229,7 @@ def _of_field(name: str, having: Mapping[int, SignalInfo | StreamInfo], count: i
     yield from by("dtype", streams, lambda info: info.dtype)
 
 
-def _of_conventions(descriptions: Sequence[Description]) -> Iterator[Difference]:
+def _of_conventions(descriptions: Sequence[Description]) -> Iterator[Mismatch]:
     stated = [dict(one.conventions) for one in descriptions]
     for key in dict.fromkeys(key for one in stated for key in one):
         roles, usual = CONVENTIONS[key].roles, CONVENTIONS[key].usual

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 
-class Convention(NamedTuple):
+class ConventionRule(NamedTuple):
     #: The roles of the fields whose meaning it changes, with `camera` for streams. Empty if it may concern any.
     roles: tuple[str, ...] = ()
     #: Whether values recorded under two settings cannot be used together. Otherwise they merely may differ.
@@ -16,15 +16,15 @@ class Convention(NamedTuple):
 
 _CONTROLLER = ("input_ref_frame", "impedance_mode", "input_min", "input_max", "output_min", "output_max")
 CONVENTIONS = {
-    **dict.fromkeys(("control_delta", "control_mode", "control_type", *_CONTROLLER), Convention(("action",))),
+    **dict.fromkeys(("control_delta", "control_mode", "control_type", *_CONTROLLER), ConventionRule(("action",))),
     # GR00T's slices of a vector, which stand for component names.
-    "modality.action": Convention(("action",)),
-    "modality.state": Convention(("state",)),
+    "modality.action": ConventionRule(("action",)),
+    "modality.state": ConventionRule(("state",)),
     # Isaac Lab's quaternions are WXYZ in revision 0, and XYZW in 1.
-    "format_version": Convention(),
-    "macros_image_convention": Convention(("camera",)),
-    "env_version": Convention(is_binding=False),
-    "observation_timing": Convention(is_binding=False, usual="before_action"),
+    "format_version": ConventionRule(),
+    "macros_image_convention": ConventionRule(("camera",)),
+    "env_version": ConventionRule(is_binding=False),
+    "observation_timing": ConventionRule(is_binding=False, usual="before_action"),
 }
 #: The attributes that hold a simulator's settings.
 _SETTINGS = ("env_args", "env_info")

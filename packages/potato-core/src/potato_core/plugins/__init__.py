@@ -41,7 +41,7 @@ from potato_core.plugins.files import Files
 from potato_core.plugins.hookspecs import hookimpl
 from potato_core.plugins.options import check_options
 from potato_core.storage import Source
-from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.caches import MemoryCache, ProcessCache
 from potato_core.storage.text import parse_json
 
 __all__ = [
@@ -64,6 +64,7 @@ __all__ = [
     "IncompatibleError",
     "Indices",
     "Limit",
+    "MemoryCache",
     "Miss",
     "MissingDependencyError",
     "Modality",

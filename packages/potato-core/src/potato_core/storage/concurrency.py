@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.caches import ProcessCache
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -13,7 +13,7 @@ Value = TypeVar("Value")
 #: For each process and server. With the other caches' handles, it stays well under `ulimit -n 256`.
 MOST_REQUESTS = 48
 
-_pools = ProcessCache(1)
+_pools = ProcessCache[Any](1)
 
 
 def concurrently(work: Callable[[Item], Value], items: Sequence[Item], width: int = MOST_REQUESTS) -> list[Value]:

@@ -4,11 +4,12 @@ import contextlib
 import threading
 import warnings
 from collections.abc import Iterator
+from typing import Any
 
-from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.caches import ProcessCache
 
 # It is held in a cache so that a forked process starts with a free one.
-_locks = ProcessCache(1)
+_locks = ProcessCache[Any](1)
 
 
 @contextlib.contextmanager

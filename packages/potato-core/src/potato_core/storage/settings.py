@@ -35,6 +35,11 @@ def cache_bytes() -> int:
     return int(_number("POTATO_CACHE_BYTES", 1 << 30))
 
 
+def memory_cache_bytes() -> int:
+    """The bound, for each process, of the indexes and decoded blocks that readers keep in memory."""
+    return int(_number("POTATO_MEMORY_CACHE_BYTES", 512 << 20))
+
+
 def _number(variable: str, default: float) -> float:
     given = os.environ.get(variable)
     if not given:

@@ -3,10 +3,10 @@
 import os
 import weakref
 from collections.abc import Callable, Hashable
-from typing import IO
+from typing import IO, Any
 
 from potato_core.model.errors import OutputError, PotatoError
-from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.caches import ProcessCache
 
 _CAPACITY = 8 << 30
 _MOST_FILES = 16
@@ -35,7 +35,7 @@ class Spool:
         return os.pread(self._descriptor, stop - start, start)
 
 
-_spools = ProcessCache(_CAPACITY, weigh=lambda spool: max(spool.size, _CAPACITY // _MOST_FILES))
+_spools = ProcessCache[Any](_CAPACITY, weigh=lambda spool: max(spool.size, _CAPACITY // _MOST_FILES))
 
 
 def spooled(key: Hashable, url: str, fill: Callable[[IO[bytes]], None]) -> Spool:

@@ -22,7 +22,7 @@ from potato_core.model.field import Field
 from potato_core.model.naming import match_episode
 from potato_core.plugins import Claim, Miss, Source, registry
 from potato_core.storage import Destination
-from potato_core.storage.process_cache import clear_process_caches
+from potato_core.storage.caches import clear_process_caches
 from potato_core.testing import fast_paths
 from potato_core.testing.contents import contents, contents_in_child
 from potato_core.testing.damage import check_damaged, files_to_damage

@@ -5,21 +5,21 @@ from typing import TYPE_CHECKING
 from potato_core.model.lazy import lazy_exports
 
 if TYPE_CHECKING:
-    from potato_core.transforms.cast import Cast
-    from potato_core.transforms.concatenation import Concatenation
-    from potato_core.transforms.finding import by_keys, by_task
-    from potato_core.transforms.flip import Flipped
-    from potato_core.transforms.rename import Renamed
-    from potato_core.transforms.resample import Resampled
-    from potato_core.transforms.resize import Resized
-    from potato_core.transforms.selection import Selection
-    from potato_core.transforms.subset import Dropped, Kept
-    from potato_core.transforms.swap_channels import ChannelsSwapped
-    from potato_core.transforms.trim import Trimmed
-    from potato_core.transforms.trim_idle import IdleTrimmed
-    from potato_core.transforms.with_components import WithComponents
-    from potato_core.transforms.with_signal import WithSignal
-    from potato_core.transforms.with_task import WithTask
+    from potato_core.transforms.episodes.concatenation import Concatenation
+    from potato_core.transforms.episodes.lookup import by_keys, by_task
+    from potato_core.transforms.episodes.selection import Selection
+    from potato_core.transforms.fields.cast import Cast
+    from potato_core.transforms.fields.rename import Renamed
+    from potato_core.transforms.fields.subset import Dropped, Kept
+    from potato_core.transforms.fields.with_components import WithComponents
+    from potato_core.transforms.fields.with_signal import WithSignal
+    from potato_core.transforms.fields.with_task import WithTask
+    from potato_core.transforms.pictures.flip import Flipped
+    from potato_core.transforms.pictures.resize import Resized
+    from potato_core.transforms.pictures.swap_channels import ChannelsSwapped
+    from potato_core.transforms.time.resample import Resampled
+    from potato_core.transforms.time.trim import Trimmed
+    from potato_core.transforms.time.trim_idle import IdleTrimmed
 
 __all__ = [
     "Cast",
@@ -44,22 +44,22 @@ __all__ = [
 __getattr__ = lazy_exports(
     __name__,
     {
-        "Cast": "cast",
-        "Concatenation": "concatenation",
-        "by_keys": "finding",
-        "by_task": "finding",
-        "Flipped": "flip",
-        "Renamed": "rename",
-        "Resampled": "resample",
-        "Resized": "resize",
-        "Selection": "selection",
-        "Dropped": "subset",
-        "Kept": "subset",
-        "ChannelsSwapped": "swap_channels",
-        "Trimmed": "trim",
-        "IdleTrimmed": "trim_idle",
-        "WithComponents": "with_components",
-        "WithSignal": "with_signal",
-        "WithTask": "with_task",
+        "Cast": "fields.cast",
+        "Concatenation": "episodes.concatenation",
+        "by_keys": "episodes.lookup",
+        "by_task": "episodes.lookup",
+        "Flipped": "pictures.flip",
+        "Renamed": "fields.rename",
+        "Resampled": "time.resample",
+        "Resized": "pictures.resize",
+        "Selection": "episodes.selection",
+        "Dropped": "fields.subset",
+        "Kept": "fields.subset",
+        "ChannelsSwapped": "pictures.swap_channels",
+        "Trimmed": "time.trim",
+        "IdleTrimmed": "time.trim_idle",
+        "WithComponents": "fields.with_components",
+        "WithSignal": "fields.with_signal",
+        "WithTask": "fields.with_task",
     },
 )

@@ -8,7 +8,7 @@ from typing import Any
 from potato_core.model.conventions import stated_conventions
 from potato_core.model.episode import Episode
 from potato_core.model.reader import Reader, ReaderView, lineage
-from potato_core.transforms.in_memory import InMemory
+from potato_core.transforms.episodes.in_memory import InMemory
 
 
 class Gathering(Reader):

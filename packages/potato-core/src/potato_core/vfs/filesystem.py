@@ -15,7 +15,7 @@ from potato_core import opening
 from potato_core.dataset import Dataset
 from potato_core.model.errors import AccessDeniedError, CorruptDataError, OptionError, SourceNotFoundError
 from potato_core.model.naming import list_names
-from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.caches import ProcessCache
 from potato_core.vfs.nodes import Content, File, Folder, Node
 from potato_core.vfs.target import FSSPEC_OPTIONS, target_of
 from potato_core.vfs.tree import dataset_tree
@@ -60,7 +60,9 @@ class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
             url, options = target_of(os.fspath(fo), target_protocol, target_options or {}, options)
             self.dataset = opening.open(url, **options)
         self._opened = datetime.datetime.now(datetime.UTC)
-        self._contents = ProcessCache(_CACHE_BYTES, weigh=lambda content: max(_BLOCK_BYTES // 4, _held_bytes(content)))
+        self._contents = ProcessCache[Any](
+            _CACHE_BYTES, weigh=lambda content: max(_BLOCK_BYTES // 4, _held_bytes(content))
+        )
 
     def __reduce__(self) -> tuple[Any, ...]:
         # By its arguments, a relative path would name another dataset in a worker with another working directory.

@@ -25,7 +25,7 @@ from potato_core.model.errors import (
 )
 from potato_core.model.stream import Stream
 from potato_core.plugins.writing import StreamRows
-from potato_core.storage.process_cache import ProcessCache
+from potato_core.storage.caches import ProcessCache
 from potato_core.vfs.nodes import File, Folder, NamedFolder, Node, NumberedFolder
 from potato_core.vfs.tables import series_csv, series_parquet
 
@@ -35,7 +35,7 @@ _UNREADABLE = (*DAMAGE, AccessDeniedError, MissingDependencyError)
 
 
 def dataset_tree(dataset: Dataset) -> Folder:
-    recent, has_parquet = ProcessCache(_EPISODES_KEPT), importlib.util.find_spec("pyarrow") is not None
+    recent, has_parquet = ProcessCache[Any](_EPISODES_KEPT), importlib.util.find_spec("pyarrow") is not None
 
     def episode(position: int) -> Node:
         return recent.get(position, lambda: NamedFolder(_EpisodeTree(dataset, position, has_parquet).children))

@@ -6,7 +6,7 @@ After an interruption, the same command resumes.
 
 import argparse
 
-from potato_core.cli.commands._writing import add_writing_options, run_writing
+from potato_core.cli.export_options import add_writing_options, run_writing
 
 EXAMPLES = """
     potato export aloha/ --format lerobot --out towels --source-fps 50 --task "fold the towel"

@@ -4,15 +4,15 @@ import argparse
 from collections import Counter
 from typing import Any
 
-from potato_core.cli.commands._info_page import dataset_page, episode_page
-from potato_core.cli.commands._info_variety import find_variety
+from potato_core.cli.info_page import dataset_page, episode_page
+from potato_core.cli.info_sample import find_variety
 from potato_core.cli.options import add_json_option, add_source_options, open_source
 from potato_core.cli.output import show, show_json
 from potato_core.dataset import Dataset
 from potato_core.model.episode import RATE_KEYS, without_rate
 from potato_core.model.errors import CorruptDataError
 from potato_core.model.schema import Schema
-from potato_core.transforms.agreement import changes_meaning
+from potato_core.transforms.fields.agreement import changes_meaning
 
 EXAMPLES = """
     potato info kitchen

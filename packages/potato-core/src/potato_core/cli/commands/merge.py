@@ -5,7 +5,7 @@ Every difference between the sources is reported before a byte is written, with 
 
 import argparse
 
-from potato_core.cli.commands._writing import add_writing_options, run_writing
+from potato_core.cli.export_options import add_writing_options, run_writing
 
 EXAMPLES = """
     potato merge monday tuesday --out week

@@ -16,7 +16,7 @@ from potato_core.manifest.writing.pictures import (
     picture_pattern,
 )
 from potato_core.media import VideoFrames, VideoSettings, VideoWriter, copy_key
-from potato_core.media.video_facts import plays_in_browser
+from potato_core.media.video.info import plays_in_browser
 from potato_core.model.errors import OptionError
 from potato_core.model.progress import progress
 from potato_core.model.rows import ArrayRows

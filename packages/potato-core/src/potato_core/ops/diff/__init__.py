@@ -1,6 +1,6 @@
 """Comparing two datasets, in any formats, episode by episode."""
 
-from potato_core.ops.diff.diffing import diff
+from potato_core.ops.diff.api import diff
 from potato_core.ops.diff.report import Difference, DiffReport
 
 __all__ = ["DiffReport", "Difference", "diff"]

@@ -14,21 +14,21 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Signal
 from potato_core.ops.diff.history import FieldKind, History
-from potato_core.ops.diff.likeness import mean_error_allowed
+from potato_core.ops.diff.lossy_match import mean_error_allowed
 from potato_core.ops.diff.matching import BOOKKEEPING, Match, Matching, match_fields
 from potato_core.ops.diff.pictures import StreamComparison
 from potato_core.ops.diff.report import Difference, Kind
 from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_rows
 from potato_core.ops.pixels import is_lossy_coding
+from potato_core.transforms.fields.join import join_signals
+from potato_core.transforms.fields.matching import matched_signal, names_and_phases
 from potato_core.transforms.given_rate import at_rate
-from potato_core.transforms.joining import join_signals
-from potato_core.transforms.matching import matched_signal, names_and_phases
 
 MOST_KEPT = 100
 
 
 @dataclass(frozen=True)
-class Job:
+class DiffJob:
     a: Reader
     b: Reader
     history_a: History
@@ -38,7 +38,7 @@ class Job:
 
 
 @dataclass
-class Tally:
+class DiffTotals:
     """`kept` has the first differences, each with its pair of positions. `notes` has names under headings."""
 
     episodes_differing: int = 0
@@ -46,24 +46,24 @@ class Tally:
     kept: list[tuple[tuple[int, int], Difference]] = field(default_factory=list)
     notes: dict[tuple[str, str], None] = field(default_factory=dict)
 
-    def add(self, other: "Tally") -> None:
+    def add(self, other: "DiffTotals") -> None:
         self.episodes_differing += other.episodes_differing
         self.count += other.count
         self.kept += other.kept[: MOST_KEPT - len(self.kept)]
         self.notes.update(other.notes)
 
 
-def compare_episodes(job: Job, pairs: Iterable[tuple[int, int]]) -> Tally:
-    tally, comparer = Tally(), _Comparer(job)
+def compare_episodes(job: DiffJob, pairs: Iterable[tuple[int, int]]) -> DiffTotals:
+    tally, comparer = DiffTotals(), _Comparer(job)
     for pair in pairs:
         if found := list(_guarded(None, partial(comparer.episodes, *pair))):
-            tally.add(Tally(1, len(found), [(pair, one) for one in found]))
+            tally.add(DiffTotals(1, len(found), [(pair, one) for one in found]))
     tally.notes = comparer.notes
     return tally
 
 
 class _Comparer:
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: DiffJob) -> None:
         self._job = job
         self._matchings: dict[Any, Matching] = {}
         self.notes: dict[tuple[str, str], None] = {}

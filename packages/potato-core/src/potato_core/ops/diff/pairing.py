@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from potato_core.dataset import Dataset
 from potato_core.model.naming import list_names
-from potato_core.ops.diff.kinship import Ancestor, Kinship
+from potato_core.ops.diff.lineage import Ancestor, Lineage
 from potato_core.ops.diff.report import Difference
 from potato_core.ops.origins import origins_at, stored_datasets
 
@@ -19,7 +19,7 @@ class Pairing(NamedTuple):
     note: str | None = None
 
 
-def pair_episodes(a: Dataset, b: Dataset, kinship: Kinship) -> Pairing:
+def pair_episodes(a: Dataset, b: Dataset, kinship: Lineage) -> Pairing:
     """By origin where a record gives it, and otherwise by position."""
     in_order = [(position, position) for position in range(min(len(a), len(b)))]
     counts = f"A has {len(a):,} episodes and B has {len(b):,}"

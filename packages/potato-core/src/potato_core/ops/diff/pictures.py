@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from potato_core.media import VideoFrames, resize_picture
-from potato_core.media.same_packets import same_packets
+from potato_core.media.video.packet_copy import same_packets
 from potato_core.model.indexing import Array
 from potato_core.model.stream import Stream
-from potato_core.ops.diff.likeness import Likeness, Verdict
+from potato_core.ops.diff.lossy_match import LossyMatch, Verdict
 from potato_core.ops.diff.report import Difference
 from potato_core.ops.diff.values import unequal
 from potato_core.ops.pixels import frame_spans
@@ -33,7 +33,7 @@ class StreamComparison:
     def differences(self) -> Iterator[Difference]:
         if len(self._a) == 0 or same_packets(self._a.frames, self._b.frames):
             return
-        likeness, count, first = Likeness(self._lossy_steps), 0, None
+        likeness, count, first = LossyMatch(self._lossy_steps), 0, None
         for verdict in self._verdicts(likeness):
             count, first = count + 1, first or verdict
         if first is not None:
@@ -42,7 +42,7 @@ class StreamComparison:
         elif drift := likeness.drift():
             yield Difference("frames", f"over the whole episode, B looks {drift}.")
 
-    def _verdicts(self, likeness: Likeness) -> Iterator[Verdict]:
+    def _verdicts(self, likeness: LossyMatch) -> Iterator[Verdict]:
         if self._have_equal_files():
             return
         is_depth = "depth" in (self._a.modality, self._b.modality)

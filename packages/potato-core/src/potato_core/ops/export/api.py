@@ -13,10 +13,10 @@ from potato_core.labels import with_labels
 from potato_core.model.errors import OptionError, PotatoWarning
 from potato_core.opening import Location, as_dataset
 from potato_core.ops.export.changes import Changes, apply_changes
-from potato_core.ops.export.guarding import behind_link
+from potato_core.ops.export.publish.guards import behind_link
 from potato_core.ops.export.report import ExportReport
-from potato_core.ops.export.request import Request
-from potato_core.ops.export.running import run
+from potato_core.ops.export.request import ExportRequest
+from potato_core.ops.export.run import run
 from potato_core.ops.export.writers import check_writer_options, shared_target, target_named
 from potato_core.storage import Destination, Source
 
@@ -70,7 +70,7 @@ def _start(
     on_plan: Callable[[ExportReport], None] = _warn_of_losses,
     **options: Any,
 ) -> ExportReport:
-    changes, settings = Changes(**_take(options, Changes)), _take(options, Request)
+    changes, settings = Changes(**_take(options, Changes)), _take(options, ExportRequest)
     if (python := settings.get("verify_with")) and not shutil.which(python):
         raise OptionError(f"--verify-with needs a Python interpreter, and {python} is not a program. Check the path.")
     given = [sources] if isinstance(sources, Dataset | str | os.PathLike | Source) else list(sources)
@@ -86,13 +86,15 @@ def _start(
     target = target or shared_target(reader)
     check_writer_options(target.writer, options)
 
-    request = Request(command, reader, behind_link(Destination(out, storage_options)), target, options, **settings)
+    request = ExportRequest(
+        command, reader, behind_link(Destination(out, storage_options)), target, options, **settings
+    )
     probed = None if request.dry_run else request.out
     with start_engine(engine, workers, [reader], probed, [target.format]) as started:
         return run(request, started, on_plan)
 
 
-def _take(options: dict[str, Any], record: type[Changes | Request]) -> dict[str, Any]:
+def _take(options: dict[str, Any], record: type[Changes | ExportRequest]) -> dict[str, Any]:
     """Remove and return the options that are optional fields of `record`."""
     optional = [
         field.name

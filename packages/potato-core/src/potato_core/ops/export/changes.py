@@ -11,12 +11,12 @@ from potato_core.model.compare import Description, Reference
 from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError, OptionError
 from potato_core.model.naming import list_names, offer_names
 from potato_core.ops.export import mix_ups
+from potato_core.transforms.episodes.lookup import no_such_task
 from potato_core.transforms.field_names import FieldNames, Kind, Names, as_names
-from potato_core.transforms.finding import no_such_task
-from potato_core.transforms.relabel import Relabelled
-from potato_core.transforms.resample import MAX_GAP, Resampled
-from potato_core.transforms.with_role import replaced_actions
-from potato_core.transforms.with_task import WithTask, known_tasks
+from potato_core.transforms.fields.relabel import Relabelled
+from potato_core.transforms.fields.with_role import replaced_actions
+from potato_core.transforms.fields.with_task import WithTask, known_tasks
+from potato_core.transforms.time.resample import MAX_GAP, Resampled
 
 Value = TypeVar("Value")
 

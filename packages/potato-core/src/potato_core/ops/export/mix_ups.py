@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from potato_core.dataset import Dataset
 from potato_core.model.errors import OptionError
 from potato_core.model.naming import fits_any_field, near_names
+from potato_core.transforms.episodes.lookup import tasks_until
 from potato_core.transforms.field_names import FieldNames, as_names
-from potato_core.transforms.finding import tasks_until
 
 _FILE_NAME = re.compile(r"\w+://\S+|\S+\.(txt|jsonl?|csv|ya?ml|parquet|md)", re.IGNORECASE)
 _AS_MEANT = "If you do mean it, change the dataset with .{}() in Python, and export that."

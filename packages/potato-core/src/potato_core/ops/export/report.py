@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
-from potato_core.ops.export.planning import Prepared
-from potato_core.ops.export.request import Request
-from potato_core.ops.export.usable import LeftOut
+from potato_core.ops.export.plan.prepare import Prepared
+from potato_core.ops.export.plan.usable import LeftOut
+from potato_core.ops.export.request import ExportRequest
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class ExportReport:
     written: bool = False
 
     @classmethod
-    def of(cls, request: Request, prepared: Prepared) -> Self:
+    def of(cls, request: ExportRequest, prepared: Prepared) -> Self:
         survey, plan = prepared.survey, prepared.plan
         layouts = [layout.to_json() for layout in prepared.layouts]
         return cls(

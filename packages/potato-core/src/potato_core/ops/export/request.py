@@ -14,7 +14,7 @@ from potato_core.transforms.field_names import as_names
 
 
 @dataclass(frozen=True)
-class Request:
+class ExportRequest:
     command: Literal["export", "merge"]
     #: All sources, one after another, with the user's changes applied.
     reader: Reader

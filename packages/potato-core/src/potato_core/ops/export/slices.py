@@ -5,10 +5,10 @@ from typing import Any
 
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
-from potato_core.ops.export.arranging import Layout
+from potato_core.ops.export.plan.arrange import Layout
 from potato_core.plugins.opened import stored_readers
-from potato_core.transforms.definitions import Part
-from potato_core.transforms.with_role import WithRole
+from potato_core.transforms.fields.definitions import Part
+from potato_core.transforms.fields.with_role import WithRole
 
 _SLICED = {"action": "action", "state": "observation.state"}
 

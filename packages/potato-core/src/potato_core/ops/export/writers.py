@@ -59,11 +59,11 @@ def check_writer_options(writer: Writer, options: Mapping[str, Any]) -> None:
 
 def _what_was_meant(name: str, writer: Writer) -> str:
     # The request is made of this module's `Target`.
-    from potato_core.ops.export.request import Request
+    from potato_core.ops.export.request import ExportRequest
 
     if name in ("split", "source_fps", "channel_order"):
         return "That is for opening a source: pass the dataset that potato.open gives with it. "
     if others := [one.writer.name for one in installed_targets() if name in one.writer.options]:
         return f"That is for {list_names(others)}. "
-    shared = [field.name for field in (*fields(Changes), *fields(Request))]
+    shared = [field.name for field in (*fields(Changes), *fields(ExportRequest))]
     return suggest_names(name, [*writer.options, *shared, "labels", "workers", "engine", "storage_options"])

@@ -24,7 +24,7 @@ _BULK_BYTES = 16 << 20
 
 
 @dataclass(frozen=True)
-class Column:
+class StatsColumn:
     """The rows of one name and shape. Its `width` is less than a row's where the stored figures pool some axes."""
 
     info: SignalInfo
@@ -32,15 +32,15 @@ class Column:
     misfit: tuple[int, ...] | None
 
     @staticmethod
-    def of(info: SignalInfo, stored: Mapping[str, Array]) -> "Column":
+    def of(info: SignalInfo, stored: Mapping[str, Array]) -> "StatsColumn":
         whole = math.prod(info.row_shape)
         shapes = {np.shape(values) for figure, values in stored.items() if figure != "count"}
         widths = {shape: _pooled_width(shape, info.row_shape) for shape in shapes}
         if misfits := sorted(
             shape for shape, width in widths.items() if width not in (1, max(widths.values())) or not width
         ):
-            return Column(info, whole, misfits[0])
-        return Column(info, max(widths.values(), default=whole), None)
+            return StatsColumn(info, whole, misfits[0])
+        return StatsColumn(info, max(widths.values(), default=whole), None)
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Batch:
     def __init__(self, reading: Reading, positions: range) -> None:
         self._reading = reading
         self._positions = positions
-        self.columns: dict[str, Column] = {}
+        self.columns: dict[str, StatsColumn] = {}
         self.problems: dict[int, str] = {}
         #: The first position with each description. Declared signals have one, and are not described.
         self.descriptions: dict[Description, int] = {}
@@ -124,7 +124,7 @@ class Batch:
     def _shaped(self, info: SignalInfo, blocks: Iterable[Array]) -> Iterator[Table]:
         key = f"{info.name} {info.row_shape}"
         if key not in self.columns:
-            self.columns[key] = Column.of(info, self._reading.stored.get(info.name, {}))
+            self.columns[key] = StatsColumn.of(info, self._reading.stored.get(info.name, {}))
         if 0 < (width := self.columns[key].width) <= MOST_DIMENSIONS:
             yield from ({key: block.reshape(-1, width)} for block in blocks if block.size)
 

@@ -14,10 +14,10 @@ from potato_core.opening import Location, as_dataset
 from potato_core.ops.origins import stored_datasets
 from potato_core.ops.stats.columns import MOST_DIMENSIONS, Stored
 from potato_core.ops.stats.figures import SignalStatistics
-from potato_core.ops.stats.measuring import measure, stored_statistics
+from potato_core.ops.stats.measure import measure, stored_statistics
 from potato_core.plugins.checking import StoredStatistics
-from potato_core.transforms.agreement import checked_allowances
 from potato_core.transforms.field_names import Names
+from potato_core.transforms.fields.agreement import checked_allowances
 
 
 @dataclass(frozen=True)

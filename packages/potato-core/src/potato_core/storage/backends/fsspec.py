@@ -12,10 +12,10 @@ from typing import Any
 from potato_core.model.errors import MissingDependencyError, OptionError, PotatoError, SourceNotFoundError
 from potato_core.storage import settings
 from potato_core.storage.backends.remote import RemoteStore
+from potato_core.storage.caches import ProcessCache
 from potato_core.storage.concurrency import concurrently
 from potato_core.storage.faults import Fault, Kind, from_error
 from potato_core.storage.options import Options, digest
-from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.retrying import Value
 from potato_core.storage.store import FOLDER, SHORT, Listing, Stat, Store
 from potato_core.storage.urls import Link, redact
@@ -25,9 +25,9 @@ _VERSION_KEYS = ("ETag", "etag", "generation", "sha", "mtime", "last_modified", 
 _HOSTLESS = ("memory", "tar", "potato", "libarchive", "dir", "reference", "s3", "gs")
 _MOST_CONNECTIONS = 8
 
-_filesystems = ProcessCache(64)
-_free_connections = ProcessCache(1024)
-_locks = ProcessCache(1024)
+_filesystems = ProcessCache[Any](64)
+_free_connections = ProcessCache[Any](1024)
+_locks = ProcessCache[Any](1024)
 
 
 class FsspecStore(RemoteStore):

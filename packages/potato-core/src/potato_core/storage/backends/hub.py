@@ -19,11 +19,11 @@ from potato_core.model.errors import OptionError, PotatoError, SourceNotFoundErr
 from potato_core.model.limits import Limit
 from potato_core.storage import index_cache
 from potato_core.storage.backends.remote import RemoteStore
+from potato_core.storage.caches import ProcessCache
 from potato_core.storage.faults import Fault, Kind
 from potato_core.storage.http.ranged import get_range
 from potato_core.storage.http.transport import Request, located, send
 from potato_core.storage.options import Options, digest
-from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.store import FOLDER, Listing, Stat, only_files
 from potato_core.storage.urls import redact
 
@@ -37,8 +37,8 @@ _NEXT_PAGE = re.compile(r'<[^>?]*\?([^>]+)>;\s*rel="next"')
 _RECURSIVE = "recursive=true"
 
 # The Hub limits how often a file may be resolved, and its content servers do not limit reads.
-_locations = ProcessCache(16_384)
-_trees = ProcessCache(8)
+_locations = ProcessCache[Any](16_384)
+_trees = ProcessCache[Any](8)
 
 
 class _Repository(NamedTuple):

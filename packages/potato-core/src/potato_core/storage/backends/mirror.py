@@ -4,19 +4,19 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import IO
+from typing import IO, Any
 
 from potato_core.model.errors import PotatoError
 from potato_core.storage.backends.local import LocalStore
 from potato_core.storage.backends.remote import PART_BYTES
+from potato_core.storage.caches import ProcessCache
 from potato_core.storage.local_output import staged, writing
-from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.spool import spooled
 from potato_core.storage.store import HEAD_BYTES, Listing, Range, Stat, Store
 
 _STEP = 4 * PART_BYTES
 
-_downloads = ProcessCache(1024)
+_downloads = ProcessCache[Any](1024)
 
 
 class MirrorStore(Store):

@@ -8,9 +8,9 @@ from functools import partial
 from typing import Any
 
 from potato_core.model.errors import AccessDeniedError, PotatoError, SourceNotFoundError, StoreUnavailableError
+from potato_core.storage.caches import MemoryCache
 from potato_core.storage.concurrency import concurrently
 from potato_core.storage.faults import Fault, Kind
-from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.retrying import Contact, retrying
 from potato_core.storage.store import HEAD_BYTES, Range, Stat, Store
 
@@ -26,7 +26,7 @@ _ADVICE = {
     "UserProjectMissing": "Its bucket charges readers: name the paying project in the storage option requester_pays.",
 }
 
-_blocks = ProcessCache(32 << 20, weigh=lambda block: len(block) + 512)
+_blocks = MemoryCache[Any]("storage blocks", 32 << 20, weigh=lambda block: len(block) + 512)
 
 
 class RemoteStore(Store):
@@ -67,7 +67,7 @@ class RemoteStore(Store):
         if stop - start > block_size or stop <= len(_blocks.peek(key) or b""):
             return self.read_ranges(path, stat, [(start, stop)])[0]
         starts = range(start - start % block_size, stop, block_size)
-        blocks = {offset: _blocks.peek((key, offset, block_size)) for offset in starts}
+        blocks: dict[int, Any] = {offset: _blocks.peek((key, offset, block_size)) for offset in starts}
         if missing := [(at, min(at + block_size, stat.size)) for at, block in blocks.items() if block is None]:
             for (offset, _), block in zip(missing, self.read_ranges(path, stat, missing), strict=True):
                 blocks[offset] = block

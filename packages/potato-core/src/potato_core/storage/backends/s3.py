@@ -19,11 +19,11 @@ from potato_core.model.errors import PotatoError
 from potato_core.storage import settings
 from potato_core.storage.backends import bucket
 from potato_core.storage.backends.bucket import BucketStore
+from potato_core.storage.caches import ProcessCache
 from potato_core.storage.faults import Fault, Kind, from_error
 from potato_core.storage.http.ranged import FIRST_LOOK, entity_tag, get_range, size_and_head
 from potato_core.storage.http.transport import Request, send
 from potato_core.storage.options import Options
-from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.retrying import Value, retrying_request
 from potato_core.storage.store import FOLDER, Stat
 from potato_core.storage.urls import Link, redact
@@ -35,7 +35,7 @@ _LONG = ("complete_multipart_upload", "copy_object", "upload_part_copy")
 # These shape the connection and not the request, so with any of them s3fs sends the reads too.
 _OF_THE_CONNECTION = {"client_cert", "proxies_config", "connector_args", "http_session_cls"}
 
-_buckets_found = ProcessCache(64)
+_buckets_found = ProcessCache[Any](64)
 
 
 class _Signed(Exception):
@@ -165,7 +165,7 @@ class S3Store(BucketStore):
         verify = client.get("verify")
         verify = fs.session.get_config_variable("ca_bundle") or True if verify is None else verify
         fs.blank_request = Request("", {}, verify, config.get("proxies"), follows_redirects=False, timeout=timeout)
-        fs.signatures = ProcessCache(4096)
+        fs.signatures = ProcessCache[Any](4096)
         return fs
 
     def _login_advice(self) -> str:

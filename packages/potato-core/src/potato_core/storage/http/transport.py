@@ -8,9 +8,9 @@ from urllib.parse import unquote, urljoin, urlsplit
 
 from potato_core.model.errors import OptionError, StoreUnavailableError
 from potato_core.storage import settings
+from potato_core.storage.caches import ProcessCache
 from potato_core.storage.concurrency import MOST_REQUESTS
 from potato_core.storage.faults import Fault, from_reply
-from potato_core.storage.process_cache import ProcessCache
 from potato_core.storage.urls import redact
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_REDIRECTS = 8
 _HARMLESS_HEADERS = ("Range",)
-_managers = ProcessCache(4)
+_managers = ProcessCache[Any](4)
 
 
 class Request(NamedTuple):

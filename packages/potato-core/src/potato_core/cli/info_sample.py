@@ -1,0 +1,61 @@
+"""How a dataset's episodes differ, so that `info` does not pass the first one off as all of them."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from potato_core.model.compare import Description, Mismatch, compare
+from potato_core.model.episode import Episode
+from potato_core.model.errors import UNUSABLE
+from potato_core.model.progress import tracked
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Schema, SignalInfo, StreamInfo
+from potato_core.plugins.opened import stored_readers
+from potato_core.transforms.tracing import SourceConventions
+
+_MOST_SAMPLED = 16
+_MOST_SAMPLED_IN_A_SCAN = 256
+
+
+class Variety(NamedTuple):
+    """`schema` has every field that was seen, as the first episode to have it describes it."""
+
+    schema: Schema
+    rates: list[float]
+    #: In fields and conventions.
+    differences: list[Mismatch]
+
+
+def find_variety(reader: Reader, first: Schema, scan: bool) -> Variety:
+    signals = {signal.name: signal for signal in first.signals}
+    streams = {stream.name: stream for stream in first.streams}
+    extras = dict.fromkeys(first.extras)
+    rates, descriptions = set(), dict[Description, None]()
+    for episode, described in _sample(reader, scan):
+        rates.add(episode.fps)
+        descriptions[described] = None
+        signals |= {signal.name: signal for signal in described.schema.signals if signal.name not in signals}
+        streams |= {name: StreamInfo.of(stream) for name, stream in episode.streams.items() if name not in streams}
+        extras |= dict.fromkeys(episode.extras)
+    schema = Schema(tuple(signals.values()), tuple(streams.values()), tuple(extras))
+    found = (one for one in compare(list(descriptions)) if one.aspect != "convention" or one.is_conflict)
+    return Variety(schema, sorted(rates), [one for one in found if one.aspect != "role"])
+
+
+def _sample(reader: Reader, scan: bool) -> Iterator[tuple[Episode, Description]]:
+    """Readable episodes from the first to the last. One remote source is taken on trust until a scan."""
+    if len(reader) < 2 or reader.is_uniform():
+        return
+    sources = [one.source for one in stored_readers(reader)]
+    if not scan and len(sources) == 1 and not sources[0].is_local:
+        return
+    count = min(len(reader), _MOST_SAMPLED_IN_A_SCAN if scan else _MOST_SAMPLED)
+    conventions = SourceConventions(reader)
+    for place in tracked(range(count), "Comparing episodes"):
+        with contextlib.suppress(*UNUSABLE):
+            position = place * (len(reader) - 1) // (count - 1)
+            episode = reader.episode(position)
+            # A camera's size would take a read of its file.
+            cameras = tuple(StreamInfo(name, None, None, unit=one.unit) for name, one in episode.streams.items())
+            schema = Schema(tuple(map(SignalInfo.of, episode.signals.values())), cameras)
+            yield episode, Description.of(episode, schema, conventions.at(position)).without_rate()

@@ -1,0 +1,1 @@
+"""Which samples make up each batch, and when they are read."""

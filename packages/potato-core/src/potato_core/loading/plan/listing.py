@@ -1,0 +1,55 @@
+"""What a loader must know of every episode before it can draw any."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from potato_core.model.compare import DisagreementError
+from potato_core.model.errors import PotatoError
+from potato_core.model.indexing import Indices
+from potato_core.model.reader import Reader
+from potato_core.transforms.episodes.held_out import held_out
+from potato_core.transforms.episodes.task_numbers import full_summaries, texts_in
+
+
+class SourceListing:
+    """Lengths and tasks. An episode that is damaged or held out has the length 0, so that it is never drawn."""
+
+    def __init__(self, reader: Reader, label: str) -> None:
+        self.label = label
+        self.ids: Sequence[str] = reader.episode_ids()
+        self.held_out = held_out(reader)
+        positions = (
+            np.delete(np.arange(len(reader)), self.held_out).tolist() if len(self.held_out) else range(len(reader))
+        )
+        summaries = full_summaries(reader, positions)
+
+        self.problems = {at: one.problem for at, one in zip(positions, summaries, strict=True) if one.problem}
+        #: The instructions, in order of first use.
+        self.texts = texts_in(summaries)
+        places = {text: place for place, text in enumerate(self.texts)}
+        self.lengths, self._openings = np.zeros((2, len(reader)), np.int64)
+        self.lengths[positions] = [0 if one.problem else one.num_frames or 0 for one in summaries]
+        self._openings[positions] = [places.get(one.instruction or "", 0) for one in summaries]
+        self.changes_task = np.zeros(len(reader), bool)
+        self.changes_task[positions] = [bool(one.later_instructions) for one in summaries]
+
+    def opening_tasks(self, numbers: Mapping[str, int]) -> Indices:
+        """The number of each episode's first instruction."""
+        by_place = np.array([numbers[text] for text in self.texts] or [0], np.int64)
+        return np.where(self.lengths > 0, by_place[self._openings], 0)
+
+    def name(self, position: int) -> str:
+        return f"episode {self.ids[position]} of {self.label}"
+
+    def skip_or_raise(self, position: int, error: PotatoError, skips: bool) -> None:
+        """Return only if the loader may go on without this episode."""
+        if isinstance(error, DisagreementError):
+            raise error from None
+        if not skips:
+            raise self.refusal(position, error) from None
+
+    def refusal(self, position: int, error: PotatoError) -> PotatoError:
+        return type(error)(
+            f"{self.name(position)} cannot be loaded: {error} To train without what is damaged, give on_error='skip'."
+        )

@@ -1,0 +1,1 @@
+"""Making batches: reading, decoding, collating and prefetching."""

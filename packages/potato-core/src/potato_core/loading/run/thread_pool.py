@@ -1,0 +1,141 @@
+"""Threads that run tasks, the most urgent first.
+
+Decoders, file reads and NumPy all release the interpreter's lock, so threads keep the cores busy, and they share one
+cache and write straight into the batch.
+
+The caller's thread touches only primitives written in C. Ctrl-C can land inside an `Event` or a `PriorityQueue` and
+leave its lock taken, and the workers would then never end.
+"""
+
+import heapq
+import itertools
+import math
+import queue
+import threading
+import weakref
+from collections.abc import Iterator
+from functools import partial
+
+from potato_core.loading.run.decode import Task
+from potato_core.model.errors import WorkerError
+
+_LOOK_SECONDS = 0.2
+
+
+class _Queue:
+    """A heap, and a ticket for each task on it."""
+
+    def __init__(self) -> None:
+        self._heap: list[tuple[float, int, Task | None]] = []
+        self._numbers = itertools.count()
+        self._tickets: queue.SimpleQueue[None] = queue.SimpleQueue()
+
+    def put(self, task: Task | None, urgency: float) -> None:
+        heapq.heappush(self._heap, (urgency, next(self._numbers), task))
+        self._tickets.put(None)
+
+    def get(self) -> Task | None:
+        self._tickets.get()
+        return heapq.heappop(self._heap)[2]
+
+    def clear(self) -> None:
+        self._heap.clear()
+
+
+class PriorityThreadPool:
+    """With a count of 0, a task runs when it is given. A task must not raise."""
+
+    def __init__(self, count: int, name: str) -> None:
+        self._queue = _Queue()
+        self._threads: list[threading.Thread] = []
+        #: Drops the tasks that wait, and returns once those that run are done. It is also called at exit.
+        self.stop = weakref.finalize(self, _stop, self._queue, self._threads)
+        for number in range(count):
+            self._threads.append(
+                threading.Thread(target=_work, args=[self._queue], name=f"{name}-{number}", daemon=True)
+            )
+            self._threads[-1].start()
+
+    def submit(self, task: Task, urgency: float) -> None:
+        """Lower numbers go first."""
+        if not self._threads:
+            task()
+        elif self.stop.alive:
+            self._queue.put(task, urgency)
+
+    def require_alive(self) -> None:
+        if dead := [thread.name for thread in self._threads if not thread.is_alive()]:
+            raise WorkerError(
+                f"the loader's worker {dead[0]} is gone. If this process was forked in the middle of an epoch, "
+                "start the loop after the fork."
+            )
+
+
+def _work(tasks: _Queue) -> None:
+    while (task := tasks.get()) is not None:
+        task()
+        # It would keep its batches alive while this thread waits.
+        del task
+
+
+def _stop(tasks: _Queue, threads: list[threading.Thread]) -> None:
+    for _ in threads:
+        tasks.put(None, -math.inf)
+    # The collector may drop a loop from any thread, and one of the loader's own may hold a lock that the rest need.
+    if not threading.current_thread().name.startswith("potato-"):
+        for thread in threads:
+            if thread.is_alive():
+                thread.join()
+        tasks.clear()
+
+
+class StagedTasks:
+    """Stages of tasks, each task with the workers that are to run it. A stage begins when the one before is done."""
+
+    def __init__(self, stages: Iterator[list[tuple[PriorityThreadPool, Task]]], urgency: float) -> None:
+        self._stages = stages
+        self._urgency = urgency
+        self._lock = threading.Lock()
+        self._left = 0
+        self._under_way = threading.Lock()
+        self._under_way.acquire()
+        self._error: BaseException | None = None
+
+    def start(self, workers: PriorityThreadPool) -> None:
+        workers.submit(self._advance, self._urgency)
+
+    def wait(self, *crews: PriorityThreadPool) -> None:
+        while not self._under_way.acquire(timeout=_LOOK_SECONDS):
+            for workers in crews:
+                workers.require_alive()
+        if isinstance(self._error, Exception | KeyboardInterrupt):
+            raise self._error
+        if self._error is not None:
+            raise WorkerError(f"a loader's worker was ended by {self._error!r}. Check the transform.") from self._error
+
+    def _advance(self) -> None:
+        try:
+            tasks = next(filter(None, self._stages), None)
+        except BaseException as error:
+            self._error, tasks = error, None
+        if tasks is None:
+            self._under_way.release()
+            return
+        self._left = len(tasks)
+        for workers, task in tasks:
+            workers.submit(partial(self._run, task), self._urgency)
+
+    def _run(self, task: Task) -> None:
+        try:
+            if self._error is None:
+                task()
+        except BaseException as error:
+            self._error = self._error or error
+        with self._lock:
+            self._left -= 1
+            if self._left:
+                return
+        if self._error is None:
+            self._advance()
+        else:
+            self._under_way.release()

@@ -1,0 +1,1 @@
+"""Image files, and streams that have one for each frame."""

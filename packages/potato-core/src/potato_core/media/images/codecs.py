@@ -1,0 +1,191 @@
+"""Single image files: recognising, decoding and encoding them."""
+
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from potato_core.media.images import png, tiff
+from potato_core.media.libraries import simplejpeg
+from potato_core.media.orientation import UPRIGHT, exif_orientation
+from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError
+from potato_core.model.frames import PictureCodec
+from potato_core.model.indexing import Array
+from potato_core.model.limits import Limit
+from potato_core.storage.accidents import diagnose
+
+PictureData: TypeAlias = bytes | bytearray | memoryview | Array
+
+_JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
+_JPEG_SPACES = {(1, False): "GRAY", (3, False): "RGB", (3, True): "BGR", (4, False): "RGBA", (4, True): "BGRA"}
+# Pillow reports a bad header as a SyntaxError.
+_FAULTS = (ValueError, OSError, SyntaxError, LookupError, TypeError, EOFError, OverflowError, struct.error)
+_ENCODABLE: dict[str, dict[str, tuple[int, ...]]] = {
+    "jpeg": {"uint8": (1, 3)},
+    "png": {"uint8": (1, 2, 3, 4), "uint16": (1, 2, 3, 4)},
+    "tiff": {"uint8": (1, 3, 4), "uint16": (1,), "int32": (1,), "float32": (1,)},
+}
+
+
+class PictureHeader(NamedTuple):
+    """What an image file says of itself."""
+
+    codec: PictureCodec
+    shape: tuple[int, int, int]
+    dtype: np.dtype[Any]
+
+
+def sniff_picture(data: PictureData) -> PictureCodec | None:
+    """The kind of image file that starts with these bytes, of which 8 suffice."""
+    start = bytes(data[:8])
+    if start.startswith(_JPEG_START):
+        return "jpeg"
+    if start == png.SIGNATURE:
+        return "png"
+    return "tiff" if start.startswith(tiff.SIGNATURES) else None
+
+
+def picture_header(data: PictureData, where: str, *, upright: bool = True) -> PictureHeader:
+    """The codec, shape and dtype that `decode_picture` would give. `where` names the picture in an error."""
+    codec, view = sniff_picture(data), _view(data)
+    if codec is None:
+        if len(view) and (accident := diagnose(bytes(view[:256]))):
+            raise CorruptDataError(f"{where} {accident}")
+        # No more than a magic number, since a dataset can name any file, and the viewer shows this message.
+        seen = f"starts with {bytes(view[:4])!r}" if len(view) else "is empty"
+        raise CorruptDataError(f"{where} is not a JPEG, PNG or TIFF picture: it {seen}. Copy or download it again.")
+    try:
+        if codec == "jpeg":
+            height, width, space, _ = simplejpeg().decode_jpeg_header(view)
+            shape, dtype = (height, width, 1 if space == "Gray" else 3), np.dtype(np.uint8)
+        else:
+            shape, dtype = png.layout(view) if codec == "png" else tiff.layout(view)
+        if 0 in shape:
+            raise ValueError("it has no pixels")
+    except _FAULTS as error:
+        raise _damaged(where, codec, error) from None
+    Limit.PIXELS.check(shape[0] * shape[1], where)
+    orientation = exif_orientation(view) if upright else UPRIGHT
+    return PictureHeader(codec, (*orientation.size(*shape[:2]), shape[2]), dtype)
+
+
+def trim_picture(data: PictureData) -> bytes:
+    """The image file without the zeros that pad it to the width of a row."""
+    # A TIFF file may end in zeros of its own.
+    return bytes(data) if sniff_picture(data) == "tiff" else bytes(data).rstrip(b"\0")
+
+
+def check_complete(data: bytes, where: str) -> None:
+    """Raise for a trimmed image file that is cut off or fails its checksums, without decoding where possible."""
+    codec = sniff_picture(data)
+    if codec == "png":
+        try:
+            png.checked_chunks(memoryview(data))
+        except ValueError as error:
+            raise _damaged(where, codec, error) from None
+    elif not (codec == "jpeg" and data.endswith(_JPEG_END)):
+        decode_picture(data, where)
+
+
+def decode_picture(
+    data: PictureData,
+    where: str,
+    *,
+    out: Array | None = None,
+    channels: int | None = None,
+    swap_channels: bool = False,
+    upright: bool = True,
+) -> Array:
+    """The `(H, W, C)` pixels, with no colour or alpha handling. Zero padding is ignored.
+
+    `channels` converts between grey, RGB and RGBA. `out` is a C-contiguous array of the right shape and dtype to fill.
+    `upright=False` ignores the Exif orientation of a JPEG or PNG file.
+    """
+    if out is not None and channels == out.shape[-1] and not decode_jpegs_into([_view(data)], out[None], swap_channels):
+        return out
+    codec, (height, width, stored_channels), dtype = picture_header(data, where, upright=upright)
+    shape = (height, width, channels or stored_channels)
+    if out is not None and (out.shape, out.dtype) != (shape, dtype):
+        raise IncompatibleError(
+            f"{where} is {dtype} with shape {shape}, where {out.dtype} with shape {out.shape} is expected. "
+            "Correct what the dataset declares; if its pictures differ in size, resize the stream."
+        )
+    try:
+        if codec == "jpeg":
+            picture = simplejpeg().decode_jpeg(_view(data), "GRAY" if 1 in (stored_channels, channels) else "RGB")
+        else:
+            picture = (png if codec == "png" else tiff).decode(_view(data))
+    except _FAULTS as error:
+        raise _damaged(where, codec, error) from None
+    if upright:
+        picture = exif_orientation(_view(data)).apply(picture)
+    picture = _with_channels(picture, shape[2])
+    if swap_channels and shape[2] >= 3:
+        picture = picture[..., [2, 1, 0, 3][: shape[2]]]
+    if out is None:
+        return np.require(picture, requirements=["C", "W"])
+    out[...] = picture
+    return out
+
+
+def encode_picture(picture: Array, codec: PictureCodec, *, quality: int = 95) -> bytes:
+    """An image file of `(H, W, C)` or `(H, W)` pixels. PNG and TIFF are exact; `quality` is for JPEG."""
+    if codec not in _ENCODABLE:
+        raise OptionError(f"{codec!r} is not a picture codec. Use jpeg, png or tiff.")
+    picture = np.ascontiguousarray(np.atleast_3d(picture), picture.dtype.newbyteorder("="))
+    fits = [name for name, kinds in _ENCODABLE.items() if picture.shape[2] in kinds.get(picture.dtype.name, ())]
+    if codec not in fits or picture.ndim != 3 or not picture.size:
+        next_step = f"Use {' or '.join(fits)}." if fits and codec not in fits else "Store it as a plain array."
+        raise IncompatibleError(f"{codec} cannot hold a {picture.dtype} picture of shape {picture.shape}. {next_step}")
+    if codec != "jpeg":
+        return png.encode(picture) if codec == "png" else tiff.encode(picture)
+    if not 1 <= quality <= 100:
+        raise OptionError(f"the JPEG quality is {quality}. Use 1 to 100.")
+    space, sampling = ("GRAY", "Gray") if picture.shape[2] == 1 else ("RGB", "444")
+    return simplejpeg().encode_jpeg(picture, quality, space, sampling, fastdct=False)
+
+
+def decode_jpegs_into(files: Sequence[bytes | memoryview], out: Array, swap_channels: bool) -> list[int]:
+    """The short way to fill `(N, H, W, C)`, with no copy and no look at a header but the decoder's own.
+
+    It returns the places that `decode_picture` must see to: other codecs, other sizes, turned pictures and damage.
+    """
+    shape = out.shape[1:]
+    space = _JPEG_SPACES.get((shape[-1], swap_channels))
+    if space is None or out.dtype != np.uint8 or not out.flags.c_contiguous:
+        return list(range(len(files)))
+    decode, left = simplejpeg().decode_jpeg, []
+    for place, data in enumerate(files):
+        try:
+            is_plain = data[:3] == _JPEG_START and exif_orientation(data) is UPRIGHT
+            if not is_plain or decode(data, space, buffer=out[place]).shape != shape:
+                left.append(place)
+        except ValueError:
+            left.append(place)
+    return left
+
+
+def _with_channels(picture: Array, channels: int) -> Array:
+    stored = picture.shape[2]
+    if stored == channels:
+        return picture
+    colour = picture[..., : 3 if stored >= 3 else 1]
+    if channels < 3 <= stored:
+        colour = np.rint(colour @ np.array([[0.299], [0.587], [0.114]])).astype(picture.dtype)
+    elif stored < 3 <= channels:
+        colour = np.repeat(colour, 3, axis=2)
+    if channels in (1, 3):
+        return colour
+    opaque = 1 if picture.dtype.kind == "f" else np.iinfo(picture.dtype).max
+    alpha = picture[..., -1:] if stored in (2, 4) else np.full_like(picture[..., :1], opaque)
+    return np.concatenate([colour, alpha], axis=2)
+
+
+def _view(data: PictureData) -> memoryview:
+    return np.ascontiguousarray(data).data if isinstance(data, np.ndarray) else memoryview(data)
+
+
+def _damaged(where: str, codec: str, error: Exception) -> CorruptDataError:
+    reason = "it is cut off" if isinstance(error, struct.error) else error
+    return CorruptDataError(f"{where} is a damaged {codec.upper()} picture ({reason}). Copy or download it again.")

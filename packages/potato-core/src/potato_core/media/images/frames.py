@@ -1,0 +1,200 @@
+"""Streams that are stored as one image file a frame."""
+
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from potato_core.media.images.codecs import (
+    PictureData,
+    PictureHeader,
+    check_complete,
+    decode_jpegs_into,
+    decode_picture,
+    picture_header,
+    trim_picture,
+)
+from potato_core.media.orientation import UPRIGHT, exif_orientation
+from potato_core.model.errors import IncompatibleError
+from potato_core.model.frames import EncodedPicture, Frames
+from potato_core.model.indexing import Array, Indices
+
+_FILES_AT_ONCE = 256
+# What Python spends on holding one.
+_BYTES_A_FILE = 256
+
+
+class PictureFrames(Frames):
+    """A base for JPEG, PNG or TIFF frames. A subclass supplies `__len__`, `url` and `read_files`.
+
+    What is not given is taken from the first frame's header, on first use. Frames are converted to the given number of
+    channels. As in TFDS, `float32` over an RGBA PNG means that each pixel's four bytes are the float, and `uint16`
+    over an 8-bit picture scales it to the full range. Pictures are turned as their Exif orientation says, unless
+    `upright` is false.
+    """
+
+    def __init__(
+        self,
+        *,
+        shape: tuple[int, int, int] | None = None,
+        dtype: DTypeLike | None = None,
+        channels: int | None = None,
+        swap_channels: bool = False,
+        varies_in_size: bool = False,
+        upright: bool = True,
+    ) -> None:
+        self._shape = shape
+        self._dtype = None if dtype is None else np.dtype(dtype)
+        self._channels = shape[2] if shape else channels
+        self._swap_channels = swap_channels
+        self._upright = upright
+        self.varies_in_size = varies_in_size
+
+    @abstractmethod
+    def read_files(self, indices: Indices) -> Sequence[PictureData]:
+        """The image files at `indices`, which are sorted and distinct. They may be padded with zeros."""
+
+    def describe(self, index: int) -> str:
+        """How an error names a frame."""
+        return f"frame {index} of {self.url}"
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        if self._shape is not None:
+            return self._shape
+        height, width, channels = self._first.shape
+        return height, width, self._channels or (1 if _packs_floats(self._first, self.dtype) else channels)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._first.dtype if self._dtype is None else self._dtype
+
+    @property
+    def encoding(self) -> str:
+        return self._first.codec if len(self) else "raw"
+
+    def read_frame(self, index: int) -> Array:
+        return self._decode(self.read_files(np.array([index], np.int64))[0], index)
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        places: dict[int, list[int]] = {}
+        for place, index in enumerate(indices.tolist()):
+            places.setdefault(index, []).append(place)
+        for index, data in self._files(indices):
+            first, *repeats = places[index]
+            self._decode(data, index, out[first])
+            if repeats:
+                out[repeats] = out[first]
+
+    def encoded(self, indices: Indices) -> list[EncodedPicture] | None:
+        if self._swap_channels:
+            return None
+        pictures = {}
+        for index, data in self._files(indices):
+            where, trimmed = self.describe(index), trim_picture(data)
+            codec, shape, dtype = picture_header(trimmed, where)
+            compared = slice(2 if self.varies_in_size else 0, 3)
+            if shape[compared] != self.frame_shape[compared] or dtype != self.dtype:
+                return None
+            # Some programs would turn it and others would not.
+            if exif_orientation(trimmed) != UPRIGHT:
+                return None
+            check_complete(trimmed, where)
+            pictures[index] = EncodedPicture(codec, trimmed)
+        return [pictures[index] for index in indices.tolist()]
+
+    def stored_frame_bytes(self) -> int:
+        files = self._files(np.array([0, len(self) // 2, len(self) - 1], np.int64))
+        return max(len(data) for _, data in files) + _BYTES_A_FILE
+
+    def fetch(self, indices: Indices) -> Frames:
+        # A view of an array would keep all of that array alive.
+        files = {index: data if isinstance(data, bytes) else bytes(data) for index, data in self._files(indices)}
+        return _FetchedPictures(self, indices, files)
+
+    @cached_property
+    def _first(self) -> PictureHeader:
+        if not len(self):
+            return PictureHeader("png", (0, 0, 3), np.dtype(np.uint8))
+        return picture_header(self.read_files(np.zeros(1, np.int64))[0], self.describe(0), upright=self._upright)
+
+    def _files(self, indices: Indices) -> Iterator[tuple[int, PictureData]]:
+        distinct = np.array(sorted(set(indices.tolist())), np.int64)
+        for start in range(0, len(distinct), _FILES_AT_ONCE):
+            some = distinct[start : start + _FILES_AT_ONCE]
+            yield from zip(some.tolist(), self.read_files(some), strict=True)
+
+    def _decode(self, data: PictureData, index: int, out: Array | None = None) -> Array:
+        where, shape, dtype = self.describe(index), self.frame_shape, self.dtype
+        if out is None:
+            height, width, _ = picture_header(data, where, upright=self._upright).shape
+            if not self.varies_in_size and (height, width) != shape[:2]:
+                raise _unexpected(where, (height, width, shape[2]), shape)
+            out = np.empty((height, width, shape[2]), dtype)
+        decode = partial(decode_picture, data, where, upright=self._upright)
+        if dtype == np.uint8 or (header := picture_header(data, where)).dtype == dtype:
+            return decode(out=out, channels=shape[2], swap_channels=self._swap_channels)
+        if _packs_floats(header, dtype):
+            picture = decode().view("<f4")
+        elif np.can_cast(header.dtype, dtype):
+            picture = decode(channels=shape[2], swap_channels=self._swap_channels)
+            if dtype == np.uint16:
+                picture = picture.astype(np.uint16) * 257
+        else:
+            raise IncompatibleError(
+                f"{where} holds {header.dtype}, where {dtype} is expected. Correct what the dataset declares."
+            )
+        if picture.shape != out.shape:
+            raise _unexpected(where, picture.shape, out.shape)
+        out[...] = picture
+        return out
+
+
+class _FetchedPictures(PictureFrames):
+    """Some frames of a `PictureFrames`, with their files in memory. It lets go of the rest, and all that holds."""
+
+    def __init__(self, frames: PictureFrames, indices: Indices, files: dict[int, bytes]) -> None:
+        super().__init__(
+            shape=frames.frame_shape,
+            dtype=frames.dtype,
+            swap_channels=frames._swap_channels,
+            varies_in_size=frames.varies_in_size,
+            upright=frames._upright,
+        )
+        self._url = frames.url
+        self._held = [files[index] for index in indices.tolist()]
+        self._descriptions = [frames.describe(index) for index in indices.tolist()]
+
+    def __len__(self) -> int:
+        return len(self._held)
+
+    @property
+    def url(self) -> str:
+        return self._url
+
+    def describe(self, index: int) -> str:
+        return self._descriptions[index]
+
+    def read_files(self, indices: Indices) -> Sequence[PictureData]:
+        return [self._held[index] for index in indices.tolist()]
+
+    @classmethod
+    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+        files = [frames._held[index] for frames, index in zip(streams, indices, strict=True)]
+        swaps = {frames._swap_channels for frames in streams}
+        for place in decode_jpegs_into(files, out, swaps.pop()) if len(swaps) == 1 else range(len(files)):
+            streams[place]._decode(files[place], indices[place], out[place])
+
+
+def _packs_floats(header: PictureHeader, dtype: np.dtype[Any]) -> bool:
+    return dtype == np.float32 and header.codec == "png" and header.dtype == np.uint8 and header.shape[2] == 4
+
+
+def _unexpected(where: str, seen: tuple[int, ...], expected: tuple[int, ...]) -> IncompatibleError:
+    return IncompatibleError(
+        f"{where} has shape {seen}, where {expected} is expected. "
+        "Correct what the dataset declares; if its pictures differ in size, resize the stream."
+    )

@@ -1,0 +1,175 @@
+"""Long-lived video decoders, shared by all files that are coded alike."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from potato_core.media.libraries import pyav
+from potato_core.media.video.color import Converter
+from potato_core.media.video.ffv1 import fails_checksum
+from potato_core.media.video.index.track import Coding, Track
+from potato_core.media.video.packet_reader import PacketReader, packet_of
+from potato_core.model.limits import Limit
+from potato_core.storage.caches import ProcessCache
+
+# FFmpeg's own AV1 decoder works only with a graphics card.
+_DECODER_NAMES = {"av1": "libdav1d"}
+_MAX_IDLE_DECODERS, _MAX_IDLE_PIXELS = 16, 12_000_000
+_CHEAP_TO_REDO = 8
+
+
+class UndecodableError(Exception):
+    """A frame could not be decoded. The caller knows how to name it."""
+
+
+class Decoder:
+    """A one-thread decoder that remembers where it stands, so that a later read can carry on from there."""
+
+    def __init__(self, coding: Coding) -> None:
+        self.coding = coding
+        self.converter = Converter()
+        context = self._context = pyav().CodecContext.create(_DECODER_NAMES.get(coding.codec, coding.codec), "r")
+        # Callers work in parallel on separate frames, which costs less than threads inside one.
+        context.thread_count = 1
+        context.height, context.width, context.extradata = coding.height, coding.width, coding.extradata or None
+        context.colorspace, context.color_range = coding.colour_matrix, coding.colour_range
+        context.bits_per_coded_sample = coding.bits_per_sample
+        if coding.tag:
+            context.codec_tag = coding.tag
+        context.options = {"err_detect": "crccheck+explode", "max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
+        self._track: Track | None = None
+        self._entry = self._next = 0
+        self._drained = self._is_warm = False
+        self._ready: dict[int, Any] = {}
+        self._waiting: set[int] = set()
+
+    def can_carry_on(self, track: Track, frame: int) -> bool:
+        if track is not self._track:
+            return False
+        packet, entry = int(track.shown[frame]), int(track.entries[frame])
+        if packet in self._ready:
+            return True
+        is_ahead = packet >= self._next or packet in self._waiting
+        return is_ahead and not self._drained and self._entry <= entry < self._next
+
+    def is_spare(self, track: Track) -> bool:
+        """Whether little would be lost by moving it elsewhere in `track`."""
+        if self._track is None or (track is self._track and self._next - self._entry < _CHEAP_TO_REDO):
+            return True
+        is_cut = self._track.is_cut
+        return (self._next == len(is_cut) or is_cut[self._next]) and len(self._ready) + len(self._waiting) <= 1
+
+    def decode(self, track: Track, frame: int, packets: PacketReader) -> Any:
+        """One frame, as PyAV gives it."""
+        entry = int(track.entries[frame])
+        if not self.can_carry_on(track, frame):
+            self._start(track, entry)
+        try:
+            return self._advance(track, frame, packets)
+        except pyav().InvalidDataError:
+            if self.coding.codec != "h264" or entry == 0:
+                raise
+        self._warm_up(track, entry, packets)
+        return self._advance(track, frame, packets)
+
+    def _advance(self, track: Track, frame: int, packets: PacketReader) -> Any:
+        wanted, stop, pts = int(track.shown[frame]), int(track.stops[frame]), track.packets.pts
+        self._ready = {number: ready for number, ready in self._ready.items() if pts[number] >= pts[wanted]}
+        while wanted not in self._ready:
+            if self._drained:
+                raise UndecodableError("the decoder gave no picture for it")
+            if self._next >= stop:
+                self._drained, pictures = True, self._context.decode(None)
+            elif pts[self._next] < pts[self._entry] and not self._is_warm:
+                # It leans on the group before the entry, and nothing that is shown after the entry leans on it.
+                self._next += 1
+                continue
+            else:
+                pictures = self._feed(packets[self._next])
+            for picture in pictures:
+                if picture.pts not in self._waiting or (picture.is_corrupt and pts[picture.pts] >= pts[self._entry]):
+                    raise UndecodableError("the decoder found damage")
+                self._waiting.remove(picture.pts)
+                if pts[picture.pts] >= pts[wanted]:
+                    self._ready[picture.pts] = picture
+        return self._ready[wanted]
+
+    def _start(self, track: Track, entry: int) -> None:
+        if entry < 0:
+            raise UndecodableError("no keyframe comes before it")
+        # Without this, a frame that is falsely marked as a keyframe would be drawn over another file's picture.
+        self._context.flush_buffers()
+        self._track, self._entry, self._next, self._drained = track, entry, entry, False
+        self._ready, self._waiting, self._is_warm = {}, set(), False
+
+    def _warm_up(self, track: Track, entry: int, packets: PacketReader) -> None:
+        """Run through the group before `entry`, using none of its pictures.
+
+        After the keyframe of an open group, H.264 tells the decoder to drop earlier pictures, and a strict decoder
+        that never had them takes that for damage.
+        """
+        self._start(track, int(np.flatnonzero(track.packets.is_key[:entry]).max(initial=0)))
+        packets.plan(range(self._next, entry))
+        while self._next < entry:
+            data = packets[self._next]
+            with suppress(pyav().InvalidDataError):
+                self._waiting.difference_update([picture.pts for picture in self._feed(data)])
+        self._entry, self._is_warm = entry, True
+
+    def _feed(self, data: bytes) -> list[Any]:
+        if not data:
+            raise UndecodableError("a packet is empty")
+        if self.coding.codec == "ffv1" and fails_checksum(data):
+            raise UndecodableError("its checksum is wrong")
+        packet = packet_of(data)
+        # The number comes back on the picture, which proves which frame it is.
+        packet.pts = self._next
+        self._waiting.add(self._next)
+        self._next += 1
+        return self._context.decode(packet)
+
+
+class _Pool:
+    """The idle decoders, least recently used first."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._idle: list[Decoder] = []
+
+    def take(self, track: Track, frame: int) -> Decoder:
+        with self._lock:
+            alike = [decoder for decoder in reversed(self._idle) if decoder.coding == track.coding]
+            chosen = next((decoder for decoder in alike if decoder.can_carry_on(track, frame)), None)
+            chosen = chosen or next((decoder for decoder in alike if decoder.is_spare(track)), None)
+            if chosen is None and alike and self._overflows(track.coding):
+                chosen = alike[-1]
+            if chosen is not None:
+                self._idle.remove(chosen)
+        return chosen or Decoder(track.coding)
+
+    def give_back(self, decoder: Decoder) -> None:
+        with self._lock:
+            while self._idle and self._overflows(decoder.coding):
+                del self._idle[0]
+            self._idle.append(decoder)
+
+    def _overflows(self, another: Coding) -> bool:
+        codings = [another, *(decoder.coding for decoder in self._idle)]
+        pixels = sum(coding.height * coding.width for coding in codings)
+        return len(codings) > _MAX_IDLE_DECODERS or pixels > _MAX_IDLE_PIXELS
+
+
+# It is held in a cache so that a forked process starts with a pool of its own.
+_pools = ProcessCache[Any](1)
+
+
+@contextmanager
+def borrow_decoder(track: Track, frame: int) -> Iterator[Decoder]:
+    """The idle decoder that is best placed for `frame`. After an error it is not used again."""
+    pool = _pools.get(None, _Pool)
+    decoder = pool.take(track, frame)
+    yield decoder
+    pool.give_back(decoder)

@@ -1,0 +1,239 @@
+"""Streams that are stored as video."""
+
+import copy
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from potato_core.media.libraries import pyav
+from potato_core.media.orientation import UPRIGHT, Orientation
+from potato_core.media.video.color import Converter, is_deep_grey, is_grey
+from potato_core.media.video.decode import decoded_frames, named, packet_ranges
+from potato_core.media.video.index import track_of
+from potato_core.media.video.index.track import Track
+from potato_core.media.video.info import PixelLayout, VideoInfo, info_at, layout_at
+from potato_core.media.video.packet_reader import packet_numbers, read_packets
+from potato_core.model.clock import has_own_rate
+from potato_core.model.errors import CorruptDataError, IncompatibleError
+from potato_core.model.frames import Frames, SelectedFrames
+from potato_core.model.indexing import Array, Indices, is_run
+from potato_core.storage.source import Source
+
+# What Python spends on holding one.
+_BYTES_A_PACKET = 128
+_SAME_RATE = 0.02
+
+
+class VideoFrames(Frames):
+    """`count` frames of a video file from `start` on, by position in presentation order. Making one reads nothing.
+
+    Colour video gives uint8 RGB. Grey video of more than 8 bits gives its codes, as uint16 with one channel.
+
+    Args:
+        count: None for all the frames up to the end.
+        context: What the frames are, for errors: "episode 3, camera top".
+        shape: The declared `(H, W, C)`, which saves a read. A file that differs is an error when it is decoded.
+        lookup: The real value of each grey code, such as depth in metres.
+        grey: Give one channel, whatever the file has.
+        link: The absolute http(s) URL of the file as its dataset wrote it, which a browser may be given.
+        upright: Apply the file's rotation tag. `shape` is then that of the turned picture.
+        listed: The frame count and the rate that the dataset gives the whole file. A file that fits them in duration
+            but not in frames runs at another rate, so positions mean nothing in it, and it is an error when it is read.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        start: int = 0,
+        count: int | None = None,
+        *,
+        context: str = "",
+        shape: tuple[int, int, int] | None = None,
+        lookup: Array | None = None,
+        grey: bool = False,
+        link: str | None = None,
+        upright: bool = True,
+        listed: tuple[int, float] | None = None,
+    ) -> None:
+        self.source = source
+        self.start = start
+        self.lookup = lookup
+        self.link = link
+        self.upright = upright
+        self._listed = listed
+        self._count = count
+        self._context = context
+        self._shape = shape
+        self._grey = grey or lookup is not None or (shape is not None and shape[2] == 1)
+        self._held: Mapping[int, bytes] | None = None
+
+    def __len__(self) -> int:
+        return len(self._track()) - self.start if self._count is None else self._count
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        if self._shape is not None:
+            return self._shape
+        pixel_format, height, width = self._layout()
+        return *self._orientation.size(height, width), 1 if self._grey or is_deep_grey(pixel_format) else 3
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        if self.lookup is not None:
+            return self.lookup.dtype
+        is_declared_colour = self._shape is not None and not self._grey
+        return np.dtype(np.uint8 if is_declared_colour or not is_deep_grey(self._layout().pixel_format) else np.uint16)
+
+    @property
+    def url(self) -> str:
+        return self.source.url
+
+    @property
+    def encoding(self) -> str:
+        return track_of(self.source).coding.codec
+
+    @property
+    def fps(self) -> Fraction:
+        """The whole file's mean rate, from its index alone. 0 for fewer than two frames."""
+        return track_of(self.source).fps
+
+    @property
+    def info(self) -> VideoInfo:
+        """The facts of the whole file."""
+        return info_at(self.source, max(self.start, 0), self._context, self.upright)
+
+    def times(self) -> Array:
+        """When each frame is shown, in seconds on the file's own clock."""
+        return self._track().times[self.start : self.start + len(self)].copy()
+
+    def elapsed(self) -> Array:
+        """When each frame is shown, in seconds since the start of the recording, or of this span if it is a later one.
+
+        A file whose first frame comes late keeps that offset.
+        """
+        track, times = self._track(), self.times()
+        if self.start or len(times) < 2:
+            return times - times[:1]
+        # With no edit list to hide it, the delay that reordered frames need makes the first one look late.
+        delay = int((track.shown - track.shown[0] - np.arange(len(track))).max()) * (times[1] - times[0])
+        return times - times[0] if times[0] <= 1.01 * delay else times
+
+    def verify_span(self) -> None:
+        """Raise unless the file has all these frames and their bytes. Only its index is read."""
+        track = self._track()
+        shown = track.shown[self.start : self.start + len(self)]
+        needed = int((track.packets.offsets[shown] + track.packets.sizes[shown]).max(initial=0))
+        if needed > self.source.size:
+            raise CorruptDataError(
+                f"{self._name} is cut off: it has {self.source.size:,} bytes, and {needed:,} are needed. "
+                "Copy or download it again."
+            )
+
+    def read_frame(self, index: int) -> Array:
+        out = np.empty((1, *self.frame_shape), self.dtype)
+        self.read_into(np.array([index], np.int64), out)
+        return out[0]
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        self.scatter_into(indices, list(out))
+
+    def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
+        places: dict[int, list[int]] = {}
+        for place, index in enumerate(indices.tolist()):
+            places.setdefault(self.start + index, []).append(place)
+        if not places:
+            return
+        orientation = self._orientation
+        decoded = decoded_frames(self.source, self._track(), sorted(places), self._context, self._held)
+        for frame, picture, converter in decoded:
+            pixels = orientation.apply(self._pixels(picture, converter))
+            out = outs[places[frame][0]]
+            if (pixels.shape, pixels.itemsize) != (out.shape, out.itemsize):
+                turned = ", once its rotation tag is applied" if orientation.transposes else ""
+                raise CorruptDataError(
+                    f"{self._name} has {pixels.dtype} pictures of shape {pixels.shape} at frame {frame}{turned}, where "
+                    f"{out.dtype} of shape {out.shape} is expected. Correct what the dataset declares."
+                )
+            for place in places[frame]:
+                outs[place][...] = pixels
+            # Freed before the next is made, its memory is reused; two at once would be mapped afresh each time.
+            del pixels
+
+    def stored_frame_bytes(self) -> int:
+        track = self._track()
+        return int(track.packets.sizes[track.shown[self.start : self.start + len(self)]].mean()) + _BYTES_A_PACKET
+
+    def group_starts(self) -> Indices:
+        entries = self._track().entries[self.start : self.start + len(self)]
+        return np.flatnonzero(np.diff(entries, prepend=-2)).astype(np.int64)
+
+    def select(self, indices: Indices) -> Frames:
+        if not is_run(indices):
+            return SelectedFrames(self, indices)
+        span = copy.copy(self)
+        span.start, span._count = self.start + int(indices[0]), len(indices)
+        return span
+
+    def fetch(self, indices: Indices) -> Frames:
+        track = self._track()
+        ranges = packet_ranges(track, sorted({self.start + index for index in indices.tolist()}))
+        numbers = packet_numbers(ranges)
+        # What a cut-off file lacks is reported by the frame that needs it.
+        numbers = numbers[track.packets.offsets[numbers] + track.packets.sizes[numbers] <= self.source.size]
+        fetched = copy.copy(self)
+        fetched._held = read_packets(self.source, track, numbers)
+        return fetched.select(indices)
+
+    @property
+    def _name(self) -> str:
+        return named(self.source, self._context)
+
+    @property
+    def _orientation(self) -> Orientation:
+        return track_of(self.source).orientation if self.upright else UPRIGHT
+
+    def _track(self) -> Track:
+        track = track_of(self.source)
+        if self._listed is not None and len(track) != self._listed[0]:
+            self._require_rate(track, *self._listed)
+        stop = self.start + (self._count or 0)
+        if not 0 <= self.start <= stop <= len(track):
+            raise CorruptDataError(
+                f"{self._name} has {len(track):,} frames, and frames {self.start:,} to {max(self.start, stop - 1):,} "
+                "are needed. The video is cut short or the dataset's metadata is wrong: copy it again, or correct that."
+            )
+        return track
+
+    def _require_rate(self, track: Track, count: int, fps: float) -> None:
+        rate = float(track.fps)
+        if (
+            rate
+            and abs(rate - fps) > _SAME_RATE * fps
+            and has_own_rate(len(track), len(track) / rate, count, count / fps)
+        ):
+            raise CorruptDataError(
+                f"{self._name} has {len(track):,} frames at {rate:g} fps, where the dataset has {count:,} at {fps:g}. "
+                f"Encode it again at the dataset's rate, with: ffmpeg -i IN -vf fps={fps:g} OUT"
+            )
+
+    def _layout(self) -> PixelLayout:
+        return layout_at(self.source, max(self.start, 0), self._context)
+
+    def _pixels(self, picture: Any, converter: Converter) -> Array:
+        pixel_format = picture.format.name
+        if self.lookup is not None:
+            if not is_grey(pixel_format) or len(self.lookup) != 1 << picture.format.components[0].bits:
+                raise CorruptDataError(
+                    f"{self._name} is {pixel_format} video, where grey with {len(self.lookup):,} levels is expected. "
+                    "Correct what the dataset declares."
+                )
+            return self.lookup.take(converter.grey(picture), mode="clip")
+        try:
+            return converter.grey(picture) if self._grey or is_deep_grey(pixel_format) else converter.rgb(picture)
+        except pyav().FFmpegError as error:
+            raise IncompatibleError(
+                f"{self._name} has {pixel_format} colours that cannot be converted ({error.strerror}). "
+                "Encode it again as yuv420p."
+            ) from None

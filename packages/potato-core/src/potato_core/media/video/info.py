@@ -1,0 +1,75 @@
+"""What a video file really holds, whatever its dataset declares."""
+
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any, NamedTuple
+
+from potato_core.media.orientation import UPRIGHT, Orientation
+from potato_core.media.video.decode import decoded_frames
+from potato_core.media.video.index import track_of
+from potato_core.storage.caches import ProcessCache
+from potato_core.storage.source import Source
+
+_BROWSER_CODECS = {"mp4": ("h264", "av1", "vp9"), "webm": ("vp8", "vp9", "av1")}
+_layouts = ProcessCache[Any](4096)
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    """The facts of one file. `fps` is measured from the frames' times, and is 0 for fewer than two frames.
+
+    `height` and `width` are those of the upright picture, after `orientation`.
+    """
+
+    container: str
+    codec: str
+    pixel_format: str
+    height: int
+    width: int
+    fps: Fraction
+    num_frames: int
+    has_audio: bool
+    orientation: Orientation = UPRIGHT
+
+    @property
+    def plays_in_browser(self) -> bool:
+        """Whether current Chrome and Firefox both play it as it is."""
+        # The only tag that both are known to apply is a plain rotation in MP4.
+        if self.orientation.mirrors or (self.orientation != UPRIGHT and self.container != "mp4"):
+            return False
+        return plays_in_browser(self.container, self.codec, self.pixel_format)
+
+
+class PixelLayout(NamedTuple):
+    pixel_format: str
+    height: int
+    width: int
+
+
+def video_info(source: Source) -> VideoInfo:
+    """Reads the file's index and decodes one frame."""
+    return info_at(source, 0, "")
+
+
+def info_at(source: Source, frame: int, context: str, upright: bool = True) -> VideoInfo:
+    track, (pixel_format, height, width) = track_of(source), layout_at(source, frame, context)
+    height, width = track.orientation.size(height, width) if upright else (height, width)
+    coding = track.container, track.coding.codec, pixel_format
+    return VideoInfo(*coding, height, width, track.fps, len(track), track.has_audio, track.orientation)
+
+
+def layout_at(source: Source, frame: int, context: str) -> PixelLayout:
+    """A file's pixel format and stored size, for which a header is no proof. `frame` is decoded if none was yet."""
+
+    def decode() -> PixelLayout:
+        track = track_of(source)
+        if not len(track):
+            return PixelLayout("", track.coding.height, track.coding.width)
+        ((_, picture, _),) = decoded_frames(source, track, [min(frame, len(track) - 1)], context)
+        return PixelLayout(picture.format.name, picture.height, picture.width)
+
+    return _layouts.get(source.key, decode)
+
+
+def plays_in_browser(container: str, codec: str, pixel_format: str) -> bool:
+    return codec in _BROWSER_CODECS.get(container, ()) and pixel_format in ("yuv420p", "yuvj420p")

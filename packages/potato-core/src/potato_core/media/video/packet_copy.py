@@ -1,0 +1,93 @@
+"""Whether frames can be moved to another video file without decoding them."""
+
+import hashlib
+
+import numpy as np
+
+from potato_core.media.orientation import UPRIGHT
+from potato_core.media.video.frames import VideoFrames
+from potato_core.media.video.index import track_of
+from potato_core.media.video.index.track import REORDERING_CODECS, Track
+from potato_core.media.video.packet_reader import PacketReader, read_packets
+from potato_core.model.frames import Frames
+from potato_core.model.indexing import Indices
+
+_COPYABLE_CODECS = ("av1", "h264", "hevc", "vp9", "ffv1")
+_USUAL_DELAY = 2
+_H264_IDR, _HEVC_IDR = (5,), (19, 20)
+
+
+def copy_key(frames: Frames) -> str | None:
+    """None if the frames are not a span of video that can be cut out as it is. Spans with equal keys can be joined.
+
+    It says nothing of a `VideoFrames.lookup`, which the file does not hold.
+    """
+    if not isinstance(frames, VideoFrames) or not len(frames):
+        return None
+    frames.verify_span()
+    track, shown = track_of(frames.source), span_packets(frames)
+    coding, first = track.coding, int(shown[0])
+    if coding.codec not in _COPYABLE_CODECS or track.container == "avi" or not track.packets.is_key[first]:
+        return None
+    # Trainers' decoders disagree about a rotation tag, so only upright pixels look the same to all of them.
+    if track.orientation != UPRIGHT:
+        return None
+    if not np.array_equal(np.sort(shown), np.arange(first, first + len(shown))):
+        return None
+    if coding.codec in REORDERING_CODECS and first > 0 and not _starts_afresh(frames, track, first):
+        return None
+    # These two keep their pixel format outside the extradata.
+    pixel_format = frames.info.pixel_format if coding.codec in ("vp9", "ffv1") else ""
+    settings = (coding.extradata, coding.colour_matrix, coding.colour_range, pixel_format, decoding_delay(frames))
+    return f"{coding.codec} {coding.width}x{coding.height} {hashlib.sha256(repr(settings).encode()).hexdigest()[:16]}"
+
+
+def span_packets(frames: VideoFrames) -> Indices:
+    """The packet of each frame."""
+    return track_of(frames.source).shown[frames.start : frames.start + len(frames)]
+
+
+def decoding_delay(frames: VideoFrames) -> int:
+    """How many frames ahead of their showing the packets are decoded.
+
+    It must not change within a file, or players misjudge the rate; so a span that needs less gets the usual delay too.
+    """
+    shown = span_packets(frames)
+    needed = int((shown - shown[0] - np.arange(len(shown))).max())
+    return max(needed, _USUAL_DELAY if frames.encoding in REORDERING_CODECS else 0)
+
+
+def _starts_afresh(frames: VideoFrames, track: Track, number: int) -> bool:
+    """Whether a keyframe is an IDR picture. Other keyframes number their pictures on from those before."""
+    is_h264, extradata = track.coding.codec == "h264", track.coding.extradata
+    length_at = 4 if is_h264 else 21
+    if len(extradata) <= length_at:
+        return False
+    length_size = (extradata[length_at] & 3) + 1
+    data, position = read_packets(frames.source, track, np.array([number]))[number], 0
+    while position + length_size < len(data):
+        header = data[position + length_size]
+        if (header & 0x1F in _H264_IDR) if is_h264 else (header >> 1 & 0x3F in _HEVC_IDR):
+            return True
+        position += length_size + int.from_bytes(data[position : position + length_size])
+    return False
+
+
+def same_packets(one: Frames, other: Frames) -> bool:
+    """True if both are video that must decode to the same frames. False says nothing: decoding may still agree."""
+    if not isinstance(one, VideoFrames) or not isinstance(other, VideoFrames):
+        return False
+    if not np.array_equal(np.asarray(one.lookup), np.asarray(other.lookup)):
+        return False
+    if (key := copy_key(one)) is None or key != copy_key(other):
+        return False
+    mine, theirs = span_packets(one), span_packets(other)
+    first, second, count = int(mine[0]), int(theirs[0]), len(mine)
+    track, other_track = track_of(one.source), track_of(other.source)
+    if not np.array_equal(mine - first, theirs - second):
+        return False
+    if not np.array_equal(track.packets.sizes[mine], other_track.packets.sizes[theirs]):
+        return False
+    packets = PacketReader(one.source, track, [range(first, first + count)])
+    other_packets = PacketReader(other.source, other_track, [range(second, second + count)])
+    return all(packets[first + number] == other_packets[second + number] for number in range(count))

@@ -1,0 +1,106 @@
+"""Running every check on a dataset."""
+
+import os
+import sys
+from collections.abc import Iterator
+from dataclasses import replace
+from numbers import Real
+from typing import Any
+
+from potato_core.dataset import Dataset
+from potato_core.engines import Engine, EngineName, batches_of, start_engine
+from potato_core.model.errors import DAMAGE, OptionError, PotatoError, SourceNotFoundError
+from potato_core.model.progress import progress
+from potato_core.model.reader import Reader
+from potato_core.opening import Location, as_dataset
+from potato_core.ops.check.across_episodes import Census
+from potato_core.ops.check.codes import finding
+from potato_core.ops.check.episode import CheckJob, Traits, inspect_episodes
+from potato_core.ops.check.failures import failure
+from potato_core.ops.check.format_rules import FormatRules
+from potato_core.ops.check.report import CheckReport
+from potato_core.ops.check.stored_statistics import check_statistics
+from potato_core.ops.origins import stored_datasets
+from potato_core.plugins.checking import Finding
+from potato_core.plugins.opened import locate
+from potato_core.storage import Source
+
+
+def check(
+    source: Dataset | Location,
+    *,
+    deep: bool = False,
+    max_outside: float = 0.1,
+    workers: int | None = None,
+    engine: EngineName = "local",
+    **options: Any,
+) -> CheckReport:
+    """Look for what would spoil a training run. Damage is reported, not raised, and never stops the rest.
+
+    Args:
+        source: A dataset, or a URL to open with `options` and with checksums verified.
+        deep: Decode every frame too, to find those that are undecodable, blank or frozen.
+        max_outside: The share of a dimension's values that may lie outside the stored q01..q99.
+        workers: How many processes to use. By default, one for each core.
+        engine: Where the work runs.
+    """
+    if not isinstance(max_outside, Real) or not 0 <= max_outside <= 1:
+        raise OptionError(f"max_outside is a share from 0 to 1, such as 0.1, and {max_outside!r} was given.")
+    if not isinstance(source, Dataset | str | os.PathLike | Source):
+        raise OptionError(
+            f"check takes one dataset or URL, not a {type(source).__name__}. For several, use concatenate."
+        )
+    root = source if isinstance(source, Dataset) else locate(source, options, options.get("storage_options"))
+    try:
+        dataset = as_dataset(root, **{"verify": True, **options})
+        ids, splits = dataset.episode_ids, dataset.splits
+    except DAMAGE as error:
+        return report_unopened(root, error, deep)
+
+    reader, census = dataset.reader, Census(ids)
+    rules = FormatRules(reader)
+    findings = list(rules.dataset())
+    if not ids:
+        findings.append(finding("dataset-empty", "there are no episodes. Check the path, and any --split."))
+    with start_engine(engine, workers, [reader]) as runner:
+        for position, found, traits in _inspect(CheckJob(reader, rules, deep, wants_traits=True), runner):
+            findings += found
+            if traits is not None:
+                census.add(position, traits)
+        skipped: list[str] = []
+        for opened in stored_datasets(reader):
+            findings += check_statistics(opened, runner, max_outside, skipped)
+    findings += census.findings(splits)
+    findings = [one if one.file or not dataset.url else replace(one, file=dataset.url) for one in findings]
+    findings.sort(key=lambda one: one.severity != "error")
+    return CheckReport(dataset.url, dataset.format, len(ids), census.num_frames, deep, tuple(findings), tuple(skipped))
+
+
+def report_unopened(root: Dataset | Source, error: PotatoError, deep: bool) -> CheckReport:
+    """The report on a dataset that is too damaged to open. A mistyped path is no verdict, so its error is raised."""
+    if isinstance(root, Source) and isinstance(error, SourceNotFoundError) and not root.exists():
+        raise error
+    skipped = ("Everything else, as the dataset does not open.",)
+    return CheckReport(root.url, None, 0, 0, deep, (failure(error, root.url),), skipped)
+
+
+def episode_errors(reader: Reader, engine: Engine, deep: bool = False) -> dict[int, list[Finding]]:
+    """The errors of each episode that has any, by position. Fields that `reader` no longer shows have none."""
+    inspected = _inspect(CheckJob(reader, FormatRules(reader), deep, wants_traits=False), engine)
+    errors = ((position, [one for one in found if one.severity == "error"]) for position, found, _ in inspected)
+    return {position: found for position, found in errors if found}
+
+
+def _inspect(job: CheckJob, engine: Engine) -> Iterator[tuple[int, list[Finding], Traits | None]]:
+    ids = job.reader.episode_ids()
+    batches = batches_of(len(ids), least=1, most=64) if job.deep else batches_of(len(ids))
+    with progress("Checking", len(ids)) as advance:
+        for batch, results in zip(batches, engine.map(inspect_episodes, job, batches), strict=True):
+            for position, (found, traits) in zip(batch, results, strict=True):
+                yield position, [_kept(one, ids[position]) for one in found], traits
+            advance(len(batch))
+
+
+def _kept(one: Finding, episode_id: str) -> Finding:
+    """A finding whose texts are shared with the like ones, of which there may be one for every episode."""
+    return replace(one, episode=episode_id, message=sys.intern(one.message), file=one.file and sys.intern(one.file))

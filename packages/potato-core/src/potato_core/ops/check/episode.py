@@ -1,0 +1,184 @@
+"""Everything that can be learnt from one episode alone. This is the part that runs in workers."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from potato_core.model.compare import Description
+from potato_core.model.episode import Episode
+from potato_core.model.extra import Extra
+from potato_core.model.field import Field
+from potato_core.model.limits import Limit
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Origin, Schema, SignalInfo, StreamInfo
+from potato_core.model.stream import Stream
+from potato_core.ops.blocks import read_blocks
+from potato_core.ops.check.clocks import check_clock
+from potato_core.ops.check.codes import finding
+from potato_core.ops.check.failures import failure
+from potato_core.ops.check.format_rules import FormatRules
+from potato_core.ops.check.instructions import distinct_instructions
+from potato_core.ops.check.pictures import check_frames, touch
+from potato_core.ops.check.signals import Course, check_values, telling_signals
+from potato_core.plugins.checking import Finding
+from potato_core.transforms.tracing import SourceConventions
+
+
+class Traits(NamedTuple):
+    """What is kept of a readable episode, to set it beside the others."""
+
+    num_frames: int
+    #: The frame rate, and whether it was measured. `description` has none, so that episodes can share one.
+    rate: tuple[float, bool]
+    description: Description
+    instructions: tuple[str, ...]
+    #: Of its telling signals. Empty if they do not tell it from any other episode.
+    digest: bytes
+    #: How far each of those moved.
+    extents: dict[str, float]
+
+
+class Inspected(NamedTuple):
+    #: With no episode id, which the caller has.
+    findings: list[Finding]
+    traits: Traits | None
+
+
+@dataclass(frozen=True)
+class CheckJob:
+    reader: Reader
+    rules: FormatRules
+    deep: bool
+    wants_traits: bool
+
+
+def inspect_episodes(job: CheckJob, positions: range) -> list[Inspected]:
+    descriptions, conventions = dict[Description, Description](), SourceConventions(job.reader)
+    return [_Inspection(job, position, descriptions, conventions).run() for position in positions]
+
+
+class _Inspection:
+    def __init__(
+        self, job: CheckJob, position: int, descriptions: dict[Description, Description], conventions: SourceConventions
+    ) -> None:
+        """`descriptions` has those seen before. Equal ones share one object, which is then pickled once."""
+        self._job = job
+        self._descriptions = descriptions
+        self._conventions = conventions
+        self._position = position
+        self._origin = Origin("", "", "")
+        self._found: list[Finding] = []
+        self._failed: list[Finding] = []
+        self._infos: dict[str, SignalInfo | StreamInfo] = {}
+        self._courses: dict[str, Course] = {}
+
+    def run(self) -> Inspected:
+        episode = traits = None
+        with self._guard():
+            self._origin = self._job.reader.origin(self._position)
+            opened = self._job.reader.episode(self._position)
+            Limit.FRAMES.check(opened.num_frames, f"episode {opened.episode_id}")
+            episode = opened
+        if episode is not None:
+            traits = self._inspect(episode)
+        with self._guard():
+            self._found += self._job.rules.episode(self._position, self._origin, episode)
+        return Inspected(self._findings(), traits)
+
+    def _inspect(self, episode: Episode) -> Traits | None:
+        if episode.num_frames == 0:
+            self._found.append(finding("episode-empty", "the episode has no frames. --only-usable leaves it out."))
+        telling = telling_signals(episode) if self._job.wants_traits else []
+        instructions: tuple[str, ...] = ()
+        self._infos = {one.name: StreamInfo(one.name, None, None, problem="unread") for one in episode.fields}
+        for name, signal in episode.signals.items():
+            with self._guard(name):
+                self._check_rows(signal, episode)
+                self._found += check_values(signal, self._courses if name in telling else None)
+                self._infos[name] = SignalInfo.of(signal)
+        with self._guard():
+            self._check_clock(episode)
+            instructions = distinct_instructions(episode)
+        for name, stream in episode.streams.items():
+            with self._guard(name):
+                self._check_stream(stream, episode)
+        for name, extra in episode.extras.items():
+            with self._guard(name):
+                self._read_extra(name, extra)
+        if not self._job.wants_traits or episode.num_frames == 0:
+            return None
+        courses = self._courses if len(self._courses) == len(telling) and episode.num_frames > 1 else {}
+        extents = {name: course.extent for name, course in courses.items()}
+        digests = b"".join(sorted(course.digest for course in courses.values()))
+        digest = hashlib.blake2b(digests, digest_size=16).digest() if any(extents.values()) else b""
+        rate = episode.fps, episode.fps_source == "timestamps"
+        return Traits(episode.num_frames, rate, self._description(episode), instructions, digest, extents)
+
+    def _description(self, episode: Episode) -> Description:
+        signals = tuple(info for info in self._infos.values() if isinstance(info, SignalInfo))
+        others = tuple(info for info in self._infos.values() if isinstance(info, StreamInfo))
+        stated: Mapping[str, Any] = {}
+        with self._guard():
+            stated = self._conventions.at(self._position)
+        description = Description.of(episode, Schema(signals, others), stated).without_rate()
+        return self._descriptions.setdefault(description, description)
+
+    def _check_clock(self, episode: Episode) -> None:
+        if episode.clock is not None:
+            self._check_length(episode.clock.shape[0], episode.num_frames, "timestamps for {:,} frames")
+            self._found += check_clock(episode.timestamps, episode.fps)
+        if episode.instruction_rows is not None:
+            self._check_length(episode.instruction_rows.shape[0], episode.num_frames, "instructions for {:,} frames")
+
+    def _check_rows(self, field: Field, episode: Episode) -> None:
+        rows = "pictures" if isinstance(field, Stream) else "rows"
+        if field.timestamps is None:
+            self._check_length(len(field), episode.num_frames, f"{rows} for {{:,}} frames", field)
+        else:
+            self._check_length(len(field), len(field.timestamps), f"{rows} for {{:,}} timestamps", field)
+            self._found += check_clock(field.timestamps, None, field.name)
+
+    def _check_length(self, count: int, expected: int, wording: str, field: Field | None = None) -> None:
+        if count != expected:
+            advice = "Leave the episode out with --only-usable" + (
+                "." if field is None else ", or the field with --drop."
+            )
+            message = f"there are {count:,} {wording.format(expected)}. {advice}"
+            file = field.frames.url if isinstance(field, Stream) else None
+            self._found.append(finding("length-mismatch", message, None, None if field is None else field.name, file))
+
+    def _check_stream(self, stream: Stream, episode: Episode) -> None:
+        self._check_rows(stream, episode)
+        touch(stream)
+        frames = stream.frames
+        if len(frames) and not frames.varies_in_size:
+            self._infos[stream.name] = StreamInfo(stream.name, frames.frame_shape, frames.dtype.name, unit=stream.unit)
+        if self._job.deep:
+            self._found += check_frames(stream, episode)
+
+    def _read_extra(self, name: str, extra: Extra) -> None:
+        if (rows := extra.rows) is None:
+            extra.read()
+        elif self._job.deep:
+            for _ in read_blocks(rows, f"extra {name}"):
+                pass
+        elif count := rows.shape[0]:
+            rows.read(count - 1, count)
+
+    @contextmanager
+    def _guard(self, field: str | None = None) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self._failed.append(failure(error, self._origin.url, field))
+
+    def _findings(self) -> list[Finding]:
+        """With one finding for a file that fails several fields in the same way."""
+        times = Counter(one.message for one in self._failed)
+        failed = {one.message: replace(one, field=None) if times[one.message] > 1 else one for one in self._failed}
+        others = [one for one in self._found if one.message not in failed]
+        root = self._origin.url or None
+        return [one if one.file else replace(one, file=root) for one in [*failed.values(), *others]]

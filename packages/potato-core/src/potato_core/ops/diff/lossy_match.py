@@ -1,0 +1,121 @@
+"""Whether a frame is another one after lossy coding, or a different picture.
+
+A bound on the error alone cannot tell: coding a noisy picture changes it more than a step of a slow scene does. So a
+frame must be near its original, and must also not have moved towards a rival: the frame before or after it, or the
+original flipped, black, featureless, or with its colours swapped. Both are judged on the means of small cells.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from potato_core.model.indexing import Array
+from potato_core.ops.pixels import cell_means
+
+# In levels of 255: the error allowed in the average cell of any channel, and in the worst cell.
+_MEAN_ERROR, _MEAN_ERROR_PER_FURTHER_STEP, _WORST_ERROR = 16, 4, 96
+# A noisy picture may be off by this share of the step between neighbouring pixels as well.
+_NOISE_SHARE = 0.15
+# Blurring alone can take a frame half of the way to a rival.
+_MOST_DRIFT = 0.75
+_LEAST_SIDE, _CELLS_ACROSS = 4, 60
+# A rival counts only where it differs by this many levels, and if the squares of those differences add up to enough.
+_FRAME_CONTRAST, _EPISODE_CONTRAST, _LEAST_EVIDENCE = 16, 4, 8000
+# An encoder may skip a small movement for a frame or two. A shift lasts longer than that, or changes more.
+_LATE, _EARLY = "one frame late", "one frame early"
+_LEAST_SHIFTED_FRAMES, _PLAIN_SHIFT_ERROR = 4, 5
+
+
+def mean_error_allowed(lossy_steps: int) -> int:
+    return _MEAN_ERROR + _MEAN_ERROR_PER_FURTHER_STEP * (lossy_steps - 1)
+
+
+class Verdict(NamedTuple):
+    frame: int
+    reason: str
+
+
+class _Pair(NamedTuple):
+    pixels: Array
+    original: Array
+    copy: Array
+
+
+class LossyMatch:
+    """Takes the frames of two streams in order, and judges each once it has seen the next."""
+
+    def __init__(self, lossy_steps: int) -> None:
+        self._allowed = mean_error_allowed(lossy_steps)
+        self._count = 0
+        self._before: Array | None = None
+        self._waiting: _Pair | None = None
+        self._drifts: dict[str, Array] = defaultdict(lambda: np.zeros(2))
+        self._streaks: Counter[str] = Counter()
+
+    def add(self, original: Array, copy: Array) -> Iterator[Verdict]:
+        side = max(_LEAST_SIDE, min(original.shape[:2]) // _CELLS_ACROSS)
+        pair = _Pair(original, cell_means(original, side), cell_means(copy, side))
+        yield from self._judge(pair.original)
+        self._waiting = pair
+        self._count += 1
+
+    def finish(self) -> Iterator[Verdict]:
+        yield from self._judge(None)
+
+    def drift(self) -> str | None:
+        """A rival that the copy resembles over the whole episode, though no one frame shows it."""
+        return next((name for name, sums in self._drifts.items() if _has_drifted(sums)), None)
+
+    def _judge(self, after: Array | None) -> Iterator[Verdict]:
+        if self._waiting is None:
+            return
+        (pixels, original, copy), reasons = self._waiting, []
+        error = copy - original
+        size = np.abs(error)
+        mean, worst = float(_channel_means(size).max()), float(size.max())
+        for name, rival in self._rivals(original, after):
+            way = rival - original
+            contrast = np.abs(way)
+            self._drifts[name] += _projected(error, way * (contrast >= _EPISODE_CONTRAST))
+            has_drifted = _has_drifted(_projected(error, way * (contrast >= _FRAME_CONTRAST)))
+            self._streaks[name] = self._streaks[name] + 1 if has_drifted else 0
+            is_skip = name in (_LATE, _EARLY) and self._streaks[name] < _LEAST_SHIFTED_FRAMES
+            if has_drifted and (not is_skip or mean > _PLAIN_SHIFT_ERROR):
+                reasons.append((float(np.abs(copy - rival).mean()), f"looks {name}"))
+        if worst > _WORST_ERROR or (mean > self._allowed and mean > self._allowed + _noise_allowance(pixels, original)):
+            reasons.append((self._allowed, f"is off by {mean:.0f} levels on average, and {worst:.0f} at worst"))
+        if reasons:
+            yield Verdict(self._count - 1, min(reasons)[1])
+        self._before = original
+
+    def _rivals(self, original: Array, after: Array | None) -> Iterator[tuple[str, Array]]:
+        for name, neighbour in ((_LATE, self._before), (_EARLY, after)):
+            if neighbour is not None and neighbour.shape == original.shape:
+                yield name, neighbour
+        yield "black", np.zeros_like(original)
+        yield "like another picture", _channel_means(original)
+        yield "upside down", original[::-1]
+        yield "mirrored", original[:, ::-1]
+        if original.shape[2] == 3:
+            yield "swapped in red and blue", original[..., ::-1]
+
+
+def _channel_means(cells: Array) -> Array:
+    return np.einsum("rck->k", cells) / np.float32(cells.shape[0] * cells.shape[1])
+
+
+def _noise_allowance(pixels: Array, cells: Array) -> float:
+    steps = np.abs(np.diff(pixels.astype(np.int16), axis=1))
+    # The fewer the cells, the more their average scatters.
+    return _NOISE_SHARE * float(steps.sum()) / pixels.size * (1 + 2 / (cells.shape[0] * cells.shape[1]))
+
+
+def _projected(error: Array, way: Array) -> Array:
+    """How far `error` goes along `way`, as a numerator and a denominator."""
+    return np.array([np.einsum("rck,rck", error, way), np.einsum("rck,rck", way, way)], np.float64)
+
+
+def _has_drifted(sums: Array) -> bool:
+    return bool(sums[1] >= _LEAST_EVIDENCE and sums[0] > _MOST_DRIFT * sums[1])

@@ -1,0 +1,1 @@
+"""Putting a finished output in its place, all or nothing."""

@@ -1,0 +1,170 @@
+"""Replacing a dataset file by file, on a bucket or in a folder that also holds the user's files.
+
+Those never move. The old dataset is saved first, does not open while its files change, and is put back after a failure.
+"""
+
+import contextlib
+import json
+import os
+import posixpath
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from potato_core.engines import Engine, batches_of
+from potato_core.manifest.layout import BEING_REPLACED, DATASET_FILE, EPISODE_FILE
+from potato_core.model.errors import PotatoError
+from potato_core.model.progress import progress
+from potato_core.ops.export.plan.inventory import ITSELF, folders_above
+from potato_core.ops.export.publish.old_dataset import files_in, is_vacant, markers
+from potato_core.storage import Destination, Stat
+from potato_core.storage.concurrency import concurrently
+from potato_core.storage.local_output import writing
+from potato_core.storage.syncing import sync
+
+_CONCURRENT_COPIES = 16
+_FEWEST_IN_A_TASK, _MOST_IN_A_TASK = 64, 1000
+_BARRIER = json.dumps(BEING_REPLACED).encode()
+
+
+class Swap(NamedTuple):
+    new: Destination
+    out: Destination
+    #: Where the old dataset is saved.
+    aside: Destination
+    old_files: Sequence[str]
+    #: The new dataset's file that goes in last.
+    marker: str
+    #: Whether a `dataset.json` bars the folder meanwhile. Without one, a folder of episodes would open half removed.
+    is_barred: bool
+
+    def save_old(self, engine: Engine) -> dict[str, Stat | None]:
+        """Returns how its files stand, for `undo`."""
+        self.aside.remove_tree()
+        _copy_all(self.out, self.aside, self.old_files, engine, "Saving the old dataset")
+        return _stats(self.out, self.old_files)
+
+    def carry_out(self, engine: Engine) -> None:
+        """It can be done again from any point."""
+        out, names = self.out, self._new_files()
+        if self.is_barred and not out.source().is_file():
+            (out / DATASET_FILE).write_bytes(_BARRIER, durable=True)
+        _remove(out, self._openers())
+        drafts = [name for name in files_in(out) if posixpath.basename(name).startswith(".partial-")]
+        self._remove_present({*self.old_files, *drafts}.difference(names, [DATASET_FILE] * self.is_barred))
+        if self.marker == ITSELF:
+            self._remove_present({DATASET_FILE} if self.is_barred else set())
+            _remove_empty_folders(out)
+        _copy_all(self.new, out, [name for name in names if name != self.marker], engine, "Publishing")
+        _copy(self.new, out, [self.marker])
+        if self.is_barred and self.marker not in (DATASET_FILE, ITSELF):
+            _remove(out, [DATASET_FILE])
+
+    def undo(self, before: Mapping[str, Stat | None], engine: Engine) -> None:
+        out, last = self.out, [name for name in (*self._openers(), DATASET_FILE) if name in before]
+        barrier = [DATASET_FILE] * self.is_barred
+        self._remove_present({self.marker}.difference(before, barrier))
+        self._remove_present(set(self._new_files()).difference(before, barrier))
+        if ITSELF in before:
+            _remove_empty_folders(out)
+        now = _stats(out, self.old_files)
+        changed = {name for name, stat in before.items() if stat is None or not stat.version or stat != now[name]}
+        _copy_all(self.aside, out, sorted(changed.difference(last)), engine, "Restoring the old dataset")
+        for name in filter(changed.__contains__, last):
+            _copy(self.aside, out, [name])
+        self._remove_present(set(barrier).difference(before))
+
+    def _new_files(self) -> list[str]:
+        return [ITSELF] if self.marker == ITSELF else self.new.walk()
+
+    def _openers(self) -> list[str]:
+        """The old files that would let the folder open past the barrier."""
+        return [name for name in {*markers(), EPISODE_FILE} - {DATASET_FILE} if name in self.old_files]
+
+    def _remove_present(self, names: set[str]) -> None:
+        """By a listing, so that no file is reached through a link, and no folder is taken for a file."""
+        present = [ITSELF] if self.out.source().is_file() else files_in(self.out)
+        _remove(self.out, sorted(names.intersection(present)))
+
+
+def is_barred(out: Destination) -> bool:
+    file = (out / DATASET_FILE).source()
+    return file.is_file() and file.head() == _BARRIER
+
+
+def put(file: Destination, place: Destination) -> None:
+    """Make `place` a copy of `file` in one step. On a disk, a hard link takes neither time nor room."""
+    if not (place.is_local and _linked(file.url, place)):
+        place.copy_from(file.source())
+        place.sync()
+
+
+def _linked(path: str, place: Destination) -> bool:
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        if os.path.samestat(os.lstat(path), os.lstat(place.url)):
+            return True
+    try:
+        with place.local_file() as draft:
+            os.link(path, draft, follow_symlinks=False)
+    except PotatoError:
+        raise
+    except OSError:
+        return False
+    return True
+
+
+def _remove_empty_folders(out: Destination) -> None:
+    """On a store with real folders, they would stand in a file's way."""
+    if is_vacant(out):
+        out.remove_tree()
+
+
+def _stats(folder: Destination, names: Sequence[str]) -> dict[str, Stat | None]:
+    source = folder.source()
+    if source.is_local:
+        return {name: (source / name).stat() for name in names}
+    listed = source.walk()
+    return {name: listed.get("" if name == ITSELF else name) for name in names}
+
+
+def _remove(folder: Destination, names: Sequence[str]) -> None:
+    concurrently(lambda name: (folder / name).remove(), names, _CONCURRENT_COPIES)
+    if folder.is_local:
+        for inner in sorted({above for name in names for above in folders_above(name)}, reverse=True):
+            # It goes only if it is now empty.
+            with contextlib.suppress(OSError):
+                os.rmdir((folder / inner).url)
+        _sync_folders(folder, names)
+
+
+def _copy_all(origin: Destination, folder: Destination, names: Sequence[str], engine: Engine, what: str) -> None:
+    """After a failure it waits for the copies under way, so that none lands on a dataset that has been put back."""
+    failures: list[PotatoError] = []
+    runs = takewhile(lambda _: not failures, batches_of(len(names), _FEWEST_IN_A_TASK, _MOST_IN_A_TASK))
+    with progress(what, len(names), "files") as advance:
+        for outcome in engine.map(_copy_batch, (origin, folder), (names[run.start : run.stop] for run in runs)):
+            failures.append(outcome) if isinstance(outcome, PotatoError) else advance(outcome)
+    if failures:
+        raise failures[0]
+
+
+def _copy_batch(folders: tuple[Destination, Destination], names: Sequence[str]) -> int | PotatoError:
+    try:
+        _copy(*folders, names)
+    except PotatoError as error:
+        return error
+    return len(names)
+
+
+def _copy(origin: Destination, folder: Destination, names: Sequence[str]) -> None:
+    # Copied, not moved, so that it can be done again.
+    concurrently(lambda name: put(origin / name, folder / name), names, _CONCURRENT_COPIES)
+    if folder.is_local:
+        _sync_folders(folder, names)
+
+
+def _sync_folders(root: Destination, names: Iterable[str]) -> None:
+    """Not the whole tree, since the user's part of it may hold anything."""
+    paths = {root.url, *((root / above).url for name in names for above in folders_above(name))}
+    with writing(root.url):
+        concurrently(sync, list(filter(os.path.isdir, paths)), _CONCURRENT_COPIES)

@@ -1,0 +1,133 @@
+"""Bounded caches that belong to one process. `functools.lru_cache` can neither weigh values nor notice a fork."""
+
+import os
+import threading
+import weakref
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import Any, Generic, TypeVar
+
+from potato_core.storage import settings
+
+Value = TypeVar("Value")
+
+
+class ProcessCache(Generic[Value]):
+    """Keeps the most recently used values up to a total weight. It is thread-safe, and empty after a fork.
+
+    An evicted value is dropped, not closed: another thread may be using it, and it closes when collected.
+    """
+
+    def __init__(self, capacity: int, weigh: Callable[[Value], int] = lambda value: 1) -> None:
+        self.capacity = capacity
+        self._weigh = weigh
+        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()
+        self._reset()
+        _caches.add(self)
+
+    def get(self, key: Hashable, make: Callable[[], Value]) -> Value:
+        """The value under `key`. Of several threads that miss it, one calls `make` and the others wait."""
+        with self._lock:
+            if key in self._entries:
+                self._entries.move_to_end(key)
+                return self._entries[key][0]
+            making = self._making.setdefault(key, threading.RLock())
+        with making:
+            try:
+                if (entry := self._entries.get(key)) is not None:
+                    return entry[0]
+                value = make()
+                self.put(key, value)
+                return value
+            finally:
+                self._making.pop(key, None)
+
+    def peek(self, key: Hashable) -> Value | None:
+        """The value under `key`, or None."""
+        with self._lock:
+            if key not in self._entries:
+                return None
+            self._entries.move_to_end(key)
+            return self._entries[key][0]
+
+    def put(self, key: Hashable, value: Value) -> None:
+        weight = self._weigh(value)
+        # Values are released after the lock, since a finaliser may use the cache.
+        dropped = []
+        with self._lock:
+            dropped.append(self._entries.pop(key, (None, 0)))
+            self._entries[key] = (value, weight)
+            self._weight += weight - dropped[0][1]
+            while self._weight > self.capacity and len(self._entries) > 1:
+                dropped.append(self._entries.popitem(last=False)[1])
+                self._weight -= dropped[-1][1]
+
+    def discard(self, key: Hashable) -> None:
+        with self._lock:
+            dropped = self._entries.pop(key, (None, 0))
+            self._weight -= dropped[1]
+
+    def clear(self) -> None:
+        with self._lock:
+            dropped, self._entries, self._weight = self._entries, OrderedDict(), 0
+        dropped.clear()
+
+    def _reset(self) -> None:
+        self._lock = threading.RLock()
+        self._making: dict[Hashable, threading.RLock] = {}
+        self._entries = OrderedDict()
+        self._weight = 0
+
+
+class MemoryCache(ProcessCache[Value]):
+    """A cache whose weights are bytes. All of them together stay within `POTATO_MEMORY_CACHE_BYTES`.
+
+    Each keeps its latest value whatever the bound, since a reader would otherwise load it again for every row.
+    """
+
+    def __init__(self, name: str, capacity: int, weigh: Callable[[Value], int]) -> None:
+        super().__init__(capacity, weigh)
+        self.name = name
+        _memory_caches.append(self)
+
+    def put(self, key: Hashable, value: Value) -> None:
+        super().put(key, value)
+        excess = sum(cache._weight for cache in _memory_caches) - settings.memory_cache_bytes()
+        # The largest give way first, so that one kind of data cannot push out the small indexes of another.
+        for cache in sorted(_memory_caches, key=lambda cache: -cache._weight) if excess > 0 else ():
+            excess -= cache._shed(excess)
+
+    def _shed(self, wanted: int) -> int:
+        """Drop the least recently used values until `wanted` bytes are free. Returns how many bytes that freed."""
+        freed, dropped = 0, []
+        with self._lock:
+            while freed < wanted and len(self._entries) > 1:
+                dropped.append(self._entries.popitem(last=False)[1])
+                freed += dropped[-1][1]
+            self._weight -= freed
+        return freed
+
+    def __repr__(self) -> str:
+        return f"MemoryCache({self.name!r}, {self._weight:,} of {self.capacity:,} bytes)"
+
+
+_memory_caches: list[MemoryCache[Any]] = []
+_caches: weakref.WeakSet[ProcessCache[Any]] = weakref.WeakSet()
+# Closing a parent's decoder or file in the child could wait for a thread or a lock that the fork left behind.
+_inherited: list[object] = []
+
+
+def clear_process_caches() -> None:
+    """Forget all that this process has cached, as if it had just started."""
+    for cache in list(_caches):
+        cache.clear()
+
+
+def _start_afresh() -> None:
+    for cache in _caches:
+        _inherited.append(cache._entries)
+        cache._reset()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_afresh)

@@ -1,0 +1,1 @@
+"""Views that choose or join episodes."""

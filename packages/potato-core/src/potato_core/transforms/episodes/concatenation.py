@@ -1,0 +1,129 @@
+"""Several readers' episodes, one after another."""
+
+import math
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import accumulate
+from typing import Any, TypeVar
+
+from potato_core.model.compare import Reference, phases_of
+from potato_core.model.conventions import joined_metadata
+from potato_core.model.episode import Episode
+from potato_core.model.errors import OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.kinds import is_next_name
+from potato_core.model.reader import Rate, Reader
+from potato_core.model.schema import Origin, Schema, Summary
+from potato_core.model.splits import joined_splits
+from potato_core.transforms.episodes.task_numbers import TaskIndex
+from potato_core.transforms.fields.matching import Matched, matched_episode, names_and_phases
+from potato_core.transforms.tracing import Gathering
+
+Answer = TypeVar("Answer")
+
+
+class Concatenation(Gathering):
+    """With several sources, an id starts with its source's number: `1/demo_0`.
+
+    Components and phases are matched to those of the first source that has them. Whether the rest of the fields agree
+    is asked by the job that would put their values together.
+    """
+
+    def __init__(self, readers: Iterable[Reader]) -> None:
+        self._readers = tuple(readers)
+        if not self._readers:
+            raise OptionError("there are no datasets to concatenate. Give at least one.")
+        self._task_index = TaskIndex(self)
+        self._alike: dict[str, bool] = {}
+        self._starts = [0, *accumulate(map(len, self._readers))]
+
+    def locate(self, position: int) -> tuple[Reader, int]:
+        source, within = self._source_of(position)
+        return self._readers[source], within
+
+    def __len__(self) -> int:
+        return self._starts[-1]
+
+    def episode(self, position: int) -> Episode:
+        source, within = self._source_of(position)
+        episode = self._readers[source].episode(within)
+        if len(self._readers) > 1:
+            # The other sources are looked into only if there is something to match.
+            is_labelled = any(signal.names or phases_of(signal) for signal in episode.signals.values())
+            episode = self._task_index.renumbered(matched_episode(episode, self._reference) if is_labelled else episode)
+        return episode.replace(episode_id=self._id(source, episode.episode_id))
+
+    def episode_ids(self) -> Sequence[str]:
+        return [self._id(source, one) for source, reader in enumerate(self._readers) for one in reader.episode_ids()]
+
+    def splits(self) -> Mapping[str, Sequence[int]]:
+        return joined_splits([reader.splits() for reader in self._readers], list(map(len, self._readers)))
+
+    def metadata(self) -> Mapping[str, Any]:
+        return joined_metadata([reader.metadata() for reader in self._readers])
+
+    def rate(self) -> Rate | None:
+        return next((rate for reader in self._not_empty() if (rate := reader.rate()) is not None), None)
+
+    def schema(self) -> Schema:
+        return next((schema for reader in self._not_empty() if (schema := reader.schema()) != Schema()), Schema())
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        return iter(self._gathered(positions, lambda source, within: self._readers[source].summaries(within, scan)))
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if name == TaskIndex.NAME or is_next_name(name):
+            return super().column(name, positions)
+        readers = self._readers if self._is_alike(name) else self._matched
+        return self._gathered(positions, lambda source, within: readers[source].column(name, within))
+
+    def origin(self, position: int) -> Origin:
+        reader, within = self.locate(position)
+        return reader.origin(within)
+
+    def parents(self) -> Sequence[Reader]:
+        return self._readers
+
+    def change(self) -> Mapping[str, Any]:
+        return {"concatenate": [len(reader) for reader in self._readers]}
+
+    @cached_property
+    def _reference(self) -> Reference:
+        firsts = (reader._first_readable() for reader in dict.fromkeys(self._readers))
+        return Reference(names_and_phases(episode.signals.values()) for episode in firsts if episode is not None)
+
+    @cached_property
+    def _matched(self) -> list[Reader]:
+        return [Matched(reader, self._reference) for reader in self._readers]
+
+    def _is_alike(self, name: str) -> bool:
+        """Whether the sources' schemas alone show that a signal needs no matching."""
+        if name not in self._alike:
+            infos = {one for reader in self._readers for one in reader.schema().signals if one.name == name}
+            is_declared = len(infos) == 1 and all(reader.is_uniform() for reader in self._readers)
+            # A single number may stand for a phase, which a schema does not tell.
+            are_vectors = all(math.prod(one.row_shape) > 1 for one in infos)
+            self._alike[name] = are_vectors and (is_declared or not any(one.names for one in infos))
+        return self._alike[name]
+
+    def _source_of(self, position: int) -> tuple[int, int]:
+        """The number of the source that holds an episode, and its position there."""
+        source = bisect_right(self._starts, position) - 1
+        return source, position - self._starts[source]
+
+    def _id(self, source: int, episode_id: str) -> str:
+        return f"{source}/{episode_id}" if len(self._readers) > 1 else episode_id
+
+    def _not_empty(self) -> list[Reader]:
+        return [reader for reader in self._readers if len(reader)] or list(self._readers)
+
+    def _gathered(self, positions: Sequence[int], ask: Callable[[int, list[int]], Iterable[Answer]]) -> list[Answer]:
+        """An answer for each position, with one question to each source however the positions are shuffled."""
+        located = [self._source_of(int(position)) for position in positions]
+        wanted = defaultdict(list)
+        for source, within in located:
+            wanted[source].append(within)
+        answers = {source: iter(list(ask(source, within))) for source, within in wanted.items()}
+        return [next(answers[source]) for source, _ in located]

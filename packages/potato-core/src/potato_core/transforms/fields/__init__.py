@@ -1,0 +1,1 @@
+"""Views that rename, cast, join or match fields."""

@@ -1,0 +1,131 @@
+"""Keeping values that mean different things out of one batch, statistic or column."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from typing import TypeAlias
+
+from potato_core.model.arguments import require_choice
+from potato_core.model.compare import Description, DisagreementError, Mismatch, Reference, compare, explained
+from potato_core.model.conventions import CONVENTIONS
+from potato_core.model.episode import Episode
+from potato_core.model.indexing import Array
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Schema, SignalInfo
+from potato_core.transforms.field_names import Names, as_names
+from potato_core.transforms.fields.matching import Matched
+from potato_core.transforms.tracing import SourceConventions
+
+#: Is shown each episode before its values are used, with its position. It may raise.
+Admit: TypeAlias = Callable[[Episode, int], None]
+#: What `allow_mixed` calls each aspect that changes the meaning of values. A convention goes by its own key.
+_KEYS = {"unit": "unit", "names": "names", "order": "names", "phases": "phases", "kind": "kind", "rate": "rate"}
+_REMEDIES = {
+    "unit": "with_signal() to convert the values, or units= (--unit) if only the label is wrong",
+    "names": "with_components() (--components) on each source, to name them alike",
+    "phases": "an export, which numbers them alike",
+    "kind": "with_action() (--action), to define every source's action alike",
+    "rate": "resample() (--fps), or fps= (--source-fps) if a source's rate is wrong",
+    "": "a selection of episodes that agree",
+}
+
+
+def checked_allowances(given: Names | None) -> tuple[str, ...]:
+    """The value of an `allow_mixed` option."""
+    keys = tuple(as_names(given or ()))
+    for key in keys:
+        require_choice("allow_mixed", key, [*dict.fromkeys(_KEYS.values()), *CONVENTIONS])
+    return keys
+
+
+def conflicts(descriptions: Sequence[Description], allow_mixed: Collection[str]) -> list[Mismatch]:
+    """The stated differences in what values mean, but for those that the user allows."""
+    return [one for one in compare(descriptions) if changes_meaning(one) and _key(one) not in allow_mixed]
+
+
+def changes_meaning(difference: Mismatch) -> bool:
+    return difference.is_conflict and _key(difference) is not None
+
+
+def is_binding(difference: Mismatch) -> bool:
+    """Whether the values surely mean different things. Under another version of a simulator, they only may."""
+    return difference.aspect != "convention" or CONVENTIONS[difference.subject].is_binding
+
+
+def _key(difference: Mismatch) -> str | None:
+    return difference.subject if difference.aspect == "convention" else _KEYS.get(difference.aspect)
+
+
+def refuse(differences: Sequence[Mismatch], holders: Sequence[str], what: str, advice: str = "") -> None:
+    """`holders` names an episode that has each description, and `what` is what they would have shared."""
+    if not differences:
+        return
+    each = [[holder] for holder in holders]
+    paragraphs = [
+        explained(one.title, one.holders(each), _REMEDIES.get(str(_key(one)), _REMEDIES[""])) for one in differences
+    ]
+    keys = list(dict.fromkeys(map(_key, differences)))
+    ending = f"{advice}To use them together all the same, give allow_mixed={keys} (--allow-mixed)."
+    raise DisagreementError("\n".join([f"these episodes cannot share {what}:", *paragraphs, ending]))
+
+
+def sentence(difference: Mismatch, holders: Sequence[Sequence[str]]) -> str:
+    """For a difference that is named and not refused."""
+    each = (f"{value} in {who[0]}" for value, who in difference.holders(holders).items())
+    return f"The episodes differ in {difference.title.removeprefix('the ')}: {'; '.join(each)}."
+
+
+class Admitted(Matched):
+    """Shows `admit` each episode whose values it gives, or one that stands for it."""
+
+    def __init__(self, parent: Reader, reference: Reference, admit: Admit) -> None:
+        super().__init__(parent, reference)
+        self._admit = admit
+
+    episode_by_key = Reader.episode_by_key
+
+    def episode(self, position: int) -> Episode:
+        return self.apply(self._as_stored(position))
+
+    def _looks_at(self, name: str) -> bool:
+        return True
+
+    def _as_stored(self, position: int) -> Episode:
+        episode = self.parent.episode(position)
+        self._admit(episode, position)
+        return episode
+
+
+def matched_column(reader: Reader, name: str, allow_mixed: Collection[str]) -> list[Array]:
+    """A signal's values in every episode, with components in the first one's order. Other meanings are refused."""
+    if reader.is_uniform():
+        return reader.column(name, range(len(reader)))
+    reference, conventions, seen = Reference([]), SourceConventions(reader), dict[Description, str]()
+
+    def admit(episode: Episode, position: int) -> None:
+        schema = Schema((SignalInfo.of(episode.signals.exact(name)),))
+        described = Description.of(episode, schema, conventions.at(position)).without_rate()
+        reference.add(described)
+        if described not in seen:
+            seen[described] = f"episode {episode.episode_id}"
+            refuse_pooling([reference.matched(one) for one in seen], list(seen.values()), allow_mixed, "a column")
+
+    return Admitted(reader, reference, admit).column(name, range(len(reader)))
+
+
+def refuse_pooling(
+    descriptions: Sequence[Description], holders: Sequence[str], allow_mixed: Collection[str], what: str
+) -> list[Mismatch]:
+    """For a job that pools a signal's rows of one shape. Returns the differences that are only to be named."""
+    shapes = Counter(
+        name for name, _ in {(one.name, one.row_shape) for each in descriptions for one in each.schema.signals}
+    )
+
+    def by_shape(description: Description) -> Description:
+        signals = description.schema.signals
+        return description.renamed(
+            {one.name: f"{one.name} {one.row_shape}" if shapes[one.name] > 1 else one.name for one in signals}
+        )
+
+    found = conflicts(list(map(by_shape, descriptions)), allow_mixed)
+    refuse(list(filter(is_binding, found)), holders, what)
+    return found

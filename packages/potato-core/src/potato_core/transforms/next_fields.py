@@ -1,0 +1,122 @@
+"""Finding the field that a next observation or a final row continues, also after an export has renamed it."""
+
+import re
+from collections.abc import Callable, Mapping
+from functools import partial
+
+import numpy as np
+
+from potato_core.model.episode import Episode
+from potato_core.model.extra import RowsExtra
+from potato_core.model.frames import Frames
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.kinds import FINAL_ROW, is_next_name
+from potato_core.model.rows import ComputedRows, Rows
+from potato_core.model.signal import Signal
+from potato_core.model.stream import Stream
+
+# The words that writers add to a field's name, or take from it.
+_WRITERS_WORDS = {"next", "obs", "observation", "observations", "image", "images", "rgb", "sensor", "data"}
+
+
+class PictureRows(Rows):
+    """Pictures as a lazy array."""
+
+    def __init__(self, frames: Frames, has_channels: bool = True) -> None:
+        self._has_channels = has_channels
+        self._frames = frames
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self._frames), *self._frames.frame_shape[: 3 if self._has_channels else 2])
+
+    @property
+    def dtype(self) -> np.dtype[np.generic]:
+        return self._frames.dtype
+
+    def read(self, start: int, stop: int) -> Array:
+        return self.take(np.arange(start, stop, dtype=np.int64))
+
+    def take(self, indices: Indices) -> Array:
+        pictures = np.empty((len(indices), *self._frames.frame_shape), self.dtype)
+        self._frames.read_into(indices, pictures)
+        return pictures.reshape(len(indices), *self.shape[1:])
+
+
+def rows_of(field: Signal | Stream) -> Rows:
+    return field.rows if isinstance(field, Signal) else PictureRows(field.frames)
+
+
+def namesake(name: str, episode: Episode) -> Signal | Stream | None:
+    """The signal or camera of which `name` is the next value or the final row."""
+    name = name.removeprefix(FINAL_ROW)
+    fields: list[Signal | Stream] = [*episode.signals.values(), *episode.streams.values()]
+    fields = [field for field in fields if field.clock is None and not is_next_name(field.name)]
+    found = [field for field in fields if field.name == name.replace("next_", "", 1)]
+    found = found or [field for field in fields if _stem(field.name) == _stem(name)]
+    return found[0] if len(found) == 1 else None
+
+
+def final_row_owner(name: str, row_shape: tuple[int, ...], episode: Episode) -> Signal | Stream | None:
+    if (field := namesake(name, episode)) is None and name.endswith(("qpos", "state")):
+        # A writer gives a lone state its format's own name.
+        states = [signal for signal in episode.signals.values() if signal.role == "state"]
+        field = states[0] if len(states) == 1 and _stem(states[0].name) == ["state"] else None
+    return field if field is not None and fits(field, row_shape, episode) else None
+
+
+def with_signals(episode: Episode, changed: Mapping[str, tuple[Signal, Callable[[Array], Array]]]) -> Episode:
+    """With these signals replaced. Each comes with the change to its rows, which its next and final rows get too."""
+    if not changed:
+        return episode
+    signals = {**dict(episode.signals.items()), **{name: signal for name, (signal, _) in changed.items()}}
+    extras = dict(episode.extras.items())
+
+    def followed(name: str, rows: Rows) -> Rows | None:
+        owner = final_row_owner(name, rows.shape[1:], episode)
+        if owner is None or owner.name not in changed or rows.dtype.kind not in "biuf":
+            return None
+        signal, change = changed[owner.name]
+        dtype = rows.dtype if signal.dtype == episode.signals.exact(owner.name).dtype else signal.dtype
+        return ComputedRows(partial(_changed_rows, rows, change), rows.shape, dtype)
+
+    for name, extra in episode.extras.items():
+        continues = name.startswith(FINAL_ROW) or is_next_name(name)
+        if continues and extra.rows is not None and (rows := followed(name, extra.rows)):
+            extras[name] = RowsExtra(rows)
+    for name, signal in episode.signals.items():
+        # One with names of its own says for itself what its components are.
+        is_unnamed_next = is_next_name(name) and name not in changed and not signal.names
+        if is_unnamed_next and (rows := followed(name, signal.rows)) and rows.dtype == signal.dtype:
+            signals[name] = signal.replace(values=rows)
+    return episode.replace(signals=signals, extras=extras)
+
+
+def _changed_rows(rows: Rows, change: Callable[[Array], Array]) -> Array:
+    return change(rows.read_all())
+
+
+def present_of(name: str, later: Rows, episode: Episode) -> Signal | Stream | None:
+    """The field whose next values `later` holds. A signal is also known by its values, whatever its name."""
+    field = namesake(name, episode) if is_next_name(name) else None
+    if field is not None and fits(field, later.shape[1:], episode):
+        return field
+    alike = [one for one in episode.signals.values() if one.shape == later.shape and one.content == "number"]
+    if not alike or later.dtype == object:
+        return None
+    values = later.read_all()[:-1]
+    others = (signal for signal in alike if signal.name != name)
+    return next((signal for signal in others if np.allclose(signal[1:], values, atol=0, equal_nan=True)), None)
+
+
+def fits(field: Signal | Stream, row_shape: tuple[int, ...], episode: Episode) -> bool:
+    own = rows_of(field).shape
+    return own[0] == episode.num_frames and _squeezed(own[1:]) == _squeezed(row_shape)
+
+
+def _squeezed(shape: tuple[int, ...]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _stem(name: str) -> list[str]:
+    return [word for word in re.split(r"[./_]", name) if word not in _WRITERS_WORDS]

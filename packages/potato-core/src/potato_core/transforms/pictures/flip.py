@@ -1,0 +1,38 @@
+"""Pictures upside down, mirrored, or both."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from potato_core.model.arguments import require_choice
+from potato_core.model.frames import Frames
+from potato_core.model.indexing import Array
+from potato_core.model.reader import Reader
+from potato_core.model.stream import Stream
+from potato_core.transforms.field_names import FieldNames, Names
+from potato_core.transforms.pictures.base import ChangedFrames, PictureView
+
+_AXES = {"vertical": (0,), "horizontal": (1,), "both": (0, 1)}
+
+
+class Flipped(PictureView):
+    def __init__(self, parent: Reader, cameras: Names, direction: str) -> None:
+        require_choice("the direction to flip in", direction, _AXES)
+        super().__init__(parent, FieldNames(parent).all(cameras, "camera"))
+        self._direction = direction
+
+    def frames_of(self, stream: Stream) -> Frames:
+        return _FlippedFrames(stream.frames, _AXES[self._direction])
+
+    def change(self) -> Mapping[str, Any]:
+        return {"flip": {"cameras": self._cameras, "direction": self._direction}}
+
+
+class _FlippedFrames(ChangedFrames):
+    def __init__(self, frames: Frames, axes: tuple[int, ...]) -> None:
+        super().__init__(frames)
+        self._axes = axes
+
+    def changed(self, picture: Array) -> Array:
+        return np.flip(picture, self._axes)

@@ -1,0 +1,1 @@
+"""Views that change an episode's frames, and the rule by which each field follows."""

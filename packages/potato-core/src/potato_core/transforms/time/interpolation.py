@@ -1,0 +1,142 @@
+"""Values between samples, by the methods that the user names for a signal or for its components."""
+
+import dataclasses
+import math
+from functools import partial
+
+import numpy as np
+
+from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.kinds import components_of
+from potato_core.model.naming import suggest_names
+from potato_core.model.rows import ComputedRows
+from potato_core.model.schema import SignalInfo
+from potato_core.model.signal import Signal
+from potato_core.transforms.rotations import short_steps, turn_of
+from potato_core.transforms.time.clocks import latest, nearest, usual_step
+
+#: These pick a recorded row, so they suit text too, and keep the dtype.
+PICKING = {"nearest": nearest, "hold": latest, "record": nearest}
+_METHODS = ("linear", "slerp", "angle", "sum", *PICKING)
+# A new frame this close to a sample, in rows, is on it but for the rounding of the clock.
+_ON_A_SAMPLE = 1e-4
+
+
+def parse_methods(name: str, text: str) -> list[tuple[str, int | None]]:
+    """Each method with the number of components that it is for. None stands for all the rest.
+
+    >>> parse_methods("actions", "sum:6,nearest")
+    [('sum', 6), ('nearest', None)]
+    """
+    methods, entries = [], str(text).split(",")
+    for place, entry in enumerate(entries, 1):
+        method, colon, count = entry.strip().partition(":")
+        if method not in _METHODS:
+            raise OptionError(
+                f"{method!r} is no way to interpolate {name}. {suggest_names(method, _METHODS)}"
+                f"Use one of: {', '.join(_METHODS)}."
+            )
+        if (colon or place < len(entries)) and not (count.isdecimal() and int(count)):
+            raise OptionError(f"{text!r} must say how many components of {name} take {method}, as in sum:6,nearest.")
+        methods.append((method, int(count) if colon else None))
+    return methods
+
+
+def _spans(info: SignalInfo, text: str) -> list[tuple[str, slice]]:
+    spans, start, width = [], 0, math.prod(info.row_shape)
+    for method, count in parse_methods(info.name, text):
+        stop = max(width, start + 1) if count is None else start + count
+        spans.append((method, slice(start, stop)))
+        start = stop
+    if start != width:
+        raise IncompatibleError(f"{text!r} is for {start} components, and {info.name} has {width}. Correct the counts.")
+    return spans
+
+
+def result_dtype(info: SignalInfo, text: str) -> str:
+    """The dtype after interpolation. Refuses a signal that the methods do not fit."""
+    if text in PICKING:
+        return info.dtype
+    if info.dtype in ("text", "bytes") or np.dtype(info.dtype).kind not in "biuf":
+        raise IncompatibleError(f"{info.name} holds {info.dtype}, which cannot be interpolated. Leave it at nearest.")
+    if any(method == "slerp" and (span.stop - span.start) % 4 for method, span in _spans(info, text)):
+        raise IncompatibleError(
+            f"slerp needs quaternions of 4 components, and {info.name} has rows of shape {info.row_shape}. "
+            "Say which components they are, as in linear:3,slerp."
+        )
+    return info.dtype if np.dtype(info.dtype).kind == "f" else "float64"
+
+
+def interpolated(signal: Signal, text: str, times: Array, wanted: Array) -> Signal:
+    """`signal`, which was sampled at `times`, at the times wanted. Nothing is extrapolated."""
+    dtype = result_dtype(SignalInfo.of(signal), text)
+    shape = (len(wanted), *signal.row_shape)
+    return signal.replace(values=ComputedRows(partial(_values, signal, text, times, wanted), shape, dtype))
+
+
+def _values(signal: Signal, text: str, times: Array, wanted: Array) -> Array:
+    info, values = SignalInfo.of(signal), signal[:].reshape(len(signal), -1).astype(np.float64)
+    pieces = []
+    for method, span in _spans(info, text):
+        part = dataclasses.replace(info, names=info.names and info.names[span])
+        pieces.append(_by_method(method, part, values[:, span], times, wanted))
+    return np.concatenate(pieces, axis=1).reshape(len(wanted), *signal.row_shape)
+
+
+@np.errstate(invalid="ignore", divide="ignore")
+def _by_method(method: str, info: SignalInfo, values: Array, times: Array, wanted: Array) -> Array:
+    if method in PICKING:
+        return values[PICKING[method](times, wanted)]
+    if method == "sum":
+        return _summed(values, times, wanted)
+    places = _places(times, wanted)
+    rows = places.astype(np.int64)
+    before, after, along = values[rows], values[np.minimum(rows + 1, len(values) - 1)], (places - rows)[:, None]
+    if method == "linear":
+        blended = before + short_steps(info, values)[rows] * along
+    elif method == "angle":
+        components = components_of(info.name, values.shape[1], info.names, info.unit)
+        blended = _angle(before, after, along, np.array([turn_of(one, values) for one in components]))
+    else:
+        blended = _slerp(before, after, along)
+    # On a sample, its value stands whatever its neighbour holds.
+    return np.where(along == 0, before, blended)
+
+
+def _places(times: Array, wanted: Array) -> Array:
+    """The wanted times as fractional rows."""
+    places = np.interp(wanted, times, np.arange(len(times)))
+    return np.where(np.abs(places - places.round()) < _ON_A_SAMPLE, places.round(), places)
+
+
+def _angle(before: Array, after: Array, along: Array, turn: Array) -> Array:
+    step = (after - before + turn / 2) % turn - turn / 2
+    blended = before + step * along
+    # Across the seam, go back into the range that the two samples are in: 0 to a turn, or around 0.
+    lowest = np.where(np.minimum(before, after) >= 0, 0, -turn / 2)
+    wraps = (np.abs(after - before) > turn / 2) & (np.maximum(before, after) <= lowest + turn * 1.000001)
+    return np.where(wraps, (blended - lowest) % turn + lowest, blended)
+
+
+def _slerp(before: Array, after: Array, along: Array) -> Array:
+    first, second = (ends.reshape(len(ends), -1, 4) for ends in (before, after))
+    along = along[..., None]
+    lengths = np.linalg.norm(first, axis=-1, keepdims=True) * np.linalg.norm(second, axis=-1, keepdims=True)
+    cosine = (first * second).sum(-1, keepdims=True) / np.where(lengths == 0, 1, lengths)
+    # q and -q are one rotation, so take the shorter arc.
+    second = np.where(cosine < 0, -second, second)
+    arc = np.arccos(np.abs(cosine).clip(0, 1))
+    curved = (np.sin((1 - along) * arc) * first + np.sin(along * arc) * second) / np.sin(arc)
+    return np.where(arc < 1e-6, first + (second - first) * along, curved).reshape(before.shape)
+
+
+def _summed(values: Array, times: Array, wanted: Array) -> Array:
+    """Each row covers the time until the next, and is shared among the new frames in proportion, so totals hold."""
+    starts = _places(np.append(times, times[-1] + usual_step(times)), wanted)
+    starts[0] = 0
+    cuts = np.union1d(starts, np.arange(len(values) + 1))
+    pieces = values[cuts[:-1].astype(np.int64)] * np.diff(cuts)[:, None]
+    sums = np.zeros((len(wanted), values.shape[1]))
+    np.add.at(sums, starts.searchsorted(cuts[:-1], "right") - 1, pieces)
+    return sums

@@ -1,0 +1,290 @@
+"""Every field on one grid of frames."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from potato_core.model.arguments import by_name
+from potato_core.model.episode import Episode, checked_fps, is_assumed
+from potato_core.model.errors import DAMAGE, IncompatibleError, OptionError, PotatoWarning
+from potato_core.model.indexing import Array
+from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_of
+from potato_core.model.naming import list_names
+from potato_core.model.reader import Rate, Reader, ReaderView, lineage
+from potato_core.model.rows import ComputedRows
+from potato_core.model.schema import Schema, Summary
+from potato_core.model.signal import Signal
+from potato_core.plugins.opened import OpenedReader
+from potato_core.transforms.field_names import FieldNames
+from potato_core.transforms.given_rate import require_agreement
+from potato_core.transforms.time.clocks import Gap, frame_map, frame_times, gaps, grid, own_times
+from potato_core.transforms.time.extras import ExtrasChange, followed_extras
+from potato_core.transforms.time.interpolation import PICKING, interpolated, parse_methods, result_dtype
+from potato_core.transforms.time.retiming import (
+    AnyField,
+    at_frames,
+    each_stream,
+    followed,
+    for_column,
+    picked,
+    scanned,
+    with_counters,
+    with_frames,
+)
+from potato_core.transforms.time.rules import RULES, FrameMap, by_rule
+
+#: The longest stretch without a sample, in seconds, that is filled unless the user allows more.
+MAX_GAP = 1.0
+_UNBLENDED = ("nearest", "record")
+
+
+class Resampled(ReaderView):
+    """Each field follows the rule for its kind, except for the signals in `interpolate`.
+
+    `is_replay` repeats what an export recorded. Nothing is then refused or warned of that the export let pass.
+    """
+
+    def __init__(
+        self,
+        parent: Reader,
+        fps: float,
+        interpolate: Mapping[str, str] | None = None,
+        max_gap: float = MAX_GAP,
+        *,
+        is_replay: bool = False,
+    ) -> None:
+        super().__init__(parent)
+        if not isinstance(max_gap, int | float) or not 0 <= max_gap < math.inf:
+            raise OptionError(f"the longest gap to fill is a number of seconds, and {max_gap!r} was given.")
+        self._fps = checked_fps(fps)
+        self._max_gap = float(max_gap)
+        self._is_replay = is_replay
+        self._has_warned = False
+        # An episode in memory says that its rate is given by default. A stored one says so only if it was.
+        self._is_stored = any(isinstance(view, OpenedReader) for view in lineage(parent))
+        self._methods: dict[str, str] = {}
+        if interpolate:
+            known = FieldNames(parent)
+            for name, method in by_name(interpolate, "interpolate=", "{'state': 'linear'}").items():
+                parse_methods(name, method)
+                self._methods[known.full(name, "signal")] = method
+            self._with_dtypes(known.schema)
+        # What every episode would be refused for is refused now.
+        if self._may_be_refused() and (episode := parent._first_readable()) is not None:
+            with suppress(*DAMAGE):
+                self._require_methods(episode, grid(episode, self._fps))
+
+    @property
+    def changes_rate(self) -> bool:
+        rate = self.parent.rate()
+        return rate is not None and not math.isclose(rate.fps, self._fps, rel_tol=1e-3)
+
+    def has_method(self, name: str) -> bool:
+        return name in self._methods
+
+    def gaps(self, position: int) -> list[Gap]:
+        """The stretches of an episode that are longer than a new frame, have no sample, and are filled."""
+        return self._gaps(self.parent.episode(position))
+
+    def apply(self, episode: Episode) -> Episode:
+        wanted = grid(episode, self._fps)
+        if len(wanted) == 0:
+            return self._without_frames(episode)
+        if self._is_stored and not self._is_replay:
+            require_agreement(episode)
+        self._require_methods(episode, wanted)
+        self._require_short_gaps(episode)
+        frames = frame_map(episode.timestamps, wanted)
+        named = {name: one for name, one in episode.signals.items() if name in self._methods}
+        named = {name: self._by_method(signal, episode, wanted) for name, signal in named.items()}
+        blended = {name: signal for name, signal in named.items() if self._methods[name] not in _UNBLENDED}
+        signals = [
+            named[name] if name in named else _by_kind(signal, episode, wanted, frames, blended)
+            for name, signal in episode.signals.items()
+        ]
+        signals = [one if one.name in named else _after_actions(one, signals, episode) for one in signals]
+        signals = [self._marked(one, episode, wanted) for one in signals]
+        streams = each_stream(episode, lambda stream: _by_kind(stream, episode, wanted, frames, {}))
+        resampled = with_frames(episode, frames.rows, signals, streams)
+        if episode.extras and (blended or not frames.changes_nothing):
+            resampled = resampled.replace(extras=followed_extras(ExtrasChange(episode, frames, blended)))
+        return with_counters(resampled.replace(fps=self._fps, fps_source="given", timestamps=None), episode)
+
+    def rate(self) -> Rate | None:
+        return Rate(self._fps, "given")
+
+    def schema(self) -> Schema:
+        return self._with_dtypes(self.parent.schema())
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        if scan:
+            return scanned(self.parent, positions, lambda episode: (0, len(grid(episode, self._fps))))
+        return (summary._replace(num_frames=None) for summary in self.parent.summaries(positions, scan))
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        episodes = (for_column(self.parent.episode(position), name) for position in positions)
+        return [self.apply(episode).signals.exact(name)[:] for episode in episodes]
+
+    def change(self) -> Mapping[str, Any]:
+        gap = {} if self._max_gap == MAX_GAP else {"max_gap": self._max_gap}
+        return {"resample": {"fps": self._fps, "interpolate": dict(self._methods), **gap}}
+
+    def _may_be_refused(self) -> bool:
+        if (rate := self.parent.rate()) is not None and is_assumed(rate.source):
+            return True
+        signals = self.parent.schema().signals if self.changes_rate else ()
+        return any(info.role == "action" and info.name not in self._methods for info in signals)
+
+    def _with_dtypes(self, schema: Schema) -> Schema:
+        methods = self._methods
+        signals = (
+            replace(info, dtype=result_dtype(info, methods.get(info.name, "nearest"))) for info in schema.signals
+        )
+        return replace(schema, signals=tuple(signals))
+
+    def _without_frames(self, episode: Episode) -> Episode:
+        nothing = np.empty(0, np.int64)
+        signals = [self._by_method(signal, episode, nothing) for signal in episode.signals.values()]
+        streams = each_stream(episode, lambda stream: picked(stream, nothing).replace(timestamps=None))
+        return episode.replace(signals=signals, streams=streams, fps=self._fps, fps_source="given", timestamps=None)
+
+    def _by_method(self, signal: Signal, episode: Episode, wanted: Array) -> Signal:
+        method, times = self._methods.get(signal.name, "nearest"), _times_of(signal, episode)
+        if method in PICKING:
+            rows = PICKING[method](times, wanted) if len(times) else np.empty(0, np.int64)
+            return at_frames(signal, rows, len(times)).replace(timestamps=None)
+        if signal.clock is None:
+            episode.require_aligned([signal])
+        return interpolated(signal, method, times, wanted if len(times) else times).replace(timestamps=None)
+
+    def _require_methods(self, episode: Episode, wanted: Array) -> None:
+        """Picking among deltas loses or repeats motion, so only an action whose rows all stay needs no method."""
+        unsettled = [
+            name
+            for name, signal in episode.signals.items()
+            if signal.role != "other" and name not in self._methods and _changes_motion(signal, episode, wanted)
+        ]
+        if unsettled and not self._is_replay:
+            raise method_refusal(unsettled, f"resampling episode {episode.episode_id} to {self._fps:g} fps")
+
+    def _marked(self, signal: Signal, source: Episode, wanted: Array) -> Signal:
+        """A former action whose rows were picked says so, so that it is never trained on as the whole motion."""
+        is_record = self._methods.get(signal.name, "record" if signal.role == "other" else None) == "record"
+        recorded = source.signals.exact(signal.name)
+        if is_record and "action" in signal.name and kind_of(recorded) is Kind.POSITION:
+            # `with_action` took its role, so only its name tells what it was.
+            recorded = recorded.replace(role="action")
+        if is_record and _changes_motion(recorded, source, wanted):
+            return signal.replace(metadata={**signal.metadata, SAMPLED_KEY: True})
+        return signal
+
+    def _gaps(self, episode: Episode) -> list[Gap]:
+        # Rewards and flags need no sample while nothing happens, and neither does a signal that is to be held.
+        sparse = {
+            name
+            for name, signal in episode.signals.items()
+            if signal.clock is not None and (self._methods.get(name) == "hold" or kind_of(signal) in RULES)
+        }
+        return [gap for gap in gaps(episode, 1 / self._fps) if gap.field not in sparse]
+
+    def _require_short_gaps(self, episode: Episode) -> None:
+        if self._is_replay or not (found := self._gaps(episode)):
+            return
+        longest = max(found, key=lambda gap: gap.stop - gap.start)
+        if (seconds := longest.stop - longest.start) > self._max_gap:
+            raise IncompatibleError(
+                f"episode {episode.episode_id} has no sample of {longest}, and filling more than {self._max_gap:g} s "
+                f"would invent frames. Allow it with --max-gap {math.ceil(seconds)} (max_gap= in resample), or leave "
+                "the episode out with --episodes or --only-usable."
+            )
+        if not self._has_warned:
+            self._has_warned = True
+            warnings.warn(
+                f"episode {episode.episode_id} has short gaps: no sample of {list_names(list(map(str, found)), 3)}. "
+                "The samples on either side fill them. Other episodes may have gaps too; `potato check` lists them.",
+                PotatoWarning,
+                stacklevel=3,
+            )
+
+
+def method_refusal(actions: Sequence[str], change: str) -> OptionError:
+    return OptionError(
+        f"{change} drops or repeats rows of {list_names(actions)}, which may hold deltas, so the motion would change. "
+        f"Say how with --interpolate (interpolate= in resample): {actions[0]}=nearest for positions and velocities, "
+        f"{actions[0]}=sum for deltas, or {actions[0]}=sum:6,nearest for six deltas and a gripper. Or define a new "
+        "action, such as --action joints/position_delta."
+    )
+
+
+def _changes_motion(signal: Signal, episode: Episode, wanted: Array) -> bool:
+    """Whether the nearest samples would drop or repeat rows that may be deltas."""
+    if kind_of(signal) not in (Kind.DELTA, Kind.COMMAND) or not len(times := _times_of(signal, episode)):
+        return False
+    return not frame_map(times, wanted).changes_nothing
+
+
+def _times_of(signal: Signal, episode: Episode) -> Array:
+    return frame_times(episode) if (times := own_times(signal, episode)) is None else times
+
+
+def _by_kind(
+    field: AnyField, episode: Episode, wanted: Array, frames: FrameMap, blended: Mapping[str, Signal]
+) -> AnyField:
+    if (times := own_times(field, episode)) is not None:
+        changed = followed(field, episode, frame_map(times, wanted), {}) if len(times) else field
+        return changed.replace(timestamps=None)
+    if isinstance(field, Signal) and len(field) == episode.num_frames and kind_of(field) is Kind.CLOCK:
+        ticks = partial(_ticks, field, episode.timestamps, wanted)
+        return field.replace(values=ComputedRows(ticks, (len(wanted), *field.row_shape), field.dtype))
+    changed = followed(field, episode, frames, blended)
+    if changed is not field and isinstance(field, Signal) and len(field) == episode.num_frames and _may_be_flag(field):
+        values = partial(_flag_or_nearest, field, frames)
+        return field.replace(values=ComputedRows(values, (len(wanted), *field.row_shape), field.dtype))
+    return changed
+
+
+def _may_be_flag(signal: Signal) -> bool:
+    is_scalar = signal.content == "number" and math.prod(signal.row_shape) == 1
+    return is_scalar and signal.role == "other" and kind_of(signal) is Kind.POSITION
+
+
+def _flag_or_nearest(signal: Signal, frames: FrameMap) -> Array:
+    """Recorders often store a flag as the numbers 0 and 1, under a name that does not tell."""
+    values = signal[:]
+    return by_rule(signal, Kind.EVENT, frames)[:] if np.isin(values, (0, 1)).all() else values[frames.rows]
+
+
+def _after_actions(signal: Signal, signals: Sequence[Signal], source: Episode) -> Signal:
+    """An observation of the previous action repeats the new action. Other signals stay."""
+    if kind_of(signal) is not Kind.PREVIOUS:
+        return signal
+    actions = [one for one in signals if one.role == "action" and one.shape == signal.shape]
+    previous = partial(_previous, signal, actions, source)
+    return signal.replace(values=ComputedRows(previous, signal.shape, signal.dtype))
+
+
+def _previous(signal: Signal, actions: Sequence[Signal], source: Episode) -> Array:
+    recorded = source.signals.exact(signal.name)[1:]
+    for action in actions:
+        before = source.signals.exact(action.name)[:-1]
+        if before.shape == recorded.shape and np.allclose(before, recorded, atol=0, equal_nan=True):
+            return np.concatenate([signal[:1], action[:-1]])
+    return signal[:]
+
+
+def _ticks(clock: Signal, times: Array, wanted: Array) -> Array:
+    """A clock's readings at the new frames. Only the time since the first is a float, which keeps every nanosecond."""
+    recorded = clock[:].ravel()
+    elapsed = (recorded - recorded[0]).astype(np.float64)
+    if clock.name.endswith("_ns"):
+        elapsed = (wanted - wanted[0]) * 1e9
+    elif len(times) > 1:
+        elapsed = (wanted - wanted[0]) * elapsed[-1] / (times[-1] - times[0])
+    elapsed = elapsed if clock.dtype.kind == "f" else elapsed.round()
+    return (recorded[0] + elapsed.astype(clock.dtype)).reshape(-1, *clock.row_shape)

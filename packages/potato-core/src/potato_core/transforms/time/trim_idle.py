@@ -1,0 +1,125 @@
+"""Episodes without the wait before the first motion and after the last."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.indexing import Array
+from potato_core.model.kinds import Kind, is_gripper, kind_of
+from potato_core.model.reader import Rate, Reader, ReaderView
+from potato_core.model.schema import Schema, SignalInfo, Summary
+from potato_core.model.signal import Signal
+from potato_core.transforms.field_names import FieldNames, Names
+from potato_core.transforms.rotations import short_steps
+from potato_core.transforms.time.retiming import scanned
+from potato_core.transforms.time.trim import cut, schema_after_cut
+
+# A joint that never moves has only noise for a range. White noise stays within this many median second differences.
+_NOISE_BAND = 5
+# What counts as noise lies between these shares of what counts as motion in the signal's widest component.
+_ROUNDING, _MOST_NOISE = 1e-4, 0.05
+
+
+class IdleTrimmed(ReaderView):
+    """A frame is idle while every component stays within `threshold` of its range from the first, or last, frame."""
+
+    def __init__(self, parent: Reader, signals: Names | None, threshold: float, margin: int) -> None:
+        super().__init__(parent)
+        if not 0 <= threshold < 1 or margin < 0:
+            raise OptionError(
+                f"trim_idle takes a threshold from 0 to below 1 and a margin of 0 frames or more, "
+                f"and was given {threshold!r} and {margin!r}."
+            )
+        known = FieldNames(parent)
+        if signals is None:
+            numeric = [info for info in known.schema.signals if info.dtype not in ("text", "bytes")]
+            signals = [info.name for info in numeric if info.role in ("state", "action")]
+        self._signals = known.all(signals, "signal")
+        if not self._signals:
+            raise IncompatibleError(
+                "there is no state or action signal to tell motion from. Name one with --state, or with signals=."
+            )
+        self._threshold = float(threshold)
+        self._margin = int(margin)
+
+    def apply(self, episode: Episode) -> Episode:
+        start, count = self._kept(episode)
+        return cut(episode, start, start + count)
+
+    def rate(self) -> Rate | None:
+        return self.parent.rate()
+
+    def schema(self) -> Schema:
+        return schema_after_cut(self, self._first_readable)
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        if scan:
+            return scanned(self.parent, positions, self._kept)
+        return (Summary(problem=summary.problem) for summary in self.parent.summaries(positions, scan))
+
+    def change(self) -> Mapping[str, Any]:
+        return {"trim_idle": {"signals": self._signals, "threshold": self._threshold, "margin": self._margin}}
+
+    def _kept(self, episode: Episode) -> tuple[int, int]:
+        """The first frame that stays, and how many do."""
+        signals = [episode.signals.exact(name) for name in self._signals]
+        episode.require_aligned(signals)
+        if texts := [signal.name for signal in signals if signal.content != "number"]:
+            raise IncompatibleError(f"{texts[0]} holds no numbers, so it cannot tell motion. Name other signals.")
+        if (length := episode.num_frames) == 0:
+            return 0, length
+        left, unsettled = np.zeros((2, length), bool)
+        for signal in signals:
+            from_first, from_last = self._motion(signal)
+            left, unsettled = left | from_first, unsettled | from_last
+        if not (left.any() and unsettled.any()):
+            return 0, length
+        # The frames at rest on either side of the motion stay: they hold where it began and where it ended.
+        marks = [int(left.argmax()) - 1, length - int(unsettled[::-1].argmax()), *_flag_changes(episode)]
+        start, stop = max(0, min(marks) - self._margin), min(length, max(marks) + 1 + self._margin)
+        return start, stop - start
+
+    @np.errstate(invalid="ignore")
+    def _motion(self, signal: Signal) -> tuple[Array, Array]:
+        """The frames at which a signal is away from its rest at the start, and from its rest at the end."""
+        values = signal[:].reshape(len(signal), -1).astype(np.float64)
+        values[~np.isfinite(values)] = np.nan
+        # An angle that rests at its seam flickers by a whole turn.
+        jumps = np.diff(values, axis=0) - short_steps(SignalInfo.of(signal), values, refuses=False)[:-1]
+        values[1:] -= np.nancumsum(jumps, axis=0)
+        first, last = values[0], values[-1]
+        if kind_of(signal) in (Kind.DELTA, Kind.VELOCITY):
+            # A steady velocity is motion. A gripper's command beside it is a setting, often -1 or 1.
+            is_named = np.array([is_gripper(name) for name in signal.names or [signal.name]])
+            is_setting = is_named | np.isin(values, (-1, 0, 1)).all(0)
+            first, last = np.where(is_setting, first, 0), np.where(is_setting, last, 0)
+        tolerance = self._tolerance(values)
+        return _away_from(values, first, tolerance), _away_from(values, last, tolerance)
+
+    def _tolerance(self, values: Array) -> Array:
+        ranges = np.nan_to_num(np.fmax.reduce(values) - np.fmin.reduce(values))
+        bends = np.nan_to_num(np.abs(np.diff(values, 2, axis=0)))
+        noise = _NOISE_BAND * np.median(bends, axis=0) if len(bends) else 0
+        widest = self._threshold * ranges.max(initial=0)
+        return np.maximum(self._threshold * ranges, np.clip(noise, _ROUNDING * widest, _MOST_NOISE * widest))
+
+
+def _away_from(values: Array, rest: Array, tolerance: Array) -> Array:
+    # A value that is not finite is no evidence of rest, unless the component is so at rest too.
+    return ~((np.abs(values - rest) <= tolerance) | (np.isnan(values) & np.isnan(rest))).all(1)
+
+
+def _flag_changes(episode: Episode) -> list[int]:
+    """The first and last frames at which each flag is raised. What only marks the last frame moves with the cut."""
+    frames = []
+    for signal in episode.signals.values():
+        is_aligned = signal.clock is None and len(signal) == episode.num_frames
+        if is_aligned and kind_of(signal) in (Kind.EVENT, Kind.TERMINAL):
+            flags = signal[:].reshape(len(signal), -1) != 0
+            raised = flags & ~np.concatenate([flags[1:2] & flags[:1], flags[:-1]]) if len(flags) > 1 else flags
+            found = np.flatnonzero(raised[:-1].any(1)).tolist()
+            frames += found[:1] + found[-1:]
+    return frames

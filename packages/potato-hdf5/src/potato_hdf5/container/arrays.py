@@ -1,0 +1,65 @@
+"""Choosing how a dataset is read."""
+
+import functools
+import math
+from typing import Any
+
+import numpy as np
+from h5py import h5d, h5t
+
+from potato_core.plugins import CorruptDataError
+from potato_hdf5.container.chunk_table import has_true_offsets, has_true_origins
+from potato_hdf5.container.chunks import DECODED_FILTERS, ChunkedRows
+from potato_hdf5.container.failures import reading
+from potato_hdf5.container.library import LibraryRows
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.rows import ContiguousRows, DatasetRows, RefusedRows
+
+
+def dataset_rows(node: Node) -> DatasetRows:
+    """The quickest safe way to read a dataset that has at least one axis. No value is read."""
+    source, path, shape = node.source, node.path, node.shape
+    with reading(source, path):
+        settings = node.id.get_create_plist()
+        layout, stored_type = settings.get_layout(), node.id.get_type()
+        element, is_plain = _dtype_of(stored_type.encode())
+        # An element may itself be an array.
+        dtype, shape = element.base, shape + element.shape
+        if refusal := outside_storage(node, settings):
+            return RefusedRows(source, path, shape, dtype, refusal)
+        if layout == h5d.CHUNKED:
+            filters = tuple(settings.get_filter(place)[0] for place in range(settings.get_nfilters()))
+            is_ours = is_plain and DECODED_FILTERS.issuperset(filters) and _can_locate_chunks(node)
+            chunks = settings.get_chunk() + element.shape
+            return (ChunkedRows if is_ours else LibraryRows)(source, path, shape, dtype, chunks, filters)
+        # A dataset that was never written has no storage, and may report an offset all the same.
+        if (
+            is_plain
+            and layout == h5d.CONTIGUOUS
+            and 0 < math.prod(shape) * dtype.itemsize == node.id.get_storage_size()
+        ):
+            return ContiguousRows(source, path, shape, dtype, node.id.get_offset())
+    return LibraryRows(source, path, shape, dtype, (1, *shape[1:]), ())
+
+
+@functools.lru_cache(256)
+def _dtype_of(encoded_type: bytes) -> tuple[np.dtype[Any], bool]:
+    """NumPy's dtype, and whether the stored bytes are exactly its bytes."""
+    stored = h5t.decode(encoded_type)
+    dtype = stored.dtype
+    if dtype.kind not in "biufcS":
+        return dtype, False
+    # An enumeration or a string carries h5py's notes, which would make it differ from the plain dtype.
+    return np.dtype(dtype.str), dtype.kind == "S" or stored.equal(h5t.py_create(dtype, logical=True))
+
+
+def _can_locate_chunks(node: Node) -> bool:
+    """Without `chunk_iter`, listing them takes quadratic time."""
+    return hasattr(node.id, "chunk_iter") and has_true_origins(node) and has_true_offsets(node.source)
+
+
+def outside_storage(node: Node, settings: Any) -> CorruptDataError | None:
+    """The refusal of a dataset whose creation `settings` keep its values in other files."""
+    if settings.get_layout() == h5d.VIRTUAL:
+        return node.kept_elsewhere("a virtual dataset")
+    return node.kept_elsewhere("external storage") if settings.get_external_count() else None

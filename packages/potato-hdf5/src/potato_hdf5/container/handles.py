@@ -1,0 +1,57 @@
+"""The open files of this process."""
+
+import atexit
+import weakref
+from typing import Any
+
+import h5py
+
+from potato_core.plugins import ProcessCache, Source
+from potato_hdf5.container.failures import reading
+from potato_hdf5.signature import find_damage
+
+_LARGEST_FETCHED_WHOLE = 2 << 20
+_BLOCK_BYTES = 64 << 10
+_SMALLEST_METADATA_CACHE, _LARGEST_METADATA_CACHE = 256 << 10, 128 << 20
+
+_handles = ProcessCache[Any](16)
+_unclosed: weakref.WeakSet["_Handle"] = weakref.WeakSet()
+
+
+class _Handle:
+    def __init__(self, source: Source) -> None:
+        if damage := find_damage(source):
+            raise damage
+        block_size = source.size if source.size <= _LARGEST_FETCHED_WHOLE else _BLOCK_BYTES
+        with reading(source, "its header"):
+            # Through a file object HDF5 takes no lock, and has no way to open any other file.
+            self.file = h5py.File(source.open(block_size), "r")
+            bound_metadata_cache(self.file)
+            self.root = h5py.h5g.open(self.file.id, b"/")
+        _unclosed.add(self)
+
+
+def bound_metadata_cache(file: Any) -> None:
+    """Let the cache grow only for one large entry, such as the names of a million demos, and not for many misses.
+
+    HDF5 counts cached metadata by its size on disk, and holds over ten times that in memory.
+    """
+    settings = file.id.get_mdc_config()
+    settings.incr_mode = settings.decr_mode = 0
+    settings.flash_multiple = 1.1
+    settings.set_initial_size = True
+    settings.initial_size = settings.min_size = _SMALLEST_METADATA_CACHE
+    settings.max_size = _LARGEST_METADATA_CACHE
+    file.id.set_mdc_config(settings)
+
+
+def root_id(source: Source) -> Any:
+    """The root group's low-level id. The file stays open for as long as any id from it is held."""
+    return _handles.get(source.key, lambda: _Handle(source)).root
+
+
+@atexit.register
+def _close_all() -> None:
+    # Left to HDF5's own exit handler, closing would call into an interpreter that is gone.
+    for handle in list(_unclosed):
+        handle.file.close()

@@ -1,0 +1,185 @@
+"""The groups and datasets of a file. Links are followed here, never by HDF5, which gets external ones wrong."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import h5py
+import numpy as np
+from h5py import h5a, h5l, h5o, h5s, h5t
+
+from potato_core.plugins import CorruptDataError, Limit, PotatoError, Source
+from potato_hdf5.container.failures import reading
+from potato_hdf5.container.handles import root_id
+
+_MOST_SOFT_LINKS = 16
+_TEXT = h5py.string_dtype()
+_TEXT_IN_MEMORY = h5t.py_create(_TEXT)
+
+
+class Node:
+    """An open group or dataset. It keeps its file open and does not pickle, so it is held only for the moment."""
+
+    def __init__(self, source: Source, path: str, id: Any, address: int = 0) -> None:
+        self.source = source
+        #: Absolute, and through hard links only.
+        self.path = path
+        self.id = id
+        self._address = address
+        self._attributes: dict[str, Any] = {}
+
+    @classmethod
+    def root(cls, source: Source) -> Self:
+        return cls(source, "/", root_id(source))
+
+    @classmethod
+    def at(cls, source: Source, path: str) -> "Node":
+        """The object at a path that is known to exist."""
+        node = cls.root(source).get(path)
+        if node is None:
+            raise source.damaged(f"has nothing at {path}")
+        return node
+
+    @property
+    def is_group(self) -> bool:
+        return isinstance(self.id, h5py.h5g.GroupID)
+
+    @property
+    def is_dataset(self) -> bool:
+        return isinstance(self.id, h5py.h5d.DatasetID)
+
+    @cached_property
+    def shape(self) -> tuple[int, ...]:
+        """Empty for anything but a dataset with at least one axis."""
+        with reading(self.source, self.path):
+            shape = (self.id.shape or ()) if self.is_dataset else ()
+            # One that may grow takes its length from its other files, and without them would pass for empty.
+            is_hollow = 0 in shape and self.id.get_create_plist().get_layout() == h5py.h5d.VIRTUAL
+        if is_hollow:
+            raise self.kept_elsewhere("a virtual dataset")
+        return shape
+
+    def kept_elsewhere(self, kind: str) -> CorruptDataError:
+        return CorruptDataError(
+            f"{self.source.url} keeps the values of {self.path} elsewhere ({kind}), which Potato does not follow. "
+            "Copy them into the file, as `h5repack -l CONTI` does."
+        )
+
+    def names(self) -> list[str]:
+        if not self.is_group:
+            return []
+        found: list[bytes] = []
+        with reading(self.source, self.path):
+            self.id.links.iterate(found.append)
+        return [_decoded(name) for name in found]
+
+    def has(self, name: str) -> bool:
+        """Whether there is a link of this name, wherever it leads."""
+        with reading(self.source, self.path):
+            return self.is_group and self.id.links.exists(_encoded(name))
+
+    def get(self, path: str) -> "Node | None":
+        """The object at a path below this one, or None. A link that leads nowhere or out of the file is an error."""
+        return self._walk(path, iter(range(_MOST_SOFT_LINKS)))
+
+    def has_group(self, path: str) -> bool:
+        return (node := self.get(path)) is not None and node.is_group
+
+    def _walk(self, path: str, allowance: Iterator[int]) -> "Node | None":
+        """Each soft link takes one from `allowance`. All share it, as a link's target may itself name many links."""
+        node: Node | None = self
+        for name in path.split("/"):
+            if node is not None and name not in ("", "."):
+                node = node._child(name, allowance) if node.is_group else None
+        return node
+
+    def _child(self, name: str, allowance: Iterator[int]) -> "Node | None":
+        path, encoded = f"{self.path.rstrip('/')}/{name}", _encoded(name)
+        with reading(self.source, path):
+            links = self.id.links
+            try:
+                link = links.get_info(encoded)
+            except (KeyError, RuntimeError):
+                if links.exists(encoded):
+                    raise
+                return None
+            if link.type == h5l.TYPE_HARD:
+                return Node(self.source, path, h5o.open(self.id, encoded), link.u)
+            target = links.get_val(encoded)
+        if link.type != h5l.TYPE_SOFT:
+            raise CorruptDataError(
+                f"{self.source.url} keeps {path} in another file (an external link to {_decoded(target[0])!r}), "
+                "which Potato does not follow. Open that file, or copy the data in with `h5repack --merge`."
+            )
+        start = Node.root(self.source) if target.startswith(b"/") else self
+        node = None if next(allowance, None) is None else start._walk(_decoded(target), allowance)
+        if node is None:
+            seen = f"has a link from {path} to {_decoded(target)}, which leads nowhere"
+            raise self.source.damaged(seen, "Remove the link, or restore its target.")
+        return node
+
+    def datasets(
+        self, skip: Collection[str] = (), only: Mapping[str, Sequence[str]] | None = None
+    ) -> Iterator[tuple[str, "Node | PotatoError"]]:
+        """Every dataset below this group by its relative path, with an error in place of what cannot be opened.
+
+        `skip` holds relative paths that are not even looked at. `only` gives the names to look at in a group, by its
+        absolute path, and that group is not listed.
+        """
+        pending: list[tuple[Node, str, tuple[int, ...]]] = [(self, "", (self._address,))]
+        where, count = f"{self.path} of {self.source.url}", 0
+        while pending:
+            group, prefix, ancestors = pending.pop()
+            Limit.NESTING.check(len(ancestors), where)
+            listed = only[group.path] if only and group.path in only else group.names()
+            names = [name for name in listed if prefix + name not in skip]
+            count += len(names)
+            Limit.FIELDS.check(count, where)
+            for name in names:
+                path = prefix + _encoded(name).decode("utf-8", "backslashreplace")
+                try:
+                    if (child := group.get(name)) is None:
+                        raise self.source.damaged(f"is damaged at {group.path} (it lists {name}, and cannot find it)")
+                except CorruptDataError as error:
+                    yield path, error
+                    continue
+                if child.is_dataset:
+                    yield path, child
+                elif child.is_group and child._address not in ancestors:
+                    pending.append((child, f"{path}/", (*ancestors, child._address)))
+
+    @cached_property
+    def attribute_names(self) -> list[str]:
+        found: list[bytes] = []
+        with reading(self.source, self.path):
+            h5a.iterate(self.id, found.append)
+        return [_decoded(name) for name in found]
+
+    def attribute(self, name: str) -> Any:
+        """As h5py gives it. None if it is absent or holds nothing."""
+        if name not in self.attribute_names:
+            return None
+        if name not in self._attributes:
+            with reading(self.source, f"the attribute {name} of {self.path}"):
+                self._attributes[name] = self._read_attribute(_encoded(name))
+        return self._attributes[name]
+
+    def _read_attribute(self, name: bytes) -> Any:
+        stored = h5a.open(self.id, name)
+        kind = stored.get_type()
+        # Most are one string, which h5py's general way takes twice as long over.
+        is_text = isinstance(kind, h5t.TypeStringID) and kind.is_variable_str()
+        if is_text and stored.get_space().get_simple_extent_type() == h5s.SCALAR:
+            text = np.empty((), _TEXT)
+            stored.read(text, _TEXT_IN_MEMORY)
+            return text.item().decode("utf-8", "backslashreplace")
+        value = h5py.AttributeManager(self)[name]
+        return None if isinstance(value, h5py.Empty) else value
+
+
+def _encoded(name: str) -> bytes:
+    return name.encode("utf-8", "surrogateescape")
+
+
+def _decoded(name: bytes) -> str:
+    return name.decode("utf-8", "surrogateescape")

@@ -1,0 +1,99 @@
+"""Datasets and attributes as Python values: text, scalars, and the extras that read them."""
+
+import copy
+from typing import Any
+
+import h5py
+import numpy as np
+
+from potato_core.plugins import Array, Extra, Indices, PotatoError, Rows, Source, plain
+from potato_hdf5.container.arrays import dataset_rows, outside_storage
+from potato_hdf5.container.failures import reading
+from potato_hdf5.container.library import read_scalar
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.rows import DatasetRows
+
+
+class TextRows(Rows):
+    """Strings of fixed or variable length. Bytes that are not UTF-8 keep their escapes."""
+
+    def __init__(self, rows: DatasetRows) -> None:
+        self._rows = rows
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._rows.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(object)
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._converted(self._rows.read(start, stop))
+
+    def take(self, indices: Indices) -> Array:
+        return self._converted(self._rows.take(indices))
+
+    def _converted(self, strings: Array) -> Array:
+        texts = [string.decode("utf-8", "backslashreplace") for string in strings.reshape(-1).tolist()]
+        return np.array(texts, dtype=object).reshape(strings.shape)
+
+
+def holds_strings(rows: Rows) -> bool:
+    return h5py.check_string_dtype(rows.dtype) is not None
+
+
+def read_value(node: Node) -> Any:
+    """A whole dataset: an array or a scalar, text for strings, a list if ragged and a dict if compound."""
+    if not node.shape:
+        with reading(node.source, node.path):
+            refusal = outside_storage(node, node.id.get_create_plist())
+        if refusal:
+            raise refusal
+        return _simplified(read_scalar(node))
+    rows = dataset_rows(node)
+    return TextRows(rows).read_all() if holds_strings(rows) else _simplified(rows.read_all())
+
+
+def _simplified(value: Any) -> Any:
+    if not isinstance(value, np.ndarray | np.generic) or isinstance(value, bytes):
+        return plain(value)
+    if value.dtype.names:
+        return {name: _simplified(value[name]) for name in value.dtype.names}  # type: ignore[index]
+    if value.dtype.kind in "OS" and value.ndim:
+        return [_simplified(item) for item in np.asarray(value)]
+    return value.tobytes() if value.dtype.kind == "V" else value
+
+
+class DatasetExtra(Extra):
+    """A scalar, ragged or compound dataset."""
+
+    def __init__(self, source: Source, path: str) -> None:
+        self._source = source
+        self._path = path
+
+    def read(self) -> Any:
+        return read_value(Node.at(self._source, self._path))
+
+
+class AttributeExtra(Extra):
+    """An attribute that is too large to carry in an episode's metadata."""
+
+    def __init__(self, source: Source, path: str, name: str) -> None:
+        self._source = source
+        self._path = path
+        self._name = name
+
+    def read(self) -> Any:
+        return _simplified(Node.at(self._source, self._path).attribute(self._name))
+
+
+class UnreadableExtra(Extra):
+    """Stands for a link that cannot be followed, so that nothing goes missing unseen."""
+
+    def __init__(self, error: PotatoError, is_field: bool = False) -> None:
+        self.error = copy.copy(error)
+        self.problem = str(error) if is_field else None
+
+    def read(self) -> Any:
+        raise copy.copy(self.error)

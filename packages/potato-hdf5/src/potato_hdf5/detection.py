@@ -1,0 +1,53 @@
+"""Recognising HDF5 files, and folders of them, without h5py."""
+
+from potato_core.plugins import Claim, Evidence, Miss, Source, SourceNotFoundError
+from potato_hdf5.conventions import CONVENTIONS, what_was_looked_for
+from potato_hdf5.families import candidates, families, is_named_hdf5, stem
+from potato_hdf5.signature import find_damage, find_superblock
+
+_LARGEST_SEARCHED = 4 << 20
+_MOST_FAMILIES = 40
+
+
+def detect_file(file: Source) -> Claim | Miss:
+    if find_superblock(file, beyond_head=file.is_local or is_named_hdf5(file)) is None:
+        return _detect_sidecar(file)
+    if _lacks_every_mark(file):
+        return Miss(f"an HDF5 file, but not a robot dataset. {what_was_looked_for()}")
+    return Claim("hdf5", Evidence.SIGNATURE, "it has an HDF5 signature")
+
+
+def detect_folder(folder: Source) -> Claim | Miss:
+    # Listing a large manifest dataset would cost more than opening it.
+    if folder.is_file("dataset.json") and b'"episodes"' in (folder / "dataset.json").head():
+        return Miss("dataset.json lists the episodes, so no HDF5 file was looked for (--from hdf5 looks)")
+    found = families(folder)[:_MOST_FAMILIES] if folder.is_dir() else []
+    for file in (file for family in found for file in candidates(family)):
+        try:
+            if find_superblock(file, beyond_head=is_named_hdf5(file)) is not None:
+                return Claim("hdf5", Evidence.SIGNATURE, f"{file.name} has an HDF5 signature")
+        except SourceNotFoundError:
+            continue
+    if found and is_named_hdf5(found[0][0]) and (damage := find_damage(found[0][0])):
+        raise damage
+    return Miss("no file with an HDF5 signature")
+
+
+def _detect_sidecar(file: Source) -> Claim | Miss:
+    """ManiSkill's JSON file stands for the trajectories beside it."""
+    if file.head().lstrip().startswith(b"{") and b'"env_info"' in file.head():
+        beside = file.parent / f"{stem(file)}.h5"
+        if beside.is_file():
+            return Claim("hdf5", Evidence.SIGNATURE, f"it describes {beside.name}", beside)
+    return Miss("no HDF5 signature")
+
+
+def _lacks_every_mark(file: Source) -> bool:
+    """HDF5 stores names as plain text, so a whole file without any of the conventions' names holds none of them.
+
+    A file too large to search is claimed, and refused once h5py has looked.
+    """
+    marks = [mark for convention in CONVENTIONS for mark in convention.marks]
+    if file.size > _LARGEST_SEARCHED or any(map(file.head().__contains__, marks)) or find_damage(file):
+        return False
+    return not any(map(file.read_bytes().__contains__, marks))

@@ -1,0 +1,60 @@
+"""Which files a dataset reads, and which it links to."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Sequence
+
+from h5py import h5d, h5l, h5o
+
+from potato_core.plugins import DAMAGE, Files, Source
+from potato_hdf5.container.failures import reading
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.families import candidates, families
+from potato_hdf5.file_reader import FileReader, is_small
+from potato_hdf5.folder_reader import FolderReader
+
+
+def list_files(reader: FileReader | FolderReader) -> Files:
+    if isinstance(reader, FileReader):
+        files = [reader.source]
+        groups = [files]
+    else:
+        members = set(files := reader.files())
+        groups = [family for family in families(reader.folder) if family[0] in members]
+    # A remote file's links would take a request for every few of its objects to find.
+    linked = (target for file in files if file.is_local for target in _linked(file))
+    sides = (side for family in groups for side in _side_files(family))
+    return Files([*files, *sides], linked=linked, skipped=_skipped(reader))
+
+
+def _skipped(reader: FileReader | FolderReader) -> Iterator[tuple[Source, str]]:
+    """The datasets that belong to no episode, and are too large to be carried as metadata."""
+    for file in reader.shared_files() if isinstance(reader, FolderReader) else [reader]:
+        with contextlib.suppress(*DAMAGE):
+            yield from ((file.source, f"/{name}") for name, node in file.loose_datasets() if not is_small(node))
+
+
+def _side_files(family: Sequence[Source]) -> list[Source]:
+    """Files that are named alike follow one convention, so only one is opened."""
+    for sample in candidates(family):
+        with contextlib.suppress(*DAMAGE):
+            convention = FileReader(sample, None).convention
+            return [side for file in family if (side := convention.side_file(file)) is not None]
+    return []
+
+
+def _linked(file: Source) -> Iterator[Source]:
+    """The files behind external links, virtual datasets and external storage."""
+    with contextlib.suppress(*DAMAGE), reading(file, "/"):
+        root = Node.root(file)
+        links: list[tuple[bytes, int]] = []
+        root.id.links.visit(lambda name, info: links.append((name, info.type)), info=True)
+        for name, kind in links:
+            if kind == h5l.TYPE_EXTERNAL:
+                yield file.resolve(os.fsdecode(root.id.links.get_val(name)[0]))
+            elif kind == h5l.TYPE_HARD and isinstance(found := h5o.open(root.id, name), h5d.DatasetID):
+                settings = found.get_create_plist()
+                parts = range(settings.get_virtual_count() if settings.get_layout() == h5d.VIRTUAL else 0)
+                names = [*map(settings.get_virtual_filename, parts)]
+                names += [settings.get_external(part)[0] for part in range(settings.get_external_count())]
+                yield from (file.resolve(os.fsdecode(one)) for one in names if one != ".")

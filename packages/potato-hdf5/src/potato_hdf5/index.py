@@ -1,0 +1,65 @@
+"""What is costly to learn about a file of many episodes, kept between runs."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from potato_core.plugins import Source, Summary
+
+# A smaller local file is looked through about as fast as its index is loaded.
+_FEWEST_INDEXED = 256
+_LISTING, _SUMMARIES, _MEMBERS = "hdf5 listing 1", "hdf5 summaries 2", "hdf5 mask members 1"
+
+
+class GroupListing(NamedTuple):
+    """The names in the group that holds the episodes."""
+
+    episodes: list[str]
+    others: list[str]
+
+
+def load_listing(source: Source) -> GroupListing | None:
+    saved = _load(source, _LISTING)
+    return None if saved is None else GroupListing(*saved)
+
+
+def save_listing(source: Source, listing: GroupListing) -> None:
+    _save(source, _LISTING, listing, len(listing.episodes))
+
+
+def load_summaries(source: Source) -> list[Summary | None] | None:
+    saved = _load(source, _SUMMARIES)
+    if saved is None:
+        return None
+    entries, numbers = saved
+    distinct = [one and Summary(one[0], one[1], later_instructions=tuple(one[3])) for one in entries]
+    return [distinct[number] for number in numbers]
+
+
+def save_summaries(source: Source, summaries: Iterable[Summary]) -> list[Summary | None]:
+    """Returns what `load_summaries` will. A damaged episode has None, and is looked at afresh for its message."""
+    places: dict[Summary | None, int] = {}
+    numbers = [places.setdefault(None if one.problem else one, len(places)) for one in summaries]
+    distinct = list(places)
+    _save(source, _SUMMARIES, [distinct, numbers], len(numbers))
+    return [distinct[number] for number in numbers]
+
+
+def load_members(source: Source) -> dict[str, Sequence[str]] | None:
+    return _load(source, _MEMBERS)
+
+
+def save_members(source: Source, masks_by_demo: Mapping[str, Sequence[str]], episodes: int) -> None:
+    _save(source, _MEMBERS, masks_by_demo, episodes)
+
+
+def _load(source: Source, kind: str) -> Any:
+    try:
+        return json.loads(source.load_index(kind) or b"null")
+    except ValueError:
+        return None
+
+
+def _save(source: Source, kind: str, value: Any, episodes: int) -> None:
+    if episodes >= _FEWEST_INDEXED or not source.is_local:
+        source.save_index(kind, json.dumps(value, separators=(",", ":")).encode())

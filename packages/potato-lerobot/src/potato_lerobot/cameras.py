@@ -1,0 +1,168 @@
+"""A camera's pictures: a stretch of a video, or image files inside the parquet rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from potato_core.media import PictureFrames, VideoFrames
+from potato_core.plugins import DAMAGE, Array, Frames, Indices, Modality, PotatoError, Source, Stream
+from potato_lerobot.depth import DepthScale
+from potato_lerobot.metadata.features import Feature
+from potato_lerobot.metadata.info import Info
+from potato_lerobot.metadata.layout import DatasetPaths, VideoPlace
+from potato_lerobot.tables.arrays import array_type, storage
+from potato_lerobot.tables.episode_rows import EpisodeRows
+
+_DEPTH_KEYS = ("depth_unit", "video.depth_min", "video.depth_max", "video.shift", "video.use_log")
+
+
+def camera_stream(info: Info, layout: DatasetPaths, feature: Feature, position: int, rows: EpisodeRows) -> Stream:
+    """Reads nothing. Whatever is wrong with a camera is raised when its pictures are touched."""
+    unit = feature.info.get("depth_unit") if feature.is_depth else None
+    frames: Frames
+    if feature.dtype == "image":
+        frames = RowPictures(info.root, rows, feature)
+    else:
+        try:
+            scale = _depth_scale(info, feature)
+            unit = scale.unit if scale else unit
+            frames = EpisodeVideo(layout.video_place(feature.name, position), info.fps, rows, feature, scale)
+        except DAMAGE as error:
+            frames = LostFrames(error, rows.length, feature)
+    return Stream(
+        feature.name,
+        frames,
+        modality=modality_of(feature),
+        unit=unit if isinstance(unit, str) else None,
+        metadata={key: feature.info[key] for key in _DEPTH_KEYS if key in feature.info and feature.is_depth},
+    )
+
+
+def modality_of(feature: Feature) -> Modality:
+    if feature.is_depth:
+        return "depth"
+    # LeRobot decodes every other video as RGB.
+    return "color" if feature.dtype == "video" or (feature.frame_shape or (0, 0, 3))[2] == 3 else "other"
+
+
+def declared_dtype(feature: Feature) -> np.dtype[Any]:
+    if not feature.is_depth:
+        return np.dtype(np.uint8)
+    return np.dtype(np.float32 if feature.info.get("depth_unit") == "m" else np.uint16)
+
+
+def _depth_scale(info: Info, feature: Feature) -> DepthScale | None:
+    try:
+        return DepthScale.declared(feature.info) if feature.is_depth else None
+    except ValueError as error:
+        raise info.source.damaged(f"gives {feature.name} no usable depth scale: {error}", "Correct it.") from None
+
+
+class _Declared(Frames):
+    """Answers from the declaration what the class after it cannot learn from its file."""
+
+    _feature: Feature
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        try:
+            return super().frame_shape  # type: ignore[safe-super]
+        except DAMAGE:
+            if self._feature.frame_shape is None:
+                raise
+            return self._feature.frame_shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        try:
+            return super().dtype  # type: ignore[safe-super]
+        except DAMAGE:
+            return declared_dtype(self._feature)
+
+
+class EpisodeVideo(_Declared, VideoFrames):
+    def __init__(
+        self, place: VideoPlace, fps: float, rows: EpisodeRows, feature: Feature, scale: DepthScale | None
+    ) -> None:
+        context = f"episode {rows.episode_index}, camera {feature.name}"
+        lookup, listed = scale.distances if scale else None, (place.file_frames, fps)
+        super().__init__(place.file, place.first_frame, rows.length, context=context, lookup=lookup, listed=listed)
+        self._feature = feature
+
+
+class RowPictures(_Declared, PictureFrames):
+    def __init__(self, root: Source, rows: EpisodeRows, feature: Feature) -> None:
+        super().__init__(channels=3 if modality_of(feature) == "color" else None)
+        self._root = root
+        self._rows = rows
+        self._feature = feature
+
+    def __len__(self) -> int:
+        return self._rows.length
+
+    @property
+    def url(self) -> str:
+        return self._rows.place.url if isinstance(self._rows.place, Source) else ""
+
+    def describe(self, index: int) -> str:
+        return f"frame {index} of episode {self._rows.episode_index}, camera {self._feature.name}, in {self.url}"
+
+    def group_starts(self) -> Indices:
+        return self._rows.group_starts()
+
+    def read_files(self, indices: Indices) -> Sequence[bytes]:
+        return [self._file(index) for index in indices.tolist()]
+
+    def _file(self, index: int) -> bytes:
+        name = self._feature.name
+        for cell in map(storage, self._rows.cells(name, index)):
+            kind = array_type(cell.type)
+            if not pa.types.is_struct(cell.type) and (kind is None or not kind.holds_bytes or kind.sizes):
+                raise self._rows.damaged(name, f"values of type {cell.type}, where image files should be,")
+            try:
+                value = cell[0].as_py()
+            except ValueError:
+                value = None
+            data, path = (value.get("bytes"), value.get("path")) if isinstance(value, dict) else (value, None)
+            if isinstance(data, bytes):
+                return data
+            if isinstance(path, str) and path:
+                return self._root.read_bytes(path)
+        raise self._rows.damaged(name, f"no picture for frame {index}")
+
+
+class _Failing(Frames):
+    def __init__(self, error: PotatoError, length: int) -> None:
+        self._error = error
+        self._length = length
+
+    def __len__(self) -> int:
+        return self._length
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        raise self._again()
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        raise self._again()
+
+    @property
+    def encoding(self) -> str:
+        raise self._again()
+
+    def read_frame(self, index: int) -> Array:
+        raise self._again()
+
+    def _again(self) -> PotatoError:
+        return type(self._error)(str(self._error))
+
+
+class LostFrames(_Declared, _Failing):
+    """A camera for which the metadata gives no usable place."""
+
+    def __init__(self, error: PotatoError, length: int, feature: Feature) -> None:
+        super().__init__(error, length)
+        self._feature = feature

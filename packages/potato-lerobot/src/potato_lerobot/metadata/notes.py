@@ -1,0 +1,153 @@
+"""`meta/potato/`: what Potato wrote that LeRobot has no place for, such as units, roles, recorded times and extras.
+
+`notes.json` describes the dataset. The episodes come in parts, each with a file of `EpisodeNotes`, a line for each, and
+a binary file for arrays and other bulk. Version 1 has no fingerprints, sizes of files or `varying`.
+"""
+
+import hashlib
+from bisect import bisect_right
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import Array, FpsSource, Limit, MemoryCache, Source, SourceNotFoundError
+from potato_core.plugins.writing import (
+    EpisodeNotes,
+    checked_fps_source,
+    checked_labels,
+    checked_runs,
+    notes_version,
+    reading_notes,
+    typed,
+)
+from potato_lerobot.metadata.episode_list import EpisodeList
+from potato_lerobot.metadata.features import Feature
+from potato_lerobot.metadata.info import Info
+
+VERSION = 2
+NOTES = "meta/potato/notes.json"
+ENTRIES = "meta/potato/episodes-{:06d}.jsonl"
+VALUES = "meta/potato/values-{:06d}.bin"
+_PROVENANCE = "provenance.json"
+
+_entries = MemoryCache[Any]("lerobot entries", 16 << 20, weigh=lambda loaded: loaded[0] + 4096)
+
+
+def lengths_digest(lengths: Array) -> str:
+    return hashlib.sha256(lengths.astype("<i8").tobytes()).hexdigest()[:16]
+
+
+def declaration(feature: Mapping[str, Any]) -> dict[str, Any]:
+    """What `info.json` says of a feature that the notes speak of too."""
+    info = feature.get("info")
+    unit = info.get("depth_unit") if isinstance(info, dict) else None
+    return {key: feature.get(key) for key in ("dtype", "shape", "names")} | {"unit": unit}
+
+
+def reading(file: Source) -> AbstractContextManager[None]:
+    return reading_notes(file, "Copy it again, or give --option notes=false to read it without its units and extras.")
+
+
+def read_notes(info: Info, listed: EpisodeList) -> "Notes | None":
+    source = info.root / NOTES
+    if not source.exists():
+        if witness := _sign_of_notes(info.root):
+            raise SourceNotFoundError(
+                f"{source.url} is missing, though {witness.url} shows that Potato wrote this dataset. It holds the "
+                "units, splits, recorded times and extras. Copy it again, or give --option notes=false to do without."
+            )
+        return None
+    stored = source.read_json()
+    with reading(source):
+        return Notes(info, listed, source, stored)
+
+
+def _sign_of_notes(root: Source) -> Source | None:
+    """What shows that Potato wrote this dataset. `info.json` cannot: lerobot warns of any key that is new to it."""
+    if (record := root / _PROVENANCE).is_file() and b'"provenance_version"' in record.head():
+        return record
+    # On a remote store, asking could cost every other dataset a request.
+    return folder if root.is_local and (folder := (root / NOTES).parent).is_dir() else None
+
+
+class Notes:
+    """A note on something that `info.json` declares applies only while the declaration is as it was written.
+
+    An episode's `number` is the position that it was written at.
+    """
+
+    def __init__(self, info: Info, listed: EpisodeList, source: Source, stored: Mapping[str, Any]) -> None:
+        self.has_fingerprints = notes_version(stored, VERSION, source) > 1
+        self.source = source
+        self._root = info.root
+        self._stops = [typed(part["stop"], int, "a part's end") for part in stored["parts"]]
+        self._shared = [part["shared"] and EpisodeNotes.from_json(part["shared"]) for part in stored["parts"]]
+        self.count = count = self._stops[-1]
+        Limit.EPISODES.check(count, source.url)
+        #: Whether the list has the episodes that were written, by their numbers and lengths. It may have more.
+        self.is_as_listed = bool(
+            0 <= count <= len(listed)
+            and (lengths_digest(listed.lengths[:count]) == stored["lengths"] or listed.problems)
+            and (listed.indices[:count] == np.arange(count)).all()
+        )
+        #: The notes of any episode, if they say nothing that could belong to one in particular.
+        self.impersonal = self._shared[0] if self.has_fingerprints else None
+        self.has_openings = stored.get("has_openings", True)
+        self.fps = stored["fps"]
+        self.fps_source: FpsSource = checked_fps_source(stored["fps_source"]) if self.fps == info.fps else "stated"
+        self.metadata = typed(stored["metadata"], dict, "metadata")
+        self.task_columns = [str(name) for name in stored["task_columns"]]
+        self.not_finite = dict(stored["not_finite"])
+        #: None once `info.json` declares others.
+        self.splits = None
+        if stored["declared_splits"] == info.declared.get("splits"):
+            self.splits = {name: checked_runs(runs, count) for name, runs in stored["splits"].items()}
+        self._file_stops = [int(stop) for stop, _ in stored.get("files", ())]
+        self._file_sizes = [size for _, size in stored.get("files", ())]
+        self.aside = dict(stored["aside"])
+        #: The fields whose labels differ between episodes. `labels` has the first episode's.
+        self.varying = set(stored.get("varying", ()))
+        self.labels = {name: checked_labels(note["labels"]) for name, note in self.aside.items()}
+        #: For each field that `info.json` declared, what it now declares otherwise.
+        self._edited: dict[str, set[str]] = {}
+        self._one_wide = set()
+        for name, note in stored["fields"].items():
+            was, now = note["declared"], declaration(info.declared["features"].get(name, {}))
+            self._edited[name] = {key for key in now if was.get(key, now[key]) != now[key]}
+            self.labels |= self._still_true({name: checked_labels(note["labels"])})
+            if name in self.labels and note.get("row_shape") == [1]:
+                self._one_wide.add(name)
+
+    def feature(self, feature: Feature) -> Feature:
+        return replace(feature, is_one_wide=True) if feature.name in self._one_wide else feature
+
+    def file_size(self, number: int) -> int | None:
+        """The size of the data file that an episode was written to."""
+        place = bisect_right(self._file_stops, number)
+        return self._file_sizes[place] if place < len(self._file_sizes) else None
+
+    def values_file(self, number: int) -> Source:
+        return self._root / VALUES.format(bisect_right(self._stops, number))
+
+    def entry(self, number: int) -> EpisodeNotes:
+        part = bisect_right(self._stops, number)
+        if self.has_fingerprints or not (notes := self._shared[part]):
+            file, first = self._root / ENTRIES.format(part), self._stops[part - 1] if part else 0
+            _, entries = _entries.get(file.key, lambda: (file.size, list(file.read_json_lines())))
+            if len(entries) != self._stops[part] - first:
+                raise file.damaged(f"has {len(entries)} entries for {self._stops[part] - first} episodes")
+            with reading(file):
+                notes = EpisodeNotes.from_json(entries[number - first])
+                if self.has_fingerprints and notes.fingerprint is None:
+                    raise KeyError("fingerprint")
+        return replace(notes, labels=self._still_true(notes.labels)) if notes.labels else notes
+
+    def _still_true(self, by_name: Mapping[str, Mapping[str, Any]]) -> dict[str, dict[str, Any]]:
+        return {
+            name: {key: value for key, value in labels.items() if key not in edited}
+            for name, labels in by_name.items()
+            if (edited := self._edited.get(name, set())).isdisjoint(("dtype", "shape"))
+        }

@@ -1,0 +1,194 @@
+"""Giving each episode its own notes, although another tool may have removed, reordered or replaced episodes."""
+
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import (
+    DAMAGE,
+    Episode,
+    Extra,
+    IncompatibleError,
+    PotatoWarning,
+    RawFrames,
+    Signal,
+    Source,
+    Stream,
+    list_names,
+    tracked,
+)
+from potato_core.plugins.writing import EpisodeNotes, Fingerprint, FingerprintIndex, ObjectRows, read_extras
+from potato_lerobot.metadata.episode_list import EpisodeList
+from potato_lerobot.metadata.layout import DatasetPaths
+from potato_lerobot.metadata.notes import Notes, reading
+
+# The splits of a larger or a remote dataset are taken on trust while its data files have the sizes that they had.
+_MOST_ALWAYS_SCANNED = 256
+
+
+class Restorer:
+    """`as_stored` gives the episode at a position, without notes."""
+
+    def __init__(
+        self, notes: Notes, listed: EpisodeList, layout: DatasetPaths, as_stored: Callable[[int], Episode]
+    ) -> None:
+        self._notes = notes
+        self._listed = listed
+        self._layout = layout
+        self._as_stored = as_stored
+        self._numbers: dict[int, int | None] = {}
+        self._candidates: dict[int, list[int]] = {}
+
+    def episode(self, position: int) -> Episode:
+        """The episode as it was given to the writer, but for what has been edited since."""
+        notes, episode = self._notes, self._as_stored(position)
+        if notes.impersonal is not None:
+            number, entry = position, notes.impersonal if position < notes.count else None
+        else:
+            found = self._number(position, episode)
+            number, entry = found or 0, None if found is None else notes.entry(found)
+        if entry is None:
+            common = {name: labels for name, labels in notes.labels.items() if name not in notes.varying}
+            return EpisodeNotes().restore(episode, common)
+        places, changes = entry.places, dict[str, Any]()
+        clock = places.get("clock", "column")
+        if episode.fps != notes.fps:
+            changes["fps_source"] = "stated"
+        elif clock != "column" and self._has_written_clock(position, episode):
+            changes["timestamps"] = clock and read_extras(notes.values_file(number), {"clock": clock})["clock"].rows
+        if "extras" in places:
+            noted = read_extras(notes.values_file(number), places["extras"])
+            # A language column is written empty where it cannot hold the extra of its name.
+            own = {name: one for name, one in episode.extras.items() if name not in noted or any(one.read())}
+            changes["extras"] = noted | own
+        if "aside" in places:
+            file = notes.values_file(number)
+            changes["signals"], changes["streams"] = signals, streams = dict(episode.signals), dict(episode.streams)
+            with reading(notes.source):
+                for name, extra in read_extras(file, places["aside"]).items():
+                    field = _set_aside(name, notes.aside[name], extra, episode.num_frames, file)
+                    (signals if isinstance(field, Signal) else streams).setdefault(name, field)  # type: ignore[arg-type]
+        return entry.restore(episode, notes.labels, **changes)
+
+    def may_reword(self, position: int) -> bool:
+        """Whether the notes may give this episode an opening instruction that is not its first frame's."""
+        notes = self._notes
+        if notes.has_fingerprints:
+            return bool(notes.has_openings)
+        return notes.is_as_listed and position < notes.count and notes.entry(position).instruction is not None
+
+    @cached_property
+    def splits(self) -> Mapping[str, Sequence[int]] | None:
+        """None where `info.json` has the last word."""
+        notes = self._notes
+        if notes.splits is None:
+            return None
+        numbered = {name: [number for run in runs for number in run] for name, runs in notes.splits.items()}
+        # LeRobot declares a split that is one run of episodes.
+        if all(len(runs) <= 1 for runs in notes.splits.values()):
+            return numbered if notes.is_as_listed else None
+        if self._is_untouched():
+            return numbered
+        every = [position for position in range(len(self._listed)) if position not in self._listed.problems]
+        found = {position: self._number(position) for position in tracked(every, "Matching episodes to splits")}
+        positions: dict[int | None, list[int]] = {}
+        for position, number in found.items():
+            positions.setdefault(number, []).append(position)
+        if None in positions and len(positions) - 1 + len(self._listed.problems) < notes.count:
+            ids = [self._listed.ids[position] for position in positions[None]]
+            raise IncompatibleError(
+                f"{notes.source.url} has the splits {list_names(numbered)}, and another tool has changed episodes "
+                f'beyond recognition ({list_names(ids, 8)}). Say which belong where under "splits" in meta/info.json.'
+            )
+        return {name: [one for number in run for one in positions.get(number, ())] for name, run in numbered.items()}
+
+    def _is_untouched(self) -> bool:
+        notes = self._notes
+        if not (notes.is_as_listed and notes.has_fingerprints):
+            return notes.is_as_listed
+        if notes.source.is_local and notes.count <= _MOST_ALWAYS_SCANNED:
+            return False
+        if not notes.source.is_local:
+            # One listing tells the sizes of a thousand files.
+            with suppress(*DAMAGE):
+                for chunk in (notes.source.parent.parent.parent / "data").list() or ():
+                    chunk.list()
+        return all(map(self._is_in_written_file, range(notes.count)))
+
+    def _is_in_written_file(self, position: int) -> bool:
+        """A file that cannot be looked at says nothing to the contrary."""
+        try:
+            return self._layout.data_file(position).size == self._notes.file_size(position)
+        except DAMAGE:
+            return True
+
+    def _has_written_clock(self, position: int, episode: Episode) -> bool:
+        if episode.clock is None or self._is_in_written_file(position):
+            return True
+        try:
+            return np.allclose(episode.timestamps, np.arange(episode.num_frames) / episode.fps, rtol=1e-6, atol=1e-6)
+        except DAMAGE:
+            return True
+
+    def _number(self, position: int, episode: Episode | None = None) -> int | None:
+        """The position that this episode was written at. None for one that the notes do not know."""
+        if position not in self._numbers:
+            notes = self._notes
+            if notes.has_fingerprints:
+                number = self._by_content(position, episode or self._as_stored(position))
+            else:
+                number = position if notes.is_as_listed and position < notes.count else None
+            if number is None and position < notes.count:
+                message = (
+                    f"another tool has changed episodes that {notes.source.url} describes. Those that cannot be "
+                    "recognised are read as their own files have them, without Potato's metadata, times and extras."
+                )
+                warnings.warn(message, PotatoWarning, stacklevel=2)
+            self._numbers[position] = number
+        return self._numbers[position]
+
+    def _by_content(self, position: int, episode: Episode) -> int | None:
+        notes, now = self._notes, self._fingerprint(episode)
+        if notes.is_as_listed and position < notes.count:
+            written = notes.entry(position).fingerprint
+            assert written is not None
+            if written.matches(now) or (now.is_partial and not written.is_contradicted_by(now)):
+                return position
+        numbers = self._candidates[position] = self._index.find(now)
+        if len(numbers) <= 1:
+            return numbers[0] if numbers else self._index.find_edited(now)
+        # Duplicates are told apart by their order, as long as all of them are there.
+        alike = np.flatnonzero(self._listed.lengths == episode.num_frames).tolist()
+        for other in alike:
+            if other not in self._candidates and other not in self._listed.problems:
+                self._candidates[other] = self._index.find(self._fingerprint(self._as_stored(other)))
+        twins = [other for other in alike if self._candidates.get(other) == numbers]
+        return numbers[twins.index(position)] if len(twins) == len(numbers) else None
+
+    def _fingerprint(self, episode: Episode) -> Fingerprint:
+        """Of the fields that the writer took, which it chose by their roles."""
+        labels = self._notes.labels
+        signals = (
+            one if (role := labels.get(name, {}).get("role", one.role)) == one.role else one.replace(role=role)
+            for name, one in episode.signals.items()
+        )
+        streams = (
+            one.replace(modality=labels.get(name, {}).get("modality", one.modality))
+            for name, one in episode.streams.items()
+        )
+        return Fingerprint.of_signals(episode.num_frames, signals).with_pictures(streams)
+
+    @cached_property
+    def _index(self) -> FingerprintIndex:
+        written = (self._notes.entry(number).fingerprint for number in range(self._notes.count))
+        return FingerprintIndex([one for one in written if one is not None])
+
+
+def _set_aside(name: str, note: Mapping[str, Any], extra: Extra, length: int, file: Source) -> Signal | Stream:
+    where = f"{name} in {file.url}"
+    rows = extra.rows or ObjectRows(extra, (length, *note["row_shape"]), note["dtype"] == "bytes", where)
+    return Stream(name, RawFrames(rows, file.url)) if note["is_stream"] else Signal(name, rows)

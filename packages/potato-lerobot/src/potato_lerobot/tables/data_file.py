@@ -1,0 +1,230 @@
+"""A file under `data/`: its columns, which rows are whose, and its decoded row groups."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property, lru_cache
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from potato_core.plugins import Array, CorruptDataError, MemoryCache, ProcessCache, Source
+from potato_lerobot.tables.arrays import ArrayType, IrregularError, array_type, joined
+from potato_lerobot.tables.parquet import MOST_GROUPS_AT_ONCE, Parquet
+
+# Up to this size, columns and row groups are decoded together: one request, and one call into pyarrow.
+_SMALL_BYTES = 1 << 20
+# A larger column of pictures is decoded a page at a time.
+_LARGE_BYTES = 64 << 20
+
+# However small the files, it holds little more than one task's thousand, which are read a column at a time.
+_files = MemoryCache[Any]("lerobot files", 64 << 20, weigh=lambda file: max(file.parquet.weight, 64_000))
+# Apart from the footers, which are a thousand times larger and so are evicted sooner.
+_columns = ProcessCache[Any](50_000, weigh=lambda columns: len(columns) + 1)
+# A row group is one entry, so that one larger than the whole cache is still decoded only once for all its episodes.
+_groups = MemoryCache[Any](
+    "lerobot groups", 32 << 20, weigh=lambda group: sum(one.get_total_buffer_size() + 4096 for one in group.values())
+)
+# Small columns of numbers, a window each. Slicing one costs a fifth of slicing and converting an Arrow array.
+_numbers = MemoryCache[Any]("lerobot numbers", 8 << 20, weigh=lambda values: values.nbytes + 4096)
+# Of a row group, the last page of each field. They are one entry, so that cameras do not push one another out.
+_pages = MemoryCache[Any](
+    "lerobot pages", 32 << 20, weigh=lambda pages: sum(one.get_total_buffer_size() for _, one in pages.values())
+)
+_NO_NUMBERS = np.empty(0)
+
+
+class Segment(NamedTuple):
+    """Rows `start` to `stop - 1` of a row group."""
+
+    group: int
+    start: int
+    stop: int
+
+
+class Column(NamedTuple):
+    """`width` is the number of values in a row, if the first row group's count divides evenly among its rows."""
+
+    array: ArrayType | None
+    width: int | None
+
+
+def open_data_file(source: Source) -> "DataFile":
+    return _files.get(source.key, lambda: DataFile(source))
+
+
+def columns_of(source: Source) -> Mapping[str, Column]:
+    return _columns.get(source.key, lambda: _shared(tuple(open_data_file(source).describe().items())))
+
+
+@lru_cache(maxsize=16)
+def _shared(columns: tuple[tuple[str, Column], ...]) -> Mapping[str, Column]:
+    """One copy for all the files that have the same columns."""
+    return dict(columns)
+
+
+class DataFile:
+    def __init__(self, source: Source) -> None:
+        self.source = source
+        self.parquet = Parquet(source, bounded="episode_index")
+        self._key = source.key
+        self._filled = [group for group, rows in enumerate(self.parquet.group_rows) if rows]
+        self._last_group, self._was_next = -2, False
+        self._runs: dict[int, dict[int, list[Segment]]] = {}
+
+    def describe(self) -> dict[str, Column]:
+        columns = {}
+        for name, arrow in self.parquet.types.items():
+            kind, width = array_type(arrow), None
+            if kind is not None and None in kind.sizes and self._filled:
+                values, rows = self.parquet.chunks(self._filled[0], name)[0].num_values, self.parquet.group_rows
+                width = None if values % rows[self._filled[0]] else values // rows[self._filled[0]]
+            columns[name] = Column(kind, width)
+        return columns
+
+    def all_rows(self) -> list[Segment]:
+        return [Segment(group, 0, self.parquet.group_rows[group]) for group in self._filled]
+
+    def rows_of(self, episode_index: int) -> list[Segment]:
+        """By the `episode_index` column, since the ranges in the episode list are sometimes scrambled."""
+        unshared, shared = self._owners
+        segments = list(unshared.get(episode_index, ()))
+        if shared.size:
+            for group in shared[(shared[:, 1] <= episode_index) & (episode_index <= shared[:, 2]), 0].tolist():
+                segments += self._runs_in(int(group)).get(episode_index, ())
+        return sorted(segments)
+
+    def column(self, group: int, name: str) -> pa.ChunkedArray:
+        """One row group of a column. While groups are asked for in order, small ones are decoded many at a time."""
+        window = self._visit(group)
+        if len(window) > 1 and (self._was_next or name in (_groups.peek((self._key, window)) or ())):
+            # After a failure, one group at a time tells the sound ones from the damaged.
+            with suppress(CorruptDataError):
+                first = self._firsts[group] - self._firsts[window.start]
+                return self._decoded(window, name).slice(first, self.parquet.group_rows[group])
+        return self._decoded(range(group, group + 1), name)
+
+    def cells(self, group: int, name: str, row: int) -> Iterator[pa.Array]:
+        """One row of a column of pictures. A record of a large column comes a field at a time, `bytes` first."""
+        is_large = self.parquet.group_bytes[group] > _LARGE_BYTES and self._stored_bytes(group, name) > _LARGE_BYTES
+        kind = self.parquet.types[name]
+        fields = list(kind) if pa.types.is_struct(kind) else [pa.field(name, kind)]
+        if not is_large or any(field.type.num_fields for field in fields):
+            yield from (chunk for chunk in self.column(group, name).slice(row, 1).chunks if len(chunk))
+            return
+        for place in sorted(range(len(fields)), key=lambda place: fields[place].name != "bytes"):
+            rows, values = self._page(group, name, place, row)
+            yield values.slice(row - rows.start, 1)
+
+    def numbers(self, segment: Segment, name: str) -> Array | None:
+        """A short cut past `column` while small row groups are read in order. None where there is none to take."""
+        window = self._visit(segment.group)
+        key = (self._key, window.start, name)
+        if (values := _numbers.peek(key)) is None:
+            if not self._was_next or self.parquet.group_bytes[segment.group] > _SMALL_BYTES:
+                return None
+            values = self._as_numbers(window, name)
+            _numbers.put(key, values)
+        first = self._firsts[segment.group] - self._firsts[window.start]
+        return None if values is _NO_NUMBERS else values[first + segment.start : first + segment.stop]
+
+    def _visit(self, group: int) -> range:
+        """The group's window."""
+        if group != self._last_group:
+            self._was_next, self._last_group = group == self._last_group + 1, group
+        return self._windows[group]
+
+    def _page(self, group: int, name: str, field: int, row: int) -> tuple[range, pa.Array]:
+        key = (self._key, group)
+        page = (_pages.peek(key) or {}).get((name, field))
+        if page is None or row not in page[0]:
+            page = self.parquet.read_page(group, name, field, row)
+            _pages.put(key, {**(_pages.peek(key) or {}), (name, field): page})
+        return page
+
+    def _as_numbers(self, window: range, name: str) -> Array:
+        """Whatever is irregular is left to be read, and reported, an episode at a time."""
+        kind = array_type(self.parquet.types.get(name, pa.null()))
+        with suppress(CorruptDataError, IrregularError):
+            if kind is not None and kind.dtype != object and not (column := self._decoded(window, name)).null_count:
+                values = joined([chunk for chunk in column.chunks if len(chunk)])
+                values.flags.writeable = False
+                return values
+        return _NO_NUMBERS
+
+    def _decoded(self, groups: range, name: str) -> pa.ChunkedArray:
+        key = (self._key, groups)
+        decoded: dict[str, pa.ChunkedArray] = _groups.get(key, lambda: self._decode_small(groups))
+        if name not in decoded:
+            columns = self.parquet.read(groups, [name])
+            decoded = {**(_groups.peek(key) or decoded), **columns}
+            _groups.put(key, decoded)
+        return decoded[name]
+
+    def _stored_bytes(self, group: int, name: str) -> int:
+        return sum(chunk.total_uncompressed_size for chunk in self.parquet.chunks(group, name))
+
+    def _decode_small(self, groups: range) -> dict[str, pa.ChunkedArray]:
+        """The columns that are worth decoding unasked, since a further call or request would cost more."""
+        names = () if (len(groups) > 1 or self._was_next) and self.source.is_local else self._plain_columns
+        if self.parquet.group_bytes[groups.start] > _SMALL_BYTES:
+            names = [name for name in names if self._stored_bytes(groups.start, name) <= _SMALL_BYTES]
+        try:
+            return self.parquet.read(groups, names) if names else {}
+        except CorruptDataError:
+            # Read one at a time, the sound columns still give their values.
+            return {}
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        return list(accumulate(self.parquet.group_rows, initial=0))
+
+    @cached_property
+    def _windows(self) -> list[range]:
+        """For each row group, the run of them that is decoded with it."""
+        starts, size = [0], 0
+        for group, group_bytes in enumerate(self.parquet.group_bytes):
+            if group > starts[-1] and (size + group_bytes > _SMALL_BYTES or group - starts[-1] >= MOST_GROUPS_AT_ONCE):
+                starts.append(group)
+                size = 0
+            size += group_bytes
+        windows = [range(start, stop) for start, stop in pairwise([*starts, len(self.parquet.group_bytes)])]
+        return [window for window in windows for _ in window]
+
+    @cached_property
+    def _plain_columns(self) -> Sequence[str]:
+        kinds = {name: array_type(arrow) for name, arrow in self.parquet.types.items()}
+        return [name for name, kind in kinds.items() if kind is not None and not kind.holds_bytes]
+
+    @cached_property
+    def _owners(self) -> tuple[dict[int, list[Segment]], Array]:
+        """From the footer: the row groups that hold one episode each, and (group, lowest, highest) for the others."""
+        kind = array_type(self.parquet.types.get("episode_index", pa.null()))
+        if kind is None or kind.dtype.kind not in "iuf":
+            raise self.source.damaged("has no episode_index column of numbers, so its rows cannot be told apart")
+        unshared: dict[int, list[Segment]] = {}
+        shared = []
+        for segment in self.all_rows():
+            bounds = self.parquet.bounds[segment.group]
+            if bounds is not None and bounds[0] == bounds[1]:
+                unshared.setdefault(bounds[0], []).append(segment)
+            else:
+                lowest, highest = bounds or (-np.inf, np.inf)
+                shared.append((segment.group, lowest, highest))
+        return unshared, np.array(shared, np.float64)
+
+    def _runs_in(self, group: int) -> dict[int, list[Segment]]:
+        if group not in self._runs:
+            try:
+                owners = joined(self.column(group, "episode_index").chunks).reshape(-1)
+            except IrregularError as error:
+                raise self.source.damaged(f"has {error} in its episode_index column") from None
+            if len(owners) != self.parquet.group_rows[group]:
+                raise self.source.damaged("has several values a row in its episode_index column")
+            edges = [0, *(np.flatnonzero(owners[1:] != owners[:-1]) + 1).tolist(), len(owners)]
+            runs: dict[int, list[Segment]] = {}
+            for owner, start, stop in zip(owners[edges[:-1]].tolist(), edges, edges[1:], strict=False):
+                runs.setdefault(owner, []).append(Segment(group, start, stop))
+            self._runs[group] = runs
+        return self._runs[group]

@@ -1,0 +1,62 @@
+"""Cutting a large parquet footer into slices that pyarrow can parse one at a time.
+
+LeRobot writes a row group for each episode, so a file of short episodes has a footer of tens of megabytes, and pyarrow
+needs fifteen times that to parse it whole. A footer is a Thrift compact struct whose fourth field lists the row groups.
+"""
+
+import re
+from typing import NamedTuple
+
+from potato_core.plugins import Source
+from potato_lerobot.tables.thrift import LIST, LONG_LIST, STRUCT, list_header, skip
+
+_ROW_GROUPS_FIELD = 4
+# After the header of a row group's list of columns: the first one's file offset, then its metadata, then its type.
+_FIRST_COLUMN = rb"\x26[\x80-\xff]{0,9}[\x00-\x7f]\x1c\x15"
+
+
+class SlicedFooter(NamedTuple):
+    """What stands before and after the row groups, and where in the file each of them starts and the last ends."""
+
+    before: bytes
+    after: bytes
+    edges: list[int]
+
+    def slice(self, source: Source, groups: range) -> bytes:
+        """The footer of a file that has only these row groups."""
+        count, header = len(groups), bytearray([LONG_LIST | STRUCT])
+        while count >= 0x80:
+            header.append(count & 0x7F | 0x80)
+            count >>= 7
+        header.append(count)
+        chosen = source.read_range(self.edges[groups.start], self.edges[groups.stop])
+        return b"".join((self.before, header, chosen, self.after))
+
+
+def cut(footer: bytes, offset: int) -> SlicedFooter:
+    """Raises `ValueError` for a footer that is not laid out as expected, which must then be parsed whole."""
+    try:
+        list_start = _row_groups_start(footer)
+        count, _, first = list_header(footer, list_start)
+        # Walking every row group in Python would take ten seconds, so their starts are found by their looks.
+        opening = footer[first : list_header(footer, first + 1)[2]]
+        pattern = re.compile(re.escape(b"\0" + opening) + _FIRST_COLUMN)
+        edges = [first, *(found.start() + 1 for found in pattern.finditer(footer, first))]
+        if len(edges) != count:
+            raise ValueError("the row groups cannot be told apart")
+        edges.append(skip(footer, edges[-1], STRUCT))
+    except IndexError:
+        raise ValueError("the footer ends too soon") from None
+    return SlicedFooter(footer[:list_start], footer[edges[-1] :], [offset + edge for edge in edges])
+
+
+def _row_groups_start(data: bytes) -> int:
+    position, field = 0, 0
+    while True:
+        step, kind = divmod(data[position], 16)
+        field += step
+        if (field, kind) == (_ROW_GROUPS_FIELD, LIST):
+            return position + 1
+        if not step or field >= _ROW_GROUPS_FIELD:
+            raise ValueError("the footer's fields are in an unusual order")
+        position = skip(data, position + 1, kind)

@@ -1,0 +1,252 @@
+"""One parquet file behind a `Source`: its footer, and chosen columns of chosen row groups.
+
+Potato fetches the bytes itself, all at once, and pyarrow only decodes them. No pyarrow thread is started, which keeps
+forks safe, and nothing here imports pandas, `pyarrow.compute` or `pyarrow.dataset`, which would triple start-up time.
+"""
+
+import io
+import json
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from itertools import groupby
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from potato_core.plugins import Limit, MemoryCache, PotatoError, Source
+from potato_lerobot.tables.dictionaries import check_repetition
+from potato_lerobot.tables.footer import SlicedFooter, cut
+from potato_lerobot.tables.pages import Page, chunk_range, decode_page, list_pages
+
+_MAGIC = b"PAR1"
+# Holds most footers, and all of most single-episode files.
+_TAIL_BYTES = 128 << 10
+_WHOLE_FOOTER_BYTES = 3 << 20
+_SLICE_BYTES = 64 << 10
+_REMOTE_SLICES_AT_ONCE = 8
+# What the lists of row groups take for each, here and in `DataFile`.
+_GROUP_WEIGHT = 500
+# A footer takes this many times its size once it is parsed.
+_PARSED_GROWTH = 15
+_INDEX_KIND = "lerobot row groups 1"
+#: pyarrow keeps tens of kilobytes for each column of each row group until a read ends.
+MOST_GROUPS_AT_ONCE = 128
+
+# A parsed footer can take more memory than a small file itself, and is soon parsed again from the bytes at hand.
+_small_files_footers = MemoryCache[Any](
+    "lerobot small files footers", 4 << 20, weigh=lambda metadata: _PARSED_GROWTH * metadata.serialized_size
+)
+
+
+class Parquet:
+    """Reads the footer when it is made. Thread-safe.
+
+    `bounds` has the least and greatest value of the `bounded` column in each row group, where the footer gives them.
+    """
+
+    def __init__(self, source: Source, bounded: str | None = None) -> None:
+        self.source = source
+        self._tail_start = max(0, source.size - _TAIL_BYTES)
+        self._tail = source.read_range(self._tail_start, source.size)
+        index_kind = f"{_INDEX_KIND} {bounded}"
+        length, listed = self._footer_length(), None
+        self._sliced: SlicedFooter | None = None
+        if length > _WHOLE_FOOTER_BYTES and (index := source.load_index(index_kind)) is not None:
+            before, after, edges, *listed = json.loads(index)
+            self._sliced = SlicedFooter(bytes.fromhex(before), bytes.fromhex(after), edges)
+        else:
+            footer = self._footer(length)
+            if length > _WHOLE_FOOTER_BYTES:
+                with suppress(ValueError):
+                    self._sliced = cut(footer, source.size - 8 - length)
+        self._is_small = self._tail_start == 0 and not self._sliced
+        count = len(self._sliced.edges) - 1 if self._sliced else 0
+        slice_bytes = _SLICE_BYTES if source.is_local else _REMOTE_SLICES_AT_ONCE * _SLICE_BYTES
+        parsed_bytes = slice_bytes if self._sliced else length
+        #: Roughly the most memory held.
+        self.weight = len(self._tail) + _PARSED_GROWTH * parsed_bytes + _GROUP_WEIGHT * count
+        self._slice_groups = max(1, count * slice_bytes // length) if self._sliced else 1 << 62
+        self._parsed: dict[int, pq.FileMetaData] = {}
+        self._pages: dict[tuple[int, int], list[Page]] = {}
+        with self._explaining("has a damaged parquet footer"):
+            file = _parse(self._sliced.slice(source, range(1)) if self._sliced else footer)
+            if self._is_small:
+                _small_files_footers.put(source.key, file.metadata)
+            elif not self._sliced:
+                self._parsed[0] = file.metadata
+            self.schema = file.schema_arrow
+            self.types: dict[str, pa.DataType] = {field.name: field.type for field in self.schema}
+            self._leaves: dict[str, list[int]] = {}
+            for leaf, path in enumerate(file.reader.column_paths):
+                self._leaves.setdefault(path[0], []).append(leaf)
+            groups = listed or self._list_groups(count or file.num_row_groups, bounded)
+        self.group_rows: list[int] = groups[0]
+        self.group_bytes: list[int] = groups[1]
+        self.bounds: list[Sequence[Any] | None] = groups[2]
+        Limit.FIELDS.check(len(self.schema), source.url)
+        if len(self.types) < len(self.schema):
+            raise source.damaged("has two columns of one name", "Rename or remove one.")
+        if min(self.group_rows, default=0) < 0 or sum(self.group_rows) != file.metadata.num_rows:
+            raise source.damaged("has a damaged parquet footer (its row counts disagree)")
+        if self._sliced and not listed:
+            # Listing ten thousand row groups takes half a second, which a shuffled read would pay again and again.
+            with suppress(TypeError):
+                before, after, edges = self._sliced
+                source.save_index(index_kind, json.dumps([before.hex(), after.hex(), edges, *groups]).encode())
+
+    def chunks(self, group: int, name: str) -> list[Any]:
+        """What the footer says of one column in one row group: an entry for each of its leaves."""
+        with self._explaining("has a damaged parquet footer"):
+            row_group = self._row_group(group)
+            return [row_group.column(leaf) for leaf in self._leaves[name]]
+
+    def read(self, groups: Sequence[int], names: Sequence[str]) -> dict[str, pa.ChunkedArray]:
+        """Some columns of some row groups, which must be in order."""
+        with self._explaining(f"has damaged data in column {', '.join(names[:3])}"):
+            leaves = sorted(leaf for name in names for leaf in self._leaves[name])
+            tables = []
+            for number, members in groupby(groups, lambda group: group // self._slice_groups):
+                metadata, places = self._metadata(number), [group % self._slice_groups for group in members]
+                file = pa.PythonFile(self._fetch(map(metadata.row_group, places), leaves), mode="r")
+                check_repetition(file, metadata, places, leaves, self.source.url)
+                reader = pq.ParquetFile(file, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
+                tables.append(reader.reader.read_row_groups(places, column_indices=leaves, use_threads=False))
+            table = pa.concat_tables(tables)
+            columns = {name: table.column(name) for name in names}
+        if table.num_rows != sum(self.group_rows[group] for group in groups):
+            raise self.source.damaged("holds other rows than its footer says")
+        return columns
+
+    def read_page(self, group: int, name: str, field: int, row: int) -> tuple[range, pa.Array]:
+        """The rows of the page that holds `row`, and their values: for a column of flat records, with one field."""
+        leaf = self._leaves[name][field]
+        with self._explaining(f"has damaged data in column {name}"):
+            number, place = divmod(group, self._slice_groups)
+            metadata = self._metadata(number)
+            if (pages := self._pages.get((group, leaf))) is None:
+                chunk = metadata.row_group(place).column(leaf)
+                pages = self._pages[group, leaf] = list_pages(self.source, chunk, self.group_rows[group])
+            page = pages[bisect_right(pages, row, key=lambda page: page.rows.stop)]
+            return page.rows, decode_page(self.source, page, metadata, place, leaf)
+
+    def read_values(self, names: Sequence[str]) -> dict[str, list[Any]]:
+        """Whole columns as Python values."""
+        values: dict[str, list[Any]] = {name: [] for name in names}
+        # A remote read fetches what lies between the columns anyway, so it is cheaper in one go.
+        step = MOST_GROUPS_AT_ONCE if self.source.is_local else 4 * MOST_GROUPS_AT_ONCE
+        for first in range(0, len(self.group_rows), step):
+            for name, column in self.read(range(first, min(first + step, len(self.group_rows))), names).items():
+                with self._explaining(f"has damaged data in column {name}"):
+                    values[name] += column.to_pylist()
+        return values
+
+    def _list_groups(self, count: int, bounded: str | None) -> list[list[Any]]:
+        rows, sizes, bounds, leaves = [], [], [], self._leaves.get(bounded or "")
+        for group in map(self._row_group, range(count)):
+            rows.append(group.num_rows)
+            sizes.append(group.total_byte_size)
+            bounds.append(_bounds(group.column(leaves[0]).statistics) if leaves else None)
+        return [rows, sizes, bounds]
+
+    def _row_group(self, group: int) -> Any:
+        number, place = divmod(group, self._slice_groups)
+        return self._metadata(number).row_group(place)
+
+    def _metadata(self, number: int) -> pq.FileMetaData:
+        """One slice of the footer. Only the last is kept."""
+        if self._is_small:
+            return _small_files_footers.get(self.source.key, lambda: pq.read_metadata(pa.BufferReader(self._tail)))
+        if (metadata := self._parsed.get(number)) is None:
+            assert self._sliced is not None
+            groups = range(len(self._sliced.edges) - 1)[number * self._slice_groups :][: self._slice_groups]
+            metadata = _parse(self._sliced.slice(self.source, groups)).metadata
+            self._parsed = {number: metadata}
+        return metadata
+
+    def _footer_length(self) -> int:
+        size = self.source.size
+        if size < 12 or not self._tail.endswith(_MAGIC):
+            if not self.source.head(4).startswith(_MAGIC):
+                raise self.source.damaged("is not a parquet file")
+            raise self.source.damaged(
+                "has no parquet footer: it is cut off, or its recording was killed before it was finalised",
+                "Copy it again, or leave its episodes out.",
+            )
+        length = int.from_bytes(self._tail[-8:-4], "little") + 8
+        if length > size - len(_MAGIC):
+            raise self.source.damaged(f"declares a footer of {length:,} bytes, and has {size:,} in all")
+        Limit.TEXT_BYTES.check(length, self.source.url)
+        return length - 8
+
+    def _footer(self, length: int) -> bytes:
+        start = self.source.size - 8 - length
+        before = self.source.read_range(start, self._tail_start) if start < self._tail_start else b""
+        return before + self._tail[-length - 8 : -8]
+
+    def _fetch(self, groups: Iterable[Any], leaves: Sequence[int]) -> "_Fetched":
+        ranges: list[list[int]] = []
+        decoded = 0
+        for row_group in groups:
+            for chunk in map(row_group.column, leaves):
+                start, stop = chunk_range(chunk)
+                decoded += max(chunk.total_uncompressed_size, chunk.num_values)
+                if ranges and ranges[-1][1] == start:
+                    ranges[-1][1] = stop
+                elif start < self._tail_start:
+                    ranges.append([start, stop])
+        Limit.ARRAY_BYTES.check(decoded, self.source.url)
+        pieces = self.source.read_ranges([(start, stop) for start, stop in ranges])
+        fetched = {start: piece for (start, _), piece in zip(ranges, pieces, strict=True)}
+        return _Fetched(self.source, fetched, (self._tail_start, self._tail))
+
+    @contextmanager
+    def _explaining(self, seen: str) -> Iterator[None]:
+        try:
+            yield
+        except PotatoError:
+            raise
+        except (pa.ArrowException, OSError, ValueError, TypeError, LookupError, OverflowError) as error:
+            reason = str(error).strip().partition("\n")[0][:200]
+            raise self.source.damaged(f"{seen} ({reason!r})") from error
+
+
+def _parse(footer: bytes) -> pq.ParquetFile:
+    return pq.ParquetFile(pa.BufferReader(b"".join((_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC))))
+
+
+def _bounds(statistics: Any) -> tuple[Any, Any] | None:
+    is_usable = statistics is not None and statistics.has_min_max and not statistics.null_count
+    return (statistics.min, statistics.max) if is_usable else None
+
+
+class _Fetched:
+    """As much of a file as pyarrow needs. It answers from pieces in memory, and turns to the source for the rest."""
+
+    closed = False
+
+    def __init__(self, source: Source, pieces: dict[int, bytes], tail: tuple[int, bytes]) -> None:
+        self._source = source
+        self._pieces = pieces
+        self._starts = sorted(pieces)
+        self._tail = tail
+        self._position = 0
+
+    def tell(self) -> int:
+        return self._position
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        self._position = offset + (self._source.size if whence == io.SEEK_END else 0)
+        return self._position
+
+    def read(self, size: int = -1) -> Any:
+        start, stop = self._position, self._position + size
+        self._position = stop
+        first, piece = self._tail
+        if start < first and (place := bisect_right(self._starts, start)):
+            first = self._starts[place - 1]
+            piece = self._pieces[first]
+        if first <= start and stop <= first + len(piece):
+            return memoryview(piece)[start - first : stop - first]
+        return self._source.read_range(start, min(stop, self._source.size))

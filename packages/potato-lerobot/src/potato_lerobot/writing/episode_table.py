@@ -1,0 +1,110 @@
+"""The episode list with each episode's statistics: staged by the parts, and given its file numbers by the commit."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+
+import numpy as np
+import pyarrow as pa
+
+from potato_core.plugins import Array
+from potato_core.plugins.writing import Job
+from potato_lerobot.metadata.list_files import LINES, TABLE
+from potato_lerobot.metadata.statistics_files import EPISODE_STATISTICS
+from potato_lerobot.tables.parquet import Parquet
+from potato_lerobot.writing import arrow
+from potato_lerobot.writing.blueprint import Blueprint, staged
+from potato_lerobot.writing.files import MEBIBYTE, File, Files, numbered
+
+_STAGED_TABLE = "episodes.parquet"
+
+
+def stage_episode_table(
+    blueprint: Blueprint, job: Job, part: int, tasks: Sequence[list[str]], figures: Mapping[str, Mapping[str, Array]]
+) -> None:
+    """Each figure has an entry for each of the part's episodes."""
+    if blueprint.major == 2:
+        _stage_lines(blueprint, job, part, tasks, figures)
+        return
+    columns = {"tasks": arrow.lists(arrow.texts([task for one in tasks for task in one]), [len(one) for one in tasks])}
+    for name, by_figure in figures.items():
+        columns |= {f"stats/{name}/{figure}": arrow.numbers(values) for figure, values in by_figure.items()}
+    table = pa.Table.from_arrays(list(columns.values()), list(columns))
+    with staged(job, part, _STAGED_TABLE).local_file() as path, arrow.parquet_writer(path, table.schema) as writer:
+        writer.write_table(table)
+
+
+def _stage_lines(
+    blueprint: Blueprint, job: Job, part: int, tasks: Sequence[list[str]], figures: Mapping[str, Mapping[str, Array]]
+) -> None:
+    # lerobot 0.3.3 refuses any other shape under a name with "image" in it.
+    accepted = {name: one for name, one in figures.items() if "image" not in name or one["mean"].shape[1:] == (3, 1, 1)}
+    entries, statistics = [], []
+    for place, position in enumerate(blueprint.parts[part]):
+        entries.append({"episode_index": position, "tasks": tasks[place], "length": int(blueprint.lengths[position])})
+        own = {
+            name: {figure: values[place].tolist() for figure, values in one.items()} for name, one in accepted.items()
+        }
+        statistics.append(json_lines([{"episode_index": position, "stats": own}]))
+    staged(job, part, _staged_name(LINES)).write_bytes(json_lines(entries))
+    staged(job, part, _staged_name(EPISODE_STATISTICS)).write_bytes(b"".join(statistics))
+
+
+def json_lines(entries: Sequence[Mapping[str, object]]) -> bytes:
+    return "".join(json.dumps(entry) + "\n" for entry in entries).encode()
+
+
+def _staged_name(path: str) -> str:
+    return path.rpartition("/")[2]
+
+
+def write_episode_table(blueprint: Blueprint, job: Job, files: Files) -> None:
+    if blueprint.major == 3:
+        _write_tables(blueprint, job, files)
+        return
+    for name in (LINES, EPISODE_STATISTICS):
+        with (job.out / name).local_file() as path, path.open("wb") as file:
+            for part in range(len(blueprint.parts)):
+                file.write(staged(job, part, _staged_name(name)).source().read_bytes())
+
+
+def _write_tables(blueprint: Blueprint, job: Job, files: Files) -> None:
+    places = {
+        "episode_index": np.arange(len(blueprint.lengths)),
+        "length": blueprint.lengths,
+        **dict(_places(blueprint, "data", files.data)),
+        "dataset_from_index": blueprint.firsts[:-1],
+        "dataset_to_index": blueprint.firsts[1:],
+    }
+    for camera, videos in files.videos.items():
+        places.update(_places(blueprint, f"videos/{camera}", videos))
+    with ExitStack() as stack:
+        writer, number, size = None, -1, 0
+        for part, episodes in enumerate(blueprint.parts):
+            stored = Parquet(staged(job, part, _STAGED_TABLE).source())
+            if is_new := writer is None or size + stored.source.size > blueprint.options.data_file_mb * MEBIBYTE:
+                number, size = number + 1, 0
+            size += stored.source.size
+            chunk, file = numbered(blueprint, number)
+            columns = {name: arrow.numbers(values[episodes.start : episodes.stop]) for name, values in places.items()}
+            columns |= stored.read(range(len(stored.group_rows)), list(stored.types))
+            for key, value in (("chunk", chunk), ("file", file)):
+                columns[f"meta/episodes/{key}_index"] = arrow.numbers(np.full(len(episodes), value))
+            table = pa.Table.from_arrays(list(columns.values()), list(columns))
+            if is_new or writer is None:
+                stack.close()
+                path = stack.enter_context((job.out / TABLE.format(chunk, file)).local_file())
+                writer = stack.enter_context(arrow.parquet_writer(path, table.schema))
+            writer.write_table(table)
+
+
+def _places(blueprint: Blueprint, prefix: str, files: Sequence[File]) -> Iterator[tuple[str, Array]]:
+    counts = [len(file.episodes) for file in files]
+    chunks, numbers = zip(*(numbered(blueprint, number) for number in range(len(files))), strict=True)
+    yield f"{prefix}/chunk_index", np.repeat(chunks, counts)
+    yield f"{prefix}/file_index", np.repeat(numbers, counts)
+    if files[0].camera is not None:
+        # From frame counts, since sums of durations drift.
+        before = np.repeat(blueprint.firsts[[file.episodes.start for file in files]], counts)
+        yield f"{prefix}/from_timestamp", (blueprint.firsts[:-1] - before) / blueprint.fps
+        yield f"{prefix}/to_timestamp", (blueprint.firsts[1:] - before) / blueprint.fps

@@ -1,0 +1,65 @@
+"""The names that LeRobot's policies look for, and names that they pass over."""
+
+import re
+from typing import Literal
+
+from potato_core.plugins import Schema, SignalInfo
+from potato_core.plugins.writing import Arrangement, camera_name, principal
+from potato_lerobot.metadata.features import BOOKKEEPING, CAMERA_PREFIX, TEXT_SUFFIX
+
+LANGUAGE_COLUMNS = ("language_persistent", "language_events")
+_PRINCIPALS: dict[Literal["action", "state"], str] = {"action": "action", "state": "observation.state"}
+_FLAGS = {"done": "next.done", "dones": "next.done", "success": "next.success"}
+_OBSERVATION_FOLDER = re.compile(r"^(observations?|obs)\.")
+# lerobot puts the instruction under `task`, over any column of that name.
+_RESERVED = (*BOOKKEEPING, "task", *LANGUAGE_COLUMNS)
+
+
+def arrange(schema: Schema) -> Arrangement:
+    arrangement = Arrangement(schema, _RESERVED)
+    texts = {signal.name for signal in schema.signals if signal.dtype == "text"}
+    for signal in schema.signals:
+        stands_for_text = is_task_column(signal.name) and signal.name + TEXT_SUFFIX in texts
+        if signal.role == "index" and (signal.name in BOOKKEEPING or stands_for_text):
+            arrangement.regenerate(signal.name)
+    for role, name in _PRINCIPALS.items():
+        if len(parts := principal(schema, role)) == 1:
+            arrangement.rename(parts[0].name, name)
+        elif parts:
+            arrangement.join(name, [part.name for part in parts], role)
+
+    kept = [signal for signal in schema.signals if signal.name not in arrangement.regenerated]
+    has_one_reward = sum(signal.role == "reward" for signal in kept) == 1
+    wanted = {stream.name: camera_key(stream.name) for stream in schema.streams}
+    wanted |= {signal.name: _signal_key(signal, has_one_reward) for signal in kept}
+    # A field that has its name already keeps it.
+    for name in sorted(wanted, key=lambda name: wanted[name] != name):
+        arrangement.rename(name, wanted[name])
+    return arrangement
+
+
+def is_task_column(name: str) -> bool:
+    """Whether a column of this name holds numbers that stand for texts, where it has the texts beside it."""
+    return name == "subtask_index" or name.startswith("annotation.")
+
+
+def camera_key(name: str) -> str:
+    """
+    >>> camera_key("obs/agentview_image"), camera_key("observation.images.wrist_image")
+    ('observation.images.agentview', 'observation.images.wrist_image')
+    """
+    key = name if name.startswith(CAMERA_PREFIX) else CAMERA_PREFIX + camera_name(name)
+    # It becomes the name of a folder.
+    return re.sub(r"[^\w.+\- ]", "_", key)[:120]
+
+
+def _signal_key(signal: SignalInfo, has_one_reward: bool) -> str:
+    name = signal.name.replace("/", ".")
+    if signal.dtype in ("text", "bytes"):
+        # A policy makes a tensor of every key that starts with these.
+        return f"extra.{name}" if name.startswith(("observation", "action")) else name
+    if signal.role in ("state", "observation"):
+        return "observation." + _OBSERVATION_FOLDER.sub("", name)
+    if signal.role == "reward" and has_one_reward:
+        return "next.reward"
+    return _FLAGS.get(name, name) if signal.role == "flag" else name

@@ -1,0 +1,77 @@
+"""A part's row groups on scratch, in Arrow's own layout, which costs next to nothing to write or to read again.
+
+Each group is two streams: its plain columns, then its pictures, which the passes over the statistics never fetch.
+"""
+
+import json
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from itertools import islice, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from potato_core.plugins import Array, ProcessCache
+from potato_core.plugins.writing import Job
+from potato_lerobot.tables.arrays import joined
+from potato_lerobot.writing.blueprint import staged
+
+_ROWS = "rows.arrows"
+_INDEX = "rows.json"
+_GROUPS_AT_ONCE = 16
+
+# Small files are cut from the same row group one after another.
+_streams = ProcessCache[Any](4)
+
+
+def stage_rows(job: Job, part: int, groups: Iterable[pa.Table], pictures: Collection[str]) -> int:
+    """Returns the number of bytes, which is a little more than they will take in parquet."""
+    index = []
+    with staged(job, part, _ROWS).local_file() as path, pa.OSFile(str(path), "wb") as file:
+        for group in groups:
+            edges = [file.tell()]
+            for table in (group.drop_columns(list(pictures)), group.select(list(pictures))):
+                if table.num_columns:
+                    with pa.ipc.new_stream(
+                        file, table.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)
+                    ) as stream:
+                        stream.write_table(table)
+                    edges.append(file.tell())
+            index.append([group.num_rows, edges])
+        size: int = file.tell()
+    staged(job, part, _INDEX).write_bytes(json.dumps(index).encode())
+    return size
+
+
+def staged_tables(job: Job, part: int, names: Collection[str]) -> Iterator[Mapping[str, Array]]:
+    groups = StagedRows(job, part).plain_groups()
+    while batch := list(islice(groups, _GROUPS_AT_ONCE)):
+        table = {name: joined([chunk for group in batch for chunk in group.column(name).chunks]) for name in names}
+        # A view would keep the group's other columns in memory.
+        yield {name: np.require(values, requirements="O") for name, values in table.items()}
+
+
+class StagedRows:
+    def __init__(self, job: Job, part: int) -> None:
+        self._file = staged(job, part, _ROWS).source()
+        self._index = staged(job, part, _INDEX).source().read_json()
+
+    def plain_groups(self) -> Iterator[pa.Table]:
+        return (self._stream(*edges[:2]) for _, edges in self._index)
+
+    def rows(self, start: int, stop: int) -> Iterator[dict[str, pa.ChunkedArray]]:
+        """The columns of each group, as far as it lies within these rows of the part."""
+        first = 0
+        for count, edges in self._index:
+            low, high = max(start, first), min(stop, first + count)
+            if low < high:
+                tables = [self._stream(*bounds).slice(low - first, high - low) for bounds in pairwise(edges)]
+                yield {name: table.column(name) for table in tables for name in table.column_names}
+            first += count
+
+    def _stream(self, start: int, stop: int) -> pa.Table:
+        def read() -> pa.Table:
+            data = self._file.read_range(start, stop)
+            return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+        return _streams.get((self._file.key, start), read)

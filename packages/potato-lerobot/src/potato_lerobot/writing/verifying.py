@@ -1,0 +1,27 @@
+"""Checking a written dataset against what lerobot needs of it."""
+
+import numpy as np
+
+from potato_core.plugins import OutputError, Source
+from potato_lerobot.check.rules import LeRobotRules
+from potato_lerobot.reader import LeRobotReader
+
+_SAMPLED_EPISODES = 8
+# A modality.json is carried over or given as it is, and figures that leave out NaN need not add up by row counts.
+_NOT_THE_WRITERS = ("lerobot-modality", "lerobot-episode-statistics")
+
+
+def verify(written: Source) -> list[str]:
+    reader = LeRobotReader(written)
+    rules = LeRobotRules(reader)
+    sample = np.unique(np.linspace(0, len(reader) - 1, _SAMPLED_EPISODES).astype(int)).tolist()
+    findings = [*rules.dataset(), *(one for place in sample for one in rules.episode(place, reader.episode(place)))]
+    if broken := [finding for finding in findings if finding.code not in _NOT_THE_WRITERS]:
+        raise OutputError(f"it breaks the rule {broken[0].code}: {broken[0].message}")
+    checks = [f"lerobot's rules: totals, numbering, tasks and declarations; counters, times and spans of {len(sample)}"]
+    notes = reader.episodes.notes
+    for name, counts in notes.not_finite.items() if notes else ():
+        checks.append(
+            f"statistics: {name} has {counts['nan']:,} NaN and {counts['infinite']:,} infinite values, left out"
+        )
+    return checks

@@ -1,0 +1,41 @@
+"""The two writers. Nothing heavy is imported until one makes a plan."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from potato_core.plugins import Schema, require
+from potato_core.plugins.writing import Arrangement, Plan, Survey, Writer
+from potato_lerobot.detection import INFO
+from potato_lerobot.writing.naming import arrange
+from potato_lerobot.writing.options import Options
+
+_SHARED_OPTIONS = ("codec", "crf", "lossless", "chunk_size", "modality")
+
+
+class _LeRobotWriter(Writer):
+    marker = INFO
+    major: ClassVar[int]
+
+    def arrange(self, schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
+        return arrange(schema)
+
+    def plan(self, survey: Survey, options: Mapping[str, Any]) -> Plan:
+        require("pyarrow", package="potato-lerobot", purpose="Writing a LeRobot dataset")
+        from potato_lerobot.writing.plan import LeRobotPlan
+
+        return LeRobotPlan(survey, Options.checked(options, self.major), self.major)
+
+
+class V3Writer(_LeRobotWriter):
+    name = "lerobot"
+    major = 3
+    options = (*_SHARED_OPTIONS, "data_file_mb", "video_file_mb", "concatenate")
+
+
+class V2Writer(_LeRobotWriter):
+    name = "lerobot-v2"
+    major = 2
+    options = _SHARED_OPTIONS
+
+    def is_native(self, metadata: Mapping[str, Any]) -> bool:
+        return str(metadata.get("codebase_version")).lstrip("v").startswith("2")

@@ -1,0 +1,214 @@
+"""One record's entries: verified once, then read in parts."""
+
+import itertools
+import threading
+import weakref
+from array import array
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from potato_core.plugins import Array, Limit, MemoryCache, ProcessCache
+from potato_rlds.shards.example import FIRST, ExampleEntry, ListKind, find_entries
+from potato_rlds.shards.shard import Payload, Shard
+from potato_rlds.shards.window import Window
+from potato_rlds.shards.wire import Bytes, MalformedError
+
+#: What all of a process's live episodes may keep of remote and compressed records.
+HELD_BYTES = 512 << 20
+_SEARCH_BLOCK = 4 << 20
+# Reading through an entry of a few megabytes costs less than a call for each of its values' headers.
+_SMALL_ENTRY_BLOCK = 120 << 10
+# A local record below this size is quick to load again, so it weighs this much more, and fewer are kept.
+_SMALL_RECORD = 32 << 10
+
+
+class Spans(NamedTuple):
+    """Where each value of an entry starts and stops, counted from the entry's start."""
+
+    starts: Array
+    stops: Array
+
+
+class _Contents:
+    """What is known of a record. It lives as long as an episode that uses it, and a little longer in `_recent`."""
+
+    def __init__(self, entries: dict[str, ExampleEntry]) -> None:
+        self.entries = entries
+        self.spans: dict[tuple[str, int], Spans] = {}
+        self.number_counts: dict[str, int] = {}
+        #: Large entries that would be costly to get again. Those of a local TFRecord file never are.
+        self.held: dict[str, Bytes] = {}
+        self.held_bytes = 0
+        self.fetched: set[str] = set()
+
+    def hold(self, entries: dict[str, Bytes]) -> None:
+        """Keep these, and make the oldest records let go of theirs if the process holds too much."""
+        self.held = {**self.held, **entries}
+        self.fetched.update(entries)
+        self.held_bytes = sum(map(len, self.held.values()))
+        others = [other for reference in _holders.valuerefs() if (other := reference()) and other is not self]
+        excess = self.held_bytes + sum(other.held_bytes for other in others) - HELD_BYTES
+        for other in others:
+            if excess > 0 and other.held:
+                excess -= other.held_bytes
+                other.held, other.held_bytes = {}, 0
+        _holders[id(self)] = self
+
+
+_holders: weakref.WeakValueDictionary[int, _Contents] = weakref.WeakValueDictionary()
+_recent = MemoryCache[Any]("rlds recent", 32 << 20, lambda weighed: weighed[1])
+_locks = ProcessCache[Any](1024)
+
+
+class Record:
+    """A record of a shard. It pickles as its place, and is safe to use from several threads.
+
+    With a `sweep` window it is for one thread, and is kept nowhere.
+    """
+
+    def __init__(self, shard: Shard, index: int, sweep: Window | None = None) -> None:
+        self.shard = shard
+        self.index = index
+        self._sweep = sweep
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Record, (self.shard, self.index)
+
+    @cached_property
+    def where(self) -> str:
+        return f"episode {self.shard.episode_id(self.index)} of {self.shard.source.url}"
+
+    @property
+    def entries(self) -> dict[str, ExampleEntry]:
+        return self._contents.entries
+
+    @contextmanager
+    def reading(self, key: str) -> Iterator[None]:
+        """Name the file, the episode and `key` in any complaint about the bytes."""
+        try:
+            yield
+        except MalformedError as error:
+            next_step = "Check that features.json belongs to this shard, or leave the field out."
+            raise self.shard.damaged(self.index, f"in {key}, {error}", next_step) from None
+
+    def serialized(self) -> bytes:
+        window, start, stop = self.shard.payload(self.index)
+        return bytes(window.read(start, stop, 0))
+
+    def read(self, key: str, ranges: Sequence[tuple[int, int]]) -> Sequence[Bytes]:
+        """Parts of an entry, counted from its start."""
+        if (data := self._in_memory(key)) is not None:
+            view = memoryview(data)
+            return [view[start:stop] for start, stop in ranges]
+        origin = self.entries[key].start
+        return self.shard.source.read_ranges([(origin + start, origin + stop) for start, stop in ranges])
+
+    def spans(self, key: str, numbers: int = 1) -> Spans:
+        """The values of a bytes list, or the rows of an int64 list that has `numbers` to a row."""
+        known = self._contents.spans
+        if (key, numbers) not in known:
+            is_numeric = self.entries[key].kind is ListKind.INT64
+            known[key, numbers] = self._find_rows(key, numbers) if is_numeric else self._find_values(key)
+        return known[key, numbers]
+
+    def number_count(self, key: str) -> int:
+        """The length of a large int64 list."""
+        counts = self._contents.number_counts
+        if key not in counts:
+            counts[key] = sum(int(np.count_nonzero(block < 128)) for _, block in self._blocks(key))
+        return counts[key]
+
+    @property
+    def _contents(self) -> _Contents:
+        # Not a cached_property, which on Python 3.11 would make all threads load their records one at a time.
+        if "_loaded" not in vars(self):
+            self._loaded = (self._load() if self._sweep else _recent.get(self._key, self._load))[0]
+        return self._loaded
+
+    @property
+    def _key(self) -> tuple[Any, ...]:
+        return self.shard.source.key, self.shard.is_addressable, self.shard.verify, self.index
+
+    @property
+    def _is_cheap_to_read(self) -> bool:
+        return self.shard.is_addressable and self.shard.source.is_local
+
+    def _load(self) -> tuple[_Contents, int]:
+        payload = self.shard.payload(self.index, self._sweep)
+        try:
+            contents = _Contents(find_entries(*payload, self.where))
+        except MalformedError as error:
+            raise self.shard.damaged(self.index, f"record {self.index} is not a valid Example, as {error}") from None
+        weight = sum(512 + len(entry.data or b"") for entry in contents.entries.values())
+        if self._is_cheap_to_read:
+            is_small = payload.stop - payload.start < _SMALL_RECORD
+            return contents, weight + (_SMALL_RECORD if is_small else 512)
+        if payload.window.holds(payload.start, payload.stop):
+            _hold_all(contents, payload)
+        return contents, 512 + weight + payload.stop - payload.start
+
+    def _in_memory(self, key: str) -> Bytes | None:
+        """A whole entry, or None where its parts are better read from the file."""
+        contents = self._contents
+        entry = contents.entries[key]
+        if entry.data is not None or self._is_cheap_to_read:
+            return entry.data
+        if (data := contents.held.get(key)) is not None:
+            return data
+        if self.shard.is_addressable and key in contents.fetched:
+            return None
+        with _locks.get((self._key, key if self.shard.is_addressable else None), threading.Lock):
+            if (data := contents.held.get(key)) is not None:
+                return data
+            if not self.shard.is_addressable:
+                return _hold_all(contents, self.shard.payload(self.index))[key]
+            data = self.shard.source.read_range(entry.start, entry.start + entry.size)
+            contents.hold({key: data})
+            return data
+
+    def _find_values(self, key: str) -> Spans:
+        entry, data = self.entries[key], self._in_memory(key)
+        if data is None and not self._is_cheap_to_read:
+            (data,) = self.read(key, [(0, entry.size)])
+        block = _SMALL_ENTRY_BLOCK if entry.size <= _SEARCH_BLOCK else 4096
+        window, origin = (Window(self.shard.source, block), entry.start) if data is None else (Window.over(data), 0)
+        most, bounds = Limit.FRAMES.maximum, array("q")
+        for tag, start, stop in itertools.islice(window.fields(origin, origin + entry.size), most + 1):
+            if tag != FIRST:
+                raise MalformedError("a list holds something other than values")
+            bounds.extend((start - origin, stop - origin))
+        Limit.FRAMES.check(len(bounds) // 2, f"{key} in {self.where}")
+        both = np.array(bounds, np.int64)
+        return Spans(both[::2], both[1::2])
+
+    def _find_rows(self, key: str, numbers: int) -> Spans:
+        size, seen, ends = self.entries[key].size, 0, [np.zeros(1, np.int64)]
+        for at, block in self._blocks(key):
+            last_bytes = np.flatnonzero(block < 128)
+            ends.append(last_bytes[(-seen - 1) % numbers :: numbers] + at + 1)
+            seen += len(last_bytes)
+        bounds = np.concatenate(ends)
+        if bounds[-1] != size:
+            raise MalformedError(f"{seen:,} numbers do not fill rows of {numbers:,}")
+        return Spans(bounds[:-1], bounds[1:])
+
+    def _blocks(self, key: str) -> Iterator[tuple[int, Array]]:
+        size = self.entries[key].size
+        for at in range(0, size, _SEARCH_BLOCK):
+            (block,) = self.read(key, [(at, min(size, at + _SEARCH_BLOCK))])
+            yield at, np.frombuffer(block, np.uint8)
+
+
+def _hold_all(contents: _Contents, payload: Payload) -> dict[str, Bytes]:
+    large: dict[str, Bytes] = {
+        key: payload.window.read(entry.start, entry.start + entry.size)
+        for key, entry in contents.entries.items()
+        if entry.data is None
+    }
+    if large:
+        contents.hold(large)
+    return large

@@ -1,0 +1,73 @@
+"""What the containers of records have in common."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from potato_core.plugins import CorruptDataError, Source
+from potato_rlds.shards.window import Window
+
+
+class Payload(NamedTuple):
+    """A record's Example, from `start` to `stop` in `window`."""
+
+    window: Window
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Shard(ABC):
+    """One file of a split, said to hold `count` episodes from the split's episode `first` on.
+
+    `verify` is the user's option. None verifies all but the remote records that are read in part.
+    """
+
+    source: Source
+    split: str
+    first: int
+    count: int
+    verify: bool | None
+
+    #: Whether positions in a payload are positions in the file.
+    is_addressable: ClassVar[bool]
+
+    @abstractmethod
+    def payload(self, index: int, sweep: Window | None = None) -> Payload:
+        """Record `index`, verified as far as `verify` asks.
+
+        A caller that wants a little of many records in turn passes one `sweep` window for them all.
+        """
+
+    @abstractmethod
+    def has_surplus(self) -> bool:
+        """Whether the file goes on after its declared records."""
+
+    @property
+    def verifies_all(self) -> bool:
+        return self.source.is_local if self.verify is None else self.verify
+
+    @property
+    def surplus_message(self) -> str:
+        return (
+            f"{self.source.url} goes on after the {self.count:,} records that dataset_info.json declares, and the "
+            "rest is not read. If it holds more episodes, correct shardLengths."
+        )
+
+    def episode_id(self, index: int) -> str:
+        return f"{self.split}/{self.first + index}"
+
+    def damaged(self, index: int, seen: str, next_step: str = "Copy or download it again.") -> CorruptDataError:
+        return self.source.damaged(f"cannot give episode {self.episode_id(index)}: {seen}", next_step)
+
+    def _too_few(self, index: int, found: int) -> CorruptDataError:
+        return self.damaged(
+            index,
+            f"it ends after {found:,} records, and dataset_info.json declares {self.count:,}",
+            "Copy it again if it was cut off; else correct shardLengths.",
+        )
+
+    def _refuse_surplus(self, index: int) -> None:
+        """The last declared record is where it shows that episodes would be lost."""
+        if index == self.count - 1 and self.verify is not False and self.has_surplus():
+            raise CorruptDataError(f"{self.surplus_message} To read only those declared, give verify=False.")

@@ -1,0 +1,144 @@
+"""TFRecord: a run of records, each with its length before it and a checksum after it, and no index."""
+
+import contextlib
+import struct
+import threading
+from array import array
+from typing import Any
+
+import google_crc32c
+
+from potato_core.plugins import Limit, MemoryCache
+from potato_rlds.shards.shard import Payload, Shard
+from potato_rlds.shards.window import Window
+from potato_rlds.shards.wire import Bytes, MalformedError
+
+HEADER = struct.Struct("<QI")
+FOOTER = struct.Struct("<I")
+FRAMING = HEADER.size + FOOTER.size
+# Up to here, one request for a whole record costs less than the several that would skip its pictures.
+_WHOLE_FOR_AN_EPISODE = 4 << 20
+_WHOLE_IN_A_SWEEP = 256 << 10
+# Records below this size are passed over a block at a time, and larger ones by a read of each header.
+_SMALL_RECORD = 16 << 10
+_HOP_BLOCK = 256 << 10
+# Large blocks of `bytes` let threads checksum side by side, which a small, reused buffer does not.
+_CHECKSUM_BLOCK = 4 << 20
+_LOCAL_HOPS_WORTH_SAVING = 2000
+
+
+def masked(crc: int) -> int:
+    return ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF
+
+
+def checksum(data: Bytes) -> int:
+    """The masked CRC-32C that TFRecord stores.
+
+    >>> hex(checksum(b"123456789"))
+    '0xc78ab0e5'
+    """
+    return masked(google_crc32c.value(data))
+
+
+class _Bounds:
+    """Where each record found so far starts, and where the last of them ends."""
+
+    def __init__(self, saved: bytes | None, count: int) -> None:
+        self.offsets = array("q", saved if saved and len(saved) % 8 == 0 else bytes(8))
+        self.lock = threading.Lock()
+        self.final_bytes = 8 * count
+
+
+_bounds = MemoryCache[Any]("rlds bounds", 32 << 20, lambda bounds: 512 + min(bounds.final_bytes, 8 << 20))
+
+
+class TfRecordShard(Shard):
+    is_addressable = True
+
+    def payload(self, index: int, sweep: Window | None = None) -> Payload:
+        window = sweep or Window(self.source)
+        frame_start, frame_stop = self._locate(index, window)
+        start, stop = frame_start + HEADER.size, frame_stop - FOOTER.size
+        Limit.RECORD_BYTES.check(stop - start, f"episode {self.episode_id(index)} of {self.source.url}")
+        self._refuse_surplus(index)
+
+        most = _WHOLE_FOR_AN_EPISODE if sweep is None and not self.source.is_local else _WHOLE_IN_A_SWEEP
+        if stop - start <= most or (self.verify and not self.source.is_local):
+            frame = window.read(start, frame_stop, None if sweep else HEADER.size)
+            if self.verify is not False:
+                self._compare(index, start, checksum(frame[: -FOOTER.size]), frame[-FOOTER.size :])
+            if sweep is None and index + 1 < self.count and window.holds(frame_stop, frame_stop + HEADER.size):
+                # The next header came free. If it is damaged, its own episode will say so.
+                with contextlib.suppress(MalformedError):
+                    self._extend(index + 1, window)
+        elif self.verify is not False and self.source.is_local:
+            crc = self._checksum_in_blocks(start, stop)
+            self._compare(index, start, crc, self.source.read_range(stop, frame_stop))
+        return Payload(window, start, stop)
+
+    def has_surplus(self) -> bool:
+        return (self._locate(self.count - 1, Window(self.source))[1] if self.count else 0) < self.source.size
+
+    def _locate(self, index: int, window: Window) -> tuple[int, int]:
+        try:
+            offsets = self._extend(index, window)
+        except MalformedError as error:
+            raise self.damaged(index, str(error)) from None
+        if len(offsets) <= index + 1:
+            raise self._too_few(index, len(offsets) - 1)
+        return offsets[index], offsets[index + 1]
+
+    def _extend(self, index: int, window: Window) -> "array[int]":
+        """The offsets, up to the end of record `index` or of the file."""
+        source = self.source
+        kind = f"tfrecord-offsets-1{'-unverified' if self.verify is False else ''}"
+        bounds = _bounds.get((kind, source.key), lambda: _Bounds(source.load_index(kind), self.count))
+        offsets, size = bounds.offsets, source.size
+        if len(offsets) > index + 1:
+            return offsets
+        with bounds.lock:
+            known = len(offsets)
+            while len(offsets) <= index + 1 and offsets[-1] < size:
+                self._hop(offsets, window, size, is_last=len(offsets) == index + 1)
+            if len(offsets) > known and self._is_worth_saving(known, len(offsets)):
+                source.save_index(kind, offsets.tobytes())
+        return offsets
+
+    def _hop(self, offsets: "array[int]", window: Window, size: int, is_last: bool) -> None:
+        at, number = offsets[-1], len(offsets) - 1
+        if at + HEADER.size > size:
+            raise MalformedError(f"it is cut off at byte {size:,}, in the header of record {number} at offset {at:,}")
+        is_small = number > 0 and at - offsets[-2] < _SMALL_RECORD
+        header = window.read(at, at + HEADER.size, None if is_last else _HOP_BLOCK if is_small else 0)
+        length, stored = HEADER.unpack(header)
+        if self.verify is not False and checksum(header[:8]) != stored:
+            if at == 0 and bytes(header[:2]) == b"\x1f\x8b":
+                raise MalformedError("it is compressed with gzip, which a shard may not be (gunzip restores it)")
+            raise MalformedError(f"the length of record {number}, at offset {at:,}, fails its checksum")
+        if at + FRAMING + length > size:
+            raise MalformedError(
+                f"it is cut off at byte {size:,}, inside record {number}, which starts at offset {at:,} "
+                f"and has {length:,} bytes"
+            )
+        offsets.append(at + FRAMING + length)
+
+    def _is_worth_saving(self, before: int, after: int) -> bool:
+        # A long shard that is read in order is saved each time its known part doubles, not at every record.
+        is_milestone = after > self.count or before.bit_length() < after.bit_length()
+        if self.source.is_local:
+            return after > _LOCAL_HOPS_WORTH_SAVING and is_milestone
+        return is_milestone or after < 256 or after - before > 1
+
+    def _checksum_in_blocks(self, start: int, stop: int) -> int:
+        crc = 0
+        for at in range(start, stop, _CHECKSUM_BLOCK):
+            crc = google_crc32c.extend(crc, self.source.read_range(at, min(at + _CHECKSUM_BLOCK, stop)))
+        return masked(crc)
+
+    def _compare(self, index: int, start: int, crc: int, footer: Bytes) -> None:
+        if FOOTER.unpack(footer) != (crc,):
+            raise self.damaged(
+                index,
+                f"record {index}, at offset {start - HEADER.size:,}, fails its checksum",
+                "Copy or download it again, or pass verify=False to read it as it is.",
+            )

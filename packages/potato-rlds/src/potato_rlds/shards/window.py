@@ -1,0 +1,53 @@
+"""Walking a file by small steps, without a read for each."""
+
+from collections.abc import Iterator
+from typing import Self
+
+from potato_core.plugins import Source
+from potato_rlds.shards.wire import LONGEST_VARINT, Bytes, MalformedError, read_field
+
+_LONGEST_HEADER = 2 * LONGEST_VARINT
+
+
+class Window:
+    """The part of a file that was read last. It moves on demand, by `block` bytes or more. For one thread."""
+
+    def __init__(self, source: Source | None, block: int = 32 << 10) -> None:
+        self._source = source
+        self._block = block
+        self._data: Bytes = b""
+        self._start = self._stop = 0
+
+    @classmethod
+    def over(cls, data: Bytes) -> Self:
+        """A window on bytes in memory, with no file behind it."""
+        window = cls(None)
+        window._data, window._stop = data, len(data)
+        return window
+
+    def holds(self, start: int, stop: int) -> bool:
+        return self._start <= start and stop <= self._stop
+
+    def read(self, start: int, stop: int, ahead: int | None = None) -> memoryview:
+        """Bytes of the file. If the window must move, it takes in `ahead` more, or a block."""
+        if not self.holds(start, stop):
+            self._move(start, stop, self._block if ahead is None else ahead)
+        return memoryview(self._data)[start - self._start : stop - self._start]
+
+    def fields(self, at: int, limit: int) -> Iterator[tuple[int, int, int]]:
+        """The tag and the value's range of each protobuf field from `at` to `limit`. Values are not read."""
+        while at < limit:
+            if at < self._start or (self._stop < limit and self._stop < at + _LONGEST_HEADER):
+                self._move(at, min(limit, at + _LONGEST_HEADER), self._block)
+            origin = self._start
+            tag, start, stop = read_field(self._data, at - origin)
+            at = origin + stop
+            if at > limit:
+                raise MalformedError("a field is longer than the message that holds it")
+            yield tag, origin + start, at
+
+    def _move(self, start: int, stop: int, ahead: int) -> None:
+        if self._source is None:
+            raise MalformedError("a value lies beyond the end of its chunk")
+        stop = max(stop, min(stop + ahead, self._source.size))
+        self._data, self._start, self._stop = self._source.read_range(start, stop), start, stop

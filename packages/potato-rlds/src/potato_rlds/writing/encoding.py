@@ -1,0 +1,73 @@
+"""A field's values as the pieces of an Example's list, a batch at a time."""
+
+import math
+import zlib
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
+from functools import partial
+
+import numpy as np
+
+from potato_core.media import encode_picture
+from potato_core.plugins import Array, IncompatibleError, Indices, Signal, Stream, progress
+from potato_rlds.metadata.features import Feature
+from potato_rlds.writing.framing import varints
+from potato_rlds.writing.storing import JPEG_QUALITY, Camera
+
+_BATCH_ELEMENTS = 1 << 20
+_BATCH_PIXEL_BYTES = 16 << 20
+
+
+def signal_pieces(signal: Signal, feature: Feature) -> Iterator[bytes]:
+    step = max(1, _BATCH_ELEMENTS // max(1, math.prod(signal.row_shape)))
+    for start in range(0, len(signal), step):
+        yield from tensor_pieces(signal[start : start + step], feature)
+
+
+def tensor_pieces(rows: Array, feature: Feature) -> Iterable[bytes]:
+    if feature.dtype == "string":
+        return string_pieces(rows.flat, feature.name)
+    if feature.encoding != "none":
+        packed = (row.tobytes() for row in rows.astype(np.dtype(feature.dtype).newbyteorder("<"), copy=False))
+        return packed if feature.encoding == "bytes" else map(partial(zlib.compress, level=1), packed)
+    return [rows.astype("<f4").tobytes() if rows.dtype.kind == "f" else varints(rows)]
+
+
+def string_pieces(strings: Iterable[object], name: str) -> Iterator[bytes]:
+    for string in strings:
+        try:
+            yield string if isinstance(string, bytes) else str.encode(string)  # type: ignore[arg-type]
+        except (TypeError, UnicodeEncodeError):
+            raise IncompatibleError(
+                f"{name} holds {string!r:.60}, which is not valid text. Correct it, or leave it out with --drop."
+            ) from None
+
+
+def picture_pieces(stream: Stream, camera: Camera, pool: Executor) -> Iterator[bytes]:
+    frame_bytes = math.prod(stream.frames.frame_shape) * stream.dtype.itemsize
+    step = max(1, _BATCH_PIXEL_BYTES // max(1, frame_bytes))
+    with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
+        for start in range(0, len(stream), step):
+            indices = np.arange(start, min(start + step, len(stream)))
+            yield from _picture_batch(stream, indices, camera, pool)
+            advance(len(indices))
+
+
+def _picture_batch(stream: Stream, indices: Indices, camera: Camera, pool: Executor) -> Iterator[bytes]:
+    frames = stream.frames
+    files = frames.encoded(indices) if camera.copies else None
+    if files is not None and all(file.codec in ("jpeg", "png") for file in files):
+        yield from (file.data for file in files)
+    elif camera.codec == "zlib":
+        for frame in stream[indices]:
+            yield from tensor_pieces(frame[None], camera.feature)
+    else:
+        pictures = [stream[index] for index in indices] if frames.varies_in_size else stream[indices]
+        yield from pool.map(partial(_picture_file, as_jpeg=camera.codec == "jpeg"), pictures)
+
+
+def _picture_file(picture: Array, as_jpeg: bool) -> bytes:
+    if picture.dtype.kind == "f":
+        # The four bytes of each float pass for the channels of an RGBA picture.
+        picture = np.ascontiguousarray(picture, "<f4").view(np.uint8)
+    return encode_picture(picture, "jpeg" if as_jpeg else "png", quality=JPEG_QUALITY)

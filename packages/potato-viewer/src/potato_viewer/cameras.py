@@ -1,0 +1,76 @@
+"""Streams as a browser can show them: stored video as it is, and any frame as a picture."""
+
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+
+from potato_core import IncompatibleError, PositionError, PotatoError, Stream
+from potato_core.media import PictureCodec, VideoFrames, encode_picture
+from potato_core.plugins import Array
+from potato_viewer.colours import COLOURS, Scale, coloured, measure_scale
+
+
+def describe_camera(stream: Stream) -> dict[str, Any]:
+    frames = stream.frames
+    if (
+        isinstance(frames, VideoFrames)
+        and frames.link
+        and frames.upright
+        and _is_plain(stream)
+        and "@" not in urlsplit(frames.link).netloc
+    ):
+        # Nothing is read, since the browser may reach what this process cannot.
+        has_clock = stream.file_clock is None and stream.clock is not None
+        return {"link": frames.link, "start": frames.start, "has_clock": has_clock}
+    height, width, channels = frames.frame_shape
+    described = {"length": len(stream), "height": height, "width": width, "encoding": frames.encoding}
+    described["has_clock"] = stream.clock is not None
+    if _needs_scale(stream):
+        colours = COLOURS if channels == 1 else ("#000000", "#ffffff")
+        return {**described, "scale": measure_scale(stream), "colours": colours, "unit": stream.unit}
+    try:
+        playable(stream)
+    except PotatoError:
+        # A file that is cut off still has frames to show, and each of the others says what is wrong.
+        return described
+    return {**described, "is_video": True}
+
+
+def playable(stream: Stream) -> VideoFrames:
+    """The stream's video, if its file shows these very pictures in a browser. No other file is ever sent."""
+    frames = stream.frames
+    if not (isinstance(frames, VideoFrames) and _is_plain(stream) and frames.info.plays_in_browser):
+        raise IncompatibleError(f"{stream.name} is no video that a browser plays. Ask for one frame at a time.")
+    if not frames.upright and any(frames.info.orientation):
+        raise IncompatibleError(f"a browser would turn {stream.name}. Ask for one frame at a time.")
+    frames.verify_span()
+    return frames
+
+
+def picture(stream: Stream, index: int, scale: Scale | None, is_draft: bool) -> tuple[PictureCodec, bytes]:
+    """One frame as an image file, without loss unless it is a draft to show in passing."""
+    if index >= len(stream):
+        raise PositionError(f"{stream.name} has {len(stream):,} frames, so there is no frame {index:,}.")
+    if _needs_scale(stream):
+        pixels = coloured(stream[index], scale or measure_scale(stream), stream.modality == "depth")
+    else:
+        stored = stream.frames.encoded(np.array([index], np.int64))
+        # Decoded in any case: a browser would draw half of a damaged file, and say nothing.
+        pixels = _opaque(stream[index])
+        if stored and stored[0].codec == "jpeg":
+            return "jpeg", stored[0].data
+    codec: PictureCodec = "jpeg" if is_draft else "png"
+    return codec, encode_picture(np.ascontiguousarray(pixels), codec, quality=85)
+
+
+def _is_plain(stream: Stream) -> bool:
+    return stream.modality == "color" and getattr(stream.frames, "lookup", None) is None
+
+
+def _needs_scale(stream: Stream) -> bool:
+    return stream.dtype != np.uint8 or (stream.modality != "color" and stream.frames.frame_shape[2] < 3)
+
+
+def _opaque(pixels: Array) -> Array:
+    return pixels[..., : 3 if pixels.shape[2] >= 3 else 1]

@@ -1,0 +1,91 @@
+"""What the page needs to lay out an episode, before any value or picture is read."""
+
+import math
+import re
+from difflib import SequenceMatcher
+from typing import Any
+
+from potato_core import Episode, PotatoError, Signal
+from potato_core.model.episode import without_rate
+from potato_core.model.series import flatten
+from potato_core.storage.urls import redact
+from potato_viewer.lanes import runs
+
+_ROLE_ORDER = ("state", "action", "observation", "reward", "flag", "other")
+_LONGEST_ATTRIBUTE = 4000
+_URL = re.compile(r"""[a-z][a-z0-9+]{0,15}://[^\s"'<>]+""", re.IGNORECASE)
+
+
+def short_name(url: str) -> str:
+    """The last part of a dataset's URL, and the one before it too if that is only a version."""
+    parts = url.rstrip("/").split("/")
+    return "/".join(parts[-2:] if re.fullmatch(r"v?[0-9.]+", parts[-1]) else parts[-1:]) or "episodes"
+
+
+def describe_episode(episode: Episode) -> dict[str, Any]:
+    groups = [group for signal in episode.signals.values() if (group := _group(signal))]
+    groups.sort(key=lambda group: _ROLE_ORDER.index(group["role"]))
+    actions = [group for group in groups if group["role"] == "action"]
+    for group in groups:
+        if group["role"] in ("state", "observation"):
+            overlays = [overlay for action in actions if (overlay := _overlay(group, action))]
+            # The one with the likest name comes first, and is the one that a key lays over.
+            group["overlays"] = sorted(
+                overlays, key=lambda one: -SequenceMatcher(a=group["name"], b=one["name"]).ratio()
+            )
+    return {
+        "num_frames": episode.num_frames,
+        "fps": episode.fps,
+        "fps_source": episode.fps_source,
+        "fps_is_assumed": episode.metadata["fps_is_assumed"],
+        "instructions": _instructions(episode),
+        "groups": groups,
+        "cameras": [{"name": name} for name in episode.streams],
+        "attributes": [
+            [name, _shown(value)[:_LONGEST_ATTRIBUTE]] for name, value in without_rate(episode.metadata).items()
+        ],
+    }
+
+
+def _group(signal: Signal) -> dict[str, Any] | None:
+    """A signal's lanes. One that cannot be read has none, and says why."""
+    if signal.role == "index":
+        return None
+    group = {"name": signal.name, "role": signal.role, "unit": signal.unit, "has_clock": signal.clock is not None}
+    try:
+        is_text = signal.content == "text" and math.prod(signal.row_shape) == 1
+        lanes = [signal.name] if is_text else list(flatten([signal]))
+        dtype = "text" if is_text else signal.dtype.name
+        return {**group, "lanes": lanes, "names": signal.names, "dtype": dtype} if lanes else None
+    except PotatoError as error:
+        return {**group, "lanes": [], "names": None, "dtype": "", "problem": str(error)}
+
+
+def _overlay(state: dict[str, Any], action: dict[str, Any]) -> dict[str, Any] | None:
+    """For each of the state's components, the action's that matches it: by name, else by place."""
+    if "text" in (state["dtype"], action["dtype"]) or len({state["unit"], action["unit"]} - {None}) > 1:
+        return None
+    names, width = action["names"] or (), len(state["lanes"])
+    if shared := set(state["names"] or ()) & set(names):
+        return {
+            "name": action["name"],
+            "lanes": [names.index(one) if one in shared else None for one in state["names"]],
+        }
+    return {"name": action["name"], "lanes": list(range(width))} if 0 < width == len(action["lanes"]) else None
+
+
+def _instructions(episode: Episode) -> dict[str, list[Any]]:
+    try:
+        rows = episode.instruction_rows
+        return runs([episode.instruction] if rows is None else rows.read_all())
+    except PotatoError as error:
+        return runs([f"The instruction cannot be read: {error}"])
+
+
+def _shown(value: Any) -> str:
+    """An attribute as text. A row of an items file may hold a signed URL."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{name}: {_shown(inner)}" for name, inner in value.items()) + "}"
+    if isinstance(value, list | tuple):
+        return f"[{', '.join(map(_shown, value[:_LONGEST_ATTRIBUTE]))}]"
+    return _URL.sub(lambda found: redact(found[0]), str(value)[: 2 * _LONGEST_ATTRIBUTE])
