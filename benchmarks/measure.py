@@ -21,6 +21,7 @@ class Run:
     process_mib: float  # the peak resident memory of the largest single process
     tree_mib: float  # the peak of the sum over all processes; pages that they share count once in each
     stdout: str
+    cpu_seconds: float  # of the command and the workers that it waited for
 
 
 def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> Run:
@@ -41,13 +42,15 @@ def run(command: Sequence[str | Path], env: Mapping[str, str] | None = None) -> 
     # The kernel's count misses no spike, but starts from this process's own peak, so it only counts above that.
     exact_kib = usage.ru_maxrss if usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss else 0
     process_kib = max(memory.process_kib, exact_kib)
-    return Run(seconds, process_kib / 1024, max(memory.tree_kib, process_kib) / 1024, output)
+    tree_kib = max(memory.tree_kib, process_kib)
+    return Run(seconds, process_kib / 1024, tree_kib / 1024, output, usage.ru_utime + usage.ru_stime)
 
 
 def median(runs: Sequence[Run]) -> Run:
     """The median of each figure, with the last run's output."""
     return Run(
         seconds=statistics.median(each.seconds for each in runs),
+        cpu_seconds=statistics.median(each.cpu_seconds for each in runs),
         process_mib=statistics.median(each.process_mib for each in runs),
         tree_mib=statistics.median(each.tree_mib for each in runs),
         stdout=runs[-1].stdout,

@@ -1,7 +1,8 @@
 """How Potato's time and memory grow with a dataset: `python -m benchmarks.growth [JOB...]`.
 
-Each command runs once, start-up included, and its memory is the peak of the sum over its processes. The datasets are
-built on first use. Exits with status 1 when a target is missed.
+Each command runs once, start-up included, and its memory is the peak of the sum over its processes. The `fields` jobs
+instead give CPU time beyond start-up, as the median of three runs. The datasets are built on first use.
+Exits with status 1 when a target is missed.
 """
 
 import argparse
@@ -10,12 +11,14 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import report
-from benchmarks.growth import jobs
+from benchmarks.growth import fields, jobs
 from benchmarks.growth.bench import Bench
 from benchmarks.growth.building import BUILDERS, Size, path
 
 _KINDS = {
     "episodes": (jobs.more_episodes, [*BUILDERS]),
+    "most": (jobs.most_episodes, ["lerobot", "rlds"]),
+    "fields": (fields.more_fields, [*BUILDERS, "manifest"]),
     "length": (jobs.longer_episodes, [*BUILDERS]),
     "many": (jobs.many_episodes, [*BUILDERS]),
     "hour": (jobs.an_hour, [*BUILDERS, "manifest"]),

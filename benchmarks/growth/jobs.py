@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Callable, Iterator
+from itertools import islice
+from pathlib import Path
 
 from benchmarks.growth import building
 from benchmarks.growth.bench import MOST_MIB, WORKERS, Bench, require, require_size
@@ -23,16 +25,24 @@ def more_episodes(bench: Bench, format: str) -> Iterator[Row]:
     return _tenfold(bench, format, "1,000 to 10,000 episodes", Size(1000, 20), Size(10_000, 20))
 
 
+def most_episodes(bench: Bench, format: str) -> Iterator[Row]:
+    """The exports to HDF5 and to LeRobot v2.1, which keep most for each episode."""
+    return islice(_tenfold(bench, format, "10,000 to 100,000 episodes", Size(10_000, 20), _MANY), 1)
+
+
 def longer_episodes(bench: Bench, format: str) -> Iterator[Row]:
     return _tenfold(bench, format, "2,000 to 20,000 frames an episode", Size(2, 2000, True), Size(2, 20_000, True))
 
 
 def _tenfold(bench: Bench, format: str, step: str, *sizes: Size) -> Iterator[Row]:
     paths, target = {size: building.path(format, size) for size in sizes}, _EXPORTED_TO[format]
-    halves = {size: building.path(format, size._replace(episodes=size.episodes // 2)) for size in sizes}
+
+    def half(size: Size) -> Path:
+        return building.path(format, size._replace(episodes=size.episodes // 2))
+
     commands: dict[str, Callable[[Size], Run]] = {
         f"export to {target}": lambda size: bench.write(size, "export", paths[size], "--format", target),
-        "merge": lambda size: bench.write(size, "merge", halves[size], halves[size]),
+        "merge": lambda size: bench.write(size, "merge", half(size), half(size)),
         "stats": lambda size: bench.potato("stats", paths[size], *WORKERS),
         "check": lambda size: bench.potato("check", paths[size], *WORKERS),
     }
