@@ -1,4 +1,7 @@
-"""The public surface as lines of text. `python -m tests.released.surface` prints it, and `--add` pins what is new."""
+"""The public surface as lines of text.
+
+`python -m tests.released.surface` prints the lines that the docs show, and `--add` pins those that are new.
+"""
 
 import ast
 import dataclasses
@@ -12,6 +15,7 @@ from pathlib import Path
 from typing import get_args
 
 import fsspec
+import pytest
 
 import potato_core as potato
 from potato_core.cli.parsing import command_names, command_parser
@@ -24,9 +28,7 @@ from potato_core.ops.export.changes import Changes
 from potato_core.ops.export.request import ExportRequest
 from potato_core.ops.export.writers import installed_targets
 from potato_core.plugins import hookspecs, registry
-from potato_viewer.app import make_app
-from potato_viewer.catalogue import Catalogue
-from potato_viewer.labelling import Labelling
+from tests.released.docs import ROOT, Docs
 from tests.released.sample import FOLDER
 from tests.support.cli import run_cli
 
@@ -37,6 +39,7 @@ MODULES = (
     *("potato_core.ops.check", "potato_core.ops.diff", "potato_core.ops.export", "potato_core.ops.stats"),
     "potato_core.testing",
 )
+FORMATS = ("lerobot", "hdf5", "rlds", "manifest")
 # Under these, the keys are a dataset's own words.
 FREE_KEYS = {"metadata", "splits", "tasks", "renamed", "joined", "streams", "components"}
 OPERATORS = {f"__{name}__" for name in ("len", "getitem", "iter", "contains", "array", "enter", "exit", "truediv")}
@@ -59,24 +62,27 @@ def is_ours(thing):
     return getattr(thing, "__module__", "").startswith("potato_")
 
 
-def class_lines(name, kind, exported):
-    yield name
+def class_lines(name, kind, exported, docs):
+    """Each line about a class, and whether the docs show it."""
+    short, module = name.rpartition(".")[2], kind.__module__
+    is_named, is_called = docs.shows_name(short, module), docs.shows_call(short, module)
+    yield name, is_named
     ancestors = [one for one in kind.__mro__[1:-1] if one in exported or one.__module__ == "builtins"]
-    yield from (f"{name} derives from {one.__name__}" for one in ancestors if one is not BaseException)
+    yield from ((f"{name} derives from {one.__name__}", is_named) for one in ancestors if one is not BaseException)
     if inspect.isabstract(kind):
         # On one line, since one more would break the subclasses that people have written.
-        yield f"{name} leaves to a subclass: {', '.join(sorted(kind.__abstractmethods__))}"
+        yield f"{name} leaves to a subclass: {', '.join(sorted(kind.__abstractmethods__))}", is_named
     if issubclass(kind, tuple):
-        yield f"{name}.__new__{signature(kind)}"
+        yield f"{name}.__new__{signature(kind)}", is_called
     elif inspect.isfunction(kind.__init__) and is_ours(kind.__init__):
-        yield f"{name}.__init__{signature(kind.__init__)}"
+        yield f"{name}.__init__{signature(kind.__init__)}", is_called
     for owner in filter(is_ours, kind.__mro__):
-        yield from (f"{name}.{one}" for one in attributes(owner) if not one.startswith("_"))
-        for member in vars(owner):
+        for member in {*attributes(owner), *vars(owner)}:
             if member in OPERATORS or not member.startswith(("_", "test_")):
-                value = inspect.getattr_static(kind, member)
+                value = inspect.getattr_static(kind, member, None)
                 value = getattr(value, "__func__", value)
-                yield f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
+                line = f"{name}.{member}{signature(value) if inspect.isfunction(value) else ''}"
+                yield line, is_named and docs.shows_member(short, member, module)
 
 
 def attributes(kind):
@@ -85,17 +91,20 @@ def attributes(kind):
         yield from re.findall(r"^ +self\.(\w+)(?:: [^=\n]+)? = ", inspect.getsource(kind.__init__), re.M)
 
 
-def python_lines():
+def exported():
     modules = map(importlib.import_module, MODULES)
-    things = {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
+    return {f"{module.__name__}.{name}": getattr(module, name) for module in modules for name in module.__all__}
+
+
+def python_lines(docs):
+    things = exported()
     first_names = {thing: name for name, thing in reversed(things.items()) if inspect.isclass(thing)}
     for name, thing in things.items():
-        if inspect.isfunction(thing):
-            yield f"{name}{signature(thing)}"
-        elif inspect.isclass(thing) and is_ours(thing) and first_names[thing] == name:
-            yield from class_lines(name, thing, first_names)
-        else:
-            yield name
+        if inspect.isclass(thing) and is_ours(thing) and first_names[thing] == name:
+            yield from class_lines(name, thing, first_names, docs)
+            continue
+        short, module = name.rpartition(".")[2], getattr(thing, "__module__", "")
+        yield name + (signature(thing) if inspect.isfunction(thing) else ""), docs.shows_name(short, module)
 
 
 def option_lines():
@@ -106,7 +115,17 @@ def option_lines():
         yield from (f"export option {one.name}" for one in parameters if one.default is not one.empty)
     for target in installed_targets():
         yield from (f"writer {target.writer.name} option {option}" for option in target.writer.options)
+    for format in FORMATS:
+        with pytest.raises(potato.OptionError) as refusal:
+            potato.open(FOLDER / format, no_such_option=1)
+        options = re.findall(r"\w+", str(refusal.value).partition("Its options are:")[2])
+        yield from (f"reader {format} option {option}" for option in options)
+
+
+def variable_lines():
     yield from (f"variable {limit.variable}" for limit in Limit)
+    for path in ROOT.glob("packages/*/src/**/*.py"):
+        yield from (f"variable {name}" for name in re.findall(r'"(POTATO_[A-Z_]+[A-Z])"', path.read_text()))
 
 
 def hook_lines():
@@ -154,13 +173,6 @@ def json_lines(folder):
     yield from (f"diff kind {kind}" for kind in get_args(Kind))
 
 
-def route_lines(folder):
-    dataset = potato.open(FOLDER / "manifest")
-    app = make_app(dataset, Catalogue(dataset), Labelling(dataset, folder / "labels.jsonl", None), None)
-    for route in app._app.routes:
-        yield from (f"viewer {method} {route.path}" for method in getattr(route, "methods", {"GET"}) - {"HEAD"})
-
-
 def format_lines():
     yield from (f"check code {code}" for code in CODES)
     for format in ("lerobot", "hdf5", "rlds"):
@@ -171,10 +183,16 @@ def format_lines():
     yield from (f"potato://{path}" for path in ["dataset.json", *tree.find("episodes/000001")] if tree.exists(path))
 
 
-def surface():
+def surface(docs):
+    """Every line that holds of today's code, and whether the docs show it."""
     with tempfile.TemporaryDirectory() as name:
-        served = [*json_lines(Path(name)), *route_lines(Path(name))]
-    return {*python_lines(), *option_lines(), *hook_lines(), *command_lines(), *format_lines(), *served}
+        printed = list(json_lines(Path(name)))
+    lines = [*option_lines(), *variable_lines(), *hook_lines(), *command_lines(), *format_lines(), *printed]
+    return {**{line: docs.shows_line(line) for line in lines}, **dict(python_lines(docs))}
+
+
+def shown(lines):
+    return {line for line, is_shown in lines.items() if is_shown}
 
 
 def broken(pinned, now):
@@ -209,7 +227,8 @@ def pinned_lines():
 
 
 if __name__ == "__main__":
+    documented = shown(surface(Docs()))
     if sys.argv[1:] == ["--add"]:
-        PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned_lines() | surface())))
+        PINNED.write_text("".join(f"{line}\n" for line in sorted(pinned_lines() | documented)))
     else:
-        print(*sorted(surface()), sep="\n")
+        print(*sorted(documented), sep="\n")

@@ -10,15 +10,16 @@ from potato_core.loading import Normalizer
 from potato_core.ops.provenance import read_provenance
 from potato_core.plugins import Source
 from tests.released import sample
-from tests.released.surface import broken, pinned_lines, surface
+from tests.released.docs import Docs
+from tests.released.surface import broken, pinned_lines, shown, surface
 from tests.support.numbered_frames import frame_numbers
 from tests.support.recordings import WRITERS
 
 
-def test_the_public_surface_only_grows():
-    pinned, now = pinned_lines(), surface()
-    assert broken(pinned, now) == [], "This was released, and has to stay."
-    assert sorted(now - pinned) == [], "If these are to stay for good, run `python -m tests.released.surface --add`."
+def test_what_the_docs_have_shown_stays():
+    pinned, now = pinned_lines(), surface(Docs())
+    assert broken(pinned, set(now)) == [], "This was released, and has to stay."
+    assert sorted(shown(now) - pinned) == [], "The docs show these. Pin them: `python -m tests.released.surface --add`."
 
 
 @pytest.mark.parametrize(
