@@ -9,7 +9,9 @@ import subprocess
 import sys
 import time
 
+import fsspec
 import pytest
+from fsspec.implementations.local import LocalFileSystem
 
 from potato_core.model.errors import DAMAGE, AccessDeniedError, SourceNotFoundError, StoreUnavailableError
 from potato_core.storage import Destination, Source
@@ -135,3 +137,31 @@ def test_a_failing_mount_is_no_damage(tmp_path, monkeypatch, number):
         patch.setattr(os, "pread", fail)
         Source(tmp_path / "f").read_bytes()
     assert not isinstance(caught.value, DAMAGE)
+
+
+class Flaky(LocalFileSystem):
+    """A third party's filesystem, which raises `errors` in turn before it reads."""
+
+    protocol, errors = "flaky", ()
+
+    @classmethod
+    def _strip_protocol(cls, path):
+        return path.removeprefix("flaky://host")
+
+    def cat_file(self, *arguments, **options):
+        if self.errors:
+            raise self.errors.pop()
+        return super().cat_file(*arguments, **options)
+
+
+def test_any_filesystem_is_waited_for_and_has_its_errors_read(tmp_path, monkeypatch):
+    fsspec.register_implementation("flaky", Flaky, clobber=True)
+    out = Destination(f"flaky://host{tmp_path}/new/f")
+    out.write_bytes(b"1")
+    monkeypatch.setattr(Flaky, "errors", [ConnectionResetError(), TimeoutError(), EOFError()])
+    assert out.source().read_bytes() == b"1"
+    for error, expected in ((PermissionError, AccessDeniedError), (RuntimeError, StoreUnavailableError)):
+        monkeypatch.setattr(Flaky, "errors", [error("hush")] * 9)
+        with pytest.raises(expected, match=f"^{out.url} .*{error.__name__}") as caught:
+            out.source().read_bytes()
+        assert "hush" not in str(caught.value)
