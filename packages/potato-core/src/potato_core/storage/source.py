@@ -201,10 +201,13 @@ class Source:
         """
         return self._session.survey(self._path)
 
-    def fingerprint(self) -> str:
-        """A digest of the name, size and version of every file in `walk`. It changes when any of them does."""
+    def fingerprint(self, files: Mapping[str, Stat] | None = None) -> str:
+        """A digest of the name, size and version of every file in `walk`. It changes when any of them does.
+
+        A caller that already has the result of `walk` passes it as `files`, to save a second listing.
+        """
         digest = hashlib.sha256()
-        for name, stat in sorted(self.walk().items()):
+        for name, stat in sorted((self.walk() if files is None else files).items()):
             digest.update(f"{name!a} {stat.size} {stat.version if stat.size else ''!a}\n".encode())
         return digest.hexdigest()
 
