@@ -97,6 +97,30 @@ class TestWithFingerprints:
         with pytest.warns(potato.PotatoWarning, match="not applied"):
             assert list(rejections(dataset.with_labels(file).reader)) == [len(others)]
 
+    @pytest.mark.parametrize(
+        "changed", [take(1, length=4), take(1, length=9), take(8)], ids=["cut", "longer", "edited"]
+    )
+    @pytest.mark.parametrize("is_moved", [False, True])
+    @pytest.mark.filterwarnings("ignore:.*not applied")
+    def test_a_rejected_episode_that_only_looks_removed_is_not_exported(self, path, file, tmp_path, changed, is_moved):
+        path.unlink()
+        place = tmp_path / "moved" if is_moved else path
+        dataset = write(place, [changed, take(3), take(2)] if is_moved else [changed, take(2), take(3)])
+        with pytest.raises(potato.IncompatibleError, match="demo_1"):
+            potato.export(dataset, tmp_path / "out", "manifest", labels=file, only_usable=True)
+        assert not (tmp_path / "out").exists()
+
+    @pytest.mark.filterwarnings("ignore:.*not applied")
+    def test_a_lost_reject_is_settled_by_rejecting_again_and_removing_its_line(self, path, file):
+        dataset = write(path, [take(1, length=4), take(2), take(3)])
+        label(dataset, file, {0: REJECT})
+        with pytest.raises(potato.IncompatibleError, match="not found in .*demo_1 .replaced.*remove the old lines"):
+            rejections(dataset.with_labels(file).reader)
+        assert list(rejections(dataset.with_labels(file)[:2].reader)) == [0]
+        rows = [json.loads(line) for line in file.read_text().splitlines()[1:] if "(replaced)" not in line]
+        file.write_text("\n".join(map(json.dumps, [{"format": "potato-labels", "version": 2}, *rows])))
+        assert list(rejections(dataset.with_labels(file).reader)) == [0]
+
     def test_an_edit_does_not_turn_a_removed_episodes_line_against_its_successor(self, path, file):
         dataset = write(path, [take(0), take(3), take(2, length=4), take(2)])
         with pytest.warns(potato.PotatoWarning, match="not applied"):
@@ -216,6 +240,7 @@ class TestWithoutFingerprints:
                 "has 7 frames, and its labels were marked on 6",
             ),
             ([{"episode": "demo_1", "verdict": "reject"}, {"episode": "demo_3", "note": "x"}], "demo_3 is gone"),
+            ([{"episode": "demo_3", "verdict": "reject"}], "rejects episodes that were not found"),
         ],
     )
     @pytest.mark.filterwarnings("ignore:.*not applied")

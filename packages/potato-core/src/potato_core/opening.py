@@ -16,9 +16,6 @@ from potato_core.plugins.detection import rank
 from potato_core.plugins.opened import OpenedReader, locate, open_reader, opened_readers
 from potato_core.plugins.options import refuse_as_storage_options
 from potato_core.storage import Source
-from potato_core.transforms.episodes.in_memory import InMemory
-from potato_core.transforms.fields.relabel import Relabelled
-from potato_core.transforms.tracing import SourceConventions
 
 Location: TypeAlias = str | os.PathLike[str] | Source
 
@@ -57,6 +54,8 @@ def open(
     opened = open_reader(locate(url, options, storage_options), format, options)
     reader: Reader = opened
     if fps is not None or roles or units or ignore_timestamps:
+        from potato_core.transforms.fields.relabel import Relabelled
+
         reader = Relabelled(reader, fps, roles or {}, units or {}, ignore_timestamps)
     dataset = Dataset(reader, opened.format, opened.source.url)
     return dataset if split is None else dataset.split(split)
@@ -65,7 +64,7 @@ def open(
 def read(url: Location, episode: str | int | None = None, **options: Any) -> Episode:
     """One episode by key, or the first, without listing the others where the format allows. Options are `open`'s."""
     dataset = open(url, **options)
-    return SourceConventions(dataset.reader).attach(dataset.reader.episode_by_key(episode))
+    return dataset._conventions.attach(dataset.reader.episode_by_key(episode))
 
 
 def detect(url: Location, *, storage_options: Mapping[str, Any] | None = None, **options: Any) -> str:
@@ -99,6 +98,8 @@ def from_episodes(
     >>> from_episodes([Episode("first", fps=10, signals={"action": [[0.0], [1.0]]})]).episode("first").num_frames
     2
     """
+    from potato_core.transforms.episodes.in_memory import InMemory
+
     return Dataset(InMemory(episodes, by_name(splits, "splits=", "{'train': [0, 1]}"), metadata or {}))
 
 

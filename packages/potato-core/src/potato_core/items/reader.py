@@ -68,7 +68,7 @@ class ItemsReader(Gathering):
         episode_field = str(self._passed_on.pop("episode_field", EPISODE_FIELD))
         self._items = read_items(file, source_field, episode_field)
         self._row_counts = Counter(item.source for item in self._items)
-        self._members = ProcessCache[Any](sys.maxsize)
+        self._members = ProcessCache[_Member](sys.maxsize)
         self._task_index = TaskIndex(self) if len(self._row_counts) > 1 else None
 
     def __len__(self) -> int:

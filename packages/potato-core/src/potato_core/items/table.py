@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -144,7 +145,7 @@ def _csv_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row]
     text = text.rstrip("\x1a")
     header = _find_header(text, wanted)
     names = [name or f"column {number}" for number, name in enumerate(header.names, start=1)]
-    if repeated := [name for name in names if names.count(name) > 1]:
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise file.damaged(f"has more than one column named {repeated[0]!r}", "Rename or remove all but one.")
     records = _records(text, header.delimiter, strict=True)
     short_lines = []

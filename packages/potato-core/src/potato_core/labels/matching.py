@@ -31,6 +31,8 @@ class Matches:
     gone: list[Key] = field(default_factory=list)
     #: The lines whose episodes seem to have been edited, and may have other ids.
     edited: list[Key] = field(default_factory=list)
+    #: For a dataset in which a rejected recording was not found, why its unlabelled episodes cannot be called usable.
+    lost_rejects: dict[str, str] = field(default_factory=dict)
     #: For a dataset without labels, a URL of the file that it may have moved from, with nothing to prove it.
     unproved: dict[str, str] = field(default_factory=dict)
 
@@ -114,6 +116,8 @@ class _Assignment:
         self._found: dict[int, Key] = {}
         #: What shows that an id no longer means the episode that it did.
         self._change: str | None = None
+        #: The rejected lines that were not found, although their episodes may still be here.
+        self._lost_rejects: list[Key] = []
 
     def run(self, is_its_dataset: bool) -> None:
         """Unless the lines are known to be about this dataset, only those whose content is found here count."""
@@ -121,6 +125,8 @@ class _Assignment:
         if is_its_dataset:
             self._settle(lost)
             self._by_id({key: label for key, label in self._lines.items() if label and not label.fingerprint})
+            if self._lost_rejects:
+                self._matches.lost_rejects[self._contents.url] = self._explain_lost_rejects()
         for position, line in self._found.items():
             # Of two lines that disagree, the dataset's own wins.
             earlier = self._matches.lines.setdefault(key := self._key(position), line)
@@ -139,7 +145,7 @@ class _Assignment:
                 if len(twins := contents.twins(label.fingerprint)) == count:
                     self._take(twins[rank - 1], key)
                 else:
-                    self._lose(key)
+                    self._lose(key, may_remain=not twins)
             elif (now := at_id.get(position)) is not None and label.fingerprint.matches(now):
                 self._take(position, key)
             else:
@@ -171,13 +177,14 @@ class _Assignment:
         for key in lost:
             position, written = contents.positions.get(key[1]), self._lines[key].fingerprint
             assert written is not None
-            if key in edited and (edited[key] != position or is_renumbered):
+            is_relabelled = edited.get(key) in self._found
+            if key in edited and not is_relabelled and (edited[key] != position or is_renumbered):
                 self._change = f"episode {key[1]} has changed"
                 self._matches.edited.append(key)
                 seen = f"has some, but not all, of the signals that were labelled as episode {key[1]}"
                 self._doubt(edited[key], seen, "Label it again in `potato view`.")
             elif position is None or position in self._found or is_renumbered:
-                self._lose(key)
+                self._lose(key, may_remain=not is_relabelled)
             elif (now := contents.fingerprint(position)) is None or (
                 now.is_partial and not written.is_contradicted_by(now)
             ):
@@ -191,7 +198,7 @@ class _Assignment:
                 self._doubt(position, seen, next_step)
 
     def _edited(self, lost: Sequence[Key]) -> dict[Key, int]:
-        """For each line, the one episode that has kept a moving signal of its recording, unless another line has it."""
+        """For each line, the one episode that has kept a moving signal of its recording."""
         written = {key: fingerprint for key in lost if (fingerprint := self._lines[key].fingerprint)}
         alike = self._contents.of_length(one.num_frames for one in written.values()) if written else []
         owners = defaultdict(list)
@@ -200,7 +207,7 @@ class _Assignment:
                 owners[digest].append(position)
         # An action that several episodes have is a script, and tells none of them apart.
         sole = {key: {owners[d][0] for d in one.motions if len(owners[d]) == 1} for key, one in written.items()}
-        return {key: min(found) for key, found in sole.items() if len(found) == 1 and min(found) not in self._found}
+        return {key: min(found) for key, found in sole.items() if len(found) == 1}
 
     def _by_id(self, lines: Mapping[Key, Label]) -> None:
         """Lines without a fingerprint, such as those of version 1. Some have a length to go by."""
@@ -209,9 +216,10 @@ class _Assignment:
         lengths = contents.lengths([contents.positions[key[1]] for key in sized if key[1] in contents.positions])
         for key, label in lines.items():
             if (position := contents.positions.get(key[1])) is None:
-                self._lose(key)
                 # A dataset that is renumbered after a removal loses its last ids.
-                if key[1].endswith(REPLACED) or natural_key(key[1]) > contents.last_id:
+                may_be_renumbered = key[1].endswith(REPLACED) or natural_key(key[1]) > contents.last_id
+                self._lose(key, may_remain=may_be_renumbered)
+                if may_be_renumbered:
                     self._change = f"episode {key[1]} is gone"
             elif position in self._found:
                 self._doubt(position, f"was labelled both as {key[1]} and as {self._found[position][1]}", _CORRECT)
@@ -234,9 +242,23 @@ class _Assignment:
         if self._contents.ids[position] != line[1]:
             self._change = f"episode {line[1]} has become {self._contents.ids[position]}"
 
-    def _lose(self, line: Key) -> None:
+    def _lose(self, line: Key, may_remain: bool) -> None:
+        """With `may_remain`, the episode may still be here under another id, changed so that nothing recognises it."""
         if line[0] == self._contents.url:
             self._matches.gone.append(line)
+        if may_remain and self._lines[line].verdict == "reject":
+            self._lost_rejects.append(line)
+
+    def _explain_lost_rejects(self) -> str:
+        url, source = self._contents.url, self._lost_rejects[0][0]
+        next_step = "Reject any that is still there in `potato view`, and then remove the old lines."
+        if source != url and not _has_vanished(source):
+            next_step = f"Those lines are about {source}. Label an episode here to give this copy its own labels."
+        return (
+            f"{self._where} rejects episodes that were not found in {url}: "
+            f"{list_names([episode_id for _, episode_id in self._lost_rejects], 8)}. Each was either removed, or "
+            f"trimmed or edited under another id, so it is unknown which episodes are usable. {next_step}"
+        )
 
     def _doubt(self, position: int, seen: str, next_step: str) -> None:
         url, episode_id = key = self._key(position)

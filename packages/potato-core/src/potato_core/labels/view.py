@@ -14,7 +14,7 @@ import numpy as np
 
 from potato_core.labels.file import Key, LabelFile
 from potato_core.labels.label import TEXTS, Label
-from potato_core.labels.matching import Matcher, gone_messages
+from potato_core.labels.matching import Matcher, Matches, gone_messages
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE, IncompatibleError, PotatoWarning
 from potato_core.model.indexing import Array
@@ -64,7 +64,7 @@ def with_labels(
             f"the phases in {where} count the stored frames, and this dataset has been trimmed or resampled. "
             "Call with_labels first, and the phases will follow."
         )
-    return [Labelled(_making_room(one) if names else one, own, matches.doubts, names, where) for one in readers]
+    return [Labelled(_making_room(one) if names else one, own, matches, names, where) for one in readers]
 
 
 def has_stored_frames(reader: Reader) -> bool:
@@ -72,16 +72,23 @@ def has_stored_frames(reader: Reader) -> bool:
     return not any(isinstance(one, Trimmed | IdleTrimmed | Resampled) for one in lineage(reader))
 
 
-def rejections(reader: Reader) -> dict[int, str]:
-    """Why each rejected episode is, by position, whatever views lie over the labels."""
+def rejections(reader: Reader, *, complete: bool = True) -> dict[int, str]:
+    """The reason for each rejected episode, by position, whatever views lie over the labels.
+
+    It is an error if a rejected recording was not found and may be among the others, unless `complete` is false.
+    """
     views = [one for one in lineage(reader) if isinstance(one, Labelled)]
     labels = {key: label for view in views for key, label in view.labels.items() if label.verdict}
+    lost = [view for view in views if complete and view.lost_rejects]
     doubts = {key: doubt for view in views for key, doubt in view.doubts.items()}
     reasons = {}
-    for position in range(len(reader) if labels or doubts else 0):
+    for position in range(len(reader) if labels or doubts or lost else 0):
         # Leaving such an episode out, as if it were damaged, could drop a good one and keep a rejected one.
         if (key := _key_at(reader, position)) in doubts:
             raise IncompatibleError(doubts[key])
+        for view in lost:
+            if key[0] in view.lost_rejects and key not in view.labels:
+                raise IncompatibleError(view.lost_rejects[key[0]])
         if (label := labels.get(key, _NO_LABEL)).verdict == "reject":
             reasons[position] = f"rejected in the labels{f' ({label.note})' if label.note else ''}"
     return reasons
@@ -94,13 +101,14 @@ class Labelled(SameFramesView):
         self,
         parent: Reader,
         labels: Mapping[Key, Label],
-        doubts: Mapping[Key, str],
+        matches: Matches,
         phase_names: Sequence[str],
         url: str,
     ) -> None:
         super().__init__(parent)
         self.labels = labels
-        self.doubts = doubts
+        self.doubts = matches.doubts
+        self.lost_rejects = matches.lost_rejects
         self._names = list(phase_names)
         self._url = url
 

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeVar
 
 from potato_core.model.conventions import CONVENTIONS, stated_conventions
 from potato_core.model.episode import Episode
@@ -35,6 +35,7 @@ Aspect = Literal[
     "jitter",
     "convention",
 ]
+_Info = TypeVar("_Info", SignalInfo, StreamInfo)
 _TITLES = {"names": "component names", "order": "order of components", "rate": "frame rate", "jitter": "frame rate"}
 # Rates that are measured from each episode's timestamps differ a little, and stated ones by rounding, as 29.97 and 30.
 _MEASURED_TOLERANCE, _STATED_TOLERANCE = 0.02, 0.005
@@ -72,28 +73,37 @@ class Description:
     @classmethod
     def of(cls, episode: Episode, schema: Schema, conventions: Mapping[str, Any]) -> Self:
         """`schema` has the fields that matter to the caller, and `conventions` what the episode's source states."""
-        numbered = ((info.name, phases_of(episode.signals.exact(info.name))) for info in schema.signals)
-        actions = (episode.signals.exact(info.name) for info in schema.signals if info.role == "action")
+        phases, kinds, exact = [], [], episode.signals.exact
+        for info in schema.signals:
+            signal = exact(info.name)
+            if own := phases_of(signal):
+                phases.append((info.name, own))
+            if info.role == "action" and (kind := _ACTION_KINDS.get(kind_of(signal))):
+                kinds.append((info.name, kind))
         stated = {**(episode.conventions or {}), **conventions, **stated_conventions(episode.metadata)}
         return cls(
             schema,
             episode.fps,
             episode.fps_source == "timestamps",
-            tuple((name, phases) for name, phases in numbered if phases),
+            tuple(phases),
             tuple((key, _hashable(stated[key])) for key in sorted(stated)),
-            tuple((one.name, kind) for one in actions if (kind := _ACTION_KINDS.get(kind_of(one)))),
+            tuple(kinds),
         )
 
     def without_rate(self) -> Self:
-        return replace(self, fps=None, is_rate_measured=False)
+        return type(self)(self.schema, None, False, self.phases, self.conventions, self.kinds)
 
     def renamed(self, names: Mapping[str, str]) -> Self:
         """With only the fields in `names`, which gives each its new name."""
-        signals = tuple(replace(one, name=names[one.name]) for one in self.schema.signals if one.name in names)
-        streams = tuple(replace(one, name=names[one.name]) for one in self.schema.streams if one.name in names)
+        signals = tuple(_with_name(one, names[one.name]) for one in self.schema.signals if one.name in names)
+        streams = tuple(_with_name(one, names[one.name]) for one in self.schema.streams if one.name in names)
         phases = tuple((names[name], phases) for name, phases in self.phases if name in names)
         kinds = tuple((names[name], kind) for name, kind in self.kinds if name in names)
         return replace(self, schema=Schema(signals, streams), phases=phases, kinds=kinds)
+
+
+def _with_name(info: _Info, name: str) -> _Info:
+    return info if info.name == name else replace(info, name=name)
 
 
 class Mismatch(NamedTuple):
@@ -272,7 +282,8 @@ class Reference:
 
     def matched(self, description: Description) -> Description:
         """The description of an episode once it is matched to this reference."""
-        signals = tuple(replace(one, names=self.order(one.name, one.names)) for one in description.schema.signals)
+        orders = ((one, self.order(one.name, one.names)) for one in description.schema.signals)
+        signals = tuple(one if names == one.names else replace(one, names=names) for one, names in orders)
         phases = tuple((name, self.phases(name, own)) for name, own in description.phases)
         return replace(description, schema=replace(description.schema, signals=signals), phases=phases)
 
@@ -289,8 +300,8 @@ def are_crossed(orders: Iterable[Sequence[str]]) -> bool:
     (True, False)
     """
     return any(
-        [name for name in dict.fromkeys(one) if name in other] != [name for name in dict.fromkeys(other) if name in one]
-        for one, other in combinations(orders, 2)
+        [name for name in one if name in other] != [name for name in other if name in one]
+        for one, other in combinations(map(dict.fromkeys, orders), 2)
     )
 
 
@@ -304,12 +315,15 @@ def canonical_unit(unit: str | None) -> str | None:
 
 def phases_of(signal: Signal) -> tuple[str, ...]:
     """The phases that a signal's values number, if they do. A negative value is no phase."""
-    phases = signal.metadata.get("phases")
+    if (phases := signal.metadata.get("phases")) is None:
+        return ()
     is_list = isinstance(phases, list | tuple) and all(isinstance(one, str) for one in phases)
-    return tuple(phases or ()) if is_list and signal.dtype.kind in "iuf" else ()
+    return tuple(phases) if is_list and signal.dtype.kind in "iuf" else ()
 
 
 def _hashable(value: Any) -> Hashable:
+    if isinstance(value, str | int | float):
+        return value
     if isinstance(value, Mapping):
         return tuple((key, _hashable(value[key])) for key in sorted(value))
     return tuple(map(_hashable, value)) if isinstance(value, list) else value

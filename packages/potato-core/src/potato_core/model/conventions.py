@@ -28,6 +28,8 @@ CONVENTIONS = {
 }
 #: The attributes that hold a simulator's settings.
 _SETTINGS = ("env_args", "env_info")
+#: The attributes that can state a convention. Most episodes have none of them.
+_RELEVANT = frozenset((*CONVENTIONS, *_SETTINGS, "file_attributes", "repository_version", "modality"))
 # A source that does not state one of these has the usual value, so another source's must not be claimed for it.
 _STATED_IF_UNUSUAL = ("format_version", "observation_timing", "orientation")
 
@@ -39,12 +41,14 @@ def stated_conventions(metadata: Mapping[str, Any]) -> dict[str, Any]:
     >>> stated_conventions({"env_info": {"controller_configs": {"body_parts": {"right": controller}}}})
     {'control_type': 'OSC_POSE', 'control_delta': False}
     """
+    if _RELEVANT.isdisjoint(metadata):
+        return {}
     # An episode in a folder of HDF5 files carries its own file's attributes.
     attributes = {**_mapping(metadata.get("file_attributes")), **metadata}
     stated = {"env_version": attributes.get("repository_version")}
     if "env_args" in attributes:
         stated["format_version"] = 0
-    for settings in (_mapping(attributes.get(key)) for key in _SETTINGS):
+    for settings in (_mapping(attributes[key]) for key in _SETTINGS if key in attributes):
         for level in (settings, _mapping(settings.get("env_kwargs"))):
             stated |= {key: level[key] for key in CONVENTIONS if key in level}
             stated |= _of_controllers(level.get("controller_configs"))

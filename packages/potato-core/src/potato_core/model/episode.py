@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, TypeVar, get_args
+from typing import Any, Literal, Self, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,13 +14,14 @@ from potato_core.model.extra import Extra, as_extra
 from potato_core.model.field import Field, Fields
 from potato_core.model.frozen import Frozen
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import is_action_name
+from potato_core.model.naming import is_action_name
 from potato_core.model.rows import Rows, as_rows, read_seconds
 from potato_core.model.series import Series, flatten
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
 
 FpsSource = Literal["stated", "given", "timestamps", "published", "default"]
+_FPS_SOURCES = get_args(FpsSource)
 #: What `metadata` gains from the rate. These are not the source's own, so they are not stored or shown with the rest.
 RATE_KEYS = ("fps_is_assumed", "fps_source")
 _Field = TypeVar("_Field", Signal, Stream)
@@ -74,8 +75,8 @@ class Episode(Frozen):
         metadata: Mapping[str, Any] | None = None,
         conventions: Mapping[str, Any] | None = None,
     ) -> None:
-        if fps_source not in get_args(FpsSource):
-            raise OptionError(f"fps_source is {fps_source!r}. Use one of: {', '.join(get_args(FpsSource))}.")
+        if fps_source not in _FPS_SOURCES:
+            raise OptionError(f"fps_source is {fps_source!r}. Use one of: {', '.join(_FPS_SOURCES)}.")
         self._freeze(
             episode_id=str(episode_id),
             fps=checked_fps(fps),
@@ -90,6 +91,14 @@ class Episode(Frozen):
             metadata=metadata or {},
             conventions=conventions,
         )
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some constructor arguments changed. Nothing is read."""
+        # The fields that stay were checked when this episode was made, and there may be thousands.
+        kept = {key: self._arguments[key] for key in ("signals", "streams", "extras") if key not in changes}
+        copy = super().replace(**dict.fromkeys(kept, ()), **changes)
+        copy._arguments.update(kept)
+        return copy
 
     @property
     def episode_id(self) -> str:

@@ -8,14 +8,13 @@ import re
 from collections.abc import Mapping, Sequence
 from enum import StrEnum
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from potato_core.model.naming import is_action_name as is_action_name
+from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Signal
-
-if TYPE_CHECKING:
-    from potato_core.model.schema import SignalInfo
 
 #: The key of a signal's metadata under which a source, or a view, says what its names cannot.
 KIND_KEY = "kind"
@@ -23,6 +22,10 @@ KIND_KEY = "kind"
 SAMPLED_KEY = "is_sampled"
 #: The prefix of the extra that holds the last row of a field with one row more than there are frames.
 FINAL_ROW = "final_row/"
+#: lerobot's language column that holds, at each frame, all the lasting messages with their timestamps.
+TIMED_MESSAGES = "language_persistent"
+# Every episode asks about each of its signals in turn, so a cache with fewer entries than signals would never hit.
+_CACHED_SIGNALS = 1 << 15
 
 
 class Kind(StrEnum):
@@ -83,8 +86,6 @@ def _last_part(alternatives: str) -> re.Pattern[str]:
     return re.compile(rf"(^|[./])({alternatives})$", re.IGNORECASE)
 
 
-_BODY_PARTS = "base|chassis|wheels?|torso|waist|lift|head|neck|legs?|grippers?|hands?|arms?"
-_PART_ACTION = re.compile(rf"((left|right|mobile)_)?({_BODY_PARTS})_actions?|actions?_({_BODY_PARTS})")
 _RELATIVE = _words("deltas?|rel|relative|diff|residual|dpos|dquat|displacement|offset")
 _VELOCITY = _words("q?vel|velocity|velocities|speed|twist")
 _ABSOLUTE = _words("q?pos|positions?|abs|absolute")
@@ -119,15 +120,6 @@ _RATE = _words("q?vel|velocity|velocities|speed|twist|rate|effort|torques?|force
 _TURNS = {"rad": math.tau, "radian": math.tau, "deg": 360.0, "degree": 360.0, "°": 360.0}
 
 
-def is_action_name(name: str) -> bool:
-    """Whether a name is that of one body part's action, which formats keep beside `action`.
-
-    >>> is_action_name("base_action"), is_action_name("last_action")
-    (True, False)
-    """
-    return _PART_ACTION.fullmatch(name) is not None
-
-
 def is_next_name(name: str) -> bool:
     """Whether a signal, camera or extra of this name is an observation one step later."""
     return _NEXT.search(name) is not None
@@ -147,13 +139,13 @@ def kind_of(signal: Signal) -> Kind:
     return _kind(signal.name, signal.role, signal.dtype.kind, math.prod(signal.row_shape), signal.names)
 
 
-def kind_in_schema(info: "SignalInfo") -> Kind:
+def kind_in_schema(info: SignalInfo) -> Kind:
     """The kind of a signal, unless its metadata states one."""
     number = "O" if info.dtype in ("text", "bytes") else np.dtype(info.dtype).kind
     return _kind(info.name, info.role, number, math.prod(info.row_shape), info.names)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=_CACHED_SIGNALS)
 def _kind(name: str, role: str, number: str, width: int, components: tuple[str, ...] | None) -> Kind:
     if is_next_name(name):
         return Kind.NEXT
@@ -187,7 +179,7 @@ def _kind_of_scalar(name: str, role: str, number: str) -> Kind | None:
 def _kind_of_action(name: str, components: Sequence[str] | None) -> Kind:
     labels = [f"{name}.{component}" for component in components] if components else [name]
     # Some recorders, DROID's among them, call a scaled delta a velocity.
-    relative = [label for label in labels if _RELATIVE.search(label) or _VELOCITY.search(label)]
+    relative = {label for label in labels if _RELATIVE.search(label) or _VELOCITY.search(label)}
     if relative:
         return Kind.DELTA if all(label in relative or is_gripper(label) for label in labels) else Kind.COMMAND
     is_absolute = all(_ABSOLUTE.search(label) or _ONLY_GRIPPER.search(label) for label in labels)
@@ -224,7 +216,7 @@ def _unit_of(component: str, unit: str | None) -> str | None:
     return next((own for part, _, own in parts if f"{component}.".startswith(f"{part}.")), None)
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=_CACHED_SIGNALS)
 def components_of(name: str, width: int, names: tuple[str, ...] | None, unit: str | None) -> tuple[Component, ...]:
     """Which components of a signal are rotations. Those of a quaternion or a rotation vector are neighbours.
 

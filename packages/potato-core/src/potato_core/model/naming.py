@@ -1,10 +1,8 @@
 """Ordering, matching and listing the names of episodes, fields and tasks."""
 
-import heapq
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from difflib import SequenceMatcher
-from itertools import islice
+from itertools import chain, islice
 
 from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError
 
@@ -13,12 +11,14 @@ _LAST_NUMBER = re.compile(r"([0-9]+)\Z")
 # In order of preference: colour comes before depth.
 _OPTIONAL_ENDINGS = (("",), ("_rgb", "_image"), ("_depth",))
 _WORD = re.compile(r"[^/._ -]+")
-_LEAST_LIKENESS = 0.6
+_LEAST_SIMILARITY = 0.6
 _WORTH_OF_A_PART = 0.9
 # A name that is so much less alike than the nearest one would only distract from it.
 _MOST_BEHIND = 0.1
 _MOST_COMPARED = 200
 _MOST_LISTED = 20
+_BODY_PARTS = "base|chassis|wheels?|torso|waist|lift|head|neck|legs?|grippers?|hands?|arms?"
+_PART_ACTION = rf"((left|right|mobile)_)?({_BODY_PARTS})_actions?|actions?_({_BODY_PARTS})"
 
 
 def natural_key(name: str) -> tuple[list[str | int], str]:
@@ -38,6 +38,9 @@ def near_names(wanted: object, names: Collection[str], most: int = 3) -> list[st
     >>> near_names("qpso", ["action", "observations/qpos"]), near_names("pcik", ["Pick the cube", "wave"])
     (['observations/qpos'], ['Pick the cube'])
     """
+    import heapq
+    from difflib import SequenceMatcher
+
     words = _WORD.findall(str(wanted).casefold())
     matcher = SequenceMatcher(b=" ".join(words), autojunk=False)
     if len(names) > _MOST_COMPARED:
@@ -47,16 +50,16 @@ def near_names(wanted: object, names: Collection[str], most: int = 3) -> list[st
             _MOST_COMPARED, names, lambda name: (sum(map(name.casefold().__contains__, pairs)), -len(name))
         )
 
-    def likeness(name: str) -> float:
+    def similarity(name: str) -> float:
         own = _WORD.findall(name.casefold())
         best = 0.0
         for part in (own, *(own[start : start + len(words)] for start in range(len(own) - len(words) + 1))):
             matcher.set_seq1(" ".join(part))
-            if matcher.quick_ratio() >= _LEAST_LIKENESS and (ratio := matcher.ratio()) >= _LEAST_LIKENESS:
+            if matcher.quick_ratio() >= _LEAST_SIMILARITY and (ratio := matcher.ratio()) >= _LEAST_SIMILARITY:
                 best = max(best, ratio if part is own else ratio * _WORTH_OF_A_PART)
         return best
 
-    scores = {name: likeness(name) for name in names} if words else {}
+    scores = {name: similarity(name) for name in names} if words else {}
     least = max(0, max(scores.values(), default=0) - _MOST_BEHIND)
     return heapq.nlargest(most, (name for name in scores if scores[name] > least), scores.__getitem__)
 
@@ -81,6 +84,15 @@ def offer_names(
     return f"{suggest_names(wanted, names)}The {what} are: {list_names([*map(show, names)], most)}."
 
 
+def is_action_name(name: str) -> bool:
+    """Whether a name is that of one body part's action, which formats keep beside `action`.
+
+    >>> is_action_name("base_action"), is_action_name("last_action")
+    (True, False)
+    """
+    return "action" in name and re.fullmatch(_PART_ACTION, name) is not None
+
+
 def match_field(wanted: str, names: Collection[str], what: str = "field") -> str:
     """The full name that a user means by `wanted`.
 
@@ -95,7 +107,7 @@ def match_field(wanted: str, names: Collection[str], what: str = "field") -> str
     if wanted in names:
         return wanted
     for endings in _OPTIONAL_ENDINGS:
-        found = [name for name in names if any(_ends_with(name, wanted + ending) for ending in endings)]
+        found = _ending_in(names, wanted, endings)
         if len(found) == 1:
             return found[0]
         if found:
@@ -105,11 +117,13 @@ def match_field(wanted: str, names: Collection[str], what: str = "field") -> str
 
 def fits_any_field(wanted: str, names: Iterable[str]) -> bool:
     """Whether `match_field` has a candidate. An ambiguous name has."""
-    return any(_ends_with(name, wanted + ending) for name in names for group in _OPTIONAL_ENDINGS for ending in group)
+    return bool(_ending_in(names, wanted, chain(*_OPTIONAL_ENDINGS)))
 
 
-def _ends_with(name: str, ending: str) -> bool:
-    return name == ending or name.endswith((f"/{ending}", f".{ending}"))
+def _ending_in(names: Iterable[str], wanted: str, endings: Iterable[str]) -> list[str]:
+    """The names whose last parts are `wanted` followed by one of `endings`."""
+    suffixes = tuple(separator + wanted + ending for ending in endings for separator in "/.")
+    return [name for name in names if f"/{name}".endswith(suffixes)]
 
 
 def match_episode(key: str | int, episode_ids: Sequence[str]) -> int:
@@ -143,7 +157,7 @@ def _nearest_numbered(digits: str, episode_ids: Sequence[str]) -> list[str]:
     numbers = {name: float(last[1]) for name in episode_ids if (last := _LAST_NUMBER.search(name))}
     below = [name for name, number in numbers.items() if number < float(digits)]
     above = [name for name, number in numbers.items() if number > float(digits)]
-    return heapq.nlargest(1, below, numbers.__getitem__) + heapq.nsmallest(1, above, numbers.__getitem__)
+    return sorted(below, key=numbers.__getitem__, reverse=True)[:1] + sorted(above, key=numbers.__getitem__)[:1]
 
 
 def _positions_numbered(digits: str, episode_ids: Sequence[str]) -> Iterable[int]:

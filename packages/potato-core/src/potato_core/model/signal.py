@@ -77,7 +77,8 @@ class Signal(Field):
     @property
     def names(self) -> tuple[str, ...] | None:
         """The components' names, where the source gives as many as a row really has."""
-        names = self._arguments["names"]
+        if (names := self._arguments["names"]) is None:
+            return None
         if isinstance(names, str):
             names = (names,) if math.prod(self.row_shape) == 1 else tuple(names)
         return names if names and len(names) == math.prod(self.row_shape) else None

@@ -12,8 +12,8 @@ _PURPOSES = {
     "evaluation": "eval|evaluation",
     "test": "test|testing|holdout|held_?out",
 }
-_NAME = re.compile(
-    "(?P<family>.*?)(?<![a-z])(?:{})(?![a-z])".format("|".join(f"(?P<{key}>{one})" for key, one in _PURPOSES.items()))
+_NAME = "(?P<family>.*?)(?<![a-z])(?:{})(?![a-z])".format(
+    "|".join(f"(?P<{key}>{one})" for key, one in _PURPOSES.items())
 )
 
 
@@ -29,7 +29,7 @@ def purpose_of(name: str) -> Purpose | None:
     >>> purpose_of("best_val_seen"), purpose_of("contest")
     (Purpose(family='best_', use='validation'), None)
     """
-    found = _NAME.match(name.lower())
+    found = re.match(_NAME, name.lower())
     return None if found is None else Purpose(found["family"], str(found.lastgroup))
 
 

@@ -13,7 +13,7 @@ from potato_core.model.reader import Reader
 
 Kind: TypeAlias = Literal["signal", "camera", "field"]
 Names: TypeAlias = str | Iterable[str]
-# A misspelt name must not cost a visit to each of 100,000 episodes.
+# A misspelt name must not make Potato open each of 100,000 episodes.
 _MOST_SEARCHED = 1000
 
 
@@ -40,6 +40,8 @@ class FieldNames:
         self._further = self._search(reader, searches_all)
 
     def full(self, wanted: str, kind: Kind) -> str:
+        if self._is_full(wanted, kind):
+            return wanted
         if not self.has(wanted, kind) and (mistake := self.mistake(wanted, kind)):
             raise FieldNotFoundError(f"there is no {kind} {wanted!r}. {mistake}{offer_names(wanted, self.known(kind))}")
         known = self.known(kind)
@@ -53,7 +55,7 @@ class FieldNames:
         """Whether a name fits any field. An ambiguous one does."""
         if not isinstance(wanted, str):
             raise OptionError(f"a {kind} goes by its name, and {reprlib.repr(wanted)} was given.")
-        while not fits_any_field(wanted, self.known(kind)):
+        while not self._is_full(wanted, kind) and not fits_any_field(wanted, self.known(kind)):
             if not next(self._further, False):
                 return False
         return True
@@ -79,16 +81,24 @@ class FieldNames:
             return self._signals | self._cameras | self._extras
         return self._signals if kind == "signal" else self._cameras
 
+    def _is_full(self, wanted: object, kind: Kind) -> bool:
+        """Whether a field has exactly this name. That takes no walk through all the names."""
+        return isinstance(wanted, str) and (
+            (kind != "camera" and wanted in self._signals)
+            or (kind != "signal" and wanted in self._cameras)
+            or (kind == "field" and wanted in self._extras)
+        )
+
     def _search(self, reader: Reader, searches_all: bool) -> Iterator[bool]:
         """Yields whenever an episode shows a new name."""
         spread = np.linspace(len(reader) - 1, 0, min(len(reader), _MOST_SEARCHED)).round().astype(int).tolist()
-        yield from self._visit(reader, spread)
+        yield from self._collect(reader, spread)
         if searches_all and len(reader) > len(spread) and not reader.is_uniform():
             rest = np.setdiff1d(np.arange(len(reader)), spread).tolist()
             # To the end in one go, so that no progress bar is left open.
-            yield from list(self._visit(reader, tracked(rest, "Looking for a field")))
+            yield from list(self._collect(reader, tracked(rest, "Looking for a field")))
 
-    def _visit(self, reader: Reader, positions: Iterable[int]) -> Iterator[bool]:
+    def _collect(self, reader: Reader, positions: Iterable[int]) -> Iterator[bool]:
         for position in positions:
             try:
                 episode = reader.episode(position)

@@ -14,10 +14,10 @@ from potato_core.model.episode import Episode, is_assumed
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.extra import Extra
 from potato_core.model.indexing import Array
+from potato_core.model.kinds import TIMED_MESSAGES
 from potato_core.model.rows import ComputedRows, Rows
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
-from potato_core.transforms.time.extras import TIMED_MESSAGES
 
 _TIME_NAME = re.compile(r"(?:.*[./_])?(?:time_?stamps?|times?|stamps?)(?:_(?:s|secs?|seconds|ms|us|ns))?", re.I)
 _TICKS_A_SECOND = (1.0, 1e3, 1e6, 1e9)

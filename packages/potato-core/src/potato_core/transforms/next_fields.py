@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -17,6 +18,8 @@ from potato_core.model.stream import Stream
 
 # The words that writers add to a field's name, or take from it.
 _WRITERS_WORDS = {"next", "obs", "observation", "observations", "image", "images", "rgb", "sensor", "data"}
+# An episode may have a next observation for each of thousands of signals, so its names are indexed once.
+_NAMES_BY_STEM: WeakKeyDictionary[Episode, dict[tuple[str, ...], list[str]]] = WeakKeyDictionary()
 
 
 class PictureRows(Rows):
@@ -50,18 +53,25 @@ def rows_of(field: Signal | Stream) -> Rows:
 def namesake(name: str, episode: Episode) -> Signal | Stream | None:
     """The signal or camera of which `name` is the next value or the final row."""
     name = name.removeprefix(FINAL_ROW)
-    fields: list[Signal | Stream] = [*episode.signals.values(), *episode.streams.values()]
-    fields = [field for field in fields if field.clock is None and not is_next_name(field.name)]
-    found = [field for field in fields if field.name == name.replace("next_", "", 1)]
-    found = found or [field for field in fields if _stem(field.name) == _stem(name)]
-    return found[0] if len(found) == 1 else None
+    if (by_stem := _NAMES_BY_STEM.get(episode)) is None:
+        by_stem = {}
+        for own in dict.fromkeys([*episode.signals, *episode.streams]):
+            if not is_next_name(own):
+                by_stem.setdefault(_stem(own), []).append(own)
+        _NAMES_BY_STEM[episode] = by_stem
+    present = name.replace("next_", "", 1)
+    for names in ([] if is_next_name(present) else [present], by_stem.get(_stem(name), [])):
+        fields = (kind.get(own) for own in names for kind in (episode.signals, episode.streams))
+        if found := [field for field in fields if field is not None and field.clock is None]:
+            return found[0] if len(found) == 1 else None
+    return None
 
 
 def final_row_owner(name: str, row_shape: tuple[int, ...], episode: Episode) -> Signal | Stream | None:
     if (field := namesake(name, episode)) is None and name.endswith(("qpos", "state")):
         # A writer gives a lone state its format's own name.
         states = [signal for signal in episode.signals.values() if signal.role == "state"]
-        field = states[0] if len(states) == 1 and _stem(states[0].name) == ["state"] else None
+        field = states[0] if len(states) == 1 and _stem(states[0].name) == ("state",) else None
     return field if field is not None and fits(field, row_shape, episode) else None
 
 
@@ -118,5 +128,5 @@ def _squeezed(shape: tuple[int, ...]) -> list[int]:
     return [size for size in shape if size != 1]
 
 
-def _stem(name: str) -> list[str]:
-    return [word for word in re.split(r"[./_]", name) if word not in _WRITERS_WORDS]
+def _stem(name: str) -> tuple[str, ...]:
+    return tuple(word for word in re.split(r"[./_]", name) if word not in _WRITERS_WORDS)

@@ -8,7 +8,6 @@ from typing import Any
 from potato_core.model.conventions import stated_conventions
 from potato_core.model.episode import Episode
 from potato_core.model.reader import Reader, ReaderView, lineage
-from potato_core.transforms.episodes.in_memory import InMemory
 
 
 class Gathering(Reader):
@@ -68,7 +67,8 @@ class SourceConventions:
 
     @cached_property
     def _is_bare(self) -> bool:
-        return isinstance(self._reader, InMemory) and not self._reader.metadata()
+        """Whether these are episodes in memory, with no attributes that could state a convention."""
+        return not self._reader.parents() and not self._reader.metadata()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return SourceConventions, (self._reader,)

@@ -91,7 +91,7 @@ class _Inspection:
     def _inspect(self, episode: Episode) -> Traits | None:
         if episode.num_frames == 0:
             self._found.append(finding("episode-empty", "the episode has no frames. --only-usable leaves it out."))
-        telling = telling_signals(episode) if self._job.wants_traits else []
+        telling = set(telling_signals(episode) if self._job.wants_traits else ())
         instructions: tuple[str, ...] = ()
         self._infos = {one.name: StreamInfo(one.name, None, None, problem="unread") for one in episode.fields}
         for name, signal in episode.signals.items():

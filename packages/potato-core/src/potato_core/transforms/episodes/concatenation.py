@@ -36,7 +36,6 @@ class Concatenation(Gathering):
         if not self._readers:
             raise OptionError("there are no datasets to concatenate. Give at least one.")
         self._task_index = TaskIndex(self)
-        self._alike: dict[str, bool] = {}
         self._starts = [0, *accumulate(map(len, self._readers))]
 
     def locate(self, position: int) -> tuple[Reader, int]:
@@ -76,7 +75,7 @@ class Concatenation(Gathering):
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         if name == TaskIndex.NAME or is_next_name(name):
             return super().column(name, positions)
-        readers = self._readers if self._is_alike(name) else self._matched
+        readers = self._matched if name in self._needing_a_match else self._readers
         return self._gathered(positions, lambda source, within: readers[source].column(name, within))
 
     def origin(self, position: int) -> Origin:
@@ -98,15 +97,21 @@ class Concatenation(Gathering):
     def _matched(self) -> list[Reader]:
         return [Matched(reader, self._reference) for reader in self._readers]
 
-    def _is_alike(self, name: str) -> bool:
-        """Whether the sources' schemas alone show that a signal needs no matching."""
-        if name not in self._alike:
-            infos = {one for reader in self._readers for one in reader.schema().signals if one.name == name}
-            is_declared = len(infos) == 1 and all(reader.is_uniform() for reader in self._readers)
+    @cached_property
+    def _needing_a_match(self) -> set[str]:
+        """The signals that may differ between sources in their components or phases, as far as the schemas tell."""
+        by_name = defaultdict(set)
+        for reader in dict.fromkeys(self._readers):
+            for info in reader.schema().signals:
+                by_name[info.name].add(info)
+        is_uniform = all(reader.is_uniform() for reader in self._readers)
+        return {
+            name
+            for name, infos in by_name.items()
             # A single number may stand for a phase, which a schema does not tell.
-            are_vectors = all(math.prod(one.row_shape) > 1 for one in infos)
-            self._alike[name] = are_vectors and (is_declared or not any(one.names for one in infos))
-        return self._alike[name]
+            if any(math.prod(one.row_shape) <= 1 for one in infos)
+            or (any(one.names for one in infos) and not (is_uniform and len(infos) == 1))
+        }
 
     def _source_of(self, position: int) -> tuple[int, int]:
         """The number of the source that holds an episode, and its position there."""

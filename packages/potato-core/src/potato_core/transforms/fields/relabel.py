@@ -1,7 +1,7 @@
 """The caller's word on frame rate, roles and units. No value changes, except times that came from the old rate."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, TypeVar
 
 from potato_core.model.arguments import by_name
@@ -42,9 +42,9 @@ class Relabelled(SameFramesView):
                     f"{unit!r} is not a unit for {name}. Give one such as 'rad'. A role goes in roles= or --role."
                 )
         schema = parent.schema() if roles or units else Schema()
-        signals = [signal.name for signal in schema.signals]
+        signals = dict.fromkeys(signal.name for signal in schema.signals)
         self._fps = None if fps is None else checked_fps(fps)
-        fields = signals + [stream.name for stream in schema.streams]
+        fields = signals | dict.fromkeys(stream.name for stream in schema.streams)
         # With no readable episode, there is nothing to match the names against.
         self._roles = _by_full_name(roles, signals, "signal") if fields else dict(roles)
         self._units = _by_full_name(units, fields, "field") if fields else dict(units)
@@ -52,8 +52,11 @@ class Relabelled(SameFramesView):
     def apply(self, episode: Episode) -> Episode:
         if self._fps is not None:
             episode = at_rate(episode, self._fps, self._ignores_timestamps)
-        signals = [signal.replace(**self._labels(name)) for name, signal in episode.signals.items()]
-        streams = [stream.replace(**self._labels(name)) for name, stream in episode.streams.items()]
+        named = {*self._roles, *self._units}
+        if not named:
+            return episode
+        signals = [one.replace(**self._labels(name)) if name in named else one for name, one in episode.signals.items()]
+        streams = [one.replace(**self._labels(name)) if name in named else one for name, one in episode.streams.items()]
         return episode.replace(signals=signals, streams=streams)
 
     def rate(self) -> Rate | None:
@@ -79,5 +82,5 @@ class Relabelled(SameFramesView):
         return {label: named[name] for label, named in given.items() if name in named}
 
 
-def _by_full_name(given: Mapping[str, Value], names: list[str], what: str) -> dict[str, Value]:
+def _by_full_name(given: Mapping[str, Value], names: Collection[str], what: str) -> dict[str, Value]:
     return {match_field(name, names, what): value for name, value in given.items()}

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
 
 from potato_core.model.arguments import by_name
@@ -32,7 +32,8 @@ class Renamed(SameFramesView):
                 raise OptionError(f"{full} is renamed both to {self._names[full]} and to {new}. Give one name.")
         schema = known.schema
         if not is_replay:
-            self._names |= _continuations(self._names, schema.extras)
+            self._names |= _continuations(self._names, set(schema.extras))
+        self._old_names = {new: old for old, new in reversed(self._names.items())}
         fields = [*(signal.name for signal in schema.signals), *(stream.name for stream in schema.streams)]
         self._require_distinct([*fields, *schema.extras], "the dataset")
 
@@ -53,11 +54,11 @@ class Renamed(SameFramesView):
         )
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        olds = [old for old, new in self._names.items() if new == name]
-        if not olds and name not in self._names:
+        old = self._old_names.get(name)
+        if old is None and name not in self._names:
             return self.parent.column(name, positions)
         try:
-            return self.parent.column(olds[0], positions) if olds else self.column_from_episodes(name, positions)
+            return self.column_from_episodes(name, positions) if old is None else self.parent.column(old, positions)
         except FieldNotFoundError:
             # Some episodes may have had the new name all along.
             return self.column_from_episodes(name, positions)
@@ -79,7 +80,7 @@ class Renamed(SameFramesView):
                 )
 
 
-def _continuations(names: Mapping[str, str], extras: Sequence[str]) -> dict[str, str]:
+def _continuations(names: Mapping[str, str], extras: Container[str]) -> dict[str, str]:
     """New names for the extras that continue a renamed field, since only their names tie them to it."""
     implied = {}
     for old, new in names.items():

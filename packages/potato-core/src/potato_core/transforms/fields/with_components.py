@@ -96,8 +96,9 @@ def _require_fit(names: tuple[str, ...], info: SignalInfo, where: str) -> None:
             f"{where} has {width} components, and {len(names)} names were given. Give one for each."
         )
     recorded = info.names or ()
-    moved = [name for place, name in enumerate(names) if name in recorded and recorded[place] != name]
-    if moved and set(recorded) != set(names):
+    known = set(recorded)
+    moved = [name for place, name in enumerate(names) if name in known and recorded[place] != name]
+    if moved and known != set(names):
         raise IncompatibleError(
             f"{where} has the components {list(recorded)}, and {list(names)} would put the name {moved[0]} on another "
             "one's values. Rename the components in their order first, then reorder them."

@@ -85,7 +85,10 @@ class WithRole(SameFramesView):
         sources = [episode.signals.exact(part.signal) for part in self._parts]
         if self._role == "action":
             _require_whole_motion(self._parts, sources)
-        signals = {name: signal.replace(role=self._demoted(signal.role)) for name, signal in episode.signals.items()}
+        signals = {
+            name: one.replace(role=_FORMER[one.role]) if one.role == self._role else one
+            for name, one in episode.signals.items()
+        }
         if self._is_recorded:
             return episode.replace(signals={**signals, self._name: self._promoted(sources[0])})
         if self._name in signals or self._name in episode.streams:

@@ -8,7 +8,7 @@ import numpy as np
 
 from potato_core.model.episode import Episode
 from potato_core.model.extra import Extra, RowsExtra
-from potato_core.model.kinds import FINAL_ROW, Kind, is_next_name, kind_of
+from potato_core.model.kinds import FINAL_ROW, TIMED_MESSAGES, Kind, is_next_name, kind_of
 from potato_core.model.rows import ArrayRows, Rows, SelectedRows
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
@@ -19,8 +19,8 @@ from potato_core.transforms.time.rules import RULES, FrameMap, by_rule
 # Isaac Lab's scene before the first step. `states/` has the same tree, after each step.
 _INITIAL_STATE = "initial_state/"
 _OF_THE_WHOLE_EPISODE = re.compile(r"^(episode_metadata/|src_demo_|init(ial)?_)|calibration|embedding$")
-# lerobot's language columns: the messages that occur at each frame, and all those that last, with their times.
-_MESSAGES, TIMED_MESSAGES = "language_events", "language_persistent"
+# lerobot's language column with the messages that occur at each frame.
+_MESSAGES = "language_events"
 
 
 class ExtrasChange(NamedTuple):

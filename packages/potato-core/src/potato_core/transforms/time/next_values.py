@@ -31,7 +31,7 @@ class _NextRows(Rows):
         self._later = later
         self._source = source
         self._following = frames.following
-        self._interpolated = dict(interpolated)
+        self._interpolated = interpolated
         self.holds_bytes = later.holds_bytes
 
     @property
