@@ -10,7 +10,7 @@ import potato_core as potato
 from potato_core.engines import start_engine
 from potato_core.model.rows import ArrayRows
 from potato_core.ops import blocks
-from potato_core.ops.check import episode_errors
+from potato_core.ops.check.api import episode_errors
 from potato_core.ops.check.codes import CODES
 from tests.support.inspected import dataset, healthy
 

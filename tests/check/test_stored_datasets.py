@@ -9,7 +9,7 @@ import pytest
 import potato_core as potato
 from potato_core.engines import start_engine
 from potato_core.engines.local import LocalEngine
-from potato_core.ops.check import episode_errors
+from potato_core.ops.check.api import episode_errors
 from tests.lerobot.building import write_v3
 from tests.support.cli import run_cli
 from tests.support.inspected import ledger_format, true_figures, write_ledger

@@ -4,7 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import potato_core as potato
-from potato_core.labels import Label, LabelConflictError, LabelFile, Phase
+from potato_core.labels.file import LabelFile
+from potato_core.labels.label import Label, LabelConflictError, Phase
 
 HEADER = '{"format": "potato-labels", "version": 1}\n'
 KEY = ("/data/a.h5", "demo_0")

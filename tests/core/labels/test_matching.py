@@ -8,7 +8,9 @@ import pytest
 
 import potato_core as potato
 from potato_core import Episode
-from potato_core.labels import Label, LabelFile, Phase, rejections
+from potato_core.labels.file import LabelFile
+from potato_core.labels.label import Label, Phase
+from potato_core.labels.view import rejections
 from potato_viewer.labelling import Labelling
 from tests.support.numbered_frames import frame_number, numbered_frames
 from tests.support.recordings import WRITERS

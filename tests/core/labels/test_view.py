@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.labels import Label, LabelFile, Phase, rejections
+from potato_core.labels.file import LabelFile
+from potato_core.labels.label import Label, Phase
+from potato_core.labels.view import rejections
 from tests.support.cli import run_cli
 from tests.support.recordings import write_capture
 from tests.support.view_contract import checked

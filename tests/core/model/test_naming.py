@@ -1,7 +1,8 @@
 import pytest
 
 from potato_core import EpisodeNotFoundError
-from potato_core.plugins import match_episode, natural_key
+from potato_core.model.naming import match_episode
+from potato_core.plugins import natural_key
 
 
 def test_numbers_sort_by_value():

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.media import video_info
+from potato_core.media.video.info import video_info
 from potato_core.storage import Source
 from potato_core.transforms.given_rate import at_rate
 from tests.support.cli import run_cli

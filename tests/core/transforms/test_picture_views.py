@@ -3,7 +3,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from potato_core import CorruptDataError, SourceNotFoundError, Stream
-from potato_core.media import VideoFrames, resize_picture
+from potato_core.media import VideoFrames
+from potato_core.media.images.resize import resize_picture
 from potato_core.model.frames import Frames
 from potato_core.storage import Source
 from tests.support.numbered_frames import frame_numbers, write_numbered_video

@@ -193,7 +193,7 @@ class Dataset(Trainable):
 
     def with_labels(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> "Dataset":
         """With a labels file's phases as the signals `phase` and `phase_index`, and its outcomes as metadata."""
-        from potato_core.labels import with_labels
+        from potato_core.labels.view import with_labels
 
         return self._view(with_labels([self.reader], url, storage_options)[0])
 

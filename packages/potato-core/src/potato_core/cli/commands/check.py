@@ -18,7 +18,8 @@ from potato_core.cli.output import Styled, line, show, show_json
 from potato_core.cli.wording import counted
 from potato_core.model.errors import CorruptDataError, SourceNotFoundError
 from potato_core.model.naming import list_names
-from potato_core.ops.check import CheckReport, check, report_unopened
+from potato_core.ops.check import CheckReport, check
+from potato_core.ops.check.api import report_unopened
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import locate
 

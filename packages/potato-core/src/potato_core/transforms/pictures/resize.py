@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from potato_core.media import resize_picture
+from potato_core.media.images.resize import resize_picture
 from potato_core.model.errors import DAMAGE, OptionError
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array, Indices

@@ -48,7 +48,7 @@ class _NextRows(Rows):
     def take(self, indices: Indices) -> Array:
         following = self._following[indices]
         values = np.array(self._later.take((following - 1).clip(min=0)))
-        if (name := self._present) in self._interpolated:
+        if (name := self._present) is not None and name in self._interpolated:
             drawn, rows, places = indices + 1 < self.shape[0], self._interpolated[name].rows, indices + 1
         elif name is not None:
             present = self._source.signals.get(name) or self._source.streams.exact(name)
