@@ -3,9 +3,12 @@
 import contextlib
 from collections import deque
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from potato_core.storage.caches import ProcessCache
+
+if TYPE_CHECKING:
+    from concurrent.futures import ThreadPoolExecutor
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -13,7 +16,7 @@ Value = TypeVar("Value")
 #: For each process and server. With the other caches' handles, it stays well under `ulimit -n 256`.
 MOST_REQUESTS = 48
 
-_pools = ProcessCache[Any](1)
+_pools: "ProcessCache[ThreadPoolExecutor]" = ProcessCache(1)
 
 
 def concurrently(work: Callable[[Item], Value], items: Sequence[Item], width: int = MOST_REQUESTS) -> list[Value]:

@@ -4,12 +4,11 @@ import contextlib
 import threading
 import warnings
 from collections.abc import Iterator
-from typing import Any
 
 from potato_core.storage.caches import ProcessCache
 
 # It is held in a cache so that a forked process starts with a free one.
-_locks = ProcessCache[Any](1)
+_locks = ProcessCache["threading.RLock"](1)
 
 
 @contextlib.contextmanager

@@ -3,7 +3,7 @@
 import os
 import weakref
 from collections.abc import Callable, Hashable
-from typing import IO, Any
+from typing import IO
 
 from potato_core.model.errors import OutputError, PotatoError
 from potato_core.storage.caches import ProcessCache
@@ -35,7 +35,7 @@ class Spool:
         return os.pread(self._descriptor, stop - start, start)
 
 
-_spools = ProcessCache[Any](_CAPACITY, weigh=lambda spool: max(spool.size, _CAPACITY // _MOST_FILES))
+_spools = ProcessCache[Spool](_CAPACITY, weigh=lambda spool: max(spool.size, _CAPACITY // _MOST_FILES))
 
 
 def spooled(key: Hashable, url: str, fill: Callable[[IO[bytes]], None]) -> Spool:

@@ -25,9 +25,9 @@ _VERSION_KEYS = ("ETag", "etag", "generation", "sha", "mtime", "last_modified", 
 _HOSTLESS = ("memory", "tar", "potato", "libarchive", "dir", "reference", "s3", "gs")
 _MOST_CONNECTIONS = 8
 
-_filesystems = ProcessCache[Any](64)
-_free_connections = ProcessCache[Any](1024)
-_locks = ProcessCache[Any](1024)
+_filesystems = ProcessCache[tuple[Any, str]](64)
+_free_connections = ProcessCache[queue.LifoQueue[int] | None](1024)
+_locks = ProcessCache[threading.Lock](1024)
 
 
 class FsspecStore(RemoteStore):

@@ -37,8 +37,8 @@ _NEXT_PAGE = re.compile(r'<[^>?]*\?([^>]+)>;\s*rel="next"')
 _RECURSIVE = "recursive=true"
 
 # The Hub limits how often a file may be resolved, and its content servers do not limit reads.
-_locations = ProcessCache[Any](16_384)
-_trees = ProcessCache[Any](8)
+_locations = ProcessCache[Request](16_384)
+_trees = ProcessCache["_Tree"](8)
 
 
 class _Repository(NamedTuple):

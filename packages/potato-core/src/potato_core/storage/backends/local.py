@@ -6,14 +6,13 @@ import os
 import stat as modes
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError, StoreUnavailableError
 from potato_core.storage.caches import ProcessCache
 from potato_core.storage.local_output import staged, writing
 from potato_core.storage.store import FOLDER, Listing, Range, Stat, Store
 
-_descriptors = ProcessCache[Any](48)
+_descriptors = ProcessCache["_Descriptor"](48)
 
 
 class _Descriptor:

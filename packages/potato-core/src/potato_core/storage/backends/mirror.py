@@ -4,7 +4,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Callable, Sequence
-from typing import IO, Any
+from typing import IO
 
 from potato_core.model.errors import PotatoError
 from potato_core.storage.backends.local import LocalStore
@@ -16,7 +16,7 @@ from potato_core.storage.store import HEAD_BYTES, Listing, Range, Stat, Store
 
 _STEP = 4 * PART_BYTES
 
-_downloads = ProcessCache[Any](1024)
+_downloads = ProcessCache[threading.Lock](1024)
 
 
 class MirrorStore(Store):

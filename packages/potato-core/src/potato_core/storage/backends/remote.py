@@ -26,7 +26,7 @@ _ADVICE = {
     "UserProjectMissing": "Its bucket charges readers: name the paying project in the storage option requester_pays.",
 }
 
-_blocks = MemoryCache[Any]("storage blocks", 32 << 20, weigh=lambda block: len(block) + 512)
+_blocks = MemoryCache[bytes]("storage blocks", 32 << 20, weigh=lambda block: len(block) + 512)
 
 
 class RemoteStore(Store):

@@ -1,6 +1,6 @@
 """Amazon S3 and the servers that speak its protocol, through s3fs.
 
-Only reads are sent from here, signed by botocore. Through s3fs a range costs several times the CPU, all of it in one
+Only reads are sent from here, signed by botocore. Through s3fs a range costs at least twice the CPU, all of it in one
 thread: `python -m benchmarks.ranges` measures both.
 """
 
@@ -35,7 +35,7 @@ _LONG = ("complete_multipart_upload", "copy_object", "upload_part_copy")
 # These shape the connection and not the request, so with any of them s3fs sends the reads too.
 _OF_THE_CONNECTION = {"client_cert", "proxies_config", "connector_args", "http_session_cls"}
 
-_buckets_found = ProcessCache[Any](64)
+_buckets_found = ProcessCache[None](64)
 
 
 class _Signed(Exception):
@@ -165,7 +165,7 @@ class S3Store(BucketStore):
         verify = client.get("verify")
         verify = fs.session.get_config_variable("ca_bundle") or True if verify is None else verify
         fs.blank_request = Request("", {}, verify, config.get("proxies"), follows_redirects=False, timeout=timeout)
-        fs.signatures = ProcessCache[Any](4096)
+        fs.signatures = ProcessCache[tuple[Request, float]](4096)
         return fs
 
     def _login_advice(self) -> str:

@@ -8,7 +8,6 @@ import posixpath
 import struct
 import zipfile
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from potato_core.model.errors import CorruptDataError, PotatoError
 from potato_core.model.limits import Limit
@@ -24,8 +23,8 @@ _UTF8_FLAG, _ENCRYPTED_FLAG = 0x800, 0x1
 # This much of a packed member is unpacked in memory, so that detection and small files need no temporary file.
 _HEAD_BYTES = 256 << 10
 
-_directories = ProcessCache[Any](8)
-_heads = MemoryCache[Any]("storage heads", 8 << 20, weigh=lambda head: len(head) + 512)
+_directories = ProcessCache["_Directory"](8)
+_heads = MemoryCache[bytes]("storage heads", 8 << 20, weigh=lambda head: len(head) + 512)
 
 
 class _Directory:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 _MOST_REDIRECTS = 8
 _HARMLESS_HEADERS = ("Range",)
-_managers = ProcessCache[Any](4)
+_managers = ProcessCache["PoolManager"](4)
 
 
 class Request(NamedTuple):
