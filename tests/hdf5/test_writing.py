@@ -10,7 +10,7 @@ from numpy.testing import assert_array_equal, assert_equal
 import potato_core as potato
 from potato_core import Episode, Signal, Stream
 from potato_core.plugins.writing import labels_of
-from potato_hdf5.writing.writer import CaptureWriter
+from potato_hdf5.writing.writer import Hdf5Writer
 from tests.support.hdf5_files import (
     BLUE,
     RED,
@@ -176,7 +176,7 @@ def test_several_actions_are_joined_and_arranging_again_changes_nothing(exported
     written = exported(potato.from_episodes([Episode("0", fps=5, signals=signals)]))
     names = {"actions", "action_dict/arm", "action_dict/hand", "obs/state", "obs/x", "obs/y"}
     assert (set(written[0].signals), written[0].signals["actions"].shape) == (names, (3, 4))
-    arrangement = CaptureWriter().arrange(written.schema, written.metadata)
+    arrangement = Hdf5Writer().arrange(written.schema, written.metadata)
     assert (arrangement.names(), arrangement.joins) == ({name: name for name in names}, {})
 
 

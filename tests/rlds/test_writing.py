@@ -12,7 +12,7 @@ from potato_core import Episode, Signal, Stream
 from potato_core.media import VideoFrames
 from potato_core.plugins import Schema, SignalInfo, Source, StreamInfo
 from potato_core.plugins.writing import Survey, labels_of
-from potato_rlds.writing import framing, plan
+from potato_rlds.writing import framing, part
 from potato_rlds.writing.writer import RldsWriter
 from tests.support import rlds_files as files
 from tests.support.numbered_frames import frame_numbers, numbered_frames, write_numbered_video
@@ -152,7 +152,7 @@ def test_video_becomes_jpeg_unless_lossless(tmp_path, options, codec):
 
 
 def test_a_long_episode_passes_through_a_file(tmp_path, monkeypatch):
-    monkeypatch.setattr(plan, "_SPOOL_BYTES", 100)
+    monkeypatch.setattr(part, "_SPOOL_BYTES", 100)
     export(simple(streams={"top": numbered_frames(2)}), tmp_path / "out")
     assert frame_numbers(potato.read(tmp_path / "out").streams["top"]) == [0, 1]
 

@@ -9,12 +9,12 @@ import h5py
 from potato_core.plugins import Episode, PotatoError, list_names
 from potato_core.plugins.checking import Finding, Rules, Severity
 from potato_hdf5.container.arrays import dataset_rows
-from potato_hdf5.container.failures import reading
+from potato_hdf5.container.errors import reading
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.rows import ContiguousRows, RefusedRows
-from potato_hdf5.file_reader import FileReader, is_small
-from potato_hdf5.folder_reader import FolderReader
-from potato_hdf5.gaps import gap_message
+from potato_hdf5.file_names import gap_message
+from potato_hdf5.reader.file import FileReader, is_small
+from potato_hdf5.reader.folder import FolderReader
 
 
 class Hdf5Rules(Rules):
@@ -64,7 +64,7 @@ class Hdf5Rules(Rules):
 
 def _file_findings(file: FileReader) -> Iterator[Finding]:
     url, known = file.source.url, set(file.episode_ids())
-    declared = file.convention.attributes.get("total")
+    declared = file.layout.attributes.get("total")
     if declared is not None:
         lengths = [summary.num_frames for summary in file.summaries(range(len(file)), scan=True)]
         if None not in lengths and declared != (total := sum(filter(None, lengths))):
@@ -101,7 +101,7 @@ def _dataset_faults(name: str, node: Node, episode: Episode, file: FileReader) -
     if isinstance(rows, RefusedRows):
         yield "hdf5-outside-data", "error", str(rows.error)
         return
-    is_recording = name in episode.streams or file.convention.role(name) in ("action", "state", "observation")
+    is_recording = name in episode.streams or file.layout.role(name) in ("action", "state", "observation")
     if share := _unwritten_share(node):
         message = (
             f"{share:.0%} of {name} was never written and reads as its fill value, as when a recorder stops early. "

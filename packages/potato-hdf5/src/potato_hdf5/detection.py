@@ -1,9 +1,9 @@
 """Recognising HDF5 files, and folders of them, without h5py."""
 
 from potato_core.plugins import Claim, Evidence, Miss, Source, SourceNotFoundError
-from potato_hdf5.conventions import CONVENTIONS, what_was_looked_for
-from potato_hdf5.families import candidates, families, is_named_hdf5, stem
-from potato_hdf5.signature import find_damage, find_superblock
+from potato_hdf5.container.signature import find_damage, find_superblock
+from potato_hdf5.file_names import candidates, families, is_named_hdf5, stem
+from potato_hdf5.layouts import LAYOUTS, what_was_looked_for
 
 _LARGEST_SEARCHED = 4 << 20
 _MOST_FAMILIES = 40
@@ -12,7 +12,7 @@ _MOST_FAMILIES = 40
 def detect_file(file: Source) -> Claim | Miss:
     if find_superblock(file, beyond_head=file.is_local or is_named_hdf5(file)) is None:
         return _detect_sidecar(file)
-    if _lacks_every_mark(file):
+    if _lacks_every_keyword(file):
         return Miss(f"an HDF5 file, but not a robot dataset. {what_was_looked_for()}")
     return Claim("hdf5", Evidence.SIGNATURE, "it has an HDF5 signature")
 
@@ -42,12 +42,12 @@ def _detect_sidecar(file: Source) -> Claim | Miss:
     return Miss("no HDF5 signature")
 
 
-def _lacks_every_mark(file: Source) -> bool:
-    """HDF5 stores names as plain text, so a whole file without any of the conventions' names holds none of them.
+def _lacks_every_keyword(file: Source) -> bool:
+    """HDF5 stores names as plain text, so a whole file without any of the layouts' names holds none of them.
 
     A file too large to search is claimed, and refused once h5py has looked.
     """
-    marks = [mark for convention in CONVENTIONS for mark in convention.marks]
-    if file.size > _LARGEST_SEARCHED or any(map(file.head().__contains__, marks)) or find_damage(file):
+    keywords = [keyword for layout in LAYOUTS for keyword in layout.keywords]
+    if file.size > _LARGEST_SEARCHED or any(map(file.head().__contains__, keywords)) or find_damage(file):
         return False
-    return not any(map(file.read_bytes().__contains__, marks))
+    return not any(map(file.read_bytes().__contains__, keywords))

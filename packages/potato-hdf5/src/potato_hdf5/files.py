@@ -7,11 +7,11 @@ from collections.abc import Iterator, Sequence
 from h5py import h5d, h5l, h5o
 
 from potato_core.plugins import DAMAGE, Files, Source
-from potato_hdf5.container.failures import reading
+from potato_hdf5.container.errors import reading
 from potato_hdf5.container.nodes import Node
-from potato_hdf5.families import candidates, families
-from potato_hdf5.file_reader import FileReader, is_small
-from potato_hdf5.folder_reader import FolderReader
+from potato_hdf5.file_names import candidates, families
+from potato_hdf5.reader.file import FileReader, is_small
+from potato_hdf5.reader.folder import FolderReader
 
 
 def list_files(reader: FileReader | FolderReader) -> Files:
@@ -23,7 +23,7 @@ def list_files(reader: FileReader | FolderReader) -> Files:
         groups = [family for family in families(reader.folder) if family[0] in members]
     # A remote file's links would take a request for every few of its objects to find.
     linked = (target for file in files if file.is_local for target in _linked(file))
-    sides = (side for family in groups for side in _side_files(family))
+    sides = (side for family in groups for side in _sidecar_files(family))
     return Files([*files, *sides], linked=linked, skipped=_skipped(reader))
 
 
@@ -34,12 +34,12 @@ def _skipped(reader: FileReader | FolderReader) -> Iterator[tuple[Source, str]]:
             yield from ((file.source, f"/{name}") for name, node in file.loose_datasets() if not is_small(node))
 
 
-def _side_files(family: Sequence[Source]) -> list[Source]:
-    """Files that are named alike follow one convention, so only one is opened."""
+def _sidecar_files(family: Sequence[Source]) -> list[Source]:
+    """Files that are named alike follow one layout, so only one is opened."""
     for sample in candidates(family):
         with contextlib.suppress(*DAMAGE):
-            convention = FileReader(sample, None).convention
-            return [side for file in family if (side := convention.side_file(file)) is not None]
+            layout = FileReader(sample, None).layout
+            return [side for file in family if (side := layout.sidecar_file(file)) is not None]
     return []
 
 

@@ -8,7 +8,7 @@ Each note sits on the object that it describes, so that it travels with a copy a
 | A demo    | The same, and its `EpisodeNotes`; `num_frames`, `fps`; `clock`: its dataset; `values`: the           |
 |           | attributes that hold an extra, or a signal of text or bytes                                          |
 | A dataset | `kind`: `signal`, `stream`, `extra` or `clock`; `labels`; `name` and `row_shape`, where they differ  |
-| Masks     | See `_masks`. Version 1 has only a mask's `name`                                                     |
+| Masks     | See `reader.masks`. Version 1 has only a mask's `name`                                               |
 """
 
 from collections.abc import Collection
@@ -24,6 +24,8 @@ if TYPE_CHECKING:
 
 NOTES = "potato"
 NOTES_VERSION = 2
+#: The dataset of timestamps that other programs read.
+CLOCK_NANOSECONDS = "timestamps_ns"
 #: The `unit` of depth whose source states none, since no attribute at all would mean millimetres.
 UNKNOWN_UNIT = "unknown"
 

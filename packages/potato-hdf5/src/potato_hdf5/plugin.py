@@ -9,8 +9,8 @@ from potato_hdf5.detection import detect_file, detect_folder
 if TYPE_CHECKING:
     from potato_core.plugins.checking import Rules
     from potato_core.plugins.writing import Writer
-    from potato_hdf5.file_reader import FileReader
-    from potato_hdf5.folder_reader import FolderReader
+    from potato_hdf5.reader.file import FileReader
+    from potato_hdf5.reader.folder import FolderReader
 
 
 @hookimpl
@@ -25,8 +25,8 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
     if channel_order not in (None, "rgb", "bgr"):
         raise OptionError(f"channel_order is {channel_order!r}. Use rgb or bgr: the order in which a JPEG row decodes.")
     require("h5py", package="potato-hdf5", purpose="reading HDF5")
-    from potato_hdf5.file_reader import FileReader
-    from potato_hdf5.folder_reader import open_folder
+    from potato_hdf5.reader.file import FileReader
+    from potato_hdf5.reader.folder import open_folder
 
     return open_folder(source, channel_order) if source.is_dir() else FileReader(source, channel_order).opened()
 
@@ -40,16 +40,16 @@ def files(reader: "FileReader | FolderReader | None") -> Files | None:
 
 @hookimpl
 def write() -> "Sequence[Writer]":
-    from potato_hdf5.writing.writer import CaptureWriter
+    from potato_hdf5.writing.writer import Hdf5Writer
 
-    return [CaptureWriter()]
+    return [Hdf5Writer()]
 
 
 @hookimpl
 def check(reader: Reader) -> "Rules":
     from potato_hdf5.check import Hdf5Rules
-    from potato_hdf5.file_reader import FileReader
-    from potato_hdf5.folder_reader import FolderReader
+    from potato_hdf5.reader.file import FileReader
+    from potato_hdf5.reader.folder import FolderReader
 
     assert isinstance(reader, FileReader | FolderReader)
     return Hdf5Rules(reader)

@@ -16,23 +16,22 @@ from potato_core.plugins import (
     Stream,
 )
 from potato_core.plugins.writing import EpisodeNotes, ObjectRows, checked_labels, decode_value, with_labels
-from potato_hdf5.clock import Seconds
 from potato_hdf5.container.arrays import dataset_rows
 from potato_hdf5.container.attributes import first_positive, plain_attributes
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.values import AttributeExtra, DatasetExtra
-from potato_hdf5.conventions import Convention
-from potato_hdf5.episodes import EpisodeBuilder
-from potato_hdf5.notes import NOTES, UNKNOWN_UNIT, noted_attributes, read_notes, reading_attribute
-from potato_hdf5.pictures import ArrayFrames
-from potato_hdf5.writing.names import CLOCK_NANOSECONDS
+from potato_hdf5.episodes.builder import EpisodeBuilder
+from potato_hdf5.episodes.clock import Seconds
+from potato_hdf5.episodes.images import ArrayFrames
+from potato_hdf5.layouts import Hdf5Layout
+from potato_hdf5.notes import CLOCK_NANOSECONDS, NOTES, UNKNOWN_UNIT, noted_attributes, read_notes, reading_attribute
 
 
 class RestoringBuilder(EpisodeBuilder):
     """What another program has added or changed since is read as in any other file."""
 
-    def __init__(self, group: Node, convention: Convention, channel_order: str | None, notes: dict[str, Any]) -> None:
-        super().__init__(group, convention, channel_order)
+    def __init__(self, group: Node, layout: Hdf5Layout, channel_order: str | None, notes: dict[str, Any]) -> None:
+        super().__init__(group, layout, channel_order)
         self._notes = notes
 
     def build(self, episode_id: str) -> Episode:
@@ -93,7 +92,7 @@ class RestoringBuilder(EpisodeBuilder):
         return notes is None or ("last" in notes and notes["last"] != rows.read(self._length - 1, self._length)[0])
 
     def _rate(self, clock: Rows | None) -> Rate:
-        fps = first_positive(self._convention.attributes.get("fps"), self._notes["fps"]) or 0.0
+        fps = first_positive(self._layout.attributes.get("fps"), self._notes["fps"]) or 0.0
         return Rate(fps, self._notes["fps_source"] if fps == self._notes["fps"] else "stated")
 
 

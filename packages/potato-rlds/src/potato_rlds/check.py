@@ -35,15 +35,15 @@ class RldsRules(Rules):
     def __init__(self, reader: RldsReader, order: Indices | None = None) -> None:
         self._reader = reader
         self._order = order
-        self._keys = {feature.key for feature in reader.layout.features}
+        self._keys = {feature.key for feature in reader.mapping.features}
 
     def dataset(self) -> Iterator[Finding]:
         root = self._reader.root
-        if absent := [name for name in ENDS if name not in self._reader.layout.signals]:
+        if absent := [name for name in ENDS if name not in self._reader.mapping.signals]:
             message = f"the steps have no {' or '.join(absent)}, which RLDS requires. Exporting to rlds adds them."
             yield Finding("rlds-flags", "warning", message, file=(root / FEATURES_FILE).url)
         yield from self.sizes()
-        shards = self._reader.catalogue.shards()
+        shards = self._reader.records.shards()
         for shard in shards:
             try:
                 if shard.has_surplus():
@@ -62,7 +62,7 @@ class RldsRules(Rules):
             yield Finding("rlds-stray-shard", "warning", message, file=root.url)
 
     def sizes(self) -> Iterator[Finding]:
-        info, shards = self._reader.info, self._reader.catalogue.shards()
+        info, shards = self._reader.info, self._reader.records.shards()
         for split in info.splits if info.file_format == "tfrecord" else ():
             files = [shard.source for shard in shards if shard.split == split.name]
             found = sum(file.size for file in files if file.is_file())
@@ -82,7 +82,7 @@ class RldsRules(Rules):
     def _undeclared(self, record: Record) -> Iterator[Finding]:
         if self._reader.info.module_name == MODULE_NAME:
             return
-        foreign = tuple(f"{feature.key}/" for feature in self._reader.layout.features if feature.kind == "foreign")
+        foreign = tuple(f"{feature.key}/" for feature in self._reader.mapping.features if feature.kind == "foreign")
         unknown = [key for key in record.entries if key not in self._keys and not key.startswith(foreign)]
         if keys := sorted(key for key in unknown if _PARTS.sub("", key) not in self._keys):
             message = f"the record holds {list_names(keys, 5)}, which nothing reads. Declare it in {FEATURES_FILE}."

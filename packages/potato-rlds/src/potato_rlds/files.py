@@ -6,7 +6,7 @@ from collections.abc import Collection
 from potato_core.plugins import DAMAGE, Files, Source
 from potato_rlds.metadata.features import FEATURES_FILE
 from potato_rlds.metadata.info import INFO_FILE, read_info
-from potato_rlds.metadata.side_file import SIDE_FILE
+from potato_rlds.metadata.notes import NOTES_FILE
 
 _READ = re.compile(r"[^/]+\.labels\.txt|potato-[^/]+\.bin")
 # Shards in another container or of an earlier build, TFDS's notes on a feature, and what Octo and OpenVLA cache.
@@ -22,6 +22,6 @@ def list_files(root: Source, names: Collection[str]) -> Files:
         shards = [info.shard_name(split, number) for split in info.splits for number in range(len(split.shard_lengths))]
     except DAMAGE:
         shards = []
-    read = {INFO_FILE, FEATURES_FILE, SIDE_FILE, "metadata.json", *shards, *filter(_READ.fullmatch, names)}
+    read = {INFO_FILE, FEATURES_FILE, NOTES_FILE, "metadata.json", *shards, *filter(_READ.fullmatch, names)}
     unread = [name for name in names if name not in read and _UNREAD.fullmatch(name)]
     return Files((root / name for name in read), (root / name for name in unread))

@@ -32,9 +32,9 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
 
 @hookimpl
 def locate(url: str, options: Mapping[str, Any], storage_options: Mapping[str, Any]) -> Source:
-    from potato_rlds import locating
+    from potato_rlds import urls
 
-    return locating.locate(url, options, storage_options)
+    return urls.locate(url, options, storage_options)
 
 
 @hookimpl

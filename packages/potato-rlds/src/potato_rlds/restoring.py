@@ -30,15 +30,15 @@ from potato_core.plugins import (
 from potato_core.plugins.writing import EpisodeNotes, read_extras, reading_notes, typed, without_rate
 from potato_rlds import split_syntax
 from potato_rlds.episodes.conventions import INSTRUCTION
-from potato_rlds.episodes.layout import FeatureMapping
+from potato_rlds.episodes.mapping import FeatureMapping
 from potato_rlds.episodes.values import Values
 from potato_rlds.metadata.features import STEPS, Feature
-from potato_rlds.metadata.side_file import NOTE_KEY, SIDE_FILE, TIMESTAMPS_KEY, SideFile, attribute_key, positions_of
+from potato_rlds.metadata.notes import NOTE_KEY, NOTES_FILE, TIMESTAMPS_KEY, RldsNotes, attribute_key, positions_of
 from potato_rlds.reader import RldsReader
-from potato_rlds.scanning import Scanner
 from potato_rlds.shards.record import Record
+from potato_rlds.shards.scan import by_shard, scan_shards
 from potato_rlds.shards.shard import Shard
-from potato_rlds.sweeping import by_shard, sweep
+from potato_rlds.summaries import SummaryScanner
 
 # The records of a larger or a remote dataset are taken to be in their places, and each is checked when it is read.
 _MOST_ALWAYS_SCANNED = 256
@@ -49,12 +49,12 @@ def restored(reader: RldsReader, notes: object = True) -> Reader:
         raise OptionError(f"notes is {notes!r}. Give true or false.")
     if not notes:
         return reader
-    if not (file := reader.root / SIDE_FILE).exists():
+    if not (file := reader.root / NOTES_FILE).exists():
         raise SourceNotFoundError(
             f"{file.url} is missing, though Potato wrote this dataset. It holds the frame rate, component names and "
             "units. Copy it again, or give --option notes=false to read plain RLDS."
         )
-    return RestoredReader(reader, SideFile.read(file))
+    return RestoredReader(reader, RldsNotes.read(file))
 
 
 class RestoredReader(Reader):
@@ -63,28 +63,29 @@ class RestoredReader(Reader):
     What features.json, dataset_info.json and the declared keys of a record now say wins.
     """
 
-    def __init__(self, plain: RldsReader, side: SideFile) -> None:
+    def __init__(self, plain: RldsReader, notes: RldsNotes) -> None:
         features = [
-            replace(one, is_opaque=one.name in side.opaque) if one.is_per_step else one for one in plain.layout.features
+            replace(one, is_opaque=one.name in notes.opaque) if one.is_per_step else one
+            for one in plain.mapping.features
         ]
         declared = {feature.name for feature in features if feature.is_per_step}
         features += [
-            Feature((STEPS, name), 1, dtype=dtype, shape=tuple(shape), is_opaque=name in side.opaque)
-            for name, (dtype, *shape) in side.empty.items()
+            Feature((STEPS, name), 1, dtype=dtype, shape=tuple(shape), is_opaque=name in notes.opaque)
+            for name, (dtype, *shape) in notes.empty.items()
             if name not in declared
         ]
-        places = {name: place for place, name in enumerate(side.labels)}
+        places = {name: place for place, name in enumerate(notes.labels)}
         features.sort(key=lambda feature: places.get(feature.name, len(places)))
-        streams = [one.name for one in features if one.name in side.streams and len(one.shape) == 3]
-        plain.layout = FeatureMapping(plain.root, features, streams, [INSTRUCTION])
+        streams = [one.name for one in features if one.name in notes.streams and len(one.shape) == 3]
+        plain.mapping = FeatureMapping(plain.root, features, streams, [INSTRUCTION])
         # The writer adds this feature for its consumer. It is a signal only if the source had one.
-        if INSTRUCTION not in side.labels:
-            plain.layout.signals.pop(INSTRUCTION, None)
+        if INSTRUCTION not in notes.labels:
+            plain.mapping.signals.pop(INSTRUCTION, None)
         self.plain = plain
-        self._side = side
-        self._file = plain.root / SIDE_FILE
+        self._notes = notes
+        self._file = plain.root / NOTES_FILE
         counts = [(name, len(members)) for name, members in plain.splits().items()]
-        self._has_same_counts = counts == list(side.episodes.items())
+        self._has_same_counts = counts == list(notes.episodes.items())
 
     def __len__(self) -> int:
         return len(self.plain)
@@ -92,14 +93,14 @@ class RestoredReader(Reader):
     @cached_property
     def order(self) -> Indices:
         """Each episode's position in `plain`."""
-        return positions_of(self._side.order) if self._has_same_counts else np.arange(len(self))
+        return positions_of(self._notes.order) if self._has_same_counts else np.arange(len(self))
 
     def episode(self, position: int) -> Episode:
         record = self.plain.record(int(self.order[position]))
-        episode, notes = self.plain.layout.episode(record, self._side.rate), _notes_of(record)
+        episode, notes = self.plain.mapping.episode(record, self._notes.rate), _episode_notes(record)
         if notes is None:
-            return EpisodeNotes(self._side.rate.source).restore(episode, self._side.labels)
-        if self._number(notes) not in (None, position) and self._trusts_positions:
+            return EpisodeNotes(self._notes.rate.source).restore(episode, self._notes.labels)
+        if self._written_position(notes) not in (None, position) and self._trusts_positions:
             raise SourceChangedError(
                 f"{record.where} has been moved by another tool, so the splits in {self._file.url} no longer fit. "
                 'Set "splits" there to {} to go by the splits that TFDS shows.'
@@ -125,18 +126,18 @@ class RestoredReader(Reader):
 
     def metadata(self) -> Mapping[str, Any]:
         stated = self.plain.info.attributes
-        return {**self._side.metadata, **{key: stated[key] for key in ("description", "citation") if key in stated}}
+        return {**self._notes.metadata, **{key: stated[key] for key in ("description", "citation") if key in stated}}
 
     def is_uniform(self) -> bool:
         # With version 1 of the side file, the sources of a merge each kept their own numbers for phases.
-        return self._side.export is not None or "phase_index" not in self._side.labels
+        return self._notes.export is not None or "phase_index" not in self._notes.labels
 
     def rate(self) -> Rate:
-        return self._side.rate
+        return self._notes.rate
 
     def schema(self) -> Schema:
         def said(name: str, *wanted: str) -> dict[str, Any]:
-            labels = self._side.labels.get(name, {})
+            labels = self._notes.labels.get(name, {})
             return {key: tuple(v) if isinstance(v, list) else v for key, v in labels.items() if key in wanted}
 
         schema = self.plain.schema()
@@ -145,19 +146,19 @@ class RestoredReader(Reader):
             one if len(one.names or ()) == math.prod(one.row_shape) else replace(one, names=None) for one in named
         )
         streams = (replace(one, **said(one.name, "modality", "kind", "unit")) for one in schema.streams)
-        return Schema(tuple(signals), tuple(streams), (*schema.extras, *self._side.extras))
+        return Schema(tuple(signals), tuple(streams), (*schema.extras, *self._notes.extras))
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
-        scanner = Scanner(self.plain.catalogue, self.plain.layout.features, self._summary)
+        scanner = SummaryScanner(self.plain.records, self.plain.mapping.features, self._summary)
         return scanner.summaries(self._stored(positions), scan)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        if name == INSTRUCTION and name in self._side.labels:
+        if name == INSTRUCTION and name in self._notes.labels:
             return super().column(name, positions)
         return self.plain.column(name, self._stored(positions))
 
     def _summary(self, record: Record) -> Summary:
-        summary, notes = self.plain.layout.summary(record), _notes_of(record)
+        summary, notes = self.plain.mapping.summary(record), _episode_notes(record)
         if notes is None:
             return summary
         opening, *later = notes.texts([summary.instruction or "", *summary.later_instructions], summary.num_frames or 0)
@@ -172,62 +173,62 @@ class RestoredReader(Reader):
 
     @cached_property
     def _noted_splits(self) -> dict[str, Sequence[int]]:
-        return {name: positions_of(runs).tolist() for name, runs in self._side.splits.items()}
+        return {name: positions_of(runs).tolist() for name, runs in self._notes.splits.items()}
 
     @cached_property
-    def _needs_numbers(self) -> bool:
+    def _splits_need_positions(self) -> bool:
         """Whether only potato.json knows some splits, by the positions that their episodes were written at."""
         if not self._has_same_counts:
-            return not self._side.splits.keys() <= self._side.episodes.keys()
+            return not self._notes.splits.keys() <= self._notes.episodes.keys()
         stored = self._stored_splits()
         return any(sorted(members) != stored.get(name, []) for name, members in self._noted_splits.items())
 
     @cached_property
     def _trusts_positions(self) -> bool:
-        is_small = self.plain.root.is_local and len(self) <= _MOST_ALWAYS_SCANNED and self._side.export is not None
-        return self._has_same_counts and not is_small and self._needs_numbers
+        is_small = self.plain.root.is_local and len(self) <= _MOST_ALWAYS_SCANNED and self._notes.export is not None
+        return self._has_same_counts and not is_small and self._splits_need_positions
 
     @cached_property
     def _splits(self) -> Mapping[str, Sequence[int]]:
         noted, stored = self._noted_splits, self._stored_splits()
-        if not self._needs_numbers or self._trusts_positions:
+        if not self._splits_need_positions or self._trusts_positions:
             return noted if noted and self._has_same_counts else stored
-        if self._side.export is None:
+        if self._notes.export is None:
             message = f"another tool has changed the splits, so those in {self._file.url} give way to TFDS's own."
             warnings.warn(message, PotatoWarning, stacklevel=2)
             return stored
-        numbers = self._scan_numbers()
+        numbers = self._scan_written_positions()
         if self._has_same_counts and numbers == list(range(len(self))):
             return noted
-        unstored = {name: set(members) for name, members in noted.items() if name not in self._side.episodes}
+        unstored = {name: set(members) for name, members in noted.items() if name not in self._notes.episodes}
         found = {name: [at for at, number in enumerate(numbers) if number in among] for name, among in unstored.items()}
         return {**found, **stored}
 
-    def _scan_numbers(self) -> list[int | None]:
+    def _scan_written_positions(self) -> list[int | None]:
         """The position that each episode was written at. A damaged one is taken to be in its place, if any can be."""
 
-        def visit(shard: Shard, records: Iterator[Record]) -> dict[int, int | None]:
+        def read_shard(shard: Shard, records: Iterator[Record]) -> dict[int, int | None]:
             numbers = {}
             for record in records:
                 with suppress(*DAMAGE):
-                    numbers[record.index] = self._number(_notes_of(record))
+                    numbers[record.index] = self._written_position(_episode_notes(record))
             return numbers
 
-        places = [self.plain.catalogue.find(stored) for stored in self.order.tolist()]
-        found = sweep(self.plain.catalogue, by_shard(places), visit, "Matching episodes to splits")
+        places = [self.plain.records.find(stored) for stored in self.order.tolist()]
+        found = scan_shards(self.plain.records, by_shard(places), read_shard, "Matching episodes to splits")
         return [
             found[shard].get(index, position if self._has_same_counts else None)
             for position, (shard, index) in enumerate(places)
         ]
 
-    def _number(self, notes: EpisodeNotes | None) -> int | None:
-        if notes is None or notes.places.get("export") != self._side.export:
+    def _written_position(self, notes: EpisodeNotes | None) -> int | None:
+        if notes is None or notes.places.get("export") != self._notes.export:
             return None
         return number if isinstance(number := notes.places.get("position"), int) else None
 
     def _restore(self, episode: Episode, record: Record, notes: EpisodeNotes) -> Episode:
         places, changes = notes.places, dict[str, Any]()
-        own, ours = str(places.get("export")), str(self._side.export)
+        own, ours = str(places.get("export")), str(self._notes.export)
         if own != ours and ("extras" in places or own.split()[:1] != ours.split()[:1]):
             raise IncompatibleError(
                 f"{record.where} comes from another export than {self._file.url}, which cannot give its rate, units "
@@ -247,7 +248,7 @@ class RestoredReader(Reader):
         for key, value in notes.metadata.items():
             is_plain = isinstance(value, int | float | str)
             metadata[key] = shown.pop(attribute_key(key), value) if is_plain else value
-        return notes.restore(episode, self._side.labels, metadata=metadata | shown, **changes)
+        return notes.restore(episode, self._notes.labels, metadata=metadata | shown, **changes)
 
 
 @contextmanager
@@ -257,7 +258,7 @@ def _reading(record: Record) -> Iterator[None]:
         yield
 
 
-def _notes_of(record: Record) -> EpisodeNotes | None:
+def _episode_notes(record: Record) -> EpisodeNotes | None:
     """None for a record that another tool has written."""
     if NOTE_KEY not in record.entries:
         return None

@@ -8,10 +8,10 @@ import numpy as np
 from h5py import h5d, h5t
 
 from potato_core.plugins import CorruptDataError
-from potato_hdf5.container.chunk_table import has_true_offsets, has_true_origins
+from potato_hdf5.container.chunk_index import has_true_offsets, has_true_origins
 from potato_hdf5.container.chunks import DECODED_FILTERS, ChunkedRows
-from potato_hdf5.container.failures import reading
-from potato_hdf5.container.library import LibraryRows
+from potato_hdf5.container.errors import reading
+from potato_hdf5.container.h5py_rows import H5pyRows
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.rows import ContiguousRows, DatasetRows, RefusedRows
 
@@ -31,7 +31,7 @@ def dataset_rows(node: Node) -> DatasetRows:
             filters = tuple(settings.get_filter(place)[0] for place in range(settings.get_nfilters()))
             is_ours = is_plain and DECODED_FILTERS.issuperset(filters) and _can_locate_chunks(node)
             chunks = settings.get_chunk() + element.shape
-            return (ChunkedRows if is_ours else LibraryRows)(source, path, shape, dtype, chunks, filters)
+            return (ChunkedRows if is_ours else H5pyRows)(source, path, shape, dtype, chunks, filters)
         # A dataset that was never written has no storage, and may report an offset all the same.
         if (
             is_plain
@@ -39,7 +39,7 @@ def dataset_rows(node: Node) -> DatasetRows:
             and 0 < math.prod(shape) * dtype.itemsize == node.id.get_storage_size()
         ):
             return ContiguousRows(source, path, shape, dtype, node.id.get_offset())
-    return LibraryRows(source, path, shape, dtype, (1, *shape[1:]), ())
+    return H5pyRows(source, path, shape, dtype, (1, *shape[1:]), ())
 
 
 @functools.lru_cache(256)

@@ -11,8 +11,8 @@ import h5py
 import numpy as np
 
 from potato_core.plugins import Array, CorruptDataError, Indices, Limit
-from potato_hdf5.container.chunk_table import chunk_table
-from potato_hdf5.container.failures import reading
+from potato_hdf5.container.chunk_index import chunk_index
+from potato_hdf5.container.errors import reading
 from potato_hdf5.container.layers import LayeredRows
 from potato_hdf5.container.nodes import Node
 
@@ -43,7 +43,7 @@ class ChunkedRows(LayeredRows):
 
     def _offsets_of(self, indices: Indices) -> list[int] | None:
         """None unless every chunk is there, and is of the right size."""
-        table, size = chunk_table(self.source, self.path), self.group_size
+        table, size = chunk_index(self.source, self.path), self.group_size
         if len(table.first_rows) * size < self._shape[0]:
             return None
         numbers, rows = np.divmod(indices, size)
@@ -54,7 +54,7 @@ class ChunkedRows(LayeredRows):
 
     def _decode_layers(self, numbers: Sequence[int]) -> Iterator[Array]:
         Limit.RECORD_BYTES.check(self._chunk_bytes, self.where)
-        table = chunk_table(self.source, self.path)
+        table = chunk_index(self.source, self.path)
         starts = np.array(numbers) * self.group_size
         bounds = zip(*(table.first_rows.searchsorted(starts + n).tolist() for n in (0, 1)), strict=True)
         layers = [table.entries[first:last].tolist() for first, last in bounds]

@@ -7,14 +7,14 @@ from typing import Any
 import h5py
 
 from potato_core.plugins import ProcessCache, Source
-from potato_hdf5.container.failures import reading
-from potato_hdf5.signature import find_damage
+from potato_hdf5.container.errors import reading
+from potato_hdf5.container.signature import find_damage
 
 _LARGEST_FETCHED_WHOLE = 2 << 20
 _BLOCK_BYTES = 64 << 10
 _SMALLEST_METADATA_CACHE, _LARGEST_METADATA_CACHE = 256 << 10, 128 << 20
 
-_handles = ProcessCache[Any](16)
+_handles = ProcessCache["_Handle"](16)
 _unclosed: weakref.WeakSet["_Handle"] = weakref.WeakSet()
 
 

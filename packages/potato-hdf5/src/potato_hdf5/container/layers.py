@@ -11,7 +11,7 @@ from potato_core.plugins import Array, Indices, MemoryCache, Source
 from potato_hdf5.container.rows import DatasetRows
 
 _BYTES_AT_ONCE = 32 << 20
-_layers = MemoryCache[Any]("hdf5 layers", 96 << 20, lambda layer: layer.nbytes + 512)
+_layers = MemoryCache[Array]("hdf5 decoded chunks", 96 << 20, lambda layer: layer.nbytes + 512)
 
 
 class LayeredRows(DatasetRows):

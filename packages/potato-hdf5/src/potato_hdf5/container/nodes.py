@@ -9,7 +9,7 @@ import numpy as np
 from h5py import h5a, h5l, h5o, h5s, h5t
 
 from potato_core.plugins import CorruptDataError, Limit, PotatoError, Source
-from potato_hdf5.container.failures import reading
+from potato_hdf5.container.errors import reading
 from potato_hdf5.container.handles import root_id
 
 _MOST_SOFT_LINKS = 16
@@ -54,8 +54,8 @@ class Node:
         with reading(self.source, self.path):
             shape = (self.id.shape or ()) if self.is_dataset else ()
             # One that may grow takes its length from its other files, and without them would pass for empty.
-            is_hollow = 0 in shape and self.id.get_create_plist().get_layout() == h5py.h5d.VIRTUAL
-        if is_hollow:
+            is_empty_virtual = 0 in shape and self.id.get_create_plist().get_layout() == h5py.h5d.VIRTUAL
+        if is_empty_virtual:
             raise self.kept_elsewhere("a virtual dataset")
         return shape
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from potato_core.plugins import Array, Extra, Indices, PotatoError, Rows, Source, plain
 from potato_hdf5.container.arrays import dataset_rows, outside_storage
-from potato_hdf5.container.failures import reading
-from potato_hdf5.container.library import read_scalar
+from potato_hdf5.container.errors import reading
+from potato_hdf5.container.h5py_rows import read_scalar
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.rows import DatasetRows
 

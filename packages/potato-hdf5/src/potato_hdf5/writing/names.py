@@ -1,12 +1,13 @@
 """The capture layout's names for a schema's fields."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from typing import Any
 
 from potato_core.plugins import Schema, SignalInfo, StreamInfo
 from potato_core.plugins.writing import Arrangement, camera_name, principal
+from potato_hdf5.notes import CLOCK_NANOSECONDS
 
-CLOCK_NANOSECONDS = "timestamps_ns"
 #: Written only where whole nanoseconds cannot give the recorded float64 seconds back.
 CLOCK_SECONDS = "timestamps_s"
 #: The group for extras whose own name is taken, or is no path.
@@ -29,8 +30,9 @@ def folders_of(paths: Iterable[str]) -> set[str]:
     return {path[: slash.start()] for path in paths for slash in re.finditer("/", path)}
 
 
-def arrange_fields(schema: Schema, keeps_nested_keys: bool) -> Arrangement:
+def arrange(schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
     """A key that is under `obs/` already stays, since training configurations name it."""
+    keeps_nested_keys = metadata.get("convention") in ("robomimic", "libero", "capture")
 
     def is_key(name: str) -> bool:
         return name.startswith("obs/") and (keeps_nested_keys or name.count("/") == 1)

@@ -29,18 +29,18 @@ _STATE_PART = re.compile(
     r"|base_pose_tool_reached)"
 )
 # A smaller tensor is as likely to be a matrix or a grid of sensors.
-_SHORTEST_PICTURE_SIDE = 32
+_SHORTEST_IMAGE_SIDE = 32
 
 
-def looks_like_picture(feature: Feature) -> bool:
+def looks_like_image(feature: Feature) -> bool:
     shape = feature.shape
     if "depth" in feature.name.lower() and feature.dtype not in ("string", "bool"):
         return len(shape) == 2 or shape[2:] == (1,)
     return feature.dtype == "uint8" and shape[2:] in ((1,), (3,), (4,))
 
 
-def is_picture(feature: Feature) -> bool:
-    return looks_like_picture(feature) and all((side or 0) >= _SHORTEST_PICTURE_SIDE for side in feature.shape[:2])
+def is_image(feature: Feature) -> bool:
+    return looks_like_image(feature) and all((side or 0) >= _SHORTEST_IMAGE_SIDE for side in feature.shape[:2])
 
 
 def modality(feature: Feature) -> Modality:
@@ -59,7 +59,7 @@ def is_language(feature: Feature) -> bool:
 
 
 def has_series(feature: Feature) -> bool:
-    return not is_language(feature) and not looks_like_picture(feature)
+    return not is_language(feature) and not looks_like_image(feature)
 
 
 def roles(signals: Sequence[Feature]) -> dict[str, Role]:

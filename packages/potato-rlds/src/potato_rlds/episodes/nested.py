@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import Array, Extra, Limit
-from potato_rlds.episodes.keys import has_shapes, lengths_key, values_key
-from potato_rlds.episodes.steps import StoredPictures
+from potato_rlds.episodes.steps import StoredImages
 from potato_rlds.episodes.values import Values, as_text
-from potato_rlds.metadata.features import Feature
+from potato_rlds.metadata.features import Feature, has_shapes, lengths_key, values_key
 from potato_rlds.shards.record import Record
 from potato_rlds.shards.wire import MalformedError
 
@@ -55,7 +54,7 @@ class NestedValue(Extra):
         values = Values(self._record, feature, key, ())
         count = _counted(values, count)
         if feature.kind == "image":
-            frames = StoredPictures(self._record, feature, count, key)
+            frames = StoredImages(self._record, feature, count, key)
             pictures = [frames.read_frame(index) for index in range(count)]
             if None in feature.shape:
                 return pictures

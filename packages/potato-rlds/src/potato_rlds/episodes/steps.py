@@ -8,9 +8,8 @@ import numpy as np
 from potato_core.media import PictureFrames
 from potato_core.plugins import Array, Indices, Limit, Rows
 from potato_rlds.episodes.conventions import ENDS
-from potato_rlds.episodes.keys import lengths_key, values_key
 from potato_rlds.episodes.values import Values, array_dtype, as_text
-from potato_rlds.metadata.features import Feature
+from potato_rlds.metadata.features import Feature, lengths_key, values_key
 from potato_rlds.shards.example import ListKind
 from potato_rlds.shards.record import Record
 from potato_rlds.shards.wire import Bytes, MalformedError
@@ -128,7 +127,7 @@ class StepRows(Rows):
         return as_text(rows) if rows.dtype == object and not self.holds_bytes else rows
 
 
-class StoredPictures(PictureFrames):
+class StoredImages(PictureFrames):
     """The `length` image files under `key`."""
 
     def __init__(self, record: Record, feature: Feature, length: int, key: str | None = None) -> None:

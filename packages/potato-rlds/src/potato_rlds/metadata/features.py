@@ -4,9 +4,10 @@ import json
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Literal
 
-from potato_core.plugins import Limit, ProcessCache, Source, parse_json
+from potato_core.plugins import Limit, MemoryCache, Source, parse_json
 from potato_rlds.metadata.json_values import DeclarationError, expect, integer, lookup, member
 
 FEATURES_FILE = "features.json"
@@ -14,7 +15,7 @@ STEPS = "steps"
 NUMBER_DTYPES = frozenset(
     ["bool", "float16", "float32", "float64", *(f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64))]
 )
-_PICTURE_DTYPES = ("uint8", "uint16", "float32")
+_IMAGE_DTYPES = ("uint8", "uint16", "float32")
 _MOST_AXES = 16
 # The old spelling has only a class name to tell what a node is.
 _CONTENT_BY_CLASS = {
@@ -50,7 +51,7 @@ class Feature:
     description: str = ""
     node: str = field(default="", repr=False)
 
-    @property
+    @cached_property
     def key(self) -> str:
         return "/".join(self.path)
 
@@ -58,7 +59,7 @@ class Feature:
     def is_per_step(self) -> bool:
         return self.depth > 0 and self.path[0] == STEPS
 
-    @property
+    @cached_property
     def name(self) -> str:
         return "/".join(self.path[1:]) if self.is_per_step and len(self.path) > 1 else self.key
 
@@ -67,7 +68,7 @@ class Feature:
         return "-".join(part.replace("/", ".") for part in self.path) + ".labels.txt"
 
 
-_parsed = ProcessCache[Any](16)
+_parsed = MemoryCache[tuple[Feature, ...]]("rlds features", 32 << 20, lambda features: 1024 * len(features))
 
 
 def read_features(root: Source) -> tuple[Feature, ...]:
@@ -158,7 +159,7 @@ def _leaf(kind: str | None, content: dict[str, Any], place: Feature) -> Feature 
             dtype, shape = member(content, "dtype", "") or "uint8", _shape(content, place)
             if kind == "video":
                 shape, place = shape[1:], replace(place, depth=place.depth + 1)
-            if dtype not in _PICTURE_DTYPES or len(shape) not in (2, 3) or 0 in shape:
+            if dtype not in _IMAGE_DTYPES or len(shape) not in (2, 3) or 0 in shape:
                 return None
             encoding = member(content, "encodingFormat", "")
             return replace(place, kind="image", dtype=dtype, shape=(*shape, 1)[:3], encoding=encoding)
@@ -172,3 +173,22 @@ def _shape(content: dict[str, Any], place: Feature) -> tuple[int | None, ...]:
         raise DeclarationError(f"{what} has {len(sizes) + place.depth} axes")
     numbers = (-1 if size is None else integer(size, f"a size in {what}", least=-1) for size in sizes)
     return tuple(None if number < 0 else number for number in numbers)
+
+
+def values_key(feature: Feature, part: str = "value") -> str:
+    """Where a feature's values, or the shapes of its values, are stored."""
+    return _stem(feature, part) + ("/ragged_flat_values" if feature.depth > 1 else "")
+
+
+def lengths_key(feature: Feature, level: int) -> str:
+    """Where the lengths of the rows at one ragged level are stored."""
+    return f"{_stem(feature, 'value')}/ragged_row_lengths_{level}"
+
+
+def has_shapes(feature: Feature) -> bool:
+    """Whether each value's shape is stored beside it, since its size cannot tell two unknown axes."""
+    return feature.kind == "tensor" and feature.shape.count(None) > 1
+
+
+def _stem(feature: Feature, part: str) -> str:
+    return f"{feature.key}/{part}" if has_shapes(feature) else feature.key

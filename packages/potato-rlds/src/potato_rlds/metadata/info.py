@@ -27,7 +27,7 @@ _ATTRIBUTES = {
 
 
 @dataclass(frozen=True)
-class Split:
+class SplitInfo:
     name: str
     shard_lengths: tuple[int, ...]
     template: str
@@ -39,11 +39,11 @@ class Split:
 class DatasetInfo:
     name: str
     file_format: str
-    splits: tuple[Split, ...]
+    splits: tuple[SplitInfo, ...]
     attributes: dict[str, Any]
     module_name: str
 
-    def shard_name(self, split: Split, number: int) -> str:
+    def shard_name(self, split: SplitInfo, number: int) -> str:
         count = len(split.shard_lengths)
         index, total = (str(value).zfill(max(5, len(str(count)))) for value in (number, count))
         variables = {
@@ -85,14 +85,14 @@ def _parse(node: dict[str, Any], url: str) -> DatasetInfo:
     return info
 
 
-def _parse_split(node: dict[str, Any]) -> Split:
+def _parse_split(node: dict[str, Any]) -> SplitInfo:
     if not (name := member(node, "name", "")):
         raise DeclarationError("a split has no name")
     lengths = tuple(integer(length, "a shard's length") for length in member(node, "shardLengths", list[Any]()))
     size = integer(lookup(node, "numBytes") or 0, "numBytes")
     if not lengths and (size or lookup(node, "numShards") not in (None, 0, "0")):
         raise DeclarationError(f"the split {name} has data but no shardLengths")
-    return Split(name, lengths, member(node, "filepathTemplate", "") or DEFAULT_TEMPLATE, size)
+    return SplitInfo(name, lengths, member(node, "filepathTemplate", "") or DEFAULT_TEMPLATE, size)
 
 
 def _file_format(node: dict[str, Any], url: str) -> str:

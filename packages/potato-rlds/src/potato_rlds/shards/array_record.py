@@ -7,12 +7,12 @@ import struct
 from bisect import bisect_right
 from collections.abc import Hashable
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import zstandard
 
-from potato_core.plugins import IncompatibleError, Limit, MemoryCache, ProcessCache
+from potato_core.plugins import IncompatibleError, Limit, MemoryCache
 from potato_rlds.shards.highway_hash import highway_hash
 from potato_rlds.shards.shard import Payload, Shard
 from potato_rlds.shards.tfrecord import checksum
@@ -37,7 +37,7 @@ class _Header(NamedTuple):
     records: int
 
 
-class _Chunk(NamedTuple):
+class _RecordChunk(NamedTuple):
     """Record `k` is `values[bounds[k] : bounds[k + 1]]`."""
 
     values: memoryview
@@ -47,7 +47,7 @@ class _Chunk(NamedTuple):
         return self.values[self.bounds[index] : self.bounds[index + 1]]
 
 
-class _Index(NamedTuple):
+class _ChunkIndex(NamedTuple):
     """Where each chunk starts, and how many records come before it. `problem` is what ended the search early."""
 
     starts: list[int]
@@ -55,11 +55,11 @@ class _Index(NamedTuple):
     problem: str | None = None
 
 
-_indexes = MemoryCache[Any]("rlds indexes", 32 << 20, lambda index: 512 + 72 * len(index.starts))
-_shared_chunks = MemoryCache[Any](
+_indexes = MemoryCache[_ChunkIndex]("rlds chunk indexes", 32 << 20, lambda index: 512 + 72 * len(index.starts))
+_shared_chunks = MemoryCache[_RecordChunk](
     "rlds shared chunks", 32 << 20, lambda chunk: 512 + len(chunk.values) + 36 * len(chunk.bounds)
 )
-_known_crcs = ProcessCache[Any](1 << 16)
+_known_crcs = MemoryCache[bytes]("rlds chunk checksums", 32 << 20, lambda crc: 512)
 
 
 def _logical(physical: int) -> int:
@@ -73,7 +73,7 @@ def _physical(position: int) -> int:
 class ArrayRecordShard(Shard):
     is_addressable = False
 
-    def payload(self, index: int, sweep: Window | None = None) -> Payload:
+    def payload(self, index: int, scan_window: Window | None = None) -> Payload:
         key = self._key
         try:
             starts, firsts, problem = _indexes.get(key, self._read_index)
@@ -100,7 +100,7 @@ class ArrayRecordShard(Shard):
     def _key(self) -> Hashable:
         return self.source.key, self.count, self.verify is False
 
-    def _read_index(self) -> _Index:
+    def _read_index(self) -> _ChunkIndex:
         try:
             return self._index_from_footer()
         except MalformedError:
@@ -108,7 +108,7 @@ class ArrayRecordShard(Shard):
                 raise MalformedError("it does not start as an ArrayRecord file does") from None
             return self._index_by_walking()
 
-    def _index_from_footer(self) -> _Index:
+    def _index_from_footer(self) -> _ChunkIndex:
         size = self.source.size
         if size < 2 * _BLOCK or size % _BLOCK:
             raise MalformedError("it has no postscript")
@@ -119,9 +119,9 @@ class ArrayRecordShard(Shard):
         # The footer's first record describes the file, and each of the others a chunk.
         listed = [footer.record(place) for place in range(1, len(footer.bounds) - 1)]
         starts = [_logical(_number(record, _OFFSET_TAG)) for record in listed]
-        return _Index(starts, [0, *accumulate(_number(record, _COUNT_TAG) for record in listed)])
+        return _ChunkIndex(starts, [0, *accumulate(_number(record, _COUNT_TAG) for record in listed)])
 
-    def _index_by_walking(self) -> _Index:
+    def _index_by_walking(self) -> _ChunkIndex:
         """The chunks before the damage, in a file whose footer is lost."""
         at, starts, firsts = 0, list[int](), [0]
         try:
@@ -132,8 +132,8 @@ class ArrayRecordShard(Shard):
                     firsts.append(firsts[-1] + header.records)
                 at += max(_CHUNK_HEADER.size + header.size, header.records)
         except MalformedError as error:
-            return _Index(starts, firsts, str(error))
-        return _Index(starts, firsts)
+            return _ChunkIndex(starts, firsts, str(error))
+        return _ChunkIndex(starts, firsts)
 
     def _header(self, at: int) -> _Header:
         data = self._read(at, _CHUNK_HEADER.size)
@@ -142,14 +142,14 @@ class ArrayRecordShard(Shard):
             raise MalformedError(f"the chunk header at offset {_physical(at):,} fails its checksum")
         return _Header(size, data_hash, chunk_type, int.from_bytes(count, "little"))
 
-    def _chunk(self, at: int) -> _Chunk:
+    def _chunk(self, at: int) -> _RecordChunk:
         header, what = self._header(at), f"the chunk at offset {_physical(at):,}"
         if header.type == b"t":
             raise self._unsupported("transposed chunks")
         if header.type != b"r" or header.size == 0:
             raise MalformedError(f"{what} holds no records")
         data = self._read(at + _CHUNK_HEADER.size, header.size)
-        if self.verify is not False and not self._is_sound(data, header.data_hash):
+        if self.verify is not False and not self._matches_hash(data, header.data_hash):
             raise MalformedError(f"{what} fails its checksum")
         length, start = read_varint(data, 1)
         codec, where = bytes(data[:1]), f"{what} of {self.source.url}"
@@ -159,9 +159,9 @@ class ArrayRecordShard(Shard):
         bounds = [0, *accumulate(sizes.astype(np.uint64).tolist())]
         if len(sizes) != header.records or bounds[-1] != len(values):
             raise MalformedError(f"the sizes in {what} do not add up")
-        return _Chunk(memoryview(values), bounds)
+        return _RecordChunk(memoryview(values), bounds)
 
-    def _is_sound(self, data: Bytes, stated_hash: int) -> bool:
+    def _matches_hash(self, data: Bytes, stated_hash: int) -> bool:
         """The hash is slow. Bytes that have passed it are known from then on, in any process, by their CRC-32C."""
         kind, crc = f"array-record-crc-1 {stated_hash}", b"%d" % checksum(data)
         key, is_saved = (kind, self.source.key), len(data) >= _SMALLEST_SAVED

@@ -60,20 +60,20 @@ class _Contents:
 
 
 _holders: weakref.WeakValueDictionary[int, _Contents] = weakref.WeakValueDictionary()
-_recent = MemoryCache[Any]("rlds recent", 32 << 20, lambda weighed: weighed[1])
-_locks = ProcessCache[Any](1024)
+_recent = MemoryCache[tuple[_Contents, int]]("rlds records", 32 << 20, lambda weighed: weighed[1])
+_locks = ProcessCache[threading.Lock](1024)
 
 
 class Record:
     """A record of a shard. It pickles as its place, and is safe to use from several threads.
 
-    With a `sweep` window it is for one thread, and is kept nowhere.
+    With a `scan_window` window it is for one thread, and is kept nowhere.
     """
 
-    def __init__(self, shard: Shard, index: int, sweep: Window | None = None) -> None:
+    def __init__(self, shard: Shard, index: int, scan_window: Window | None = None) -> None:
         self.shard = shard
         self.index = index
-        self._sweep = sweep
+        self._scan_window = scan_window
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Record, (self.shard, self.index)
@@ -126,7 +126,7 @@ class Record:
     def _contents(self) -> _Contents:
         # Not a cached_property, which on Python 3.11 would make all threads load their records one at a time.
         if "_loaded" not in vars(self):
-            self._loaded = (self._load() if self._sweep else _recent.get(self._key, self._load))[0]
+            self._loaded = (self._load() if self._scan_window else _recent.get(self._key, self._load))[0]
         return self._loaded
 
     @property
@@ -138,7 +138,7 @@ class Record:
         return self.shard.is_addressable and self.shard.source.is_local
 
     def _load(self) -> tuple[_Contents, int]:
-        payload = self.shard.payload(self.index, self._sweep)
+        payload = self.shard.payload(self.index, self._scan_window)
         try:
             contents = _Contents(find_entries(*payload, self.where))
         except MalformedError as error:

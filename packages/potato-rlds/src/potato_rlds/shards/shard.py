@@ -33,10 +33,10 @@ class Shard(ABC):
     is_addressable: ClassVar[bool]
 
     @abstractmethod
-    def payload(self, index: int, sweep: Window | None = None) -> Payload:
+    def payload(self, index: int, scan_window: Window | None = None) -> Payload:
         """Record `index`, verified as far as `verify` asks.
 
-        A caller that wants a little of many records in turn passes one `sweep` window for them all.
+        A caller that wants a little of many records in turn passes one `scan_window` window for them all.
         """
 
     @abstractmethod

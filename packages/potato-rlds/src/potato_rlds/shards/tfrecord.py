@@ -4,7 +4,6 @@ import contextlib
 import struct
 import threading
 from array import array
-from typing import Any
 
 import google_crc32c
 
@@ -18,13 +17,13 @@ FOOTER = struct.Struct("<I")
 FRAMING = HEADER.size + FOOTER.size
 # Up to here, one request for a whole record costs less than the several that would skip its pictures.
 _WHOLE_FOR_AN_EPISODE = 4 << 20
-_WHOLE_IN_A_SWEEP = 256 << 10
+_WHOLE_IN_A_SCAN = 256 << 10
 # Records below this size are passed over a block at a time, and larger ones by a read of each header.
 _SMALL_RECORD = 16 << 10
-_HOP_BLOCK = 256 << 10
+_HEADER_BLOCK = 256 << 10
 # Large blocks of `bytes` let threads checksum side by side, which a small, reused buffer does not.
 _CHECKSUM_BLOCK = 4 << 20
-_LOCAL_HOPS_WORTH_SAVING = 2000
+_LOCAL_RECORDS_WORTH_SAVING = 2000
 
 
 def masked(crc: int) -> int:
@@ -40,7 +39,7 @@ def checksum(data: Bytes) -> int:
     return masked(google_crc32c.value(data))
 
 
-class _Bounds:
+class _RecordOffsets:
     """Where each record found so far starts, and where the last of them ends."""
 
     def __init__(self, saved: bytes | None, count: int) -> None:
@@ -49,25 +48,27 @@ class _Bounds:
         self.final_bytes = 8 * count
 
 
-_bounds = MemoryCache[Any]("rlds bounds", 32 << 20, lambda bounds: 512 + min(bounds.final_bytes, 8 << 20))
+_offsets = MemoryCache[_RecordOffsets](
+    "rlds record offsets", 32 << 20, lambda bounds: 512 + min(bounds.final_bytes, 8 << 20)
+)
 
 
 class TfRecordShard(Shard):
     is_addressable = True
 
-    def payload(self, index: int, sweep: Window | None = None) -> Payload:
-        window = sweep or Window(self.source)
+    def payload(self, index: int, scan_window: Window | None = None) -> Payload:
+        window = scan_window or Window(self.source)
         frame_start, frame_stop = self._locate(index, window)
         start, stop = frame_start + HEADER.size, frame_stop - FOOTER.size
         Limit.RECORD_BYTES.check(stop - start, f"episode {self.episode_id(index)} of {self.source.url}")
         self._refuse_surplus(index)
 
-        most = _WHOLE_FOR_AN_EPISODE if sweep is None and not self.source.is_local else _WHOLE_IN_A_SWEEP
+        most = _WHOLE_FOR_AN_EPISODE if scan_window is None and not self.source.is_local else _WHOLE_IN_A_SCAN
         if stop - start <= most or (self.verify and not self.source.is_local):
-            frame = window.read(start, frame_stop, None if sweep else HEADER.size)
+            frame = window.read(start, frame_stop, None if scan_window else HEADER.size)
             if self.verify is not False:
                 self._compare(index, start, checksum(frame[: -FOOTER.size]), frame[-FOOTER.size :])
-            if sweep is None and index + 1 < self.count and window.holds(frame_stop, frame_stop + HEADER.size):
+            if scan_window is None and index + 1 < self.count and window.holds(frame_stop, frame_stop + HEADER.size):
                 # The next header came free. If it is damaged, its own episode will say so.
                 with contextlib.suppress(MalformedError):
                     self._extend(index + 1, window)
@@ -92,24 +93,24 @@ class TfRecordShard(Shard):
         """The offsets, up to the end of record `index` or of the file."""
         source = self.source
         kind = f"tfrecord-offsets-1{'-unverified' if self.verify is False else ''}"
-        bounds = _bounds.get((kind, source.key), lambda: _Bounds(source.load_index(kind), self.count))
+        bounds = _offsets.get((kind, source.key), lambda: _RecordOffsets(source.load_index(kind), self.count))
         offsets, size = bounds.offsets, source.size
         if len(offsets) > index + 1:
             return offsets
         with bounds.lock:
             known = len(offsets)
             while len(offsets) <= index + 1 and offsets[-1] < size:
-                self._hop(offsets, window, size, is_last=len(offsets) == index + 1)
+                self._read_header(offsets, window, size, is_last=len(offsets) == index + 1)
             if len(offsets) > known and self._is_worth_saving(known, len(offsets)):
                 source.save_index(kind, offsets.tobytes())
         return offsets
 
-    def _hop(self, offsets: "array[int]", window: Window, size: int, is_last: bool) -> None:
+    def _read_header(self, offsets: "array[int]", window: Window, size: int, is_last: bool) -> None:
         at, number = offsets[-1], len(offsets) - 1
         if at + HEADER.size > size:
             raise MalformedError(f"it is cut off at byte {size:,}, in the header of record {number} at offset {at:,}")
         is_small = number > 0 and at - offsets[-2] < _SMALL_RECORD
-        header = window.read(at, at + HEADER.size, None if is_last else _HOP_BLOCK if is_small else 0)
+        header = window.read(at, at + HEADER.size, None if is_last else _HEADER_BLOCK if is_small else 0)
         length, stored = HEADER.unpack(header)
         if self.verify is not False and checksum(header[:8]) != stored:
             if at == 0 and bytes(header[:2]) == b"\x1f\x8b":
@@ -126,7 +127,7 @@ class TfRecordShard(Shard):
         # A long shard that is read in order is saved each time its known part doubles, not at every record.
         is_milestone = after > self.count or before.bit_length() < after.bit_length()
         if self.source.is_local:
-            return after > _LOCAL_HOPS_WORTH_SAVING and is_milestone
+            return after > _LOCAL_RECORDS_WORTH_SAVING and is_milestone
         return is_milestone or after < 256 or after - before > 1
 
     def _checksum_in_blocks(self, start: int, stop: int) -> int:

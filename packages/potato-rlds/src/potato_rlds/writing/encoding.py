@@ -11,8 +11,8 @@ import numpy as np
 from potato_core.media import encode_picture
 from potato_core.plugins import Array, IncompatibleError, Indices, Signal, Stream, progress
 from potato_rlds.metadata.features import Feature
+from potato_rlds.writing.features import JPEG_QUALITY, CameraEncoding
 from potato_rlds.writing.framing import varints
-from potato_rlds.writing.storing import JPEG_QUALITY, Camera
 
 _BATCH_ELEMENTS = 1 << 20
 _BATCH_PIXEL_BYTES = 16 << 20
@@ -43,17 +43,17 @@ def string_pieces(strings: Iterable[object], name: str) -> Iterator[bytes]:
             ) from None
 
 
-def picture_pieces(stream: Stream, camera: Camera, pool: Executor) -> Iterator[bytes]:
+def image_pieces(stream: Stream, camera: CameraEncoding, executor: Executor) -> Iterator[bytes]:
     frame_bytes = math.prod(stream.frames.frame_shape) * stream.dtype.itemsize
     step = max(1, _BATCH_PIXEL_BYTES // max(1, frame_bytes))
     with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
         for start in range(0, len(stream), step):
             indices = np.arange(start, min(start + step, len(stream)))
-            yield from _picture_batch(stream, indices, camera, pool)
+            yield from _image_batch(stream, indices, camera, executor)
             advance(len(indices))
 
 
-def _picture_batch(stream: Stream, indices: Indices, camera: Camera, pool: Executor) -> Iterator[bytes]:
+def _image_batch(stream: Stream, indices: Indices, camera: CameraEncoding, executor: Executor) -> Iterator[bytes]:
     frames = stream.frames
     files = frames.encoded(indices) if camera.copies else None
     if files is not None and all(file.codec in ("jpeg", "png") for file in files):
@@ -63,10 +63,10 @@ def _picture_batch(stream: Stream, indices: Indices, camera: Camera, pool: Execu
             yield from tensor_pieces(frame[None], camera.feature)
     else:
         pictures = [stream[index] for index in indices] if frames.varies_in_size else stream[indices]
-        yield from pool.map(partial(_picture_file, as_jpeg=camera.codec == "jpeg"), pictures)
+        yield from executor.map(partial(_image_file, as_jpeg=camera.codec == "jpeg"), pictures)
 
 
-def _picture_file(picture: Array, as_jpeg: bool) -> bytes:
+def _image_file(picture: Array, as_jpeg: bool) -> bytes:
     if picture.dtype.kind == "f":
         # The four bytes of each float pass for the channels of an RGBA picture.
         picture = np.ascontiguousarray(picture, "<f4").view(np.uint8)

@@ -1,0 +1,1 @@
+"""From a group of datasets to an `Episode`."""

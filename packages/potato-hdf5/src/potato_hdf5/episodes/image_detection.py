@@ -1,0 +1,64 @@
+"""Telling whether a dataset holds pictures, and of what kind, from its name, its shape and its first bytes."""
+
+import re
+
+import h5py
+import numpy as np
+
+from potato_core.media import sniff_picture
+from potato_core.plugins import CorruptDataError, Frames, MissingDependencyError, Modality
+from potato_hdf5.container.rows import DatasetRows
+from potato_hdf5.container.values import holds_strings
+from potato_hdf5.episodes.images import ArrayFrames, PlanarFrames, image_files
+
+_CAMERA_FOLDER = re.compile(r"(^|/)images(_depth)?/")
+_CAMERA_NAME = re.compile(r"image|rgb|colou?r|depth|segmentation|pixels", re.IGNORECASE)
+# Without a telling name, anything smaller is taken for a matrix.
+_SMALLEST_SIDE = 16
+_SMALLEST_FILE = 60
+
+
+def holds_encoded_images(name: str, rows: DatasetRows) -> bool:
+    if rows.dtype == np.uint8:
+        could = len(rows.shape) == 2 and rows.row_bytes >= _SMALLEST_FILE
+    elif rows.dtype.kind == "S":
+        could = len(rows.shape) == 1 and rows.row_bytes >= _SMALLEST_FILE
+    else:
+        could = len(rows.shape) == 1 and not holds_strings(rows) and h5py.check_vlen_dtype(rows.dtype) == np.uint8
+    if not could or _CAMERA_FOLDER.search(name):
+        return could
+    # A camera whose first frame is damaged is still a camera.
+    tried = {0, rows.shape[0] - 1} if _CAMERA_NAME.search(name) else {0}
+    try:
+        return rows.shape[0] > 0 and any(map(sniff_picture, image_files(rows, np.array(sorted(tried), np.int64))))
+    except (CorruptDataError, MissingDependencyError):
+        return _CAMERA_NAME.search(name) is not None
+
+
+def raw_frames(name: str, rows: DatasetRows) -> Frames | None:
+    """The pictures in an array, or None if it holds something else, such as `(T, 4, 4)` poses or a point cloud."""
+    shape, dtype = rows.shape, rows.dtype
+    if len(shape) not in (3, 4) or dtype.kind not in "uif" or 0 in shape[1:]:
+        return None
+    is_named = _CAMERA_NAME.search(name) is not None
+    if len(shape) == 3:
+        is_large = min(shape[1:]) >= _SMALLEST_SIDE
+        is_depth = _is_depth(name) and (is_large or name.lower().endswith("depth") or dtype == np.uint16)
+        return ArrayFrames(rows) if is_depth or (is_large and (is_named or dtype.kind == "u")) else None
+    if shape[3] in (1, 3, 4):
+        return ArrayFrames(rows) if dtype == np.uint8 or is_named or min(shape[1:3]) >= _SMALLEST_SIDE else None
+    if shape[1] in (1, 3) and (dtype == np.uint8 or is_named) and min(shape[2:]) >= _SMALLEST_SIDE:
+        return PlanarFrames(rows)
+    return None
+
+
+def modality_of(name: str, raw: Frames | None) -> Modality:
+    """`raw` is None for encoded pictures, whose shape takes a read to learn."""
+    if _is_depth(name) and (raw is None or raw.frame_shape[2] == 1):
+        return "depth"
+    return "color" if raw is None or (raw.dtype == np.uint8 and raw.frame_shape[2] == 3) else "other"
+
+
+def _is_depth(name: str) -> bool:
+    # The colour picture of a camera called `depth_cam` is no depth.
+    return "depth" in name.lower() and not name.lower().endswith(("rgb", "color", "colors"))

@@ -1,0 +1,91 @@
+"""Grouping a folder's files by name, so that a few stand for the rest and opening costs no request for each."""
+
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import pairwise
+
+from potato_core.plugins import Source, list_names
+
+_HDF5_SUFFIXES = (".hdf5", ".h5", ".hdf", ".he5")
+# Every folder is shown to every detector, so the files of other formats must cost nothing.
+_OTHER_TYPES = re.compile(
+    r"\.(jsonl?|ya?ml|toml|md|txt|csv|log|py|xml|parquet|npy|npz|mp4|mkv|webm|avi|jpe?g|png|tiff?|zip"
+    r"|(tfrecord|array_record)(-[0-9]+-of-[0-9]+)?)\Z",
+    re.IGNORECASE,
+)
+_MOST_FAMILIES_OF_A_SUFFIX = 32
+
+
+def suffix(file: Source) -> str:
+    """In lower case, and the same for all of HDF5's usual ones."""
+    found = posixpath.splitext(file.name)[1].lower()
+    return _HDF5_SUFFIXES[0] if found in _HDF5_SUFFIXES else re.sub(r"[0-9]+", "0", found)
+
+
+def is_named_hdf5(file: Source) -> bool:
+    return suffix(file) == _HDF5_SUFFIXES[0]
+
+
+def stem(file: Source) -> str:
+    return posixpath.splitext(file.name)[0]
+
+
+def families(folder: Source) -> list[list[Source]]:
+    """The files that may be HDF5, in groups whose names differ only in their numbers."""
+    by_suffix: dict[str, list[Source]] = defaultdict(list)
+    for entry in folder.list() or ():
+        if not _OTHER_TYPES.search(entry.name):
+            by_suffix[suffix(entry)].append(entry)
+    found: list[list[Source]] = []
+    for files in by_suffix.values():
+        by_name: dict[str, list[Source]] = defaultdict(list)
+        for file in files:
+            by_name[re.sub(r"[0-9]+", "0", stem(file).lower())].append(file)
+        found.extend(by_name.values() if len(by_name) <= _MOST_FAMILIES_OF_A_SUFFIX else [files])
+    # A folder of 100,000 subfolders is told from a few of them.
+    found = [family for family in found if not all(entry.is_dir() for entry in samples(family))]
+    found = [[entry for entry in family if not entry.is_dir()] for family in found]
+    return sorted(found, key=lambda family: not is_named_hdf5(family[0]))
+
+
+def samples(family: Sequence[Source]) -> Sequence[Source]:
+    """The files worth trying, spread out since damage comes in runs."""
+    most = 32 if is_named_hdf5(family[0]) else 3
+    if len(family) <= most:
+        return family
+    return [family[place * (len(family) - 1) // (most - 1)] for place in range(most)]
+
+
+def candidates(family: Sequence[Source]) -> Iterator[Source]:
+    """The samples and then, where looking is cheap, the rest: one file may have been fetched among LFS pointers."""
+    yield from (tried := samples(family))
+    if family[0].is_local and is_named_hdf5(family[0]):
+        yield from (file for file in family if file not in tried)
+
+
+# A number with more digits is a date or a time.
+_NUMBERED = re.compile(r"(.*[^0-9]|)(0*[0-9]{1,7})")
+
+
+def absent_names(files: Iterable[Source]) -> list[str]:
+    """The files that would fill the gaps. Numbers that are mostly skipped are seeds or the like, and no count."""
+    series: dict[tuple[str, str], list[tuple[int, int, str]]] = defaultdict(list)
+    for file in files:
+        if found := _NUMBERED.fullmatch(stem(file)):
+            series[found[1], suffix(file)].append((int(found[2]), len(found[2]), file.name[found.end() :]))
+    absent: list[str] = []
+    for (prefix, _), takes in series.items():
+        takes.sort()
+        if takes[-1][0] - takes[0][0] < 2 * len(takes):
+            for (number, width, ending), (following, _, _) in pairwise(takes):
+                absent.extend(f"{prefix}{skipped:0{width}}{ending}" for skipped in range(number + 1, following))
+    return absent
+
+
+def gap_message(folder: Source, absent: Sequence[str]) -> str:
+    return (
+        f"{folder.url} has no {list_names(absent, 8)}, though it has lower and higher numbers. "
+        "Check that no take was lost in copying; if you deleted it, nothing is wrong."
+    )

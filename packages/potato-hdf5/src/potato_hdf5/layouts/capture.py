@@ -1,0 +1,41 @@
+"""The capture layout: robomimic's, with a rate, units and a clock. Potato writes it too."""
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from potato_hdf5.container.attributes import first_text
+from potato_hdf5.layouts.robomimic import Robomimic
+from potato_hdf5.notes import NOTES, noted_attribute, noted_attributes, read_notes
+
+if TYPE_CHECKING:
+    from potato_hdf5.container.nodes import Node
+
+
+class Capture(Robomimic):
+    name = "capture"
+    description = "/data with the attributes fps and layout, or with one of them and groups demo_<n>"
+    keywords = (b"demo_", b"layout")
+
+    def __init__(self, root: "Node") -> None:
+        super().__init__(root)
+        data = root.at(root.source, "/data")
+        if (notes := read_notes(data)) is not None:
+            del self.attributes[NOTES]
+            self.attributes.update(noted_attributes(data, notes))
+
+    @classmethod
+    def matches(cls, root: "Node") -> bool:
+        data = root.get("data")
+        stated = {"fps", "layout"}.intersection(data.attribute_names if data is not None and data.is_group else ())
+        return len(stated) == 2 or (len(stated) == 1 and super().matches(root))
+
+    def instruction(self, episode: "Node") -> str:
+        notes = read_notes(episode)
+        return super().instruction(episode) if notes is None else first_text(noted_attribute(episode, notes, "task"))
+
+    def signal_metadata(self, episode: "Node", path: str) -> Mapping[str, Any]:
+        # An export keeps its source's attributes, also when it has another action. Its notes have the facts.
+        return super().signal_metadata(episode, path) if read_notes(episode) is None else {}
+
+    def unit(self, path: str, is_depth: bool) -> str | None:
+        return "mm" if is_depth else {"obs/joint_position": "rad", "timestamps_ns": "ns"}.get(path)

@@ -1,0 +1,61 @@
+"""RLDS's conventional names for a schema's fields."""
+
+import re
+
+from potato_core.plugins import Schema, SignalInfo, StreamInfo
+from potato_core.plugins.writing import Arrangement, camera_name, principal
+from potato_rlds.episodes.conventions import ENDS, INSTRUCTION
+
+_OBSERVATION_FOLDER = re.compile(r"^(observations?|obs)[./]")
+
+
+def arrange(schema: Schema) -> Arrangement:
+    scalars = {signal.name: signal.dtype for signal in schema.signals if signal.row_shape == ()}
+    reserved = [*ENDS, "observation", *([] if scalars.get(INSTRUCTION) == "text" else [INSTRUCTION])]
+    arrangement = Arrangement(schema, reserved)
+    for name in ENDS:
+        if name in scalars:
+            arrangement.regenerate(name)
+    if INSTRUCTION not in reserved:
+        arrangement.rename(INSTRUCTION, INSTRUCTION)
+
+    _place_action(arrangement)
+    state = [signal.name for signal in principal(schema, "state")]
+    if len(state) == 1:
+        arrangement.rename(state[0], "observation/state")
+    elif state:
+        arrangement.join("observation/state", state, "state")
+    rewards = [signal.name for signal in schema.signals if signal.role == "reward"]
+    if len(rewards) == 1:
+        arrangement.rename(rewards[0], "reward")
+
+    observed = [signal for signal in schema.signals if signal.role in ("state", "observation")]
+    fields: list[SignalInfo | StreamInfo] = [*schema.streams, *observed]
+    # Those that are in their place already go first, so that no other field takes their names.
+    for field in sorted(fields, key=lambda field: not field.name.startswith("observation/")):
+        if field.name not in arrangement.regenerated:
+            arrangement.rename(field.name, _observation_name(field))
+    return arrangement
+
+
+def _place_action(arrangement: Arrangement) -> None:
+    parts = [signal.name for signal in principal(arrangement.schema, "action")]
+    # RLDS allows a dictionary, and the code that trains on such a dataset expects it.
+    if all(name.startswith("action/") for name in parts):
+        return
+    if len(parts) == 1:
+        arrangement.rename(parts[0], "action")
+    else:
+        arrangement.join("action", parts, "action")
+    for signal in arrangement.schema.signals:
+        if signal.name.startswith("action/"):
+            arrangement.rename(signal.name, signal.name.replace("action/", "action_dict/", 1))
+
+
+def _observation_name(field: SignalInfo | StreamInfo) -> str:
+    if field.name.startswith("observation/"):
+        return field.name
+    if isinstance(field, SignalInfo):
+        return f"observation/{_OBSERVATION_FOLDER.sub('', field.name)}"
+    camera = camera_name(field.name)
+    return f"observation/{camera}{'_image' if field.modality == 'color' and 'image' not in camera else ''}"
