@@ -120,6 +120,16 @@ def fits_any_field(wanted: str, names: Iterable[str]) -> bool:
     return bool(_ending_in(names, wanted, chain(*_OPTIONAL_ENDINGS)))
 
 
+def short_names(name: str) -> set[str]:
+    """Every way to write a field's name that `match_field` accepts.
+
+    >>> sorted(short_names("obs/top_rgb"))
+    ['obs/top', 'obs/top_rgb', 'top', 'top_rgb']
+    """
+    tails = [name, *(name[found.end() :] for found in re.finditer("[/.]", name))]
+    return {tail.removesuffix(ending) for tail in tails for ending in chain(*_OPTIONAL_ENDINGS)}
+
+
 def _ending_in(names: Iterable[str], wanted: str, endings: Iterable[str]) -> list[str]:
     """The names whose last parts are `wanted` followed by one of `endings`."""
     suffixes = tuple(separator + wanted + ending for ending in endings for separator in "/.")

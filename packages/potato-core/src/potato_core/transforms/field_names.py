@@ -7,7 +7,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from potato_core.model.errors import DAMAGE, FieldNotFoundError, OptionError
-from potato_core.model.naming import fits_any_field, match_field, offer_names
+from potato_core.model.naming import fits_any_field, match_field, offer_names, short_names
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
 
@@ -37,6 +37,7 @@ class FieldNames:
         self._signals = dict.fromkeys(signal.name for signal in self.schema.signals)
         self._cameras = dict.fromkeys(stream.name for stream in self.schema.streams)
         self._extras = dict.fromkeys(self.schema.extras)
+        self._by_short_name: dict[str, list[str]] | None = None
         self._further = self._search(reader, searches_all)
 
     def full(self, wanted: str, kind: Kind) -> str:
@@ -44,18 +45,16 @@ class FieldNames:
             return wanted
         if not self.has(wanted, kind) and (mistake := self.mistake(wanted, kind)):
             raise FieldNotFoundError(f"there is no {kind} {wanted!r}. {mistake}{offer_names(wanted, self.known(kind))}")
-        known = self.known(kind)
+        fitting = self._fitting(wanted, kind)
         # `next_obs/top`, an extra, must not make `top` ambiguous.
-        per_frame = [name for name in known if name not in self._extras]
-        if wanted not in known and fits_any_field(wanted, per_frame):
-            return match_field(wanted, per_frame, kind)
-        return match_field(wanted, known, kind)
+        per_frame = [name for name in fitting if name not in self._extras or name == wanted]
+        return match_field(wanted, per_frame or fitting or self.known(kind), kind)
 
     def has(self, wanted: str, kind: Kind) -> bool:
         """Whether a name fits any field. An ambiguous one does."""
         if not isinstance(wanted, str):
             raise OptionError(f"a {kind} goes by its name, and {reprlib.repr(wanted)} was given.")
-        while not self._is_full(wanted, kind) and not fits_any_field(wanted, self.known(kind)):
+        while not self._is_full(wanted, kind) and not self._fitting(wanted, kind):
             if not next(self._further, False):
                 return False
         return True
@@ -89,6 +88,15 @@ class FieldNames:
             or (kind == "field" and wanted in self._extras)
         )
 
+    def _fitting(self, wanted: str, kind: Kind) -> list[str]:
+        """The fields for which `wanted` may be short. They are indexed, since thousands of names may be given."""
+        if self._by_short_name is None:
+            self._by_short_name = {}
+            for name in self.known("field"):
+                for short in short_names(name):
+                    self._by_short_name.setdefault(short, []).append(name)
+        return [name for name in self._by_short_name.get(wanted, ()) if self._is_full(name, kind)]
+
     def _search(self, reader: Reader, searches_all: bool) -> Iterator[bool]:
         """Yields whenever an episode shows a new name."""
         spread = np.linspace(len(reader) - 1, 0, min(len(reader), _MOST_SEARCHED)).round().astype(int).tolist()
@@ -109,4 +117,5 @@ class FieldNames:
             self._cameras |= dict.fromkeys(episode.streams)
             self._extras |= dict.fromkeys(episode.extras)
             if before != (len(self._signals), len(self._cameras), len(self._extras)):
+                self._by_short_name = None
                 yield True

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from potato_core.model.compare import Description
 from potato_core.model.episode import Episode
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.extra import Extra
 from potato_core.model.field import Field
 from potato_core.model.limits import Limit
@@ -173,7 +174,9 @@ class _Inspection:
         try:
             yield
         except Exception as error:
-            self._failed.append(failure(error, self._origin.url, field))
+            # A fault of the whole dataset stops other jobs. Here the format's rules have reported it already.
+            if isinstance(error, UNUSABLE) or all(one.message != str(error) for one in self._job.rules.dataset()):
+                self._failed.append(failure(error, self._origin.url, field))
 
     def _findings(self) -> list[Finding]:
         """With one finding for a file that fails several fields in the same way."""

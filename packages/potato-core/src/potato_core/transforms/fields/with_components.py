@@ -44,7 +44,7 @@ class WithComponents(SameFramesView):
         self._met: dict[tuple[str, frozenset[str]], tuple[str, ...]] = {}
 
     def apply(self, episode: Episode) -> Episode:
-        named = (signal for name in self._names if (signal := episode.signals.get(name)) is not None)
+        named = (signal for name, signal in episode.signals.items() if name in self._names)
         return with_signals(episode, {signal.name: self._changed(signal, episode) for signal in named})
 
     def schema(self) -> Schema:
@@ -52,9 +52,11 @@ class WithComponents(SameFramesView):
         return dataclasses.replace(schema, signals=tuple(map(self._described, schema.signals)))
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if name not in self._names:
+            return (self.column_from_episodes if is_next_name(name) else self.parent.column)(name, positions)
         # The order may differ from one episode to the next.
-        read = self.column_from_episodes if name in self._names or is_next_name(name) else self.parent.column
-        return read(name, positions)
+        episodes = map(self.parent.episode, positions)
+        return [self._changed(episode.signals.exact(name), episode)[0][:] for episode in episodes]
 
     def change(self) -> Mapping[str, Any]:
         return {"with_components": {name: list(names) for name, names in self._names.items()}}

@@ -14,7 +14,7 @@ from potato_core.model.schema import Schema, SignalInfo, Summary
 from potato_core.model.signal import Signal
 from potato_core.transforms.field_names import FieldNames, Names
 from potato_core.transforms.rotations import short_steps
-from potato_core.transforms.time.retiming import scanned
+from potato_core.transforms.time.retiming import for_column, scanned
 from potato_core.transforms.time.trim import cut, schema_after_cut
 
 # A joint that never moves has only noise for a range. White noise stays within this many median second differences.
@@ -44,6 +44,8 @@ class IdleTrimmed(ReaderView):
             )
         self._threshold = float(threshold)
         self._margin = int(margin)
+        #: The result of `_kept` by position, so that each column of an episode does not search for motion again.
+        self._spans: dict[int, tuple[int, int]] = {}
 
     def apply(self, episode: Episode) -> Episode:
         start, count = self._kept(episode)
@@ -59,6 +61,16 @@ class IdleTrimmed(ReaderView):
         if scan:
             return scanned(self.parent, positions, self._kept)
         return (Summary(problem=summary.problem) for summary in self.parent.summaries(positions, scan))
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        columns = []
+        for position in positions:
+            episode = self.parent.episode(position)
+            if position not in self._spans:
+                self._spans[position] = self._kept(episode)
+            start, count = self._spans[position]
+            columns.append(cut(for_column(episode, name), start, start + count).signals.exact(name)[:])
+        return columns
 
     def change(self) -> Mapping[str, Any]:
         return {"trim_idle": {"signals": self._signals, "threshold": self._threshold, "margin": self._margin}}
