@@ -32,31 +32,34 @@ nav:
   - index.md
   - quick-start.md
   - whole-job.md
-  - Formats:
-      - formats/lerobot.md
-      - formats/hdf5.md
-      - formats/rlds.md
-      - formats/manifest.md
-      - formats/items.md
-      - video.md
-  - Working with data:
-      - cloud-storage.md
-      - filesystem.md
-      - views.md
-      - export.md
-      - diff.md
-      - merge.md
-      - statistics.md
-      - check.md
+  - Look at data:
       - viewer.md
       - labels.md
+      - check.md
+      - statistics.md
+      - filesystem.md
+      - bad-input.md
+  - Convert and merge:
+      - export.md
+      - views.md
+      - diff.md
+      - merge.md
+  - Train:
       - training.md
+  - Use a bucket or a cluster:
+      - cloud-storage.md
       - scaling.md
-  - Extending:
+  - Add a format:
       - add-a-format.md
       - plugin-api.md
-      - architecture.md
   - Reference:
+      - Formats:
+          - formats/lerobot.md
+          - formats/hdf5.md
+          - formats/rlds.md
+          - formats/manifest.md
+          - formats/items.md
+      - video.md
       - api.md
-      - bad-input.md
       - benchmarks.md
+      - architecture.md
