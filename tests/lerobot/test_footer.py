@@ -9,8 +9,8 @@ import pytest
 
 import potato_core as potato
 from potato_core.storage.caches import clear_process_caches
-from potato_lerobot.tables import parquet
-from potato_lerobot.tables.footer import cut
+from potato_lerobot.parquet import file
+from potato_lerobot.parquet.footer import cut
 from tests.lerobot.building import DATA, actions, write_v3
 
 
@@ -21,13 +21,13 @@ def footer_of(path):
 
 @pytest.fixture(autouse=True)
 def always_sliced(monkeypatch):
-    monkeypatch.setattr(parquet, "_WHOLE_FOOTER_BYTES", 0)
+    monkeypatch.setattr(file, "_WHOLE_FOOTER_BYTES", 0)
 
 
 @pytest.mark.parametrize("slice_bytes", [1, 100_000])
 @pytest.mark.parametrize("columns", [0, 12])
 def test_slices_give_the_same_rows(tmp_path, monkeypatch, slice_bytes, columns):
-    monkeypatch.setattr(parquet, "_SLICE_BYTES", slice_bytes)
+    monkeypatch.setattr(file, "_SLICE_BYTES", slice_bytes)
     write_v3(tmp_path, (2,) * 150, per_file=150, columns={f"c{n}": (None, np.zeros(300)) for n in range(columns)})
     assert len(cut(footer_of(tmp_path / DATA), 0).edges) == 151
     dataset = potato.open(tmp_path)
@@ -36,13 +36,13 @@ def test_slices_give_the_same_rows(tmp_path, monkeypatch, slice_bytes, columns):
 
 
 def test_row_groups_are_listed_once_for_each_version_of_a_file(tmp_path, monkeypatch):
-    listings, list_groups = [], parquet.Parquet._list_groups
+    listings, list_groups = [], file.Parquet._list_groups
 
     def counted(self, count, bounded):
         listings.extend([count] if bounded else [])
         return list_groups(self, count, bounded)
 
-    monkeypatch.setattr(parquet.Parquet, "_list_groups", counted)
+    monkeypatch.setattr(file.Parquet, "_list_groups", counted)
     for lengths in ((3, 4, 2), (1, 1, 5, 2)):
         write_v3(tmp_path, lengths)
         for _ in range(2):
@@ -86,6 +86,6 @@ def test_a_footer_is_freed_as_soon_as_it_leaves_the_cache(tmp_path):
 
 
 def test_a_small_files_footer_is_parsed_again_when_it_is_needed(tmp_path, monkeypatch):
-    monkeypatch.setattr(parquet._small_files_footers, "capacity", 0)
+    monkeypatch.setattr(file._small_files_footers, "capacity", 0)
     episodes = list(potato.open(write_v3(tmp_path, per_file=1)))
     np.testing.assert_array_equal(np.concatenate([one.signals["action"] for one in episodes]), actions(0, 9))

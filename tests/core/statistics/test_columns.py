@@ -9,17 +9,12 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from potato_core import IncompatibleError, OptionError, SourceChangedError
-from potato_core.statistics import (
-    LEVELS,
-    EpisodeStatistics,
-    Moments,
-    Outside,
-    QuantileSearch,
-    Statistics,
-    describe,
-    describe_pooled,
-    per_episode,
-)
+from potato_core.statistics.episodes import EpisodeStatistics
+from potato_core.statistics.exact import RowSource, describe, describe_pooled, exact_statistics
+from potato_core.statistics.moments import Moments
+from potato_core.statistics.outside import Outside
+from potato_core.statistics.quantiles import LEVELS, Statistics
+from potato_core.statistics.search import QuantileSearch
 
 ALL_LEVELS = (0.0, *LEVELS, 1.0)
 seeded = settings(max_examples=30, deadline=None, derandomize=True, database=None)
@@ -74,7 +69,7 @@ def test_every_route_equals_numpy(pieces):
 @seeded
 @given(parts())
 def test_each_episode_equals_numpy(pieces):
-    episodes = per_episode(pieces, ALL_LEVELS)
+    episodes = EpisodeStatistics.of(np.concatenate(pieces), list(map(len, pieces)), ALL_LEVELS)
     for position, piece in enumerate(pieces):
         assert_as_numpy(episodes[position], piece)
         for name, figure in episodes[position].figures().items():
@@ -86,8 +81,8 @@ def test_each_episode_equals_numpy(pieces):
 @seeded
 @given(parts())
 def test_json_is_strict_and_loses_nothing(pieces):
-    stored = json.dumps(Statistics.of(pieces[0]).to_json(), allow_nan=False)
-    assert_as_numpy(Statistics.from_json(json.loads(stored)), pieces[0])
+    stored = json.dumps(Moments.of(pieces[0]).to_json(), allow_nan=False)
+    assert_as_numpy(Statistics.of(pieces[0], moments=Moments.from_json(json.loads(stored))), pieces[0])
 
 
 @pytest.mark.parametrize(
@@ -132,7 +127,7 @@ def test_a_long_episode_among_short_ones():
     episodes = EpisodeStatistics.of(values, [5, 300_000, 0])
     assert_as_numpy(episodes[1], values[5:])
     assert_as_numpy(episodes[2], values[:0])
-    assert len(per_episode([])) == 0
+    assert len(EpisodeStatistics.of(np.empty((0, 0)), [])) == 0
 
 
 def test_spread_survives_a_large_offset_and_a_constant_has_none():
@@ -184,3 +179,17 @@ def test_rows_that_change_between_passes_are_an_error():
 def test_refusals(call, error, message):
     with pytest.raises(error, match=message):
         call()
+
+
+@pytest.mark.parametrize(("most_sorted", "sorted_together"), [(0, []), (250, [["a", "b"], ["c"]]), (900, [[*"abwc"]])])
+def test_sorted_and_searched_columns_get_the_same_quantiles(most_sorted, sorted_together):
+    rng = np.random.default_rng(0)
+    columns = {name: rng.normal(size=(100, width)) for name, width in zip("abwc", (1, 1, 3, 1), strict=True)}
+    moments = {name: Moments.of(values) for name, values in columns.items()}
+    halves = [slice(50), slice(50, None)]
+    rows = RowSource(lambda _, part, names: [{name: columns[name][part] for name in names}], None, halves, most_sorted)
+    assert [list(group) for group in rows.sortable(moments)] == sorted_together
+    found = exact_statistics(moments, rows)
+    assert list(found) == list(columns)
+    for name, values in columns.items():
+        np.testing.assert_array_equal(found[name].quantiles, np.quantile(values, LEVELS, axis=0))

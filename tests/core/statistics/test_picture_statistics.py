@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from potato_core import Stream
-from potato_core.statistics import LEVELS, PictureStatistics, sample_frames
+from potato_core.statistics.pictures import PictureStatistics, sample_frames
+from potato_core.statistics.quantiles import LEVELS
 
 
 @pytest.mark.parametrize(("length", "count"), [(0, 0), (1, 1), (99, 99), (400, 100), (10_000, 1000), (10**6, 10_000)])

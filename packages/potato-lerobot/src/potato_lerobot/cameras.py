@@ -11,7 +11,7 @@ from potato_core.plugins import DAMAGE, Array, Frames, Indices, Modality, Potato
 from potato_lerobot.depth import DepthScale
 from potato_lerobot.metadata.features import Feature
 from potato_lerobot.metadata.info import Info
-from potato_lerobot.metadata.layout import DatasetPaths, VideoPlace
+from potato_lerobot.metadata.paths import DatasetPaths, VideoPlace
 from potato_lerobot.tables.arrays import array_type, storage
 from potato_lerobot.tables.episode_rows import EpisodeRows
 

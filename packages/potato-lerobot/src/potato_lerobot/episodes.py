@@ -9,13 +9,13 @@ from potato_lerobot.cameras import camera_stream
 from potato_lerobot.metadata.episode_list import EpisodeList
 from potato_lerobot.metadata.features import NUMBER_DTYPES, TEXT_SUFFIX, Feature, role_of
 from potato_lerobot.metadata.info import Info
-from potato_lerobot.metadata.layout import DatasetPaths
 from potato_lerobot.metadata.modality import annotation_columns
 from potato_lerobot.metadata.notes import read_notes
+from potato_lerobot.metadata.paths import DatasetPaths
 from potato_lerobot.metadata.tasks import PANDAS_INDEX, SUBTASK_FILE, TASK_FILES, TextTable
 from potato_lerobot.restoring import Restorer
 from potato_lerobot.tables.columns import ColumnExtra, ColumnRows, RowNumbers, TextRows
-from potato_lerobot.tables.data_file import Column
+from potato_lerobot.tables.data_file import ColumnType
 from potato_lerobot.tables.episode_rows import EpisodeRows
 
 # GR00T keeps its verdict on an episode in the task table, and lists it among the episode's tasks.
@@ -23,7 +23,7 @@ _VERDICT_COLUMN = "annotation.human.validity"
 _VERDICTS = ("valid", "invalid")
 
 
-class Episodes:
+class EpisodeBuilder:
     def __init__(self, info: Info, listed: EpisodeList, modality: Mapping[str, Any] | None, has_notes: bool) -> None:
         self.info = info
         self.listed = listed
@@ -78,7 +78,7 @@ class Episodes:
         )
 
     def table_fields(
-        self, rows: EpisodeRows, columns: Mapping[str, Column] | None
+        self, rows: EpisodeRows, columns: Mapping[str, ColumnType] | None
     ) -> tuple[dict[str, Signal], dict[str, Extra]]:
         """The declared columns, then any others that the file has."""
         features = self.features
@@ -112,7 +112,7 @@ class Episodes:
         return tables
 
     def _instructions(
-        self, position: int, rows: EpisodeRows, signals: Mapping[str, Signal], columns: Mapping[str, Column] | None
+        self, position: int, rows: EpisodeRows, signals: Mapping[str, Signal], columns: Mapping[str, ColumnType] | None
     ) -> tuple[str | None, Rows | None]:
         listed = self.listed_instructions(position)
         first_listed = listed[0] if listed else ""
@@ -134,7 +134,7 @@ def with_unlisted(info: Info, listed: EpisodeList) -> EpisodeList:
     return listed
 
 
-def makes_signal(feature: Feature, column: Column | None) -> bool:
+def makes_signal(feature: Feature, column: ColumnType | None) -> bool:
     """Whether a column is an array, as against nested records or rows that are meant to differ in length."""
     if column is None:
         return feature.dtype in (*NUMBER_DTYPES, "string", "binary")

@@ -14,8 +14,8 @@ from potato_lerobot.metadata.list_files import LINES
 from potato_lerobot.metadata.modality import MODALITY
 from potato_lerobot.metadata.statistics_files import EPISODE_STATISTICS, STATISTICS
 from potato_lerobot.metadata.tasks import SUBTASK_FILE, TASK_FILES
+from potato_lerobot.parquet.file import Parquet
 from potato_lerobot.reader import LeRobotReader
-from potato_lerobot.tables.parquet import Parquet
 
 _METADATA = (INFO, LINES, MODALITY, STATISTICS, EPISODE_STATISTICS, SUBTASK_FILE, *TASK_FILES.values())
 _READ = (

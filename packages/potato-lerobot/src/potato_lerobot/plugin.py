@@ -35,9 +35,9 @@ def files(source: Source, reader: "LeRobotReader | None", names: Collection[str]
 
 @hookimpl
 def write() -> "Sequence[Writer]":
-    from potato_lerobot.writing.writers import V2Writer, V3Writer
+    from potato_lerobot.writing.writer import LeRobotV2Writer, LeRobotWriter
 
-    return V3Writer(), V2Writer()
+    return LeRobotWriter(), LeRobotV2Writer()
 
 
 @hookimpl

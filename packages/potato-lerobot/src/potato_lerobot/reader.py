@@ -20,7 +20,7 @@ from potato_core.plugins import (
     Summary,
 )
 from potato_lerobot.cameras import declared_dtype, modality_of
-from potato_lerobot.episodes import Episodes, with_unlisted
+from potato_lerobot.episodes import EpisodeBuilder, with_unlisted
 from potato_lerobot.metadata.features import Feature
 from potato_lerobot.metadata.info import Info
 from potato_lerobot.metadata.list_files import find_list_files, read_episode_list
@@ -47,9 +47,9 @@ class LeRobotReader(Reader):
         _ = self.episodes
 
     @cached_property
-    def episodes(self) -> Episodes:
+    def episodes(self) -> EpisodeBuilder:
         listed = with_unlisted(self.info, read_episode_list(self.info, self._list_files))
-        return Episodes(self.info, listed, self.modality if self._modality_matters else None, self._has_notes)
+        return EpisodeBuilder(self.info, listed, self.modality if self._modality_matters else None, self._has_notes)
 
     @cached_property
     def modality(self) -> Mapping[str, Any] | None:

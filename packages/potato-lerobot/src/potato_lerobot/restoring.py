@@ -23,8 +23,8 @@ from potato_core.plugins import (
 )
 from potato_core.plugins.writing import EpisodeNotes, Fingerprint, FingerprintIndex, ObjectRows, read_extras
 from potato_lerobot.metadata.episode_list import EpisodeList
-from potato_lerobot.metadata.layout import DatasetPaths
 from potato_lerobot.metadata.notes import Notes, reading
+from potato_lerobot.metadata.paths import DatasetPaths
 
 # The splits of a larger or a remote dataset are taken on trust while its data files have the sizes that they had.
 _MOST_ALWAYS_SCANNED = 256

@@ -10,9 +10,8 @@ import numpy as np
 from potato_core.plugins import Array, CorruptDataError, IncompatibleError, plain, tracked
 from potato_core.plugins.checking import Runner, StoredStatistics
 from potato_core.plugins.writing import Destination
-from potato_core.statistics import Moments, PictureStatistics
-from potato_lerobot.exact_statistics import Figures, exact_figures
-from potato_lerobot.metadata.statistics_files import STATISTICS, read_statistics, statistics_file
+from potato_core.statistics import Moments, PictureStatistics, RowSource, exact_statistics
+from potato_lerobot.metadata.statistics_files import STATISTICS, read_statistics, shaped_figures, statistics_file
 from potato_lerobot.reader import LeRobotReader
 
 _VALUES_IN_A_TASK = 1 << 21
@@ -51,7 +50,7 @@ class LeRobotStatistics(StoredStatistics):
         Destination.of(file).write_bytes(text.encode() + b"\n", durable=True)
         return None if kept is None else kept.url
 
-    def _true_figures(self, runner: Runner) -> Figures:
+    def _true_figures(self, runner: Runner) -> dict[str, dict[str, Array]]:
         reader = self._reader
         numbers = [one for one in reader.schema().signals if one.dtype not in ("text", "bytes") and all(one.row_shape)]
         shapes = {one.name: one.row_shape or (1,) for one in numbers if one.name in reader.info.features}
@@ -59,10 +58,11 @@ class LeRobotStatistics(StoredStatistics):
         moments: dict[str, Moments] = {}
         for part in runner.map(_moments, (reader, shapes), tasks):
             moments = {name: moments[name].merge(one) if moments else one for name, one in part.items()}
-        return exact_figures(moments, shapes, runner, _tables, (reader, shapes), tasks)
+        found = exact_statistics(moments, RowSource(_tables, (reader, shapes), tasks), runner)
+        return {name: shaped_figures(one, shapes[name]) for name, one in found.items()}
 
-    def _camera_figures(self) -> Figures:
-        """Those that are stored stay, since all the video would have to be decoded to better them."""
+    def _camera_figures(self) -> dict[str, dict[str, Array]]:
+        """Stored camera statistics are kept, since better ones would need all the video to be decoded."""
         reader, stored = self._reader, {}
         with suppress(CorruptDataError):
             stored = read_statistics(self._root)

@@ -4,14 +4,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from potato_core.plugins import DAMAGE, Array, Summary, progress
-from potato_lerobot.episodes import Episodes
+from potato_lerobot.episodes import EpisodeBuilder
 from potato_lerobot.metadata.features import Feature
 from potato_lerobot.tables.bulk import read_column
 
 _EPISODES_AT_ONCE = 1000
 
 
-def listed_summaries(episodes: Episodes, positions: Sequence[int]) -> Iterator[Summary]:
+def listed_summaries(episodes: EpisodeBuilder, positions: Sequence[int]) -> Iterator[Summary]:
     """Of several tasks, the list does not say which opens the episode."""
     lengths, problems = episodes.listed.lengths, episodes.listed.problems
     for position in positions:
@@ -22,7 +22,7 @@ def listed_summaries(episodes: Episodes, positions: Sequence[int]) -> Iterator[S
             yield Summary(lengths.item(position), listed[0] if len(listed) == 1 else None)
 
 
-def scanned_summaries(episodes: Episodes, positions: Sequence[int]) -> Iterator[Summary]:
+def scanned_summaries(episodes: EpisodeBuilder, positions: Sequence[int]) -> Iterator[Summary]:
     with progress("Listing episodes", len(positions)) as advance:
         for first in range(0, len(positions), _EPISODES_AT_ONCE):
             batch = positions[first : first + _EPISODES_AT_ONCE]
@@ -33,7 +33,7 @@ def scanned_summaries(episodes: Episodes, positions: Sequence[int]) -> Iterator[
             advance(len(batch))
 
 
-def _scanned(episodes: Episodes, position: int, numbers: Array | None) -> Summary:
+def _scanned(episodes: EpisodeBuilder, position: int, numbers: Array | None) -> Summary:
     if numbers is not None and numbers.ndim == 1 and not (episodes.restorer and episodes.restorer.may_reword(position)):
         with suppress(*DAMAGE, KeyError):
             table = episodes.tasks.read()

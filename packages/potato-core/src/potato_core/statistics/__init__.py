@@ -4,29 +4,20 @@ A column is an array with one row per frame, and its components are a row's valu
 per component, over the finite values: NaN and infinity are counted, and never enter a bound.
 """
 
-from potato_core.statistics.columns import Table
-from potato_core.statistics.describing import describe, describe_pooled
-from potato_core.statistics.episodes import EpisodeStatistics, per_episode
+from potato_core.statistics.episodes import EpisodeStatistics
+from potato_core.statistics.exact import RowSource, describe, describe_pooled, exact_statistics
 from potato_core.statistics.moments import Moments
-from potato_core.statistics.outside import Outside
 from potato_core.statistics.pictures import PictureStatistics, sample_frames
-from potato_core.statistics.quantiles import LEVELS, Statistics
-from potato_core.statistics.search import QuantileSearch
-from potato_core.statistics.tally import Probe, Tally
+from potato_core.statistics.quantiles import Statistics
 
 __all__ = [
-    "LEVELS",
     "EpisodeStatistics",
     "Moments",
-    "Outside",
     "PictureStatistics",
-    "Probe",
-    "QuantileSearch",
+    "RowSource",
     "Statistics",
-    "Table",
-    "Tally",
     "describe",
     "describe_pooled",
-    "per_episode",
+    "exact_statistics",
     "sample_frames",
 ]

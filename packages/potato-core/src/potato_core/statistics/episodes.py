@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array, Indices
-from potato_core.statistics.columns import BLOCK_VALUES, as_matrix, by_component, joined
+from potato_core.statistics.columns import BLOCK_VALUES, as_matrix, by_component
 from potato_core.statistics.moments import ARRAYS, MomentArrays, Moments, reduce_parts, reduce_rows
 from potato_core.statistics.quantiles import LEVELS, Statistics, checked_levels, level_name, quantiles_by_sorting
 
@@ -59,17 +59,6 @@ class EpisodeStatistics(MomentArrays):
         quantiles = {level_name(level): self.quantiles[:, place] for place, level in enumerate(self.levels)}
         figures = {"min": self.min, "max": self.max, "mean": self.mean, "std": self.std}
         return {**figures, "count": self.rows[:, None], **quantiles}
-
-
-def per_episode(arrays: Sequence[ArrayLike], levels: Sequence[float] = LEVELS) -> EpisodeStatistics:
-    """The statistics of each array, such as those that `Dataset.column` gives.
-
-    >>> per_episode([[1, 3], [10]]).mean
-    array([[ 2.],
-           [10.]])
-    """
-    matrices = [as_matrix(array) for array in arrays]
-    return EpisodeStatistics.of(joined(matrices) if matrices else np.empty((0, 0)), list(map(len, matrices)), levels)
 
 
 def _of_equal_length(lengths: Indices, width: int) -> Iterator[tuple[int, Indices]]:

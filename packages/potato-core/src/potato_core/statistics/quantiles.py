@@ -1,8 +1,7 @@
 """Moments together with quantiles, and the arithmetic that makes the quantiles NumPy's."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,7 +10,6 @@ from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
 from potato_core.statistics.columns import BLOCK_VALUES, as_matrix, by_component
 from potato_core.statistics.moments import Moments
-from potato_core.statistics.stored import listed
 
 LEVELS = (0.01, 0.10, 0.50, 0.90, 0.99)
 
@@ -58,14 +56,6 @@ class Statistics:
         figures = {"min": moments.min, "max": moments.max, "mean": moments.mean, "std": moments.std}
         quantiles = dict(zip(map(level_name, self.levels), self.quantiles, strict=True))
         return {**figures, "count": np.array([moments.rows]), **quantiles}
-
-    def to_json(self) -> dict[str, Any]:
-        return {**self.moments.to_json(), "levels": list(self.levels), "quantiles": listed(self.quantiles)}
-
-    @staticmethod
-    def from_json(stored: Mapping[str, Any]) -> "Statistics":
-        moments, levels = Moments.from_json(stored), tuple(stored["levels"])
-        return Statistics(moments, levels, np.array(stored["quantiles"], float).reshape(len(levels), moments.width))
 
 
 def level_name(level: float) -> str:

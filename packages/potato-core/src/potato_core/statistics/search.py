@@ -12,6 +12,7 @@ from potato_core.statistics.moments import Moments
 from potato_core.statistics.quantiles import LEVELS, Statistics, between, checked_levels, ranks
 from potato_core.statistics.tally import Bracket, Probe, Tally
 
+TALLY_BYTES = 2 << 20
 _BIN_BYTES = 48
 _LEAST_BINS, _MOST_BINS = 32, 8192
 # Weights add up with rounding, which must not decide on which side of an exact tie a quantile falls.
@@ -46,7 +47,7 @@ class QuantileSearch:
         self,
         moments: Mapping[str, Moments],
         levels: Sequence[float] = LEVELS,
-        tally_bytes: int = 2 << 20,
+        tally_bytes: int = TALLY_BYTES,
         *,
         weighted: bool = False,
     ) -> None:
@@ -69,7 +70,7 @@ class QuantileSearch:
                     self._narrow(_Target(found, place, float(weights[place])), whole)
 
     def probe(self) -> Probe | None:
-        """The next pass's question, or None once every quantile is known."""
+        """What the next pass must count, or None once every quantile is known."""
         if not self._open:
             return None
         by_column = defaultdict(list)
@@ -79,7 +80,7 @@ class QuantileSearch:
         return Probe(dict(by_column), min(max(bins, _LEAST_BINS), _MOST_BINS))
 
     def advance(self, tallies: Iterable[Tally]) -> None:
-        """Take the answers to the current probe, which together cover every row once."""
+        """Take the tallies for the current probe, which together cover every row once."""
         tally = Tally.merged(tallies)
         bounds = tally.bracket.searchsorted(np.arange(len(self._open) + 1)).tolist()
         spans = list(zip(self._open.items(), bounds, bounds[1:], strict=False))

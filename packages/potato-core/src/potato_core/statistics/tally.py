@@ -1,6 +1,6 @@
-"""One pass of a quantile search: the question that goes to each task, and the answer that comes back."""
+"""One pass of a quantile search: the `Probe` that says what each task must count, and the `Tally` that it returns."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -58,9 +58,9 @@ class Probe:
     bins: int
 
     @property
-    def columns(self) -> list[str]:
+    def columns(self) -> Collection[str]:
         """The columns that this pass needs. Others need not be read."""
-        return list(self.brackets)
+        return self.brackets.keys()
 
     def tally(self, tables: Iterable[Table], weights: Mapping[str, float] | None = None) -> Tally:
         """Count some of the rows, with a weight per row for each column. A pass counts every row exactly once."""

@@ -14,7 +14,7 @@ from potato_core.plugins import DAMAGE, Array, Episode, list_names
 from potato_core.plugins.checking import Finding, Rules
 from potato_lerobot.check import bookkeeping, declarations
 from potato_lerobot.check.codes import CODES, REWRITE
-from potato_lerobot.episodes import Episodes
+from potato_lerobot.episodes import EpisodeBuilder
 from potato_lerobot.reader import LeRobotReader
 
 # lerobot's, in seconds.
@@ -56,7 +56,7 @@ def _numbers(episode: Episode, name: str) -> Array | None:
     return signal[:] if signal is not None and signal.content == "number" and not signal.row_shape else None
 
 
-def _counters(episodes: Episodes, position: int, episode: Episode) -> _Seen:
+def _counters(episodes: EpisodeBuilder, position: int, episode: Episode) -> _Seen:
     rows = np.arange(episode.num_frames)
     expected = {"frame_index": rows, "episode_index": np.full(len(rows), episodes.listed.indices[position])}
     # lerobot 0.3.3 makes no use of `index`.
@@ -67,14 +67,14 @@ def _counters(episodes: Episodes, position: int, episode: Episode) -> _Seen:
             yield f"{name} is {values[wrong[0]]} in row {wrong[0]}, where {wanted[wrong[0]]} is right", name, None
 
 
-def _tasks(episodes: Episodes, position: int, episode: Episode) -> _Seen:
+def _tasks(episodes: EpisodeBuilder, position: int, episode: Episode) -> _Seen:
     listed = episodes.listed.tasks[position]
     if listed and (unlisted := [repr(task) for task in dict.fromkeys(episode.instructions) if task not in listed]):
         seen = f"its rows say {list_names(unlisted, 3)}, and the list says {list_names([*map(repr, listed)], 3)}"
         yield seen, None, episodes.listed.source.url
 
 
-def _timestamps(episodes: Episodes, position: int, episode: Episode) -> _Seen:
+def _timestamps(episodes: EpisodeBuilder, position: int, episode: Episode) -> _Seen:
     times, grid = _numbers(episode, "timestamp"), np.arange(episode.num_frames) / episodes.info.fps
     if times is not None and np.isfinite(times).all():
         off = np.abs(times - grid) - np.spacing(grid.astype(np.float32))
@@ -84,7 +84,7 @@ def _timestamps(episodes: Episodes, position: int, episode: Episode) -> _Seen:
             yield f"{seen}, so lerobot would take a wrong frame or fail", "timestamp", None
 
 
-def _videos(episodes: Episodes, position: int, episode: Episode) -> _Seen:
+def _videos(episodes: EpisodeBuilder, position: int, episode: Episode) -> _Seen:
     fps, length = episodes.info.fps, episode.num_frames
     for name, stream in episode.streams.items():
         if not isinstance(frames := stream.frames, VideoFrames):

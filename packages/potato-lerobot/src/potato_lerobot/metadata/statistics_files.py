@@ -1,12 +1,15 @@
 """The statistics that a dataset stores: `meta/stats.json`, or in v2.1 a line for each episode."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from potato_core.plugins import Array, Source
+
+if TYPE_CHECKING:
+    from potato_core.statistics import Statistics
 
 STATISTICS = "meta/stats.json"
 EPISODE_STATISTICS = "meta/episodes_stats.jsonl"
@@ -30,7 +33,7 @@ def read_statistics(root: Source) -> dict[str, dict[str, Array]]:
 
 def pooled_statistics(file: Source) -> dict[str, dict[str, Array]]:
     """What lerobot 0.3.3 makes of `episodes_stats.jsonl`."""
-    by_field: dict[str, _Pool] = defaultdict(_Pool)
+    by_field: dict[str, _PooledFigures] = defaultdict(_PooledFigures)
     for entry in file.read_json_lines():
         for name, figures in _figures(file, entry.get("stats") if isinstance(entry, dict) else None).items():
             try:
@@ -38,6 +41,11 @@ def pooled_statistics(file: Source) -> dict[str, dict[str, Array]]:
             except ValueError:
                 raise file.damaged(f"gives {name} figures of different shapes", _REPAIR) from None
     return {name: pool.figures() for name, pool in by_field.items() if pool.count and pool.is_complete}
+
+
+def shaped_figures(statistics: "Statistics", shape: Sequence[int]) -> dict[str, Array]:
+    """One feature's entry in `stats.json`, where each figure but `count` has the shape of a row."""
+    return {key: one if key == "count" else one.reshape(shape) for key, one in statistics.figures().items()}
 
 
 def _figures(file: Source, stored: Any) -> dict[str, dict[str, Array]]:
@@ -54,7 +62,7 @@ def _figures(file: Source, stored: Any) -> dict[str, dict[str, Array]]:
     return fields
 
 
-class _Pool:
+class _PooledFigures:
     def __init__(self) -> None:
         self.count = 0.0
         self.is_complete = True

@@ -8,7 +8,7 @@ import numpy as np
 
 from potato_core.plugins import Array, ProcessCache, Source
 from potato_lerobot.metadata.numbers import whole
-from potato_lerobot.tables.parquet import Parquet
+from potato_lerobot.parquet.file import Parquet
 
 TASK_FILES = {2: "meta/tasks.jsonl", 3: "meta/tasks.parquet"}
 SUBTASK_FILE = "meta/subtasks.parquet"

@@ -1,1 +1,1 @@
-"""Parquet files, and the rows of episodes inside them."""
+"""The rows of episodes inside the data files."""

@@ -9,11 +9,11 @@ import numpy as np
 
 from potato_core.plugins import DAMAGE, Array, Source
 from potato_lerobot.metadata.features import Feature
+from potato_lerobot.parquet.file import MOST_GROUPS_AT_ONCE
 from potato_lerobot.tables.arrays import IrregularError, array_type, joined
 from potato_lerobot.tables.columns import tidy
 from potato_lerobot.tables.data_file import DataFile, Segment
 from potato_lerobot.tables.episode_rows import EpisodeRows
-from potato_lerobot.tables.parquet import MOST_GROUPS_AT_ONCE
 
 _MOST_ROWS_AT_ONCE = 1 << 18
 _REQUESTS_AT_ONCE = 16

@@ -8,7 +8,7 @@ from potato_core.plugins import DAMAGE, Array, Extra, Rows
 from potato_lerobot.metadata.features import COUNTERS, Feature
 from potato_lerobot.metadata.tasks import TextTable
 from potato_lerobot.tables.arrays import IrregularError, array_type, joined, storage
-from potato_lerobot.tables.data_file import Column
+from potato_lerobot.tables.data_file import ColumnType
 from potato_lerobot.tables.episode_rows import EpisodeRows
 
 _INT64 = np.dtype(np.int64)
@@ -30,7 +30,7 @@ def tidy(values: Array, feature: Feature) -> Array:
 class ColumnRows(Rows):
     """`column` is what the file's footer says, or None if the file or the column is not there."""
 
-    def __init__(self, rows: EpisodeRows, feature: Feature, column: Column | None) -> None:
+    def __init__(self, rows: EpisodeRows, feature: Feature, column: ColumnType | None) -> None:
         self._rows = rows
         self._feature = feature
         stored = column.array if column else None
@@ -76,7 +76,7 @@ class ColumnRows(Rows):
             raise self._rows.damaged(name, error) from None
 
 
-def _known_row_shape(feature: Feature, column: Column | None) -> tuple[int, ...] | None:
+def _known_row_shape(feature: Feature, column: ColumnType | None) -> tuple[int, ...] | None:
     """None where only the data can tell."""
     if column is None or column.array is None or feature.is_one_wide:
         return feature.row_shape

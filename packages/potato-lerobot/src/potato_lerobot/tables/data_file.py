@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from potato_core.plugins import Array, CorruptDataError, MemoryCache, ProcessCache, Source
+from potato_lerobot.parquet.file import MOST_GROUPS_AT_ONCE, Parquet
 from potato_lerobot.tables.arrays import ArrayType, IrregularError, array_type, joined
-from potato_lerobot.tables.parquet import MOST_GROUPS_AT_ONCE, Parquet
 
 # Up to this size, columns and row groups are decoded together: one request, and one call into pyarrow.
 _SMALL_BYTES = 1 << 20
@@ -43,7 +43,7 @@ class Segment(NamedTuple):
     stop: int
 
 
-class Column(NamedTuple):
+class ColumnType(NamedTuple):
     """`width` is the number of values in a row, if the first row group's count divides evenly among its rows."""
 
     array: ArrayType | None
@@ -54,12 +54,12 @@ def open_data_file(source: Source) -> "DataFile":
     return _files.get(source.key, lambda: DataFile(source))
 
 
-def columns_of(source: Source) -> Mapping[str, Column]:
+def columns_of(source: Source) -> Mapping[str, ColumnType]:
     return _columns.get(source.key, lambda: _shared(tuple(open_data_file(source).describe().items())))
 
 
 @lru_cache(maxsize=16)
-def _shared(columns: tuple[tuple[str, Column], ...]) -> Mapping[str, Column]:
+def _shared(columns: tuple[tuple[str, ColumnType], ...]) -> Mapping[str, ColumnType]:
     """One copy for all the files that have the same columns."""
     return dict(columns)
 
@@ -73,14 +73,14 @@ class DataFile:
         self._last_group, self._was_next = -2, False
         self._runs: dict[int, dict[int, list[Segment]]] = {}
 
-    def describe(self) -> dict[str, Column]:
+    def describe(self) -> dict[str, ColumnType]:
         columns = {}
         for name, arrow in self.parquet.types.items():
             kind, width = array_type(arrow), None
             if kind is not None and None in kind.sizes and self._filled:
                 values, rows = self.parquet.chunks(self._filled[0], name)[0].num_values, self.parquet.group_rows
                 width = None if values % rows[self._filled[0]] else values // rows[self._filled[0]]
-            columns[name] = Column(kind, width)
+            columns[name] = ColumnType(kind, width)
         return columns
 
     def all_rows(self) -> list[Segment]:

@@ -16,7 +16,7 @@ from potato_core.plugins import (
     PotatoError,
     Source,
 )
-from potato_lerobot.tables.data_file import Column, DataFile, Segment, columns_of, open_data_file
+from potato_lerobot.tables.data_file import ColumnType, DataFile, Segment, columns_of, open_data_file
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class EpisodeRows:
             raise type(self.place)(str(self.place))
         return self.place
 
-    def columns(self) -> Mapping[str, Column] | None:
+    def columns(self) -> Mapping[str, ColumnType] | None:
         """None if the file is absent or unreadable."""
         try:
             return columns_of(self.source)

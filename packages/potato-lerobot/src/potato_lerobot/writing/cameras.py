@@ -12,8 +12,8 @@ from potato_core.plugins import Frames, IncompatibleError, StreamInfo
 from potato_core.plugins.writing import Survey, VideoFacts
 from potato_lerobot.depth import MOST_MILLIMETRES, DepthScale
 from potato_lerobot.metadata.features import CAMERA_PREFIX
-from potato_lerobot.writing.joint_spans import Joint, joint_spans
-from potato_lerobot.writing.options import CODECS, Options
+from potato_lerobot.writing.options import CODECS, LeRobotOptions
+from potato_lerobot.writing.video_runs import VideoRun, copyable_runs
 
 _PICTURE_CODECS = frozenset(["png", "jpeg", "tiff"])
 # LeRobot's usual scale turns 0 ("no reading") into 10 mm and clips at 10 m. This one takes every uint16, at about the
@@ -22,10 +22,10 @@ _MILLIMETRES = DepthScale(0.0, MOST_MILLIMETRES / 1000, 0.5)
 
 
 @dataclass(frozen=True)
-class Camera:
+class CameraPlan:
     info: StreamInfo
     shape: tuple[int, int, int]
-    storage: Literal["video", "image", "aside"]
+    storage: Literal["video", "image", "notes"]
     treatment: str
     is_lossy: bool = False
     #: For the episodes that are encoded.
@@ -36,7 +36,7 @@ class Camera:
     copies: bool = False
     scale: DepthScale | None = None
     #: By position, the episodes that are copied together with their neighbours.
-    joints: Mapping[int, Joint] = field(default_factory=dict)
+    runs: Mapping[int, VideoRun] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
@@ -72,7 +72,7 @@ class Camera:
         return declared | ({"info": info} if info else {})
 
 
-def plan_camera(info: StreamInfo, survey: Survey, options: Options, major: int) -> Camera:
+def plan_camera(info: StreamInfo, survey: Survey, options: LeRobotOptions, major: int) -> CameraPlan:
     if info.frame_shape is None:
         raise IncompatibleError(
             f"the frames of {info.name} differ in size, and LeRobot needs one size. "
@@ -88,8 +88,8 @@ def plan_camera(info: StreamInfo, survey: Survey, options: Options, major: int) 
         if major == 3 and (camera := _depth_video(info, shape, survey, options)):
             return camera
     if 0 not in shape and (codec := picture_codec(info.dtype, shape[2])):
-        return Camera(info, shape, "image", "copied, as pictures" if is_pictures else f"stored as {codec.upper()}")
-    return Camera(info, shape, "aside", "stored as arrays that only Potato reads")
+        return CameraPlan(info, shape, "image", "copied, as pictures" if is_pictures else f"stored as {codec.upper()}")
+    return CameraPlan(info, shape, "notes", "stored as arrays that only Potato reads")
 
 
 def picture_codec(dtype: str | None, channels: int) -> Literal["png", "tiff"] | None:
@@ -100,22 +100,22 @@ def picture_codec(dtype: str | None, channels: int) -> Literal["png", "tiff"] | 
 
 
 def _colour_video(
-    info: StreamInfo, shape: tuple[int, int, int], survey: Survey, options: Options, major: int
-) -> Camera:
+    info: StreamInfo, shape: tuple[int, int, int], survey: Survey, options: LeRobotOptions, major: int
+) -> CameraPlan:
     stored = _stored_coding(survey.encodings[info.name])
     if stored is not None and stored[0] in CODECS and not options.demands_encoding:
-        copied = Camera(info, shape, "video", "copied", coding=stored, copies=True)
+        copied = CameraPlan(info, shape, "video", "copied", coding=stored, copies=True)
         count = len(survey.lengths)
         uncut = set(range(count)) - survey.copyable[info.name]
-        joints = joint_spans(survey.reader, info.name, uncut) if uncut and major == 3 else {}
-        encoded = len(uncut - joints.keys())
+        runs = copyable_runs(survey.reader, info.name, uncut) if uncut and major == 3 else {}
+        encoded = len(uncut - runs.keys())
         if encoded == 0:
-            return replace(copied, joints=joints)
+            return replace(copied, runs=runs)
         with suppress(IncompatibleError):
             rest = _encoded(info, shape, options.video_settings(stored[0]))
             if encoded < count and rest.coding == stored:
                 treatment = f"copied, but for {encoded:,} of {count:,} episodes {rest.treatment}"
-                return replace(rest, copies=True, treatment=treatment, joints=joints)
+                return replace(rest, copies=True, treatment=treatment, runs=runs)
     try:
         return _encoded(info, shape, options.video_settings())
     except IncompatibleError:
@@ -123,12 +123,14 @@ def _colour_video(
         return _encoded(info, shape, options.video_settings("h264"))
 
 
-def _depth_video(info: StreamInfo, shape: tuple[int, int, int], survey: Survey, options: Options) -> Camera | None:
+def _depth_video(
+    info: StreamInfo, shape: tuple[int, int, int], survey: Survey, options: LeRobotOptions
+) -> CameraPlan | None:
     if info.modality != "depth" or shape[2] != 1:
         return None
     scale = _recorded_scale(info, survey)
     if scale is not None and (stored := _stored_coding(survey.encodings[info.name])) and stored[0] == "hevc":
-        copied = Camera(info, shape, "video", "copied", coding=stored, copies=True, scale=scale)
+        copied = CameraPlan(info, shape, "video", "copied", coding=stored, copies=True, scale=scale)
         every = range(len(survey.lengths))
         frames = (survey.reader.episode(position).streams.exact(info.name).frames for position in every)
         if len(survey.copyable[info.name]) == len(every) and all(map(copied.has_scale_of, frames)):
@@ -141,7 +143,9 @@ def _depth_video(info: StreamInfo, shape: tuple[int, int, int], survey: Survey, 
     except IncompatibleError:
         return None
     treatment = "quantised to 12 bits (within 1 mm at 1 m, 6 mm at 10 m) in HEVC"
-    return Camera(info, shape, "video", treatment, True, settings, ("hevc", encoding.pixel_format), scale=_MILLIMETRES)
+    return CameraPlan(
+        info, shape, "video", treatment, True, settings, ("hevc", encoding.pixel_format), scale=_MILLIMETRES
+    )
 
 
 def _recorded_scale(info: StreamInfo, survey: Survey) -> DepthScale | None:
@@ -152,13 +156,13 @@ def _recorded_scale(info: StreamInfo, survey: Survey) -> DepthScale | None:
     return scale if scale is not None and scale.unit == info.unit else None
 
 
-def _encoded(info: StreamInfo, shape: tuple[int, int, int], settings: VideoSettings) -> Camera:
+def _encoded(info: StreamInfo, shape: tuple[int, int, int], settings: VideoSettings) -> CameraPlan:
     encoding = settings.resolve(shape, np.uint8, info.name)
     quality = f"CRF {encoding.options['crf']}" if encoding.is_lossy else "lossless"
     treatment = f"encoded as {encoding.codec.upper()}, {quality}"
     # x264 is given packed RGB, and stores planes.
     stored = "gbrp" if encoding.pixel_format == "rgb24" else encoding.pixel_format
-    return Camera(info, shape, "video", treatment, encoding.is_lossy, settings, (encoding.codec, stored))
+    return CameraPlan(info, shape, "video", treatment, encoding.is_lossy, settings, (encoding.codec, stored))
 
 
 def _stored_coding(encodings: Iterable[VideoFacts | str]) -> tuple[str, str] | None:

@@ -9,22 +9,22 @@ import pyarrow as pa
 
 from potato_core.plugins import Array
 from potato_core.plugins.writing import Job
-from potato_lerobot.metadata.list_files import LINES, TABLE
+from potato_lerobot.metadata.list_files import COLUMNS_PER_FEATURE, LINES, TABLE
 from potato_lerobot.metadata.statistics_files import EPISODE_STATISTICS
-from potato_lerobot.tables.parquet import Parquet
+from potato_lerobot.parquet.file import Parquet
 from potato_lerobot.writing import arrow
-from potato_lerobot.writing.blueprint import Blueprint, staged
-from potato_lerobot.writing.files import MEBIBYTE, File, Files, numbered
+from potato_lerobot.writing.layout import MEBIBYTE, FileSeries, chunk_and_file
+from potato_lerobot.writing.output import LeRobotOutput, staged
 
 _STAGED_TABLE = "episodes.parquet"
 
 
 def stage_episode_table(
-    blueprint: Blueprint, job: Job, part: int, tasks: Sequence[list[str]], figures: Mapping[str, Mapping[str, Array]]
+    output: LeRobotOutput, job: Job, part: int, tasks: Sequence[list[str]], figures: Mapping[str, Mapping[str, Array]]
 ) -> None:
     """Each figure has an entry for each of the part's episodes."""
-    if blueprint.major == 2:
-        _stage_lines(blueprint, job, part, tasks, figures)
+    if output.major == 2:
+        _stage_lines(output, job, part, tasks, figures)
         return
     columns = {"tasks": arrow.lists(arrow.texts([task for one in tasks for task in one]), [len(one) for one in tasks])}
     for name, by_figure in figures.items():
@@ -35,13 +35,13 @@ def stage_episode_table(
 
 
 def _stage_lines(
-    blueprint: Blueprint, job: Job, part: int, tasks: Sequence[list[str]], figures: Mapping[str, Mapping[str, Array]]
+    output: LeRobotOutput, job: Job, part: int, tasks: Sequence[list[str]], figures: Mapping[str, Mapping[str, Array]]
 ) -> None:
     # lerobot 0.3.3 refuses any other shape under a name with "image" in it.
     accepted = {name: one for name, one in figures.items() if "image" not in name or one["mean"].shape[1:] == (3, 1, 1)}
     entries, statistics = [], []
-    for place, position in enumerate(blueprint.parts[part]):
-        entries.append({"episode_index": position, "tasks": tasks[place], "length": int(blueprint.lengths[position])})
+    for place, position in enumerate(output.parts[part]):
+        entries.append({"episode_index": position, "tasks": tasks[place], "length": int(output.lengths[position])})
         own = {
             name: {figure: values[place].tolist() for figure, values in one.items()} for name, one in accepted.items()
         }
@@ -58,34 +58,34 @@ def _staged_name(path: str) -> str:
     return path.rpartition("/")[2]
 
 
-def write_episode_table(blueprint: Blueprint, job: Job, files: Files) -> None:
-    if blueprint.major == 3:
-        _write_tables(blueprint, job, files)
+def write_episode_table(output: LeRobotOutput, job: Job, files: Sequence[FileSeries]) -> None:
+    if output.major == 3:
+        _write_tables(output, job, files)
         return
     for name in (LINES, EPISODE_STATISTICS):
         with (job.out / name).local_file() as path, path.open("wb") as file:
-            for part in range(len(blueprint.parts)):
+            for part in range(len(output.parts)):
                 file.write(staged(job, part, _staged_name(name)).source().read_bytes())
 
 
-def _write_tables(blueprint: Blueprint, job: Job, files: Files) -> None:
+def _write_tables(output: LeRobotOutput, job: Job, files: Sequence[FileSeries]) -> None:
     places = {
-        "episode_index": np.arange(len(blueprint.lengths)),
-        "length": blueprint.lengths,
-        **dict(_places(blueprint, "data", files.data)),
-        "dataset_from_index": blueprint.firsts[:-1],
-        "dataset_to_index": blueprint.firsts[1:],
+        "episode_index": np.arange(len(output.lengths)),
+        "length": output.lengths,
+        **dict(_places(output, files[0])),
+        "dataset_from_index": output.first_rows[:-1],
+        "dataset_to_index": output.first_rows[1:],
     }
-    for camera, videos in files.videos.items():
-        places.update(_places(blueprint, f"videos/{camera}", videos))
+    for videos in files[1:]:
+        places.update(_places(output, videos))
     with ExitStack() as stack:
         writer, number, size = None, -1, 0
-        for part, episodes in enumerate(blueprint.parts):
-            stored = Parquet(staged(job, part, _STAGED_TABLE).source())
-            if is_new := writer is None or size + stored.source.size > blueprint.options.data_file_mb * MEBIBYTE:
+        for part, episodes in enumerate(output.parts):
+            stored = Parquet(staged(job, part, _STAGED_TABLE).source(), columns_per_field=COLUMNS_PER_FEATURE)
+            if is_new := writer is None or size + stored.source.size > output.options.data_file_mb * MEBIBYTE:
                 number, size = number + 1, 0
             size += stored.source.size
-            chunk, file = numbered(blueprint, number)
+            chunk, file = chunk_and_file(output, number)
             columns = {name: arrow.numbers(values[episodes.start : episodes.stop]) for name, values in places.items()}
             columns |= stored.read(range(len(stored.group_rows)), list(stored.types))
             for key, value in (("chunk", chunk), ("file", file)):
@@ -98,13 +98,14 @@ def _write_tables(blueprint: Blueprint, job: Job, files: Files) -> None:
             writer.write_table(table)
 
 
-def _places(blueprint: Blueprint, prefix: str, files: Sequence[File]) -> Iterator[tuple[str, Array]]:
-    counts = [len(file.episodes) for file in files]
-    chunks, numbers = zip(*(numbered(blueprint, number) for number in range(len(files))), strict=True)
+def _places(output: LeRobotOutput, files: FileSeries) -> Iterator[tuple[str, Array]]:
+    """The columns that say where in these files each episode is."""
+    prefix, counts = "data" if files.camera is None else f"videos/{files.camera}", np.diff(files.edges)
+    chunks, numbers = zip(*(chunk_and_file(output, number) for number in range(len(counts))), strict=True)
     yield f"{prefix}/chunk_index", np.repeat(chunks, counts)
     yield f"{prefix}/file_index", np.repeat(numbers, counts)
-    if files[0].camera is not None:
+    if files.camera is not None:
         # From frame counts, since sums of durations drift.
-        before = np.repeat(blueprint.firsts[[file.episodes.start for file in files]], counts)
-        yield f"{prefix}/from_timestamp", (blueprint.firsts[:-1] - before) / blueprint.fps
-        yield f"{prefix}/to_timestamp", (blueprint.firsts[1:] - before) / blueprint.fps
+        before = np.repeat(output.first_rows[files.edges[:-1]], counts)
+        yield f"{prefix}/from_timestamp", (output.first_rows[:-1] - before) / output.fps
+        yield f"{prefix}/to_timestamp", (output.first_rows[1:] - before) / output.fps

@@ -7,24 +7,24 @@ from typing import Any
 from potato_core.plugins import SignalInfo
 from potato_lerobot.metadata.features import CAMERA_PREFIX
 from potato_lerobot.metadata.modality import SECTIONS, SLICED, feature_name, is_modality
-from potato_lerobot.writing.fields import Fields
-from potato_lerobot.writing.naming import camera_key
+from potato_lerobot.writing.names import camera_key
+from potato_lerobot.writing.output import LeRobotOutput
 
 
 def plan_modality(
-    wanted: bool | Mapping[str, Any] | None, recorded: Any, fields: Fields
+    wanted: bool | Mapping[str, Any] | None, recorded: Any, output: LeRobotOutput
 ) -> tuple[Mapping[str, Any] | None, list[str]]:
     """The content, and the entries that were left out because their fields are no longer there."""
     if isinstance(wanted, Mapping):
         return wanted, []
     if wanted is not False and is_modality(recorded):
-        return _carried_over(recorded, fields)
-    return (_made(fields) if wanted else None), []
+        return _carried_over(recorded, output)
+    return (_made(output) if wanted else None), []
 
 
-def _carried_over(recorded: Mapping[str, Any], fields: Fields) -> tuple[Mapping[str, Any], list[str]]:
-    widths = {signal.name: (signal.row_shape or (1,))[-1] for signal in fields.columns}
-    cameras = {camera.name for camera in fields.cameras}
+def _carried_over(recorded: Mapping[str, Any], output: LeRobotOutput) -> tuple[Mapping[str, Any], list[str]]:
+    widths = {signal.name: (signal.row_shape or (1,))[-1] for signal in output.signals}
+    cameras = {camera.name for camera in output.cameras}
     kept, lost = dict(recorded), []
     for section in SECTIONS:
         entries = {}
@@ -34,7 +34,7 @@ def _carried_over(recorded: Mapping[str, Any], fields: Fields) -> tuple[Mapping[
                 spellings = [key, camera_key(key)]
                 found = next((one for one in spellings if one in cameras), None)
             elif section == "annotation":
-                found = key if key in ("task_index", *fields.task_columns, *widths) else None
+                found = key if key in ("task_index", *output.task_columns, *widths) else None
             else:
                 spellings = [key, f"observation.{key}"]
                 found = next((one for one in spellings if entry["end"] <= widths.get(one, -1)), None)
@@ -47,10 +47,10 @@ def _carried_over(recorded: Mapping[str, Any], fields: Fields) -> tuple[Mapping[
     return kept, lost
 
 
-def _made(fields: Fields) -> dict[str, Any]:
-    signals = {signal.name: signal for signal in fields.columns}
-    cameras = [camera.name for camera in fields.cameras if camera.storage == "video" and camera.scale is None]
-    annotations: dict[str, Any] = {name.removeprefix("annotation."): {} for name in fields.task_columns if "." in name}
+def _made(output: LeRobotOutput) -> dict[str, Any]:
+    signals = {signal.name: signal for signal in output.signals}
+    cameras = [camera.name for camera in output.cameras if camera.storage == "video" and camera.scale is None]
+    annotations: dict[str, Any] = {name.removeprefix("annotation."): {} for name in output.task_columns if "." in name}
     return {section: _slices(section, signals[key]) if key in signals else {} for section, key in SLICED.items()} | {
         "video": {name.removeprefix(CAMERA_PREFIX): {"original_key": name} for name in cameras},
         "annotation": {"human.task_description": {"original_key": "task_index"}} | annotations,

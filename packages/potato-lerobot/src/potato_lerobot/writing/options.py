@@ -15,7 +15,7 @@ CODECS = ("av1", "h264", "hevc", "vp9")
 
 
 @dataclass(frozen=True)
-class Options:
+class LeRobotOptions:
     """`modality`: None carries the source's over, True also makes one, False leaves it out, a mapping replaces it."""
 
     codec: str | None = None
@@ -28,7 +28,7 @@ class Options:
     modality: bool | Mapping[str, Any] | None = None
 
     @classmethod
-    def checked(cls, given: Mapping[str, Any], major: int) -> "Options":
+    def checked(cls, given: Mapping[str, Any], major: int) -> "LeRobotOptions":
         options = cls(**{name: value for name, value in given.items() if value is not None})
         chunk_size = whole(options.chunk_size) or 0
         # lerobot reads v3 files in the order of their names, which have three digits.

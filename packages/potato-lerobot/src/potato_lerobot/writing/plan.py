@@ -1,61 +1,176 @@
-"""One export to LeRobot."""
+"""The decisions of one export to LeRobot: which column holds each field, and how `info.json` declares it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
-from potato_core.plugins import Source, list_names
-from potato_core.plugins.writing import Job, Plan, Runner, Survey
-from potato_core.statistics import Moments
-from potato_lerobot.writing import consumer, verifying
-from potato_lerobot.writing.assembling import assemble
-from potato_lerobot.writing.blueprint import Blueprint
-from potato_lerobot.writing.describing import describe
-from potato_lerobot.writing.files import LONGEST_SECONDS, lay_out
-from potato_lerobot.writing.options import Options
-from potato_lerobot.writing.staging import stage
+import numpy as np
+
+from potato_core.plugins import IncompatibleError, Limit, Reader, SignalInfo, Source, list_names
+from potato_core.plugins.writing import Job, Plan, Runner, Survey, labels_by_name, runs_of
+from potato_lerobot.metadata.features import COUNTERS, NUMBER_DTYPES, TEXT_SUFFIX
+from potato_lerobot.writing.cameras import CameraPlan, plan_camera
+from potato_lerobot.writing.commit import commit
+from potato_lerobot.writing.consumer import load_with_lerobot
+from potato_lerobot.writing.gr00t import plan_modality
+from potato_lerobot.writing.layout import LONGEST_SECONDS
+from potato_lerobot.writing.names import LANGUAGE_COLUMNS, is_task_column
+from potato_lerobot.writing.options import LeRobotOptions
+from potato_lerobot.writing.output import LeRobotOutput
+from potato_lerobot.writing.part import write_part
+from potato_lerobot.writing.verify import verify
+
+_MOST_AXES = 5
+_EPISODES_AT_ONCE = 1000
+# When all video is copied: the number of parts to aim for, and the most that one's frames may take if decoded.
+_COPYING_PARTS, _COPIED_BYTES = 4, 64 << 30
 
 
 class LeRobotPlan(Plan):
-    def __init__(self, survey: Survey, options: Options, major: int) -> None:
-        self._blueprint = blueprint = Blueprint(survey, options, major)
-        cameras = blueprint.fields.cameras
-        self.parts = blueprint.parts
-        self.treatments = {camera.name: camera.treatment for camera in cameras}
-        self.lossy = [camera.name for camera in cameras if camera.is_lossy]
-        self.notes = list(_notes(blueprint))
-        if blueprint.lost_modality:
-            self.losses = [f"modality.json loses {list_names(blueprint.lost_modality)}, whose fields are gone."]
+    def __init__(self, survey: Survey, options: LeRobotOptions, major: int) -> None:
+        output = _plan_output(survey, options, major)
+        if len(output.features) > Limit.FIELDS.maximum:
+            raise IncompatibleError(
+                f"with LeRobot's own columns, the output would have {len(output.features):,} fields, and Potato opens "
+                f"at most {Limit.FIELDS.maximum:,}. Leave some out with --drop, or raise {Limit.FIELDS.variable}."
+            )
+        modality, lost = plan_modality(options.modality, survey.metadata.get("modality"), output)
+        self._output = replace(output, modality=modality)
+        self.parts = output.parts
+        self.treatments = {camera.name: camera.treatment for camera in output.cameras}
+        self.lossy = [camera.name for camera in output.cameras if camera.is_lossy]
+        self.notes = list(_notes(output))
+        if lost:
+            self.losses = [f"modality.json loses {list_names(lost)}, whose fields are gone."]
 
     def write_part(self, job: Job, number: int) -> Any:
-        return stage(self._blueprint, job, number)
+        return write_part(self._output, job, number)
 
     def commit(self, job: Job, summaries: Sequence[Any], runner: Runner) -> None:
-        files = lay_out(self._blueprint, summaries)
-        moments = {
-            name: Moments.merged(Moments.from_json(one["moments"][name]) for one in summaries)
-            for name in summaries[0]["moments"]
-        }
-        known = assemble(self._blueprint, job, files, moments, runner)
-        describe(self._blueprint, job, files, summaries, moments, known, runner)
+        commit(self._output, job, summaries, runner)
 
     def verify(self, written: Source) -> Sequence[str]:
-        return verifying.verify(written)
+        return verify(written)
 
     def try_consumer(self, written: Source, python: str | None) -> str | None:
-        return consumer.load_with_lerobot(written, python, self._blueprint.major)
+        return load_with_lerobot(written, python, self._output.major)
 
 
-def _notes(blueprint: Blueprint) -> Iterator[str]:
-    fields = blueprint.fields
-    aside = [*(signal.name for signal in fields.aside), *(one.name for one in fields.cameras if one.storage == "aside")]
-    if aside:
-        yield f"LeRobot has no type for {list_names(aside)}: kept in meta/potato, where only Potato reads."
-    if any(camera.storage != "aside" for camera in fields.cameras):
+def _plan_output(survey: Survey, options: LeRobotOptions, major: int) -> LeRobotOutput:
+    first, fps = survey.reader.episode(0), int(survey.fps) if survey.fps == int(survey.fps) else survey.fps
+    labels = labels_by_name(first)
+    for signal in survey.schema.signals:
+        labels[signal.name]["names"] = signal.names
+
+    task_columns = _task_columns(survey.schema.signals)
+    numbered = set(task_columns.values())
+    others = [signal for signal in survey.schema.signals if signal.name not in numbered]
+    signals = [signal for signal in others if _fits_a_column(signal)]
+    cameras = [plan_camera(stream, survey, options, major) for stream in survey.schema.streams]
+    language = [name for name in LANGUAGE_COLUMNS if major == 3 and name in first.extras]
+    annotations = [signal for column, signal in task_columns.items() if column != "subtask_index"]
+
+    dtypes = dict.fromkeys(language, "language") | dict.fromkeys(task_columns, "int64")
+    dtypes |= {"timestamp": "float32"} | dict.fromkeys(COUNTERS, "int64")
+    features = (
+        {signal.name: _declaration(signal) for signal in signals}
+        | {camera.name: camera.declaration(fps, major) for camera in cameras if camera.storage != "notes"}
+        | {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in dtypes.items()}
+    )
+    return LeRobotOutput(
+        major=major,
+        options=options,
+        fps=fps,
+        fps_source=survey.fps_source,
+        metadata=survey.metadata,
+        modality=None,
+        lengths=survey.lengths,
+        first_rows=np.concatenate([[0], np.cumsum(survey.lengths)]),
+        parts=_parts(survey, cameras),
+        splits={name: runs_of(positions) for name, positions in survey.splits.items()},
+        file_starts=frozenset(() if options.concatenate else _source_starts(survey.reader)),
+        features=features,
+        signals=signals,
+        noted_signals=[signal for signal in others if not _fits_a_column(signal)],
+        cameras=cameras,
+        language=language,
+        task_columns=task_columns,
+        tasks=_numbered([*survey.tasks, *_distinct_texts(survey, annotations)]),
+        subtasks=_numbered(_distinct_texts(survey, numbered - {*annotations})),
+        labels=labels,
+    )
+
+
+def _task_columns(signals: Sequence[SignalInfo]) -> dict[str, str]:
+    names = {signal.name for signal in signals}
+    return {
+        column: signal.name
+        for signal in signals
+        if (signal.dtype, signal.row_shape) == ("text", ()) and signal.name.endswith(TEXT_SUFFIX)
+        if is_task_column(column := signal.name.removesuffix(TEXT_SUFFIX)) and column not in names
+    }
+
+
+def _fits_a_column(signal: SignalInfo) -> bool:
+    if signal.dtype == "text":
+        return signal.row_shape in ((), (1,))
+    return signal.dtype in NUMBER_DTYPES and len(signal.row_shape) <= _MOST_AXES and 0 not in signal.row_shape
+
+
+def _declaration(signal: SignalInfo) -> dict[str, Any]:
+    shape, names = list(signal.row_shape) or [1], signal.names
+    is_vector = len(shape) == 1 and (shape != [1] or signal.role in ("action", "state"))
+    if names is None and is_vector and signal.dtype != "text":
+        names = tuple(f"{signal.name.rpartition('.')[2]}_{place}" for place in range(shape[0]))
+    return {
+        "dtype": "string" if signal.dtype == "text" else signal.dtype,
+        "shape": shape,
+        "names": names and list(names),
+    }
+
+
+def _distinct_texts(survey: Survey, names: Iterable[str]) -> list[str]:
+    every, texts = range(len(survey.lengths)), dict[str, None]()
+    for name in names:
+        for start in every[::_EPISODES_AT_ONCE]:
+            for values in survey.reader.column(name, every[start : start + _EPISODES_AT_ONCE]):
+                texts.update(dict.fromkeys(values.tolist()))
+    return list(texts)
+
+
+def _numbered(texts: Iterable[str]) -> dict[str, int]:
+    return {text: number for number, text in enumerate(dict.fromkeys(texts))}
+
+
+def _parts(survey: Survey, cameras: Sequence[CameraPlan]) -> list[range]:
+    """If all video is copied, a part has little to do for each frame, so it takes more frames."""
+    if cameras and all(camera.copies and camera.settings is None for camera in cameras):
+        return survey.partition(min(int(survey.lengths.sum()) * survey.frame_bytes // _COPYING_PARTS, _COPIED_BYTES))
+    return survey.partition()
+
+
+def _source_starts(reader: Reader) -> Iterator[int]:
+    """The position of the first episode of each source in a merge."""
+    url, seen = None, set[str]()
+    for position in range(len(reader)):
+        origin = reader.origin(position)
+        # A source may be given twice in a row.
+        if origin.url != url or origin.episode_id in seen:
+            url, seen = origin.url, set()
+            yield position
+        seen.add(origin.episode_id)
+
+
+def _notes(output: LeRobotOutput) -> Iterator[str]:
+    noted = [one.name for one in output.noted_signals] + [one.name for one in output.cameras if one.storage == "notes"]
+    if noted:
+        yield f"LeRobot has no type for {list_names(noted)}: kept in meta/potato, where only Potato reads."
+    if any(camera.storage != "notes" for camera in output.cameras):
         yield "Camera statistics come from a sample of each episode's frames. All other statistics are exact."
     for name, option in (("action", "--action"), ("observation.state", "--state")):
-        if name not in blueprint.features:
+        if name not in output.features:
             yield f"There is no {name}, which most of LeRobot's policies need. Choose one with {option}."
-    if blueprint.major == 2 and blueprint.lengths.max() / blueprint.fps > LONGEST_SECONDS:
+    if output.major == 2 and output.lengths.max() / output.fps > LONGEST_SECONDS:
         yield (
             f"Some episodes last over {LONGEST_SECONDS:,} s, where float32 timestamps are coarser than lerobot 0.3.3 "
             "allows by default. Load the dataset with tolerance_s=0.001."

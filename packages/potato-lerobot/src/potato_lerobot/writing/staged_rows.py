@@ -6,22 +6,25 @@ Each group is two streams: its plain columns, then its pictures, which the passe
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice, pairwise
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from potato_core.plugins import Array, ProcessCache
+from potato_core.plugins import Array, MemoryCache
 from potato_core.plugins.writing import Job
 from potato_lerobot.tables.arrays import joined
-from potato_lerobot.writing.blueprint import staged
+from potato_lerobot.writing.output import staged
 
 _ROWS = "rows.arrows"
 _INDEX = "rows.json"
 _GROUPS_AT_ONCE = 16
+# A generous allowance for each table, which keeps the cache to the last few.
+_TABLE_BYTES = 2 << 20
 
 # Small files are cut from the same row group one after another.
-_streams = ProcessCache[Any](4)
+_streams = MemoryCache[pa.Table](
+    "lerobot staged rows", 16 << 20, weigh=lambda table: table.get_total_buffer_size() + _TABLE_BYTES
+)
 
 
 def stage_rows(job: Job, part: int, groups: Iterable[pa.Table], pictures: Collection[str]) -> int:

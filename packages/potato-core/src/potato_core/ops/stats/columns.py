@@ -14,11 +14,11 @@ from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.ops.blocks import read_blocks
-from potato_core.statistics import Table
+from potato_core.statistics.columns import Table
 from potato_core.transforms.tracing import SourceConventions
 
 Stored: TypeAlias = Mapping[str, Mapping[str, Array]]
-#: A wider row is a picture or a point cloud, whose components mean nothing one by one.
+#: A wider row is an image or a point cloud, whose components mean nothing one by one.
 MOST_DIMENSIONS = 1024
 _BULK_BYTES = 16 << 20
 
@@ -59,7 +59,7 @@ class Reading:
         return self.names is None or name in self.names
 
 
-class Batch:
+class BatchReader:
     """Reads some episodes, and notes the columns that it meets and the episodes that fail."""
 
     def __init__(self, reading: Reading, positions: range) -> None:
@@ -98,7 +98,7 @@ class Batch:
         yield range(start, self._positions.stop)
 
     def _in_bulk(self, info: SignalInfo, run: range) -> list[Table] | None:
-        """None if anything is amiss, which reading the episodes one by one then pins down."""
+        """None if anything is wrong. The episodes are then read one by one, to find which is at fault."""
         try:
             arrays = self._reading.reader.column(info.name, run)
         except UNUSABLE:

@@ -1,7 +1,7 @@
 """Measuring every numeric signal, in passes of independent tasks."""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, TypeVar
 
@@ -12,13 +12,17 @@ from potato_core.model.compare import Description, Reference
 from potato_core.model.indexing import Array
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
-from potato_core.ops.stats.columns import MOST_DIMENSIONS, Batch, Reading, StatsColumn, Stored
+from potato_core.model.runner import Runner
+from potato_core.ops.stats.columns import MOST_DIMENSIONS, BatchReader, Reading, StatsColumn, Stored
 from potato_core.ops.stats.figures import SignalStatistics
 from potato_core.plugins import registry
 from potato_core.plugins.checking import StoredStatistics
 from potato_core.plugins.opened import OpenedReader
-from potato_core.statistics import LEVELS, Moments, Outside, Probe, QuantileSearch, Statistics, Table, Tally
-from potato_core.statistics.columns import blocks
+from potato_core.statistics.columns import Table, blocks
+from potato_core.statistics.exact import RowSource, exact_statistics
+from potato_core.statistics.moments import Moments
+from potato_core.statistics.outside import Outside
+from potato_core.statistics.quantiles import LEVELS, Statistics
 from potato_core.transforms.fields.agreement import refuse_pooling, sentence
 from potato_core.transforms.fields.matching import Matched
 
@@ -47,7 +51,7 @@ class _Sums:
     moments: dict[str, Moments] = field(default_factory=dict)
     outside: dict[str, Outside] = field(default_factory=dict)
     #: The rows themselves while they are few, which spares a small dataset the further passes.
-    rows: list[Table] | None = field(default_factory=list)
+    rows: dict[str, list[Array]] | None = field(default_factory=dict)
     row_bytes: int = 0
 
     def add(self, other: "_Sums", most_row_bytes: int) -> None:
@@ -60,7 +64,8 @@ class _Sums:
         if self.rows is None or other.rows is None or self.row_bytes > most_row_bytes:
             self.rows = None
         else:
-            self.rows += other.rows
+            for key, held in other.rows.items():
+                self.rows.setdefault(key, []).extend(held)
 
 
 def stored_statistics(opened: OpenedReader) -> StoredStatistics | None:
@@ -70,9 +75,9 @@ def stored_statistics(opened: OpenedReader) -> StoredStatistics | None:
 def measure(
     reader: Reader, engine: Engine, stored: Stored | None, only_stored: bool = False, allow_mixed: Collection[str] = ()
 ) -> Measured:
-    """`stored` is None if the dataset has no place for figures. One that has declares its signals, too.
+    """`stored` is None if the format stores no statistics. One that does has the same signals in every episode.
 
-    With `only_stored`, just what it takes to judge the stored figures: one pass, and no quantiles.
+    With `only_stored`, only the signals with stored statistics are measured, in one pass and without quantiles.
     """
     declared = None if stored is None else reader.schema().signals
     stored = stored or {}
@@ -89,14 +94,12 @@ def measure(
         # Only now is it known that some episodes have their components in another order.
         reading = replace(reading, reader=Matched(reader, reference))
         sums = _first_pass(reading, engine, only_stored)
-    search = QuantileSearch(sums.moments, () if only_stored else LEVELS)
-    while (probe := search.probe()) is not None:
-        if sums.rows is None:
-            needed = replace(reading, names={sums.columns[key].info.name for key in probe.columns})
-            search.advance(_run(engine, _tally, (needed, probe), len(reader), "Finding quantiles"))
-        else:
-            search.advance([probe.tally(sums.rows)])
-    true = search.result()
+    if sums.rows is None:
+        rows = RowSource(_read_columns, (reading, sums.columns), _batches(len(reader)), most_sorted=0)
+        runner: Runner | None = _Tracked(engine, "Finding quantiles", rows.parts)
+    else:
+        rows, runner = RowSource.in_memory(sums.rows), None
+    true = exact_statistics(sums.moments, rows, runner, () if only_stored else LEVELS)
     signals = [
         _signal(one, true[key], stored, sums.outside.get(key)) for key, one in sums.columns.items() if key in true
     ]
@@ -105,25 +108,36 @@ def measure(
 
 
 def _first_pass(reading: Reading, engine: Engine, only_stored: bool) -> _Sums:
-    sums = _Sums()
-    for part in _run(engine, _sum, (reading, 0 if only_stored else _TASK_ROW_BYTES), len(reading.reader), "Measuring"):
+    sums, batches = _Sums(), _batches(len(reading.reader))
+    shared = (reading, 0 if only_stored else _TASK_ROW_BYTES)
+    for part in _Tracked(engine, "Measuring", batches).map(_sum, shared, batches):
         sums.add(part, _ALL_ROW_BYTES)
     return sums
 
 
-def _run(engine: Engine, task: Callable[[Any, range], _Result], job: Any, count: int, label: str) -> Iterator[_Result]:
-    batches = batches_of(count, least=64, most=4000)
-    with progress(label, count) as advance:
-        for batch, result in zip(batches, engine.map(task, job, batches), strict=True):
-            advance(len(batch))
-            yield result
+def _batches(count: int) -> Sequence[range]:
+    return batches_of(count, least=64, most=4000)
 
 
-def _sum(question: tuple[Reading, int], positions: range) -> _Sums:
-    reading, most_row_bytes = question
-    batch, sums = Batch(reading, positions), _Sums()
+class _Tracked(NamedTuple):
+    """Runs one task for each batch of episodes, with a progress bar."""
+
+    engine: Engine
+    label: str
+    batches: Sequence[range]
+
+    def map(self, function: Callable[[Any, Any], _Result], shared: Any, tasks: Iterable[Any]) -> Iterator[_Result]:
+        with progress(self.label, sum(map(len, self.batches))) as advance:
+            for batch, result in zip(self.batches, self.engine.map(function, shared, tasks), strict=True):
+                advance(len(batch))
+                yield result
+
+
+def _sum(shared: tuple[Reading, int], positions: range) -> _Sums:
+    reading, most_row_bytes = shared
+    batch, sums = BatchReader(reading, positions), _Sums()
     for key, block in blocks(batch.tables()):
-        part = _Sums(moments={key: Moments.of(block)}, rows=[{key: block}], row_bytes=block.nbytes)
+        part = _Sums(moments={key: Moments.of(block)}, rows={key: [block]}, row_bytes=block.nbytes)
         figures = _fitted(batch.columns[key], reading.stored)
         if "q01" in figures and "q99" in figures:
             part.outside[key] = Outside.of(block, *_with_margin(figures["q01"], figures["q99"]))
@@ -131,9 +145,11 @@ def _sum(question: tuple[Reading, int], positions: range) -> _Sums:
     return replace(sums, columns=batch.columns, problems=batch.problems, descriptions=batch.descriptions)
 
 
-def _tally(question: tuple[Reading, Probe], positions: range) -> Tally:
-    reading, probe = question
-    return probe.tally(Batch(reading, positions).tables())
+def _read_columns(
+    shared: tuple[Reading, Mapping[str, StatsColumn]], positions: range, keys: Collection[str]
+) -> Iterator[Table]:
+    reading, columns = shared
+    return BatchReader(replace(reading, names={columns[key].info.name for key in keys}), positions).tables()
 
 
 def _merge_into(totals: dict[str, Any], parts: Mapping[str, Any]) -> None:

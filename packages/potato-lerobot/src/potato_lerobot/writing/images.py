@@ -1,5 +1,6 @@
-"""A part's pictures: encoding those that cannot be copied, and sampling them for statistics."""
+"""A part's camera frames: encoding those that cannot be copied, and sampling them for statistics."""
 
+import hashlib
 import math
 from collections.abc import Sequence
 from dataclasses import replace
@@ -11,24 +12,24 @@ from potato_core.media import VideoFrames, VideoWriter, copy_key, encode_picture
 from potato_core.plugins import Indices, OutputError, Source, Stream, progress
 from potato_core.plugins.writing import Job
 from potato_core.statistics import PictureStatistics, sample_frames
-from potato_lerobot.writing.blueprint import Blueprint, staged
-from potato_lerobot.writing.cameras import Camera, picture_codec
+from potato_lerobot.writing.cameras import CameraPlan, picture_codec
+from potato_lerobot.writing.output import LeRobotOutput, staged
 
-# For a whole camera whose pictures would not be decoded otherwise. Decoding more would take longer than the copy.
+# The sample for a whole camera whose frames are copied, not decoded. Decoding more would take longer than the copy.
 _SAMPLED_PIXELS = 8_000_000
 _SAMPLES_AT_ONCE = 16
 
 
-class Span(NamedTuple):
-    """One episode of one camera, ready to be copied into its final file."""
+class VideoSpan(NamedTuple):
+    """One episode of one camera, ready to be copied into its final file. It is all numbers, to stay small."""
 
-    #: Spans with equal keys can share a file.
-    key: str
+    #: A digest of its `copy_key`. Spans with equal keys can share a file.
+    key: int
     size: int
     #: Its first frame in the part's staged video, or in the source's own file.
     start: int
-    #: Tells one source file from another. Empty for a staged span.
-    source: str
+    #: A digest of the source file's URL, or 0 for a staged span.
+    source: int
 
 
 def video_name(place: int) -> str:
@@ -36,23 +37,23 @@ def video_name(place: int) -> str:
 
 
 def stage_video(
-    blueprint: Blueprint, job: Job, part: int, place: int, streams: Sequence[Stream]
-) -> tuple[list[Span], list[PictureStatistics]]:
-    camera = blueprint.fields.cameras[place]
-    spans: dict[int, Span] = {}
+    output: LeRobotOutput, job: Job, part: int, place: int, streams: Sequence[Stream]
+) -> tuple[list[VideoSpan], list[PictureStatistics]]:
+    camera = output.cameras[place]
+    spans: dict[int, VideoSpan] = {}
     described: dict[int, PictureStatistics] = {}
     for number, stream in enumerate(streams):
-        joint = camera.joints.get(blueprint.parts[part][number])
-        key = joint.key if joint else camera.packet_key(stream.frames)
+        run = camera.runs.get(output.parts[part][number])
+        key = run.key if run else camera.packet_key(stream.frames)
         if isinstance(stream.frames, VideoFrames) and key:
             spans[number] = _span(stream.frames, key, stream.frames.url)
-            described[number] = sampled_statistics(stream, blueprint)
+            described[number] = sampled_statistics(stream, output)
 
     if rest := [number for number in range(len(streams)) if number not in spans]:
         assert camera.settings is not None
         with staged(job, part, video_name(place)).local_file() as path:
             starts = []
-            with VideoWriter(path, blueprint.fps, replace(camera.settings, threads=job.threads)) as writer:
+            with VideoWriter(path, output.fps, replace(camera.settings, threads=job.threads)) as writer:
                 for number in rest:
                     starts.append(writer.num_frames)
                     described[number] = _encode(camera, streams[number], writer)
@@ -67,11 +68,16 @@ def stage_video(
     return [spans[number] for number in range(len(streams))], [described[number] for number in range(len(streams))]
 
 
-def _span(frames: VideoFrames, key: str, source: str) -> Span:
-    return Span(key, frames.source.size * len(frames) // frames.info.num_frames, frames.start, source)
+def _span(frames: VideoFrames, key: str, source: str) -> VideoSpan:
+    size = frames.source.size * len(frames) // frames.info.num_frames
+    return VideoSpan(_digest(key), size, int(frames.start), _digest(source) if source else 0)
 
 
-def _encode(camera: Camera, stream: Stream, writer: VideoWriter) -> PictureStatistics:
+def _digest(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(ascii(text).encode(), digest_size=7).digest()) + 1
+
+
+def _encode(camera: CameraPlan, stream: Stream, writer: VideoWriter) -> PictureStatistics:
     sample, first = sample_frames(len(stream)), 0
     described: list[PictureStatistics] = []
     writer.start_group()
@@ -86,8 +92,8 @@ def _encode(camera: Camera, stream: Stream, writer: VideoWriter) -> PictureStati
     return described[0]
 
 
-def sampled_statistics(stream: Stream, blueprint: Blueprint) -> PictureStatistics:
-    share = len(stream) / int(blueprint.firsts[-1])
+def sampled_statistics(stream: Stream, output: LeRobotOutput) -> PictureStatistics:
+    share = len(stream) / int(output.first_rows[-1])
     count = max(1, round(share * _SAMPLED_PIXELS / (stream.height * stream.width)))
     sample = sample_frames(len(stream))
     if count < len(sample):

@@ -6,13 +6,13 @@ from typing import Any, ClassVar
 from potato_core.plugins import Schema, require
 from potato_core.plugins.writing import Arrangement, Plan, Survey, Writer
 from potato_lerobot.detection import INFO
-from potato_lerobot.writing.naming import arrange
-from potato_lerobot.writing.options import Options
+from potato_lerobot.writing.names import arrange
+from potato_lerobot.writing.options import LeRobotOptions
 
 _SHARED_OPTIONS = ("codec", "crf", "lossless", "chunk_size", "modality")
 
 
-class _LeRobotWriter(Writer):
+class _BaseWriter(Writer):
     marker = INFO
     major: ClassVar[int]
 
@@ -23,16 +23,16 @@ class _LeRobotWriter(Writer):
         require("pyarrow", package="potato-lerobot", purpose="Writing a LeRobot dataset")
         from potato_lerobot.writing.plan import LeRobotPlan
 
-        return LeRobotPlan(survey, Options.checked(options, self.major), self.major)
+        return LeRobotPlan(survey, LeRobotOptions.checked(options, self.major), self.major)
 
 
-class V3Writer(_LeRobotWriter):
+class LeRobotWriter(_BaseWriter):
     name = "lerobot"
     major = 3
     options = (*_SHARED_OPTIONS, "data_file_mb", "video_file_mb", "concatenate")
 
 
-class V2Writer(_LeRobotWriter):
+class LeRobotV2Writer(_BaseWriter):
     name = "lerobot-v2"
     major = 2
     options = _SHARED_OPTIONS

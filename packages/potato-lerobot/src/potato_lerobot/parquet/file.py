@@ -16,9 +16,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from potato_core.plugins import Limit, MemoryCache, PotatoError, Source
-from potato_lerobot.tables.dictionaries import check_repetition
-from potato_lerobot.tables.footer import SlicedFooter, cut
-from potato_lerobot.tables.pages import Page, chunk_range, decode_page, list_pages
+from potato_lerobot.parquet.dictionaries import check_repetition
+from potato_lerobot.parquet.footer import SlicedFooter, cut
+from potato_lerobot.parquet.pages import Page, chunk_range, decode_page, list_pages
 
 _MAGIC = b"PAR1"
 # Holds most footers, and all of most single-episode files.
@@ -44,9 +44,10 @@ class Parquet:
     """Reads the footer when it is made. Thread-safe.
 
     `bounds` has the least and greatest value of the `bounded` column in each row group, where the footer gives them.
+    `columns_per_field` is how many columns count as one towards the limit on fields.
     """
 
-    def __init__(self, source: Source, bounded: str | None = None) -> None:
+    def __init__(self, source: Source, bounded: str | None = None, columns_per_field: int = 1) -> None:
         self.source = source
         self._tail_start = max(0, source.size - _TAIL_BYTES)
         self._tail = source.read_range(self._tail_start, source.size)
@@ -85,7 +86,7 @@ class Parquet:
         self.group_rows: list[int] = groups[0]
         self.group_bytes: list[int] = groups[1]
         self.bounds: list[Sequence[Any] | None] = groups[2]
-        Limit.FIELDS.check(len(self.schema), source.url)
+        Limit.FIELDS.check(-(-len(self.schema) // columns_per_field), source.url)
         if len(self.types) < len(self.schema):
             raise source.damaged("has two columns of one name", "Rename or remove one.")
         if min(self.group_rows, default=0) < 0 or sum(self.group_rows) != file.metadata.num_rows:

@@ -7,23 +7,23 @@ from potato_core.media import VideoFrames, copy_key
 from potato_core.plugins import Reader
 
 
-class Joint(NamedTuple):
+class VideoRun(NamedTuple):
     """The `copy_key` and the positions of a run of episodes that follow one another in one file."""
 
     key: str
     episodes: range
 
 
-def joint_spans(reader: Reader, camera: str, uncut: Collection[int]) -> dict[int, Joint]:
-    """By position, the runs that can be copied whole and hold some of the `uncut` episodes."""
-    joints: dict[int, Joint] = {}
-    for episodes, frames in _runs(reader, camera):
+def copyable_runs(reader: Reader, camera: str, uncut: Collection[int]) -> dict[int, VideoRun]:
+    """By position, the runs that can be copied whole and contain an episode that cannot be copied alone (`uncut`)."""
+    runs: dict[int, VideoRun] = {}
+    for episodes, frames in _adjacent(reader, camera):
         if any(position in uncut for position in episodes) and (key := copy_key(frames)):
-            joints |= dict.fromkeys(episodes, Joint(key, episodes))
-    return joints
+            runs |= dict.fromkeys(episodes, VideoRun(key, episodes))
+    return runs
 
 
-def _runs(reader: Reader, camera: str) -> Iterator[tuple[range, VideoFrames]]:
+def _adjacent(reader: Reader, camera: str) -> Iterator[tuple[range, VideoFrames]]:
     first, run = 0, None
     for position in range(len(reader)):
         found = reader.episode(position).streams.exact(camera).frames

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from potato_core.plugins import Limit, Source
-from potato_lerobot.tables.thrift import integers
+from potato_lerobot.parquet.thrift import integers
 
 # The fields of a page's header.
 _DECODED_SIZE, _STORED_SIZE, _DATA, _DICTIONARY, _DATA_V2 = 2, 3, 5, 7, 8

@@ -14,63 +14,65 @@ from potato_core.plugins import Array, Episode, IncompatibleError, Signal, Signa
 from potato_core.plugins.writing import Job
 from potato_core.statistics import EpisodeStatistics, Moments, PictureStatistics
 from potato_lerobot.writing import arrow
-from potato_lerobot.writing.blueprint import Blueprint, staged
 from potato_lerobot.writing.episode_table import stage_episode_table
+from potato_lerobot.writing.images import VideoSpan, picture_files, sampled_statistics, stage_video, video_name
 from potato_lerobot.writing.language import language_column, language_rows
-from potato_lerobot.writing.noting import PartNotes
-from potato_lerobot.writing.pictures import Span, picture_files, sampled_statistics, stage_video, video_name
+from potato_lerobot.writing.notes import PartNotes
+from potato_lerobot.writing.output import LeRobotOutput, staged
 from potato_lerobot.writing.staged_rows import stage_rows
 
 # Signals are read and described this much at a time, unless one episode is more.
 _BATCH_BYTES = 8 << 20
 # Small enough to fetch for the sake of one episode, and large enough to keep the footer small.
 _GROUP_BYTES = 512 << 10
-# Of pictures before they are encoded. A reader decodes a whole row group to get at one of them.
+# Each column adds an entry to the footer for every row group, so a table of many columns takes larger groups.
+_GROUP_BYTES_PER_COLUMN = 2 << 10
+# The size of a row group of images, before they are encoded. A reader decodes the whole group to get one image.
 _PICTURE_GROUP_BYTES = 8 << 20
 
 
-def stage(blueprint: Blueprint, job: Job, number: int) -> dict[str, Any]:
-    part = blueprint.parts[number]
-    episodes = [job.reader.episode(position) for position in part]
-    with PartNotes(blueprint, job.out, number) as notes:
-        rows = _Rows(blueprint, job, notes)
+def write_part(output: LeRobotOutput, job: Job, number: int) -> dict[str, Any]:
+    """Returns the part's summary. Each episode is built once, and everything is read through it."""
+    episodes = [job.reader.episode(position) for position in output.parts[number]]
+    with PartNotes(output, job.out, number) as notes:
+        rows = _RowWriter(output, job, notes)
         rows.write(number, episodes)
 
     videos, pictures = {}, {}
     figures = {name: _stacked(batches, np.concatenate) for name, batches in rows.figures.items()}
-    for place, camera in enumerate(blueprint.fields.cameras):
+    for place, camera in enumerate(output.cameras):
         streams = [episode.streams.exact(camera.name) for episode in episodes]
         if camera.storage == "video":
-            videos[camera.name], described = stage_video(blueprint, job, number, place, streams)
+            videos[camera.name], described = stage_video(output, job, number, place, streams)
         elif camera.storage == "image":
-            described = [sampled_statistics(stream, blueprint) for stream in streams]
+            described = [sampled_statistics(stream, output) for stream in streams]
         else:
             continue
         figures[camera.name] = _stacked([one.figures() for one in described], np.stack)
         pictures[camera.name] = PictureStatistics.merged(described).to_json()
-    stage_episode_table(blueprint, job, number, rows.tasks, figures)
+    stage_episode_table(output, job, number, rows.tasks, figures)
     return {
         "row_bytes": rows.size,
         "moments": {name: Moments.merged(batches).to_json() for name, batches in rows.moments.items()},
         "pictures": pictures,
-        "videos": videos,
+        "videos": {name: list(map(list, zip(*spans, strict=True))) for name, spans in videos.items()},
         "notes": notes.write(
-            _as_written(blueprint, job, number, one, videos, place) for place, one in enumerate(episodes)
+            _as_written(output, job, number, one, videos, place) for place, one in enumerate(episodes)
         ),
     }
 
 
 def _as_written(
-    blueprint: Blueprint, job: Job, part: int, episode: Episode, videos: Mapping[str, Sequence[Span]], number: int
+    output: LeRobotOutput, job: Job, part: int, episode: Episode, videos: Mapping[str, Sequence[VideoSpan]], number: int
 ) -> Iterator[Stream]:
-    """The cameras of a part's episode, with the pictures that encoding has made of them."""
-    for place, camera in enumerate(blueprint.fields.cameras):
+    """The cameras of a part's episode, as a reader will see them after encoding."""
+    for place, camera in enumerate(output.cameras):
         stream = episode.streams.exact(camera.name)
         if camera.storage == "video" and camera.scale is None and not (span := videos[camera.name][number]).source:
             yield stream.replace(
                 frames=VideoFrames(staged(job, part, video_name(place)).source(), span.start, len(stream))
             )
-        elif camera.storage != "aside":
+        elif camera.storage != "notes":
             yield stream
 
 
@@ -78,32 +80,32 @@ def _stacked(parts: Sequence[Mapping[str, Array]], join: Any) -> dict[str, Array
     return {figure: join([part[figure] for part in parts]) for figure in parts[0]}
 
 
-class _Rows:
-    """Writes a part's rows, and keeps what it learns of them on the way."""
+class _RowWriter:
+    """Stages a part's rows, and collects their statistics and tasks."""
 
-    def __init__(self, blueprint: Blueprint, job: Job, notes: PartNotes) -> None:
-        self._blueprint = blueprint
-        self._fields = blueprint.fields
+    def __init__(self, output: LeRobotOutput, job: Job, notes: PartNotes) -> None:
+        self._output = output
         self._job = job
         self._notes = notes
-        self._row_bytes = 36 + sum(_row_bytes(signal) for signal in self._fields.columns)
+        self._row_bytes = 36 + sum(_row_bytes(signal) for signal in self._output.signals)
+        self._group_bytes = max(_GROUP_BYTES, _GROUP_BYTES_PER_COLUMN * len(output.signals))
         self.figures: dict[str, list[dict[str, Array]]] = defaultdict(list)
         self.moments: dict[str, list[Moments]] = defaultdict(list)
         self.tasks: list[list[str]] = []
         self.size = 0
 
     def write(self, number: int, episodes: Sequence[Episode]) -> None:
-        part = self._blueprint.parts[number]
+        part = self._output.parts[number]
         groups = (
             table
             for batch in self._runs(part, _BATCH_BYTES)
             for table in self._tables(batch, episodes[batch.start - part.start : batch.stop - part.start])
         )
-        pictures = [camera.name for camera in self._fields.cameras if camera.storage == "image"]
+        pictures = [camera.name for camera in self._output.cameras if camera.storage == "image"]
         self.size = stage_rows(self._job, number, groups, pictures)
 
     def _runs(self, positions: range, most_bytes: int) -> Iterator[range]:
-        firsts, start = self._blueprint.firsts, positions.start
+        firsts, start = self._output.first_rows, positions.start
         while start < positions.stop:
             stop = int(np.searchsorted(firsts, firsts[start] + most_bytes // self._row_bytes, side="right")) - 1
             stop = min(max(stop, start + 1), positions.stop)
@@ -112,13 +114,13 @@ class _Rows:
 
     def _tables(self, batch: range, episodes: Sequence[Episode]) -> Iterator[pa.Table]:
         """The row groups of some episodes, which end where episodes do."""
-        blueprint, columns = self._blueprint, self._columns(batch, episodes)
-        cameras = [camera for camera in self._fields.cameras if camera.storage == "image"]
+        output, columns = self._output, self._columns(batch, episodes)
+        cameras = [camera for camera in self._output.cameras if camera.storage == "image"]
         frame_bytes = sum(math.prod(camera.shape) * np.dtype(camera.info.dtype).itemsize for camera in cameras)
-        names, base = blueprint.columns, batch.start
-        for run in self._runs(batch, 0 if cameras else _GROUP_BYTES):
-            rows, offset = blueprint.rows(run), int(blueprint.firsts[run.start] - blueprint.firsts[base])
-            step = max(1, _PICTURE_GROUP_BYTES // frame_bytes) if cameras else max(1, _GROUP_BYTES // self._row_bytes)
+        names, base = output.columns, batch.start
+        for run in self._runs(batch, 0 if cameras else self._group_bytes):
+            rows, offset = output.rows(run), int(output.first_rows[run.start] - output.first_rows[base])
+            step = max(1, _PICTURE_GROUP_BYTES // frame_bytes if cameras else self._group_bytes // self._row_bytes)
             for start in range(0, len(rows), step):
                 frames = np.arange(start, min(start + step, len(rows)))
                 group = {name: column.slice(offset + start, len(frames)) for name, column in columns.items()}
@@ -128,9 +130,12 @@ class _Rows:
                 yield pa.Table.from_arrays([group[name] for name in names], names)
 
     def _columns(self, batch: range, episodes: Sequence[Episode]) -> dict[str, pa.Array]:
-        lengths = self._blueprint.lengths[batch.start : batch.stop]
-        arrays = {signal.name: self._signal(signal, batch, episodes) for signal in self._fields.columns}
-        arrays |= self._bookkeeping(batch) | self._task_numbers(batch, episodes)
+        lengths = self._output.lengths[batch.start : batch.stop]
+        # An episode at a time, since some formats decode all of an episode's signals together.
+        read = [[_values(episode, signal) for signal in self._output.signals] for episode in episodes]
+        arrays = {one.name: np.concatenate([own[at] for own in read]) for at, one in enumerate(self._output.signals)}
+        del read
+        arrays |= self._bookkeeping(batch) | self._task_numbers(episodes)
         columns = {}
         for name, values in arrays.items():
             if values.dtype == object:
@@ -146,46 +151,46 @@ class _Rows:
             )
             self.moments[name].append(described.total())
 
-        language = {name: [language_rows(episode, name) for episode in episodes] for name in self._fields.language}
+        language = {name: [language_rows(episode, name) for episode in episodes] for name in self._output.language}
         columns |= {name: language_column(episodes, name, rows) for name, rows in language.items()}
         for place, (episode, stop) in enumerate(zip(episodes, np.cumsum(lengths).tolist(), strict=True)):
             span = slice(stop - episode.num_frames, stop)
-            signals = (Signal(one.name, arrays[one.name][span], role=one.role) for one in self._fields.columns)
+            signals = (Signal(one.name, arrays[one.name][span], role=one.role) for one in self._output.signals)
             self._notes.add(episode, [name for name, rows in language.items() if rows[place] is not None], signals)
         return columns
 
-    def _signal(self, signal: SignalInfo, batch: range, episodes: Sequence[Episode]) -> Array:
-        arrays = self._job.reader.column(signal.name, batch)
-        for episode, values in zip(episodes, arrays, strict=True):
-            dtype = _dtype_name(values.dtype)
-            if (values.shape, dtype) != ((episode.num_frames, *signal.row_shape), signal.dtype):
-                raise IncompatibleError(
-                    f"{signal.name} of episode {episode.episode_id} is {dtype} of shape {values.shape}, and was "
-                    f"planned as {signal.dtype} rows of shape {signal.row_shape}. Leave out the field or the episode."
-                )
-        return np.concatenate(arrays)
-
     def _bookkeeping(self, batch: range) -> dict[str, Array]:
-        blueprint, rows = self._blueprint, self._blueprint.rows(batch)
-        lengths, index = blueprint.lengths[batch.start : batch.stop], np.arange(rows.start, rows.stop, dtype=np.int64)
-        frames = index - np.repeat(blueprint.firsts[batch.start : batch.stop], lengths)
+        output, rows = self._output, self._output.rows(batch)
+        lengths, index = output.lengths[batch.start : batch.stop], np.arange(rows.start, rows.stop, dtype=np.int64)
+        frames = index - np.repeat(output.first_rows[batch.start : batch.stop], lengths)
         return {
-            "timestamp": (frames / blueprint.fps).astype(np.float32),
+            "timestamp": (frames / output.fps).astype(np.float32),
             "frame_index": frames,
             "episode_index": np.repeat(np.array(batch, np.int64), lengths),
             "index": index,
         }
 
-    def _task_numbers(self, batch: range, episodes: Sequence[Episode]) -> dict[str, Array]:
+    def _task_numbers(self, episodes: Sequence[Episode]) -> dict[str, Array]:
         texts: dict[str, Sequence[Sequence[str]]] = {"task_index": [episode.instructions for episode in episodes]}
-        for column, signal in self._fields.task_columns.items():
-            texts[column] = [values.tolist() for values in self._job.reader.column(signal, batch)]
+        for column, signal in self._output.task_columns.items():
+            texts[column] = [episode.signals.exact(signal)[:].tolist() for episode in episodes]
         self.tasks += [list(dict.fromkeys(instructions)) for instructions in texts["task_index"]]
         numbers = {}
         for column, by_episode in texts.items():
-            table = self._fields.table_of(column)
+            table = self._output.subtasks if column == "subtask_index" else self._output.tasks
             numbers[column] = np.array([table[text] for one in by_episode for text in one], np.int64)
         return numbers
+
+
+def _values(episode: Episode, signal: SignalInfo) -> Array:
+    values = episode.signals.exact(signal.name)[:]
+    dtype = _dtype_name(values.dtype)
+    if (values.shape, dtype) != ((episode.num_frames, *signal.row_shape), signal.dtype):
+        raise IncompatibleError(
+            f"{signal.name} of episode {episode.episode_id} is {dtype} of shape {values.shape}, and was "
+            f"planned as {signal.dtype} rows of shape {signal.row_shape}. Leave out the field or the episode."
+        )
+    return values
 
 
 @lru_cache(maxsize=32)

@@ -8,7 +8,7 @@ import re
 from typing import NamedTuple
 
 from potato_core.plugins import Source
-from potato_lerobot.tables.thrift import LIST, LONG_LIST, STRUCT, list_header, skip
+from potato_lerobot.parquet.thrift import LIST, LONG_LIST, STRUCT, list_header, skip
 
 _ROW_GROUPS_FIELD = 4
 # After the header of a row group's list of columns: the first one's file offset, then its metadata, then its type.
