@@ -15,8 +15,9 @@ class ConventionRule(NamedTuple):
 
 
 _CONTROLLER = ("input_ref_frame", "impedance_mode", "input_min", "input_max", "output_min", "output_max")
+_ACTION_SETTINGS = ("control_delta", "control_mode", "control_type", *_CONTROLLER)
 CONVENTIONS = {
-    **dict.fromkeys(("control_delta", "control_mode", "control_type", *_CONTROLLER), ConventionRule(("action",))),
+    **dict.fromkeys(_ACTION_SETTINGS, ConventionRule(("action",))),
     # GR00T's slices of a vector, which stand for component names.
     "modality.action": ConventionRule(("action",)),
     "modality.state": ConventionRule(("state",)),
@@ -82,6 +83,39 @@ def _controllers(configs: Any) -> Iterator[Mapping[str, Any]]:
             yield from _controllers(list(_mapping(part).values()) if is_group else part)
     elif isinstance(configs, Mapping):
         yield configs
+
+
+def without_controller(metadata: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The attributes without what they say about the action. Each one that changes is kept as `recorded_<key>`.
+
+    >>> without_controller({"env_args": {"control_mode": "pd_joint_pos"}})
+    {'env_args': {}, 'recorded_env_args': {'control_mode': 'pd_joint_pos'}}
+    """
+    changed = {key: value for key, value in metadata.items() if key not in _ACTION_SETTINGS}
+    changed |= {key: _without_action_settings(metadata[key]) for key in _SETTINGS if key in metadata}
+    for key in (*_ACTION_SETTINGS, *_SETTINGS):
+        if key in metadata and (key not in changed or changed[key] != metadata[key]):
+            changed[f"recorded_{key}"] = metadata[key]
+    if attributes := _mapping(metadata.get("file_attributes")):
+        changed["file_attributes"] = without_controller(attributes)
+    return changed
+
+
+def _without_action_settings(settings: Any, is_controller: bool = False) -> Any:
+    if isinstance(settings, list):
+        return [_without_action_settings(one, is_controller) for one in settings]
+    if not isinstance(settings, Mapping):
+        return settings
+    hidden = (*_ACTION_SETTINGS, "type", "input_type") if is_controller else _ACTION_SETTINGS
+    return {
+        key: _without_action_settings(value, is_controller or key == "controller_configs")
+        for key, value in settings.items()
+        if key not in hidden
+    }
+
+
+def without_action_conventions(stated: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in stated.items() if key not in (*_ACTION_SETTINGS, "modality.action")}
 
 
 def _mapping(value: Any) -> Mapping[str, Any]:

@@ -2,7 +2,9 @@
 
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import Any
 
@@ -24,6 +26,18 @@ from potato_core.plugins.detection import TieError, rank
 from potato_core.plugins.registry import Plugin
 from potato_core.storage import Source
 
+_reused: ContextVar[dict[tuple[Reader, int], Episode] | None] = ContextVar("reused episodes", default=None)
+
+
+@contextmanager
+def reusing_episodes() -> Iterator[None]:
+    """Within it, a stored episode is built once however many views ask for it, and is kept until the end."""
+    token = _reused.set({})
+    try:
+        yield
+    finally:
+        _reused.reset(token)
+
 
 class OpenedReader(SameFramesView):
     """A plugin's reader, with the source and the options that it was opened with."""
@@ -33,6 +47,13 @@ class OpenedReader(SameFramesView):
         self.source = source
         self.format = format
         self.options = options
+
+    def episode(self, position: int) -> Episode:
+        if (reused := _reused.get()) is None:
+            return self.parent.episode(position)
+        if (self, position) not in reused:
+            reused[self, position] = self.parent.episode(position)
+        return reused[self, position]
 
     def episode_by_key(self, key: str | int | None) -> Episode:
         try:

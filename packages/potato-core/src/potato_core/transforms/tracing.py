@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from potato_core.model.conventions import stated_conventions
+from potato_core.model.conventions import stated_conventions, without_action_conventions
 from potato_core.model.episode import Episode
 from potato_core.model.reader import Reader, ReaderView, lineage
 
@@ -39,6 +39,15 @@ def has_several_sources(reader: Reader) -> bool:
     return any(len(view.parents()) > 1 for view in lineage(reader))
 
 
+class ActionView(ReaderView):
+    """A view that may define another action."""
+
+    @property
+    @abstractmethod
+    def discards_action(self) -> bool:
+        """Whether the new action takes nothing from the old one, whose conventions then no longer matter."""
+
+
 class SourceConventions:
     """The conventions that each episode's own dataset states, read once for each dataset."""
 
@@ -47,9 +56,11 @@ class SourceConventions:
         self._stated: dict[Reader, Mapping[str, Any]] = {}
 
     def at(self, position: int) -> Mapping[str, Any]:
-        stored = stored_at(self._reader, position)
+        *views, stored = (reader for reader, _ in trace(self._reader, position))
         if stored not in self._stated:
             self._stated[stored] = stated_conventions(stored.metadata())
+        if any(isinstance(view, ActionView) and view.discards_action for view in views):
+            return without_action_conventions(self._stated[stored])
         return self._stated[stored]
 
     def attach(self, episode: Episode, position: int | None = None) -> Episode:

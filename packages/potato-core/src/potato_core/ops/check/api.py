@@ -2,8 +2,9 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -82,6 +83,16 @@ def report_unopened(root: Dataset | Source, error: PotatoError, deep: bool) -> C
         raise error
     skipped = ("Everything else, as the dataset does not open.",)
     return CheckReport(root.url, None, 0, 0, deep, (failure(error, root.url),), skipped)
+
+
+def error_finder(reader: Reader, deep: bool = False) -> Callable[[int], list[Finding]]:
+    """A function that pickles, and gives the errors of the episode at a position. Hidden fields have none."""
+    return partial(_errors_at, CheckJob(reader, FormatRules(reader), deep, wants_traits=False))
+
+
+def _errors_at(job: CheckJob, position: int) -> list[Finding]:
+    [(found, _)] = inspect_episodes(job, range(position, position + 1))
+    return [one for one in found if one.severity == "error"]
 
 
 def episode_errors(reader: Reader, engine: Engine, deep: bool = False) -> dict[int, list[Finding]]:

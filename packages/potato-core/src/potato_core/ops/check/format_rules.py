@@ -42,7 +42,7 @@ class FormatRules:
         is_direct = source.opened is self._reader
         if not is_direct:
             position = source.positions[origin.episode_id]
-        rules, stored = source.rules, shown if is_direct else source.opened.parent.episode(position)
+        rules, stored = source.rules, shown if is_direct else source.opened.episode(position)
         for one in [*found, *source.guarded(lambda: rules.episode(position, stored))]:
             if one.field is None or not _has(stored, one.field):
                 yield one

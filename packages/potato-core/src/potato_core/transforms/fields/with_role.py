@@ -6,6 +6,7 @@ from functools import cached_property
 from itertools import count
 from typing import Any, Literal
 
+from potato_core.model.conventions import stated_conventions, without_action_conventions, without_controller
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
@@ -13,11 +14,13 @@ from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_as_action, kind_of, 
 from potato_core.model.reader import Reader, SameFramesView, lineage
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
+from potato_core.plugins.writing.arrangement import principal
 from potato_core.transforms.field_names import FieldNames, Names, as_names
 from potato_core.transforms.fields.definitions import Part, computed, described, parse
 from potato_core.transforms.fields.join import join_signals
 from potato_core.transforms.fields.rename import Renamed
 from potato_core.transforms.time.resample import Resampled, method_refusal
+from potato_core.transforms.tracing import ActionView
 
 _FORMER: dict[Role, Role] = {"action": "other", "state": "observation"}
 
@@ -73,7 +76,7 @@ def _require_whole_motion(parts: Sequence[Part], sources: Sequence[Signal]) -> N
             )
 
 
-class WithRole(SameFramesView):
+class WithRole(SameFramesView, ActionView):
     def __init__(self, parent: Reader, role: Role, name: str, parts: Sequence[Part]) -> None:
         super().__init__(parent)
         self._role = role
@@ -85,6 +88,7 @@ class WithRole(SameFramesView):
         sources = [episode.signals.exact(part.signal) for part in self._parts]
         if self._role == "action":
             _require_whole_motion(self._parts, sources)
+            episode = episode if self._keeps_controller else self._without_controller(episode)
         signals = {
             name: one.replace(role=_FORMER[one.role]) if one.role == self._role else one
             for name, one in episode.signals.items()
@@ -98,6 +102,14 @@ class WithRole(SameFramesView):
         episode.require_aligned(sources)
         made = join_signals(self._name, sources, self._role, self._parts)
         return episode.replace(signals={**signals, self._name: made})
+
+    def metadata(self) -> Mapping[str, Any]:
+        return self.parent.metadata() if self._keeps_controller else without_controller(self.parent.metadata())
+
+    @cached_property
+    def discards_action(self) -> bool:
+        infos = (self._parent_infos.get(part.signal) for part in self._parts)
+        return not self._keeps_controller and not any(info and info.role == "action" for info in infos)
 
     def schema(self) -> Schema:
         schema = self.parent.schema()
@@ -126,6 +138,24 @@ class WithRole(SameFramesView):
     @cached_property
     def _parent_infos(self) -> dict[str, SignalInfo]:
         return {info.name: info for info in self.parent.schema().signals}
+
+    @cached_property
+    def _keeps_controller(self) -> bool:
+        """Whether the action still holds the commands that the recording's controller was given."""
+        if self._role != "action":
+            return True
+        if commands := {info.name for info in principal(Schema(tuple(self._parent_infos.values())), "action")}:
+            return all(part.signal in commands and part.step != "delta" for part in self._parts)
+        return all(part.step == "recorded" for part in self._parts)
+
+    def _without_controller(self, episode: Episode) -> Episode:
+        metadata, conventions = without_controller(episode.metadata), episode.conventions
+        if self.discards_action:
+            conventions = conventions and without_action_conventions(conventions)
+        elif (stated := stated_conventions(episode.metadata)) != stated_conventions(metadata):
+            # Values computed from the old commands agree only where those did.
+            conventions = {**(conventions or {}), **stated}
+        return episode.replace(metadata=metadata, conventions=conventions)
 
     def _promoted(self, signal: Signal) -> Signal:
         promoted = signal.replace(role=self._role)
