@@ -8,7 +8,7 @@ import fsspec
 import pytest
 
 import potato_core as potato
-from potato_core.labels import Label
+from potato_core.labels.label import Label
 from potato_viewer.catalogue import Catalogue
 from potato_viewer.labelling import Labelling
 from tests.accidents.judge import observe_all

@@ -10,7 +10,9 @@ import numpy as np
 
 import potato_core as potato
 from potato_core import Episode, Signal, Stream
-from potato_core.labels import Fingerprint, Label, LabelFile, Phase
+from potato_core.labels.file import LabelFile
+from potato_core.labels.label import Label, Phase
+from potato_core.model.fingerprint import Fingerprint
 from tests.support.numbered_frames import numbered_frames
 from tests.support.recordings import WRITERS
 

@@ -5,7 +5,7 @@ import pytest
 
 import potato_core as potato
 from potato_viewer import Viewer
-from potato_viewer.survey import BackgroundScan
+from potato_viewer.background_scan import BackgroundScan
 from tests.support.chromium import chromium
 from tests.viewer.driving import Tab
 

@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 import potato_core as potato
-from potato_core.labels import Label, LabelFile, Phase
+from potato_core.labels.file import LabelFile
+from potato_core.labels.label import Label, Phase
 from tests.support.cli import run_cli
 from tests.support.recordings import write_capture
 

@@ -14,8 +14,9 @@ import pytest
 from PIL import Image
 
 import potato_core as potato
-from potato_core.labels import Label, LabelFile
-from potato_viewer import Viewer, serving
+from potato_core.labels.file import LabelFile
+from potato_core.labels.label import Label
+from potato_viewer import Viewer, server
 from tests.lerobot.building import CAMERA, write_v3
 from tests.support.cli import run_cli
 from tests.support.manifests import write_manifest
@@ -175,7 +176,7 @@ def test_another_host_needs_the_token(serve, capture, monkeypatch):
             return "0.0.0.0", super().getsockname()[1]
 
     listener = Outward(fileno=socket.create_server(("127.0.0.1", 0)).detach())
-    monkeypatch.setattr(serving, "_listen", lambda host, port: listener)
+    monkeypatch.setattr(server, "_listen", lambda host, port: listener)
     url = httpx.URL(serve(capture, host="0.0.0.0").url).copy_with(host="127.0.0.1")
     with httpx.Client(trust_env=False, verify=False, follow_redirects=True) as client:
         for path in ("/", "/?token=wrong", "/api/dataset", "/static/js/main.js", "/media"):

@@ -12,6 +12,8 @@ import pytest
 import zarr
 
 import potato_core as potato
+from potato_core.plugins import Source
+from potato_zarr import plugin
 
 ACTION = np.arange(1, 11, dtype=np.float32).reshape(5, 2)
 
@@ -126,6 +128,22 @@ def test_a_zip_of_the_folder_above_opens_and_a_cut_one_is_named(tmp_path):
     archive.write_bytes(archive.read_bytes()[:-50])
     with pytest.raises(potato.CorruptDataError, match="pusht.zip is a zip that is cut off"):
         potato.open(archive)
+
+
+def test_an_export_names_the_files_that_are_not_the_buffers(tmp_path):
+    write(tmp_path / "buffer")
+    (tmp_path / "buffer/calibration.bin").write_bytes(b"mine")
+    with pytest.warns(potato.PotatoWarning, match=r"Not carried over from .*buffer: calibration.bin.$"):
+        potato.export(tmp_path / "buffer", tmp_path / "out", "manifest", workers=1)
+
+
+def test_the_files_hook_lists_the_hidden_metadata(tmp_path):
+    write(tmp_path, **{"arm/pose": ACTION})
+    source = Source(tmp_path)
+    listed = set(plugin.files(source, plugin.read(source, {})).read)
+    hidden = {source / path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob(".z*")}
+    assert source / "data/arm/pose/.zarray" in hidden
+    assert hidden <= listed
 
 
 def test_detection_does_not_import_zarr(tmp_path):

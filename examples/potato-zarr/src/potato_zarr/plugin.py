@@ -1,10 +1,11 @@
 """The hooks. Potato imports this module whatever it opens, so it stays light."""
 
 from collections.abc import Mapping
+from pathlib import PurePosixPath
 from typing import Any
 
-from potato_core.plugins import Claim, Evidence, Miss, OptionError, Reader, Source, check_options, hookimpl
-from potato_zarr._files import find_buffer
+from potato_core.plugins import Claim, Evidence, Files, Miss, OptionError, Reader, Source, check_options, hookimpl
+from potato_zarr.buffer_files import find_buffer
 
 
 @hookimpl
@@ -16,12 +17,24 @@ def detect(source: Source) -> Claim | Miss:
 
 @hookimpl
 def read(source: Source, options: Mapping[str, Any]) -> Reader:
-    from potato_zarr._reader import ReplayBuffer  # zarr loads here
+    from potato_zarr.reader import ReplayBuffer  # zarr loads here
 
     check_options(options, "zarr", ["missing_chunks"])
     missing_chunks = options.get("missing_chunks", "error")
     if missing_chunks not in ("error", "fill"):
         raise OptionError(f"missing_chunks is {missing_chunks!r}. Use error or fill.")
-    if (files := find_buffer(source)) is None:
+    if (buffer := find_buffer(source)) is None:
         raise source.damaged("has no meta/episode_ends", "Check the path.") if source.exists() else source.not_found()
-    return ReplayBuffer(files, may_fill=missing_chunks == "fill")
+    return ReplayBuffer(buffer, may_fill=missing_chunks == "fill")
+
+
+@hookimpl
+def files(source: Source, reader: Any) -> Files:
+    if source.is_file():
+        return Files(read=[source])
+    # A folder does not stand for its hidden files, and Zarr v2 keeps its metadata in those.
+    arrays = [PurePosixPath(path) for path in reader.array_paths()] if reader is not None else []
+    hidden = {group / ".zgroup" for array in arrays for group in array.parents}
+    hidden |= {array / ".zarray" for array in arrays}
+    hidden |= {path.with_name(".zattrs") for path in hidden}
+    return Files(read=[source / str(path) for path in ("data", "meta", "zarr.json", *sorted(hidden))])

@@ -1,5 +1,5 @@
 """See any episode that Potato reads on a timeline, and label its phases."""
 
-from potato_viewer.serving import Viewer
+from potato_viewer.server import Viewer
 
 __all__ = ["Viewer"]

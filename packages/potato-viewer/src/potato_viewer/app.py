@@ -1,4 +1,4 @@
-"""The addresses that the page asks for. Episodes go by position and fields by exact name, never by path or URL."""
+"""The HTTP routes. A request names an episode by position and a field by exact name, never by a path or URL."""
 
 from functools import lru_cache
 from pathlib import Path
@@ -12,17 +12,24 @@ from starlette.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from potato_core import Dataset, Episode, EpisodeNotFoundError, OptionError, PotatoError, Signal, Stream
-from potato_core.labels import Label
+from potato_core.labels.label import Label
 from potato_viewer import cameras, lanes
 from potato_viewer.catalogue import Catalogue
-from potato_viewer.describing import describe_episode, short_name
+from potato_viewer.episode_layout import describe_episode, short_name
+from potato_viewer.episode_table import EpisodeTable, Query
 from potato_viewer.guard import Guard
 from potato_viewer.labelling import Labelling
-from potato_viewer.listing import EpisodeTable, Query
-from potato_viewer.replies import array_reply, error_reply, file_reply, finite, json_reply, whole
+from potato_viewer.responses import (
+    array_response,
+    error_response,
+    file_response,
+    float_parameter,
+    int_parameter,
+    json_response,
+)
 
 _STATIC = Path(__file__).with_name("static")
-_EPISODES_KEPT = 4
+_CACHED_EPISODES = 4
 _MOST_ROWS = 500
 
 
@@ -33,7 +40,7 @@ def make_app(dataset: Dataset, catalogue: Catalogue, labelling: Labelling, token
         Mount("/static", StaticFiles(directory=_STATIC, follow_symlink=True)),
         Route("/api/dataset", api.dataset),
         Route("/api/episodes", api.episodes),
-        Route("/api/survey", api.survey, methods=["POST"]),
+        Route("/api/scan", api.scan, methods=["POST"]),
         Route("/api/entry", api.entry),
         Route("/api/findings", api.findings),
         Route("/api/episode", api.episode),
@@ -47,7 +54,9 @@ def make_app(dataset: Dataset, catalogue: Catalogue, labelling: Labelling, token
         Route("/api/label", api.edit_label, methods=["PUT"]),
         Route("/media", api.media),
     ]
-    return Guard(Starlette(routes=routes, exception_handlers={PotatoError: error_reply, Exception: error_reply}), token)
+    return Guard(
+        Starlette(routes=routes, exception_handlers={PotatoError: error_response, Exception: error_response}), token
+    )
 
 
 class _Api:
@@ -55,12 +64,12 @@ class _Api:
         self._dataset = dataset
         self._catalogue = catalogue
         self._labelling = labelling
-        self._listing = EpisodeTable(catalogue, labelling)
-        self._open = lru_cache(_EPISODES_KEPT)(dataset.reader.episode)
+        self._table = EpisodeTable(catalogue, labelling)
+        self._open = lru_cache(_CACHED_EPISODES)(dataset.reader.episode)
 
     def dataset(self, request: Request) -> Response:
         dataset = self._dataset
-        return json_reply(
+        return json_response(
             {
                 "name": short_name(dataset.url),
                 "url": dataset.url,
@@ -77,53 +86,55 @@ class _Api:
         given = request.query_params
         query = Query(given.get("search", ""), given.get("show", ""), given.get("sort", ""), "descending" in given)
         around = self._position(request) if "episode" in given else None
-        count = min(whole(request, "count", 100), _MOST_ROWS)
-        return json_reply(self._listing.page(query, whole(request, "first", 0), count, around))
+        count = min(int_parameter(request, "count", 100), _MOST_ROWS)
+        return json_response(self._table.page(query, int_parameter(request, "first", 0), count, around))
 
-    def survey(self, request: Request) -> Response:
-        self._catalogue.survey()
-        return json_reply({})
+    def scan(self, request: Request) -> Response:
+        self._catalogue.request_scan()
+        return json_response({})
 
     def entry(self, request: Request) -> Response:
-        return json_reply(self._listing.row(self._catalogue.position_of(request.query_params.get("key"))))
+        return json_response(self._table.row(self._catalogue.position_of(request.query_params.get("key"))))
 
     def findings(self, request: Request) -> Response:
         own = self._catalogue.findings.get(self._position(request), [])
-        return json_reply({"episode": own, "dataset": self._catalogue.findings.get(None, [])})
+        return json_response({"episode": own, "dataset": self._catalogue.findings.get(None, [])})
 
     def episode(self, request: Request) -> Response:
-        return json_reply(describe_episode(self._episode(request)))
+        return json_response(describe_episode(self._episode(request)))
 
     def times(self, request: Request) -> Response:
-        return array_reply(self._episode(request).timestamps)
+        return array_response(self._episode(request).timestamps)
 
     def places(self, request: Request) -> Response:
         field = self._stream(request) if "stream" in request.query_params else self._signal(request)
-        return array_reply(lanes.places(self._episode(request), field))
+        return array_response(lanes.places(self._episode(request), field))
 
     def values(self, request: Request) -> Response:
-        return array_reply(lanes.components(self._signal(request), whole(request, "first"), whole(request, "count")))
+        return array_response(
+            lanes.components(self._signal(request), int_parameter(request, "first"), int_parameter(request, "count"))
+        )
 
     def texts(self, request: Request) -> Response:
-        return json_reply(lanes.runs(self._signal(request)[:]))
+        return json_response(lanes.runs(self._signal(request)[:]))
 
     def camera(self, request: Request) -> Response:
-        return json_reply(cameras.describe_camera(self._stream(request)))
+        return json_response(cameras.describe_camera(self._stream(request)))
 
     def video_times(self, request: Request) -> Response:
-        return array_reply(cameras.playable(self._stream(request)).times())
+        return array_response(cameras.playable(self._stream(request)).times())
 
     def media(self, request: Request) -> Response:
         stream, given = self._stream(request), request.query_params
         if "frame" not in given:
             video = cameras.playable(stream)
-            return file_reply(request, video.source, f"video/{video.info.container}")
-        scale = (finite(request, "low"), finite(request, "high")) if "low" in given else None
-        codec, data = cameras.picture(stream, whole(request, "frame"), scale, is_draft="draft" in given)
+            return file_response(request, video.source, f"video/{video.info.container}")
+        scale = (float_parameter(request, "low"), float_parameter(request, "high")) if "low" in given else None
+        codec, data = cameras.picture(stream, int_parameter(request, "frame"), scale, is_draft="draft" in given)
         return Response(data, media_type=f"image/{codec}")
 
     def label(self, request: Request) -> Response:
-        return json_reply(self._labelling.describe(self._position(request)))
+        return json_response(self._labelling.describe(self._position(request)))
 
     async def edit_label(self, request: Request) -> Response:
         try:
@@ -132,10 +143,10 @@ class _Api:
         except (ValueError, KeyError, TypeError, RecursionError) as error:
             raise OptionError(f"this is no edit of a label: {error}.") from None
         position = self._position(request)
-        return json_reply(await run_in_threadpool(self._labelling.edit, position, before, after, run))
+        return json_response(await run_in_threadpool(self._labelling.edit, position, before, after, run))
 
     def _position(self, request: Request) -> int:
-        position = whole(request, "episode")
+        position = int_parameter(request, "episode")
         if position >= len(self._dataset):
             raise EpisodeNotFoundError(f"there is no episode at position {position}. Reload the page.")
         return position

@@ -6,7 +6,8 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from potato_core import IncompatibleError, PositionError, PotatoError, Stream
-from potato_core.media import PictureCodec, VideoFrames, encode_picture
+from potato_core.media import VideoFrames, encode_picture
+from potato_core.model.frames import PictureCodec
 from potato_core.plugins import Array
 from potato_viewer.colours import COLOURS, Scale, coloured, measure_scale
 
@@ -20,7 +21,7 @@ def describe_camera(stream: Stream) -> dict[str, Any]:
         and _is_plain(stream)
         and "@" not in urlsplit(frames.link).netloc
     ):
-        # Nothing is read, since the browser may reach what this process cannot.
+        # The browser plays the link itself. Nothing is read here, since this process may be unable to reach it.
         has_clock = stream.file_clock is None and stream.clock is not None
         return {"link": frames.link, "start": frames.start, "has_clock": has_clock}
     height, width, channels = frames.frame_shape
@@ -32,13 +33,13 @@ def describe_camera(stream: Stream) -> dict[str, Any]:
     try:
         playable(stream)
     except PotatoError:
-        # A file that is cut off still has frames to show, and each of the others says what is wrong.
+        # A truncated file is shown frame by frame, and each lost frame shows its own error.
         return described
     return {**described, "is_video": True}
 
 
 def playable(stream: Stream) -> VideoFrames:
-    """The stream's video, if its file shows these very pictures in a browser. No other file is ever sent."""
+    """The stream's video, if a browser would show the same pixels as Potato. No other file is ever sent."""
     frames = stream.frames
     if not (isinstance(frames, VideoFrames) and _is_plain(stream) and frames.info.plays_in_browser):
         raise IncompatibleError(f"{stream.name} is no video that a browser plays. Ask for one frame at a time.")
@@ -49,14 +50,14 @@ def playable(stream: Stream) -> VideoFrames:
 
 
 def picture(stream: Stream, index: int, scale: Scale | None, is_draft: bool) -> tuple[PictureCodec, bytes]:
-    """One frame as an image file, without loss unless it is a draft to show in passing."""
+    """One frame as an image file, lossless unless `is_draft`, which the page asks for while playing or scrubbing."""
     if index >= len(stream):
         raise PositionError(f"{stream.name} has {len(stream):,} frames, so there is no frame {index:,}.")
     if _needs_scale(stream):
         pixels = coloured(stream[index], scale or measure_scale(stream), stream.modality == "depth")
     else:
         stored = stream.frames.encoded(np.array([index], np.int64))
-        # Decoded in any case: a browser would draw half of a damaged file, and say nothing.
+        # Always decode, since a browser would silently draw half of a damaged JPEG.
         pixels = _opaque(stream[index])
         if stored and stored[0].codec == "jpeg":
             return "jpeg", stored[0].data

@@ -1,4 +1,4 @@
-"""What is known of every episode. It starts with the ids, and the rest fills in while the page is in use."""
+"""Every episode's id, summary, splits and findings. A thread fills in the slow ones while the page is in use."""
 
 import threading
 from collections.abc import Sequence
@@ -6,14 +6,15 @@ from functools import cached_property
 from typing import Any
 
 from potato_core import Dataset, EpisodeNotFoundError
-from potato_core.plugins import Summary, match_episode
+from potato_core.model.naming import match_episode
+from potato_core.plugins import Summary
 from potato_core.plugins.opened import stored_readers
-from potato_viewer.replies import explained
-from potato_viewer.survey import BackgroundScan
+from potato_viewer.background_scan import BackgroundScan
+from potato_viewer.responses import safe_message
 
 _FIRST_BLOCK, _LARGEST_BLOCK = 64, 8192
-# A survey reads much of a dataset. For a large one in a bucket that costs money, so it waits to be asked for.
-_MOST_SURVEYED_REMOTELY = 500
+# A scan reads much of a dataset, which costs money in a bucket. For a large one it waits until the user asks.
+_MOST_SCANNED_REMOTELY = 500
 
 
 class Catalogue:
@@ -34,24 +35,23 @@ class Catalogue:
         self.revision = 0
         #: `state` is `working`, `waiting` (to be asked), `done` or `failed`.
         self.status = {"state": "working", "text": "Listing episodes"}
-        self._survey = BackgroundScan(dataset)
-        self._is_asked = threading.Event()
+        self._scan = BackgroundScan(dataset)
+        self._scan_requested = threading.Event()
         self._is_closed = False
         self._thread = threading.Thread(target=self._fill, name="viewer catalogue", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
-    def survey(self) -> None:
-        """Ask for the scan and the checks."""
+    def request_scan(self) -> None:
         if self.status["state"] == "waiting":
             self.status = {"state": "working", "text": "Checking"}
-        self._is_asked.set()
+        self._scan_requested.set()
 
     def close(self) -> None:
         self._is_closed = True
-        self._is_asked.set()
-        self._survey.stop()
+        self._scan_requested.set()
+        self._scan.stop()
 
     def position_of(self, key: str | None) -> int:
         if not self.ids:
@@ -66,46 +66,46 @@ class Catalogue:
 
     def _fill(self) -> None:
         try:
-            self._list()
+            self._list_episodes()
             is_local = all(opened.source.is_local for opened in stored_readers(self._dataset.reader))
-            if not is_local and len(self.ids) > _MOST_SURVEYED_REMOTELY and not self._is_asked.is_set():
+            if not is_local and len(self.ids) > _MOST_SCANNED_REMOTELY and not self._scan_requested.is_set():
                 self.status = {"state": "waiting", "text": "Not checked, as that reads from the store"}
-                self._is_asked.wait()
+                self._scan_requested.wait()
             if not self._is_closed:
-                self._take_survey()
+                self._run_scan()
         except Exception as error:
-            self.status = {"state": "failed", "text": f"Not checked: {explained(error)}"}
+            self.status = {"state": "failed", "text": f"Not checked: {safe_message(error)}"}
 
-    def _list(self) -> None:
+    def _list_episodes(self) -> None:
         start, size = 0, _FIRST_BLOCK
         while start < len(self.ids) and not self._is_closed:
             block = range(start, min(start + size, len(self.ids)))
-            self._learn(block, list(self._dataset.reader.summaries(block, False)))
+            self._set_summaries(block, list(self._dataset.reader.summaries(block, False)))
             start, size = block.stop, min(2 * size, _LARGEST_BLOCK)
 
-    def _take_survey(self) -> None:
+    def _run_scan(self) -> None:
         self.status = {"state": "working", "text": "Checking"}
         unknown = [position for position, one in enumerate(self.summaries) if None in one[:2] and not one.problem]
-        for kind, content in self._survey.run(unknown):
+        for kind, content in self._scan.run(unknown):
             if kind == "progress":
                 self.status = {"state": "working", "text": content}
             elif kind == "summaries":
-                self._learn(*content)
+                self._set_summaries(*content)
             else:
-                self._file(content)
+                self._set_findings(content)
 
-    def _learn(self, positions: Sequence[int], summaries: Sequence[Summary]) -> None:
+    def _set_summaries(self, positions: Sequence[int], summaries: Sequence[Summary]) -> None:
         for position, summary in zip(positions, summaries, strict=True):
             self.summaries[position] = summary
         self.revision += 1
 
-    def _file(self, findings: list[dict[str, Any]]) -> None:
-        filed: dict[int | None, list[dict[str, Any]]] = {}
+    def _set_findings(self, findings: list[dict[str, Any]]) -> None:
+        by_position: dict[int | None, list[dict[str, Any]]] = {}
         for finding in findings:
-            filed.setdefault(self._positions.get(finding["episode"]), []).append(finding)
-        self.findings = filed
+            by_position.setdefault(self._positions.get(finding["episode"]), []).append(finding)
+        self.findings = by_position
         self.revision += 1
         errors = sum(finding["severity"] == "error" for finding in findings)
         counts = {"error": errors, "warning": len(findings) - errors}
-        said = [f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count]
-        self.status = {"state": "done", "text": f"Checked: {', '.join(said) or 'nothing found'}"}
+        phrases = [f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count]
+        self.status = {"state": "done", "text": f"Checked: {', '.join(phrases) or 'nothing found'}"}

@@ -1,4 +1,4 @@
-"""Colours for pictures that hold measurements, such as depth."""
+"""The colour map for images that hold measurements, such as depth."""
 
 import contextlib
 
@@ -7,10 +7,10 @@ import numpy as np
 from potato_core import PotatoError, Stream
 from potato_core.plugins import Array
 
-#: The values at the two ends of the colours.
+#: The values at the two ends of the colour map.
 Scale = tuple[float, float]
 
-#: Evenly spaced, and ever lighter, so that the order shows without colour vision too.
+#: Evenly spaced stops from dark to light, so that colour-blind users can read the order too.
 COLOURS = ("#35206b", "#2f5c9e", "#1f93a3", "#4dbd7c", "#b9d94f", "#fdf0a0")
 _STOPS = np.array([list(bytes.fromhex(colour[1:])) for colour in COLOURS])
 _TABLE = np.stack(
@@ -29,7 +29,7 @@ def measure_scale(stream: Stream) -> Scale:
     values = np.concatenate(samples)
     if len(values) == 0:
         return 0.0, 1.0
-    # A few far-off returns would leave one colour for the whole scene.
+    # With the full range, a few distant outliers would give the whole scene one colour.
     low, high = np.quantile(values, (0.01, 0.99) if is_depth else (0, 1))
     return float(low), float(high if high > low else low + 1)
 

@@ -1,4 +1,4 @@
-"""Who may ask, and what the page is allowed to do."""
+"""Access control and security headers for every request."""
 
 import ipaddress
 import secrets
@@ -50,7 +50,7 @@ class Guard:
                 return response
             if not self._is_token(request.cookies.get(cookie, "")):
                 return PlainTextResponse("Open the address that `potato view` printed, with its token.", 401)
-        if _is_from_elsewhere(request, host):
+        if _is_cross_origin(request, host):
             return PlainTextResponse("This viewer serves only its own page.", 403)
         return None
 
@@ -59,7 +59,7 @@ class Guard:
 
 
 def _is_loopback(host: str) -> bool:
-    """On any port, which a tunnel may have changed."""
+    """The port is ignored, since an SSH tunnel may have changed it."""
     try:
         name = urlsplit(f"//{host}").hostname or ""
         return "@" not in host and (name == "localhost" or ipaddress.ip_address(name).is_loopback)
@@ -67,7 +67,7 @@ def _is_loopback(host: str) -> bool:
         return False
 
 
-def _is_from_elsewhere(request: Request, host: str) -> bool:
+def _is_cross_origin(request: Request, host: str) -> bool:
     is_foreign = request.headers.get("sec-fetch-site") in ("cross-site", "same-site")
     if request.method in ("GET", "HEAD"):
         # A link to the page may be followed from anywhere.

@@ -11,14 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from potato_core import Dataset, IncompatibleError, OptionError, PotatoError, PotatoWarning
-from potato_core.labels import Label, LabelFile, has_stored_frames
-from potato_core.labels.file import Key
+from potato_core.labels.file import Key, LabelFile
+from potato_core.labels.label import Label
 from potato_core.labels.matching import Matcher, Matches, gone_messages
+from potato_core.labels.view import has_stored_frames
 from potato_core.plugins import Source
 from potato_core.plugins.opened import stored_readers
 from potato_core.storage import Destination
 
-_USUAL_NAME = "potato-labels.jsonl"
+_DEFAULT_NAME = "potato-labels.jsonl"
 _NO_LABEL = Label()
 
 
@@ -29,15 +30,15 @@ class Labelling:
         self._reader = dataset.reader
         stored = stored_readers(dataset.reader)
         sources = [opened.source for opened in stored]
-        self._file = LabelFile(_usual_place(sources) if url is None else url, storage_options)
+        self._file = LabelFile(_default_path(sources) if url is None else url, storage_options)
         self.url = self._file.destination.url
         if inside := next((source for source in sources if self._file.destination.overlaps(source)), None):
             raise OptionError(f"{self.url} is inside {inside.url}, which is never written to. Give other --labels.")
         self._matcher = Matcher(stored, self.url)
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._in_file: Mapping[Key, Label] = {}
         self._doubts: Mapping[Key, str] = {}
-        #: By the keys that their episodes have now, as of the last read or edit.
+        #: The labels as of the last read or edit, under their episodes' current keys.
         self.labels: Mapping[Key, Label] = {}
         for message in gone_messages(self._read() or Matches(), self.url):
             warnings.warn(message, PotatoWarning, stacklevel=2)
@@ -51,7 +52,7 @@ class Labelling:
             self.refusal = "Labels count stored frames, and this view is trimmed or resampled."
 
     def label(self, position: int) -> Label:
-        """As of the last read or edit."""
+        """The label as of the last read or edit. It does not read the file."""
         try:
             return self.labels.get(self._key(position), _NO_LABEL) if self.labels else _NO_LABEL
         except PotatoError:
@@ -86,14 +87,14 @@ class Labelling:
                 raise OptionError(f"a phase goes past the episode's {num_frames:,} frames. Shorten or delete it.")
             after = replace(after, num_frames=num_frames)
         key = self._key(position)
-        with self._turn:
+        with self._lock:
             after = self._matcher.identified(key, after)
             self._file.edit(key, before, after, partial(self._matcher.refiled, edited=key))
         return self.describe(position)
 
     def _read(self) -> Matches | None:
-        """None if the file is as it was."""
-        with self._turn:
+        """Read the file and match its labels to episodes. Returns None if it has not changed."""
+        with self._lock:
             if (in_file := self._file.read(missing_ok=True)) is self._in_file:
                 return None
             matches = self._matcher.match(in_file)
@@ -106,7 +107,7 @@ class Labelling:
         return origin.url, origin.episode_id
 
 
-def _usual_place(sources: list[Source]) -> Path:
+def _default_path(sources: list[Source]) -> Path:
     """In the working directory or, where that is inside the dataset, the nearest folder above it."""
-    places = [folder / _USUAL_NAME for folder in (Path.cwd(), *Path.cwd().parents)]
+    places = [folder / _DEFAULT_NAME for folder in (Path.cwd(), *Path.cwd().parents)]
     return next((place for place in places if not any(map(Destination(place).overlaps, sources))), places[0])

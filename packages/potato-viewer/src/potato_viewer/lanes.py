@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from potato_core import Episode, IncompatibleError, Signal, Stream
 from potato_core.plugins import Array, Limit
 
-# Several requests read one signal at once, and each pays for every new page of memory.
+# Several requests read one signal at once, so each reads in small blocks to limit the memory that it allocates.
 _BLOCK_BYTES = 4 << 20
 
 

@@ -27,7 +27,7 @@ from potato_core.testing import fast_paths
 from potato_core.testing.contents import contents, contents_in_child
 from potato_core.testing.damage import check_damaged, files_to_damage
 from potato_core.testing.fast_paths import assert_same
-from potato_core.testing.foreign import write_foreign_files
+from potato_core.testing.foreign_files import write_foreign_files
 from potato_core.testing.sample import Sample, make_sample
 
 _ODD_NAME = "run [1] 50% #2 é*"
@@ -49,7 +49,7 @@ class ReaderConformance:
     stores_instructions: ClassVar[bool] = True
     #: Whether a dataset can hold only one episode.
     one_episode: ClassVar[bool] = False
-    #: False where the episodes are whatever files are there, so that nothing can tell that one is gone.
+    #: False if the format has no index of its episodes, so that a missing episode file cannot be noticed.
     lists_episodes: ClassVar[bool] = True
     #: Given to every `potato.open`.
     options: ClassVar[Mapping[str, Any]] = {}
@@ -184,10 +184,10 @@ class ReaderConformance:
         clear_process_caches()
         dataset = self._open(sample_path)
         positions = list(range(len(dataset))) * 4
-        with ThreadPoolExecutor(8) as pool:
+        with ThreadPoolExecutor(8) as executor:
             # Threads share first the reader, then the episodes too.
             for episode_at in (dataset.__getitem__, list(self._open(sample_path)).__getitem__):
-                found = pool.map(partial(lambda get, position: contents([get(position)])[0], episode_at), positions)
+                found = executor.map(partial(lambda get, position: contents([get(position)])[0], episode_at), positions)
                 assert list(found) == expected * 4
 
     @pytest.mark.parametrize(
@@ -232,7 +232,7 @@ class ReaderConformance:
     def _check_damage(self, path: Path, tmp_path: Path, state: str, change: Callable[[bytes], bytes | None]) -> None:
         sound = contents(self._open(path))
         for number, file in enumerate(files_to_damage(tmp_path / "sample")):
-            # A copy each time, so that no cache knows the sound file.
+            # Use a new copy each time, so that no cache holds the undamaged file.
             name, relative = f"{state} {number}", file.relative_to(tmp_path)
             copy = _copy(path, tmp_path, name)
             if (data := change(file.read_bytes())) is None:

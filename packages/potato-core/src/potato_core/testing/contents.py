@@ -1,4 +1,4 @@
-"""All that episodes hold, as digests that can be compared and sent between processes."""
+"""Digests of episodes' contents, which can be compared and sent between processes."""
 
 import hashlib
 import multiprocessing
@@ -14,7 +14,7 @@ from potato_core.model.episode import Episode
 from potato_core.model.field import Field
 
 Contents = list[tuple[str, dict[str, object]]]
-_PATIENCE_SECONDS = 120
+_TIMEOUT_SECONDS = 120
 
 
 def digest(value: Any) -> object:
@@ -53,7 +53,7 @@ def contents_in_child(method: str, *groups: Iterable[Episode]) -> list[Contents]
         child.start()
         sender.close()
         try:
-            if not receiver.poll(_PATIENCE_SECONDS):
+            if not receiver.poll(_TIMEOUT_SECONDS):
                 raise AssertionError(f"reading hangs after a {method}. Keep handles and locks in a ProcessCache.")
             answer = receiver.recv()
         except EOFError:

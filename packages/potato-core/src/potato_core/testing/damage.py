@@ -8,7 +8,7 @@ from potato_core.dataset import Dataset
 from potato_core.model.errors import PotatoError, PotatoWarning
 from potato_core.testing.contents import Contents, parts
 
-# Of each folder's files, so many from each end are damaged.
+# In each run of similar files, this many are damaged at the start and this many at the end.
 _FROM_EACH_END = 2
 
 
@@ -16,7 +16,7 @@ def files_to_damage(directory: Path) -> list[Path]:
     chosen: list[Path] = []
     for folder in [directory, *sorted(path for path in directory.rglob("*") if path.is_dir())]:
         files = sorted(path for path in folder.iterdir() if path.is_file())
-        # Metadata seldom shares its suffix or its length of name with the numbered files beside it.
+        # Group by suffix and name length, which separates metadata from the numbered files beside it.
         for kind in dict.fromkeys((file.suffix.strip(".0123456789"), len(file.name)) for file in files):
             alike = [file for file in files if (file.suffix.strip(".0123456789"), len(file.name)) == kind]
             chosen += dict.fromkeys(alike[:_FROM_EACH_END] + alike[-_FROM_EACH_END:])
@@ -24,7 +24,7 @@ def files_to_damage(directory: Path) -> list[Path]:
 
 
 def check_damaged(open_dataset: Callable[[], Dataset], sound: Contents, what: str, may_lose_episodes: bool) -> None:
-    """Each part must read as it did, or raise a `PotatoError`. What is left out needs a `PotatoWarning` at least."""
+    """Each part must read as it did, or raise a `PotatoError`. Anything left out needs a `PotatoWarning`."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         try:
@@ -34,8 +34,8 @@ def check_damaged(open_dataset: Callable[[], Dataset], sound: Contents, what: st
         except Exception as error:
             raise AssertionError(f"with {what}, reading raises {error!r}, which is not a PotatoError") from error
     assert not wrong, f"with {what}, wrong data is read: {'; '.join(wrong)}"
-    is_told = any(issubclass(warning.category, PotatoWarning) for warning in caught)
-    assert is_told or not lost, f"with {what}, data is left out in silence: {'; '.join(lost)}"
+    has_warned = any(issubclass(warning.category, PotatoWarning) for warning in caught)
+    assert has_warned or not lost, f"with {what}, data is left out in silence: {'; '.join(lost)}"
 
 
 def _differences(

@@ -53,7 +53,7 @@ class Sample:
 
 def make_sample(one_episode: bool) -> Sample:
     total = sum(_LENGTHS)
-    # Sevenths change if they are narrowed or rounded.
+    # Sevenths have no exact binary form, so a cast to a narrower dtype or any rounding changes them.
     action = (np.arange(1, total * 3 + 1).reshape(total, 3) / 7).astype(np.float32)
     state = np.arange(1, total * 4 + 1).reshape(total, 4) / -7
     # Smooth enough for a lossy codec, which still cannot hide a wrong frame, a flip or swapped channels.

@@ -7,7 +7,7 @@ import os
 import posixpath
 from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 from fsspec.spec import AbstractBufferedFile, AbstractFileSystem
 
@@ -15,19 +15,20 @@ from potato_core import opening
 from potato_core.dataset import Dataset
 from potato_core.model.errors import AccessDeniedError, CorruptDataError, OptionError, SourceNotFoundError
 from potato_core.model.naming import list_names
-from potato_core.storage.caches import ProcessCache
-from potato_core.vfs.nodes import Content, File, Folder, Node
+from potato_core.storage.caches import MemoryCache
+from potato_core.vfs.nodes import Content, Folder, Node, VirtualFile
 from potato_core.vfs.target import FSSPEC_OPTIONS, target_of
 from potato_core.vfs.tree import dataset_tree
 
-_CACHE_BYTES = 64 << 20
 _BLOCK_BYTES = 1 << 20
+# A file weighs at least 256 KiB, so that few small ones are kept.
+_made_files = MemoryCache[bytes]("potato:// files", 64 << 20, weigh=lambda data: max(256 << 10, len(data)))
 
 
 class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
     """A dataset of any format as a read-only tree of JSON, CSV, Parquet, NumPy and image files, made on demand.
 
-    A listing makes no file, so its sizes are None. `info` makes the file and gives its size.
+    A listing does not generate the files, so its sizes are None. `info` generates one and gives its size.
 
     Args:
         fo: The dataset's path or URL, or a `Dataset`, which may be a view.
@@ -60,12 +61,10 @@ class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
             url, options = target_of(os.fspath(fo), target_protocol, target_options or {}, options)
             self.dataset = opening.open(url, **options)
         self._opened = datetime.datetime.now(datetime.UTC)
-        self._contents = ProcessCache[Any](
-            _CACHE_BYTES, weigh=lambda content: max(_BLOCK_BYTES // 4, _held_bytes(content))
-        )
+        self._cache_key = object()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # By its arguments, a relative path would name another dataset in a worker with another working directory.
+        # Pickle the open dataset. A relative path would name another dataset in a worker with another directory.
         return type(self), (self.dataset,)
 
     @classmethod
@@ -79,7 +78,7 @@ class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
     def ls(self, path: str, detail: bool = True, **kwargs: Any) -> list[Any]:
         path = self._strip_protocol(path)
         node = self._node(path)
-        if isinstance(node, File):
+        if isinstance(node, VirtualFile):
             return [self.info(path) if detail else path]
         with _as_damage():
             entries = [_entry(posixpath.join(path, name), is_folder) for name, is_folder in node.entries()]
@@ -100,7 +99,7 @@ class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
         return self._find(path) is not None
 
     def isfile(self, path: str) -> bool:
-        return isinstance(self._find(path), File)
+        return isinstance(self._find(path), VirtualFile)
 
     def isdir(self, path: str) -> bool:
         return isinstance(self._find(path), Folder)
@@ -148,11 +147,13 @@ class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
         node = self._node(path)
         if isinstance(node, Folder):
             raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
-        return self._contents.get(path, node.make)
+        if node.is_lazy:
+            return node.make()
+        return _made_files.get((self._cache_key, path), lambda: cast(bytes, node.make()))
 
 
 class _OpenFile(AbstractBufferedFile):  # type: ignore[misc]
-    """It holds its content, which may be too large for the filesystem to keep."""
+    """An open file keeps its own content, which the cache may evict."""
 
     def __init__(self, filesystem: PotatoFileSystem, path: str, content: Content, size: int, block_size: int) -> None:
         self._content = content
@@ -185,7 +186,3 @@ def _entry(path: str, is_folder: bool) -> dict[str, Any]:
 def _read(content: Content, start: int | None, end: int | None) -> bytes:
     first, last, _ = slice(start, end).indices(len(content))
     return content[first:last] if isinstance(content, bytes) else content.read(first, last)
-
-
-def _held_bytes(content: Content) -> int:
-    return len(content) if isinstance(content, bytes) else 0

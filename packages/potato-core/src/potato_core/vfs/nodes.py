@@ -1,8 +1,8 @@
-"""Folders and files that are worked out when they are asked for."""
+"""Virtual folders and files, whose entries and contents are computed on demand."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from typing import NamedTuple, TypeAlias
 
 from potato_core.manifest.writing.npy_file import NpyFile
@@ -10,8 +10,15 @@ from potato_core.manifest.writing.npy_file import NpyFile
 Content: TypeAlias = bytes | NpyFile
 
 
-class File(NamedTuple):
+class VirtualFile(NamedTuple):
     make: Callable[[], Content]
+    #: True if `make` gives an `NpyFile`, which holds no data. Other files are made whole, and their bytes are cached.
+    is_lazy: bool = False
+
+
+def npy_file(make: Callable[[], NpyFile]) -> VirtualFile:
+    """The `NpyFile` is kept, since finding the size of a text array reads all of it."""
+    return VirtualFile(cache(make), is_lazy=True)
 
 
 class Folder(ABC):
@@ -23,11 +30,11 @@ class Folder(ABC):
     def child(self, name: str) -> "Node | None": ...
 
 
-Node: TypeAlias = File | Folder
+Node: TypeAlias = VirtualFile | Folder
 
 
 class NamedFolder(Folder):
-    """`find` gives what is below, by paths that may have several parts. It is called on first use."""
+    """A folder whose contents `find` returns on first use, by relative paths that may have several parts."""
 
     def __init__(self, find: Callable[[], Mapping[str, Node]]) -> None:
         self._find = find
@@ -51,12 +58,12 @@ class NamedFolder(Folder):
         for name, nodes in below.items():
             # The streams `top` and `top/depth` share a folder.
             own, deeper = children.get(name), NamedFolder(nodes.copy)
-            children[name] = _Both(own, deeper) if isinstance(own, Folder) else deeper
+            children[name] = _MergedFolder(own, deeper) if isinstance(own, Folder) else deeper
         return children
 
 
 class NumberedFolder(Folder):
-    """`count` entries of one kind, any of which is found without naming the others."""
+    """`count` entries of one kind, any of which can be looked up without listing the others."""
 
     def __init__(self, count: int, name: Callable[[int], str], node: Callable[[int], Node], of_folders: bool) -> None:
         self._count = count
@@ -74,7 +81,7 @@ class NumberedFolder(Folder):
         return None
 
 
-class _Both(Folder):
+class _MergedFolder(Folder):
     def __init__(self, first: Folder, second: Folder) -> None:
         self._first = first
         self._second = second

@@ -14,7 +14,7 @@ from potato_core.model.indexing import Array
 from potato_core.model.series import flatten
 
 _ROWS_AT_ONCE = 4096
-# A spreadsheet would run a cell that starts so.
+# A spreadsheet would run a cell that starts like this as a formula.
 _FORMULA = re.compile(r"[\t\r]|\s*[=+@-]")
 
 

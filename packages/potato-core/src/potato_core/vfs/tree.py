@@ -1,4 +1,4 @@
-"""What stands where in the filesystem."""
+"""The layout of a dataset's virtual files, which is that of a manifest."""
 
 import contextlib
 import importlib.util
@@ -26,22 +26,23 @@ from potato_core.model.errors import (
 from potato_core.model.stream import Stream
 from potato_core.plugins.writing import StreamRows
 from potato_core.storage.caches import ProcessCache
-from potato_core.vfs.nodes import File, Folder, NamedFolder, Node, NumberedFolder
+from potato_core.vfs.nodes import Folder, NamedFolder, Node, NumberedFolder, VirtualFile, npy_file
 from potato_core.vfs.tables import series_csv, series_parquet
 
-_EPISODES_KEPT = 16
-# What these hide is still listed, and fails when it is read: a glob must never pass over damage.
+_CACHED_EPISODES = 16
+# A file that raises one of these is still listed, and fails when it is read, so that a glob never skips damage.
 _UNREADABLE = (*DAMAGE, AccessDeniedError, MissingDependencyError)
 
 
 def dataset_tree(dataset: Dataset) -> Folder:
-    recent, has_parquet = ProcessCache[Any](_EPISODES_KEPT), importlib.util.find_spec("pyarrow") is not None
+    recent = ProcessCache[Folder](_CACHED_EPISODES)
+    has_parquet = importlib.util.find_spec("pyarrow") is not None
 
     def episode(position: int) -> Node:
         return recent.get(position, lambda: NamedFolder(_EpisodeTree(dataset, position, has_parquet).children))
 
     episodes = NumberedFolder(len(dataset), folder_name, episode, of_folders=True)
-    return NamedFolder(lambda: {DATASET_FILE: File(partial(_listing, dataset)), "episodes": episodes})
+    return NamedFolder(lambda: {DATASET_FILE: VirtualFile(partial(_listing, dataset)), "episodes": episodes})
 
 
 def _listing(dataset: Dataset) -> bytes:
@@ -54,7 +55,7 @@ def _listing(dataset: Dataset) -> bytes:
 
 
 class _Camera(NamedTuple):
-    """`keys` are the manifest's."""
+    """A stream's file or folder. `keys` is its entry in `episode.json`."""
 
     path: str
     node: Node
@@ -68,7 +69,7 @@ class _EpisodeTree:
         self._has_parquet = has_parquet
 
     def children(self) -> dict[str, Node]:
-        children: dict[str, Node] = {EPISODE_FILE: File(self._manifest), "series.csv": self._table(series_csv)}
+        children: dict[str, Node] = {EPISODE_FILE: VirtualFile(self._manifest), "series.csv": self._table(series_csv)}
         if self._has_parquet:
             children["series.parquet"] = self._table(series_parquet)
         with contextlib.suppress(*_UNREADABLE):
@@ -83,7 +84,7 @@ class _EpisodeTree:
 
     @cached_property
     def _extras(self) -> tuple[dict[str, Any], dict[str, NpyFile]]:
-        # A folder of its own, so that threads which race here name the files alike.
+        # Use a new `EpisodeFolder`, so that threads which race here give the files the same names.
         folder = EpisodeFolder(self._folder.episode)
         return folder.extras(), folder.arrays
 
@@ -98,14 +99,14 @@ class _EpisodeTree:
                 keys.update(stream_declaration(self._folder.episode.streams.exact(name)))
         return self._folder.manifest(streams, self._extras[0])
 
-    def _table(self, make: Callable[[Episode], bytes]) -> File:
-        # A copy of the episode, since its series would keep their values for as long as it is kept.
-        return File(lambda: make(self._folder.episode.replace()))
+    def _table(self, make: Callable[[Episode], bytes]) -> VirtualFile:
+        # Copy the episode, since its series would otherwise keep their values in memory while it is cached.
+        return VirtualFile(lambda: make(self._folder.episode.replace()))
 
     def _signals(self) -> dict[str, Node]:
         signals = self._folder.episode.signals
         return {
-            path.removeprefix("signals/"): File(partial(NpyFile, signals.exact(name).rows, path))
+            path.removeprefix("signals/"): npy_file(partial(NpyFile, signals.exact(name).rows, path))
             for name, path in self._folder.signal_paths.items()
         }
 
@@ -114,7 +115,7 @@ class _EpisodeTree:
 
     def _extra_files(self) -> dict[str, Node]:
         arrays = self._extras[1]
-        return {path.removeprefix("extras/"): File(partial(arrays.__getitem__, path)) for path in arrays}
+        return {path.removeprefix("extras/"): npy_file(partial(arrays.__getitem__, path)) for path in arrays}
 
     def _camera(self, stream: Stream) -> _Camera:
         path = self._folder.stream_paths[stream.name]
@@ -123,11 +124,11 @@ class _EpisodeTree:
         except _UNREADABLE:
             ending, keys = "png", {"length": self._folder.episode.num_frames}
         if ending is None:
-            array = File(partial(NpyFile, StreamRows(stream), path))
+            array = npy_file(partial(NpyFile, StreamRows(stream), path))
             return _Camera(f"{path}.npy", array, {"url": f"{path}.npy", **keys})
 
         def picture(index: int) -> Node:
-            return File(lambda: picture_files(stream, index, index + 1)[0])
+            return VirtualFile(lambda: picture_files(stream, index, index + 1)[0])
 
         pictures = NumberedFolder(keys["length"], partial(picture_name, ending=ending), picture, of_folders=False)
         return _Camera(path, pictures, {"images": picture_pattern(path, ending), **keys})

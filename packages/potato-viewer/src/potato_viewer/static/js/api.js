@@ -35,7 +35,7 @@ export async function getArray(path, parameters, options) {
   return new ARRAYS[response.headers.get("Potato-Dtype")](await response.arrayBuffer());
 }
 
-/** The requests about one episode, which all end when it is left. */
+/** The requests about one episode, which are all aborted when another is opened. */
 export class EpisodeApi {
   #requests = new AbortController();
 

@@ -1,4 +1,4 @@
-// What is said about the open episode: its heading, its findings and its attributes.
+// The details of the open episode: its heading, its findings and its attributes.
 
 import { byId, element, fill, setText } from "./dom.js";
 import { brief, clockTime, counted, countUpTo } from "./numbers.js";

@@ -34,7 +34,7 @@ export function drag(event, move, end = () => {}) {
   move(event);
 }
 
-/** Something that says when it has changed. */
+/** A base class for objects that emit a change event. */
 export class Observable {
   #listeners = [];
 

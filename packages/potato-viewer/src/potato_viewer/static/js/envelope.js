@@ -1,4 +1,4 @@
-// A series cut down to what the pixels can show, with no spike and no gap lost.
+// Downsampling a series to a minimum and maximum per pixel, so that no spike or gap is lost.
 
 import { countUpTo } from "./numbers.js";
 

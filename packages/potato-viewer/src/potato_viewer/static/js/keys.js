@@ -1,4 +1,4 @@
-// The keyboard, and the sheet that explains it.
+// The keyboard shortcuts, and their help dialog.
 
 import { byId, element, fill } from "./dom.js";
 
@@ -44,7 +44,7 @@ export function bindKeys({ player, span, timeline, lanes, list, labels, phases }
     event.preventDefault();
     action(event);
   });
-  // A control that was clicked gives the keys back. One that was reached by Tab keeps them.
+  // Shortcuts work again after a click on a control. A control that was reached by Tab keeps the keyboard focus.
   addEventListener("click", (event) => event.detail && event.target.closest("button, a")?.blur(), true);
 }
 

@@ -1,4 +1,4 @@
-// The open episode's label, with undo. Each edit shows at once and is saved behind.
+// The open episode's label, with undo. Each edit shows at once and is saved in the background.
 
 import { getJson } from "./api.js";
 import { Observable } from "./dom.js";
@@ -47,7 +47,7 @@ export class Labels extends Observable {
     return `var(--phase-${(index < 0 ? this.names.length : index) % PHASE_COLOURS})`;
   }
 
-  /** Choosing what is already chosen takes it back. */
+  /** Choosing the current value again clears it. */
   choose(key, value) {
     this.#edit({ [key]: this.label?.[key] === value ? "" : value });
   }

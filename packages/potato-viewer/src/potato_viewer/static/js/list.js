@@ -28,7 +28,7 @@ export class EpisodeList {
       button.ariaPressed = button.ariaPressed !== "true";
       this.#restart();
     };
-    byId("survey").onclick = () => request("api/survey", {}, { method: "POST" }).finally(() => this.refresh());
+    byId("scan").onclick = () => request("api/scan", {}, { method: "POST" }).finally(() => this.refresh());
     this.#box.onscroll = () => this.refresh();
     new ResizeObserver(() => this.refresh()).observe(this.#box);
   }
@@ -63,7 +63,7 @@ export class EpisodeList {
     this.#setLength(total);
     const [top, inSight] = [this.#topRow(), this.#box.clientHeight / ROW_HEIGHT];
     const wanted = place < top ? place : place + 1 > top + inSight ? place + 1 - inSight : top;
-    this.#box.scrollTop = (wanted * ROW_HEIGHT) / this.#stretch();
+    this.#box.scrollTop = (wanted * ROW_HEIGHT) / this.#scrollRatio();
   }
 
   /** Opens the episode above or below the open one. */
@@ -93,13 +93,13 @@ export class EpisodeList {
     this.#rows.style.height = `${Math.min(total * ROW_HEIGHT, TALLEST)}px`;
   }
 
-  #stretch() {
+  #scrollRatio() {
     const [full, inSight] = [this.#page.total * ROW_HEIGHT, this.#box.clientHeight];
     return full > TALLEST ? (full - inSight) / (TALLEST - inSight) : 1;
   }
 
   #topRow() {
-    return (this.#box.scrollTop * this.#stretch()) / ROW_HEIGHT;
+    return (this.#box.scrollTop * this.#scrollRatio()) / ROW_HEIGHT;
   }
 
   #show(page) {
@@ -110,7 +110,7 @@ export class EpisodeList {
     if (status.state === "done" && earlier.status?.state !== "done") this.onChecked();
     byId("list-status").textContent = byId("list-status").title = status.text;
     byId("list-status").dataset.state = status.state;
-    byId("survey").hidden = status.state !== "waiting";
+    byId("scan").hidden = status.state !== "waiting";
     byId("list-total").textContent = total === this.dataset.count ? "" : `${grouped(total)} shown`;
     this.#box.classList.toggle("empty", total === 0);
     // A row that is replaced between a press and its release would lose the click.

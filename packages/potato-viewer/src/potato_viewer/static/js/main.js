@@ -1,4 +1,4 @@
-// Joins the parts, and keeps the address in step with the episode and the frame.
+// Joins the parts, and keeps the URL in step with the episode and the frame.
 
 import { address, EpisodeApi, getJson } from "./api.js";
 import { Cameras } from "./cameras.js";

@@ -10,7 +10,7 @@ const SNAP_PIXELS = 6;
 export class Phases extends Observable {
   selected = null;
   #track = byId("phase-track");
-  /** The phase under the pointer's hand, and the one that it will replace. */
+  /** The phase that is being dragged, and the one that it will replace. */
   #draft = null;
   #old = null;
   #markedIn = null;
@@ -87,7 +87,7 @@ export class Phases extends Observable {
     this.changed();
   }
 
-  /** The border between frames that is nearest the pointer, drawn to a neighbour's edge when that is close. */
+  /** The border between frames that is nearest the pointer, snapped to a neighbour's edge when that is close. */
   #borderAt(event) {
     const place = this.span.placeAt(event);
     const others = this.#all.filter((phase) => phase !== this.#old);

@@ -1,4 +1,4 @@
-// Sends edits to the server in order. One that fails stays in line, so nothing is lost while the page is open.
+// Sends edits to the server in order. One that fails stays in the queue, so nothing is lost while the page is open.
 
 import { getJson } from "./api.js";
 import { Observable } from "./dom.js";
@@ -29,7 +29,7 @@ export class Saving extends Observable {
   }
 
   add(position, before, after) {
-    // The first in line may have reached the server, so it stays as it is.
+    // The first in the queue may have reached the server, so it stays as it is.
     const last = this.#queue.length > 1 && this.#queue.at(-1);
     if (last?.position === position) last.after = after;
     else this.#queue.push({ position, before, after });

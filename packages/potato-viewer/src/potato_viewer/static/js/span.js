@@ -1,4 +1,4 @@
-// The stretch of frames that the timeline shows. Frame `i` covers `i` up to `i + 1`.
+// The range of frames that the timeline shows. Frame `i` covers `i` up to `i + 1`.
 
 import { Observable } from "./dom.js";
 import { clamp } from "./numbers.js";
@@ -36,7 +36,7 @@ export class Span extends Observable {
     this.#set(this.from + frames, this.size);
   }
 
-  /** Turns the page, if `frame` is out of sight. */
+  /** Scrolls by a page if `frame` is not visible. */
   reveal(frame) {
     if (frame + 0.5 > this.to) this.#set(frame - this.size * 0.1, this.size);
     else if (frame + 0.5 < this.from) this.#set(frame - this.size * 0.9, this.size);

@@ -1,4 +1,4 @@
-// Single frames from the server, on a canvas. One is on its way at a time, and the newest wish is served next.
+// Single frames from the server, on a canvas. One request runs at a time, and the latest wanted frame is next.
 
 import { element } from "./dom.js";
 

@@ -1,4 +1,4 @@
-// One camera. Stored video does the playing where it can. At rest, the picture is the frame as Potato decodes it.
+// One camera. It plays the stored video where it can. When paused, it shows the frame as Potato decodes it.
 
 import { element, fill } from "./dom.js";
 import { brief, rowAt } from "./numbers.js";

@@ -5,7 +5,7 @@ import { clamp } from "./numbers.js";
 
 // Less drift than this is made up by playing a little faster or slower, which is smoother than a seek.
 const MOST_DRIFT_SECONDS = 0.25;
-// Browsers throw outside these.
+// Browsers throw an error for a playback rate outside this range.
 const [SLOWEST, FASTEST] = [0.0625, 16];
 
 export class Video {

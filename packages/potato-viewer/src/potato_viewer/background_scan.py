@@ -1,4 +1,4 @@
-"""The slow part of the list: scanning and checking. A process of low priority does it, so the page never waits."""
+"""Scanning and checking every episode, in a low-priority process so that the page never waits."""
 
 import contextlib
 import os
@@ -14,42 +14,42 @@ from typing import Any
 from potato_core import Dataset, WorkerError, check
 from potato_core.model.progress import Advance, reporting_to
 from potato_core.plugins.opened import stored_readers
-from potato_viewer.replies import explained
+from potato_viewer.responses import safe_message
 
-#: `progress` and a text, `summaries` with their positions, or last of all `findings`.
-News = tuple[str, Any]
+#: A kind and its content: `progress` (a text), `summaries` (positions and summaries), or finally `findings`.
+Message = tuple[str, Any]
 
 _BLOCK = 256
-_START = "import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import potato_viewer.survey as s; s.serve()"
+_START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__} as scan; scan.serve()"
 
 
 class BackgroundScan:
     def __init__(self, dataset: Dataset) -> None:
         self._dataset = dataset
         self._process: subprocess.Popen[bytes] | None = None
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
         self._is_stopped = False
 
-    def run(self, unknown: Sequence[int]) -> Iterator[News]:
+    def run(self, unknown: Sequence[int]) -> Iterator[Message]:
         """Scan the episodes at these positions, then check them all."""
         sources = [opened.source.url for opened in stored_readers(self._dataset.reader)]
         if sources and not any("memory://" in url for url in sources):
             yield from self._in_another_process(unknown)
         else:
-            told: list[News] = []
-            _survey(self._dataset, unknown, told.append)
-            yield from told
+            messages: list[Message] = []
+            _scan(self._dataset, unknown, messages.append)
+            yield from messages
 
     def stop(self) -> None:
-        with self._turn:
+        with self._lock:
             self._is_stopped = True
             if self._process is not None:
                 self._process.kill()
                 self._process.wait()
 
-    def _in_another_process(self, unknown: Sequence[int]) -> Iterator[News]:
+    def _in_another_process(self, unknown: Sequence[int]) -> Iterator[Message]:
         job = pickle.dumps(sys.path) + pickle.dumps((self._dataset, unknown))
-        with self._turn:
+        with self._lock:
             if self._is_stopped:
                 return
             # Not multiprocessing: a fork is unsafe beside threads, and a spawn would run the user's script again.
@@ -75,24 +75,24 @@ class BackgroundScan:
 
 
 def serve() -> None:
-    """The other process."""
+    """The entry point of the scanning process."""
     if hasattr(os, "nice"):
         os.nice(15)
     dataset, unknown = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_viewer, daemon=True).start()
     pipe = os.fdopen(os.dup(1), "wb")
-    # What a plugin prints must not mix with the news.
+    # What a plugin prints must not mix with the messages.
     os.dup2(2, 1)
     warnings.simplefilter("ignore")
 
-    def tell(news: News) -> None:
-        pickle.dump(news, pipe)
+    def send(message: Message) -> None:
+        pickle.dump(message, pipe)
         pipe.flush()
 
     try:
-        _survey(dataset, unknown, tell)
+        _scan(dataset, unknown, send)
     except Exception as error:
-        tell(("failure", explained(error)))
+        send(("failure", safe_message(error)))
 
 
 def _end_with_viewer() -> None:
@@ -100,25 +100,25 @@ def _end_with_viewer() -> None:
     os._exit(0)
 
 
-def _survey(dataset: Dataset, unknown: Sequence[int], tell: Callable[[News], None]) -> None:
-    with _reporting(tell, "Scanning", len(unknown), "episodes") as advance:
+def _scan(dataset: Dataset, unknown: Sequence[int], send: Callable[[Message], None]) -> None:
+    with _reporting(send, "Scanning", len(unknown), "episodes") as advance:
         for start in range(0, len(unknown), _BLOCK):
             block = unknown[start : start + _BLOCK]
-            tell(("summaries", (block, list(dataset.reader.summaries(block, True)))))
+            send(("summaries", (block, list(dataset.reader.summaries(block, True)))))
             advance(len(block))
-    with reporting_to(partial(_reporting, tell)):
-        tell(("findings", check(dataset, workers=1).to_json()["findings"]))
+    with reporting_to(partial(_reporting, send)):
+        send(("findings", check(dataset, workers=1).to_json()["findings"]))
 
 
 @contextlib.contextmanager
-def _reporting(tell: Callable[[News], None], description: str, total: int | None, unit: str) -> Iterator[Advance]:
-    done, told = 0, ""
+def _reporting(send: Callable[[Message], None], description: str, total: int | None, unit: str) -> Iterator[Advance]:
+    done, last_text = 0, ""
 
     def advance(amount: int) -> None:
-        nonlocal done, told
+        nonlocal done, last_text
         done += amount
         text = f"{description} {done / total:.0%}" if total else description
-        if text != told:
-            tell(("progress", told := text))
+        if text != last_text:
+            send(("progress", last_text := text))
 
     yield advance

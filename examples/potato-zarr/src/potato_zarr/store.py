@@ -5,7 +5,7 @@ from typing import Any
 
 from zarr.abc.store import OffsetByteRequest, RangeByteRequest, Store, SuffixByteRequest
 
-from potato_zarr._files import Folder
+from potato_zarr.buffer_files import Folder
 
 
 class ChunkStore(Store):

@@ -18,7 +18,7 @@ from potato_viewer.catalogue import Catalogue
 from potato_viewer.labelling import Labelling
 
 # Tried first, so that a link still works after a restart.
-_USUAL_PORTS = range(8765, 8785)
+_DEFAULT_PORTS = range(8765, 8785)
 
 
 class Viewer:
@@ -49,11 +49,11 @@ class Viewer:
         shown = socket.gethostname() if bound.is_unspecified else f"[{address}]" if bound.version == 6 else address
         self.url = f"http://{shown}:{port}/" + (f"?token={quote(token)}" if token else "")
         self.labels_url = labelling.url
-        #: Says so if the labels file is a new one.
+        #: A message for the user if the labels file does not exist yet.
         self.labels_notice = labelling.notice()
 
         app = make_app(dataset, self._catalogue, labelling, token)
-        # No log, since a request's line may hold the token.
+        # There is no access log, since a request's URL may hold the token.
         config = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=2
         )
@@ -83,7 +83,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
     if port is not None and not 0 <= port < 65536:
         raise OptionError(f"a port is a number from 0 to 65535, and {port} was given.")
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    candidates = [*_USUAL_PORTS, 0] if port is None else [port]
+    candidates = [*_DEFAULT_PORTS, 0] if port is None else [port]
     while True:
         candidate = candidates.pop(0)
         try:
@@ -92,7 +92,7 @@ def _listen(host: str, port: int | None) -> socket.socket:
             if error.errno != errno.EADDRINUSE or not candidates:
                 raise _cannot_listen(host, candidate, error) from error
         else:
-            # Connections inherit it. Without it, each small reply waits 40 ms for the last one's receipt.
+            # Connections inherit this. Without it, each small response waits 40 ms for a delayed ACK.
             listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             return listener
 

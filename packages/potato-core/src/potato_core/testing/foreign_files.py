@@ -1,4 +1,4 @@
-"""Files that a format must not claim: everyday ones, and the outlines of Potato's own formats."""
+"""Files that a format must not claim: everyday ones, and minimal imitations of Potato's own formats."""
 
 import json
 import zipfile

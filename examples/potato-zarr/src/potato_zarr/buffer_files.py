@@ -20,7 +20,7 @@ from potato_core.plugins import (
 _MARKERS = ("meta/episode_ends/.zarray", "meta/episode_ends/zarr.json")
 _ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, RuntimeError)
 # Open files stay out of the objects that Potato pickles and forks.
-_archives = ProcessCache(8)
+_archives = ProcessCache[zipfile.ZipFile](8)
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ def find_buffer(source: Source) -> Folder | None:
     try:
         names = _archive(source).namelist()
     except CorruptDataError:
-        # A broken zip is this format's to report only if it starts like Zarr.
+        # Report a broken zip only if its first entries are Zarr's, since it may belong to another format.
         if any(name in source.head() for name in (b".zgroup", b".zarray", b".zattrs", b"zarr.json", b".zarr/")):
             raise
         return None

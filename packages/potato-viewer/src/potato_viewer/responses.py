@@ -12,21 +12,21 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from potato_core import OptionError, PotatoError
-from potato_core.labels import LabelConflictError
+from potato_core.labels.label import LabelConflictError
 from potato_core.plugins import Array, Source
 
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
 _PIECE_BYTES = 2 << 20
 
 
-def whole(request: Request, name: str, default: int | None = None) -> int:
+def int_parameter(request: Request, name: str, default: int | None = None) -> int:
     text = request.query_params.get(name, "" if default is None else str(default))
     if not (text.isdecimal() and len(text) < 19):
         raise OptionError(f"{name} must be a whole number from 0 up.")
     return int(text)
 
 
-def finite(request: Request, name: str) -> float:
+def float_parameter(request: Request, name: str) -> float:
     try:
         value = float(request.query_params.get(name, ""))
     except ValueError:
@@ -36,11 +36,11 @@ def finite(request: Request, name: str) -> float:
     return value
 
 
-def json_reply(value: Any, status: int = 200) -> Response:
+def json_response(value: Any, status: int = 200) -> Response:
     return Response(json.dumps(value, separators=(",", ":"), allow_nan=False), status, media_type="application/json")
 
 
-def array_reply(values: Array) -> Response:
+def array_response(values: Array) -> Response:
     """Little-endian bytes in C order, of a dtype that JavaScript has too. Only a long double loses anything."""
     dtype = values.dtype
     if dtype.kind == "b":
@@ -51,18 +51,18 @@ def array_reply(values: Array) -> Response:
     return Response(data, media_type="application/octet-stream", headers={"Potato-Dtype": dtype.name})
 
 
-def error_reply(request: Request, error: Exception) -> Response:
+def error_response(request: Request, error: Exception) -> Response:
     kinds = ((LabelConflictError, 409), (LookupError, 404), (OptionError, 400), (PotatoError, 422))
     status = next((status for kind, status in kinds if isinstance(error, kind)), 500)
-    return json_reply({"error": explained(error)}, status)
+    return json_response({"error": safe_message(error)}, status)
 
 
-def explained(error: Exception) -> str:
+def safe_message(error: Exception) -> str:
     """Only Potato's own messages are known to be free of credentials."""
     return str(error) if isinstance(error, PotatoError) else f"an unexpected {type(error).__name__}. Please report it."
 
 
-def file_reply(request: Request, file: Source, media_type: str) -> Response:
+def file_response(request: Request, file: Source, media_type: str) -> Response:
     """The range that the request asks for, or the whole file."""
     size, headers = file.size, {"Accept-Ranges": "bytes"}
     wanted = _wanted_range(request.headers.get("range", ""), size)
@@ -73,7 +73,7 @@ def file_reply(request: Request, file: Source, media_type: str) -> Response:
         headers["Content-Range"] = f"bytes {start}-{stop - 1}/{size}"
     headers["Content-Length"] = str(stop - start)
     pieces = _pieces(file, start, stop if request.method == "GET" else start)
-    # The first is read now, while an error can still be told.
+    # Read the first piece now, while an error can still set the status code.
     return StreamingResponse(chain([next(pieces, b"")], pieces), 206 if wanted else 200, headers, media_type)
 
 
@@ -84,7 +84,7 @@ def _wanted_range(header: str, size: int) -> tuple[int, int] | None:
     first, last = found.groups()
     if not first:
         return max(0, size - int(last)), size
-    # A browser asks for "the rest" and would hold one of its six connections while it plays, so it gets a piece.
+    # An open-ended range gets one piece. Otherwise each playing video would hold one of the browser's six connections.
     return int(first), min(size, int(last) + 1 if last else int(first) + _PIECE_BYTES)
 
 

@@ -1,4 +1,4 @@
-"""The episode list, searched, sorted and cut into pages here, so that the page holds only the rows in sight."""
+"""Searching, sorting and paging the episode list on the server, so that the browser holds only the visible rows."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -25,7 +25,7 @@ class EpisodeTable:
 
     def page(self, query: Query, first: int, count: int, around: int | None) -> dict[str, Any]:
         """`count` rows from `first` on, and the place in the list of the episode at position `around`."""
-        # Read first, so that the rows are never older than a status that says that all is done.
+        # Read the status first. Otherwise the reply could say "done" beside rows from before the scan ended.
         status = self._catalogue.status
         order = self._order(query)
         place = order.index(around) if around is not None and around in order else None

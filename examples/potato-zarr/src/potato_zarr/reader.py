@@ -22,8 +22,8 @@ from potato_core.plugins import (
     Stream,
     Summary,
 )
-from potato_zarr._arrays import StoredArray, arrays_below
-from potato_zarr._files import Folder
+from potato_zarr.arrays import StoredArray, arrays_below
+from potato_zarr.buffer_files import Folder
 
 _STATE_ENDINGS = ("state", "agent_pos", "eef_pos", "eef_pose", "eef_rot_axis_angle", "gripper_width", "robot_joint")
 
@@ -64,6 +64,9 @@ class ReplayBuffer(Reader):
                 for name, array in self._meta.items()
             },
         )
+
+    def array_paths(self) -> list[str]:
+        return ["meta/episode_ends", *(f"data/{name}" for name in self._data), *(f"meta/{name}" for name in self._meta)]
 
     def metadata(self) -> Mapping[str, Any]:
         return self._attributes

@@ -29,7 +29,7 @@ def describe_episode(episode: Episode) -> dict[str, Any]:
     for group in groups:
         if group["role"] in ("state", "observation"):
             overlays = [overlay for action in actions if (overlay := _overlay(group, action))]
-            # The one with the likest name comes first, and is the one that a key lays over.
+            # The action with the most similar name comes first, and the keyboard shortcut overlays that one.
             group["overlays"] = sorted(
                 overlays, key=lambda one: -SequenceMatcher(a=group["name"], b=one["name"]).ratio()
             )
@@ -62,7 +62,7 @@ def _group(signal: Signal) -> dict[str, Any] | None:
 
 
 def _overlay(state: dict[str, Any], action: dict[str, Any]) -> dict[str, Any] | None:
-    """For each of the state's components, the action's that matches it: by name, else by place."""
+    """For each of the state's components, the action's that matches it: by name, or else by index."""
     if "text" in (state["dtype"], action["dtype"]) or len({state["unit"], action["unit"]} - {None}) > 1:
         return None
     names, width = action["names"] or (), len(state["lanes"])
@@ -83,7 +83,7 @@ def _instructions(episode: Episode) -> dict[str, list[Any]]:
 
 
 def _shown(value: Any) -> str:
-    """An attribute as text. A row of an items file may hold a signed URL."""
+    """An attribute as text. URLs are redacted, since a row of an items file may hold a signed one."""
     if isinstance(value, dict):
         return "{" + ", ".join(f"{name}: {_shown(inner)}" for name, inner in value.items()) + "}"
     if isinstance(value, list | tuple):

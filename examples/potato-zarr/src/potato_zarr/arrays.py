@@ -10,18 +10,18 @@ import numpy as np
 import zarr
 from zarr.storage import StorePath
 
-from potato_core.plugins import Array, Indices, Limit, PotatoError, ProcessCache
-from potato_zarr._codecs import guarded, picture_codec
-from potato_zarr._files import Folder
-from potato_zarr._store import ChunkStore
+from potato_core.plugins import Array, Indices, Limit, MemoryCache, PotatoError, ProcessCache
+from potato_zarr.buffer_files import Folder
+from potato_zarr.safe_codecs import guarded, picture_codec
+from potato_zarr.store import ChunkStore
 
-_opened = ProcessCache(256)
+_opened = ProcessCache[zarr.Array](256)
 # One chunk of a narrow array spans many episodes, so it is decoded once.
-_blocks = ProcessCache(128 << 20, weigh=lambda block: block.nbytes)
+_blocks = MemoryCache[Array]("Zarr chunks", 128 << 20, weigh=lambda block: block.nbytes)
 
 
 class StoredArray:
-    """It holds only metadata, so it pickles. A codec is looked at when values are first read."""
+    """It holds only metadata, so it pickles. Its codecs are checked when values are first read."""
 
     def __init__(self, files: Folder, path: str, metadata: dict[str, Any], may_fill: bool) -> None:
         self._files, self._path, self._metadata, self._may_fill = files, path, metadata, may_fill
