@@ -10,7 +10,7 @@ ALWAYS_SHOWN = re.compile(r"potato \w+ [-\w]+$|potato://")
 
 
 class Text:
-    """The words that a page sets as code."""
+    """The words that a page or a passage sets as code."""
 
     def __init__(self, markdown):
         blocks = "\n".join(FENCED.findall(markdown))
@@ -20,6 +20,14 @@ class Text:
         self.words = {*re.findall(r"\w+", self.code), *re.findall(r"[-\w]+", self.code)}
         assigned = re.findall(r"\w+", " ".join(re.findall(r"^    ([\w, =]+) = ", blocks, re.M)))
         self.members = {*re.findall(r"\w+", spans), *re.findall(r"(?:\.|def )(\w+)", blocks), *assigned}
+
+
+def passages(page):
+    """Each code block, each paragraph, and each row of a table along with the table's header."""
+    yield from FENCED.findall(page)
+    for paragraph in FENCED.sub("", page).split("\n\n"):
+        header, *rows = paragraph.strip().split("\n")
+        yield from (header + row for row in rows) if header.startswith("|") else [paragraph]
 
 
 class Docs:
@@ -32,6 +40,7 @@ class Docs:
         for pattern in ("examples/*.py", "examples/*/src/*/*.py"):
             pages.append("\n".join(f"```\n{path.read_text()}```" for path in root.glob(pattern)))
         self.pages = [Text(page) for page in pages]
+        self.passages = [Text(passage) for page in pages for passage in passages(page)]
         self.whole = Text("\n".join(pages))
         self.rendered = set(re.findall(r"^::: (\S+)", "\n".join(pages), re.M))
 
@@ -47,8 +56,9 @@ class Docs:
         return self.renders(name, module) or bool(re.search(rf"\b{name}\(|class \w+\({name}\)", self.whole.code))
 
     def shows_member(self, owner, member, module=""):
-        pages = [page for page in self.pages if {owner, owner.lower()} & page.words]
-        is_shown = bool(pages) if member.startswith("__") else any(member in page.members for page in pages)
+        """Whether one passage has both the member and its class, or a variable that is named after the class."""
+        about = [one for one in self.passages if {owner, owner.lower()} & one.words]
+        is_shown = bool(about) if member.startswith("__") else any(member in one.members for one in about)
         return is_shown or self.renders(owner, module)
 
     def shows_line(self, line):

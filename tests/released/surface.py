@@ -34,7 +34,7 @@ from tests.support.cli import run_cli
 
 PINNED = Path(__file__).with_name("surface.txt")
 MODULES = (
-    *("potato_core", "potato_core.labels", "potato_core.loading", "potato_core.media", "potato_core.plugins"),
+    *("potato_core", "potato_core.loading", "potato_core.media", "potato_core.plugins"),
     *("potato_core.plugins.checking", "potato_core.plugins.writing", "potato_core.statistics", "potato_viewer"),
     *("potato_core.ops.check", "potato_core.ops.diff", "potato_core.ops.export", "potato_core.ops.stats"),
     "potato_core.testing",

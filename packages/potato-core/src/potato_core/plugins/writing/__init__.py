@@ -1,12 +1,12 @@
-"""What a format's `write` hook builds on. Writing is plan, parts, commit."""
+"""What a format's `write` hook builds on. A writer plans, writes its parts, and commits them."""
+
+from typing import TYPE_CHECKING
 
 from potato_core.model.episode import without_rate
 from potato_core.model.fingerprint import Fingerprint, FingerprintIndex
+from potato_core.model.lazy import lazy_exports
 from potato_core.model.runner import Runner
 from potato_core.model.version import VERSION
-from potato_core.plugins.writing.adapters import ObjectRows, StreamRows
-from potato_core.plugins.writing.arrangement import Arrangement, camera_name, principal
-from potato_core.plugins.writing.extras import ExtrasWriter, decode_value, encode_value, read_extras
 from potato_core.plugins.writing.notes import (
     EpisodeNotes,
     checked_fps_source,
@@ -20,9 +20,14 @@ from potato_core.plugins.writing.notes import (
     typed,
     with_labels,
 )
-from potato_core.plugins.writing.survey import Survey, VideoFacts
-from potato_core.plugins.writing.writer import Job, Plan, Writer
 from potato_core.storage import Destination
+
+if TYPE_CHECKING:
+    from potato_core.plugins.writing.adapters import ObjectRows, StreamRows
+    from potato_core.plugins.writing.arrangement import Arrangement, camera_name, principal
+    from potato_core.plugins.writing.extras import ExtrasWriter, decode_value, encode_value, read_extras
+    from potato_core.plugins.writing.survey import Survey, VideoFacts
+    from potato_core.plugins.writing.writer import Job, Plan, Writer
 
 __all__ = [
     "VERSION",
@@ -57,3 +62,24 @@ __all__ = [
     "with_labels",
     "without_rate",
 ]
+
+# Readers import the notes from here, and should not pay for the rest.
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "ObjectRows": "adapters",
+        "StreamRows": "adapters",
+        "Arrangement": "arrangement",
+        "camera_name": "arrangement",
+        "principal": "arrangement",
+        "ExtrasWriter": "extras",
+        "decode_value": "extras",
+        "encode_value": "extras",
+        "read_extras": "extras",
+        "Survey": "survey",
+        "VideoFacts": "survey",
+        "Job": "writer",
+        "Plan": "writer",
+        "Writer": "writer",
+    },
+)
