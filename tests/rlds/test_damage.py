@@ -99,7 +99,7 @@ def test_shard_lengths_that_are_wrong(tmp_path, file_format):
     with pytest.raises(potato.CorruptDataError, match="ends after 3 records.*declares 4"):
         potato.open(tmp_path)[3]
     files.edit_json(info, lambda value: value["splits"][0].update(shardLengths=[2]))
-    with pytest.raises(potato.CorruptDataError, match="goes on after the 2 records.*verify=False"):
+    with pytest.raises(potato.SourceChangedError, match="goes on after the 2 records.*verify=False"):
         potato.open(tmp_path)[1]
     assert len(list(potato.open(tmp_path, verify=False))) == 2
 
@@ -243,3 +243,19 @@ def test_limits(tmp_path, monkeypatch):
         splits = {"train": [[bytes(30000)]]}
         with pytest.raises(potato.CorruptDataError, match="POTATO_LIMIT_RECORD_BYTES"):
             potato.read(files.write_dataset(tmp_path / file_format, files.toy_steps(), splits, file_format=file_format))
+
+
+@pytest.mark.parametrize("file_format", ["tfrecord", "array_record"])
+@pytest.mark.parametrize("target", ["manifest", "hdf5"])
+def test_undeclared_records_stop_an_export_that_skips_damage(tmp_path, file_format, target):
+    source, out = tmp_path / "source", tmp_path / "out"
+    info = files.write_toy(source, file_format=file_format) / "dataset_info.json"
+    files.edit_json(info, lambda value: value["splits"][0].update(shardLengths=[2]))
+    with pytest.raises(potato.SourceChangedError, match="goes on after the 2 records.*verify=False"):
+        potato.export(source, out, format=target, only_usable=True, workers=1)
+    assert not out.exists()
+    assert [one.code for one in potato.check(source, workers=1).findings if one.severity == "error"] == [
+        "rlds-shard-length"
+    ]
+    potato.export(potato.open(source, verify=False), out, format=target, only_usable=True, workers=1)
+    assert len(potato.open(out)) == 2

@@ -3,6 +3,7 @@
 import contextlib
 import os
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from h5py import h5d, h5l, h5o
 
@@ -45,16 +46,25 @@ def _sidecar_files(family: Sequence[Source]) -> list[Source]:
 
 def _linked(file: Source) -> Iterator[Source]:
     """The files behind external links, virtual datasets and external storage."""
+    names: dict[bytes | str, None] = {}
+
+    def add_targets(name: bytes, link: Any) -> None:
+        if link.type == h5l.TYPE_EXTERNAL:
+            names[root.links.get_val(name)[0]] = None
+        elif link.type == h5l.TYPE_HARD:
+            found = h5o.open(root, name)
+            # A dataset with an offset is stored in this file.
+            if isinstance(found, h5d.DatasetID) and found.get_offset() is None:
+                names.update(dict.fromkeys(_storage_files(found.get_create_plist())))
+
     with contextlib.suppress(*DAMAGE), reading(file, "/"):
-        root = Node.root(file)
-        links: list[tuple[bytes, int]] = []
-        root.id.links.visit(lambda name, info: links.append((name, info.type)), info=True)
-        for name, kind in links:
-            if kind == h5l.TYPE_EXTERNAL:
-                yield file.resolve(os.fsdecode(root.id.links.get_val(name)[0]))
-            elif kind == h5l.TYPE_HARD and isinstance(found := h5o.open(root.id, name), h5d.DatasetID):
-                settings = found.get_create_plist()
-                parts = range(settings.get_virtual_count() if settings.get_layout() == h5d.VIRTUAL else 0)
-                names = [*map(settings.get_virtual_filename, parts)]
-                names += [settings.get_external(part)[0] for part in range(settings.get_external_count())]
-                yield from (file.resolve(os.fsdecode(one)) for one in names if one != ".")
+        root = Node.root(file).id
+        root.links.visit(add_targets, info=True)
+    with contextlib.suppress(*DAMAGE):
+        yield from (file.resolve(os.fsdecode(name)) for name in names if name != ".")
+
+
+def _storage_files(settings: Any) -> Iterator[bytes | str]:
+    if settings.get_layout() == h5d.VIRTUAL:
+        yield from map(settings.get_virtual_filename, range(settings.get_virtual_count()))
+    yield from (settings.get_external(part)[0] for part in range(settings.get_external_count()))

@@ -64,19 +64,20 @@ class RestoredReader(Reader):
     """
 
     def __init__(self, plain: RldsReader, notes: RldsNotes) -> None:
+        opaque, cameras = set(notes.opaque), set(notes.streams)
         features = [
-            replace(one, is_opaque=one.name in notes.opaque) if one.is_per_step else one
+            replace(one, is_opaque=True) if one.is_per_step and one.name in opaque else one
             for one in plain.mapping.features
         ]
         declared = {feature.name for feature in features if feature.is_per_step}
         features += [
-            Feature((STEPS, name), 1, dtype=dtype, shape=tuple(shape), is_opaque=name in notes.opaque)
+            Feature((STEPS, name), 1, dtype=dtype, shape=tuple(shape), is_opaque=name in opaque)
             for name, (dtype, *shape) in notes.empty.items()
             if name not in declared
         ]
         places = {name: place for place, name in enumerate(notes.labels)}
         features.sort(key=lambda feature: places.get(feature.name, len(places)))
-        streams = [one.name for one in features if one.name in notes.streams and len(one.shape) == 3]
+        streams = {one.name for one in features if one.name in cameras and len(one.shape) == 3}
         plain.mapping = FeatureMapping(plain.root, features, streams, [INSTRUCTION])
         # The writer adds this feature for its consumer. It is a signal only if the source had one.
         if INSTRUCTION not in notes.labels:

@@ -20,25 +20,22 @@ def dataset_rows(node: Node) -> DatasetRows:
     """The quickest safe way to read a dataset that has at least one axis. No value is read."""
     source, path, shape = node.source, node.path, node.shape
     with reading(source, path):
-        settings = node.id.get_create_plist()
-        layout, stored_type = settings.get_layout(), node.id.get_type()
-        element, is_plain = _dtype_of(stored_type.encode())
+        element, is_plain = _dtype_of(node.id.get_type().encode())
         # An element may itself be an array.
         dtype, shape = element.base, shape + element.shape
+        # Only a contiguous dataset in this file has an offset. One that was never written has no storage, and may
+        # report an offset all the same.
+        offset = node.id.get_offset() if is_plain else None
+        if offset is not None and 0 < math.prod(shape) * dtype.itemsize == node.id.get_storage_size():
+            return ContiguousRows(source, path, shape, dtype, offset)
+        settings = node.id.get_create_plist()
         if refusal := outside_storage(node, settings):
             return RefusedRows(source, path, shape, dtype, refusal)
-        if layout == h5d.CHUNKED:
+        if settings.get_layout() == h5d.CHUNKED:
             filters = tuple(settings.get_filter(place)[0] for place in range(settings.get_nfilters()))
             is_ours = is_plain and DECODED_FILTERS.issuperset(filters) and _can_locate_chunks(node)
             chunks = settings.get_chunk() + element.shape
             return (ChunkedRows if is_ours else H5pyRows)(source, path, shape, dtype, chunks, filters)
-        # A dataset that was never written has no storage, and may report an offset all the same.
-        if (
-            is_plain
-            and layout == h5d.CONTIGUOUS
-            and 0 < math.prod(shape) * dtype.itemsize == node.id.get_storage_size()
-        ):
-            return ContiguousRows(source, path, shape, dtype, node.id.get_offset())
     return H5pyRows(source, path, shape, dtype, (1, *shape[1:]), ())
 
 

@@ -14,11 +14,11 @@ _LARGEST_FETCHED_WHOLE = 2 << 20
 _BLOCK_BYTES = 64 << 10
 _SMALLEST_METADATA_CACHE, _LARGEST_METADATA_CACHE = 256 << 10, 128 << 20
 
-_handles = ProcessCache["_Handle"](16)
-_unclosed: weakref.WeakSet["_Handle"] = weakref.WeakSet()
+_handles = ProcessCache["OpenFile"](16)
+_unclosed: weakref.WeakSet["OpenFile"] = weakref.WeakSet()
 
 
-class _Handle:
+class OpenFile:
     def __init__(self, source: Source) -> None:
         if damage := find_damage(source):
             raise damage
@@ -28,6 +28,8 @@ class _Handle:
             self.file = h5py.File(source.open(block_size), "r")
             bound_metadata_cache(self.file)
             self.root = h5py.h5g.open(self.file.id, b"/")
+        #: The path, id and address of each group that is kept open.
+        self.groups: dict[str, tuple[str, Any, int]] = {}
         _unclosed.add(self)
 
 
@@ -45,9 +47,9 @@ def bound_metadata_cache(file: Any) -> None:
     file.id.set_mdc_config(settings)
 
 
-def root_id(source: Source) -> Any:
-    """The root group's low-level id. The file stays open for as long as any id from it is held."""
-    return _handles.get(source.key, lambda: _Handle(source)).root
+def open_file(source: Source) -> OpenFile:
+    """The file stays open for as long as any id from it is held."""
+    return _handles.get(source.key, lambda: OpenFile(source))
 
 
 @atexit.register

@@ -1,5 +1,6 @@
 """The groups and datasets of a file. Links are followed here, never by HDF5, which gets external ones wrong."""
 
+import heapq
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +11,7 @@ from h5py import h5a, h5l, h5o, h5s, h5t
 
 from potato_core.plugins import CorruptDataError, Limit, PotatoError, Source
 from potato_hdf5.container.errors import reading
-from potato_hdf5.container.handles import root_id
+from potato_hdf5.container.handles import open_file
 
 _MOST_SOFT_LINKS = 16
 _TEXT = h5py.string_dtype()
@@ -25,12 +26,14 @@ class Node:
         #: Absolute, and through hard links only.
         self.path = path
         self.id = id
+        self.is_group = isinstance(id, h5py.h5g.GroupID)
+        self.is_dataset = isinstance(id, h5py.h5d.DatasetID)
         self._address = address
         self._attributes: dict[str, Any] = {}
 
     @classmethod
     def root(cls, source: Source) -> Self:
-        return cls(source, "/", root_id(source))
+        return cls(source, "/", open_file(source).root)
 
     @classmethod
     def at(cls, source: Source, path: str) -> "Node":
@@ -40,13 +43,14 @@ class Node:
             raise source.damaged(f"has nothing at {path}")
         return node
 
-    @property
-    def is_group(self) -> bool:
-        return isinstance(self.id, h5py.h5g.GroupID)
-
-    @property
-    def is_dataset(self) -> bool:
-        return isinstance(self.id, h5py.h5d.DatasetID)
+    @classmethod
+    def kept_open(cls, source: Source, path: str) -> "Node":
+        """Like `at`, for a group that is needed again for each episode. Its id stays open as long as the file does."""
+        groups = open_file(source).groups
+        if path not in groups:
+            node = cls.at(source, path)
+            groups[path] = node.path, node.id, node._address
+        return cls(source, *groups[path])
 
     @cached_property
     def shape(self) -> tuple[int, ...]:
@@ -121,39 +125,45 @@ class Node:
     def datasets(
         self, skip: Collection[str] = (), only: Mapping[str, Sequence[str]] | None = None
     ) -> Iterator[tuple[str, "Node | PotatoError"]]:
-        """Every dataset below this group by its relative path, with an error in place of what cannot be opened.
+        """Every dataset below this group, sorted by relative path, with an error in place of what cannot be opened.
 
         `skip` holds relative paths that are not even looked at. `only` gives the names to look at in a group, by its
         absolute path, and that group is not listed.
         """
-        pending: list[tuple[Node, str, tuple[int, ...]]] = [(self, "", (self._address,))]
+        # A heap gives the paths in order while only groups stay open. HDF5 slows down with thousands of open datasets.
+        pending: list[tuple[str, int, Node, str, tuple[int, ...]]] = []
         where, count = f"{self.path} of {self.source.url}", 0
-        while pending:
-            group, prefix, ancestors = pending.pop()
+
+        def add_children(group: Node, prefix: str, ancestors: tuple[int, ...]) -> None:
+            nonlocal count
             Limit.NESTING.check(len(ancestors), where)
-            listed = only[group.path] if only and group.path in only else group.names()
-            names = [name for name in listed if prefix + name not in skip]
-            count += len(names)
+            for name in only[group.path] if only and group.path in only else group.names():
+                if prefix + name not in skip:
+                    path = prefix + _encoded(name).decode("utf-8", "backslashreplace")
+                    heapq.heappush(pending, (path, count := count + 1, group, name, ancestors))
             Limit.FIELDS.check(count, where)
-            for name in names:
-                path = prefix + _encoded(name).decode("utf-8", "backslashreplace")
-                try:
-                    if (child := group.get(name)) is None:
-                        raise self.source.damaged(f"is damaged at {group.path} (it lists {name}, and cannot find it)")
-                except CorruptDataError as error:
-                    yield path, error
-                    continue
-                if child.is_dataset:
-                    yield path, child
-                elif child.is_group and child._address not in ancestors:
-                    pending.append((child, f"{path}/", (*ancestors, child._address)))
+
+        add_children(self, "", (self._address,))
+        while pending:
+            path, _, group, name, ancestors = heapq.heappop(pending)
+            try:
+                if (child := group.get(name)) is None:
+                    raise self.source.damaged(f"is damaged at {group.path} (it lists {name}, and cannot find it)")
+            except CorruptDataError as error:
+                yield path, error
+                continue
+            if child.is_dataset:
+                yield path, child
+            elif child.is_group and child._address not in ancestors:
+                add_children(child, f"{path}/", (*ancestors, child._address))
 
     @cached_property
-    def attribute_names(self) -> list[str]:
+    def attribute_names(self) -> Collection[str]:
         found: list[bytes] = []
         with reading(self.source, self.path):
-            h5a.iterate(self.id, found.append)
-        return [_decoded(name) for name in found]
+            if h5a.get_num_attrs(self.id):
+                h5a.iterate(self.id, found.append)
+        return dict.fromkeys(map(_decoded, found))
 
     def attribute(self, name: str) -> Any:
         """As h5py gives it. None if it is absent or holds nothing."""

@@ -70,7 +70,7 @@ class EpisodeBuilder:
         self._extras: dict[str, Any] = {}
 
     def build(self, episode_id: str) -> Episode:
-        for name, node in sorted(self._group.datasets(), key=lambda item: item[0]):
+        for name, node in self._group.datasets():
             try:
                 if isinstance(node, PotatoError):
                     raise node

@@ -3,7 +3,7 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from potato_core.plugins import AccessDeniedError, CorruptDataError, Rate, Role, Source, is_action_name
 from potato_hdf5.container.attributes import first_positive, first_text, plain_attribute, plain_attributes
@@ -36,6 +36,8 @@ class Hdf5Layout(ABC):
 
     def __init__(self, root: "Node") -> None:
         self.source = root.source
+        self._roles_pattern = re.compile("|".join(f"(?P<{role}>{pattern})" for role, pattern in self.roles.items()))
+        self._extras_pattern = re.compile(self.extras)
         #: The attributes of the root and of the container.
         self.attributes: dict[str, Any] = {}
         if self.container is not None:
@@ -54,10 +56,11 @@ class Hdf5Layout(ABC):
     def role(self, path: str) -> Role:
         if is_action_name(path):
             return "action"
-        return next((role for role, pattern in self.roles.items() if re.fullmatch(pattern, path)), "other")
+        found = self._roles_pattern.fullmatch(path)
+        return cast(Role, found.lastgroup) if found else "other"
 
     def is_extra(self, path: str) -> bool:
-        return re.fullmatch(self.extras, path) is not None
+        return self._extras_pattern.fullmatch(path) is not None
 
     def unit(self, path: str, is_depth: bool) -> str | None:
         """For a field whose attributes state none."""

@@ -12,6 +12,7 @@ from potato_core.plugins import (
     CorruptDataError,
     Episode,
     Limit,
+    MemoryCache,
     PotatoError,
     PotatoWarning,
     Rate,
@@ -36,6 +37,9 @@ from potato_hdf5.reader.masks import current_members, read_masks
 #: How many remote episodes are looked into for a listing, when no scan was asked for.
 MOST_READ_WITHOUT_SCAN = 32
 _LARGEST_LOOSE_DATASET = 4096
+# Jobs ask for the same episodes several times, and building one takes a few calls to HDF5 for each of its fields.
+_FEWEST_FIELDS_CACHED = 100
+_wide_episodes = MemoryCache[Episode]("hdf5 wide episodes", 64 << 20, lambda episode: 1536 * _field_count(episode))
 
 
 class FileReader(Reader):
@@ -44,6 +48,8 @@ class FileReader(Reader):
     def __init__(self, source: Source, channel_order: str | None) -> None:
         self.source = source
         self._channel_order = channel_order
+        # Episodes are cached for this reader only, since a sidecar file may have changed when the next one opens.
+        self._cache_key = object()
 
     def opened(self) -> Self:
         """Fails now if the file is damaged, or is no robot dataset."""
@@ -61,7 +67,7 @@ class FileReader(Reader):
         return self._names
 
     def episode(self, position: int) -> Episode:
-        return self._build(self._names[position])
+        return self._episode(self._names[position])
 
     def episode_by_key(self, key: str | int | None) -> Episode:
         return self.find(key) or super().episode_by_key(key)
@@ -71,7 +77,7 @@ class FileReader(Reader):
         layout, wanted = self.layout, "0" if key is None else str(key)
         name = layout.prefix + wanted if wanted.isdecimal() else wanted
         if layout.container is not None and self._is_numbered(name) and self._container().has(name):
-            return self._build(name)
+            return self._episode(name)
         return None
 
     def group(self, position: int) -> Node:
@@ -191,7 +197,7 @@ class FileReader(Reader):
             return True
 
     def _container(self) -> Node:
-        return Node.at(self.source, self.layout.container or "/")
+        return Node.kept_open(self.source, self.layout.container or "/")
 
     def _group(self, container: Node, name: str) -> Node:
         group = container if self.layout.container is None else container.get(name)
@@ -202,6 +208,15 @@ class FileReader(Reader):
                 f"has a dataset at {group.path}, where an episode belongs", "Rename or remove it."
             )
         return group
+
+    def _episode(self, name: str) -> Episode:
+        if (episode := _wide_episodes.peek((self._cache_key, name))) is None:
+            episode = self._build(name)
+            if _field_count(episode) < _FEWEST_FIELDS_CACHED:
+                return episode
+            _wide_episodes.put((self._cache_key, name), episode)
+        # A copy, so that the timestamps and instructions that a caller reads do not stay in the cache.
+        return episode.replace()
 
     def _build(self, name: str) -> Episode:
         group = self._group(self._container(), name)
@@ -233,12 +248,26 @@ class FileReader(Reader):
             is_numbers = rows.dtype.kind in "biuf" and rows.dtype != "uint8" and rows.shape == node.shape
             notes = read_notes(node)
             is_as_stored = notes is None or (notes.get("kind") == "signal" and "row_shape" not in notes)
-            if is_numbers and is_as_stored and (name == layout.actions or rows.shape[0] == count_frames(group, layout)):
+            if (
+                is_numbers
+                and is_as_stored
+                and (name == layout.actions or rows.shape[0] == self._num_frames(group, position))
+            ):
                 return rows.read_all()
         return self.episode(position).signals.exact(name)[:]
 
+    def _num_frames(self, group: Node, position: int) -> int | None:
+        """From the index if that is loaded already, which saves opening the actions."""
+        index: list[Summary | None] | None = vars(self).get("_index")
+        summary = None if index is None else index[position]
+        return count_frames(group, self.layout) if summary is None else summary.num_frames
+
     def __reduce__(self) -> tuple[Any, ...]:
         return FileReader, (self.source, self._channel_order)
+
+
+def _field_count(episode: Episode) -> int:
+    return len(episode.signals) + len(episode.streams) + len(episode.extras)
 
 
 def is_small(node: Node | PotatoError) -> TypeGuard[Node]:

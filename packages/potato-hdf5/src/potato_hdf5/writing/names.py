@@ -1,10 +1,10 @@
 """The capture layout's names for a schema's fields."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from potato_core.plugins import Schema, SignalInfo, StreamInfo
+from potato_core.plugins import Schema, SignalInfo
 from potato_core.plugins.writing import Arrangement, camera_name, principal
 from potato_hdf5.notes import CLOCK_NANOSECONDS
 
@@ -14,6 +14,7 @@ CLOCK_SECONDS = "timestamps_s"
 SPARE_EXTRAS = "potato_extras"
 _OBSERVATION_FOLDERS = re.compile(r"^(observations?|obs)([./]|\Z)")
 _DEPTH_MARKS = re.compile(r"^(images_)?depths?(_|\Z)|_depth\Z")
+NEXT_OBS = "next_obs/"
 _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 
 
@@ -46,13 +47,16 @@ def arrange(schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
     for signal in schema.signals:
         wanted.setdefault(signal.name, legal_path(signal.name if is_key(signal.name) else _signal_name(signal)))
     for stream in schema.streams:
-        wanted[stream.name] = legal_path(stream.name if is_key(stream.name) else _stream_name(stream))
+        wanted[stream.name] = legal_path(
+            stream.name if is_key(stream.name) else _stream_name(stream.name, stream.modality)
+        )
 
     has_clock = any(
         (signal.name, signal.row_shape, signal.dtype) == (CLOCK_NANOSECONDS, (), "int64") for signal in schema.signals
     )
     # No dataset may have a group's name, or pass for the actions.
     reserved = {"obs", CLOCK_SECONDS, SPARE_EXTRAS, *folders_of(wanted.values())}
+    reserved.update(folders_of([NEXT_OBS]) if any(name.startswith(NEXT_OBS) for name in wanted) else [])
     reserved.update([] if has_clock else [CLOCK_NANOSECONDS], [] if actions else ["actions"])
     arrangement = Arrangement(schema, reserved)
     if len(actions) > 1:
@@ -60,16 +64,53 @@ def arrange(schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
     if len(states) > 1:
         arrangement.join("obs/state", [signal.name for signal in states], "state")
     principals = {signals[0].name for signals in (actions, states) if len(signals) == 1}
-    for name in sorted(wanted, key=lambda name: (name not in principals, wanted[name] != name)):
-        arrangement.rename(name, wanted[name])
+    shapes = {one.name: one.row_shape for one in schema.signals} | {one.name: one.frame_shape for one in schema.streams}
+    placed: dict[str, Sequence[int] | None] = {}
+    for name in sorted(
+        wanted, key=lambda name: (name.startswith(NEXT_OBS), name not in principals, wanted[name] != name)
+    ):
+        if name.startswith(NEXT_OBS):
+            renamed = next(
+                (one for one in (name.removeprefix("next_"), name.removeprefix(NEXT_OBS)) if one in shapes), ""
+            )
+            known = [arrangement.rename(renamed, wanted[renamed])] if renamed else []
+            wanted[name] = next_obs_path(name, shapes[name], placed, known) or wanted[name]
+        placed[arrangement.rename(name, wanted[name])] = shapes[name]
     return arrangement
+
+
+def next_obs_path(
+    name: str, row_shape: Sequence[int] | None, shapes: Mapping[str, Sequence[int] | None], known: Iterable[str] = ()
+) -> str | None:
+    """Where `next_obs/<key>` belongs, since robomimic pairs it with the observation of the same key.
+
+    `shapes` has the row shape of each field by its final name. The observation is looked for under the `known` names,
+    and then under each name that this writer may have given it, also after an export to another format.
+
+    >>> next_obs_path("next_obs/front", (4, 4, 3), {"obs/front_rgb": (4, 4, 3)})
+    'next_obs/front_rgb'
+    """
+    key = name.removeprefix(NEXT_OBS)
+    cameras = (_stream_name(key, modality) for modality in ("color", "depth", "other"))
+    for path in (*known, f"obs/{key}", _observation_name(key), *cameras):
+        if path.startswith("obs/") and path in shapes and _squeezed(shapes[path]) == _squeezed(row_shape):
+            return f"next_{path}"
+    return None
+
+
+def _squeezed(shape: Sequence[int] | None) -> list[int]:
+    return [size for size in shape or () if size != 1]
+
+
+def _observation_name(name: str) -> str:
+    # robomimic cannot cache a key with a slash in it.
+    return "obs/" + (re.sub("[./]", "_", _OBSERVATION_FOLDERS.sub("", name)) or "observation")
 
 
 def _signal_name(signal: SignalInfo) -> str:
     name = signal.name
     if signal.role in ("state", "observation") or _OBSERVATION_FOLDERS.match(name):
-        # robomimic cannot cache a key with a slash in it.
-        return "obs/" + (re.sub("[./]", "_", _OBSERVATION_FOLDERS.sub("", name)) or "observation")
+        return _observation_name(name)
     if signal.role == "flag" and name in ("done", "next.done"):
         return "dones"
     folder, slash, rest = name.partition("/")
@@ -78,8 +119,8 @@ def _signal_name(signal: SignalInfo) -> str:
     return name
 
 
-def _stream_name(stream: StreamInfo) -> str:
-    camera = camera_name(stream.name)
-    if stream.modality == "depth":
+def _stream_name(name: str, modality: str) -> str:
+    camera = camera_name(name)
+    if modality == "depth":
         return f"obs/{_DEPTH_MARKS.sub('', camera) or 'camera'}_depth"
-    return f"obs/{camera}_rgb" if stream.modality == "color" else f"obs/{camera}"
+    return f"obs/{camera}_rgb" if modality == "color" else f"obs/{camera}"

@@ -14,10 +14,12 @@ from potato_hdf5.episodes.clock import Seconds
 from potato_hdf5.notes import CLOCK_NANOSECONDS, UNKNOWN_UNIT
 from potato_hdf5.writing.names import (
     CLOCK_SECONDS,
+    NEXT_OBS,
     SPARE_EXTRAS,
     folders_of,
     is_storable,
     legal_path,
+    next_obs_path,
 )
 from potato_hdf5.writing.new_file import new_file
 from potato_hdf5.writing.notes import add_text, is_attribute_name, overlaid, write_attributes, write_notes
@@ -122,6 +124,7 @@ class _DemoWriter:
         paths = {field.name for field in self._episode.fields} | {CLOCK_NANOSECONDS, CLOCK_SECONDS, SPARE_EXTRAS}
         paths.add("actions")
         folders = folders_of(paths) | {"obs"}
+        moved = _next_obs_paths(self._episode)
         for number, (name, extra) in enumerate(extras.items()):
             rows = extra.rows if extra.rows is not None and extra.rows.dtype.kind in _NUMERIC else None
             value = extra.read() if rows is None else None
@@ -130,8 +133,9 @@ class _DemoWriter:
                 text = str(value) if is_text else encode_value(value).decode()
                 self._write_value(name, text, {"kind": "text" if is_text else "extra"})
                 continue
-            is_free = name == legal_path(name) and name not in paths | folders and paths.isdisjoint(folders_of([name]))
-            path = name if is_free else f"{SPARE_EXTRAS}/{number}"
+            path = moved.get(name, name)
+            if path != legal_path(path) or path in paths or path in folders or not paths.isdisjoint(folders_of([path])):
+                path = f"{SPARE_EXTRAS}/{number}"
             paths.add(path)
             folders |= folders_of([path])
             dataset = (
@@ -139,7 +143,7 @@ class _DemoWriter:
                 if rows is None
                 else self._write_rows(path, rows, rows.shape)
             )
-            write_notes(dataset, kind="extra", **({} if is_free else {"name": name}))
+            write_notes(dataset, kind="extra", **({} if path == name else {"name": name}))
 
     def _write_rows(self, path: str, rows: Rows, shape: tuple[int, ...]) -> Any:
         row_bytes = math.prod(shape[1:]) * rows.dtype.itemsize
@@ -159,3 +163,28 @@ class _DemoWriter:
             attribute += "_"
         add_text(self._group, attribute, text)
         self._values[attribute] = {"name": name, **entry}
+
+
+def _next_obs_paths(episode: Episode) -> dict[str, str]:
+    """New paths for the `next_obs/` extras whose observations were renamed. The notes keep their own names."""
+    extras = {name: extra.rows for name, extra in episode.extras.items() if name.startswith(NEXT_OBS)}
+    if not extras:
+        return {}
+    shapes = {name: one.row_shape for name, one in episode.signals.items()}
+    shapes |= {name: one.shape[1:] for name, one in episode.streams.items()}
+    paths = {}
+    for name, rows in extras.items():
+        if rows is not None:
+            path = next_obs_path(name, rows.shape[1:], shapes)
+            if path is None and _continues(rows, episode.signals.get("obs/state")):
+                path = f"{NEXT_OBS}state"
+            if path is not None and path not in extras:
+                paths[name] = path
+    return paths
+
+
+def _continues(rows: Rows, state: Signal | None) -> bool:
+    """Whether `rows` holds the state one step later. A lone state loses its own name, so only its values can tell."""
+    if state is None or rows.shape != state.shape or len(state) < 2 or rows.dtype.kind not in _NUMERIC:
+        return False
+    return np.array_equal(rows.read(0, len(state) - 1), state[1:], equal_nan=True)

@@ -24,6 +24,7 @@ _SEARCH_BLOCK = 4 << 20
 _SMALL_ENTRY_BLOCK = 120 << 10
 # A local record below this size is quick to load again, so it weighs this much more, and fewer are kept.
 _SMALL_RECORD = 32 << 10
+_FEWEST_ENTRIES_CACHED = 100
 
 
 class Spans(NamedTuple):
@@ -67,7 +68,7 @@ _locks = ProcessCache[threading.Lock](1024)
 class Record:
     """A record of a shard. It pickles as its place, and is safe to use from several threads.
 
-    With a `scan_window` window it is for one thread, and is kept nowhere.
+    With a `scan_window` it is for one thread, and is not cached unless it is wide.
     """
 
     def __init__(self, shard: Shard, index: int, scan_window: Window | None = None) -> None:
@@ -126,8 +127,16 @@ class Record:
     def _contents(self) -> _Contents:
         # Not a cached_property, which on Python 3.11 would make all threads load their records one at a time.
         if "_loaded" not in vars(self):
-            self._loaded = (self._load() if self._scan_window else _recent.get(self._key, self._load))[0]
+            self._loaded = (self._load_in_scan() if self._scan_window else _recent.get(self._key, self._load))[0]
         return self._loaded
+
+    def _load_in_scan(self) -> tuple[_Contents, int]:
+        """A wide record is cached even in a scan, since it would otherwise be parsed again for each of its columns."""
+        if (loaded := _recent.peek(self._key)) is None:
+            loaded = self._load()
+            if len(loaded[0].entries) >= _FEWEST_ENTRIES_CACHED:
+                _recent.put(self._key, loaded)
+        return loaded
 
     @property
     def _key(self) -> tuple[Any, ...]:

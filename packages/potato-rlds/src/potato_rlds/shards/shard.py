@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
-from potato_core.plugins import CorruptDataError, Source
+from potato_core.plugins import CorruptDataError, Source, SourceChangedError
 from potato_rlds.shards.window import Window
 
 
@@ -51,7 +51,8 @@ class Shard(ABC):
     def surplus_message(self) -> str:
         return (
             f"{self.source.url} goes on after the {self.count:,} records that dataset_info.json declares, and the "
-            "rest is not read. If it holds more episodes, correct shardLengths."
+            "rest is not read. If it holds more episodes, correct shardLengths. To read only those declared, give "
+            "verify=False."
         )
 
     def episode_id(self, index: int) -> str:
@@ -68,6 +69,9 @@ class Shard(ABC):
         )
 
     def _refuse_surplus(self, index: int) -> None:
-        """The last declared record is where it shows that episodes would be lost."""
+        """Stop the job at the last declared record, where it first shows that episodes would be lost.
+
+        That episode is sound, so this must not count as damage, which lets a job go on without it.
+        """
         if index == self.count - 1 and self.verify is not False and self.has_surplus():
-            raise CorruptDataError(f"{self.surplus_message} To read only those declared, give verify=False.")
+            raise SourceChangedError(self.surplus_message)
