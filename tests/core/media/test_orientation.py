@@ -9,9 +9,11 @@ import pytest
 from PIL import Image, ImageOps
 
 import potato_core as potato
-from potato_core.media import VideoFrames, decode_picture, picture_header, video_info
+from potato_core.media import VideoFrames, decode_picture
+from potato_core.media.images.codecs import picture_header
 from potato_core.media.video.index import track_of
 from potato_core.media.video.index.track import Track
+from potato_core.media.video.info import video_info
 from potato_core.storage import Source
 from tests.support import rlds_files
 from tests.support.manifests import write_manifest

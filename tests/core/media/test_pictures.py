@@ -11,15 +11,9 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFile
 
-from potato_core.media import (
-    PictureFrames,
-    decode_picture,
-    encode_picture,
-    picture_header,
-    resize_picture,
-    sniff_picture,
-    trim_picture,
-)
+from potato_core.media import PictureFrames, decode_picture, encode_picture, sniff_picture, trim_picture
+from potato_core.media.images.codecs import picture_header
+from potato_core.media.images.resize import resize_picture
 from potato_core.model.errors import CorruptDataError, IncompatibleError, LimitExceededError
 from potato_core.model.stream import Stream
 from tests.support.numbered_frames import frame_number, frame_numbers, numbered_frame

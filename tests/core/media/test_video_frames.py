@@ -11,8 +11,9 @@ import av
 import numpy as np
 import pytest
 
-from potato_core.media import VideoFrames, video_info
+from potato_core.media import VideoFrames
 from potato_core.media.video.decoder import Decoder
+from potato_core.media.video.info import video_info
 from potato_core.model.errors import CorruptDataError, PotatoError
 from potato_core.model.stream import Stream
 from potato_core.storage.caches import clear_process_caches

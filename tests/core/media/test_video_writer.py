@@ -7,7 +7,8 @@ import av
 import numpy as np
 import pytest
 
-from potato_core.media import VideoFrames, VideoSettings, VideoWriter, copy_key, video_info
+from potato_core.media import VideoFrames, VideoSettings, VideoWriter, copy_key
+from potato_core.media.video.info import video_info
 from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError, OutputError
 from potato_core.model.stream import Stream
 from potato_core.storage.source import Source
