@@ -14,8 +14,8 @@ from tests.support import rlds_files
 
 LENGTHS = (31, 2, 17, 0, 40, 9, 23)
 KINDS = {
-    "one pool": {},
-    "many pools": {"cache": 30_000},
+    "one buffer": {},
+    "many buffers": {"cache": 30_000},
     "uniform": {"cache": 9_000, "shuffle": "uniform"},
     "in order": {"cache": 30_000, "shuffle": False},
 }

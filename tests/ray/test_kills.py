@@ -69,7 +69,8 @@ def test_a_killed_node_costs_a_retry_and_its_replacement_is_examined(cluster, s3
     before_each_part(monkeypatch, hold_up)
     examinations = []
     monkeypatch.setattr(
-        "potato_core.engines.preflight.needs_of", lambda *job: examinations.append(job) or requirements.needs_of(*job)
+        "potato_core.engines.preflight.requirements_of",
+        lambda *job: examinations.append(job) or requirements.requirements_of(*job),
     )
     with ThreadPoolExecutor(1) as pool:
         export = pool.submit(potato.export, dataset, out, "rlds", engine="ray", storage_options=s3.options)

@@ -197,7 +197,7 @@ def test_two_cameras_read_in_step_decode_each_packet_once(video, name, tmp_path,
     (other := tmp_path / name).write_bytes(video(name).read_bytes())
     cameras = [stream(path, shape=(48, 64, 3)) for path in (video(name), other)]
     clear_process_caches()
-    fed, made = counting(monkeypatch, Decoder, "_feed"), counting(monkeypatch, Decoder, "__init__")
+    fed, made = counting(monkeypatch, Decoder, "_send"), counting(monkeypatch, Decoder, "__init__")
     for index in range(COUNT):
         assert [frame_number(camera[index]) for camera in cameras] == [index, index]
     assert (len(fed), len(made)) == (2 * COUNT, 2)

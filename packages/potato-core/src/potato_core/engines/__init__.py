@@ -1,4 +1,4 @@
-"""Where tasks run."""
+"""Where tasks run: in local processes, or on a Ray cluster."""
 
 from potato_core.engines.engine import Engine, batches_of
 from potato_core.engines.start import EngineName, start_engine

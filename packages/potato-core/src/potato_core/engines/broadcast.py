@@ -8,7 +8,7 @@ from potato_core.engines.ray_connection import import_ray
 from potato_core.model.errors import WorkerError
 
 Content = TypeVar("Content")
-# The cache's folder and size are each machine's own business.
+# The cache's folder and size are left out, since they differ from machine to machine.
 _SETTINGS = ("POTATO_LIMIT_", "POTATO_MEMORY_CACHE_BYTES", "POTATO_RETRIES", "POTATO_RETRY_SECONDS", "POTATO_TIMEOUT")
 _latest: dict[bytes, Any] = {}
 
@@ -21,8 +21,8 @@ class Broadcast(Generic[Content]):
         self._settings = _settings()
         self._reference = import_ray().put(pack(content))
 
-    def open(self) -> Content:
-        """In a worker, which keeps the content, and so its open files and caches, until it opens another parcel."""
+    def get(self) -> Content:
+        """The content, in a worker. It is kept, with its open files and caches, until the worker gets another."""
         if self._key not in _latest:
             _latest.clear()
             for name in _settings():

@@ -48,6 +48,6 @@ def usable_cores() -> int:
 
 
 def batches_of(count: int, least: int = 16, most: int = 1000) -> list[range]:
-    """`range(count)` in runs that make good tasks. They do not depend on the engine, so results do not either."""
+    """`range(count)` cut into runs, one for each task. They do not depend on the engine, so neither do results."""
     step = min(max(count // 16, least), most)
     return [range(start, min(start + step, count)) for start in range(0, count, step)]

@@ -1,4 +1,4 @@
-"""Tasks on this machine: in a pool of processes, or in this one where that is as good."""
+"""Tasks on this machine: in a pool of processes, or in this process when a pool would not help."""
 
 import gc
 import os
@@ -105,7 +105,7 @@ def _in_pool(workers: int, launch: _Launch, tasks: Iterator[Any]) -> Iterator[An
 
 @contextmanager
 def _forking() -> Iterator[None]:
-    """A child starts with the collector off, so that it does not run before `_start_worker` has frozen its heap."""
+    """A child starts with garbage collection off, until `_start_worker` has frozen the heap that it inherits."""
     was_collecting = gc.isenabled()
     gc.disable()
     try:

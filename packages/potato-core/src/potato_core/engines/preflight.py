@@ -5,7 +5,7 @@ from typing import Any
 
 from potato_core.engines.broadcast import pack
 from potato_core.engines.ray_connection import import_ray
-from potato_core.engines.requirements import Needs, needs_of
+from potato_core.engines.requirements import Requirements, requirements_of
 from potato_core.model.errors import WorkerError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
@@ -21,7 +21,7 @@ class Preflight:
         self.passed: set[str] = set()
 
     def run(self) -> None:
-        """Ask each working node that has not passed yet, and raise with all that any of them lacks."""
+        """Ask each working node that has not passed yet, and raise an error that lists what they lack."""
         nodes = [
             node
             for node in import_ray().nodes()
@@ -29,29 +29,29 @@ class Preflight:
         ]
         if not nodes:
             return
-        with needs_of(*self._job) as needs:
-            faults = _ask(nodes, needs, self._job[0])
-        if faults:
-            lines = [f"{_named(names)}: {fault}" for fault, names in faults.items()]
+        with requirements_of(*self._job) as requirements:
+            problems = _ask(nodes, requirements, self._job[0])
+        if problems:
+            lines = [f"{_named(names)}: {problem}" for problem, names in problems.items()]
             raise WorkerError("\n  ".join(["the Ray cluster cannot do this job:", *lines]))
         self.passed |= {node["NodeID"] for node in nodes}
 
 
-def _ask(nodes: Sequence[Any], needs: Needs, readers: Sequence[Reader]) -> dict[str, list[str]]:
-    """The nodes that have each fault."""
+def _ask(nodes: Sequence[Any], requirements: Requirements, readers: Sequence[Reader]) -> dict[str, list[str]]:
+    """The nodes that have each problem."""
     from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
     ray = import_ray()
     # It asks for no CPU, so that a busy node answers too.
-    examine = ray.remote(num_cpus=0)(_examiner())
-    question = VERSION, pack(needs), ray.put(pack(readers))
+    check_node = ray.remote(num_cpus=0)(_node_check())
+    question = VERSION, pack(requirements), ray.put(pack(readers))
     answers = [
-        examine.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
+        check_node.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)).remote(
             *question
         )
         for node in nodes
     ]
-    faults: dict[str, list[str]] = {}
+    problems: dict[str, list[str]] = {}
     for node, answer in zip(nodes, answers, strict=True):
         try:
             found = ray.get(answer)
@@ -60,14 +60,14 @@ def _ask(nodes: Sequence[Any], needs: Needs, readers: Sequence[Reader]) -> dict[
             continue
         except ray.exceptions.RayError as error:
             found = [f"cannot run a task ({str(error).strip().splitlines()[-1]}). See Ray's logs there."]
-        for fault in found:
-            faults.setdefault(fault, []).append(f"{node['NodeManagerAddress']} ({node['NodeID'][:8]})")
-    return faults
+        for problem in found:
+            problems.setdefault(problem, []).append(f"{node['NodeManagerAddress']} ({node['NodeID'][:8]})")
+    return problems
 
 
-def _examiner() -> Callable[[str, bytes, bytes], list[str]]:
-    # A nested function travels as code, so it runs on a node that has another Potato, or none.
-    def examine(version: str, needs: bytes, readers: bytes) -> list[str]:
+def _node_check() -> Callable[[str, bytes, bytes], list[str]]:
+    # A nested function is pickled by value, so it runs even on a node with another version of Potato, or none.
+    def check_node(version: str, requirements: bytes, readers: bytes) -> list[str]:
         try:
             from potato_core.model.errors import PotatoError
             from potato_core.model.version import VERSION as INSTALLED
@@ -78,13 +78,13 @@ def _examiner() -> Callable[[str, bytes, bytes], list[str]]:
         try:
             from potato_core.engines.broadcast import unpack
 
-            if not (faults := unpack(needs).unmet()):
+            if not (problems := unpack(requirements).unmet()):
                 unpack(readers)
         except PotatoError as error:
             return [str(error)]
-        return faults
+        return problems
 
-    return examine
+    return check_node
 
 
 def _named(nodes: Collection[str]) -> str:

@@ -1,4 +1,4 @@
-"""Reaching Ray: the one that is running, the cluster that `RAY_ADDRESS` names, or a new one on loopback."""
+"""Connecting to Ray: the one that is running, the cluster that `RAY_ADDRESS` names, or a new one on loopback."""
 
 import logging
 import os
@@ -45,7 +45,7 @@ def connected(cores: int | None = None, shows_output: bool = False) -> Iterator[
             if address == "local":
                 _start(ray, stack, num_cpus=cores, **quiet)
             else:
-                _knock(address)
+                _require_reachable(address)
                 stack.callback(ray.shutdown)
                 ray.init(address=address, **quiet)
         except Exception as error:
@@ -58,8 +58,8 @@ def connected(cores: int | None = None, shows_output: bool = False) -> Iterator[
         yield
 
 
-def _knock(address: str) -> None:
-    """Fail at once where Ray would keep trying for minutes."""
+def _require_reachable(address: str) -> None:
+    """Fail at once if nothing listens there. Ray would keep trying for minutes."""
     host, _, port = address.removeprefix("ray://").rpartition(":")
     if host and port.isdecimal():
         socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()

@@ -27,7 +27,7 @@ _CANCEL_SECONDS = 30
 
 
 class RayEngine(Engine):
-    """It reaches Ray when the first task comes, so a job that is refused before that costs no start-up.
+    """It connects to Ray at the first task, so a job that is refused earlier does not wait for Ray to start.
 
     At most `workers` tasks run at once. With None, the cluster's cores decide.
     """
@@ -43,7 +43,7 @@ class RayEngine(Engine):
         self, function: Callable[[Shared, Task], Result], shared: Shared, tasks: Iterable[Task]
     ) -> Iterator[Result]:
         remote, remaining = self._remote, iter(tasks)
-        parcel = Broadcast((function, shared))
+        broadcast = Broadcast((function, shared))
         undelivered: deque[Any] = deque()
         unfinished: list[Any] = []
         try:
@@ -51,7 +51,7 @@ class RayEngine(Engine):
                 most = self._most_unfinished()
                 room = min(most - len(unfinished), most * _UNDELIVERED_PER_UNFINISHED - len(undelivered))
                 for task in islice(remaining, max(room, 0)):
-                    unfinished.append(remote.remote(parcel, pack(task)))
+                    unfinished.append(remote.remote(broadcast, pack(task)))
                     undelivered.append(unfinished[-1])
                 if not undelivered:
                     return
@@ -87,7 +87,7 @@ class RayEngine(Engine):
         return outcome.deliver()
 
     def _cancel(self, unfinished: list[Any]) -> None:
-        """Waits for them to stop, because the caller may go on to remove the folder that they write in."""
+        """Wait for them to stop, because the caller may go on to remove the folder that they write in."""
         if unfinished and self._ray.is_initialized():
             with suppress(self._ray.exceptions.RayError):
                 for reference in unfinished:
@@ -105,9 +105,9 @@ class _Failure(NamedTuple):
         raise self.error from WorkerError(f"in a Ray worker:\n{self.trace}")
 
 
-def _run(parcel: Broadcast[tuple[Callable[[Any, Any], Any], Any]], task: bytes) -> tuple[str, bytes]:
+def _run(broadcast: Broadcast[tuple[Callable[[Any, Any], Any], Any]], task: bytes) -> tuple[str, bytes]:
     try:
-        packed = pack(run_task(*parcel.open(), pickle.loads(task)))
+        packed = pack(run_task(*broadcast.get(), pickle.loads(task)))
     except Exception as error:
         packed = pack(_Failure(_portable(error), traceback.format_exc()))
     return import_ray().get_runtime_context().get_node_id(), packed

@@ -40,6 +40,6 @@ def start_engine(
 
 
 def _needs_this_process(readers: Sequence[Reader], out: Destination | None) -> bool:
-    """What another process writes to memory:// is lost with it, and only a forked one sees what is there."""
+    """Whether memory:// rules out workers: what they write there is lost, and only forked ones can read it."""
     urls = [] if can_fork() else [opened.source.url for reader in readers for opened in opened_readers(reader)]
     return any("memory://" in url for url in (*urls, out.url if out else ""))

@@ -1,4 +1,4 @@
-"""A loader's place, as it is saved in a checkpoint."""
+"""A loader's position, as it is saved in a checkpoint."""
 
 import hashlib
 import json
@@ -11,16 +11,16 @@ from potato_core.model.errors import IncompatibleError, OptionError
 _VERSION = 1
 
 
-class Place(NamedTuple):
-    """`batch` is how many of the epoch have been delivered."""
+class LoaderPosition(NamedTuple):
+    """`batch` is how many of the epoch's batches have been delivered."""
 
     seed: int
     epoch: int
     batch: int
 
 
-class Identity(NamedTuple):
-    """All else that decides the order. The rank is left out, so that one rank's state serves them all."""
+class LoaderIdentity(NamedTuple):
+    """Everything else that decides the order. The rank is left out, so that one rank's state serves them all."""
 
     dataset: str
     settings: dict[str, Any]
@@ -31,11 +31,11 @@ def digest(facts: Any) -> str:
     return hashlib.sha256(json.dumps(facts).encode()).hexdigest()[:16]
 
 
-def saved(identity: Identity, place: Place) -> dict[str, Any]:
-    return {"version": _VERSION, **place._asdict(), **identity._asdict(), "settings": dict(identity.settings)}
+def saved(identity: LoaderIdentity, position: LoaderPosition) -> dict[str, Any]:
+    return {"version": _VERSION, **position._asdict(), **identity._asdict(), "settings": dict(identity.settings)}
 
 
-def restored(state: Mapping[str, Any], identity: Identity, num_batches: int) -> Place:
+def restored(state: Mapping[str, Any], identity: LoaderIdentity, num_batches: int) -> LoaderPosition:
     malformed = OptionError("this is not a loader's state. Pass what state_dict() gave, unchanged.")
     if not isinstance(state, Mapping) or "version" not in state:
         raise malformed
@@ -44,7 +44,7 @@ def restored(state: Mapping[str, Any], identity: Identity, num_batches: int) -> 
             f"this state has version {state['version']!r}, and this Potato reads version {_VERSION}. "
             "Resume with the Potato that saved it, or start its epoch afresh with set_epoch()."
         )
-    numbers = [state.get(name) for name in Place._fields]
+    numbers = [state.get(name) for name in LoaderPosition._fields]
     if not all(type(one) is int and one >= 0 for one in numbers) or not isinstance(state.get("settings"), Mapping):
         raise malformed
     afresh = f"or start afresh with set_epoch({state['epoch']})"
@@ -64,4 +64,4 @@ def restored(state: Mapping[str, Any], identity: Identity, num_batches: int) -> 
         )
     if state["batch"] > num_batches:
         raise malformed
-    return Place(state["seed"], state["epoch"], state["batch"])
+    return LoaderPosition(state["seed"], state["epoch"], state["batch"])

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any, Self
 
 from potato_core.loading import checkpoint
-from potato_core.loading.checkpoint import Identity, Place
+from potato_core.loading.checkpoint import LoaderIdentity, LoaderPosition
 from potato_core.loading.normalizer import Normalizer
 from potato_core.loading.options import LoaderOptions, refuse_late_ranks, whole
 from potato_core.loading.order.schedule import Schedule
@@ -16,7 +16,10 @@ from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.collate import BatchResult
 from potato_core.loading.run.prefetch import Prefetcher
 from potato_core.loading.run.recycler import ArrayRecycler
+from potato_core.loading.run.shuffle_buffer import ShuffleBuffers
 from potato_core.model.errors import PotatoWarning
+
+_PER_PROCESS = ("_schedule", "_buffers", "_recycler", "_loops")
 
 
 class Loader:
@@ -29,26 +32,26 @@ class Loader:
         phases: The phases that a batch's `phase_index` indexes.
         normalizer: The scales in use, or None.
         skipped: Under `on_error="skip"`, what is wrong with each damaged episode met so far, by its name.
-        skipped_samples: How many samples have been left out of batches for that.
+        skipped_samples: How many samples have been left out of batches because of that damage.
     """
 
     def __init__(self, sources: Sources, options: Mapping[str, Any]) -> None:
         self._options = LoaderOptions.of(options)
         self._is_rank_given = options.get("world_size") is not None
-        self._recipe = LoaderSpec(sources, self._options)
+        self._spec = LoaderSpec(sources, self._options)
         self._num_samples = sources.num_samples
         self._set_up()
         #: Where the latest loop stands, and where the next will start.
-        self._place = self._next = Place(self._options.seed, 0, 0)
-        self._turn = 0
-        self.tasks: list[str] = list(self._recipe.task_numbers)
-        self.phases: list[str] = list(self._recipe.phases)
-        self.normalizer: Normalizer | None = self._recipe.normalizer
+        self._position = self._next = LoaderPosition(self._options.seed, 0, 0)
+        self._generation = 0
+        self.tasks: list[str] = list(self._spec.task_numbers)
+        self.phases: list[str] = list(self._spec.phases)
+        self.normalizer: Normalizer | None = self._spec.normalizer
         self.skipped: dict[str, str] = {}
         self.skipped_samples = 0
-        for listed in self._recipe.lists:
-            for position, problem in listed.problems.items():
-                self._note_damage(listed.name(position), problem)
+        for listing in self._spec.listings:
+            for position, problem in listing.problems.items():
+                self._note_damage(listing.name(position), problem)
 
     @property
     def batch_size(self) -> int:
@@ -57,7 +60,7 @@ class Loader:
     @property
     def epoch(self) -> int:
         """The epoch under way, or else the next."""
-        return self._place.epoch
+        return self._position.epoch
 
     def __len__(self) -> int:
         """The batches in an epoch, which is the same on every rank."""
@@ -68,23 +71,23 @@ class Loader:
             refuse_late_ranks(self._options)
         start = self._next
         self._move(start)
-        self._next = Place(start.seed, start.epoch + 1, 0)
-        loop = self._loop(start, self._turn)
+        self._next = LoaderPosition(start.seed, start.epoch + 1, 0)
+        loop = self._loop(start, self._generation)
         self._loops.add(loop)
         return loop
 
     def set_epoch(self, epoch: int) -> None:
-        """Choose the next loop's epoch. A place in that very epoch, from `load_state_dict`, is kept."""
+        """Choose the next loop's epoch. A position in that same epoch, from `load_state_dict`, is kept."""
         if whole("epoch", epoch, 0) != self._next.epoch:
-            self._next = Place(self._next.seed, int(epoch), 0)
+            self._next = LoaderPosition(self._next.seed, int(epoch), 0)
         self._move(self._next)
 
     def state_dict(self) -> dict[str, Any]:
-        """The place after the last batch delivered, as a few plain JSON values."""
-        return checkpoint.saved(self._identity, self._place)
+        """The position after the last batch delivered, as a few plain JSON values."""
+        return checkpoint.saved(self._identity, self._position)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        """Have the next loop give the rest of that epoch, by that seed. What comes before is not read."""
+        """Make the next loop give the rest of the saved epoch, with the saved seed. Earlier batches are not read."""
         self._next = checkpoint.restored(saved, self._identity, len(self))
         self._move(self._next)
 
@@ -100,46 +103,47 @@ class Loader:
         self.close()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("_schedule", "_buffers", "_loops")}
+        return {name: value for name, value in vars(self).items() if name not in _PER_PROCESS}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         vars(self).update(pickled)
         self._set_up()
 
     def __repr__(self) -> str:
-        keys = [slot.key for slot in self._recipe.slots]
+        keys = [column.key for column in self._spec.columns]
         return f"Loader(batches={len(self)}, batch_size={self.batch_size}, fields={keys})"
 
     def _set_up(self) -> None:
-        """Make what belongs to one process."""
-        self._schedule = Schedule(self._recipe, self._options, self._num_samples)
-        self._buffers = ArrayRecycler(self._schedule.budget.batches * len(self._recipe.cameras))
+        """Make the parts that belong to one process, and are not pickled."""
+        self._schedule = Schedule(self._spec, self._options, self._num_samples)
+        self._buffers = ShuffleBuffers(self._spec, self._schedule.sources)
+        self._recycler = ArrayRecycler(self._schedule.budget.batches * len(self._spec.cameras))
         self._loops: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
-    def _move(self, place: Place) -> None:
-        """From now on, a loop that began earlier has no say in the state."""
-        self._place = place
-        self._turn += 1
+    def _move(self, position: LoaderPosition) -> None:
+        """Set the position. A loop that began earlier no longer updates it."""
+        self._position = position
+        self._generation += 1
 
-    def _loop(self, start: Place, turn: int) -> Generator[Any, None, None]:
-        pipeline = Prefetcher(self._recipe, self._options, self._schedule, self._buffers)
+    def _loop(self, start: LoaderPosition, generation: int) -> Generator[Any, None, None]:
+        prefetcher = Prefetcher(self._spec, self._options, self._schedule, self._buffers, self._recycler)
         try:
-            for count, made in enumerate(pipeline.run(self._schedule.rounds(*start)), start.batch + 1):
-                self._account(made)
-                if turn == self._turn:
-                    self._place = Place(start.seed, start.epoch, count)
-                if made.size or self._options.keeps_empty_batches:
-                    yield made.batch
-            if turn == self._turn:
-                self._place = self._next
+            for count, result in enumerate(prefetcher.run(self._schedule.rounds(*start)), start.batch + 1):
+                self._report_failures(result)
+                if generation == self._generation:
+                    self._position = LoaderPosition(start.seed, start.epoch, count)
+                if result.size or self._options.keeps_empty_batches:
+                    yield result.batch
+            if generation == self._generation:
+                self._position = self._next
         finally:
-            pipeline.stop()
+            prefetcher.stop()
 
-    def _account(self, made: BatchResult) -> None:
-        if made.error is not None:
-            raise made.error
-        self.skipped_samples += len(made.lost)
-        for name, problem in made.lost:
+    def _report_failures(self, result: BatchResult) -> None:
+        if result.error is not None:
+            raise result.error
+        self.skipped_samples += len(result.lost)
+        for name, problem in result.lost:
             self._note_damage(name, problem)
 
     def _note_damage(self, name: str, problem: str) -> None:
@@ -148,11 +152,13 @@ class Loader:
             warnings.warn(f"skipping what is damaged in {name}: {problem}", PotatoWarning, stacklevel=4)
 
     @cached_property
-    def _identity(self) -> Identity:
-        options, recipe = self._options, self._recipe
+    def _identity(self) -> LoaderIdentity:
+        options, spec = self._options, self._spec
         settings = {name: getattr(options, name) for name in ("batch_size", "shuffle", "world_size")}
         settings |= {"drop_last": bool(options.drop_last), "samples": self._schedule.num_samples}
-        if recipe.is_mix:
-            settings["weights"] = list(recipe.weights)
-        is_in_order = not options.shuffle and not recipe.is_mix
-        return Identity(recipe.digest(), settings, checkpoint.digest(None if is_in_order else self._schedule.facts()))
+        if spec.is_mix:
+            settings["weights"] = list(spec.weights)
+        is_in_order = not options.shuffle and not spec.is_mix
+        return LoaderIdentity(
+            spec.digest(), settings, checkpoint.digest(None if is_in_order else self._schedule.layout())
+        )

@@ -39,7 +39,7 @@ class Normalizer:
     def __init__(self, scales: Sequence[Mapping[str, Scale]], meanings: Sequence[Mapping[str, Meaning]] = ()) -> None:
         #: One mapping for each source of a mix, or one for all of them.
         self.scales = scales
-        #: Beside each of `scales`, the component names and units that a loader holds its signals to.
+        #: Beside each of `scales`, the component names and units that a loader requires of its signals.
         self.meanings = meanings or [{} for _ in scales]
 
     def apply(self, name: str, values: Any, dataset: Any = None) -> Any:
@@ -135,7 +135,7 @@ def _is_half(values: Any) -> bool:
 
 
 def _widened(values: Any) -> Any:
-    """Half precision can hold neither a small spread nor a centre to enough digits, so the sums are done in float32."""
+    """Half precision has too few digits for a small spread or a centre, so the arithmetic is done in float32."""
     if not _is_half(values):
         return values
     return values.float() if hasattr(values, "new_tensor") else values.astype(np.float32)

@@ -18,7 +18,7 @@ from potato_core.transforms.field_names import as_names
 from potato_core.transforms.fields.agreement import checked_allowances
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
-# Beyond this, threads mostly wait for the interpreter.
+# Beyond this, threads mostly wait for the GIL.
 _MOST_DEFAULT_WORKERS = 16
 
 
@@ -111,7 +111,7 @@ class LoaderOptions(SampleOptions):
 
     @property
     def keeps_empty_batches(self) -> bool:
-        """Ranks must stay in step, even when all of one's batch is lost."""
+        """Ranks must stay in step, even when every sample of one rank's batch was skipped."""
         return self.world_size > 1
 
 
@@ -158,7 +158,7 @@ def _bytes(name: str, given: Any) -> int | None:
 
 
 def refuse_late_ranks(options: LoaderOptions) -> None:
-    """For a loader that was given no ranks. Made before the process group, it would give every rank every sample."""
+    """Refuse a loader without ranks that was made before the process group: every rank would get every sample."""
     if (ranks := _distributed().get("world_size", 1)) > 1 and options.world_size == 1:
         raise OptionError(
             f"this loader was made before torch.distributed started, so all {ranks} ranks would get the same samples. "

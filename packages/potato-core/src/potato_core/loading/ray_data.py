@@ -38,7 +38,7 @@ def read_samples(sources: Sources, options: Mapping[str, Any]) -> Any:
 
 @cache
 def _datasource_class() -> Any:
-    """Made on first use, as its base is optional."""
+    """The class is made on first use, because its base comes from Ray, which is optional."""
     from ray.data import Datasource, ReadTask
     from ray.data.block import BlockMetadata
 
@@ -48,7 +48,7 @@ def _datasource_class() -> Any:
             self._samples = samples
             self._projection_map: dict[str, str] | None = None
             # Ray asks for the tasks several times, and the samples should travel once.
-            self._parcels: dict[tuple[str, ...] | None, Broadcast[Samples]] = {}
+            self._broadcasts: dict[tuple[str, ...] | None, Broadcast[Samples]] = {}
 
         def supports_projection_pushdown(self) -> bool:
             return True
@@ -61,12 +61,12 @@ def _datasource_class() -> Any:
         ) -> list[Any]:
             columns = None if self._projection_map is None else tuple(self._projection_map)
             samples = narrowed(self._samples, columns)
-            if columns not in self._parcels:
-                self._parcels[columns] = Broadcast(samples)
+            if columns not in self._broadcasts:
+                self._broadcasts[columns] = Broadcast(samples)
             row_bytes = sample_bytes(samples)
             return [
                 ReadTask(
-                    partial(_blocks, self._parcels[columns], rows[:per_task_row_limit], columns),
+                    partial(_blocks, self._broadcasts[columns], rows[:per_task_row_limit], columns),
                     BlockMetadata(
                         num_rows=len(rows), size_bytes=len(rows) * row_bytes, input_files=None, exec_stats=None
                     ),
@@ -89,10 +89,10 @@ def _runs(count: int, row_bytes: int, parallelism: int) -> list[range]:
     return [range(start, stop) for start, stop in pairwise(count * task // tasks for task in range(tasks + 1))]
 
 
-def _blocks(parcel: Broadcast[Samples], rows: range, columns: Collection[str] | None) -> Iterator[Any]:
+def _blocks(broadcast: Broadcast[Samples], rows: range, columns: Collection[str] | None) -> Iterator[Any]:
     from ray.data.block import BlockAccessor
 
-    samples = parcel.open()
+    samples = broadcast.get()
     step = max(1, _BLOCK_BYTES // sample_bytes(samples))
     for start in rows[::step]:
         batch = samples.batch(slice(start, min(start + step, rows.stop)))

@@ -1,4 +1,4 @@
-"""The map-style dataset."""
+"""The map-style dataset, for a `DataLoader` or a sampler of the user's own."""
 
 import copy
 from collections.abc import Collection, Mapping, Sequence
@@ -14,7 +14,7 @@ from potato_core.loading.plan.chunks import ChunkTable
 from potato_core.loading.plan.sources import Sources
 from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.chunk_reader import ChunkReader
-from potato_core.loading.run.collate import Collator, Picks
+from potato_core.loading.run.collate import Collator, SampleRefs
 from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffer
 from potato_core.model.errors import OptionError
@@ -37,17 +37,17 @@ class Samples:
                 "a map-style dataset cannot skip the sample that it is asked for. "
                 "Leave damaged episodes out with .select(), or use .numpy() or .torch()."
             )
-        self._recipe = LoaderSpec(sources, checked)
-        self._firsts = np.cumsum([0, *(listed.lengths.sum() for listed in self._recipe.lists)])
-        self.tasks: list[str] = list(self._recipe.task_numbers)
-        self.phases: list[str] = list(self._recipe.phases)
-        self.normalizer: Normalizer | None = self._recipe.normalizer
+        self._spec = LoaderSpec(sources, checked)
+        self._firsts = np.cumsum([0, *(listing.lengths.sum() for listing in self._spec.listings)])
+        self.tasks: list[str] = list(self._spec.task_numbers)
+        self.phases: list[str] = list(self._spec.phases)
+        self.normalizer: Normalizer | None = self._spec.normalizer
 
     @property
     def weights(self) -> Array:
         """Each sample's probability, as `torch.utils.data.WeightedRandomSampler` takes them."""
         counts = np.diff(self._firsts)
-        return np.repeat(np.array(self._recipe.weights) / counts, counts)
+        return np.repeat(np.array(self._spec.weights) / counts, counts)
 
     def __len__(self) -> int:
         return int(self._firsts[-1])
@@ -59,60 +59,58 @@ class Samples:
         """Several samples, read together. A `DataLoader` calls it by itself."""
         if not len(indices):
             return []
-        batch, transform = self.batch(indices), self._recipe.options.transform
+        batch, transform = self.batch(indices), self._spec.options.transform
         samples = [{key: values[place, ...] for key, values in batch.items()} for place in range(len(indices))]
         return samples if transform is None else list(map(transform, samples))
 
     def batch(self, indices: slice | Sequence[int] | Array) -> dict[str, Array]:
         """These samples as one batch, without the transform."""
-        picks = self._picks(checked_indices(indices, len(self), "the samples"))
-        if not len(picks):
+        refs = self._locate(checked_indices(indices, len(self), "the samples"))
+        if not len(refs):
             return {key: values[:0] for key, values in self.batch([0]).items()}
-        assembly = Collator(self._recipe, picks, len(picks), ArrayRecycler(0), transforms=False)
-        for tasks in assembly.stages():
+        collator = Collator(self._spec, refs, len(refs), ArrayRecycler(0), transforms=False)
+        for tasks in collator.stages():
             for task in tasks:
                 task()
-        (made,) = assembly.made
-        if made.error is not None:
-            raise made.error
-        return made.batch
+        (result,) = collator.results
+        if result.error is not None:
+            raise result.error
+        return result.batch
 
-    def _picks(self, indices: Indices) -> Picks:
+    def _locate(self, indices: Indices) -> SampleRefs:
         sources = np.searchsorted(self._firsts, indices, side="right") - 1
-        picks = Picks([], np.empty_like(indices), np.empty_like(indices), np.empty_like(indices))
+        refs = SampleRefs([], np.empty_like(indices), np.empty_like(indices), np.empty_like(indices))
         for place, source in enumerate(np.unique(sources).tolist()):
-            feed, which = self._feeds[source], sources == source
-            stretches, picks.frames[which] = feed.stretches.locate(indices[which] - self._firsts[source])
-            numbers, picks.members[which] = np.unique(stretches, return_inverse=True)
-            picks.places[which] = place
-            picks.pools.append(ShuffleBuffer(feed, numbers))
-            picks.pools[-1].fill(np.arange(len(numbers)), wait=False)
-        return picks
+            reader, which = self._chunk_readers[source], sources == source
+            chunks, refs.frames[which] = reader.chunks.locate(indices[which] - self._firsts[source])
+            numbers, refs.members[which] = np.unique(chunks, return_inverse=True)
+            refs.places[which] = place
+            refs.buffers.append(ShuffleBuffer(reader, numbers))
+            refs.buffers[-1].fill(np.arange(len(numbers)), wait=False)
+        return refs
 
     @cached_property
-    def _feeds(self) -> list[ChunkReader]:
-        recipe = self._recipe
-        share = (recipe.options.memory or _DEFAULT_CACHE) // len(recipe.readers)
-        sources = range(len(recipe.readers))
-        return [
-            ChunkReader(recipe, source, ChunkTable(recipe, source, share, fetches=False), share) for source in sources
-        ]
+    def _chunk_readers(self) -> list[ChunkReader]:
+        spec = self._spec
+        share = (spec.options.memory or _DEFAULT_CACHE) // len(spec.readers)
+        sources = range(len(spec.readers))
+        return [ChunkReader(spec, ChunkTable(spec, source, share, fetches=False), share) for source in sources]
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name != "_feeds"}
+        return {name: value for name, value in vars(self).items() if name != "_chunk_readers"}
 
     def __repr__(self) -> str:
-        return f"Samples({len(self)}, fields={[slot.key for slot in self._recipe.slots]})"
+        return f"Samples({len(self)}, fields={[column.key for column in self._spec.columns]})"
 
 
 def narrowed(samples: Samples, keys: Collection[str] | None) -> Samples:
-    """The same samples, reading only the fields that it takes to give `keys`."""
+    """The same samples, reading only the fields that are needed for `keys`."""
     if keys is None:
         return samples
     fewer = copy.copy(samples)
-    fewer._recipe = samples._recipe.giving(keys)
+    fewer._spec = samples._spec.narrowed_to(set(keys))
     return fewer
 
 
 def sample_bytes(samples: Samples) -> int:
-    return samples._recipe.sample_bytes
+    return samples._spec.sample_bytes

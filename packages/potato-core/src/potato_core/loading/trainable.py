@@ -21,7 +21,7 @@ class Trainable(ABC):
 
         Args:
             signals: By default, every numeric one but index columns.
-            cameras: By default, all. They stand under the names asked for, channels last.
+            cameras: By default, all. Their keys are the names asked for, and channels come last.
             horizon: Give actions as `(B, horizon, ...)`, from the sample's frame on.
             history: Give states, observations and cameras as `(B, history, ...)`, up to the sample's frame.
             offsets: Any window, in frames: `{"action": range(-1, 15)}`.
@@ -40,7 +40,7 @@ class Trainable(ABC):
             rank: With `world_size`. By default both come from `torch.distributed`, if that is running.
             num_workers: Threads that decode; by default one for each core. With 0, the caller's thread does it all.
             memory: Bytes, or text such as `"4 GiB"`, for batches and stored data together.
-            cache: The part of `memory` that holds stored data, and so the reach of the shuffle. Half by default.
+            cache: The part of `memory` that holds stored data, and so sizes the shuffle buffer. Half by default.
         """
         from potato_core.loading.loader import Loader
 

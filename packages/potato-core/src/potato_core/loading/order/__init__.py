@@ -1,1 +1,1 @@
-"""Which samples make up each batch, and when they are read."""
+"""Which samples make up each batch. Nothing here reads data."""

@@ -1,12 +1,16 @@
 """How a loader's memory is shared out. The order of samples depends on this, so it never looks at the machine."""
 
+import math
 from typing import NamedTuple
 
 from potato_core.loading.options import LoaderOptions
+from potato_core.loading.plan.chunks import ChunkTable
 from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.model.errors import OptionError
 
 DEFAULT_MEMORY = 2 << 30
+# A larger shuffle buffer would mix no better, and would be slow to set up.
+MOST_CHUNKS, _MOST_FRAMES = 4096, 2 << 20
 # The batch that the caller has, and the one being made.
 _FEWEST_BATCHES = 2
 _BATCHES_BY_DEFAULT = 4
@@ -16,11 +20,11 @@ _LIGHT_ROUND_BYTES, _MOST_LIGHT_BATCHES = 8 << 20, 64
 _LIGHT_ROUND_SHARE = 12
 _GROUPED_ROUND_BYTES, _MOST_GROUPED_BATCHES = 512 << 20, 32
 _ROUND_IN_GROUPS = 4
-# Frames of one group take at most this share of a batch.
+# Frames of one group (from a keyframe to the next) take at most this share of a batch.
 _FEWEST_GROUPS_IN_A_BATCH = 16
 
 
-class Budget(NamedTuple):
+class MemoryBudget(NamedTuple):
     """`cache` is bytes of stored data, and `batches` is how many may exist at once, the caller's included."""
 
     cache: int
@@ -28,8 +32,8 @@ class Budget(NamedTuple):
     batch_bytes: int
 
     @classmethod
-    def of(cls, recipe: LoaderSpec, options: LoaderOptions) -> "Budget":
-        batch_bytes = recipe.sample_bytes * options.batch_size
+    def of(cls, spec: LoaderSpec, options: LoaderOptions) -> "MemoryBudget":
+        batch_bytes = spec.sample_bytes * options.batch_size
         memory, cache = options.memory, options.cache
         if memory is None:
             cache = cache or DEFAULT_MEMORY // 2
@@ -51,12 +55,42 @@ class Budget(NamedTuple):
                 _ROUND_IN_GROUPS * group, _MOST_GROUPED_BATCHES, max(2, _GROUPED_ROUND_BYTES // self.batch_bytes)
             )
         else:
-            # A few rounds are in flight, and each keeps its stored pictures too, which can be as large as the decoded.
+            # A few rounds are in flight, and each keeps its encoded images too, which can be as large as decoded ones.
             wanted = min(
                 _MOST_LIGHT_BATCHES, _LIGHT_ROUND_BYTES // self.batch_bytes, self.batches // _LIGHT_ROUND_SHARE
             )
         # One round is made while another is used.
         return max(1, min(wanted, (self.batches - 1) // 2))
+
+
+class SourceBudget(NamedTuple):
+    """One source's part of the cache in bytes, and the chunks and shuffle buffers that follow from it."""
+
+    cache: int
+    chunks: ChunkTable
+    num_buffers: int
+    #: Whether samples are drawn uniformly from a source that does not fit the cache.
+    is_scattered: bool
+
+    @classmethod
+    def of(cls, spec: LoaderSpec, source: int, cache: int, is_uniform: bool) -> "SourceBudget":
+        chunks = ChunkTable(spec, source, cache // 2, fetches=True)
+        if is_uniform and _buffer_count(chunks, cache) > 1:
+            chunks = ChunkTable(spec, source, cache // 2, fetches=False)
+        count = _buffer_count(chunks, cache)
+        return cls(cache, chunks, count, is_uniform and count > 1)
+
+    @property
+    def most_samples(self) -> float:
+        """How many samples may be prefetched at once. A scattered sample holds a whole chunk in memory."""
+        return self.cache / self.chunks.costs.max() if self.is_scattered else math.inf
+
+
+def _buffer_count(chunks: ChunkTable, cache: int) -> int:
+    """One if the source fits the cache. Otherwise a buffer takes half, so that the next can be read meanwhile."""
+    total = int(chunks.costs.sum())
+    by_bytes = 1 if total <= cache else -(-2 * total // cache)
+    return min(max(by_bytes, -(-len(chunks) // MOST_CHUNKS), -(-chunks.num_frames // _MOST_FRAMES)), len(chunks))
 
 
 def run_length(group: int, round_batches: int, batch_size: int) -> int:

@@ -1,94 +1,67 @@
-"""The samples that one source gives one rank, pool after pool and pass after pass."""
+"""The samples that one source gives one rank in an epoch."""
 
-import math
+from collections import deque
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from potato_core.loading.options import LoaderOptions
-from potato_core.loading.order.shuffle import Pass, UniformPass, pool_count
-from potato_core.loading.plan.chunks import ChunkTable
-from potato_core.loading.plan.spec import LoaderSpec
-from potato_core.loading.run.chunk_reader import ChunkReader
-from potato_core.loading.run.shuffle_buffer import ShuffleBuffer
-from potato_core.model.indexing import Indices
-
-
-class Leg:
-    """Consecutive samples from one pool."""
-
-    def __init__(self, pool: ShuffleBuffer, members: Indices, frames: Indices, later: Iterator["Leg"]) -> None:
-        self.pool = pool
-        self.members = members
-        self.frames = frames
-        self.is_requested = False
-        self._later = later
-        self._following: Leg | None = None
-
-    def following(self) -> "Leg | None":
-        self._following = self._following or next(self._later, None)
-        return self._following
+from potato_core.loading.order.memory_budget import SourceBudget
+from potato_core.loading.order.shuffle import BufferedPass, Draw, UniformPass
 
 
 class SourceSampler:
-    """Each rank takes its own contiguous share of every pass, and so mostly reads stretches that no other does."""
+    """Gives this rank's samples from `start` to `stop - 1`, over as many passes through the source as that takes.
 
-    def __init__(self, recipe: LoaderSpec, source: int, options: LoaderOptions, cache_bytes: int) -> None:
-        self._options = options
-        self._cache_bytes = cache_bytes
-        stretches = ChunkTable(recipe, source, cache_bytes // 2, fetches=True)
-        if options.shuffle == "uniform" and pool_count(stretches, cache_bytes) > 1:
-            stretches = ChunkTable(recipe, source, cache_bytes // 2, fetches=False)
-        self.feed = ChunkReader(recipe, source, stretches, cache_bytes)
-        self.pools = pool_count(stretches, cache_bytes)
-        self.share = stretches.num_frames // options.world_size
-        self._whole: ShuffleBuffer | None = None
+    Each rank takes its own contiguous share of every pass, so it mostly reads chunks that no other rank does.
+    `key` seeds the shuffle, and up to `run` frames that decode together stay next to each other.
+    """
 
-    @property
-    def most_samples(self) -> float:
-        """How many may be in the making at once. Beyond the cache, each uniform sample holds a stretch of its own."""
-        return self._cache_bytes / self.feed.stretches.costs.max() if self._is_scattered else math.inf
+    def __init__(
+        self, budget: SourceBudget, options: LoaderOptions, key: tuple[int, ...], run: int, start: int, stop: int
+    ) -> None:
+        self._later = _draws(budget, options, key, run, start, stop)
+        #: The draw in use, and the next one if it was looked at.
+        self._draws: deque[Draw] = deque()
+        self._taken = 0
 
-    @property
-    def _is_scattered(self) -> bool:
-        return self._options.shuffle == "uniform" and self.pools > 1
+    def take(self, count: int) -> list[tuple[Draw, slice]]:
+        """The next `count` samples, as slices of one or more draws."""
+        parts = []
+        while count and (draw := self.peek(0)) is not None:
+            if step := min(count, len(draw.frames) - self._taken):
+                parts.append((draw, slice(self._taken, self._taken + step)))
+                self._taken, count = self._taken + step, count - step
+            else:
+                self._draws.popleft()
+                self._taken = 0
+        return parts
 
-    def first_leg(self, key: tuple[int, ...], run: int, start: int, stop: int) -> Leg | None:
-        """The way to this rank's samples `start` to `stop - 1`, counted over as many passes as that takes."""
-        # What failed in an earlier epoch, through a store that was down or Ctrl-C, is tried again.
-        if self._whole is not None and not self._whole.is_sound:
-            self._whole = None
-        return next(_Legs(self._slices(key, run, start, stop)), None)
-
-    def _slices(
-        self, key: tuple[int, ...], run: int, at: int, stop: int
-    ) -> Iterator[tuple[ShuffleBuffer, Indices, Indices]]:
-        while at < stop:
-            number, done = divmod(at, self.share)
-            count = min(self.share - done, stop - at)
-            first = self._options.rank * self.share + done
-            order = self._pass((*key, self.feed.source, number), run)
-            bounds = order.bounds
-            for pool in range(np.searchsorted(bounds, first, side="right") - 1, np.searchsorted(bounds, first + count)):
-                draw, part = order.draw(pool), slice(max(first - bounds[pool], 0), first + count - bounds[pool])
-                yield self._pool(draw.stretches), draw.members[part], draw.frames[part]
-            at += count
-
-    def _pass(self, key: tuple[int, ...], run: int) -> Pass | UniformPass:
-        if self._is_scattered:
-            return UniformPass(self.feed.stretches, self._cache_bytes, key)
-        return Pass(self.feed.stretches, self.pools, run, key if self._options.shuffle else None)
-
-    def _pool(self, stretches: Indices) -> ShuffleBuffer:
-        if self.pools > 1:
-            return ShuffleBuffer(self.feed, stretches)
-        self._whole = self._whole or ShuffleBuffer(self.feed, stretches)
-        return self._whole
+    def peek(self, ahead: int) -> Draw | None:
+        """The draw in use for 0, and the one after it for 1. None if the epoch ends before it."""
+        while len(self._draws) <= ahead:
+            if (draw := next(self._later, None)) is None:
+                return None
+            self._draws.append(draw)
+        return self._draws[ahead]
 
 
-class _Legs(Iterator[Leg]):
-    def __init__(self, slices: Iterator[tuple[ShuffleBuffer, Indices, Indices]]) -> None:
-        self._slices = slices
-
-    def __next__(self) -> Leg:
-        return Leg(*next(self._slices), self)
+def _draws(
+    budget: SourceBudget, options: LoaderOptions, key: tuple[int, ...], run: int, at: int, stop: int
+) -> Iterator[Draw]:
+    share = budget.chunks.num_frames // options.world_size
+    while at < stop:
+        number, done = divmod(at, share)
+        count, first = min(share - done, stop - at), options.rank * share + done
+        pass_key = (*key, budget.chunks.source, number)
+        order = (
+            UniformPass(budget.chunks, budget.cache, pass_key)
+            if budget.is_scattered
+            else BufferedPass(budget.chunks, budget.num_buffers, run, pass_key if options.shuffle else None)
+        )
+        bounds = order.bounds
+        for buffer in range(np.searchsorted(bounds, first, side="right") - 1, np.searchsorted(bounds, first + count)):
+            draw, part = order.draw(buffer), slice(max(first - bounds[buffer], 0), first + count - bounds[buffer])
+            yield replace(draw, members=draw.members[part], frames=draw.frames[part])
+        at += count

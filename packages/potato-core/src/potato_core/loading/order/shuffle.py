@@ -1,17 +1,17 @@
-"""The order of one pass over a source. It is a function of the seed alone, and any part can be had without the rest.
+"""The order of one pass over a source. It depends only on the seed, and any part can be computed without the rest.
 
-The stretches are shuffled and dealt into pools, each as large as memory allows, and each pool's frames are shuffled.
+The chunks are shuffled and divided among shuffle buffers, each as large as memory allows. Then the frames in each
+buffer are shuffled.
 """
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
+from potato_core.loading.order.memory_budget import MOST_CHUNKS
 from potato_core.loading.plan.chunks import ChunkTable, ramps
 from potato_core.model.indexing import Indices
 
-# More would mix no better, and would make a pool slow to set up.
-_MOST_STRETCHES, _MOST_FRAMES = 4096, 2 << 20
 _FEISTEL_ROUNDS = 6
 
 
@@ -20,77 +20,76 @@ def generator(*key: int) -> np.random.RandomState:
     return np.random.RandomState([word for part in key for word in (part & 0xFFFFFFFF, part >> 32 & 0xFFFFFFFF)])
 
 
-def pool_count(stretches: ChunkTable, cache_bytes: int) -> int:
-    """One if the source fits the cache. Else a pool takes half, so that the next can be read meanwhile."""
-    total = int(stretches.costs.sum())
-    by_bytes = 1 if total <= cache_bytes else -(-2 * total // cache_bytes)
-    wanted = max(by_bytes, -(-len(stretches) // _MOST_STRETCHES), -(-stretches.num_frames // _MOST_FRAMES))
-    return min(wanted, len(stretches))
+@dataclass(frozen=True, eq=False)
+class Draw:
+    """The chunks of a source that fill one shuffle buffer, and the samples that are drawn from it, in order.
 
+    Sample `i` is frame `frames[i]` of the episode that chunk `chunks[members[i]]` belongs to.
+    """
 
-class Draw(NamedTuple):
-    """A pool's stretches, and its samples in order: for each, which of those stretches and which frame."""
-
-    stretches: Indices
+    source: int
+    chunks: Indices
     members: Indices
     frames: Indices
 
 
-class Pass:
-    """Pool `p` gives the samples from `bounds[p]` to `bounds[p + 1] - 1`.
+class BufferedPass:
+    """Buffer `p` gives the samples from `bounds[p]` to `bounds[p + 1] - 1`.
 
     Up to `run` frames that decode together stay side by side. With no `key`, nothing is shuffled.
     """
 
-    def __init__(self, stretches: ChunkTable, pools: int, run: int, key: tuple[int, ...] | None) -> None:
-        self._stretches = stretches
+    def __init__(self, chunks: ChunkTable, buffers: int, run: int, key: tuple[int, ...] | None) -> None:
+        self._chunks = chunks
         self._run = run
         self._key = key
-        is_dealt = key is not None and pools > 1
-        self._order = generator(*key or ()).permutation(len(stretches)) if is_dealt else np.arange(len(stretches))
-        costs = np.cumsum(stretches.costs[self._order])
-        cuts = np.searchsorted(costs, np.arange(1, pools) * (costs[-1] / pools), side="right")
-        self._cuts = np.unique(np.concatenate([[0], cuts, [len(stretches)]]))
-        self.bounds = np.concatenate([[0], np.cumsum(np.diff(stretches.firsts)[self._order])])[self._cuts]
+        is_dealt = key is not None and buffers > 1
+        self._order = generator(*key or ()).permutation(len(chunks)) if is_dealt else np.arange(len(chunks))
+        costs = np.cumsum(chunks.costs[self._order])
+        cuts = np.searchsorted(costs, np.arange(1, buffers) * (costs[-1] / buffers), side="right")
+        # np.unique would import numpy.ma, which takes longer than a small epoch.
+        self._cuts = np.array(sorted({0, *cuts.tolist(), len(chunks)}))
+        self.bounds = np.concatenate([[0], np.cumsum(np.diff(chunks.firsts)[self._order])])[self._cuts]
 
-    def draw(self, pool: int) -> Draw:
-        stretches, numbers = self._stretches, self._order[self._cuts[pool] : self._cuts[pool + 1]]
-        sizes = stretches.stops[numbers] - stretches.starts[numbers]
+    def draw(self, buffer: int) -> Draw:
+        chunks, numbers = self._chunks, self._order[self._cuts[buffer] : self._cuts[buffer + 1]]
+        sizes = chunks.stops[numbers] - chunks.starts[numbers]
         members, steps = np.repeat(np.arange(len(numbers)), sizes), ramps(sizes)
-        frames = steps + stretches.starts[numbers][members]
+        frames = steps + chunks.starts[numbers][members]
         if self._key is None:
-            return Draw(numbers, members, frames)
-        random = generator(*self._key, pool)
+            return Draw(chunks.source, numbers, members, frames)
+        random = generator(*self._key, buffer)
         if self._run == 1:
             order = random.permutation(len(frames))
         else:
-            firsts = np.flatnonzero(((frames - stretches.phase) % stretches.group % self._run == 0) | (steps == 0))
+            firsts = np.flatnonzero(((frames - chunks.phase) % chunks.group % self._run == 0) | (steps == 0))
             runs = random.permutation(len(firsts))
             lengths = np.diff(firsts, append=len(frames))[runs]
             order = np.repeat(firsts[runs], lengths) + ramps(lengths)
-        return Draw(numbers, members[order], frames[order])
+        return Draw(chunks.source, numbers, members[order], frames[order])
 
 
 class UniformPass:
-    """Any frame anywhere, in a source that does not fit the cache. A pool is whatever its samples happen to need."""
+    """A uniform shuffle of a source that does not fit the cache. A buffer holds the chunks that its samples need."""
 
-    def __init__(self, stretches: ChunkTable, cache_bytes: int, key: tuple[int, ...]) -> None:
-        self._stretches = stretches
+    def __init__(self, chunks: ChunkTable, cache_bytes: int, key: tuple[int, ...]) -> None:
+        self._chunks = chunks
         self._keys = generator(*key).randint(0, 1 << 62, _FEISTEL_ROUNDS, np.int64).astype(np.uint64)
-        step = int(np.clip(cache_bytes // (2 * stretches.costs.max()), 1, _MOST_STRETCHES))
-        self.bounds = np.append(np.arange(0, stretches.num_frames, step), stretches.num_frames)
+        step = int(np.clip(cache_bytes // (2 * chunks.costs.max()), 1, MOST_CHUNKS))
+        self.bounds = np.append(np.arange(0, chunks.num_frames, step), chunks.num_frames)
 
-    def draw(self, pool: int) -> Draw:
-        count = self._stretches.num_frames
-        numbers = self._permuted(np.arange(self.bounds[pool], self.bounds[pool + 1]))
+    def draw(self, buffer: int) -> Draw:
+        count = self._chunks.num_frames
+        numbers = self._permuted(np.arange(self.bounds[buffer], self.bounds[buffer + 1]))
         while (beyond := numbers >= count).any():
             numbers[beyond] = self._permuted(numbers[beyond])
-        stretches, frames = self._stretches.locate(numbers)
-        return Draw(*np.unique(stretches, return_inverse=True), frames)
+        located, frames = self._chunks.locate(numbers)
+        numbers, members = np.unique(located, return_inverse=True)
+        return Draw(self._chunks.source, numbers, members, frames)
 
     def _permuted(self, numbers: Indices) -> Indices:
         """A Feistel network: a permutation of a power of four that needs no table, however many frames there are."""
-        bits = np.uint64((self._stretches.num_frames.bit_length() + 1) // 2)
+        bits = np.uint64((self._chunks.num_frames.bit_length() + 1) // 2)
         mask = (np.uint64(1) << bits) - np.uint64(1)
         left, right = numbers.astype(np.uint64) >> bits, numbers.astype(np.uint64) & mask
         for key in self._keys:

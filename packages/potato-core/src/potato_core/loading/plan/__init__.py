@@ -1,1 +1,1 @@
-"""What a batch holds: its keys, shapes and scales, settled before the first sample."""
+"""What a batch holds: its keys, shapes and scales, decided before the first sample."""

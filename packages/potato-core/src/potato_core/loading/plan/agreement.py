@@ -1,4 +1,4 @@
-"""Whether the episodes that a loader meets may share its batches."""
+"""Checking that the episodes which a loader reads agree on units, component names and conventions."""
 
 import threading
 import warnings
@@ -33,88 +33,111 @@ class Agreement:
     def __init__(
         self,
         readers: Sequence[Reader],
-        specimens: Sequence[ReferenceEpisode],
-        slots: Sequence[BatchColumn],
+        references: Sequence[ReferenceEpisode],
+        columns: Sequence[BatchColumn],
         options: SampleOptions,
     ) -> None:
-        self._slots = slots
+        self._columns = columns
         self._allowed = options.allow_mixed
-        self._labels = [one.label for one in specimens]
+        self._labels = [one.label for one in references]
         self._has_default_signals, self._has_default_cameras = options.signals is None, options.cameras is None
-        self._known = [{*one.signals, *one.camera_names} for one in specimens]
-        # The attributes of a lone stored dataset are the same for all its episodes, and need not be read.
+        self._known = [{*one.signals, *one.camera_names} for one in references]
+        # The attributes of a single stored dataset are the same for all its episodes, and need not be read.
         is_alone = len(readers) == 1 and not has_several_sources(readers[0])
         self._conventions = [] if is_alone else [SourceConventions(reader) for reader in readers]
-        self._scaled_apart = {slot.key for slot in slots if options.normalize is not None and not options.pooled}
+        self._scaled_apart = {column.key for column in columns if options.normalize is not None and not options.pooled}
         #: Each distinct description by source, under the batch's keys, with the first episode that had it.
         self._seen: dict[tuple[int, Description], str] = {}
         self._warned: set[tuple[str, str]] = set()
         self._lock = threading.Lock()
-        probes = [(source, *probe) for source, one in enumerate(specimens) for probe in one.probes]
-        described = [self._described(*probe) for probe in probes]
-        self.reference = Reference(described)
-        #: The sources, with their components and phases matched.
+        #: The descriptions that have passed, as the episodes give them. Most episodes need only this lookup.
+        self._admitted: set[tuple[int, Description]] = set()
+        #: By source, the batch's key for each field's name.
+        self._keys = [
+            {name: column.key for column in columns if (name := column.names[source]) is not None}
+            for source in range(len(readers))
+        ]
+        probes = [
+            (source, episode, self._described(source, episode, position))
+            for source, one in enumerate(references)
+            for episode, position in one.probes
+        ]
+        keyed = [described.renamed(self._keys[source]) for source, _, described in probes]
+        self._canonical = Reference(keyed)
+        self.phases = self._canonical.phases("phase_index")
+        #: The sources, with their components in one order and their phases under one numbering.
         self.readers: list[Reader] = []
         for source, reader in enumerate(readers):
-            names = {slot.key: name for slot in slots if (name := slot.names[source]) is not None}
-            own = Reference(one.renamed(names) for one in described)
+            names = {column.key: name for column in columns if (name := column.names[source]) is not None}
+            own = Reference(one.renamed(names) for one in keyed)
             self.readers.append(Admitted(reader, own, partial(self._admit, source)))
-        for probe in probes:
-            self._admit(*probe)
+        for source, episode, described in probes:
+            self._refuse_further_fields(source, episode)
+            self._admit_described(source, episode, described)
 
     def scale_apart(self, keys: Collection[str]) -> None:
         """Say which fields have a scale for each source, once that is known."""
         self._scaled_apart = set(keys)
-        self._judge(self._seen)
+        self._compare(self._seen)
 
-    def infos(self, slot: BatchColumn) -> tuple[SignalInfo | None, ...]:
-        """A signal as each source gives it, with the names and the unit that any episode met so far states."""
-        found: dict[int, SignalInfo] = {}
+    def with_infos(self, columns: Sequence[BatchColumn]) -> list[BatchColumn]:
+        """The columns with each source's description of their signal, from all the episodes met so far."""
+        found: list[dict[str, SignalInfo]] = [{} for _ in self._labels]
         for source, description in self._seen:
-            for info in (one for one in description.schema.signals if one.name == slot.key):
-                first = found.setdefault(source, info)
-                found[source] = replace(first, names=first.names or info.names, unit=first.unit or info.unit)
-        return tuple(map(found.get, range(len(self._labels))))
+            for info in description.schema.signals:
+                if (first := found[source].setdefault(info.name, info)) is not info:
+                    found[source][info.name] = replace(
+                        first, names=first.names or info.names, unit=first.unit or info.unit
+                    )
+        return [replace(column, infos=tuple(infos.get(column.key) for infos in found)) for column in columns]
 
     def _described(self, source: int, episode: Episode, position: int) -> Description:
-        signals, streams, keys = [], [], {}
-        for slot in self._slots:
-            name = slot.names[source] or ""
+        """The loaded fields of an episode, under the source's own names."""
+        signals, streams = [], []
+        for column in self._columns:
+            name = column.names[source] or ""
             # A field that is absent or has another shape is reported when it is read.
-            if slot.is_camera and (stream := episode.streams.get(name)) is not None:
-                streams.append(StreamInfo(name, None, None, unit=stream.unit))
-            elif not slot.is_camera and (signal := episode.signals.get(name)) is not None:
-                signals += [SignalInfo.of(signal)] if signal.row_shape == slot.shapes[source] else []
-            keys[name] = slot.key
+            if column.is_camera:
+                if (stream := episode.streams.get(name)) is not None:
+                    streams.append(StreamInfo(name, None, None, unit=stream.unit))
+            elif (signal := episode.signals.get(name)) is not None and signal.row_shape == column.shapes[source]:
+                signals.append(SignalInfo.of(signal))
         stated = self._conventions[source].at(position) if self._conventions else {}
-        described = Description.of(episode, Schema(tuple(signals), tuple(streams)), stated).renamed(keys)
-        # Measured rates would give each episode a description of its own.
+        described = Description.of(episode, Schema(tuple(signals), tuple(streams)), stated)
+        # Unrounded, measured rates would give each episode a description of its own.
         return replace(described, fps=float(f"{episode.fps:.3g}")) if described.is_rate_measured else described
 
     def _admit(self, source: int, episode: Episode, position: int) -> None:
         self._refuse_further_fields(source, episode)
-        entry = source, self.reference.matched(self._described(source, episode, position))
-        if entry not in self._seen:
-            with self._lock:
+        self._admit_described(source, episode, self._described(source, episode, position))
+
+    def _admit_described(self, source: int, episode: Episode, described: Description) -> None:
+        if (source, described) in self._admitted:
+            return
+        entry = source, self._canonical.matched(described.renamed(self._keys[source]))
+        with self._lock:
+            if entry not in self._seen:
                 seen = {**self._seen, entry: f"{self._labels[source]}, episode {episode.episode_id}"}
-                self._judge(seen)
+                self._compare(seen)
                 self._seen = seen
+            self._admitted.add((source, described))
 
     def _refuse_further_fields(self, source: int, episode: Episode) -> None:
-        """The default is every camera, action and state, so one that only later episodes have must not go unnoticed."""
-        signals = episode.signals.values() if self._has_default_signals else ()
-        wanted = {
+        """By default every camera, action and state is loaded, so one that only later episodes have is an error."""
+        known = self._known[source]
+        signals = [one for name, one in episode.signals.items() if name not in known and self._has_default_signals]
+        unknown = {
             "signals": [one.name for one in signals if one.role in ("action", "state") and one.dtype.kind in "biuf"],
-            "cameras": list(episode.streams) if self._has_default_cameras else [],
+            "cameras": [name for name in episode.streams if name not in known and self._has_default_cameras],
         }
-        for option, names in wanted.items():
-            if further := [name for name in names if name not in self._known[source]]:
+        for option, further in unknown.items():
+            if further:
                 raise DisagreementError(
                     f"episode {episode.episode_id} of {self._labels[source]} has {list_names(further)}, which other "
                     f"episodes lack. Say what to load with {option}=, or choose episodes that agree with .select()."
                 )
 
-    def _judge(self, seen: dict[tuple[int, Description], str]) -> None:
+    def _compare(self, seen: dict[tuple[int, Description], str]) -> None:
         for source in range(len(self._labels)):
             own = {description: who for (number, description), who in seen.items() if number == source}
             found = conflicts(list(own), self._allowed)
@@ -133,14 +156,14 @@ class Agreement:
     def _stops_a_source(self, difference: Mismatch, descriptions: Sequence[Description]) -> bool:
         if difference.aspect == "rate":
             # A window would span different times, and nothing in a batch would say which.
-            has_windows = any(slot.offsets and any(slot.offsets) for slot in self._slots)
+            has_windows = any(column.offsets and any(column.offsets) for column in self._columns)
             return has_windows and len({one.fps for one in descriptions if not one.is_rate_measured}) > 1
         return is_binding(difference)
 
     def _stops_a_mix(self, difference: Mismatch) -> bool:
         if difference.aspect == "convention":
             roles = CONVENTIONS[difference.subject].roles or ("action", "state")
-            concerned = {slot.key for slot in self._slots if slot.role in roles}
+            concerned = {column.key for column in self._columns if column.role in roles}
             return is_binding(difference) and not concerned <= self._scaled_apart
         if difference.aspect == "names" and not are_crossed(filter(None, difference.values)):
             return False

@@ -1,4 +1,4 @@
-"""A source cut into stretches: runs of an episode's frames that are read at once, with what their windows reach."""
+"""A source cut into chunks: runs of an episode's frames that are read at once, with the rows their windows need."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,42 +8,43 @@ from potato_core.loading.plan.columns import BatchColumn
 from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.model.indexing import Indices
 
-# Enough to make a request to a bucket worth its wait.
+# Large enough that a request to a bucket is worth its latency.
 _MOST_BYTES = 4 << 20
 _MOST_FRAMES = 2048
-_FEWEST_IN_A_POOL = 32
-# The Python objects that come with each field of a stretch.
+_FEWEST_IN_A_BUFFER = 32
+# The Python objects that come with each field of a chunk.
 _FIELD_OVERHEAD = 512
 # A frame's task, and its place in the shuffle.
 _FRAME_OVERHEAD = 32
 
 
-def reach(slots: Iterable[BatchColumn]) -> tuple[int, int]:
-    """How many frames before a sample, and after it, the windows take in."""
-    offsets = [0, *(offset for slot in slots for offset in slot.offsets or ())]
+def window_extent(columns: Iterable[BatchColumn]) -> tuple[int, int]:
+    """How many frames the windows include before a sample, and after it."""
+    offsets = [0, *(offset for column in columns for offset in column.offsets or ())]
     return -min(offsets), max(offsets)
 
 
 class ChunkTable:
-    """Stretch `i` is frames `starts[i]` to `stops[i] - 1` of the episode at `episodes[i]`.
+    """Chunk `i` is frames `starts[i]` to `stops[i] - 1` of the episode at `episodes[i]`.
 
-    The cuts follow from the episodes' lengths and from how the specimen is stored, never from where. Without
-    `fetches`, pictures stay in their files until they are decoded, and cost no memory.
+    The cuts depend on the episodes' lengths and on how the reference episode is encoded, never on where it is stored.
+    Without `fetches`, images stay in their files until they are decoded, and cost no memory.
     """
 
-    def __init__(self, recipe: LoaderSpec, source: int, pool_bytes: int, fetches: bool) -> None:
+    def __init__(self, spec: LoaderSpec, source: int, buffer_bytes: int, fetches: bool) -> None:
+        self.source = source
         self.fetches = fetches
-        specimen, lengths = recipe.specimens[source], recipe.lists[source].lengths
-        cameras = [(slot, specimen.storage[name]) for slot in recipe.cameras if (name := slot.names[source])]
+        reference, lengths = spec.references[source], spec.listings[source].lengths
+        cameras = [(column, reference.storage[name]) for column in spec.cameras if (name := column.names[source])]
         self.group, self.phase = max(((one.group, one.phase) for _, one in cameras), default=(1, 0))
-        held = [(slot, storage.frame_bytes) for slot, storage in cameras if fetches]
-        # Signals are held twice: by the stretch, and in its pool's table.
-        row_bytes = _FRAME_OVERHEAD + 2 * sum(slot.row_bytes for slot in recipe.signals)
+        held = [(column, storage.frame_bytes) for column, storage in cameras if fetches]
+        # Signals are held twice: by the chunk, and in its buffer's table.
+        row_bytes = _FRAME_OVERHEAD + 2 * sum(column.row_bytes for column in spec.signals)
 
-        most_bytes = min(_MOST_BYTES, pool_bytes // _FEWEST_IN_A_POOL)
+        most_bytes = min(_MOST_BYTES, buffer_bytes // _FEWEST_IN_A_BUFFER)
         most = min(_MOST_FRAMES, most_bytes // (row_bytes + sum(size for _, size in held)))
-        # A short stretch would mostly hold its neighbours' frames.
-        most = max(most, 1, sum(reach(slot for slot, _ in held)))
+        # A short chunk would mostly hold its neighbours' frames.
+        most = max(most, 1, sum(window_extent(column for column, _ in held)))
         # Rounded, since an episode that is only a little too long is better read whole.
         even = _divided_up(lengths, np.maximum(1, (lengths + most // 2) // most))
         sizes = _divided_up(np.maximum(1, even), self.group) * self.group if self.group <= 2 * most else even.clip(1)
@@ -53,14 +54,14 @@ class ChunkTable:
         self.episode_lengths = lengths[self.episodes]
         self.starts = ramps(counts) * sizes[self.episodes]
         self.stops = np.minimum(self.starts + sizes[self.episodes], self.episode_lengths)
-        self.first_rows, self.end_rows = self.widened(recipe.signals)
-        #: The number of each stretch's first frame in the whole source, and then the count of all frames.
+        self.first_rows, self.end_rows = self.widened(spec.signals)
+        #: The number of each chunk's first frame in the whole source, and then the count of all frames.
         self.firsts = np.concatenate([[0], np.cumsum(self.stops - self.starts)])
-        #: What a stretch costs in memory before its pictures, and with them.
-        self.base_costs = (self.end_rows - self.first_rows) * row_bytes + _FIELD_OVERHEAD * (1 + len(recipe.slots))
+        #: What a chunk costs in memory without its images, and with them.
+        self.base_costs = (self.end_rows - self.first_rows) * row_bytes + _FIELD_OVERHEAD * (1 + len(spec.columns))
         self.costs = self.base_costs.copy()
-        for slot, frame_bytes in held:
-            first, end = self.widened([slot])
+        for column, frame_bytes in held:
+            first, end = self.widened([column])
             self.costs += (end - first) * frame_bytes
 
     def __len__(self) -> int:
@@ -70,14 +71,15 @@ class ChunkTable:
     def num_frames(self) -> int:
         return int(self.firsts[-1])
 
-    def widened(self, slots: Sequence[BatchColumn]) -> tuple[Indices, Indices]:
-        before, after = reach(slots)
+    def widened(self, columns: Sequence[BatchColumn]) -> tuple[Indices, Indices]:
+        """The first row and the end row of each chunk, with what the windows of these columns add."""
+        before, after = window_extent(columns)
         return np.maximum(self.starts - before, 0), np.minimum(self.stops + after, self.episode_lengths)
 
     def locate(self, numbers: Indices) -> tuple[Indices, Indices]:
-        """The stretch of each of the source's frames, and its index in its episode."""
-        stretches = np.searchsorted(self.firsts, numbers, side="right") - 1
-        return stretches, numbers - self.firsts[stretches] + self.starts[stretches]
+        """The chunk of each of the source's frames, and its index in its episode."""
+        chunks = np.searchsorted(self.firsts, numbers, side="right") - 1
+        return chunks, numbers - self.firsts[chunks] + self.starts[chunks]
 
 
 def ramps(counts: Indices) -> Indices:

@@ -1,7 +1,7 @@
 """The keys of a batch: which field of each source fills one, and in what shape."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -48,81 +48,81 @@ class BatchColumn:
         return f"{self.key}_mask"
 
 
-def lay_out(specimens: Sequence[ReferenceEpisode], options: SampleOptions, is_mix: bool) -> list[BatchColumn]:
-    """Raises with every disagreement between the sources at once."""
+def batch_columns(references: Sequence[ReferenceEpisode], options: SampleOptions, is_mix: bool) -> list[BatchColumn]:
+    """The signals and cameras of a batch. One error lists every way in which the sources disagree."""
     problems: list[str] = []
-    slots = [
-        _signal_slot(key, names, specimens, options, problems) for key, names in _signal_names(specimens, options)
-    ] + [_camera_slot(key, names, specimens, options, problems) for key, names in _camera_names(specimens, options)]
-    for slot in slots:
-        for name, specimen in zip(slot.names, specimens, strict=True):
-            if name in specimen.with_own_clock:
+    columns = [
+        _signal_column(key, names, references, options, problems) for key, names in _signal_names(references, options)
+    ] + [_camera_column(key, names, references, options, problems) for key, names in _camera_names(references, options)]
+    for column in columns:
+        for name, reference in zip(column.names, references, strict=True):
+            if name in reference.with_own_clock:
                 problems.append(
-                    f"{name} of {specimen.label} has a clock of its own. Align it with .resample(fps), or leave it "
+                    f"{name} of {reference.label} has a clock of its own. Align it with .resample(fps), or leave it "
                     "out with signals= or cameras=."
                 )
             elif name is None and not options.pad:
-                has = list_names(specimen.camera_names if slot.is_camera else specimen.numeric)
+                has = list_names(reference.camera_names if column.is_camera else reference.numeric)
                 problems.append(
-                    f"{slot.key} is not in {specimen.label}, which has: {has}. Use .rename(), leave it out with "
-                    f"{'cameras' if slot.is_camera else 'signals'}=, or give pad=True."
+                    f"{column.key} is not in {reference.label}, which has: {has}. Use .rename(), leave it out with "
+                    f"{'cameras' if column.is_camera else 'signals'}=, or give pad=True."
                 )
     if problems:
         raise IncompatibleError("\n  ".join(["these fields cannot go into one batch:", *problems]))
-    return _with_free_keys(_with_windows(slots, options), options.pad, is_mix)
+    return _with_free_keys(_with_windows(columns, options), options.pad, is_mix)
 
 
 def _signal_names(
-    specimens: Sequence[ReferenceEpisode], options: SampleOptions
+    references: Sequence[ReferenceEpisode], options: SampleOptions
 ) -> Iterator[tuple[str, list[str | None]]]:
     if options.signals is not None:
         keyed = {}
         for wanted in options.signals:
-            names = _in_each(wanted, [list(one.signals) for one in specimens], specimens, "signal")
+            names = _in_each(wanted, [one.signals for one in references], references, "signal")
             distinct = {name for name in names if name is not None}
             keyed[distinct.pop() if len(distinct) == 1 else wanted] = names
         yield from keyed.items()
         return
-    for name in dict.fromkeys(name for one in specimens for name in one.numeric):
-        infos = [one.signals[name] for one in specimens if name in one.numeric]
+    for name in dict.fromkeys(name for one in references for name in one.numeric):
+        infos = [one.signals[name] for one in references if name in one.numeric]
         roles = {info.role for info in infos}
-        is_shared = len(infos) == len(specimens) and len({info.row_shape for info in infos}) == 1
-        # A mix must agree on what a policy takes and gives. It need not on each format's bookkeeping.
+        is_shared = len(infos) == len(references) and len({info.row_shape for info in infos}) == 1
+        # A mix must agree on what a policy takes and gives. Each format's bookkeeping columns may differ.
         if roles & {"action", "state"} or (is_shared and "index" not in roles):
-            yield name, [name if name in one.numeric else None for one in specimens]
+            yield name, [name if name in one.numeric else None for one in references]
 
 
 def _camera_names(
-    specimens: Sequence[ReferenceEpisode], options: SampleOptions
+    references: Sequence[ReferenceEpisode], options: SampleOptions
 ) -> Iterator[tuple[str, list[str | None]]]:
     if options.cameras is None:
-        for name in dict.fromkeys(name for one in specimens for name in one.camera_names):
-            yield name, [name if name in one.cameras else None for one in specimens]
+        for name in dict.fromkeys(name for one in references for name in one.camera_names):
+            yield name, [name if name in one.cameras else None for one in references]
     for wanted in options.cameras or ():
-        yield wanted, _in_each(wanted, [one.camera_names for one in specimens], specimens, "camera")
+        yield wanted, _in_each(wanted, [one.camera_names for one in references], references, "camera")
 
 
 def _in_each(
-    wanted: str, choices: list[list[str]], specimens: Sequence[ReferenceEpisode], what: str
+    wanted: str, choices: Sequence[Collection[str]], references: Sequence[ReferenceEpisode], what: str
 ) -> list[str | None]:
-    names = [find(wanted, names, f"{what} of {one.label}") for names, one in zip(choices, specimens, strict=True)]
+    names = [find(wanted, names, f"{what} of {one.label}") for names, one in zip(choices, references, strict=True)]
     if not any(names):
         known = dict.fromkeys(name for names in choices for name in names)
         other = "signal" if what == "camera" else "camera"
-        others = [name for one in specimens for name in (one.signals if what == "camera" else one.camera_names)]
+        others = [name for one in references for name in (one.signals if what == "camera" else one.camera_names)]
         hint = f"That is a {other}: give it in {other}s=. " if fits_any_field(wanted, others) else ""
         raise FieldNotFoundError(f"there is no {what} {wanted!r}. {hint}{offer_names(wanted, known)}")
     return names
 
 
-def _signal_slot(
+def _signal_column(
     key: str,
     names: list[str | None],
-    specimens: Sequence[ReferenceEpisode],
+    references: Sequence[ReferenceEpisode],
     options: SampleOptions,
     problems: list[str],
 ) -> BatchColumn:
-    pairs = [(name, one) for name, one in zip(names, specimens, strict=True) if name is not None]
+    pairs = [(name, one) for name, one in zip(names, references, strict=True) if name is not None]
     if text := next((name for name, one in pairs if name not in one.numeric), None):
         raise IncompatibleError(
             f"{text} is not numeric, and a batch holds numbers only. For instructions, use loader.tasks[batch['task']]."
@@ -140,21 +140,21 @@ def _signal_slot(
         next(iter(infos.values())).role,
         tuple(names),
         tuple(
-            None if name is None else one.signals[name].row_shape for name, one in zip(names, specimens, strict=True)
+            None if name is None else one.signals[name].row_shape for name, one in zip(names, references, strict=True)
         ),
         max(shapes),
         options.float_dtype if dtype.kind == "f" and options.float_dtype is not None else dtype,
     )
 
 
-def _camera_slot(
+def _camera_column(
     key: str,
     names: list[str | None],
-    specimens: Sequence[ReferenceEpisode],
+    references: Sequence[ReferenceEpisode],
     options: SampleOptions,
     problems: list[str],
 ) -> BatchColumn:
-    infos = {one.label: one.cameras[name] for name, one in zip(names, specimens, strict=True) if name is not None}
+    infos = {one.label: one.cameras[name] for name, one in zip(names, references, strict=True) if name is not None}
     first = next(iter(infos.values()))
     if varying := [label for label, info in infos.items() if info.frame_shape is None]:
         problems.append(f"the pictures of {key} differ in size in {varying[0]}. Give resize=.")
@@ -176,50 +176,54 @@ def _window_role(role: str) -> str | None:
     return "observation" if role in ("state", "observation", "camera") else "action" if role == "action" else None
 
 
-def column_named(wanted: str, slots: Sequence[BatchColumn], what: str) -> BatchColumn:
-    """The slot that a user means, by its key or by the field's name in any source."""
-    by_key = {slot.key: slot for slot in slots}
-    if (key := find(wanted, by_key, what)) is not None:
-        return by_key[key]
-    by_name = {name: slot for slot in slots for name in slot.names if name is not None}
-    return by_name[match_field(wanted, by_name, what)]
+def columns_named(wanted: Iterable[str], columns: Sequence[BatchColumn], what: str) -> list[BatchColumn]:
+    """The column that a user means by each name, which is its key or the field's name in any source."""
+    by_key = {column.key: column for column in columns}
+    by_name = {name: column for column in columns for name in column.names if name is not None}
+    return [
+        by_name[match_field(name, by_name, what)] if (key := find(name, by_key, what)) is None else by_key[key]
+        for name in wanted
+    ]
 
 
-def _with_windows(slots: list[BatchColumn], options: SampleOptions) -> list[BatchColumn]:
+def _with_windows(columns: list[BatchColumn], options: SampleOptions) -> list[BatchColumn]:
     by_role = {
         "action": options.horizon and tuple(range(options.horizon)),
         "observation": options.history and tuple(range(1 - options.history, 1)),
     }
-    own = {column_named(name, slots, "loaded field").key: tuple(one) for name, one in (options.offsets or {}).items()}
-    if options.horizon and not any(slot.role == "action" for slot in slots):
+    given = options.offsets or {}
+    named = zip(columns_named(given, columns, "loaded field"), given.values(), strict=True)
+    own = {column.key: tuple(offsets) for column, offsets in named}
+    if options.horizon and not any(column.role == "action" for column in columns):
         raise OptionError(
             "horizon= is for action signals, and none is loaded. Choose one with .with_action(), or use offsets=."
         )
-    if options.history and not any(_window_role(slot.role) == "observation" for slot in slots):
+    if options.history and not any(_window_role(column.role) == "observation" for column in columns):
         raise OptionError(
             "history= is for states, observations and cameras, and none is loaded. Load one, or use offsets=."
         )
     windowed = []
     windows: dict[str | None, tuple[int, ...] | None] = {}
-    for slot in slots:
-        role = _window_role(slot.role)
-        if slot.key in own:
-            slot = replace(slot, offsets=own[slot.key], pad_key=f"{slot.key}_is_pad")
+    for column in columns:
+        role = _window_role(column.role)
+        if column.key in own:
+            column = replace(column, offsets=own[column.key], pad_key=f"{column.key}_is_pad")
         elif role is not None and (offsets := by_role[role]):
-            slot = replace(slot, offsets=offsets, pad_key=f"{role}_is_pad")
-        if windows.setdefault(slot.pad_key, slot.offsets) != slot.offsets:
-            raise OptionError(f"{slot.pad_key} would describe two windows. Give offsets= for each of those fields.")
-        windowed.append(slot)
+            column = replace(column, offsets=offsets, pad_key=f"{role}_is_pad")
+        if windows.setdefault(column.pad_key, column.offsets) != column.offsets:
+            raise OptionError(f"{column.pad_key} would describe two windows. Give offsets= for each of those fields.")
+        windowed.append(column)
     return windowed
 
 
-def _with_free_keys(slots: list[BatchColumn], has_masks: bool, is_mix: bool) -> list[BatchColumn]:
-    taken = {*_IDENTITY, *(slot.pad_key for slot in slots), *(slot.mask_key for slot in slots if has_masks)}
+def _with_free_keys(columns: list[BatchColumn], has_masks: bool, is_mix: bool) -> list[BatchColumn]:
+    """A field whose name collides with one of the batch's own keys gets a prefix."""
+    taken = {*_IDENTITY, *(column.pad_key for column in columns), *(column.mask_key for column in columns if has_masks)}
     taken |= {"dataset"} if is_mix else set()
     free = []
-    for slot in slots:
-        while slot.key in taken:
-            slot = replace(slot, key=f"{'camera' if slot.is_camera else 'signal'}.{slot.key}")
-        taken.add(slot.key)
-        free.append(slot)
+    for column in columns:
+        while column.key in taken:
+            column = replace(column, key=f"{'camera' if column.is_camera else 'signal'}.{column.key}")
+        taken.add(column.key)
+        free.append(column)
     return free

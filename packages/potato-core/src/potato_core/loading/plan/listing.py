@@ -13,7 +13,7 @@ from potato_core.transforms.episodes.task_numbers import full_summaries, texts_i
 
 
 class SourceListing:
-    """Lengths and tasks. An episode that is damaged or held out has the length 0, so that it is never drawn."""
+    """Each episode's length and task. A damaged or held-out episode has the length 0, so it is never drawn."""
 
     def __init__(self, reader: Reader, label: str) -> None:
         self.label = label
@@ -28,16 +28,16 @@ class SourceListing:
         #: The instructions, in order of first use.
         self.texts = texts_in(summaries)
         places = {text: place for place, text in enumerate(self.texts)}
-        self.lengths, self._openings = np.zeros((2, len(reader)), np.int64)
+        self.lengths, self._first_texts = np.zeros((2, len(reader)), np.int64)
         self.lengths[positions] = [0 if one.problem else one.num_frames or 0 for one in summaries]
-        self._openings[positions] = [places.get(one.instruction or "", 0) for one in summaries]
+        self._first_texts[positions] = [places.get(one.instruction or "", 0) for one in summaries]
         self.changes_task = np.zeros(len(reader), bool)
         self.changes_task[positions] = [bool(one.later_instructions) for one in summaries]
 
-    def opening_tasks(self, numbers: Mapping[str, int]) -> Indices:
+    def first_tasks(self, numbers: Mapping[str, int]) -> Indices:
         """The number of each episode's first instruction."""
         by_place = np.array([numbers[text] for text in self.texts] or [0], np.int64)
-        return np.where(self.lengths > 0, by_place[self._openings], 0)
+        return np.where(self.lengths > 0, by_place[self._first_texts], 0)
 
     def name(self, position: int) -> str:
         return f"episode {self.ids[position]} of {self.label}"

@@ -1,4 +1,4 @@
-"""One sound episode of a source, which stands for the rest."""
+"""One readable episode of a source, from which the loader learns the shapes and storage of all of them."""
 
 import contextlib
 import hashlib
@@ -27,7 +27,7 @@ from potato_core.model.schema import SignalInfo, StreamInfo
 from potato_core.transforms.tracing import has_several_sources, stored_at
 
 _MOST_TRIES = 32
-# A field that so many episodes lack is taken to be absent from the source.
+# A field that this many episodes lack is taken to be absent from the source.
 _MOST_LACKING = 3
 _MOST_PROBES = 64
 _MOST_VOTES = 5
@@ -35,7 +35,7 @@ _ROWS_DIGESTED = 64
 
 
 class CameraStorage(NamedTuple):
-    """How a camera is stored. Frames decode together in groups of `group`, one of which starts at `phase`."""
+    """How a camera is stored. Keyframes are `group` frames apart, and one of them is frame `phase`."""
 
     frame_bytes: int
     group: int
@@ -48,35 +48,35 @@ class ReferenceEpisode:
     `probes` has that episode and its position, then one for each other stored dataset that the source draws on.
     """
 
-    def __init__(self, reader: Reader, listed: SourceListing, options: SampleOptions) -> None:
-        self.label = listed.label
+    def __init__(self, reader: Reader, listing: SourceListing, options: SampleOptions) -> None:
+        self.label = listing.label
         signals, cameras = options.signals, options.cameras
-        positions = np.flatnonzero(listed.lengths)
+        positions = np.flatnonzero(listing.lengths)
         candidates = positions[:_MOST_TRIES].tolist()
         if options.on_error == "skip" and not reader.is_uniform():
-            # All that differs from the specimen is skipped, so it must not be the odd one itself.
-            candidates = [*_usual(reader, positions, options), *candidates]
+            # Episodes that differ from the reference are skipped, so the reference must be a typical one.
+            candidates = [*_typical(reader, positions, options), *candidates]
         failures, lacking = [], []
         for position in dict.fromkeys(candidates):
             try:
                 self._describe(episode := reader.episode(position), signals, cameras)
             except DAMAGE as error:
-                failures.append(type(error)(f"{listed.name(position)} cannot be loaded: {error}"))
+                failures.append(type(error)(f"{listing.name(position)} cannot be loaded: {error}"))
                 continue
             if _has_all(signals, episode.signals) and _has_all(cameras, episode.streams):
-                self.probes = [(episode, position), *_of_other_datasets(reader, listed, position)]
+                self.probes = [(episode, position), *_of_other_datasets(reader, listing, position)]
                 return
             lacking.append((episode, position))
             if len(lacking) == _MOST_LACKING:
                 break
         if lacking:
             self._describe(lacking[0][0], signals, cameras)
-            self.probes = [lacking[0], *_of_other_datasets(reader, listed, lacking[0][1])]
+            self.probes = [lacking[0], *_of_other_datasets(reader, listing, lacking[0][1])]
             return
         if failures:
             raise failures[0]
-        reason = next((f" The first problem: {problem}" for problem in listed.problems.values()), "")
-        raise IncompatibleError(f"{listed.label} has no frames to load. Check the split or the selection.{reason}")
+        reason = next((f" The first problem: {problem}" for problem in listing.problems.values()), "")
+        raise IncompatibleError(f"{listing.label} has no frames to load. Check the split or the selection.{reason}")
 
     def _describe(self, episode: Episode, signals: Sequence[str] | None, cameras: Sequence[str] | None) -> None:
         if signals is None or cameras is None:
@@ -85,14 +85,14 @@ class ReferenceEpisode:
                 if extra.problem:
                     raise CorruptDataError(f"{extra.problem} To go on without it, use .drop({name!r}).")
         self.signals = {name: SignalInfo.of(signal) for name, signal in episode.signals.items()}
-        self.numeric = [name for name, signal in episode.signals.items() if signal.dtype.kind in "biuf"]
+        self.numeric = {name: self.signals[name] for name, one in episode.signals.items() if one.dtype.kind in "biuf"}
         self.camera_names = list(episode.streams)
         # Asking a video for its clock reads its index.
         fields: list[Field] = [
             *episode.signals.values(),
             *map(episode.streams.exact, _wanted(cameras, episode.streams)),
         ]
-        self.with_own_clock = [field.name for field in fields if field.clock is not None]
+        self.with_own_clock = {field.name for field in fields if field.clock is not None}
         self.cameras: dict[str, StreamInfo] = {}
         self.storage: dict[str, CameraStorage] = {}
         for name in _wanted(cameras, episode.streams):
@@ -109,7 +109,7 @@ class ReferenceEpisode:
         self.digest = digest.hexdigest()
 
 
-def _usual(reader: Reader, positions: Indices, options: SampleOptions) -> list[int]:
+def _typical(reader: Reader, positions: Indices, options: SampleOptions) -> list[int]:
     """Of a few episodes from all over the source, those whose wanted fields have the commonest names and shapes."""
     layouts: dict[int, Hashable] = {}
     places = np.linspace(0, len(positions) - 1, min(len(positions), _MOST_VOTES)).astype(np.int64)
@@ -126,11 +126,11 @@ def _usual(reader: Reader, positions: Indices, options: SampleOptions) -> list[i
     return [position for position, layout in layouts.items() if layout in commonest]
 
 
-def _of_other_datasets(reader: Reader, listed: SourceListing, first: int) -> Iterator[tuple[Episode, int]]:
+def _of_other_datasets(reader: Reader, listing: SourceListing, first: int) -> Iterator[tuple[Episode, int]]:
     if not has_several_sources(reader):
         return
     met = {stored_at(reader, first)}
-    for position in np.flatnonzero(listed.lengths).tolist():
+    for position in np.flatnonzero(listing.lengths).tolist():
         if len(met) < _MOST_PROBES and (stored := stored_at(reader, position)) not in met:
             # A damaged one is reported when it is drawn.
             with contextlib.suppress(*UNUSABLE):
@@ -140,11 +140,16 @@ def _of_other_datasets(reader: Reader, listed: SourceListing, first: int) -> Ite
 
 def find(wanted: str, names: Collection[str], what: str) -> str | None:
     """The full name, or None if nothing fits. An ambiguous one is an error."""
-    return match_field(wanted, names, what) if fits_any_field(wanted, names) else None
+    return match_field(wanted, names, what) if _has(wanted, names) else None
+
+
+def _has(wanted: str, names: Collection[str]) -> bool:
+    # The lookup saves a scan of all names for each of thousands of full names.
+    return wanted in names or fits_any_field(wanted, names)
 
 
 def _has_all(wanted: Sequence[str] | None, names: Collection[str]) -> bool:
-    return all(fits_any_field(name, names) for name in wanted or ())
+    return all(_has(name, names) for name in wanted or ())
 
 
 def _wanted(wanted: Sequence[str] | None, fields: Mapping[str, object]) -> list[str]:
@@ -152,7 +157,7 @@ def _wanted(wanted: Sequence[str] | None, fields: Mapping[str, object]) -> list[
         found = fields if wanted is None else (find(name, fields, "field") for name in wanted)
         return [name for name in found if name is not None]
     except FieldNotFoundError:
-        # Laying out the batch will say which name is ambiguous, and in which source.
+        # `batch_columns` will say which name is ambiguous, and in which source.
         return []
 
 

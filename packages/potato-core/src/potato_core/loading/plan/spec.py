@@ -1,4 +1,4 @@
-"""All that is settled before the first sample: the sources, the keys of a batch and the scales."""
+"""Everything that is decided before the first sample: the sources, the keys of a batch and the scales."""
 
 import copy
 import hashlib
@@ -8,11 +8,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from potato_core.loading.normalizer import Normalizer
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.plan.agreement import Agreement
-from potato_core.loading.plan.columns import BatchColumn, lay_out
+from potato_core.loading.plan.columns import BatchColumn, batch_columns
 from potato_core.loading.plan.listing import SourceListing
-from potato_core.loading.plan.normalization import normalizer_for
 from potato_core.loading.plan.reference_episode import ReferenceEpisode, find
 from potato_core.loading.plan.sources import Sources
 from potato_core.model.errors import CorruptDataError, FieldNotFoundError
@@ -22,71 +22,79 @@ from potato_core.transforms.episodes.task_numbers import number_tasks
 
 
 class LoaderSpec:
-    """It holds no values but the scales, and pickles if the readers and the transform do."""
+    """What ordering and reading follow. Its only data are the scales. It pickles if the readers and transform do."""
 
     def __init__(self, sources: Sources, options: SampleOptions) -> None:
         self.options = options
         self.is_mix = sources.weights is not None
         self.weights = sources.weights or (1.0,)
         self.readers = _resized(sources.readers, options)
-        self.lists: list[SourceListing] = []
-        self.specimens: list[ReferenceEpisode] = []
+        self.listings: list[SourceListing] = []
+        self.references: list[ReferenceEpisode] = []
         for reader, label in zip(self.readers, sources.labels, strict=True):
-            listed = SourceListing(reader, label)
-            if listed.problems and options.on_error == "raise":
-                position, problem = next(iter(listed.problems.items()))
-                raise listed.refusal(position, CorruptDataError(problem))
-            self.lists.append(listed)
-            self.specimens.append(ReferenceEpisode(reader, listed, options))
+            listing = SourceListing(reader, label)
+            if listing.problems and options.on_error == "raise":
+                position, problem = next(iter(listing.problems.items()))
+                raise listing.refusal(position, CorruptDataError(problem))
+            self.listings.append(listing)
+            self.references.append(ReferenceEpisode(reader, listing, options))
 
-        self._texts = list(dict.fromkeys(text for listed in self.lists for text in listed.texts))
+        self._texts = list(dict.fromkeys(text for listing in self.listings for text in listing.texts))
         whole = {
-            one: listed.texts for one, listed in zip(self.readers, self.lists, strict=True) if not len(listed.held_out)
+            one: listing.texts
+            for one, listing in zip(self.readers, self.listings, strict=True)
+            if not len(listing.held_out)
         }
         self.task_numbers = number_tasks(self.readers, self._texts, whole)
 
-        slots = lay_out(self.specimens, options, self.is_mix)
-        agreement = Agreement(self.readers, self.specimens, slots, options)
-        self.readers, self.phases = agreement.readers, agreement.reference.phases("phase_index")
-        for specimen in self.specimens:
-            # An episode holds what it has read, and a recipe travels to workers.
-            specimen.probes.clear()
-        slots = [replace(slot, infos=agreement.infos(slot)) for slot in slots]
-        self.normalizer = normalizer_for(self.readers, self.lists, self.weights, slots, options)
+        columns = batch_columns(self.references, options, self.is_mix)
+        agreement = Agreement(self.readers, self.references, columns, options)
+        self.readers, self.phases = agreement.readers, agreement.phases
+        for reference in self.references:
+            # An episode keeps what it has read, which must not be pickled for workers with the spec.
+            reference.probes.clear()
+        columns = agreement.with_infos(columns)
+        self.normalizer: Normalizer | None = None
+        if options.normalize is not None:
+            from potato_core.loading.plan.normalization import normalizer_for
+
+            self.normalizer = normalizer_for(self.readers, self.listings, self.weights, columns, options)
         scaled = self.normalizer.scales[0] if self.normalizer else {}
         agreement.scale_apart(scaled if self.normalizer and len(self.normalizer.scales) > 1 else ())
-        fractions = np.dtype(np.float32 if options.float_dtype is None else options.float_dtype)
-        self._keep([replace(s, dtype=fractions) if s.key in scaled and s.dtype.kind != "f" else s for s in slots])
+        scaled_dtype = np.dtype(np.float32 if options.float_dtype is None else options.float_dtype)
+        self._keep([replace(s, dtype=scaled_dtype) if s.key in scaled and s.dtype.kind != "f" else s for s in columns])
 
-    def giving(self, keys: Collection[str]) -> "LoaderSpec":
-        """A copy with only the slots that it takes to give these keys of a batch."""
-        kept = {slot.key: slot for slot in self.slots if slot.key in keys or slot.mask_key in keys}
-        # Any field of a window gives its padding, and signals, which are the cheapest, come first.
-        for slot in self.slots:
-            if slot.pad_key in keys and all(one.pad_key != slot.pad_key for one in kept.values()):
-                kept[slot.key] = slot
-        recipe = copy.copy(self)
-        recipe._keep([slot for slot in self.slots if slot.key in kept])
-        return recipe
+    def narrowed_to(self, keys: Collection[str]) -> "LoaderSpec":
+        """A copy with only the columns that are needed for these keys of a batch."""
+        kept = {column.key: column for column in self.columns if column.key in keys or column.mask_key in keys}
+        # Any field of a window can supply its padding mask. Signals come first, and are the cheapest.
+        missing = set(keys) - {column.pad_key for column in kept.values()}
+        for column in self.columns:
+            if column.pad_key in missing:
+                missing.remove(column.pad_key)
+                kept[column.key] = column
+        spec = copy.copy(self)
+        spec._keep([column for column in self.columns if column.key in kept])
+        return spec
 
     @property
     def sample_bytes(self) -> int:
-        return 32 + sum(slot.sample_bytes for slot in self.slots)
+        return 32 + sum(column.sample_bytes for column in self.columns)
 
     def digest(self) -> str:
-        """What tells these sources from others, wherever they are stored."""
-        # Tasks count by first use in the view here, so that episodes outside it have no say.
+        """A hash that identifies these sources, wherever they are stored."""
+        # Here tasks are numbered by first use in the view, so that episodes outside it do not change the hash.
         numbers = {text: number for number, text in enumerate(self._texts)}
         digest = hashlib.sha256(json.dumps(self._texts).encode())
-        for listed, specimen in zip(self.lists, self.specimens, strict=True):
-            digest.update(json.dumps([list(listed.ids), specimen.digest]).encode())
-            digest.update(np.stack([listed.lengths, listed.opening_tasks(numbers)]).astype("<i8").tobytes())
+        for listing, reference in zip(self.listings, self.references, strict=True):
+            digest.update(json.dumps([list(listing.ids), reference.digest]).encode())
+            digest.update(np.stack([listing.lengths, listing.first_tasks(numbers)]).astype("<i8").tobytes())
         return digest.hexdigest()[:32]
 
-    def _keep(self, slots: list[BatchColumn]) -> None:
-        self.slots = slots
-        self.signals = [slot for slot in slots if not slot.is_camera]
-        self.cameras = [slot for slot in slots if slot.is_camera]
+    def _keep(self, columns: list[BatchColumn]) -> None:
+        self.columns = columns
+        self.signals = [column for column in columns if not column.is_camera]
+        self.cameras = [column for column in columns if column.is_camera]
 
 
 def _resized(readers: tuple[Reader, ...], options: SampleOptions) -> list[Reader]:

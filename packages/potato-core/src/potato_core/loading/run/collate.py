@@ -1,4 +1,4 @@
-"""Making batches out of picked samples."""
+"""Collating samples into batches."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ import numpy as np
 
 from potato_core.loading.plan.columns import BatchColumn
 from potato_core.loading.plan.spec import LoaderSpec
-from potato_core.loading.run.decode import CameraJob, Task
+from potato_core.loading.run.decode import CameraDecoding, Task
 from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffer
 from potato_core.model.errors import UNUSABLE
@@ -18,10 +18,10 @@ from potato_core.model.indexing import Array, Indices
 
 
 @dataclass(frozen=True)
-class Picks:
-    """Sample `i` is frame `frames[i]` of member `members[i]` of `pools[places[i]]`."""
+class SampleRefs:
+    """Sample `i` is frame `frames[i]` of member `members[i]` of `buffers[places[i]]`."""
 
-    pools: list[ShuffleBuffer]
+    buffers: list[ShuffleBuffer]
     places: Indices
     members: Indices
     frames: Indices
@@ -29,21 +29,21 @@ class Picks:
     def __len__(self) -> int:
         return len(self.frames)
 
-    def __getitem__(self, which: slice | Indices) -> "Picks":
-        return Picks(self.pools, self.places[which], self.members[which], self.frames[which])
+    def __getitem__(self, which: slice | Indices) -> "SampleRefs":
+        return SampleRefs(self.buffers, self.places[which], self.members[which], self.frames[which])
 
-    def by_pool(self) -> Iterator[tuple[ShuffleBuffer, slice | Indices]]:
-        """Each pool, and which samples come from it."""
-        if len(self.pools) == 1:
-            yield self.pools[0], slice(None)
+    def by_buffer(self) -> Iterator[tuple[ShuffleBuffer, slice | Indices]]:
+        """Each buffer, and which samples come from it."""
+        if len(self.buffers) == 1:
+            yield self.buffers[0], slice(None)
             return
-        for place, pool in enumerate(self.pools):
+        for place, buffer in enumerate(self.buffers):
             if len(which := np.flatnonzero(self.places == place)):
-                yield pool, which
+                yield buffer, which
 
 
 class BatchResult(NamedTuple):
-    """A batch and its size, or the error that stands in its place. `lost` has each sample's episode and its fault."""
+    """A batch and its size, or the error to raise instead. `lost` has each skipped sample's episode and error."""
 
     batch: Any = None
     size: int = 0
@@ -52,110 +52,112 @@ class BatchResult(NamedTuple):
 
 
 class Collator:
-    """Makes the batches of `picks`, whose stretches must have been read. The tasks of one stage may run at once."""
+    """Makes the batches of `samples`, whose chunks must have been read. The tasks of one stage may run at once."""
 
     def __init__(
         self,
-        recipe: LoaderSpec,
-        picks: Picks,
+        spec: LoaderSpec,
+        samples: SampleRefs,
         batch_size: int,
-        buffers: ArrayRecycler,
+        recycler: ArrayRecycler,
         transforms: bool = True,
         keeps_empty: bool = False,
     ) -> None:
-        self._recipe = recipe
-        self._picks = picks
+        self._spec = spec
+        self._samples = samples
         self._size = batch_size
-        self._buffers = buffers
-        self._transform = recipe.options.transform if transforms else None
+        self._recycler = recycler
+        self._transform = spec.options.transform if transforms else None
         self._keeps_empty = keeps_empty
-        self._starts = range(0, len(picks), batch_size)
-        self.made = [BatchResult()] * len(self._starts)
-        self._columns: dict[str, Array] = {}
-        self._pictures: dict[str, list[Array]] = {}
+        self._starts = range(0, len(samples), batch_size)
+        self.results = [BatchResult()] * len(self._starts)
+        self._arrays: dict[str, Array] = {}
+        self._images: dict[str, list[Array]] = {}
         self._failures: dict[int, BaseException] = {}
 
     def stages(self) -> Iterator[list[Task]]:
         self._gather()
-        jobs = [(slot, self._camera_job(slot)) for slot in self._recipe.cameras]
+        jobs = [(column, self._decoding(column)) for column in self._spec.cameras]
         yield [task for _, job in jobs for task in job.tasks()]
-        for slot, job in jobs:
+        for column, job in jobs:
             for place in sorted(job.failures):
-                self._failures.setdefault(place // len(slot.offsets or (0,)), job.failures[place])
+                self._failures.setdefault(place // len(column.offsets or (0,)), job.failures[place])
         del jobs
         # Small batches are not worth a task each.
-        step = 1 if self._pictures and self._transform else len(self.made)
-        yield [partial(self._finish, range(first, first + step)) for first in range(0, len(self.made), step)]
+        step = 1 if self._images and self._transform else len(self.results)
+        yield [partial(self._finish, range(first, first + step)) for first in range(0, len(self.results), step)]
 
     def _gather(self) -> None:
-        """Everything but the pictures, for all the batches at once."""
-        parts = [(which, self._gather_from(pool, which)) for pool, which in self._picks.by_pool()]
+        """Gather everything except the images, for all the batches at once."""
+        parts = [(which, self._gather_from(buffer, which)) for buffer, which in self._samples.by_buffer()]
         if len(parts) == 1:
-            self._columns = parts[0][1]
+            self._arrays = parts[0][1]
             return
         for key, first in parts[0][1].items():
-            column = self._columns[key] = np.empty((len(self._picks), *first.shape[1:]), first.dtype)
-            for which, columns in parts:
-                column[which] = columns[key]
+            array = self._arrays[key] = np.empty((len(self._samples), *first.shape[1:]), first.dtype)
+            for which, arrays in parts:
+                array[which] = arrays[key]
 
-    def _gather_from(self, pool: ShuffleBuffer, which: slice | Indices) -> dict[str, Array]:
-        recipe, source = self._recipe, pool.feed.source
-        members, frames = self._picks.members[which], self._picks.frames[which]
-        origins, columns = pool.origins[members], {}
+    def _gather_from(self, buffer: ShuffleBuffer, which: slice | Indices) -> dict[str, Array]:
+        spec, source = self._spec, buffer.reader.source
+        members, frames = self._samples.members[which], self._samples.frames[which]
+        origins, arrays = buffer.origins[members], {}
         rows: dict[str | None, Indices] = {None: origins + frames}
         pads: dict[str, Array] = {}
-        for slot in recipe.slots:
-            if slot.pad_key is not None and slot.pad_key not in pads:
-                shown, pads[slot.pad_key] = window(frames, pool.last_frames[members], slot.offsets or ())
-                rows[slot.pad_key] = shown + origins[:, None]
-            if not slot.is_camera:
-                columns[slot.key] = pool.tables[slot.key].take(rows[slot.pad_key], axis=0)
-            if recipe.options.pad:
-                pads[slot.mask_key] = np.repeat(_mask(slot, source)[None], len(frames), axis=0)
-        columns |= pads | {"episode": pool.episodes[members], "frame": frames.copy(), "task": pool.tasks[rows[None]]}
-        if recipe.is_mix:
-            columns["dataset"] = np.full(len(frames), source, np.int64)
-        if pool.failures:
-            samples = zip(np.arange(len(self._picks))[which].tolist(), members.tolist(), strict=True)
-            self._failures |= {sample: pool.failures[member] for sample, member in samples if member in pool.failures}
-        return columns
+        for column in spec.columns:
+            if column.pad_key is not None and column.pad_key not in pads:
+                shown, pads[column.pad_key] = window(frames, buffer.last_frames[members], column.offsets or ())
+                rows[column.pad_key] = shown + origins[:, None]
+            if not column.is_camera:
+                arrays[column.key] = buffer.tables[column.key].take(rows[column.pad_key], axis=0)
+            if spec.options.pad:
+                pads[column.mask_key] = np.repeat(_mask(column, source)[None], len(frames), axis=0)
+        arrays |= pads | {"episode": buffer.episodes[members], "frame": frames.copy(), "task": buffer.tasks[rows[None]]}
+        if spec.is_mix:
+            arrays["dataset"] = np.full(len(frames), source, np.int64)
+        if buffer.failures:
+            pairs = zip(np.arange(len(self._samples))[which].tolist(), members.tolist(), strict=True)
+            self._failures |= {sample: buffer.failures[member] for sample, member in pairs if member in buffer.failures}
+        return arrays
 
-    def _camera_job(self, slot: BatchColumn) -> CameraJob:
-        picks, offsets = self._picks, slot.offsets or (0,)
-        streams = np.full(len(picks), None, object)
-        indices = np.zeros((len(picks), len(offsets)), np.int64)
+    def _decoding(self, column: BatchColumn) -> CameraDecoding:
+        samples, offsets = self._samples, column.offsets or (0,)
+        streams = np.full(len(samples), None, object)
+        indices = np.zeros((len(samples), len(offsets)), np.int64)
         groups = np.full_like(indices, -1)
         groups_before = 0
-        for pool, which in picks.by_pool():
-            members, stretches = picks.members[which], pool.feed.stretches
-            streams[which], firsts = pool.streams[slot.key][members], pool.first_frames[slot.key][members, None]
-            shown, _ = window(picks.frames[which], pool.last_frames[members], offsets)
+        for buffer, which in samples.by_buffer():
+            members, chunks = samples.members[which], buffer.reader.chunks
+            streams[which], firsts = buffer.streams[column.key][members], buffer.first_frames[column.key][members, None]
+            shown, _ = window(samples.frames[which], buffer.last_frames[members], offsets)
             indices[which] = shown - firsts
-            if stretches.group > 1:
-                most = int(pool.last_frames.max()) // stretches.group + 2
-                numbers = groups_before + members[:, None] * most + (shown - stretches.phase) // stretches.group + 1
+            if chunks.group > 1:
+                most = int(buffer.last_frames.max()) // chunks.group + 2
+                numbers = groups_before + members[:, None] * most + (shown - chunks.phase) // chunks.group + 1
                 groups[which] = np.where(firsts < 0, -1, numbers)
-                groups_before += len(pool.episodes) * most
-        row = slot.shape if slot.offsets is None else (len(offsets), *slot.shape)
-        outs = self._pictures[slot.key] = [
-            self._buffers.array((min(self._size, len(picks) - start), *row), slot.dtype, self._size)
+                groups_before += len(buffer.episodes) * most
+        row = column.shape if column.offsets is None else (len(offsets), *column.shape)
+        outs = self._images[column.key] = [
+            self._recycler.array((min(self._size, len(samples) - start), *row), column.dtype, self._size)
             for start in self._starts
         ]
         each: list[Frames | None] = np.repeat(streams, len(offsets)).tolist()
-        return CameraJob(each, indices.reshape(-1), groups.reshape(-1), [out.reshape(-1, *slot.shape) for out in outs])
+        return CameraDecoding(
+            each, indices.reshape(-1), groups.reshape(-1), [out.reshape(-1, *column.shape) for out in outs]
+        )
 
     def _finish(self, numbers: range) -> None:
         for number in numbers:
             try:
-                self.made[number] = self._batch(number)
+                self.results[number] = self._batch(number)
             except Exception as error:
-                self.made[number] = BatchResult(error=error)
+                self.results[number] = BatchResult(error=error)
 
     def _batch(self, number: int) -> BatchResult:
-        start, float_dtype = self._starts[number], self._recipe.options.float_dtype
-        stop = min(start + self._size, len(self._picks))
-        batch = {key: column[start:stop] for key, column in self._columns.items()}
-        for key, outs in self._pictures.items():
+        start, float_dtype = self._starts[number], self._spec.options.float_dtype
+        stop = min(start + self._size, len(self._samples))
+        batch = {key: array[start:stop] for key, array in self._arrays.items()}
+        for key, outs in self._images.items():
             is_cast = float_dtype is not None and outs[number].dtype.kind == "f"
             batch[key] = outs[number].astype(float_dtype, copy=False) if is_cast else outs[number]
         failed = [sample for sample in range(start, stop) if sample in self._failures] if self._failures else []
@@ -168,12 +170,12 @@ class Collator:
         return BatchResult(batch if self._transform is None else self._transform(batch), size, lost)
 
     def _lost(self, sample: int) -> tuple[str, str]:
-        error, pool = self._failures[sample], self._picks.pools[self._picks.places[sample]]
+        error, buffer = self._failures[sample], self._samples.buffers[self._samples.places[sample]]
         if not isinstance(error, UNUSABLE):
             raise error
-        position = int(pool.episodes[self._picks.members[sample]])
-        pool.feed.listed.skip_or_raise(position, error, self._recipe.options.on_error == "skip")
-        return pool.feed.listed.name(position), str(error)
+        position = int(buffer.episodes[self._samples.members[sample]])
+        buffer.reader.listing.skip_or_raise(position, error, self._spec.options.on_error == "skip")
+        return buffer.reader.listing.name(position), str(error)
 
 
 def window(frames: Indices, last_frames: Indices, offsets: tuple[int, ...]) -> tuple[Indices, Array]:
@@ -188,9 +190,9 @@ def window(frames: Indices, last_frames: Indices, offsets: tuple[int, ...]) -> t
     return shown, shown != wanted
 
 
-def _mask(slot: BatchColumn, source: int) -> Array:
+def _mask(column: BatchColumn, source: int) -> Array:
     """Where a source's values are real."""
-    mask, own = np.zeros(() if slot.is_camera else slot.shape, bool), slot.shapes[source]
+    mask, own = np.zeros(() if column.is_camera else column.shape, bool), column.shapes[source]
     if own is not None:
-        mask[... if slot.is_camera else tuple(map(slice, own))] = True
+        mask[... if column.is_camera else tuple(map(slice, own))] = True
     return mask

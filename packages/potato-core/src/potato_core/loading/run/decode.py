@@ -1,4 +1,4 @@
-"""Filling a camera's arrays, in parts that threads can take on."""
+"""Decoding a camera's frames into the batches' arrays, as tasks for several threads."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
@@ -15,11 +15,11 @@ Task: TypeAlias = Callable[[], None]
 _PART_BYTES = 4 << 20
 
 
-class CameraJob:
-    """Place `i` takes frame `indices[i]` of `streams[i]`, or zeros where that is None.
+class CameraDecoding:
+    """LoaderPosition `i` takes frame `indices[i]` of `streams[i]`, or zeros where that is None.
 
-    The places run through `outs`, which are `(N, H, W, C)` and of one length, but for the last. `groups[i]` is the
-    same for the places whose frames decode together, and negative where a frame decodes alone.
+    The places run through `outs`, which are `(N, H, W, C)` and all but the last of one length. `groups[i]` is
+    the same for the places whose frames decode together, and negative where a frame decodes alone.
     """
 
     def __init__(self, streams: Sequence[Frames | None], indices: Indices, groups: Indices, outs: list[Array]) -> None:
@@ -87,7 +87,7 @@ class CameraJob:
         frames.scatter_into(self._indices[places], [self._outs[place // size][place % size] for place in places])
 
     def _one_by_one(self, places: Sequence[int]) -> None:
-        """Find the very frames that fail, so that what is lost does not depend on how the work was cut up."""
+        """Find exactly which frames fail, so that what is skipped does not depend on how the work was divided."""
         for place in places:
             try:
                 self._decode([place])

@@ -1,4 +1,4 @@
-"""Memory for pictures that is used again, once nothing refers to it."""
+"""Reusing the memory of a batch's images once nothing refers to it."""
 
 import math
 import weakref
@@ -15,7 +15,7 @@ _ALIGNMENT = 64
 
 
 class ArrayRecycler:
-    """New memory must be mapped and zeroed by the kernel, which can cost more than reading the pictures into it."""
+    """New memory must be mapped and zeroed by the kernel, which can cost more than reading the images into it."""
 
     def __init__(self, most_of_a_size: int) -> None:
         self._free: defaultdict[int, deque[Array]] = defaultdict(lambda: deque(maxlen=most_of_a_size))
@@ -31,7 +31,7 @@ class ArrayRecycler:
         except IndexError:
             memory = np.empty(size + _ALIGNMENT, np.uint8)
             memory = memory[-memory.ctypes.data % _ALIGNMENT :][:size]
-        # Through a memoryview, so that every view and tensor keeps `lent` alive, and not just the memory behind it.
+        # Built on a memoryview, so that views and tensors keep `lent` itself alive, and not only the memory behind it.
         lent = np.frombuffer(memory.data, dtype, math.prod(shape))
         weakref.finalize(lent, _give_back, weakref.ref(free), memory).atexit = False
         return lent.reshape(shape)

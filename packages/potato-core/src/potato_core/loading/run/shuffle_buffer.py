@@ -1,10 +1,15 @@
-"""Stretches that are in memory together, so that samples can be drawn from any of them."""
+"""Chunks that are in memory together, so that samples can be drawn from any of them."""
 
 import os
 import threading
+import weakref
+from collections.abc import Sequence
 
 import numpy as np
 
+from potato_core.loading.order.memory_budget import SourceBudget
+from potato_core.loading.order.shuffle import Draw
+from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.chunk_reader import Chunk, ChunkReader
 from potato_core.model.indexing import Indices
 
@@ -12,50 +17,51 @@ _ABSENT, _CLAIMED, _READ = 0, 1, 2
 
 
 class ShuffleBuffer:
-    """Its members are filled in as they are read. Their signals lie end to end in one table for each key.
+    """Its chunks, called members, are filled in as they are read.
 
-    Frame `f` of member `m` is row `origins[m] + f`, so a batch's windows take one gather.
+    Their signals lie end to end in one table for each key. Frame `f` of member `m` is row `origins[m] + f`, so one
+    indexing operation gathers a batch's windows.
     """
 
-    def __init__(self, feed: ChunkReader, numbers: Indices) -> None:
-        self.feed = feed
+    def __init__(self, reader: ChunkReader, numbers: Indices) -> None:
+        self.reader = reader
         self._numbers = numbers
-        stretches = feed.stretches
-        self.episodes = stretches.episodes[numbers]
-        self.last_frames = stretches.episode_lengths[numbers] - 1
-        self._bounds = np.concatenate([[0], np.cumsum(stretches.end_rows[numbers] - stretches.first_rows[numbers])])
-        self.origins = self._bounds[:-1] - stretches.first_rows[numbers]
+        chunks = reader.chunks
+        self.episodes = chunks.episodes[numbers]
+        self.last_frames = chunks.episode_lengths[numbers] - 1
+        self._bounds = np.concatenate([[0], np.cumsum(chunks.end_rows[numbers] - chunks.first_rows[numbers])])
+        self.origins = self._bounds[:-1] - chunks.first_rows[numbers]
         rows = int(self._bounds[-1])
-        self.tables = {slot.key: np.zeros((rows, *slot.shape), slot.dtype) for slot in feed.recipe.signals}
+        self.tables = {column.key: np.zeros((rows, *column.shape), column.dtype) for column in reader.spec.signals}
         self.tasks = np.zeros(rows, np.int64)
         #: By camera, each member's `Frames` (or None), and the episode's frame at which they start (or -1).
-        self.streams = {slot.key: np.full(len(numbers), None, object) for slot in feed.recipe.cameras}
-        self.first_frames = {slot.key: np.full(len(numbers), -1, np.int64) for slot in feed.recipe.cameras}
+        self.streams = {column.key: np.full(len(numbers), None, object) for column in reader.spec.cameras}
+        self.first_frames = {column.key: np.full(len(numbers), -1, np.int64) for column in reader.spec.cameras}
         #: Why a member could not be read. It is raised by the batch that needs it, whenever it was found.
         self.failures: dict[int, BaseException] = {}
         self._states = np.full(len(numbers), _ABSENT, np.uint8)
-        # Entered through the lock, which Ctrl-C cannot leave taken.
+        # The condition is entered through its lock, since Ctrl-C cannot leave a plain lock held.
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._process = os.getpid()
 
     @property
     def is_sound(self) -> bool:
-        """Whether no read has failed or is unfinished, and no fork has left a thread's lock behind."""
+        """Whether it can be used again: no read failed or is unfinished, and no fork may have left its lock held."""
         return self._process == os.getpid() and not self.failures and not (self._states == _CLAIMED).any()
 
     def unread(self, members: Indices) -> Indices:
-        """Those of `members` that are not there yet, once each, in the order in which they first come."""
+        """Those of `members` that have not been read yet, without repeats, in order of first use."""
         members = members[self._states[members] != _READ]
         return members[np.sort(np.unique(members, return_index=True)[1])] if len(members) else members
 
     def fill(self, members: Indices, wait: bool) -> None:
-        """Read these members, but for those that another thread has taken on. With `wait`, see those in too."""
+        """Read these members, except those that another thread is reading. With `wait`, wait for those too."""
         with self._lock:
             claimed = members[self._states[members] == _ABSENT]
             self._states[claimed] = _CLAIMED
         try:
-            for member, found in zip(claimed.tolist(), self.feed.read(self._numbers[claimed].tolist()), strict=True):
+            for member, found in zip(claimed.tolist(), self.reader.read(self._numbers[claimed].tolist()), strict=True):
                 if isinstance(found, Chunk):
                     self._place(member, found)
                 else:
@@ -72,10 +78,35 @@ class ShuffleBuffer:
             with self._lock:
                 self._changed.wait_for(lambda: (self._states[members] == _READ).all())
 
-    def _place(self, member: int, stretch: Chunk) -> None:
+    def _place(self, member: int, chunk: Chunk) -> None:
         rows = slice(self._bounds[member], self._bounds[member + 1])
-        for key, values in stretch.signals.items():
+        for key, values in chunk.signals.items():
             self.tables[key][(rows, slice(values.shape[1])) if values.ndim == 2 else rows] = values
-        self.tasks[rows] = stretch.tasks
-        for key, (frames, first) in stretch.pictures.items():
+        self.tasks[rows] = chunk.tasks
+        for key, (frames, first) in chunk.cameras.items():
             self.streams[key][member], self.first_frames[key][member] = frames, first
+
+
+class ShuffleBuffers:
+    """Gives each draw its shuffle buffer, which is freed with the draw.
+
+    A source that fits the cache has one buffer for all its draws, which is kept from epoch to epoch.
+    """
+
+    def __init__(self, spec: LoaderSpec, budgets: Sequence[SourceBudget]) -> None:
+        self.readers = [ChunkReader(spec, budget.chunks, budget.cache) for budget in budgets]
+        self._fits_cache = [budget.num_buffers == 1 for budget in budgets]
+        self._by_source: dict[int, ShuffleBuffer] = {}
+        self._by_draw = weakref.WeakKeyDictionary[Draw, ShuffleBuffer]()
+
+    def of(self, draw: Draw) -> ShuffleBuffer:
+        if draw not in self._by_draw:
+            buffer = self._by_source.get(draw.source) or ShuffleBuffer(self.readers[draw.source], draw.chunks)
+            if self._fits_cache[draw.source]:
+                self._by_source[draw.source] = buffer
+            self._by_draw[draw] = buffer
+        return self._by_draw[draw]
+
+    def forget_failures(self) -> None:
+        """Make the next epoch read again what failed before, as when a store was down or Ctrl-C was pressed."""
+        self._by_source = {source: buffer for source, buffer in self._by_source.items() if buffer.is_sound}

@@ -1,6 +1,6 @@
 """Threads that run tasks, the most urgent first.
 
-Decoders, file reads and NumPy all release the interpreter's lock, so threads keep the cores busy, and they share one
+Decoders, file reads and NumPy all release the GIL, so threads keep the cores busy, and they share one
 cache and write straight into the batch.
 
 The caller's thread touches only primitives written in C. Ctrl-C can land inside an `Event` or a `PriorityQueue` and
@@ -19,7 +19,7 @@ from functools import partial
 from potato_core.loading.run.decode import Task
 from potato_core.model.errors import WorkerError
 
-_LOOK_SECONDS = 0.2
+_POLL_SECONDS = 0.2
 
 
 class _Queue:
@@ -30,8 +30,8 @@ class _Queue:
         self._numbers = itertools.count()
         self._tickets: queue.SimpleQueue[None] = queue.SimpleQueue()
 
-    def put(self, task: Task | None, urgency: float) -> None:
-        heapq.heappush(self._heap, (urgency, next(self._numbers), task))
+    def put(self, task: Task | None, priority: float) -> None:
+        heapq.heappush(self._heap, (priority, next(self._numbers), task))
         self._tickets.put(None)
 
     def get(self) -> Task | None:
@@ -43,7 +43,7 @@ class _Queue:
 
 
 class PriorityThreadPool:
-    """With a count of 0, a task runs when it is given. A task must not raise."""
+    """With a count of 0, `submit` runs the task itself. A task must not raise."""
 
     def __init__(self, count: int, name: str) -> None:
         self._queue = _Queue()
@@ -56,12 +56,12 @@ class PriorityThreadPool:
             )
             self._threads[-1].start()
 
-    def submit(self, task: Task, urgency: float) -> None:
+    def submit(self, task: Task, priority: float) -> None:
         """Lower numbers go first."""
         if not self._threads:
             task()
         elif self.stop.alive:
-            self._queue.put(task, urgency)
+            self._queue.put(task, priority)
 
     def require_alive(self) -> None:
         if dead := [thread.name for thread in self._threads if not thread.is_alive()]:
@@ -81,7 +81,7 @@ def _work(tasks: _Queue) -> None:
 def _stop(tasks: _Queue, threads: list[threading.Thread]) -> None:
     for _ in threads:
         tasks.put(None, -math.inf)
-    # The collector may drop a loop from any thread, and one of the loader's own may hold a lock that the rest need.
+    # The garbage collector may end a loop in one of the loader's own threads, which may hold a lock that others need.
     if not threading.current_thread().name.startswith("potato-"):
         for thread in threads:
             if thread.is_alive():
@@ -90,11 +90,11 @@ def _stop(tasks: _Queue, threads: list[threading.Thread]) -> None:
 
 
 class StagedTasks:
-    """Stages of tasks, each task with the workers that are to run it. A stage begins when the one before is done."""
+    """Stages of tasks, each task with the pool that is to run it. A stage begins when the one before is done."""
 
-    def __init__(self, stages: Iterator[list[tuple[PriorityThreadPool, Task]]], urgency: float) -> None:
+    def __init__(self, stages: Iterator[list[tuple[PriorityThreadPool, Task]]], priority: float) -> None:
         self._stages = stages
-        self._urgency = urgency
+        self._priority = priority
         self._lock = threading.Lock()
         self._left = 0
         self._under_way = threading.Lock()
@@ -102,11 +102,11 @@ class StagedTasks:
         self._error: BaseException | None = None
 
     def start(self, workers: PriorityThreadPool) -> None:
-        workers.submit(self._advance, self._urgency)
+        workers.submit(self._advance, self._priority)
 
-    def wait(self, *crews: PriorityThreadPool) -> None:
-        while not self._under_way.acquire(timeout=_LOOK_SECONDS):
-            for workers in crews:
+    def wait(self, *pools: PriorityThreadPool) -> None:
+        while not self._under_way.acquire(timeout=_POLL_SECONDS):
+            for workers in pools:
                 workers.require_alive()
         if isinstance(self._error, Exception | KeyboardInterrupt):
             raise self._error
@@ -123,7 +123,7 @@ class StagedTasks:
             return
         self._left = len(tasks)
         for workers, task in tasks:
-            workers.submit(partial(self._run, task), self._urgency)
+            workers.submit(partial(self._run, task), self._priority)
 
     def _run(self, task: Task) -> None:
         try:

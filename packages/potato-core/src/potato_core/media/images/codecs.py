@@ -7,8 +7,9 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from potato_core.media.images import png, tiff
+from potato_core.media.images.exif import exif_orientation
 from potato_core.media.libraries import simplejpeg
-from potato_core.media.orientation import UPRIGHT, exif_orientation
+from potato_core.media.orientation import UPRIGHT
 from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError
 from potato_core.model.frames import PictureCodec
 from potato_core.model.indexing import Array
@@ -29,7 +30,7 @@ _ENCODABLE: dict[str, dict[str, tuple[int, ...]]] = {
 
 
 class PictureHeader(NamedTuple):
-    """What an image file says of itself."""
+    """What an image file's header states."""
 
     codec: PictureCodec
     shape: tuple[int, int, int]
@@ -52,7 +53,7 @@ def picture_header(data: PictureData, where: str, *, upright: bool = True) -> Pi
     if codec is None:
         if len(view) and (accident := diagnose(bytes(view[:256]))):
             raise CorruptDataError(f"{where} {accident}")
-        # No more than a magic number, since a dataset can name any file, and the viewer shows this message.
+        # Show no more than a magic number, since a dataset can name any file, and the viewer shows this message.
         seen = f"starts with {bytes(view[:4])!r}" if len(view) else "is empty"
         raise CorruptDataError(f"{where} is not a JPEG, PNG or TIFF picture: it {seen}. Copy or download it again.")
     try:
@@ -147,9 +148,9 @@ def encode_picture(picture: Array, codec: PictureCodec, *, quality: int = 95) ->
 
 
 def decode_jpegs_into(files: Sequence[bytes | memoryview], out: Array, swap_channels: bool) -> list[int]:
-    """The short way to fill `(N, H, W, C)`, with no copy and no look at a header but the decoder's own.
+    """The fast path that decodes JPEG files straight into `(N, H, W, C)`, without parsing their headers twice.
 
-    It returns the places that `decode_picture` must see to: other codecs, other sizes, turned pictures and damage.
+    It returns the places that are left for `decode_picture`: other codecs, other sizes, rotated images and damage.
     """
     shape = out.shape[1:]
     space = _JPEG_SPACES.get((shape[-1], swap_channels))

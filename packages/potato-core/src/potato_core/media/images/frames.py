@@ -1,4 +1,4 @@
-"""Streams that are stored as one image file a frame."""
+"""Streams that are stored as one image file for each frame."""
 
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -17,13 +17,14 @@ from potato_core.media.images.codecs import (
     picture_header,
     trim_picture,
 )
-from potato_core.media.orientation import UPRIGHT, exif_orientation
+from potato_core.media.images.exif import exif_orientation
+from potato_core.media.orientation import UPRIGHT
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.frames import EncodedPicture, Frames
 from potato_core.model.indexing import Array, Indices
 
 _FILES_AT_ONCE = 256
-# What Python spends on holding one.
+# Python's overhead for each file that is held in memory.
 _BYTES_A_FILE = 256
 
 
@@ -32,7 +33,7 @@ class PictureFrames(Frames):
 
     What is not given is taken from the first frame's header, on first use. Frames are converted to the given number of
     channels. As in TFDS, `float32` over an RGBA PNG means that each pixel's four bytes are the float, and `uint16`
-    over an 8-bit picture scales it to the full range. Pictures are turned as their Exif orientation says, unless
+    over an 8-bit picture scales it to the full range. Images are rotated as their Exif orientation says, unless
     `upright` is false.
     """
 
@@ -99,7 +100,7 @@ class PictureFrames(Frames):
             compared = slice(2 if self.varies_in_size else 0, 3)
             if shape[compared] != self.frame_shape[compared] or dtype != self.dtype:
                 return None
-            # Some programs would turn it and others would not.
+            # Some programs would apply the orientation tag and others would not.
             if exif_orientation(trimmed) != UPRIGHT:
                 return None
             check_complete(trimmed, where)
@@ -154,7 +155,7 @@ class PictureFrames(Frames):
 
 
 class _FetchedPictures(PictureFrames):
-    """Some frames of a `PictureFrames`, with their files in memory. It lets go of the rest, and all that holds."""
+    """Some frames of a `PictureFrames`, with their files in memory. It keeps no reference to the original."""
 
     def __init__(self, frames: PictureFrames, indices: Indices, files: dict[int, bytes]) -> None:
         super().__init__(

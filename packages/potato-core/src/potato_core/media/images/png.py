@@ -1,4 +1,4 @@
-"""PNG files, bit for bit.
+"""Reading and writing PNG files without loss.
 
 Pillow's own reader skips the pixels' checksums and narrows 16-bit colour to 8 bits, and its writer has no such colour.
 """
@@ -86,7 +86,7 @@ def encode(picture: Array) -> bytes:
     filtered = np.full((height, 1 + rows.shape[1]), _SUBTRACT_LEFT, np.uint8)
     filtered[:, 1:] = rows
     filtered[:, 1 + step :] -= rows[:, :-step]
-    # On camera pictures, run lengths alone are several times faster than a full search, for a larger file.
+    # On camera images, run-length encoding is several times faster than full deflate, though the file is larger.
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
     header = _HEADER.pack(width, height, 8 * picture.itemsize, _COLOUR_TYPES[channels], 0, 0, 0)
     chunks = (b"IHDR" + header, b"IDAT" + packer.compress(filtered.data) + packer.flush(), b"IEND")

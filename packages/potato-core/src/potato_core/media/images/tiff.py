@@ -1,4 +1,4 @@
-"""TIFF files, which hold depth that is not quantised. Pillow reads them, and is held to exact values."""
+"""TIFF files, which can hold unquantised depth. Only pixel types that Pillow reads exactly are accepted."""
 
 import io
 from typing import Any

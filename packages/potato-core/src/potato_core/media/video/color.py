@@ -1,4 +1,4 @@
-"""Between PyAV's frames and arrays."""
+"""Converting between PyAV's frames and arrays, with the right colour matrix and range."""
 
 from typing import Any
 
@@ -22,12 +22,12 @@ def is_deep_grey(pixel_format: str) -> bool:
     return is_grey(pixel_format) and pixel_format != "gray"
 
 
-class Converter:
+class PixelConverter:
     """Converts frames with one swscale context, on the calling thread. The arrays are views of PyAV's memory."""
 
     def __init__(self) -> None:
         self._reformatter = pyav().video.reformatter.VideoReformatter()
-        # From version 17 on, PyAV heeds a frame's colour tags itself, and starts threads unless told not to.
+        # From version 17 on, PyAV applies a frame's colour tags itself, and starts threads unless told not to.
         self._is_recent = pyav_version() >= 17
 
     def convert(self, frame: Any, pixel_format: str) -> Any:

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from potato_core.media.libraries import pyav
-from potato_core.media.video.color import Converter
+from potato_core.media.video.color import PixelConverter
 from potato_core.media.video.decoder import UndecodableError, borrow_decoder
 from potato_core.media.video.index.track import Track
 from potato_core.media.video.packet_reader import PacketReader
@@ -13,7 +13,7 @@ from potato_core.storage.source import Source
 
 
 def packet_ranges(track: Track, frames: Sequence[int]) -> list[range]:
-    """The packets that decoding these frames takes, which must be in order."""
+    """The packets that are needed to decode these frames. The frames must be sorted."""
     ranges: list[range] = []
     for entry, stop in zip(track.entries[frames].tolist(), track.stops[frames].tolist(), strict=True):
         start = max(entry, 0)
@@ -26,8 +26,8 @@ def packet_ranges(track: Track, frames: Sequence[int]) -> list[range]:
 
 def decoded_frames(
     source: Source, track: Track, frames: Sequence[int], context: str, held: Mapping[int, bytes] | None = None
-) -> Iterator[tuple[int, Any, Converter]]:
-    """Each of `frames`, which are in order, with its PyAV frame and a converter that is free until the next."""
+) -> Iterator[tuple[int, Any, PixelConverter]]:
+    """Each of the sorted `frames`, with its PyAV frame and a converter that the caller may use until the next."""
     packets = PacketReader(source, track, packet_ranges(track, frames), held)
     frame = frames[0]
     try:

@@ -1,4 +1,4 @@
-"""Long-lived video decoders, shared by all files that are coded alike."""
+"""Long-lived video decoders, shared by all files with the same codec settings."""
 
 import threading
 from collections.abc import Iterator
@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from potato_core.media.libraries import pyav
-from potato_core.media.video.color import Converter
+from potato_core.media.video.color import PixelConverter
 from potato_core.media.video.ffv1 import fails_checksum
 from potato_core.media.video.index.track import Coding, Track
 from potato_core.media.video.packet_reader import PacketReader, packet_of
@@ -26,11 +26,11 @@ class UndecodableError(Exception):
 
 
 class Decoder:
-    """A one-thread decoder that remembers where it stands, so that a later read can carry on from there."""
+    """A single-threaded decoder that remembers its position, so that a later read can continue without seeking."""
 
     def __init__(self, coding: Coding) -> None:
         self.coding = coding
-        self.converter = Converter()
+        self.converter = PixelConverter()
         context = self._context = pyav().CodecContext.create(_DECODER_NAMES.get(coding.codec, coding.codec), "r")
         # Callers work in parallel on separate frames, which costs less than threads inside one.
         context.thread_count = 1
@@ -46,7 +46,7 @@ class Decoder:
         self._ready: dict[int, Any] = {}
         self._waiting: set[int] = set()
 
-    def can_carry_on(self, track: Track, frame: int) -> bool:
+    def can_continue_to(self, track: Track, frame: int) -> bool:
         if track is not self._track:
             return False
         packet, entry = int(track.shown[frame]), int(track.entries[frame])
@@ -56,7 +56,7 @@ class Decoder:
         return is_ahead and not self._drained and self._entry <= entry < self._next
 
     def is_spare(self, track: Track) -> bool:
-        """Whether little would be lost by moving it elsewhere in `track`."""
+        """Whether seeking elsewhere in `track` would waste little of its work."""
         if self._track is None or (track is self._track and self._next - self._entry < _CHEAP_TO_REDO):
             return True
         is_cut = self._track.is_cut
@@ -65,7 +65,7 @@ class Decoder:
     def decode(self, track: Track, frame: int, packets: PacketReader) -> Any:
         """One frame, as PyAV gives it."""
         entry = int(track.entries[frame])
-        if not self.can_carry_on(track, frame):
+        if not self.can_continue_to(track, frame):
             self._start(track, entry)
         try:
             return self._advance(track, frame, packets)
@@ -84,11 +84,11 @@ class Decoder:
             if self._next >= stop:
                 self._drained, pictures = True, self._context.decode(None)
             elif pts[self._next] < pts[self._entry] and not self._is_warm:
-                # It leans on the group before the entry, and nothing that is shown after the entry leans on it.
+                # It refers to the previous group, and no frame that is shown after the keyframe refers to it.
                 self._next += 1
                 continue
             else:
-                pictures = self._feed(packets[self._next])
+                pictures = self._send(packets[self._next])
             for picture in pictures:
                 if picture.pts not in self._waiting or (picture.is_corrupt and pts[picture.pts] >= pts[self._entry]):
                     raise UndecodableError("the decoder found damage")
@@ -106,7 +106,7 @@ class Decoder:
         self._ready, self._waiting, self._is_warm = {}, set(), False
 
     def _warm_up(self, track: Track, entry: int, packets: PacketReader) -> None:
-        """Run through the group before `entry`, using none of its pictures.
+        """Decode the group before the keyframe `entry`, and discard its frames.
 
         After the keyframe of an open group, H.264 tells the decoder to drop earlier pictures, and a strict decoder
         that never had them takes that for damage.
@@ -116,10 +116,10 @@ class Decoder:
         while self._next < entry:
             data = packets[self._next]
             with suppress(pyav().InvalidDataError):
-                self._waiting.difference_update([picture.pts for picture in self._feed(data)])
+                self._waiting.difference_update([picture.pts for picture in self._send(data)])
         self._entry, self._is_warm = entry, True
 
-    def _feed(self, data: bytes) -> list[Any]:
+    def _send(self, data: bytes) -> list[Any]:
         if not data:
             raise UndecodableError("a packet is empty")
         if self.coding.codec == "ffv1" and fails_checksum(data):
@@ -132,7 +132,7 @@ class Decoder:
         return self._context.decode(packet)
 
 
-class _Pool:
+class _DecoderPool:
     """The idle decoders, least recently used first."""
 
     def __init__(self) -> None:
@@ -142,7 +142,7 @@ class _Pool:
     def take(self, track: Track, frame: int) -> Decoder:
         with self._lock:
             alike = [decoder for decoder in reversed(self._idle) if decoder.coding == track.coding]
-            chosen = next((decoder for decoder in alike if decoder.can_carry_on(track, frame)), None)
+            chosen = next((decoder for decoder in alike if decoder.can_continue_to(track, frame)), None)
             chosen = chosen or next((decoder for decoder in alike if decoder.is_spare(track)), None)
             if chosen is None and alike and self._overflows(track.coding):
                 chosen = alike[-1]
@@ -163,13 +163,13 @@ class _Pool:
 
 
 # It is held in a cache so that a forked process starts with a pool of its own.
-_pools = ProcessCache[Any](1)
+_pools = ProcessCache[_DecoderPool](1)
 
 
 @contextmanager
 def borrow_decoder(track: Track, frame: int) -> Iterator[Decoder]:
     """The idle decoder that is best placed for `frame`. After an error it is not used again."""
-    pool = _pools.get(None, _Pool)
+    pool = _pools.get(None, _DecoderPool)
     decoder = pool.take(track, frame)
     yield decoder
     pool.give_back(decoder)

@@ -9,7 +9,7 @@ import numpy as np
 
 from potato_core.media.libraries import pyav
 from potato_core.media.orientation import UPRIGHT, Orientation
-from potato_core.media.video.color import Converter, is_deep_grey, is_grey
+from potato_core.media.video.color import PixelConverter, is_deep_grey, is_grey
 from potato_core.media.video.decode import decoded_frames, named, packet_ranges
 from potato_core.media.video.index import track_of
 from potato_core.media.video.index.track import Track
@@ -21,7 +21,7 @@ from potato_core.model.frames import Frames, SelectedFrames
 from potato_core.model.indexing import Array, Indices, is_run
 from potato_core.storage.source import Source
 
-# What Python spends on holding one.
+# Python's overhead for each packet that is held in memory.
 _BYTES_A_PACKET = 128
 _SAME_RATE = 0.02
 
@@ -38,9 +38,9 @@ class VideoFrames(Frames):
         lookup: The real value of each grey code, such as depth in metres.
         grey: Give one channel, whatever the file has.
         link: The absolute http(s) URL of the file as its dataset wrote it, which a browser may be given.
-        upright: Apply the file's rotation tag. `shape` is then that of the turned picture.
-        listed: The frame count and the rate that the dataset gives the whole file. A file that fits them in duration
-            but not in frames runs at another rate, so positions mean nothing in it, and it is an error when it is read.
+        upright: Apply the file's rotation tag. `shape` is then that of the rotated image.
+        listed: The frame count and the rate that the dataset gives the whole file. A file with that duration but
+            another frame count has another rate. Its frames do not match the rows, so reading it is an error.
     """
 
     def __init__(
@@ -101,7 +101,7 @@ class VideoFrames(Frames):
 
     @property
     def info(self) -> VideoInfo:
-        """The facts of the whole file."""
+        """The codec, size and rate of the whole file."""
         return info_at(self.source, max(self.start, 0), self._context, self.upright)
 
     def times(self) -> Array:
@@ -158,7 +158,7 @@ class VideoFrames(Frames):
                 )
             for place in places[frame]:
                 outs[place][...] = pixels
-            # Freed before the next is made, its memory is reused; two at once would be mapped afresh each time.
+            # Freeing it before the next is decoded lets the allocator reuse its memory instead of mapping more.
             del pixels
 
     def stored_frame_bytes(self) -> int:
@@ -221,7 +221,7 @@ class VideoFrames(Frames):
     def _layout(self) -> PixelLayout:
         return layout_at(self.source, max(self.start, 0), self._context)
 
-    def _pixels(self, picture: Any, converter: Converter) -> Array:
+    def _pixels(self, picture: Any, converter: PixelConverter) -> Array:
         pixel_format = picture.format.name
         if self.lookup is not None:
             if not is_grey(pixel_format) or len(self.lookup) != 1 << picture.format.components[0].bits:

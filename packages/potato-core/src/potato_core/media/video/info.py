@@ -2,21 +2,20 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from potato_core.media.orientation import UPRIGHT, Orientation
 from potato_core.media.video.decode import decoded_frames
 from potato_core.media.video.index import track_of
-from potato_core.storage.caches import ProcessCache
+from potato_core.storage.caches import MemoryCache
 from potato_core.storage.source import Source
 
 _BROWSER_CODECS = {"mp4": ("h264", "av1", "vp9"), "webm": ("vp8", "vp9", "av1")}
-_layouts = ProcessCache[Any](4096)
 
 
 @dataclass(frozen=True)
 class VideoInfo:
-    """The facts of one file. `fps` is measured from the frames' times, and is 0 for fewer than two frames.
+    """A video file's properties. `fps` is measured from the frames' times, and is 0 for fewer than two frames.
 
     `height` and `width` are those of the upright picture, after `orientation`.
     """
@@ -46,6 +45,10 @@ class PixelLayout(NamedTuple):
     width: int
 
 
+# An entry is tiny, and most of its weight is its key.
+_layouts = MemoryCache[PixelLayout]("video pixel layouts", 2 << 20, lambda layout: 512)
+
+
 def video_info(source: Source) -> VideoInfo:
     """Reads the file's index and decodes one frame."""
     return info_at(source, 0, "")
@@ -59,7 +62,7 @@ def info_at(source: Source, frame: int, context: str, upright: bool = True) -> V
 
 
 def layout_at(source: Source, frame: int, context: str) -> PixelLayout:
-    """A file's pixel format and stored size, for which a header is no proof. `frame` is decoded if none was yet."""
+    """A file's pixel format and stored size. A header can be wrong about them, so the first call decodes `frame`."""
 
     def decode() -> PixelLayout:
         track = track_of(source)

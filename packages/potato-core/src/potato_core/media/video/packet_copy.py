@@ -34,7 +34,7 @@ def copy_key(frames: Frames) -> str | None:
         return None
     if not np.array_equal(np.sort(shown), np.arange(first, first + len(shown))):
         return None
-    if coding.codec in REORDERING_CODECS and first > 0 and not _starts_afresh(frames, track, first):
+    if coding.codec in REORDERING_CODECS and first > 0 and not _is_idr(frames, track, first):
         return None
     # These two keep their pixel format outside the extradata.
     pixel_format = frames.info.pixel_format if coding.codec in ("vp9", "ffv1") else ""
@@ -48,7 +48,7 @@ def span_packets(frames: VideoFrames) -> Indices:
 
 
 def decoding_delay(frames: VideoFrames) -> int:
-    """How many frames ahead of their showing the packets are decoded.
+    """The reordering delay: by how many frames a packet's decoding time precedes its presentation time.
 
     It must not change within a file, or players misjudge the rate; so a span that needs less gets the usual delay too.
     """
@@ -57,8 +57,8 @@ def decoding_delay(frames: VideoFrames) -> int:
     return max(needed, _USUAL_DELAY if frames.encoding in REORDERING_CODECS else 0)
 
 
-def _starts_afresh(frames: VideoFrames, track: Track, number: int) -> bool:
-    """Whether a keyframe is an IDR picture. Other keyframes number their pictures on from those before."""
+def _is_idr(frames: VideoFrames, track: Track, number: int) -> bool:
+    """Whether a keyframe is an IDR picture. Other keyframes continue the numbering of the frames before them."""
     is_h264, extradata = track.coding.codec == "h264", track.coding.extradata
     length_at = 4 if is_h264 else 21
     if len(extradata) <= length_at:

@@ -21,7 +21,7 @@ def read_packets(source: Source, track: Track, numbers: Indices) -> dict[int, by
 
 
 def packet_of(data: bytes) -> Any:
-    """PyAV's packet. One made by size has the padding that FFmpeg reads into."""
+    """A PyAV packet. It is allocated by size, so that it has the padding that FFmpeg reads past the end."""
     packet = pyav().Packet(len(data))
     packet.update(data)
     return packet

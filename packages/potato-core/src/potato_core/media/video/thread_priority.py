@@ -10,8 +10,8 @@ from collections.abc import Iterator
 def priority_kept() -> Iterator[None]:
     """Undo the real-time priority that this thread, and threads started meanwhile, were given in the block.
 
-    Under root, SVT-AV1 gives the highest to its own threads and to the one that opens it, for good. Child processes
-    inherit it, and all else on the machine, a robot's controller included, then waits.
+    Under root, SVT-AV1 permanently gives the highest priority to its own threads and to the one that opens it. Child
+    processes inherit it, and everything else on the machine then waits, a robot's controller included.
     """
     if sys.platform != "linux":
         yield

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from potato_core.media.libraries import pyav
-from potato_core.media.video.color import BT601_MATRIX, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, Converter, frame_of
+from potato_core.media.video.color import BT601_MATRIX, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, PixelConverter, frame_of
 from potato_core.media.video.frames import VideoFrames
 from potato_core.media.video.index import track_of
 from potato_core.media.video.index.demuxer import video_stream
@@ -137,7 +137,7 @@ class VideoWriter:
     def _add_encoder(self, encoding: VideoEncoding, frames: Array) -> None:
         # SVT-AV1 has no option for this, and prints its whole configuration otherwise.
         os.environ.setdefault("SVT_LOG", "1")
-        self._converter = Converter()
+        self._converter = PixelConverter()
         self._stream = self._container.add_stream(encoding.encoder, self._rate, options=dict(encoding.options))
         context = self._stream.codec_context
         context.height, context.width, context.pix_fmt = frames.shape[1], frames.shape[2], encoding.pixel_format

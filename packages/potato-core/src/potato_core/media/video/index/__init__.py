@@ -1,7 +1,6 @@
 """Finding the packets in a video file. Only real containers are recognised, and by their content."""
 
 import struct
-from typing import Any
 
 from potato_core.media.libraries import pyav
 from potato_core.media.video.index import demuxer, matroska, mp4
@@ -13,8 +12,8 @@ from potato_core.storage.source import Source
 
 _INDEX_KIND = "video-track-2"
 _BYTES_A_PACKET, _BYTES_A_TRACK = 64, 4096
-_tracks = MemoryCache[Any](
-    "media tracks", 128 << 20, lambda track: _BYTES_A_TRACK + _BYTES_A_PACKET * len(track.packets.sizes)
+_tracks = MemoryCache[Track](
+    "video indexes", 128 << 20, lambda track: _BYTES_A_TRACK + _BYTES_A_PACKET * len(track.packets.sizes)
 )
 
 

@@ -1,4 +1,4 @@
-"""What is left to FFmpeg's demuxers: the settings of rarer codecs, AVI and fragmented MP4."""
+"""Using FFmpeg's demuxers, for the settings of rarer codecs and to index AVI and fragmented MP4."""
 
 from array import array
 from collections.abc import Iterator

@@ -138,7 +138,7 @@ def _packets(source: Source, tables: memoryview) -> Packets:
 
 
 def _matrix(header: memoryview | None, offset: int) -> Array:
-    """What a track's or the movie's header says of turning. Version 1 has three wider fields before it."""
+    """The rotation matrix in a track's or the movie's header. Version 1 has three wider fields before it."""
     if header is None:
         return np.eye(2)
     matrix = np.frombuffer(header, ">i4", 9, offset + (12 if header[0] else 0)).reshape(3, 3)[:2, :2]

@@ -20,7 +20,7 @@ _HELD_BACK = 4
 
 
 class Coding(NamedTuple):
-    """All that a decoder is told. Files that agree on it can share one."""
+    """A decoder's settings. Files with the same settings can share a decoder."""
 
     codec: str
     height: int
@@ -34,7 +34,7 @@ class Coding(NamedTuple):
 
 
 class Packets(NamedTuple):
-    """One entry a packet, in decoding order. `pts` gives the presentation order."""
+    """One entry for each packet, in decoding order. `pts` gives the presentation order."""
 
     offsets: Indices
     sizes: Indices
@@ -74,13 +74,13 @@ class Track:
         """For each frame, the keyframe packet at which its decoding starts; -1 if there is none."""
         keys, pts = np.append(np.flatnonzero(self.packets.is_key), -1), self.packets.pts
         latest = np.searchsorted(keys[:-1], self.shown, side="right") - 1
-        # In an open group, the frames that are shown before the keyframe lean on the group before.
+        # In an open group, the frames that are shown before the keyframe refer to the previous group.
         latest -= (latest >= 0) & (pts[self.shown] < pts[keys[latest]])
         return keys[latest]
 
     @cached_property
     def stops(self) -> Indices:
-        """For each frame, the packet before which a decoder will have given it out, or is best drained."""
+        """For each frame, the packet by which a decoder has output it. If it has not, the decoder is flushed there."""
         if self.coding.codec not in REORDERING_CODECS:
             return self.shown + 1
         order = np.argsort(self.packets.pts, kind="stable")
@@ -92,13 +92,13 @@ class Track:
 
     @cached_property
     def is_cut(self) -> Array:
-        """For each packet, whether it is a keyframe that no later packet is shown before."""
+        """For each packet, whether it starts a closed group: a keyframe with no later packet shown before it."""
         pts = self.packets.pts
         return self.packets.is_key & (np.minimum.accumulate(pts[::-1])[::-1] == pts)
 
     @cached_property
     def fps(self) -> Fraction:
-        """The mean rate, as the plainest fraction that explains the times. 0 if there is no interval to measure."""
+        """The mean rate, as the simplest fraction that explains the times. 0 if there is no interval to measure."""
         if len(self) < 2 or (span := float(self.times[-1] - self.times[0])) <= 0:
             return Fraction(0)
         rate = (len(self) - 1) / span
