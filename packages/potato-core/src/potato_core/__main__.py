@@ -9,10 +9,10 @@ _ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 def program() -> int:
-    """`main`, in a process of its own. Memory is mostly arrays, so frequent searches for cycles only cost time."""
+    """`main`, in a process of its own. Memory is mostly arrays, so frequent garbage collection only costs time."""
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     status = main()
-    # Python would search everything once more on its way out.
+    # This skips the full collection that Python runs at exit.
     gc.freeze()
     return status
 

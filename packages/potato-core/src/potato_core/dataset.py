@@ -33,7 +33,7 @@ class Dataset(Trainable):
 
     @property
     def fps(self) -> float | None:
-        """The first readable episode's rate, or None if there is nothing to tell it from."""
+        """The first readable episode's rate, or None if no episode can be read."""
         return None if self._rate is None else self._rate.fps
 
     @cached_property
@@ -121,7 +121,7 @@ class Dataset(Trainable):
         )
 
     def select_task(self, text: str) -> "Dataset":
-        """The episodes whose opening instruction is `text`. If none is, those that hold it, in any case."""
+        """The episodes whose opening instruction is `text`. If there are none, those that contain it, ignoring case."""
         return self.select(transforms.by_task(self.reader, text))
 
     def concatenate(self, *others: "Dataset") -> "Dataset":
@@ -205,14 +205,14 @@ class Dataset(Trainable):
         return self._view(transforms.Trimmed(self.reader, start, stop, keep_outcome))
 
     def trim_idle(self, signals: Names | None = None, threshold: float = 0.01, margin: int = 0) -> "Dataset":
-        """Without the frames before the first motion and after the last, but for `margin` of them on each side.
+        """Without the idle frames before the first motion and after the last, except `margin` frames on each side.
 
         Motion is a change of more than `threshold` of a component's range in `signals`, by default states and actions.
         """
         return self._view(transforms.IdleTrimmed(self.reader, signals, threshold, margin))
 
     def resize(self, size: Sequence[int] | Mapping[str, Sequence[int]]) -> "Dataset":
-        """With pictures of `(height, width)`: all of them, or by camera."""
+        """With images resized to `(height, width)`: one size for all cameras, or a size for each camera named."""
         return self._view(transforms.Resized(self.reader, size))
 
     def flip(self, camera: Names, direction: str = "vertical") -> "Dataset":

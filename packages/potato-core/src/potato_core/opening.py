@@ -36,10 +36,10 @@ def open(
 
     Args:
         url: A file or a folder, in any installed format.
-        format: The format to read it as. By default, what is inside decides.
+        format: The format to read it as. By default it is detected from the content.
         fps: The true frame rate, in place of a stated or assumed one. Nothing is resampled. Timestamps that were
             computed from the old rate are corrected, and measured ones stay.
-        ignore_timestamps: Go by `fps` alone, even where the episode has measured timestamps.
+        ignore_timestamps: Compute each frame's time from `fps`, even where the episode has measured timestamps.
         split: Open this split alone. `all` is every episode, and lets a loader use the held-out ones too.
         roles: A role for each signal named.
         units: A unit for each field named. Values are not converted.
@@ -121,7 +121,7 @@ def _verifying(dataset: Dataset) -> Dataset:
     lax = [one for one in opened if "verify" not in one.options and (one.parent.parents() or not one.source.is_local)]
     if not lax:
         return dataset
-    # A deep copy takes what it finds in its memo as already copied.
+    # deepcopy treats the entries of its memo as already copied, so only the views are duplicated.
     memo: dict[int, Any] = {id(one): one for one in lineage(dataset.reader) if _is_source(one)}
     memo |= {id(one): open_reader(one.source, one.format, {**one.options, "verify": True}) for one in lax}
     return copy.deepcopy(dataset, memo)

@@ -19,8 +19,7 @@ from potato_core.cli.options import (
     repeatable_pair,
     storage_options,
 )
-from potato_core.cli.output import Styled, line, note, show, show_json, table
-from potato_core.cli.wording import counted
+from potato_core.cli.output import Styled, counted, line, note, show, show_json, table
 from potato_core.model.errors import OptionError
 
 if TYPE_CHECKING:

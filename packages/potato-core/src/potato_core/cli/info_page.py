@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import Any
 
-from potato_core.cli.output import Styled, line, table
-from potato_core.cli.wording import counted, duration, first_line, shortened
+from potato_core.cli.output import Styled, counted, duration, first_line, line, shortened, table
 from potato_core.model.naming import list_names
 from potato_core.model.schema import SignalInfo, StreamInfo
 

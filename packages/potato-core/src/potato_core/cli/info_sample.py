@@ -1,4 +1,4 @@
-"""How a dataset's episodes differ, so that `info` does not pass the first one off as all of them."""
+"""Sampling episodes for `info`, so that it can say when they differ from the first."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ _MOST_SAMPLED = 16
 _MOST_SAMPLED_IN_A_SCAN = 256
 
 
-class Variety(NamedTuple):
+class EpisodeSample(NamedTuple):
     """`schema` has every field that was seen, as the first episode to have it describes it."""
 
     schema: Schema
@@ -26,7 +26,7 @@ class Variety(NamedTuple):
     differences: list[Mismatch]
 
 
-def find_variety(reader: Reader, first: Schema, scan: bool) -> Variety:
+def sample_episodes(reader: Reader, first: Schema, scan: bool) -> EpisodeSample:
     signals = {signal.name: signal for signal in first.signals}
     streams = {stream.name: stream for stream in first.streams}
     extras = dict.fromkeys(first.extras)
@@ -39,11 +39,11 @@ def find_variety(reader: Reader, first: Schema, scan: bool) -> Variety:
         extras |= dict.fromkeys(episode.extras)
     schema = Schema(tuple(signals.values()), tuple(streams.values()), tuple(extras))
     found = (one for one in compare(list(descriptions)) if one.aspect != "convention" or one.is_conflict)
-    return Variety(schema, sorted(rates), [one for one in found if one.aspect != "role"])
+    return EpisodeSample(schema, sorted(rates), [one for one in found if one.aspect != "role"])
 
 
 def _sample(reader: Reader, scan: bool) -> Iterator[tuple[Episode, Description]]:
-    """Readable episodes from the first to the last. One remote source is taken on trust until a scan."""
+    """Readable episodes from the first to the last. A single remote source is only sampled in a scan."""
     if len(reader) < 2 or reader.is_uniform():
         return
     sources = [one.source for one in stored_readers(reader)]

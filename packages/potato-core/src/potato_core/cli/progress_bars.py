@@ -9,8 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Self
 
-from potato_core.cli.output import note, printable
-from potato_core.cli.wording import duration
+from potato_core.cli.output import duration, note, printable
 from potato_core.model.progress import Advance
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ _IN_A_LOG = (2.0, 10.0)
 
 
 @dataclass
-class _Job:
+class _Task:
     description: str
     total: int | None
     unit: str
@@ -59,7 +58,7 @@ class ProgressBars:
     @contextlib.contextmanager
     def report(self, description: str, total: int | None, unit: str) -> Iterator[Advance]:
         started = time.monotonic()
-        job = _Job(printable(description), total, unit, started, started + self._delay)
+        job = _Task(printable(description), total, unit, started, started + self._delay)
 
         def advance(amount: int) -> None:
             if os.getpid() == self._process:
@@ -77,7 +76,7 @@ class ProgressBars:
                 if not self._display.tasks:
                     self._take_down()
 
-    def _draw(self, job: _Job, now: float) -> None:
+    def _draw(self, job: _Task, now: float) -> None:
         if not self._is_terminal:
             note(f"{job.description}: {job.status(now)}")
             return

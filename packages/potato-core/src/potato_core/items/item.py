@@ -1,4 +1,4 @@
-"""What each row of an items file asks for."""
+"""Interpreting the rows of an items file: each one's source, episode, id and split."""
 
 import functools
 import re

@@ -29,13 +29,13 @@ from potato_core.storage import Source
 from potato_core.storage.caches import ProcessCache
 from potato_core.transforms.episodes.lookup import KeyIndex
 from potato_core.transforms.episodes.task_numbers import TaskIndex
-from potato_core.transforms.tracing import Gathering
+from potato_core.transforms.tracing import RemappingReader
 
 # For more rows than this from one source, listing its episodes once is cheaper than asking for each by key.
 _FEW_ROWS = 16
 
 
-class _Member:
+class _OpenSource:
     """A source that is open, with its keys indexed so that a long items file takes linear time."""
 
     def __init__(self, reader: OpenedReader) -> None:
@@ -57,7 +57,7 @@ class _Member:
         return KeyIndex(self.reader.episode_ids())
 
 
-class ItemsReader(Gathering):
+class ItemsReader(RemappingReader):
     """Each source is opened when a row first needs it, once, and with the options that are not the file's own."""
 
     def __init__(self, file: Source, options: Mapping[str, Any]) -> None:
@@ -68,7 +68,7 @@ class ItemsReader(Gathering):
         episode_field = str(self._passed_on.pop("episode_field", EPISODE_FIELD))
         self._items = read_items(file, source_field, episode_field)
         self._row_counts = Counter(item.source for item in self._items)
-        self._members = ProcessCache[_Member](sys.maxsize)
+        self._sources = ProcessCache[_OpenSource](sys.maxsize)
         self._task_index = TaskIndex(self) if len(self._row_counts) > 1 else None
 
     def __len__(self) -> int:
@@ -76,12 +76,12 @@ class ItemsReader(Gathering):
 
     def episode(self, position: int) -> Episode:
         item = self._items[position]
-        with self._blaming(item):
-            member = self._member(item.source)
+        with self._naming_row(item):
+            opened = self._source(item.source)
             if item.key is not None and self._row_counts[item.source] <= _FEW_ROWS:
-                episode = member.reader.episode_by_key(item.key)
+                episode = opened.reader.episode_by_key(item.key)
             else:
-                episode = member.reader.episode(member.position(item.key))
+                episode = opened.reader.episode(opened.position(item.key))
         if self._task_index is not None:
             episode = self._task_index.renumbered(episode)
         columns = {"item": plain(item.columns)} if item.columns else {}
@@ -111,7 +111,7 @@ class ItemsReader(Gathering):
         found: dict[int, Array] = {}
         for source, group in self._by_source(positions).items():
             inner = [self._position_in_source(position) for position in group]
-            found.update(zip(group, self._member(source).reader.column(name, inner), strict=True))
+            found.update(zip(group, self._source(source).reader.column(name, inner), strict=True))
         return [found[position] for position in positions]
 
     def metadata(self) -> Mapping[str, Any]:
@@ -119,7 +119,7 @@ class ItemsReader(Gathering):
 
     def locate(self, position: int) -> tuple[Reader, int]:
         inner = self._position_in_source(position)
-        return self._member(self._items[position].source).reader, inner
+        return self._source(self._items[position].source).reader, inner
 
     def origin(self, position: int) -> Origin:
         reader, inner = self.locate(position)
@@ -130,25 +130,25 @@ class ItemsReader(Gathering):
         readers: dict[Reader, None] = {}
         for source in self._row_counts:
             with contextlib.suppress(*UNUSABLE):
-                readers[self._member(source).reader] = None
+                readers[self._source(source).reader] = None
         return list(readers)
 
     def _summarise(self, source: str, group: list[int], scan: bool) -> dict[int, Summary]:
         try:
-            with self._blaming(self._items[group[0]]):
-                member = self._member(source)
+            with self._naming_row(self._items[group[0]]):
+                opened = self._source(source)
         except UNUSABLE as error:
             return dict.fromkeys(group, Summary(problem=str(error)))
         found, inner = {}, {}
         for position in group:
             item = self._items[position]
             try:
-                inner[position] = member.position(item.key)
+                inner[position] = opened.position(item.key)
             except (EpisodeNotFoundError, *UNUSABLE) as error:
-                found[position] = Summary(problem=str(self._blamed(item, error)))
+                found[position] = Summary(problem=str(self._with_row(item, error)))
         # Many rows may name one episode, and a reader is quickest in its own order.
         distinct = sorted(set(inner.values()))
-        summaries = dict(zip(distinct, member.reader.summaries(distinct, scan), strict=True))
+        summaries = dict(zip(distinct, opened.reader.summaries(distinct, scan), strict=True))
         return found | {position: summaries[place] for position, place in inner.items()}
 
     def _by_source(self, positions: Sequence[int]) -> dict[str, list[int]]:
@@ -159,15 +159,15 @@ class ItemsReader(Gathering):
 
     def _position_in_source(self, position: int) -> int:
         item = self._items[position]
-        with self._blaming(item):
-            return self._member(item.source).position(item.key)
+        with self._naming_row(item):
+            return self._source(item.source).position(item.key)
 
-    def _member(self, reference: str) -> _Member:
-        def by_place() -> _Member:
+    def _source(self, reference: str) -> _OpenSource:
+        def by_place() -> _OpenSource:
             source = self._locate(reference)
-            return self._members.get(source, lambda: self._open(source))
+            return self._sources.get(source, lambda: self._open(source))
 
-        return self._members.get(reference, by_place)
+        return self._sources.get(reference, by_place)
 
     def _locate(self, reference: str) -> Source:
         if registry.format_of_scheme(reference) is None:
@@ -177,21 +177,21 @@ class ItemsReader(Gathering):
             raise AccessDeniedError(f"{reference} is on this machine, and the items file is remote. Copy it here.")
         return source
 
-    def _open(self, source: Source) -> _Member:
+    def _open(self, source: Source) -> _OpenSource:
         reader = open_reader(source, None, self._passed_on)
         if isinstance(reader.parent, ItemsReader):
             raise CorruptDataError(f"{source.url} is itself an items file. Name the dataset that holds the episode.")
-        return _Member(reader)
+        return _OpenSource(reader)
 
     @contextlib.contextmanager
-    def _blaming(self, item: Item) -> Iterator[None]:
+    def _naming_row(self, item: Item) -> Iterator[None]:
         try:
             yield
         except PotatoError as error:
-            raise self._blamed(item, error) from error
+            raise self._with_row(item, error) from error
 
-    def _blamed(self, item: Item, error: PotatoError) -> PotatoError:
-        # A key that the source lacks is a fault of the file, where the caller asked for nothing wrong.
+    def _with_row(self, item: Item, error: PotatoError) -> PotatoError:
+        # A key that the source lacks is the items file's fault, so it counts as damage.
         kind = StaleRowError if isinstance(error, EpisodeNotFoundError) else type(error)
         return kind(f"{item.place} of {self._file.url}: {error}")
 

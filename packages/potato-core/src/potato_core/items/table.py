@@ -32,7 +32,7 @@ class Row(NamedTuple):
 
 
 def column_key(name: str) -> str:
-    """What stays of a header however it is typed: `Episode Index` and `episodeIndex` are `episode_index`."""
+    """A header without case or punctuation, so `Episode Index` and `episodeIndex` are `episode_index`."""
     return re.sub(r"[\W_]", "", name).casefold() or name
 
 

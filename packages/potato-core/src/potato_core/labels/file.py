@@ -16,7 +16,7 @@ from potato_core.storage.text import parse_json
 #: A source's URL and an episode's id there.
 Key = tuple[str, str]
 
-#: Added to the id in a line whose episode is gone, once another that is labelled has that id.
+#: Appended to the id of a line whose episode is gone, once another episode has taken that id.
 REPLACED = " (replaced)"
 _FORMAT, _VERSION = "potato-labels", 2
 _KNOWN_KEYS = ("source", "episode", "outcome", "verdict", "note", "num_frames", "phases", "duplicate", "fingerprint")
@@ -38,11 +38,11 @@ class LabelFile:
 
     def __init__(self, url: str | os.PathLike[str], storage_options: Mapping[str, Any] | None = None) -> None:
         self.destination = Destination(url, storage_options)
-        self._turn = threading.Lock()
+        self._thread_lock = threading.Lock()
         self._last = _Contents("", {}, {})
 
     def read(self, missing_ok: bool = False) -> Mapping[Key, Label]:
-        """The labels that the file holds now. With `missing_ok`, one that is gone holds what it last did."""
+        """The labels that the file holds now. With `missing_ok`, a deleted file gives the labels last read."""
         return self._contents(missing_ok).labels
 
     def edit(
@@ -54,10 +54,10 @@ class LabelFile:
     ) -> Label:
         """Save the changes from `before` to `after`, all or nothing, and give the episode's label as it now is.
 
-        `refile` is given the labels while the file is locked. It returns each key that the file is to have first, with
-        the key of the line that goes there.
+        `refile` is given the labels while the file is locked. It maps each line's new key to its old one, and the
+        lines are moved before the edit is applied.
         """
-        with self._turn, self._locked() as lock:
+        with self._thread_lock, self._locked() as lock:
             now = self._contents(missing_ok=True)
             origins = {one: one for one in now.labels} if refile is None else refile(now.labels)
             labels = {new: now.labels[old] for new, old in origins.items()}
@@ -67,7 +67,7 @@ class LabelFile:
             }
             labels[key] = label = labels.get(key, Label()).edited(before, after)
             lines[key] = _line(key, label, lines.get(key, "{}"))
-            # A dataset's last line stays among those of others, or it would take the labels of a copy again.
+            # A dataset keeps its last line even if that is empty. With no line, it would inherit the labels of a copy.
             is_last = sum(source == key[0] for source, _ in lines) == 1 < len(lines)
             if len(json.loads(lines[key])) == len(key) and not is_last:
                 del labels[key], lines[key]

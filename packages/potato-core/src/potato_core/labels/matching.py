@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from potato_core.labels.contents import Contents
 from potato_core.labels.file import REPLACED, Key
 from potato_core.labels.label import Label
+from potato_core.labels.stored_episodes import StoredEpisodes
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.fingerprint import Fingerprint, FingerprintIndex
 from potato_core.model.naming import list_names, natural_key
@@ -33,7 +33,7 @@ class Matches:
     edited: list[Key] = field(default_factory=list)
     #: For a dataset in which a rejected recording was not found, why its unlabelled episodes cannot be called usable.
     lost_rejects: dict[str, str] = field(default_factory=dict)
-    #: For a dataset without labels, a URL of the file that it may have moved from, with nothing to prove it.
+    #: For a dataset without labels, a URL of the file that it may have moved from, although that cannot be proved.
     unproved: dict[str, str] = field(default_factory=dict)
 
 
@@ -41,7 +41,7 @@ class Matcher:
     """It remembers what it has read of the datasets, so matching again after an edit costs little."""
 
     def __init__(self, stored: Iterable[OpenedReader], where: str) -> None:
-        self._datasets = {opened.source.url: Contents(opened) for opened in stored}
+        self._datasets = {opened.source.url: StoredEpisodes(opened) for opened in stored}
         self._where = where
 
     def match(self, labels: Mapping[Key, Label]) -> Matches:
@@ -50,19 +50,19 @@ class Matcher:
             by_source[key[0]][key] = label
         others = {url: lines for url, lines in by_source.items() if url not in self._datasets}
         matches = Matches()
-        for url, contents in self._datasets.items():
+        for url, stored in self._datasets.items():
             if url in by_source:
-                _Assignment(contents, by_source[url], matches, self._where).run(is_its_dataset=True)
+                _Assignment(stored, by_source[url], matches, self._where).run(is_its_dataset=True)
             # A dataset with labels of its own takes none from a copy, which may have been judged differently.
             candidates = {old: lines for old, lines in others.items() if url not in by_source or _has_vanished(old)}
-            moved = {old for old, lines in candidates.items() if _has_moved_here(old, lines, contents)}
+            moved = {old for old, lines in candidates.items() if _has_moved_here(old, lines, stored)}
             suspects = []
             for old, lines in candidates.items():
-                may_search = moved or contents.is_small or (contents.is_local and _has_vanished(old))
+                may_search = moved or stored.is_small or (stored.is_local and _has_vanished(old))
                 if old in moved or (url not in by_source and may_search):
-                    _Assignment(contents, lines, matches, self._where).run(is_its_dataset=old in moved)
+                    _Assignment(stored, lines, matches, self._where).run(is_its_dataset=old in moved)
                 if url not in by_source and (
-                    (_has_vanished(old) and not may_search) or _fitting_lengths(old, lines, contents)
+                    (_has_vanished(old) and not may_search) or _fitting_lengths(old, lines, stored)
                 ):
                     suspects.append(old)
             if suspects and not any(source == url for source, _ in matches.lines):
@@ -70,7 +70,7 @@ class Matcher:
         return matches
 
     def refiled(self, labels: Mapping[Key, Label], edited: Key) -> dict[Key, Key]:
-        """For `LabelFile.edit`: each line under the key that its episode has now, and none but its own under `edited`.
+        """For `LabelFile.edit`: each line under the key that its episode has now, and no other line under `edited`.
 
         A dataset that is still at its old URL, or may be, keeps its lines as well.
         """
@@ -79,9 +79,9 @@ class Matcher:
         targets = defaultdict(list)
         for new, old in places.items():
             targets[old].append(new)
-        # Once the other lines have their new ids, nothing shows any more that such an id is another episode's.
-        strays = [key for key in (*matches.gone, *matches.edited) if key[0] in self._datasets]
-        taken = {*places, *(key for key in strays if key[1] in self._datasets[key[0]].positions)}
+        # Once the other lines have their new ids, nothing would show that these ids now belong to other episodes.
+        orphans = [key for key in (*matches.gone, *matches.edited) if key[0] in self._datasets]
+        taken = {*places, *(key for key in orphans if key[1] in self._datasets[key[0]].positions)}
         origins: dict[Key, Key] = {}
         for old, label in labels.items():
             origins.update(dict.fromkeys(targets[old], old))
@@ -94,27 +94,31 @@ class Matcher:
         return origins
 
     def identified(self, key: Key, label: Label) -> Label:
-        """`label`, with what will tell its episode from any other."""
-        if (contents := self._datasets.get(key[0])) is None:
+        """`label`, with the fingerprint that identifies its episode."""
+        if (stored := self._datasets.get(key[0])) is None:
             raise IncompatibleError(f"episode {key[1]} is not stored anywhere, so a label could not find it again.")
-        position = contents.positions[key[1]]
-        fingerprint, duplicate = contents.fingerprint(position), None
+        position = stored.positions[key[1]]
+        fingerprint, duplicate = stored.fingerprint(position), None
         # Rejecting a duplicate must not reject the copy that stays.
-        if fingerprint and label.verdict == "reject" and len(twins := contents.twins(fingerprint, if_cheap=True)) > 1:
-            duplicate = (twins.index(position) + 1, len(twins))
+        if (
+            fingerprint
+            and label.verdict == "reject"
+            and len(duplicates := stored.duplicates(fingerprint, if_cheap=True)) > 1
+        ):
+            duplicate = (duplicates.index(position) + 1, len(duplicates))
         return replace(label, fingerprint=fingerprint, duplicate=duplicate)
 
 
 class _Assignment:
-    """Gives the lines of one `source` to the episodes of one dataset."""
+    """Assigns the lines of one `source` to the episodes of one dataset."""
 
-    def __init__(self, contents: Contents, lines: Mapping[Key, Label], matches: Matches, where: str) -> None:
-        self._contents = contents
+    def __init__(self, stored: StoredEpisodes, lines: Mapping[Key, Label], matches: Matches, where: str) -> None:
+        self._stored = stored
         self._lines = lines
         self._matches = matches
         self._where = where
         self._found: dict[int, Key] = {}
-        #: What shows that an id no longer means the episode that it did.
+        #: Evidence that the dataset was renumbered or rewritten, as a phrase for a message.
         self._change: str | None = None
         #: The rejected lines that were not found, although their episodes may still be here.
         self._lost_rejects: list[Key] = []
@@ -126,7 +130,7 @@ class _Assignment:
             self._settle(lost)
             self._by_id({key: label for key, label in self._lines.items() if label and not label.fingerprint})
             if self._lost_rejects:
-                self._matches.lost_rejects[self._contents.url] = self._explain_lost_rejects()
+                self._matches.lost_rejects[self._stored.url] = self._explain_lost_rejects()
         for position, line in self._found.items():
             # Of two lines that disagree, the dataset's own wins.
             earlier = self._matches.lines.setdefault(key := self._key(position), line)
@@ -135,17 +139,17 @@ class _Assignment:
 
     def _by_content(self, lines: Mapping[Key, Label]) -> list[Key]:
         """Returns the lines whose content was not found."""
-        contents, pending = self._contents, dict[Key, Fingerprint]()
-        at_id = contents.fingerprints([contents.positions[key[1]] for key in lines if key[1] in contents.positions])
+        stored, pending = self._stored, dict[Key, Fingerprint]()
+        at_id = stored.fingerprints([stored.positions[key[1]] for key in lines if key[1] in stored.positions])
         for key, label in lines.items():
             assert label.fingerprint is not None
-            position = contents.positions.get(key[1], -1)
+            position = stored.positions.get(key[1], -1)
             if label.duplicate:
                 rank, count = label.duplicate
-                if len(twins := contents.twins(label.fingerprint)) == count:
-                    self._take(twins[rank - 1], key)
+                if len(duplicates := stored.duplicates(label.fingerprint)) == count:
+                    self._take(duplicates[rank - 1], key)
                 else:
-                    self._lose(key, may_remain=not twins)
+                    self._lose(key, may_remain=not duplicates)
             elif (now := at_id.get(position)) is not None and label.fingerprint.matches(now):
                 self._take(position, key)
             else:
@@ -153,10 +157,10 @@ class _Assignment:
         return self._search(pending) if pending else []
 
     def _search(self, pending: Mapping[Key, Fingerprint]) -> list[Key]:
-        contents, keys, index = self._contents, list(pending), FingerprintIndex(list(pending.values()))
-        free = [one for one in contents.of_length(one.num_frames for one in pending.values()) if one not in self._found]
+        stored, keys, index = self._stored, list(pending), FingerprintIndex(list(pending.values()))
+        free = [one for one in stored.of_length(one.num_frames for one in pending.values()) if one not in self._found]
         fitting: dict[Key, dict[int, Fingerprint]] = defaultdict(dict)
-        for position, now in contents.fingerprints(free).items():
+        for position, now in stored.fingerprints(free).items():
             for place in index.find(now) if now else ():
                 fitting[keys[place]][position] = now  # type: ignore[assignment]
         lost = []
@@ -172,10 +176,10 @@ class _Assignment:
 
     def _settle(self, lost: Sequence[Key]) -> None:
         """A recording that is nowhere to be found was either removed, or edited and still deserves its label."""
-        contents, is_renumbered = self._contents, self._change is not None
+        stored, is_renumbered = self._stored, self._change is not None
         edited = self._edited(lost)
         for key in lost:
-            position, written = contents.positions.get(key[1]), self._lines[key].fingerprint
+            position, written = stored.positions.get(key[1]), self._lines[key].fingerprint
             assert written is not None
             is_relabelled = edited.get(key) in self._found
             if key in edited and not is_relabelled and (edited[key] != position or is_renumbered):
@@ -185,14 +189,14 @@ class _Assignment:
                 self._doubt(edited[key], seen, "Label it again in `potato view`.")
             elif position is None or position in self._found or is_renumbered:
                 self._lose(key, may_remain=not is_relabelled)
-            elif (now := contents.fingerprint(position)) is None or (
+            elif (now := stored.fingerprint(position)) is None or (
                 now.is_partial and not written.is_contradicted_by(now)
             ):
                 self._take(position, key)
             else:
                 self._change = f"episode {key[1]} has changed"
                 next_step = 'If that one is gone, remove its line. If it was edited, remove the line\'s "fingerprint".'
-                if key[0] != contents.url and not _has_vanished(key[0]):
+                if key[0] != stored.url and not _has_vanished(key[0]):
                     next_step = f"That line is about {key[0]}. Label an episode here to give this copy its own labels."
                 seen = "is not the recording that was labelled under its id, and no other episode is"
                 self._doubt(position, seen, next_step)
@@ -200,9 +204,9 @@ class _Assignment:
     def _edited(self, lost: Sequence[Key]) -> dict[Key, int]:
         """For each line, the one episode that has kept a moving signal of its recording."""
         written = {key: fingerprint for key in lost if (fingerprint := self._lines[key].fingerprint)}
-        alike = self._contents.of_length(one.num_frames for one in written.values()) if written else []
+        alike = self._stored.of_length(one.num_frames for one in written.values()) if written else []
         owners = defaultdict(list)
-        for position, now in self._contents.fingerprints(alike).items():
+        for position, now in self._stored.fingerprints(alike).items():
             for digest in now.motions if now else ():
                 owners[digest].append(position)
         # An action that several episodes have is a script, and tells none of them apart.
@@ -211,13 +215,13 @@ class _Assignment:
 
     def _by_id(self, lines: Mapping[Key, Label]) -> None:
         """Lines without a fingerprint, such as those of version 1. Some have a length to go by."""
-        contents, unproved = self._contents, []
+        stored, unproved = self._stored, []
         sized = [key for key, label in lines.items() if label.phases or label.length is not None]
-        lengths = contents.lengths([contents.positions[key[1]] for key in sized if key[1] in contents.positions])
+        lengths = stored.lengths([stored.positions[key[1]] for key in sized if key[1] in stored.positions])
         for key, label in lines.items():
-            if (position := contents.positions.get(key[1])) is None:
+            if (position := stored.positions.get(key[1])) is None:
                 # A dataset that is renumbered after a removal loses its last ids.
-                may_be_renumbered = key[1].endswith(REPLACED) or natural_key(key[1]) > contents.last_id
+                may_be_renumbered = key[1].endswith(REPLACED) or natural_key(key[1]) > stored.last_id
                 self._lose(key, may_remain=may_be_renumbered)
                 if may_be_renumbered:
                     self._change = f"episode {key[1]} is gone"
@@ -239,18 +243,18 @@ class _Assignment:
 
     def _take(self, position: int, line: Key) -> None:
         self._found[position] = line
-        if self._contents.ids[position] != line[1]:
-            self._change = f"episode {line[1]} has become {self._contents.ids[position]}"
+        if self._stored.ids[position] != line[1]:
+            self._change = f"episode {line[1]} has become {self._stored.ids[position]}"
 
     def _lose(self, line: Key, may_remain: bool) -> None:
         """With `may_remain`, the episode may still be here under another id, changed so that nothing recognises it."""
-        if line[0] == self._contents.url:
+        if line[0] == self._stored.url:
             self._matches.gone.append(line)
         if may_remain and self._lines[line].verdict == "reject":
             self._lost_rejects.append(line)
 
     def _explain_lost_rejects(self) -> str:
-        url, source = self._contents.url, self._lost_rejects[0][0]
+        url, source = self._stored.url, self._lost_rejects[0][0]
         next_step = "Reject any that is still there in `potato view`, and then remove the old lines."
         if source != url and not _has_vanished(source):
             next_step = f"Those lines are about {source}. Label an episode here to give this copy its own labels."
@@ -265,7 +269,7 @@ class _Assignment:
         self._matches.doubts[key] = f"episode {episode_id} of {url} {seen} in {self._where}. {next_step}"
 
     def _key(self, position: int) -> Key:
-        return self._contents.url, self._contents.ids[position]
+        return self._stored.url, self._stored.ids[position]
 
 
 def _has_vanished(url: str) -> bool:
@@ -273,26 +277,26 @@ def _has_vanished(url: str) -> bool:
     return os.path.isabs(url) and not os.path.lexists(url)
 
 
-def _has_moved_here(old: str, lines: Mapping[Key, Label], contents: Contents) -> bool:
+def _has_moved_here(old: str, lines: Mapping[Key, Label], stored: StoredEpisodes) -> bool:
     known = [
-        (contents.positions[key[1]], label.fingerprint)
+        (stored.positions[key[1]], label.fingerprint)
         for key, label in lines.items()
-        if label.fingerprint and key[1] in contents.positions
+        if label.fingerprint and key[1] in stored.positions
     ]
     probes = known[:: math.ceil(len(known) / _PROBES) or 1]
-    found = contents.fingerprints([position for position, _ in probes])
+    found = stored.fingerprints([position for position, _ in probes])
     if probes:
         return any((now := found[position]) is not None and written.matches(now) for position, written in probes)
     # One length may fit by chance, and many datasets give all their episodes the same.
-    return len(_fitting_lengths(old, lines, contents) - {None}) > 1
+    return len(_fitting_lengths(old, lines, stored) - {None}) > 1
 
 
-def _fitting_lengths(old: str, lines: Mapping[Key, Label], contents: Contents) -> set[int | None]:
+def _fitting_lengths(old: str, lines: Mapping[Key, Label], stored: StoredEpisodes) -> set[int | None]:
     """The lengths in the lines without fingerprints whose ids are here. Empty if anything speaks against a move."""
     if (os.path.isabs(old) and os.path.lexists(old)) or any(label.fingerprint for label in lines.values()):
         return set()
-    here = {contents.positions[key[1]]: label for key, label in lines.items() if label and key[1] in contents.positions}
-    lengths = contents.lengths([position for position, label in here.items() if label.length is not None])
+    here = {stored.positions[key[1]]: label for key, label in lines.items() if label and key[1] in stored.positions}
+    lengths = stored.lengths([position for position, label in here.items() if label.length is not None])
     fits = all(length is None or here[position].fits(length) for position, length in lengths.items())
     return {label.length for label in here.values()} if fits else set()
 

@@ -1,4 +1,4 @@
-"""Labels laid over the episodes that they describe."""
+"""Applying a labels file to a dataset."""
 
 import dataclasses
 import hashlib
@@ -136,7 +136,7 @@ class Labelled(SameFramesView):
         return episode.replace(signals=signals, metadata=metadata, num_frames=episode.num_frames)
 
     def episode_by_key(self, key: str | int | None) -> Episode:
-        # A label is found by position, which the parent's short way does not tell.
+        # A label is found by position, and the parent's lookup by key does not give one.
         return Reader.episode_by_key(self, key)
 
     def schema(self) -> Schema:
@@ -172,7 +172,7 @@ def _making_room(reader: Reader) -> Reader:
 
 
 def _recorded(name: str, taken: Container[str]) -> str:
-    """Where a value goes that a label displaces. An export with labels may be labelled again, and again."""
+    """A free name for a recorded value that a label replaces. It is numbered, since exports can be labelled again."""
     spares = (f"recorded_{name}" + f"_{number}" * (number > 1) for number in count(1))
     return next(spare for spare in spares if spare not in taken)
 

@@ -1,11 +1,11 @@
-"""A stream's clock that only its file can tell."""
+"""Camera timestamps that are only known once the video file has been read."""
 
 import math
 from abc import ABC, abstractmethod
 
 from potato_core.model.rows import Rows
 
-# Counts that differ by no more are a few lost or extra pictures, and say nothing of the rate.
+# A video that is within this many frames of its episode's length has dropped or added a few, at the same rate.
 _STRAY_FRAMES = 3
 
 
@@ -14,7 +14,7 @@ def has_a_picture_a_frame(pictures: int, frames: int) -> bool:
 
 
 def has_own_rate(pictures: int, seconds: float, frames: int, duration: float) -> bool:
-    """Whether a video that lasts `seconds` is closer to its log in duration than in the number of frames."""
+    """Whether a video that lasts `seconds` matches its episode better in duration than in frame count."""
     if has_a_picture_a_frame(pictures, frames):
         return False
     return abs(math.log(seconds / duration)) < abs(math.log(pictures / frames))

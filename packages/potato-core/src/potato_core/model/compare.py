@@ -1,4 +1,4 @@
-"""Do these episodes have the same fields? Every job that puts episodes together asks here.
+"""Comparing the fields, rates and conventions of episodes, for every job that combines them.
 
 This module only finds differences. Which of them stop a job, and how they are worded, is up to the caller.
 """
@@ -54,7 +54,7 @@ _UNITS = {
 
 
 class DisagreementError(IncompatibleError):
-    """Episodes that are each sound cannot be used together. None of them is at fault, so none may be skipped."""
+    """Episodes that are each valid cannot be used together. None of them is at fault, so none may be skipped."""
 
 
 @dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Description:
     schema: Schema
     fps: float | None = None
     is_rate_measured: bool = False
-    #: For each signal whose values number the phases of a task, those phases.
+    #: The phase names of each signal whose values are phase indices.
     phases: tuple[tuple[str, tuple[str, ...]], ...] = ()
     conventions: tuple[tuple[str, Hashable], ...] = ()
     #: For each action that is known to be one or the other, `delta` or `absolute`.
@@ -110,12 +110,12 @@ class Mismatch(NamedTuple):
     aspect: Aspect
     #: A field's name, a convention's key, or `""` for the rate.
     subject: str
-    #: Each value, with the places of the descriptions that have it. None stands for "not stated".
+    #: Each value, with the indices of the descriptions that have it. None stands for "not stated".
     values: Mapping[Any, Sequence[int]]
 
     @property
     def is_conflict(self) -> bool:
-        """Whether two stated values differ, as against one being left unstated."""
+        """Whether two stated values differ, and not just a stated one and a missing one."""
         return len(self.values) - (None in self.values) > 1
 
     @property
@@ -135,7 +135,7 @@ class Mismatch(NamedTuple):
         return list_names(value, 40) if self.aspect in ("names", "order", "phases") else str(value)
 
     def holders(self, names: Sequence[Sequence[str]]) -> dict[str, list[str]]:
-        """Each value as text, with who has it. `names` says who has each description."""
+        """Each value as text, with the episodes or sources that have it. `names` lists those for each description."""
         shown: dict[str, list[str]] = {}
         for value, places in self.values.items():
             shown.setdefault(self.shown(value), []).extend(name for place in places for name in names[place])
@@ -161,14 +161,14 @@ def compare(descriptions: Sequence[Description]) -> list[Mismatch]:
     if len(descriptions) < 2:
         return []
     conventions = list(_of_conventions(descriptions))
-    # A reader tells an action's kind from its controller, and one cause should be one difference.
+    # Readers derive an action's kind from the controller, so a differing controller is not reported twice.
     has_cause = any(one.is_conflict and one.subject.startswith("control_") for one in conventions)
     fields = (one for one in _of_fields(descriptions) if not (has_cause and one.aspect == "kind"))
     return [*_of_rates(descriptions), *fields, *conventions]
 
 
 def differing(aspect: Aspect, subject: str, values: Iterable[tuple[int, Hashable]]) -> Iterator[Mismatch]:
-    """A difference, if these values by place are not all the same."""
+    """One mismatch if the values differ, else none. Each value comes with the index of its description."""
     places: dict[Hashable, list[int]] = {}
     for place, value in values:
         places.setdefault(value, []).append(place)
@@ -216,7 +216,7 @@ def _of_fields(descriptions: Sequence[Description]) -> Iterator[Mismatch]:
 
 
 def _of_field(name: str, having: Mapping[int, SignalInfo | StreamInfo], count: int) -> Iterator[Mismatch]:
-    # A field that cannot be read is neither like the others nor unlike them.
+    # A field that cannot be read is left out of the comparison.
     known = {place: info for place, info in having.items() if not getattr(info, "problem", None)}
     signals = {place: info for place, info in known.items() if isinstance(info, SignalInfo)}
     streams = {place: info for place, info in known.items() if isinstance(info, StreamInfo) and info.dtype}
@@ -252,7 +252,7 @@ def _has_role(schema: Schema, roles: Collection[str]) -> bool:
 
 
 class Reference:
-    """One order for each set of component names, and one number for each phase: the first that a description has."""
+    """The component order and the phase numbers that episodes are matched to. The first ones seen are used."""
 
     def __init__(self, descriptions: Iterable[Description]) -> None:
         self._orders: dict[tuple[str, Hashable], tuple[str, ...]] = {}
@@ -263,7 +263,7 @@ class Reference:
             self.add(description)
 
     def add(self, description: Description) -> None:
-        """What is new in it comes after all that is known, so earlier answers still hold."""
+        """New phases are appended and known orders are kept, so earlier answers still hold."""
         for info in description.schema.signals:
             if info.names and len(info.names) > 1:
                 self._orders.setdefault((info.name, _name_set(info.names)), info.names)
@@ -314,7 +314,7 @@ def canonical_unit(unit: str | None) -> str | None:
 
 
 def phases_of(signal: Signal) -> tuple[str, ...]:
-    """The phases that a signal's values number, if they do. A negative value is no phase."""
+    """The phase names of a signal whose values are phase indices, else none. A negative index means no phase."""
     if (phases := signal.metadata.get("phases")) is None:
         return ()
     is_list = isinstance(phases, list | tuple) and all(isinstance(one, str) for one in phases)

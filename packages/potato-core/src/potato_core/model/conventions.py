@@ -10,7 +10,7 @@ class ConventionRule(NamedTuple):
     roles: tuple[str, ...] = ()
     #: Whether values recorded under two settings cannot be used together. Otherwise they merely may differ.
     is_binding: bool = True
-    #: What a source has that does not state it. None if that is unknown.
+    #: The value to assume for a source that does not state it. None if that is unknown.
     usual: str | None = None
 
 
@@ -143,7 +143,7 @@ def _shared(each: Sequence[Mapping[str, Any]], nested: Sequence[str] | None = No
 
 
 def joined_metadata(each: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-    """The attributes that no source contradicts. `by_source` has a value per source of those that not all share."""
+    """The attributes that no source contradicts. `by_source` lists each source's value of those that differ."""
     joined: dict[str, Any] = {}
     by_source = {}
     for key in dict.fromkeys(key for one in each for key in one):

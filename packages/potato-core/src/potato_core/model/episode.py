@@ -11,8 +11,7 @@ from numpy.typing import ArrayLike
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.extra import Extra, as_extra
-from potato_core.model.field import Field, Fields
-from potato_core.model.frozen import Frozen
+from potato_core.model.field import Field, Fields, Frozen
 from potato_core.model.indexing import Array
 from potato_core.model.naming import is_action_name
 from potato_core.model.rows import Rows, as_rows, read_seconds

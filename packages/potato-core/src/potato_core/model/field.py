@@ -1,17 +1,39 @@
-"""What signals and streams share, and the mapping that holds them."""
+"""The base classes of episodes, signals and streams, and the mapping that holds an episode's fields."""
 
 from abc import ABC, abstractmethod
 from collections.abc import ItemsView, Iterator, Mapping, ValuesView
+from dataclasses import FrozenInstanceError
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from potato_core.model.errors import FieldNotFoundError
-from potato_core.model.frozen import Frozen
 from potato_core.model.indexing import Array, Selector
 from potato_core.model.naming import list_names, match_field, offer_names
 from potato_core.model.rows import Rows, read_seconds
 
 Value = TypeVar("Value")
+
+
+class Frozen:
+    """Keeps its constructor's arguments, so that it can be copied with changes and pickled without its caches."""
+
+    _arguments: dict[str, Any]
+
+    def _freeze(self, **arguments: Any) -> None:
+        self.__dict__["_arguments"] = arguments
+
+    def replace(self, **changes: Any) -> Self:
+        """A copy with some constructor arguments changed. Nothing is read."""
+        return type(self)(**{**self._arguments, **changes})
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"_arguments": self._arguments}
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise FrozenInstanceError(f"{type(self).__name__} is frozen. Use replace({name}=...) for a changed copy.")
+
+    def __delattr__(self, name: str) -> None:
+        raise FrozenInstanceError(f"{type(self).__name__} is frozen.")
 
 
 class Field(Frozen, ABC):

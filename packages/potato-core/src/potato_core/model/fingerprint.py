@@ -1,4 +1,4 @@
-"""Knowing an episode by its content, whatever its number, place, task, frame rate and component names.
+"""Recognising an episode by its content, whatever its id, location, task, frame rate and component names.
 
 Labels and notes store fingerprints, so a change to what is digested here needs a new version of both.
 """
@@ -33,7 +33,7 @@ _DECODING_NOISE, _ENCODING_NOISE = 1, 4
 
 @dataclass(frozen=True)
 class Fingerprint:
-    """An episode's length, and a digest of a few of its signals. If no measured signal moves, of its pictures too.
+    """An episode's length, and a digest of a few of its signals. If no measured signal moves, thumbnails too.
 
     It still matches after a field is added, renamed, cast to float32 or encoded again, and while one signal that moves
     is left. It does not match after values are changed or frames are cut. True duplicates match each other.
@@ -58,7 +58,7 @@ class Fingerprint:
     def of_signals(cls, num_frames: int, signals: Iterable[Signal]) -> Self:
         """The first half of `of`, for a writer that has the signals at hand before the pictures."""
         digests, is_partial, is_measured = {}, False, False
-        for signal in _telling(signals):
+        for signal in _identifying(signals):
             try:
                 digests[signal.name] = digest = _digest(signal)
             except DAMAGE:
@@ -95,7 +95,7 @@ class Fingerprint:
         return self.distance(now) <= _DECODING_NOISE
 
     def distance(self, now: "Fingerprint") -> float:
-        """Infinite unless `now` may be taken for the same recording. Else, by how much its pictures differ."""
+        """How much the thumbnails differ, or infinity if `now` cannot be the same recording."""
         if self.is_contradicted_by(now):
             return math.inf
         found = [digest for digest in self.signals.values() if digest in now.signals.values()]
@@ -109,10 +109,10 @@ class Fingerprint:
         return (
             self.num_frames != now.num_frames
             or any(name in now.signals and one not in now.signals.values() for name, one in self.signals.items())
-            or self._shows_otherwise(now)
+            or self._pictures_differ(now)
         )
 
-    def _shows_otherwise(self, now: "Fingerprint") -> bool:
+    def _pictures_differ(self, now: "Fingerprint") -> bool:
         """Each camera that both have must fit. If they have none in common, one must fit under another name."""
         if not (self.pictures and now.pictures):
             return False
@@ -151,7 +151,7 @@ class FingerprintIndex:
                 self._places[key].append(place)
 
     def find(self, now: Fingerprint) -> list[int]:
-        """The places of those that fit best, in order. There are several where episodes are duplicates."""
+        """The indices of the best matches, in order. There are several where episodes are duplicates."""
         sharing = [self._places[digest] for digest in now.signals.values() if digest in self._places]
         candidates = min(sharing, key=len) if sharing else self._unsigned(now)
         distances = {place: self._stored[place].distance(now) for place in candidates}
@@ -159,7 +159,7 @@ class FingerprintIndex:
         return [place for place, distance in distances.items() if distance == least < math.inf]
 
     def find_edited(self, now: Fingerprint) -> int | None:
-        """The place of a recording of which some signals have been edited, while another moves as no other's does.
+        """The index of a recording that was partly edited, recognised by a moving signal that no other one has.
 
         It is right only if the index holds every episode that the dataset had.
         """
@@ -175,8 +175,8 @@ class FingerprintIndex:
         return self._places.get(now.num_frames, []) if now.pictures or not now.signals else []
 
 
-def _telling(signals: Iterable[Signal]) -> list[Signal]:
-    """Counters are made afresh by every edit. Rewards and flags are alike in many episodes, so they come last."""
+def _identifying(signals: Iterable[Signal]) -> list[Signal]:
+    """The signals to digest. Counters change with every edit, and rewards and flags are only a last resort."""
     numbers = [one for one in signals if one.role != "index" and one.dtype.kind in "biuf"]
     chosen = [one for one in numbers if one.role in _ROLE_ORDER] or numbers
     return sorted(chosen, key=lambda one: (_ROLE_ORDER.get(one.role, 0), one.name))[:_MOST_SIGNALS]
@@ -192,7 +192,7 @@ def _digest(signal: Signal) -> str:
         values = np.concatenate([signal[start : start + step] for start in (0, (count - step) // 2, count - step)])
     values = values.reshape(len(values), width)[:, :: width // _MOST_COMPONENTS + 1]
     with np.errstate(all="ignore"):
-        # Adding zero gives -0.0 the bits of 0.0, and NaN has many spellings too.
+        # Adding zero gives -0.0 the bits of 0.0, and NaN has many bit patterns too.
         columns = values.T.astype("<f4", order="C") + np.float32(0)
     columns[np.isnan(columns)] = np.nan
     bits = columns.view("<u4")
@@ -213,6 +213,6 @@ def _thumbnail(picture: Array) -> bytes:
 
 
 def _gap(picture: bytes, now: Fingerprint) -> float:
-    """From the most similar of the cameras of `now`."""
+    """The largest difference in brightness between a thumbnail and the most similar one of `now`."""
     gaps = (max(abs(a - b) for a, b in zip(picture, other, strict=True)) for other in now.pictures.values())
     return min(gaps, default=math.inf)

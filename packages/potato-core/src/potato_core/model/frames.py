@@ -1,4 +1,4 @@
-"""Lazy pictures: what a format implements to supply a stream's pixels."""
+"""Lazy images: the interface that a format implements to provide a stream's pixels."""
 
 import math
 from abc import ABC, abstractmethod
@@ -22,7 +22,7 @@ class EncodedPicture(NamedTuple):
 
 
 class Frames(ABC):
-    """A sequence of `(H, W, C)` pictures that are read on demand.
+    """A sequence of `(H, W, C)` images that are read on demand.
 
     A subclass must pickle, and may be read from several threads. It is given valid indices only, and raises for a
     frame that it cannot decode. The methods that are not abstract are fast paths with a slow default.
@@ -48,12 +48,12 @@ class Frames(ABC):
 
     @property
     def url(self) -> str:
-        """The file that holds the pictures, without credentials. Empty for pictures in memory."""
+        """The file that holds the images, without credentials. Empty for images in memory."""
         return ""
 
     @property
     def encoding(self) -> str:
-        """How the pictures are stored: `raw`, an image codec such as `jpeg`, or a video codec such as `av1`."""
+        """How the images are stored: `raw`, an image codec such as `jpeg`, or a video codec such as `av1`."""
         return "raw"
 
     def read_into(self, indices: Indices, out: Array) -> None:
@@ -86,11 +86,11 @@ class Frames(ABC):
         return math.prod(self.frame_shape) * self.dtype.itemsize
 
     def group_starts(self) -> Indices:
-        """The first index of each run of frames that is decoded together, from 0 upwards."""
+        """The first index of each group of frames that is decoded together. In a video, these are the keyframes."""
         return np.arange(len(self), dtype=np.int64)
 
     def encoded(self, indices: Indices) -> list[EncodedPicture] | None:
-        """The stored image files, or None where there are none that are right as they are (swapped colours, say)."""
+        """The stored image files, or None if there are none, or they need a change such as swapping colours."""
         return None
 
     def select(self, indices: Indices) -> "Frames":
@@ -98,7 +98,7 @@ class Frames(ABC):
         return SelectedFrames(self, indices)
 
     def fetch(self, indices: Indices) -> "Frames":
-        """Like `select`, with the stored bytes read now, so that decoding them later waits for no store."""
+        """Like `select`, with the stored bytes read now, so that decoding them later makes no request."""
         return self.select(indices)
 
 

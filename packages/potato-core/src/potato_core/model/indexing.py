@@ -1,4 +1,4 @@
-"""Turning what stands between square brackets into checked, non-negative indices."""
+"""Turning an index, a slice, a list or a mask into checked, non-negative indices."""
 
 import operator
 from collections.abc import Sequence

@@ -16,7 +16,7 @@ from potato_core.model.naming import is_action_name as is_action_name
 from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Signal
 
-#: The key of a signal's metadata under which a source, or a view, says what its names cannot.
+#: The key of a signal's metadata in which a source or a view states the kind, overriding the name.
 KIND_KEY = "kind"
 #: The key of a signal's metadata that is true once resampling has dropped or repeated rows that may be deltas.
 SAMPLED_KEY = "is_sampled"
@@ -29,15 +29,15 @@ _CACHED_SIGNALS = 1 << 15
 
 
 class Kind(StrEnum):
-    #: Holds at its frame's moment: a position, a measurement, a text.
+    #: A value at its frame's time: a position, a measurement, a text.
     POSITION = "position"
-    #: Holds at its frame's moment, and is zero at rest.
+    #: A value at its frame's time that is zero at rest.
     VELOCITY = "velocity"
     #: The motion of one step.
     DELTA = "delta"
-    #: An action that nothing shows to be a position, so it may be a delta.
+    #: An action that is not known to be a position, so it may be a delta.
     COMMAND = "command"
-    #: Holds once its frame's step is over, as a next observation does.
+    #: A value after its frame's step, such as a next observation.
     NEXT = "next"
     #: The action of the step before, as a policy observes it.
     PREVIOUS = "previous"
@@ -51,19 +51,19 @@ class Kind(StrEnum):
     EVENT = "event"
     #: A flag that says how the episode ended.
     TERMINAL = "terminal"
-    #: Only restates a frame's place in the episode.
+    #: A frame's index in the episode, or a value derived from it.
     COUNTER = "counter"
     #: Each frame's time, from any origin.
     CLOCK = "clock"
 
 
-# The other kinds go by a signal's role and name, so that a schema tells them.
+# The kinds that metadata may state. The others follow from a signal's role and name, so a schema is enough for them.
 _STATED = (Kind.POSITION, Kind.VELOCITY, Kind.DELTA, Kind.COMMAND, Kind.NEXT)
 
 
 class Rotation(StrEnum):
     ANGLE = "angle"
-    #: An angle or a length, which its values must tell.
+    #: An angle or a length. Only its values show which.
     JOINT = "joint"
     QUATERNION = "quaternion"
     ROTATION_VECTOR = "rotation vector"
@@ -72,7 +72,7 @@ class Rotation(StrEnum):
 
 
 class Component(NamedTuple):
-    """How one component turns. `turn` is a full turn in its unit, where that is stated."""
+    """The kind of rotation that one component is part of. `turn` is a full turn in its unit, where that is stated."""
 
     rotation: Rotation
     turn: float | None = None
@@ -187,13 +187,13 @@ def _kind_of_action(name: str, components: Sequence[str] | None) -> Kind:
 
 
 def kind_as_action(signal: Signal) -> Kind:
-    """The kind that a signal has once it is made the action. What was measured is no delta, unless it is named so."""
+    """The kind that a signal has once it is made the action. A measurement is a position unless named as a delta."""
     kind = kind_of(signal.replace(role="action"))
     is_measured = signal.role == "state" or (signal.role == "observation" and "act" not in signal.name)
     return Kind.POSITION if kind is Kind.COMMAND and is_measured and KIND_KEY not in signal.metadata else kind
 
 
-def stating(kind: Kind, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
+def with_kind(kind: Kind, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """A signal's metadata that says it is of this kind, whatever it is renamed to."""
     return {**(metadata or {}), KIND_KEY: kind.value}
 

@@ -1,6 +1,6 @@
 """Bounds on what a dataset may declare, so that a false header cannot exhaust memory or time.
 
-Each stands well above real data. The environment variable `POTATO_LIMIT_<NAME>` raises one, in workers too.
+Each is well above what real data needs. The environment variable `POTATO_LIMIT_<NAME>` raises one, in workers too.
 """
 
 import os

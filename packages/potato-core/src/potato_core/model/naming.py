@@ -12,8 +12,8 @@ _LAST_NUMBER = re.compile(r"([0-9]+)\Z")
 _OPTIONAL_ENDINGS = (("",), ("_rgb", "_image"), ("_depth",))
 _WORD = re.compile(r"[^/._ -]+")
 _LEAST_SIMILARITY = 0.6
-_WORTH_OF_A_PART = 0.9
-# A name that is so much less alike than the nearest one would only distract from it.
+_PARTIAL_MATCH_WEIGHT = 0.9
+# A name that scores this much below the best match is not suggested.
 _MOST_BEHIND = 0.1
 _MOST_COMPARED = 200
 _MOST_LISTED = 20
@@ -56,7 +56,7 @@ def near_names(wanted: object, names: Collection[str], most: int = 3) -> list[st
         for part in (own, *(own[start : start + len(words)] for start in range(len(own) - len(words) + 1))):
             matcher.set_seq1(" ".join(part))
             if matcher.quick_ratio() >= _LEAST_SIMILARITY and (ratio := matcher.ratio()) >= _LEAST_SIMILARITY:
-                best = max(best, ratio if part is own else ratio * _WORTH_OF_A_PART)
+                best = max(best, ratio if part is own else ratio * _PARTIAL_MATCH_WEIGHT)
         return best
 
     scores = {name: similarity(name) for name in names} if words else {}
@@ -116,7 +116,7 @@ def match_field(wanted: str, names: Collection[str], what: str = "field") -> str
 
 
 def fits_any_field(wanted: str, names: Iterable[str]) -> bool:
-    """Whether `match_field` has a candidate. An ambiguous name has."""
+    """Whether `wanted` fits at least one of the names, as `match_field` matches them."""
     return bool(_ending_in(names, wanted, chain(*_OPTIONAL_ENDINGS)))
 
 

@@ -76,7 +76,7 @@ class Reader(ABC):
         return None if episode is None else Rate(episode.fps, episode.fps_source)
 
     def schema(self) -> Schema:
-        """The first readable episode's fields. An override answers from metadata, when no data file is there too."""
+        """The first readable episode's fields. An override answers from metadata, even with no data files."""
         episode = self._first_readable()
         return Schema() if episode is None else Schema.of(episode)
 
@@ -107,7 +107,7 @@ class Reader(ABC):
         return Origin("", "memory", self.episode(position).episode_id)
 
     def parents(self) -> Sequence["Reader"]:
-        """The readers that this one draws on, if it is a view."""
+        """The readers that this one reads from, if it is a view."""
         return ()
 
     def change(self) -> Mapping[str, Any] | None:
@@ -115,7 +115,7 @@ class Reader(ABC):
         return None
 
     def _first_readable(self) -> Episode | None:
-        # Damage comes in runs, so the later tries are spread out, and end at the last episode.
+        # Damaged episodes tend to be neighbours, so the later tries are spread out, and end at the last episode.
         spread = range(len(self) - 1, _MOST_TRIES - 1, -(len(self) // _MOST_TRIES + 1))
         for position in (*range(min(len(self), _MOST_TRIES)), *reversed(spread)):
             try:
@@ -128,7 +128,7 @@ class Reader(ABC):
 class ReaderView(Reader):
     """The same episodes as another reader, in the same order. A subclass overrides what it changes.
 
-    The fast paths that depend on an episode's content are not passed on, so a subclass is right before it is fast.
+    The fast paths that depend on an episode's content are not passed on, so a subclass is correct by default.
     """
 
     def __init__(self, parent: Reader) -> None:
@@ -185,12 +185,12 @@ class SameFramesView(ReaderView):
         return self.parent.column(name, positions)
 
     def column_from_episodes(self, name: str, positions: Sequence[int]) -> list[Array]:
-        """The slow way, which is right for a signal that this view makes, hides or changes."""
+        """`column` by building each episode. It is slow, and is needed for a signal that this view changes."""
         return super().column(name, positions)
 
 
 def lineage(reader: Reader) -> Iterator[Reader]:
-    """`reader` and everything that it draws on, sources first."""
+    """`reader` and every reader below it, sources first."""
     for parent in reader.parents():
         yield from lineage(parent)
     yield reader

@@ -1,4 +1,4 @@
-"""Lazy arrays: what a format implements to supply a signal's values."""
+"""Lazy arrays: the interface that a format implements to provide a signal's values."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -116,7 +116,7 @@ def read_seconds(clock: Rows) -> Array:
 
 
 class ComputedRows(Rows):
-    """What `compute()` gives, kept once it is read. Without `shape` and `dtype`, asking for those computes it too."""
+    """The cached result of `compute()`. Without `shape` and `dtype`, asking for either of those computes it too."""
 
     def __init__(
         self, compute: Callable[[], ArrayLike], shape: tuple[int, ...] | None = None, dtype: DTypeLike | None = None

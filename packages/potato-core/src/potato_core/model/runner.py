@@ -1,4 +1,4 @@
-"""Running independent tasks, wherever they happen to run."""
+"""The interface for running independent tasks in parallel, locally or on a cluster."""
 
 from collections.abc import Callable, Iterable, Iterator
 from typing import Protocol, TypeVar
@@ -14,7 +14,7 @@ class Runner(Protocol):
     ) -> Iterator[Result]:
         """`function(shared, task)` for each task, in order, with a bounded number in flight.
 
-        `function` stands at the top level of a module, and everything else pickles. `shared` travels once to each
+        `function` is defined at the top level of a module, and everything else pickles. `shared` is sent once to each
         worker, so tasks and results should be small. A task may run twice, and must then leave the same files.
         """
         ...

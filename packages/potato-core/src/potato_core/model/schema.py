@@ -11,7 +11,7 @@ from potato_core.model.limits import Limit
 from potato_core.model.signal import Role, Signal
 from potato_core.model.stream import Modality, Stream
 
-# NumPy works a name out in Python each time, and every signal of every episode is asked.
+# NumPy computes a dtype's name in Python on each access, and it is needed for every signal of every episode.
 _dtype_name = lru_cache(maxsize=64)(attrgetter("name"))
 
 
@@ -34,7 +34,7 @@ class SignalInfo:
 
 @dataclass(frozen=True)
 class StreamInfo:
-    """None stands for what is not known, and `problem` says why where a file is at fault."""
+    """A value is None if it is unknown. If a damaged file is the cause, `problem` has the error."""
 
     name: str
     frame_shape: tuple[int, int, int] | None
@@ -76,7 +76,7 @@ class Schema:
 
 
 class Summary(NamedTuple):
-    """One line of an episode list. None stands for what only a scan can tell, or what `problem` hides."""
+    """One line of an episode list. A value is None if it needs a scan, or if the episode has a `problem`."""
 
     num_frames: int | None = None
     instruction: str | None = None

@@ -18,7 +18,7 @@ _NAME = "(?P<family>.*?)(?<![a-z])(?:{})(?![a-z])".format(
 
 
 class Purpose(NamedTuple):
-    #: What stands before the word that tells, such as `20_percent_`.
+    #: The prefix before the word for the purpose, such as `20_percent_`.
     family: str
     use: str
 
@@ -48,9 +48,9 @@ def held_out_names(names: Collection[str]) -> list[str]:
 
 
 def joined_splits(each: Sequence[Splits], lengths: Sequence[int]) -> dict[str, list[int]]:
-    """The splits of sources that stand one after another.
+    """The splits of concatenated sources.
 
-    A source without `train` or `usable` has ruled nothing out of it, but for the episodes that it holds out.
+    In a source without `usable`, every episode is usable. In one without `train`, all but the held-out ones train.
 
     >>> joined_splits([{"train": [0], "valid": [1]}, {}], [3, 2])
     {'train': [0, 3, 4], 'valid': [1]}

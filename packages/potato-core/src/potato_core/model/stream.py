@@ -21,7 +21,7 @@ _BATCH_BYTES = 16 << 20
 
 
 class Stream(Field):
-    """A lazy sequence of `(H, W, C)` pictures: uint8 RGB for colour, and depth in `unit`.
+    """A lazy sequence of `(H, W, C)` images: uint8 RGB for colour, and depth in `unit`.
 
     >>> Stream("top", np.zeros((5, 48, 64, 3), np.uint8))[1:3].shape
     (2, 48, 64, 3)
@@ -64,7 +64,7 @@ class Stream(Field):
 
     @property
     def file_clock(self) -> FileClock | None:
-        """Not None if it is the file that says whether the stream has a clock of its own. Nothing is read."""
+        """Set if only the video file shows whether the stream has its own timestamps. Nothing is read."""
         given = self._arguments["timestamps"]
         return given if isinstance(given, FileClock) else None
 
@@ -79,7 +79,7 @@ class Stream(Field):
 
     @property
     def url(self) -> str:
-        """Where the pictures are. One that a dataset wrote may be signed, so messages use `frames.url`."""
+        """The images' URL. One that comes from a dataset may be a signed URL, so messages use `frames.url`."""
         return self._arguments["url"] or self.frames.url
 
     @property

@@ -123,7 +123,7 @@ def _datasets_below(source: Source, plugins: list[Plugin]) -> list[list[Candidat
     if len(folders) > _MOST_SUBFOLDERS:
         return []
     answers = [_ask(folder, plugins) for folder in folders]
-    # A damaged dataset beside a sound one is still a second answer.
+    # A damaged dataset beside a sound one still makes the folder ambiguous.
     if damage := [error for one in answers if not one.candidates for error in one.damage]:
         sound = [one.candidates[0].root.url for one in answers if one.candidates]
         if not sound:

@@ -9,7 +9,7 @@ from potato_core.storage import Source
 class Files(NamedTuple):
     """The files of one dataset. Any other file in its folder is the user's.
 
-    Each list is gone through at most once, so a generator costs nothing until it is needed.
+    Each list is iterated at most once, so a generator costs nothing until it is needed.
     """
 
     #: What the episodes are read from, inside the dataset's folder or not. An optional file is listed though absent.

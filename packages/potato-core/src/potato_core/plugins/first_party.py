@@ -1,4 +1,4 @@
-"""Just enough about Potato's own formats to name the one that is missing."""
+"""Recognising Potato's own formats when their package is not installed, to say which one to install."""
 
 from collections.abc import Collection, Iterator
 from importlib.metadata import EntryPoint

@@ -64,7 +64,7 @@ class OpenedReader(SameFramesView):
             raise type(error)(f"{self.source.url}: {error}") from None
 
     def origin(self, position: int) -> Origin:
-        # A reader that draws on other datasets, as an items file does, knows better.
+        # A reader that points at other datasets, as an items file does, gives their origin.
         if type(self.parent).origin is not Reader.origin:
             return self.parent.origin(position)
         return Origin(self.source.url, self.format, self._ids[position])
@@ -112,27 +112,27 @@ def open_reader(source: Source, format: str | None, options: Mapping[str, Any]) 
     try:
         winner = rank(source, registry.working())[0]
     except (CorruptDataError, TieError) as error:
-        return _instead(source, options, error, "other formats fail to open")
+        return _open_with_first_party(source, options, error, "other formats fail to open")
     try:
         return _read(winner.plugin, winner.root, options)
     except (Exception, SystemExit) as error:
-        # Trouble with a store says nothing against the plugin.
+        # A failing store is not the plugin's fault, so another plugin would do no better.
         if winner.plugin.is_first_party or isinstance(error, AccessDeniedError | StoreUnavailableError):
             raise
-        return _instead(source, options, error, f"{winner.plugin.name} claimed and could not read")
+        return _open_with_first_party(source, options, error, f"{winner.plugin.name} claimed and could not read")
 
 
-def _instead(source: Source, options: Mapping[str, Any], error: BaseException, what: str) -> OpenedReader:
+def _open_with_first_party(source: Source, options: Mapping[str, Any], error: BaseException, what: str) -> OpenedReader:
     """Open `source` as it would open with no third party's plugin installed. If it would not, raise `error`."""
     own = [plugin for plugin in registry.working() if plugin.is_first_party]
     if len(own) == len(registry.working()):
         raise error
     try:
-        rightful = rank(source, own)[0]
+        fallback = rank(source, own)[0]
     except PotatoError:
         raise error from error.__cause__
-    warnings.warn(f"{what} {source.url} ({error}). Reading it as {rightful.plugin.name}.", PotatoWarning, stacklevel=3)
-    return _read(rightful.plugin, rightful.root, options)
+    warnings.warn(f"{what} {source.url} ({error}). Reading it as {fallback.plugin.name}.", PotatoWarning, stacklevel=3)
+    return _read(fallback.plugin, fallback.root, options)
 
 
 def _root_for(plugin: Plugin, source: Source) -> Source:

@@ -51,7 +51,7 @@ class FieldNames:
         return match_field(wanted, per_frame or fitting or self.known(kind), kind)
 
     def has(self, wanted: str, kind: Kind) -> bool:
-        """Whether a name fits any field. An ambiguous one does."""
+        """Whether a name fits at least one field."""
         if not isinstance(wanted, str):
             raise OptionError(f"a {kind} goes by its name, and {reprlib.repr(wanted)} was given.")
         while not self._is_full(wanted, kind) and not self._fitting(wanted, kind):
@@ -63,7 +63,7 @@ class FieldNames:
         return list(dict.fromkeys(self.full(name, kind) for name in as_names(wanted)))
 
     def mistake(self, wanted: str, kind: Kind) -> str:
-        """What a name that fits no field of this kind does stand for, as a sentence and a space. Else it is empty."""
+        """A hint, ending in a space, if the name fits something other than a field of this kind. Else it is empty."""
         for what, names in (("a signal", self._signals), ("a camera", self._cameras), ("an extra", self._extras)):
             if fits_any_field(wanted, names):
                 return f"That is {what}, and a {kind} is needed here. "
@@ -75,7 +75,7 @@ class FieldNames:
         return ""
 
     def known(self, kind: Kind) -> dict[str, None]:
-        """The names met so far."""
+        """The names seen so far."""
         if kind == "field":
             return self._signals | self._cameras | self._extras
         return self._signals if kind == "signal" else self._cameras

@@ -46,11 +46,11 @@ def at_rate(episode: Episode, fps: float, ignore_timestamps: bool = False) -> Ep
     if fps == episode.fps and not _may_have_another_rate(episode) and not ignore_timestamps:
         return changed
     if clock is not None:
-        clock = _Corrected(clock, partial(_seconds, episode, fps), np.float64)
+        clock = _CorrectedRows(clock, partial(_seconds, episode, fps), np.float64)
     changed = changed.replace(timestamps=clock)
     extras = dict(episode.extras)
     if TIMED_MESSAGES in extras:
-        extras[TIMED_MESSAGES] = _Messages(extras[TIMED_MESSAGES], episode, changed)
+        extras[TIMED_MESSAGES] = _RetimedMessages(extras[TIMED_MESSAGES], episode, changed)
     return changed.replace(
         signals=[_signal(signal, episode, fps) for signal in episode.signals.values()],
         streams=[_stream(stream, episode, changed) for stream in episode.streams.values()],
@@ -77,9 +77,11 @@ def require_agreement(episode: Episode) -> None:
 
 def _signal(signal: Signal, episode: Episode, fps: float) -> Signal:
     if signal.clock is not None:
-        signal = signal.replace(timestamps=_Corrected(signal.clock, partial(_own_seconds, episode, fps), np.float64))
+        signal = signal.replace(
+            timestamps=_CorrectedRows(signal.clock, partial(_own_seconds, episode, fps), np.float64)
+        )
     if may_be_time(signal.name):
-        signal = signal.replace(values=_Corrected(signal.rows, partial(_column, signal.name, episode, fps)))
+        signal = signal.replace(values=_CorrectedRows(signal.rows, partial(_column, signal.name, episode, fps)))
     return signal
 
 
@@ -88,11 +90,13 @@ def _stream(stream: Stream, episode: Episode, changed: Episode) -> Stream:
         return stream.replace(timestamps=stream.file_clock.beside(changed.fps, changed.clock))
     if stream.clock is None:
         return stream
-    return stream.replace(timestamps=_Corrected(stream.clock, partial(_own_seconds, episode, changed.fps), np.float64))
+    return stream.replace(
+        timestamps=_CorrectedRows(stream.clock, partial(_own_seconds, episode, changed.fps), np.float64)
+    )
 
 
 def _may_have_another_rate(episode: Episode) -> bool:
-    """Whether the clock can come from a rate that the source does not state: one that is rounded, or was overruled."""
+    """Whether the timestamps may come from another rate than `fps`, because that was rounded or overridden."""
     return episode.clock is not None and episode.fps_source in ("timestamps", "given")
 
 
@@ -104,7 +108,7 @@ def _old_rates(episode: Episode) -> list[float]:
 
 
 def _seconds(episode: Episode, fps: float, times: Array) -> Array:
-    """The episode's clock or a field's. All are stretched about one point, so that they stay in step."""
+    """The episode's or a field's timestamps at the new rate. All are scaled about one point, to stay in sync."""
     times = times.astype(np.float64)
     first = float(episode.timestamps[0]) if episode.clock is not None and len(episode.timestamps) else 0.0
     return _recomputed(times, first, episode, fps, (1.0,))
@@ -157,7 +161,7 @@ def _recomputed(times: Array, first: Any, episode: Episode, fps: float, units: S
 
 
 def _counts_frames(frames: Array, episode: Episode) -> bool:
-    """Whether these are the rows' frame numbers. A gap was measured, unless `frame_index` shows rows taken out."""
+    """Whether these are the rows' frame numbers. A gap means measured times, unless `frame_index` has it too."""
     if np.array_equal(frames, np.arange(len(frames))):
         return True
     if (signal := episode.signals.get("frame_index")) is None or signal.dtype.kind not in "iu" or not len(signal):
@@ -167,7 +171,7 @@ def _counts_frames(frames: Array, episode: Episode) -> bool:
 
 
 def _frames_elapsed(times: Array, ticks: float, rate: float) -> Array | None:
-    """The number of frames since the first row, or None if the times are no count of frames at `rate`."""
+    """The number of frames since the first row, or None if the times are not whole frames at `rate`."""
     elapsed = (times - times[0]) / ticks
     steps = np.diff(elapsed)
     counts = np.rint(steps * rate)
@@ -188,7 +192,7 @@ def _are_multiples(seconds: Array, unit: float, tolerance: float) -> bool:
     return bool((off <= tolerance + seconds * 2.0**-23).all())
 
 
-class _Corrected(ComputedRows):
+class _CorrectedRows(ComputedRows):
     """`rows` after `correct`. Like the values, the shape is asked of the source only on first use."""
 
     def __init__(self, rows: Rows, correct: Callable[[Array], Array], dtype: Any = None) -> None:
@@ -209,10 +213,10 @@ class _Corrected(ComputedRows):
         return self._given[0].holds_bytes
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _Corrected, self._given
+        return _CorrectedRows, self._given
 
 
-class _Messages(Extra):
+class _RetimedMessages(Extra):
     """A list of messages for each frame. Each message stays with the frame at which it was stamped."""
 
     def __init__(self, extra: Extra, before: Episode, after: Episode) -> None:

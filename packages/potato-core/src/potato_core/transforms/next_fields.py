@@ -23,7 +23,7 @@ _NAMES_BY_STEM: WeakKeyDictionary[Episode, dict[tuple[str, ...], list[str]]] = W
 
 
 class PictureRows(Rows):
-    """Pictures as a lazy array."""
+    """Images as a lazy array."""
 
     def __init__(self, frames: Frames, has_channels: bool = True) -> None:
         self._has_channels = has_channels
@@ -50,7 +50,7 @@ def rows_of(field: Signal | Stream) -> Rows:
     return field.rows if isinstance(field, Signal) else PictureRows(field.frames)
 
 
-def namesake(name: str, episode: Episode) -> Signal | Stream | None:
+def continued_field(name: str, episode: Episode) -> Signal | Stream | None:
     """The signal or camera of which `name` is the next value or the final row."""
     name = name.removeprefix(FINAL_ROW)
     if (by_stem := _NAMES_BY_STEM.get(episode)) is None:
@@ -68,7 +68,7 @@ def namesake(name: str, episode: Episode) -> Signal | Stream | None:
 
 
 def final_row_owner(name: str, row_shape: tuple[int, ...], episode: Episode) -> Signal | Stream | None:
-    if (field := namesake(name, episode)) is None and name.endswith(("qpos", "state")):
+    if (field := continued_field(name, episode)) is None and name.endswith(("qpos", "state")):
         # A writer gives a lone state its format's own name.
         states = [signal for signal in episode.signals.values() if signal.role == "state"]
         field = states[0] if len(states) == 1 and _stem(states[0].name) == ("state",) else None
@@ -95,7 +95,7 @@ def with_signals(episode: Episode, changed: Mapping[str, tuple[Signal, Callable[
         if continues and extra.rows is not None and (rows := followed(name, extra.rows)):
             extras[name] = RowsExtra(rows)
     for name, signal in episode.signals.items():
-        # One with names of its own says for itself what its components are.
+        # A next observation with its own component names is matched by those.
         is_unnamed_next = is_next_name(name) and name not in changed and not signal.names
         if is_unnamed_next and (rows := followed(name, signal.rows)) and rows.dtype == signal.dtype:
             signals[name] = signal.replace(values=rows)
@@ -106,9 +106,9 @@ def _changed_rows(rows: Rows, change: Callable[[Array], Array]) -> Array:
     return change(rows.read_all())
 
 
-def present_of(name: str, later: Rows, episode: Episode) -> Signal | Stream | None:
-    """The field whose next values `later` holds. A signal is also known by its values, whatever its name."""
-    field = namesake(name, episode) if is_next_name(name) else None
+def find_current_field(name: str, later: Rows, episode: Episode) -> Signal | Stream | None:
+    """The field whose next values `later` holds. If no name fits, a signal is found by comparing values."""
+    field = continued_field(name, episode) if is_next_name(name) else None
     if field is not None and fits(field, later.shape[1:], episode):
         return field
     alike = [one for one in episode.signals.values() if one.shape == later.shape and one.content == "number"]

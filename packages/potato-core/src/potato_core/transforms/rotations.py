@@ -24,8 +24,8 @@ _STEADY, _SPEEDING_UP = 0.02, 3
 def short_steps(info: SignalInfo, values: Array, *, refuses: bool = True) -> Array:
     """What must be added to each row to reach the next, or the same rotation as the next. The last step is zero.
 
-    `values` has the shape (rows, components). A jump that may be a rotation's, in components that nothing describes,
-    is refused. Without `refuses` it stands.
+    `values` has the shape (rows, components). A jump that may be a rotation's, in components of unknown kind,
+    is an error. Without `refuses` it is kept as it is.
     """
     steps = np.diff(values, axis=0, append=values[-1:])
     if len(values) < 2:
@@ -57,7 +57,7 @@ def _shorter(component: Component, values: Array) -> Array | None:
         turn = turn_of(component, values)
         return np.where(_wraps(values, turn) & (np.abs(steps) > turn / 2), steps - np.sign(steps) * turn, steps)
     if component.rotation is Rotation.JOINT:
-        turns = _seams(values)
+        turns = _wraparounds(values)
         return steps - np.sign(steps) * turns
     if component.rotation is Rotation.QUATERNION and width % 4 == 0:
         quaternions = values.reshape(len(values), -1, 4)
@@ -88,7 +88,7 @@ def _wraps(values: Array, turn: float) -> Array:
     return ((lowest >= -0.5 - _SLACK) & (highest <= 0.5 + _SLACK)) | ((lowest >= -_SLACK) & (highest <= 1 + _SLACK))
 
 
-def _cross_seam(sizes: Array, turn: float) -> Array:
+def _is_wraparound(sizes: Array, turn: float) -> Array:
     """Which steps are about a turn, in a motion that is smooth without them. A switch between -3 and 3 is not."""
     rest = np.abs(sizes - turn)
     is_jump = rest < _NEAR_A_TURN * turn
@@ -101,22 +101,22 @@ def _cross_seam(sizes: Array, turn: float) -> Array:
     return is_jump & continues & is_smooth
 
 
-def _seams(values: Array) -> Array:
+def _wraparounds(values: Array) -> Array:
     """For each step, the turn that it seems to jump by, in radians or degrees, or zero."""
     sizes = np.abs(np.diff(values, axis=0))
-    return np.sum([turn * (_wraps(values, turn) & _cross_seam(sizes, turn)) for turn in (math.tau, 360.0)], axis=0)
+    return np.sum([turn * (_wraps(values, turn) & _is_wraparound(sizes, turn)) for turn in (math.tau, 360.0)], axis=0)
 
 
 def _suspects(component: Component, values: Array, is_named: bool) -> Iterator[Array]:
-    """Masks of the jumps, by row and first column, that another rotation than the known one would explain."""
+    """Masks, by row and first column, of the jumps that look like another kind of rotation wrapping around."""
     if component.rotation is Rotation.UNKNOWN:
-        yield _seams(values) > 0
+        yield _wraparounds(values) > 0
     if values.shape[1] >= 3 and component.rotation in (Rotation.UNKNOWN, Rotation.ANGLE):
         turn, vectors = component.turn or math.tau, sliding_window_view(values, 3, axis=1)
         as_angles = np.abs((np.diff(vectors, axis=0) + turn / 2) % turn - turn / 2)
         as_vector = _length(_other_vector(vectors[1:], turn) - vectors[:-1])
         is_vector = (_length(vectors) <= turn).all(0) & (2 * as_vector < _length(as_angles) - _STEADY * turn)
-        yield is_vector & _cross_seam(_length(np.diff(vectors, axis=0)), turn)
+        yield is_vector & _is_wraparound(_length(np.diff(vectors, axis=0)), turn)
     # A pose's unit is that of its position, and says nothing of the rest.
     is_open = component.rotation is Rotation.UNKNOWN or (not is_named and component.rotation is not Rotation.QUATERNION)
     if values.shape[1] >= 4 and is_open:

@@ -10,8 +10,8 @@ from potato_core.model.episode import Episode
 from potato_core.model.reader import Reader, ReaderView, lineage
 
 
-class Gathering(Reader):
-    """A reader whose episodes are other readers', at other positions."""
+class RemappingReader(Reader):
+    """A reader that takes its episodes from other readers, at other positions."""
 
     @abstractmethod
     def locate(self, position: int) -> tuple[Reader, int]:
@@ -24,7 +24,7 @@ def trace(reader: Reader, position: int) -> Iterator[tuple[Reader, int]]:
         yield reader, position
         if isinstance(reader, ReaderView):
             reader = reader.parent
-        elif isinstance(reader, Gathering):
+        elif isinstance(reader, RemappingReader):
             reader, position = reader.locate(position)
         else:
             return
@@ -68,7 +68,7 @@ class SourceConventions:
         if episode.conventions is not None or self._is_bare:
             return episode
         key = episode.episode_id if position is None else position
-        return episode.replace(conventions=_Deferred(self, key))
+        return episode.replace(conventions=_LazyConventions(self, key))
 
     def of_key(self, key: int | str) -> Mapping[str, Any]:
         """By position, or by id."""
@@ -85,7 +85,7 @@ class SourceConventions:
         return SourceConventions, (self._reader,)
 
 
-class _Deferred(Mapping[str, Any]):
+class _LazyConventions(Mapping[str, Any]):
     """An episode's conventions, read when they are first needed, since a dataset's attributes may cost a request."""
 
     def __init__(self, conventions: SourceConventions, key: int | str) -> None:

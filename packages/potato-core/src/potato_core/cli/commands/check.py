@@ -14,8 +14,7 @@ from potato_core.cli.options import (
     open_source,
     storage_options,
 )
-from potato_core.cli.output import Styled, line, show, show_json
-from potato_core.cli.wording import counted
+from potato_core.cli.output import Styled, counted, line, show, show_json
 from potato_core.model.errors import CorruptDataError, SourceNotFoundError
 from potato_core.model.naming import list_names
 from potato_core.ops.check import CheckReport, check

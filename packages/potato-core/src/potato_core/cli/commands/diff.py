@@ -7,8 +7,7 @@ import argparse
 from collections.abc import Iterator
 
 from potato_core.cli.options import add_engine_options, add_json_option, add_source_options, open_source
-from potato_core.cli.output import Styled, line, show, show_json
-from potato_core.cli.wording import counted
+from potato_core.cli.output import Styled, counted, line, show, show_json
 from potato_core.ops.diff import Difference, DiffReport, diff
 
 EXAMPLES = """

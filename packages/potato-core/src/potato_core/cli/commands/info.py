@@ -5,7 +5,7 @@ from collections import Counter
 from typing import Any
 
 from potato_core.cli.info_page import dataset_page, episode_page
-from potato_core.cli.info_sample import find_variety
+from potato_core.cli.info_sample import sample_episodes
 from potato_core.cli.options import add_json_option, add_source_options, open_source
 from potato_core.cli.output import show, show_json
 from potato_core.dataset import Dataset
@@ -63,7 +63,7 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
     # A dataset tries only a few episodes for its own description, and the list has just shown which are sound.
     is_blank = bool(problems and lengths) and dataset.fps is None
     sound = dataset.select([one for one in range(len(dataset)) if one not in problems]) if is_blank else dataset
-    variety = find_variety(sound.reader, sound.schema, scan)
+    sample = sample_episodes(sound.reader, sound.schema, scan)
     episode_ids = dataset.episode_ids if problems else ()
     return {
         "url": dataset.url,
@@ -74,14 +74,14 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         "max_frames": max(known, default=None) if is_counted else None,
         "fps": sound.fps,
         **{key: sound.metadata.get(key) for key in RATE_KEYS},
-        "other_fps": [rate for rate in variety.rates if rate != sound.fps],
+        "other_fps": [rate for rate in sample.rates if rate != sound.fps],
         "tasks": None
         if None in tasks or (problems and not lengths)
         else {task: count for task, count in tasks.most_common() if task},
         "splits": {name: len(positions) for name, positions in dataset.splits.items()},
-        **_describe_fields(variety.schema),
-        "fields_differ": bool(variety.differences),
-        "conflicts": [one.title for one in variety.differences if changes_meaning(one)],
+        **_describe_fields(sample.schema),
+        "fields_differ": bool(sample.differences),
+        "conflicts": [one.title for one in sample.differences if changes_meaning(one)],
         "metadata": without_rate(dataset.metadata),
         "problems": [
             {"episode_id": episode_ids[position], "problem": problem} for position, problem in problems.items()

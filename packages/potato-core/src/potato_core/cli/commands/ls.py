@@ -5,8 +5,7 @@ from collections import defaultdict
 from typing import Any
 
 from potato_core.cli.options import add_json_option, add_source_options, open_source
-from potato_core.cli.output import Styled, complain, note, show, show_json, table
-from potato_core.cli.wording import counted, first_line
+from potato_core.cli.output import Styled, complain, counted, first_line, note, show, show_json, table
 from potato_core.dataset import Dataset
 
 EXAMPLES = """

@@ -14,9 +14,9 @@ from potato_core.model.errors import DAMAGE, OptionError, PotatoError, SourceNot
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
 from potato_core.opening import Location, as_dataset
-from potato_core.ops.check.across_episodes import Census
+from potato_core.ops.check.across_episodes import CrossEpisodeChecks
 from potato_core.ops.check.codes import finding
-from potato_core.ops.check.episode import CheckJob, Traits, inspect_episodes
+from potato_core.ops.check.episode import CheckJob, EpisodeProfile, check_episodes
 from potato_core.ops.check.failures import failure
 from potato_core.ops.check.format_rules import FormatRules
 from potato_core.ops.check.report import CheckReport
@@ -58,27 +58,27 @@ def check(
     except DAMAGE as error:
         return report_unopened(root, error, deep)
 
-    reader, census = dataset.reader, Census(ids)
+    reader, across = dataset.reader, CrossEpisodeChecks(ids)
     rules = FormatRules(reader)
     findings = list(rules.dataset())
     if not ids:
         findings.append(finding("dataset-empty", "there are no episodes. Check the path, and any --split."))
     with start_engine(engine, workers, [reader]) as runner:
-        for position, found, traits in _inspect(CheckJob(reader, rules, deep, wants_traits=True), runner):
+        for position, found, profile in _check(CheckJob(reader, rules, deep, wants_profile=True), runner):
             findings += found
-            if traits is not None:
-                census.add(position, traits)
+            if profile is not None:
+                across.add(position, profile)
         skipped: list[str] = []
         for opened in stored_datasets(reader):
             findings += check_statistics(opened, runner, max_outside, skipped)
-    findings += census.findings(splits)
+    findings += across.findings(splits)
     findings = [one if one.file or not dataset.url else replace(one, file=dataset.url) for one in findings]
     findings.sort(key=lambda one: one.severity != "error")
-    return CheckReport(dataset.url, dataset.format, len(ids), census.num_frames, deep, tuple(findings), tuple(skipped))
+    return CheckReport(dataset.url, dataset.format, len(ids), across.num_frames, deep, tuple(findings), tuple(skipped))
 
 
 def report_unopened(root: Dataset | Source, error: PotatoError, deep: bool) -> CheckReport:
-    """The report on a dataset that is too damaged to open. A mistyped path is no verdict, so its error is raised."""
+    """The report on a dataset that is too damaged to open. A path that does not exist raises its error instead."""
     if isinstance(root, Source) and isinstance(error, SourceNotFoundError) and not root.exists():
         raise error
     skipped = ("Everything else, as the dataset does not open.",)
@@ -87,31 +87,31 @@ def report_unopened(root: Dataset | Source, error: PotatoError, deep: bool) -> C
 
 def error_finder(reader: Reader, deep: bool = False) -> Callable[[int], list[Finding]]:
     """A function that pickles, and gives the errors of the episode at a position. Hidden fields have none."""
-    return partial(_errors_at, CheckJob(reader, FormatRules(reader), deep, wants_traits=False))
+    return partial(_errors_at, CheckJob(reader, FormatRules(reader), deep, wants_profile=False))
 
 
 def _errors_at(job: CheckJob, position: int) -> list[Finding]:
-    [(found, _)] = inspect_episodes(job, range(position, position + 1))
+    [(found, _)] = check_episodes(job, range(position, position + 1))
     return [one for one in found if one.severity == "error"]
 
 
 def episode_errors(reader: Reader, engine: Engine, deep: bool = False) -> dict[int, list[Finding]]:
     """The errors of each episode that has any, by position. Fields that `reader` no longer shows have none."""
-    inspected = _inspect(CheckJob(reader, FormatRules(reader), deep, wants_traits=False), engine)
-    errors = ((position, [one for one in found if one.severity == "error"]) for position, found, _ in inspected)
+    checked = _check(CheckJob(reader, FormatRules(reader), deep, wants_profile=False), engine)
+    errors = ((position, [one for one in found if one.severity == "error"]) for position, found, _ in checked)
     return {position: found for position, found in errors if found}
 
 
-def _inspect(job: CheckJob, engine: Engine) -> Iterator[tuple[int, list[Finding], Traits | None]]:
+def _check(job: CheckJob, engine: Engine) -> Iterator[tuple[int, list[Finding], EpisodeProfile | None]]:
     ids = job.reader.episode_ids()
     batches = batches_of(len(ids), least=1, most=64) if job.deep else batches_of(len(ids))
     with progress("Checking", len(ids)) as advance:
-        for batch, results in zip(batches, engine.map(inspect_episodes, job, batches), strict=True):
-            for position, (found, traits) in zip(batch, results, strict=True):
-                yield position, [_kept(one, ids[position]) for one in found], traits
+        for batch, results in zip(batches, engine.map(check_episodes, job, batches), strict=True):
+            for position, (found, profile) in zip(batch, results, strict=True):
+                yield position, [_interned(one, ids[position]) for one in found], profile
             advance(len(batch))
 
 
-def _kept(one: Finding, episode_id: str) -> Finding:
-    """A finding whose texts are shared with the like ones, of which there may be one for every episode."""
+def _interned(one: Finding, episode_id: str) -> Finding:
+    """The finding with its texts interned, to save memory when every episode has the same one."""
     return replace(one, episode=episode_id, message=sys.intern(one.message), file=one.file and sys.intern(one.file))

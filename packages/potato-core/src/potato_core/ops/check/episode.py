@@ -1,4 +1,4 @@
-"""Everything that can be learnt from one episode alone. This is the part that runs in workers."""
+"""The checks on a single episode. This is the part that runs in workers."""
 
 import hashlib
 from collections import Counter
@@ -22,30 +22,30 @@ from potato_core.ops.check.codes import finding
 from potato_core.ops.check.failures import failure
 from potato_core.ops.check.format_rules import FormatRules
 from potato_core.ops.check.instructions import distinct_instructions
-from potato_core.ops.check.pictures import check_frames, touch
-from potato_core.ops.check.signals import Course, check_values, telling_signals
+from potato_core.ops.check.pictures import check_frames, verify_stored_bytes
+from potato_core.ops.check.signals import SignalProfile, check_values, motion_signals
 from potato_core.plugins.checking import Finding
 from potato_core.transforms.tracing import SourceConventions
 
 
-class Traits(NamedTuple):
-    """What is kept of a readable episode, to set it beside the others."""
+class EpisodeProfile(NamedTuple):
+    """What is kept of a readable episode, to compare it with the others."""
 
     num_frames: int
     #: The frame rate, and whether it was measured. `description` has none, so that episodes can share one.
     rate: tuple[float, bool]
     description: Description
     instructions: tuple[str, ...]
-    #: Of its telling signals. Empty if they do not tell it from any other episode.
+    #: A hash of its actions and states. It is empty if they never move, since they then identify nothing.
     digest: bytes
-    #: How far each of those moved.
+    #: How far each of those signals moved.
     extents: dict[str, float]
 
 
-class Inspected(NamedTuple):
+class CheckedEpisode(NamedTuple):
     #: With no episode id, which the caller has.
     findings: list[Finding]
-    traits: Traits | None
+    profile: EpisodeProfile | None
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,15 @@ class CheckJob:
     reader: Reader
     rules: FormatRules
     deep: bool
-    wants_traits: bool
+    wants_profile: bool
 
 
-def inspect_episodes(job: CheckJob, positions: range) -> list[Inspected]:
+def check_episodes(job: CheckJob, positions: range) -> list[CheckedEpisode]:
     descriptions, conventions = dict[Description, Description](), SourceConventions(job.reader)
-    return [_Inspection(job, position, descriptions, conventions).run() for position in positions]
+    return [_EpisodeCheck(job, position, descriptions, conventions).run() for position in positions]
 
 
-class _Inspection:
+class _EpisodeCheck:
     def __init__(
         self, job: CheckJob, position: int, descriptions: dict[Description, Description], conventions: SourceConventions
     ) -> None:
@@ -74,31 +74,31 @@ class _Inspection:
         self._found: list[Finding] = []
         self._failed: list[Finding] = []
         self._infos: dict[str, SignalInfo | StreamInfo] = {}
-        self._courses: dict[str, Course] = {}
+        self._profiles: dict[str, SignalProfile] = {}
 
-    def run(self) -> Inspected:
-        episode = traits = None
+    def run(self) -> CheckedEpisode:
+        episode = profile = None
         with self._guard():
             self._origin = self._job.reader.origin(self._position)
             opened = self._job.reader.episode(self._position)
             Limit.FRAMES.check(opened.num_frames, f"episode {opened.episode_id}")
             episode = opened
         if episode is not None:
-            traits = self._inspect(episode)
+            profile = self._check(episode)
         with self._guard():
             self._found += self._job.rules.episode(self._position, self._origin, episode)
-        return Inspected(self._findings(), traits)
+        return CheckedEpisode(self._findings(), profile)
 
-    def _inspect(self, episode: Episode) -> Traits | None:
+    def _check(self, episode: Episode) -> EpisodeProfile | None:
         if episode.num_frames == 0:
             self._found.append(finding("episode-empty", "the episode has no frames. --only-usable leaves it out."))
-        telling = set(telling_signals(episode) if self._job.wants_traits else ())
+        motion = set(motion_signals(episode) if self._job.wants_profile else ())
         instructions: tuple[str, ...] = ()
         self._infos = {one.name: StreamInfo(one.name, None, None, problem="unread") for one in episode.fields}
         for name, signal in episode.signals.items():
             with self._guard(name):
                 self._check_rows(signal, episode)
-                self._found += check_values(signal, self._courses if name in telling else None)
+                self._found += check_values(signal, self._profiles if name in motion else None)
                 self._infos[name] = SignalInfo.of(signal)
         with self._guard():
             self._check_clock(episode)
@@ -109,14 +109,14 @@ class _Inspection:
         for name, extra in episode.extras.items():
             with self._guard(name):
                 self._read_extra(name, extra)
-        if not self._job.wants_traits or episode.num_frames == 0:
+        if not self._job.wants_profile or episode.num_frames == 0:
             return None
-        courses = self._courses if len(self._courses) == len(telling) and episode.num_frames > 1 else {}
-        extents = {name: course.extent for name, course in courses.items()}
-        digests = b"".join(sorted(course.digest for course in courses.values()))
+        profiles = self._profiles if len(self._profiles) == len(motion) and episode.num_frames > 1 else {}
+        extents = {name: one.extent for name, one in profiles.items()}
+        digests = b"".join(sorted(one.digest for one in profiles.values()))
         digest = hashlib.blake2b(digests, digest_size=16).digest() if any(extents.values()) else b""
         rate = episode.fps, episode.fps_source == "timestamps"
-        return Traits(episode.num_frames, rate, self._description(episode), instructions, digest, extents)
+        return EpisodeProfile(episode.num_frames, rate, self._description(episode), instructions, digest, extents)
 
     def _description(self, episode: Episode) -> Description:
         signals = tuple(info for info in self._infos.values() if isinstance(info, SignalInfo))
@@ -153,7 +153,7 @@ class _Inspection:
 
     def _check_stream(self, stream: Stream, episode: Episode) -> None:
         self._check_rows(stream, episode)
-        touch(stream)
+        verify_stored_bytes(stream)
         frames = stream.frames
         if len(frames) and not frames.varies_in_size:
             self._infos[stream.name] = StreamInfo(stream.name, frames.frame_shape, frames.dtype.name, unit=stream.unit)

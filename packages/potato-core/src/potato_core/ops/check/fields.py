@@ -17,11 +17,11 @@ _ADVICE = {
 _WORDS = {"names": "the components", "order": "the components", "unit": "the unit", "phases": "the phases"}
 
 
-def check_layouts(users: Mapping[Description, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
-    """Report the episodes that depart from what most have. `users` has the positions with each description."""
-    each, total = list(users.values()), sum(map(len, users.values()))
-    departures: dict[tuple[int, str], list[tuple[Mismatch, Any, Any, int]]] = {}
-    for difference in compare(list(users)):
+def check_fields(positions_with: Mapping[Description, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
+    """Report the episodes that depart from what most have. `positions_with` has the positions with each description."""
+    each, total = list(positions_with.values()), sum(map(len, positions_with.values()))
+    deviations: dict[tuple[int, str], list[tuple[Mismatch, Any, Any, int]]] = {}
+    for difference in compare(list(positions_with)):
         counts = {value: sum(len(each[place]) for place in places) for value, places in difference.values.items()}
         # On a tie, it is the episodes that lack a field that are reported.
         usual = max(counts, key=lambda value: (counts[value], value not in ("absent", None)))
@@ -35,8 +35,8 @@ def check_layouts(users: Mapping[Description, Sequence[int]], ids: Sequence[str]
                     yield from (finding("conventions-differ", message, ids[position]) for position in each[place])
                 elif difference.aspect not in ("convention", "role"):
                     entry = difference, value, usual, counts[usual]
-                    departures.setdefault((place, difference.subject), []).append(entry)
-    for (place, name), found in departures.items():
+                    deviations.setdefault((place, difference.subject), []).append(entry)
+    for (place, name), found in deviations.items():
         message = f"the field {_worded(found, total)}"
         yield from (finding("fields-differ", message, ids[position], name) for position in each[place])
 
@@ -60,14 +60,14 @@ def _phrase(difference: Mismatch, value: Any) -> str:
     return f"{_WORDS.get(difference.aspect, difference.aspect)} {difference.shown(value)}"
 
 
-def check_rates(users: Mapping[tuple[float, bool], Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
-    """`users` has the positions with each rate, and whether that was measured."""
-    each = list(users.values())
-    for difference in compare([Description(Schema(), *rate) for rate in users]):
+def check_rates(positions_with: Mapping[tuple[float, bool], Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
+    """`positions_with` has the positions with each rate, and whether that was measured."""
+    each = list(positions_with.values())
+    for difference in compare([Description(Schema(), *rate) for rate in positions_with]):
         counts = {fps: sum(len(each[place]) for place in places) for fps, places in difference.values.items()}
         usual = max(counts, key=lambda fps: (counts[fps], fps))
         agreeing = set(difference.values[usual])
-        for place, (fps, _) in enumerate(users):
+        for place, (fps, _) in enumerate(positions_with):
             if difference.aspect == "rate" and place not in agreeing:
                 message = f"the rate is {fps:g} here, and the usual one is {usual:g}. --fps resamples all to one rate."
                 yield from (finding("rate-differs", message, ids[position]) for position in each[place])

@@ -1,4 +1,4 @@
-"""Reaching the rules of the formats behind a dataset, whatever views lie between."""
+"""Running each stored dataset's format-specific checks, through any views."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -18,11 +18,11 @@ from potato_core.plugins.opened import OpenedReader
 
 
 class FormatRules:
-    """The `check` hooks of every stored dataset behind a reader. Making it runs their rules on the whole."""
+    """The `check` hooks of every stored dataset behind a reader. Making it runs the dataset-wide rules."""
 
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._sources = {(one.source.url, one.format): _Source(one) for one in stored_datasets(reader)}
+        self._sources = {(one.source.url, one.format): _DatasetRules(one) for one in stored_datasets(reader)}
         self._renames = [change["rename"] for view in lineage(reader) if "rename" in (change := view.change() or {})]
 
     def dataset(self) -> Iterator[Finding]:
@@ -31,7 +31,7 @@ class FormatRules:
             yield from source.found.get(None, ())
 
     def episode(self, position: int, origin: Origin, shown: Episode | None) -> Iterator[Finding]:
-        """The findings on an episode, but for the fields that the views hide. `shown` is None if it is unreadable."""
+        """The findings on an episode, except for fields that the views hide. `shown` is None if it is unreadable."""
         source = self._sources.get((origin.url, origin.format))
         if source is None or source.rules is None:
             return
@@ -57,7 +57,7 @@ class FormatRules:
         return names
 
 
-class _Source:
+class _DatasetRules:
     def __init__(self, opened: OpenedReader) -> None:
         self.opened = opened
         self.rules: Rules | None = None

@@ -20,22 +20,22 @@ def distinct_instructions(episode: Episode) -> tuple[str, ...]:
     )
 
 
-def check_instructions(users: Mapping[str, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
-    """`users` has the positions of the episodes in which each text occurs."""
+def check_instructions(positions_with: Mapping[str, Sequence[int]], ids: Sequence[str]) -> Iterator[Finding]:
+    """`positions_with` has the positions of the episodes in which each text occurs."""
     advice = "A policy that follows language needs one: set it on export with --task, or with with_task."
-    if list(users) == [""]:
+    if list(positions_with) == [""]:
         yield finding("instruction-empty", f"no episode has an instruction. {advice}")
         return
-    wordless = dict.fromkeys(text for text in users if not any(character.isalnum() for character in text))
+    wordless = dict.fromkeys(text for text in positions_with if not any(character.isalnum() for character in text))
     for text in wordless:
         message = f"the instruction {f'{text!r} has no words' if text else 'is empty'}. {advice}"
-        yield from (finding("instruction-empty", message, ids[position]) for position in users[text])
-    for texts in similar_texts(text for text in users if text not in wordless):
-        texts.sort(key=lambda text: -len(users[text]))
-        listed = ", ".join(f"{text!r} in {len(users[text]):,}" for text in texts[:_MOST_SPELLINGS_SHOWN])
+        yield from (finding("instruction-empty", message, ids[position]) for position in positions_with[text])
+    for texts in similar_texts(text for text in positions_with if text not in wordless):
+        texts.sort(key=lambda text: -len(positions_with[text]))
+        listed = ", ".join(f"{text!r} in {len(positions_with[text]):,}" for text in texts[:_MOST_SPELLINGS_SHOWN])
         yield finding(
             "instruction-near-duplicate",
             f"{len(texts)} instructions differ only in case, spacing or end punctuation: {listed} of the episodes. "
             "--fold-tasks joins them.",
-            ids[users[texts[1]][0]],
+            ids[positions_with[texts[1]][0]],
         )

@@ -1,4 +1,4 @@
-"""Streams: whether their bytes are there, and with `deep`, what their frames show."""
+"""The checks on cameras: whether their files are whole, and with `deep`, whether frames are blank or frozen."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -12,12 +12,12 @@ from potato_core.model.indexing import Array
 from potato_core.model.stream import Stream
 from potato_core.ops.blocks import read_blocks
 from potato_core.ops.check.codes import finding
-from potato_core.ops.check.signals import telling_signals
+from potato_core.ops.check.signals import motion_signals
 from potato_core.ops.pixels import cell_means, frame_spans, is_lossy_coding
 from potato_core.plugins.checking import Finding
 
 _BLANK_LEVELS = 4
-# A video codec gives slightly different pictures for one frame that it was handed again and again.
+# A lossy codec decodes a repeated frame to slightly different images.
 _FROZEN_LEVELS = 3
 _FROZEN_CELL = 8
 _FROZEN_SECONDS, _LEAST_FROZEN_FRAMES = 0.5, 5
@@ -26,7 +26,7 @@ _MOVING_SHARE = 0.25
 _MOST_RANGES_SHOWN = 5
 
 
-def touch(stream: Stream) -> None:
+def verify_stored_bytes(stream: Stream) -> None:
     """See that the stored bytes of the first and last frame are there, which is where a missing or short file shows."""
     frames = stream.frames
     if isinstance(frames, VideoFrames):
@@ -65,7 +65,7 @@ def check_frames(stream: Stream, episode: Episode) -> Iterator[Finding]:
 
 
 def _frames(stream: Stream) -> Iterator[Array | PotatoError]:
-    """Each frame, or why it cannot be had."""
+    """Each frame, or the error from decoding it."""
     for start, stop in frame_spans(stream):
         if stop - start > 1:
             with suppress(CorruptDataError, IncompatibleError):
@@ -97,8 +97,8 @@ def _look_alike(anchor: Array, look: Array, is_lossy: bool) -> bool:
 
 
 def _while_moving(runs: list[range], count: int, episode: Episode) -> list[range]:
-    """The runs that cannot be put down to a robot at rest."""
-    signals = [episode.signals.exact(name) for name in telling_signals(episode)]
+    """The runs during which the robot moves, so that an unchanging image is suspicious."""
+    signals = [episode.signals.exact(name) for name in motion_signals(episode)]
     signals = [signal for signal in signals if len(signal) == count and 0 not in signal.shape]
     signals = [signal for signal in signals if signal.role == "state"] or signals
     if not runs or not signals or len(runs[0]) == count:

@@ -1,4 +1,4 @@
-"""One reading of a signal, for everything that `check` wants to know about its values."""
+"""The checks on a signal's values, which are read once for all of them."""
 
 import hashlib
 from collections.abc import Iterator
@@ -15,29 +15,29 @@ from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
 
 
-class Course(NamedTuple):
-    """What a signal did during an episode."""
+class SignalProfile(NamedTuple):
+    """A hash of a signal's values in one episode, and how far they moved."""
 
     digest: bytes
     #: The sum of its components' ranges.
     extent: float
 
 
-def telling_signals(episode: Episode) -> list[str]:
-    """The signals that tell what the robot did: actions and states, or for want of a state, other measurements."""
+def motion_signals(episode: Episode) -> list[str]:
+    """The signals that show the robot's motion: actions and states, or other measurements if there is no state."""
     numeric = [signal for signal in episode.signals.values() if signal.dtype.kind in "biuf"]
     has_state = any(signal.role == "state" for signal in numeric)
     roles = ("action", "state") if has_state else ("action", "observation", "other")
     return [signal.name for signal in numeric if signal.role in roles]
 
 
-def check_values(signal: Signal, courses: dict[str, Course] | None) -> Iterator[Finding]:
-    """Read every row. The signal's course is added to `courses`, if that is given."""
+def check_values(signal: Signal, profiles: dict[str, SignalProfile] | None) -> Iterator[Finding]:
+    """Read every row. The signal's profile is added to `profiles`, if that is given."""
     digest, bounds, not_finite, start = hashlib.blake2b(digest_size=16), [], _NotFinite(), 0
     for block in read_blocks(signal.rows, f"signal {signal.name}"):
         if block.dtype.kind in "fc" and not np.isfinite(block).all():
             not_finite.add(block.reshape(len(block), -1), start)
-        if courses is not None:
+        if profiles is not None:
             digest.update(block.tobytes())
             bounds += [block.min(0), block.max(0)]
         start += len(block)
@@ -49,8 +49,10 @@ def check_values(signal: Signal, courses: dict[str, Course] | None) -> Iterator[
             f"{series_names(signal)[component]}. Leave the episode out with --only-usable, or the field with --drop.",
             field=signal.name,
         )
-    elif courses is not None and bounds:
-        courses[signal.name] = Course(digest.digest(), float(np.ptp(np.array(bounds, np.float64), axis=0).sum()))
+    elif profiles is not None and bounds:
+        profiles[signal.name] = SignalProfile(
+            digest.digest(), float(np.ptp(np.array(bounds, np.float64), axis=0).sum())
+        )
 
 
 class _NotFinite:

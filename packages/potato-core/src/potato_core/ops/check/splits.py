@@ -1,4 +1,4 @@
-"""Held-out episodes that are trained on."""
+"""The check for held-out episodes that are also in a training split."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import combinations

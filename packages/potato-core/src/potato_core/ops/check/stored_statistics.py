@@ -27,7 +27,7 @@ _MOST_DIMENSIONS_SHOWN = 8
 
 
 def check_statistics(opened: OpenedReader, engine: Engine, max_outside: float, skipped: list[str]) -> Iterator[Finding]:
-    """They describe the whole of a stored dataset, so all of it is read, whatever part of it is being checked."""
+    """Statistics describe a whole stored dataset, so all of it is read, even if only a part is being checked."""
     try:
         statistics = stored_statistics(opened)
         stored = {} if statistics is None else statistics.read()

@@ -19,16 +19,16 @@ from potato_core.model.schema import Origin, Schema, Summary
 from potato_core.model.splits import joined_splits
 from potato_core.transforms.episodes.task_numbers import TaskIndex
 from potato_core.transforms.fields.matching import Matched, matched_episode, names_and_phases
-from potato_core.transforms.tracing import Gathering
+from potato_core.transforms.tracing import RemappingReader
 
 Answer = TypeVar("Answer")
 
 
-class Concatenation(Gathering):
+class Concatenation(RemappingReader):
     """With several sources, an id starts with its source's number: `1/demo_0`.
 
-    Components and phases are matched to those of the first source that has them. Whether the rest of the fields agree
-    is asked by the job that would put their values together.
+    Components and phases are matched to those of the first source that has them. Other differences between
+    the sources are checked by the job that combines their values.
     """
 
     def __init__(self, readers: Iterable[Reader]) -> None:
@@ -49,7 +49,7 @@ class Concatenation(Gathering):
         source, within = self._source_of(position)
         episode = self._readers[source].episode(within)
         if len(self._readers) > 1:
-            # The other sources are looked into only if there is something to match.
+            # The other sources are only opened if there is something to match.
             is_labelled = any(signal.names or phases_of(signal) for signal in episode.signals.values())
             episode = self._task_index.renumbered(matched_episode(episode, self._reference) if is_labelled else episode)
         return episode.replace(episode_id=self._id(source, episode.episode_id))
@@ -125,7 +125,7 @@ class Concatenation(Gathering):
         return [reader for reader in self._readers if len(reader)] or list(self._readers)
 
     def _gathered(self, positions: Sequence[int], ask: Callable[[int, list[int]], Iterable[Answer]]) -> list[Answer]:
-        """An answer for each position, with one question to each source however the positions are shuffled."""
+        """An answer for each position, with one call to each source however the positions are shuffled."""
         located = [self._source_of(int(position)) for position in positions]
         wanted = defaultdict(list)
         for source, within in located:

@@ -1,4 +1,4 @@
-"""Which episodes are for validation or testing, and were not asked for."""
+"""Finding the validation and test episodes that a loader must skip, unless the user chose them."""
 
 import numpy as np
 
@@ -9,23 +9,23 @@ from potato_core.transforms.episodes.selection import Selection
 from potato_core.transforms.tracing import trace
 
 
-class AskedFor(SameFramesView):
+class ExplicitSplit(SameFramesView):
     """Marks episodes that the user chose by naming a split, or `all`. It changes none of them."""
 
 
 def split_view(reader: Reader, name: str) -> Reader:
     if name == "all" and name not in reader.splits():
-        return AskedFor(reader)
+        return ExplicitSplit(reader)
     selection = Selection(reader, np.asarray(reader.split(name), dtype=np.int64))
     # A mask such as `usable` says nothing about training, so it may still hold validation episodes.
-    return AskedFor(selection) if name == "all" or purpose_of(name) else selection
+    return ExplicitSplit(selection) if name == "all" or purpose_of(name) else selection
 
 
 def held_out(reader: Reader) -> Indices:
-    """The positions to keep out of training. None if that is every episode: then they are what the user means."""
+    """The positions to keep out of training. If all are held out, the user means to use them, so none are."""
     splits = reader.splits()
     members = {int(position) for name in held_out_names(splits) for position in splits[name]}
     if len(members) == len(reader):
         members = set()
-    unasked = (one for one in members if not any(isinstance(view, AskedFor) for view, _ in trace(reader, one)))
+    unasked = (one for one in members if not any(isinstance(view, ExplicitSplit) for view, _ in trace(reader, one)))
     return np.array(sorted(unasked), np.int64)

@@ -17,8 +17,8 @@ class InMemory(Reader):
         self, episodes: Iterable[Episode], splits: Mapping[str, Sequence[int]], metadata: Mapping[str, Any]
     ) -> None:
         self._episodes = tuple(episodes)
-        if strays := [type(one).__name__ for one in self._episodes if not isinstance(one, Episode)]:
-            raise OptionError(f"from_episodes takes Episode objects, and was given a {strays[0]}.")
+        if others := [type(one).__name__ for one in self._episodes if not isinstance(one, Episode)]:
+            raise OptionError(f"from_episodes takes Episode objects, and was given a {others[0]}.")
         if repeated := [name for name, count in Counter(self.episode_ids()).items() if count > 1]:
             raise OptionError(f"episode ids must be unique, and these repeat: {list_names(repeated)}.")
         for name, members in splits.items():

@@ -46,11 +46,11 @@ def by_keys(reader: Reader, keys: Iterable[str | int]) -> list[int]:
         try:
             positions.append(index.position(key))
         except EpisodeNotFoundError as error:
-            raise EpisodeNotFoundError(f"{error}{_other_meaning(reader, key)}") from None
+            raise EpisodeNotFoundError(f"{error}{_hint(reader, key)}") from None
     return positions
 
 
-def _other_meaning(reader: Reader, key: object) -> str:
+def _hint(reader: Reader, key: object) -> str:
     if isinstance(key, str) and key in reader.splits():
         return f" {key!r} is a split: choose it with --split or .split()."
     if isinstance(key, slice) or (isinstance(key, int | np.integer) and (key < 0 or isinstance(key, bool))):
@@ -63,7 +63,7 @@ def _tail(name: str) -> str:
 
 
 def by_task(reader: Reader, text: str) -> list[int]:
-    """The episodes that open with exactly this instruction, else those whose instruction holds it, in any case."""
+    """The episodes that open with exactly this instruction, else those that contain it, ignoring case."""
     if not isinstance(text, str):
         raise OptionError(f"select_task takes one text, and {text!r} was given. For several, use .filter().")
     tasks = [summary.instruction for summary in reader.summaries(range(len(reader)), scan=True)]
@@ -75,7 +75,7 @@ def by_task(reader: Reader, text: str) -> list[int]:
 
 
 def tasks_until(reader: Reader, wanted: Collection[str]) -> dict[str, None]:
-    """A reader's instructions, as far as it takes to meet all those wanted. It scans only if metadata lacks one."""
+    """A reader's instructions, read until all of `wanted` are found. It scans only if metadata lacks one."""
     tasks: dict[str, None] = {}
     lacking = set(wanted)
     for scan in (False, True):

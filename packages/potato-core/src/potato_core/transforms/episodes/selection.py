@@ -14,10 +14,10 @@ from potato_core.model.errors import UNUSABLE
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Origin, Schema, Summary
-from potato_core.transforms.tracing import Gathering
+from potato_core.transforms.tracing import RemappingReader
 
 
-class Selection(Gathering):
+class Selection(RemappingReader):
     """The episodes at `positions`, in that order."""
 
     def __init__(self, parent: Reader, positions: Indices) -> None:
@@ -41,12 +41,12 @@ class Selection(Gathering):
     def splits(self) -> Mapping[str, Sequence[int]]:
         splits = self.parent.splits().items()
         kept = {name: np.flatnonzero(np.isin(self.positions, members)).tolist() for name, members in splits}
-        # An empty `usable` mask says something that an absent one does not.
+        # An empty `usable` mask means that no episode is usable, and a missing one that all are.
         return {name: members for name, members in kept.items() if members or name == "usable"}
 
     def metadata(self) -> Mapping[str, Any]:
-        if isinstance(self.parent, Gathering) and len(self.parent.parents()) > 1:
-            # The sources that are left out have no say in what the others agree on.
+        if isinstance(self.parent, RemappingReader) and len(self.parent.parents()) > 1:
+            # Only the sources of the selected episodes contribute attributes.
             with contextlib.suppress(*UNUSABLE):
                 used = dict.fromkeys(self.parent.locate(position)[0] for position in np.unique(self.positions).tolist())
                 if 0 < len(used) < len(set(self.parent.parents())):

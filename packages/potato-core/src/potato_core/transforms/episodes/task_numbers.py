@@ -17,7 +17,7 @@ from potato_core.plugins.opened import OpenedReader, opened_readers
 _FIRST_LOCAL_SCAN, _FIRST_REMOTE_SCAN = 1024, 16
 
 
-class Rewording(SameFramesView):
+class InstructionView(SameFramesView):
     """A view that changes instructions."""
 
     #: One text for every frame, or a new text for each old one.
@@ -59,7 +59,7 @@ def _stored_texts(reader: Reader, listed: Mapping[Reader, Sequence[str]]) -> Ite
         yield listed[reader]
     elif isinstance(reader, OpenedReader) or not reader.parents():
         yield from _scanned(reader)
-    elif isinstance(reader, Rewording):
+    elif isinstance(reader, InstructionView):
         yield _reworded(every_text(reader.parent, listed), reader.task)
     else:
         for parent in reader.parents():
@@ -69,7 +69,11 @@ def _stored_texts(reader: Reader, listed: Mapping[Reader, Sequence[str]]) -> Ite
 def _shows_every_text(reader: Reader) -> bool:
     if isinstance(reader, OpenedReader) or not reader.parents():
         return True
-    return isinstance(reader, SameFramesView) and not isinstance(reader, Rewording) and _shows_every_text(reader.parent)
+    return (
+        isinstance(reader, SameFramesView)
+        and not isinstance(reader, InstructionView)
+        and _shows_every_text(reader.parent)
+    )
 
 
 def _scanned(reader: Reader) -> Iterator[list[str]]:
@@ -126,8 +130,8 @@ class TaskIndex:
 
     @cached_property
     def _keeps_stored_numbers(self) -> bool:
-        """They still hold where a rewording leaves distinct instructions distinct."""
-        if not isinstance(self._reader, Rewording):
+        """The stored numbers stay valid if the rewording merges no two instructions."""
+        if not isinstance(self._reader, InstructionView):
             return False
         old, task = every_text(self._reader.parent, {}), self._reader.task
         return len({task if isinstance(task, str) else task.get(text, text) for text in old}) == len(old)

@@ -15,7 +15,7 @@ from potato_core.transforms.field_names import Names, as_names
 from potato_core.transforms.fields.matching import Matched
 from potato_core.transforms.tracing import SourceConventions
 
-#: Is shown each episode before its values are used, with its position. It may raise.
+#: A callback that gets each episode and its position before the values are used. It raises to refuse them.
 Admit: TypeAlias = Callable[[Episode, int], None]
 #: What `allow_mixed` calls each aspect that changes the meaning of values. A convention goes by its own key.
 _KEYS = {"unit": "unit", "names": "names", "order": "names", "phases": "phases", "kind": "kind", "rate": "rate"}
@@ -38,7 +38,7 @@ def checked_allowances(given: Names | None) -> tuple[str, ...]:
 
 
 def conflicts(descriptions: Sequence[Description], allow_mixed: Collection[str]) -> list[Mismatch]:
-    """The stated differences in what values mean, but for those that the user allows."""
+    """The stated differences in what values mean, except those that the user allows."""
     return [one for one in compare(descriptions) if changes_meaning(one) and _key(one) not in allow_mixed]
 
 
@@ -69,13 +69,13 @@ def refuse(differences: Sequence[Mismatch], holders: Sequence[str], what: str, a
 
 
 def sentence(difference: Mismatch, holders: Sequence[Sequence[str]]) -> str:
-    """For a difference that is named and not refused."""
+    """The sentence for a difference that is only reported, and is no error."""
     each = (f"{value} in {who[0]}" for value, who in difference.holders(holders).items())
     return f"The episodes differ in {difference.title.removeprefix('the ')}: {'; '.join(each)}."
 
 
 class Admitted(Matched):
-    """Shows `admit` each episode whose values it gives, or one that stands for it."""
+    """Calls `admit` for each episode that it reads, or for one episode of the same variant."""
 
     def __init__(self, parent: Reader, reference: Reference, admit: Admit) -> None:
         super().__init__(parent, reference)
@@ -115,7 +115,7 @@ def matched_column(reader: Reader, name: str, allow_mixed: Collection[str]) -> l
 def refuse_pooling(
     descriptions: Sequence[Description], holders: Sequence[str], allow_mixed: Collection[str], what: str
 ) -> list[Mismatch]:
-    """For a job that pools a signal's rows of one shape. Returns the differences that are only to be named."""
+    """Check a job that combines a signal's rows of one shape. Returns the differences that are only reported."""
     shapes = Counter(
         name for name, _ in {(one.name, one.row_shape) for each in descriptions for one in each.schema.signals}
     )

@@ -114,7 +114,7 @@ def kind_of_parts(parts: Sequence[Part], signals: Sequence[Signal]) -> Kind:
 
 
 def computed(parts: Sequence[Part], infos: Sequence[SignalInfo], columns: Sequence[Array]) -> Array:
-    """One episode's values, from those of the parts. The last frame has no next one, and stands in for it."""
+    """One episode's values, from those of the parts. The last frame has no next one, so it repeats its own value."""
     pieces = []
     for part, info, values in zip(parts, infos, columns, strict=True):
         if part.step == "next":

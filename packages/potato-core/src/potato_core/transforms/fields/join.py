@@ -5,7 +5,7 @@ from functools import partial
 
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import stating
+from potato_core.model.kinds import with_kind
 from potato_core.model.rows import ComputedRows
 from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Role, Signal
@@ -24,7 +24,7 @@ def join_signals(name: str, signals: Sequence[Signal], role: Role, parts: Sequen
     info = described(name, role, parts, [SignalInfo.of(signal) for signal in signals])
     rows = ComputedRows(partial(_read, parts, signals), (len(signals[0]), *info.row_shape), info.dtype)
     is_plain = role != "action" and all(part.step == "recorded" for part in parts)
-    metadata = None if is_plain else stating(kind_of_parts(parts, signals))
+    metadata = None if is_plain else with_kind(kind_of_parts(parts, signals))
     return Signal(name, rows, names=info.names, unit=info.unit, role=role, metadata=metadata)
 
 

@@ -1,4 +1,4 @@
-"""The caller's word on frame rate, roles and units. No value changes, except times that came from the old rate."""
+"""Overriding the frame rate, roles and units. No value changes, except times that were computed from the old rate."""
 
 import dataclasses
 from collections.abc import Collection, Mapping, Sequence

@@ -1,4 +1,4 @@
-"""A user's function, made fit to reach other processes and to be told from another."""
+"""Pickling a user's function for worker processes, and hashing it for the provenance record."""
 
 import functools
 import hashlib

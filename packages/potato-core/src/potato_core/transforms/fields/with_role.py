@@ -10,7 +10,7 @@ from potato_core.model.conventions import stated_conventions, without_action_con
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_as_action, kind_of, stating
+from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_as_action, kind_of, with_kind
 from potato_core.model.reader import Reader, SameFramesView, lineage
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
@@ -26,7 +26,7 @@ _FORMER: dict[Role, Role] = {"action": "other", "state": "observation"}
 
 
 def with_role(parent: Reader, role: Literal["action", "state"], wanted: Sequence[str], name: str | None) -> Reader:
-    """A view in which exactly one signal has `role`. A recorded signal that is in the way of its name is renamed."""
+    """A view in which exactly one signal has `role`. A recorded signal that already has the name is renamed."""
     known = FieldNames(parent)
     parts = parse(wanted, role, known)
     roles = {info.name: info.role for info in known.schema.signals}
@@ -47,7 +47,7 @@ def with_role(parent: Reader, role: Literal["action", "state"], wanted: Sequence
 
 
 def replaced_actions(reader: Reader, wanted: Names) -> dict[str, str]:
-    """Methods for the actions that `wanted` is going to replace. They only stay as a record of what was commanded."""
+    """Resampling methods for the actions that `wanted` replaces. Those are only kept as a record of the commands."""
     if not wanted:
         return {}
     known = FieldNames(reader)
@@ -161,7 +161,7 @@ class WithRole(SameFramesView, ActionView):
         promoted = signal.replace(role=self._role)
         if self._role != "action" or (kind := kind_as_action(signal)) is kind_of(promoted):
             return promoted
-        return promoted.replace(metadata=stating(kind, signal.metadata))
+        return promoted.replace(metadata=with_kind(kind, signal.metadata))
 
     def _demoted(self, role: Role) -> Role:
         return _FORMER[role] if role == self._role else role

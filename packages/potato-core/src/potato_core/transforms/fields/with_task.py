@@ -1,4 +1,4 @@
-"""Other words for the task."""
+"""Replacing or rewording instructions."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import partial
@@ -15,10 +15,10 @@ from potato_core.model.schema import Summary
 from potato_core.model.signal import Signal
 from potato_core.transforms.episodes.lookup import no_such_task, tasks_until
 from potato_core.transforms.episodes.selection import Selection
-from potato_core.transforms.episodes.task_numbers import Rewording, TaskIndex
+from potato_core.transforms.episodes.task_numbers import InstructionView, TaskIndex
 
 
-class WithTask(Rewording):
+class WithTask(InstructionView):
     """One text for every frame, or a new text for each old one. A signal or attribute that repeats it follows.
 
     Each old text must be one of the dataset's, unless the caller has made sure of that and turns `checks` off.

@@ -16,7 +16,7 @@ from potato_core.model.kinds import FINAL_ROW, is_next_name
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.rows import ArrayRows
 from potato_core.model.stream import Stream
-from potato_core.transforms.next_fields import PictureRows, namesake
+from potato_core.transforms.next_fields import PictureRows, continued_field
 
 
 class ChangedFrames(Frames):
@@ -75,7 +75,7 @@ class ChangedFrames(Frames):
 
 
 class PictureView(SameFramesView):
-    """Changes the cameras named, or all for None. The others stay the very objects that they were."""
+    """Changes the cameras named, or all for None. The other streams are passed on as the same objects."""
 
     def __init__(self, parent: Reader, cameras: Collection[str] | None) -> None:
         super().__init__(parent)
@@ -96,7 +96,7 @@ class PictureView(SameFramesView):
         """A camera's next observations and its final row change with it."""
         if extra.problem is not None or not (is_next_name(name) or name.startswith(FINAL_ROW)):
             return extra
-        camera = namesake(name, episode)
+        camera = continued_field(name, episode)
         if not isinstance(camera, Stream) or (self._cameras is not None and camera.name not in self._cameras):
             return extra
         if extra.rows is None or len(shape := extra.rows.shape) not in (3, 4) or extra.rows.dtype.kind not in "uif":

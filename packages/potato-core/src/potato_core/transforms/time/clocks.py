@@ -12,13 +12,13 @@ from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
 from potato_core.transforms.time.rules import FrameMap
 
-# Times that differ by less are the same but for rounding, in float32 too.
+# Times that are closer than this differ only by rounding, even in float32.
 _SAME_SECONDS = 1e-6
 _GAP_STEPS = 1.5
 
 
 class Gap(NamedTuple):
-    """A stretch of an episode with no sample, in seconds. `field` is None for the episode's own frames."""
+    """An interval of an episode with no sample, in seconds. `field` is None for the episode's own frames."""
 
     field: str | None
     start: float
@@ -93,8 +93,8 @@ def frame_map(times: Array, wanted: Array) -> FrameMap:
     """Each wanted time shows its nearest sample. A sample that none shows belongs to the frame before it."""
     rows, samples = nearest(times, wanted), np.arange(len(times))
     first, last = rows.searchsorted(samples), rows.searchsorted(samples, "right") - 1
-    homes = np.where(first <= last, nearest(wanted, times).clip(first, last), last.clip(min=0))
-    return FrameMap(rows, homes, range(len(times)))
+    targets = np.where(first <= last, nearest(wanted, times).clip(first, last), last.clip(min=0))
+    return FrameMap(rows, targets, range(len(times)))
 
 
 def gaps(episode: Episode, longer_than: float = 0.0) -> list[Gap]:

@@ -1,4 +1,4 @@
-"""Extras that go with an episode's frames, on the new frames. Those of the whole episode stay as they are."""
+"""Trimming and resampling the extras that have a row per frame. Those of the whole episode stay as they are."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -12,7 +12,7 @@ from potato_core.model.kinds import FINAL_ROW, TIMED_MESSAGES, Kind, is_next_nam
 from potato_core.model.rows import ArrayRows, Rows, SelectedRows
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
-from potato_core.transforms.next_fields import final_row_owner, fits, namesake, rows_of
+from potato_core.transforms.next_fields import continued_field, final_row_owner, fits, rows_of
 from potato_core.transforms.time.next_values import next_rows
 from potato_core.transforms.time.rules import RULES, FrameMap, by_rule
 
@@ -60,14 +60,14 @@ def _final_row(name: str, extra: Extra, change: ExtrasChange) -> Extra | None:
     row = np.array([stop], np.int64)
     if extra.rows is not None:
         field = final_row_owner(name, extra.rows.shape[1:], source)
-    elif isinstance(field := namesake(name, source), Stream) and stop < len(field):
+    elif isinstance(field := continued_field(name, source), Stream) and stop < len(field):
         return _PictureFile(field, stop)
     return None if field is None or stop >= len(field) else RowsExtra(SelectedRows(rows_of(field), row))
 
 
 def _initial_row(name: str, rows: Rows, change: ExtrasChange) -> Rows:
     start = change.frames.kept.start
-    field = namesake(name.replace(_INITIAL_STATE, "states/"), change.source) if start else None
+    field = continued_field(name.replace(_INITIAL_STATE, "states/"), change.source) if start else None
     if field is None or not fits(field, rows.shape[1:], change.source):
         return rows
     return SelectedRows(rows_of(field), np.array([start - 1], np.int64))
@@ -118,7 +118,7 @@ class _FollowedValue(Extra):
         if not isinstance(value, list):
             return value
         frames = self._change.frames
-        if self._name == _MESSAGES and len(value) == len(frames.homes):
+        if self._name == _MESSAGES and len(value) == len(frames.targets):
             return _gathered(value, frames)
         items = _followed_rows(self._name, ArrayRows(np.fromiter(value, object)), self._change).read_all().tolist()
         if self._name == TIMED_MESSAGES and (seconds := self._change.seconds_cut_off()):
@@ -129,7 +129,7 @@ class _FollowedValue(Extra):
 def _gathered(messages: list[Any], frames: FrameMap) -> list[list[Any]]:
     gathered: list[list[Any]] = [[] for _ in frames.rows]
     for row in frames.kept:
-        gathered[frames.homes[row]] += messages[row] or []
+        gathered[frames.targets[row]] += messages[row] or []
     return gathered
 
 

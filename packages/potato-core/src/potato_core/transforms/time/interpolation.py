@@ -19,7 +19,7 @@ from potato_core.transforms.time.clocks import latest, nearest, usual_step
 #: These pick a recorded row, so they suit text too, and keep the dtype.
 PICKING = {"nearest": nearest, "hold": latest, "record": nearest}
 _METHODS = ("linear", "slerp", "angle", "sum", *PICKING)
-# A new frame this close to a sample, in rows, is on it but for the rounding of the clock.
+# A new frame this close to a sample, in rows, counts as on it, since timestamps are rounded.
 _ON_A_SAMPLE = 1e-4
 
 
@@ -100,7 +100,7 @@ def _by_method(method: str, info: SignalInfo, values: Array, times: Array, wante
         blended = _angle(before, after, along, np.array([turn_of(one, values) for one in components]))
     else:
         blended = _slerp(before, after, along)
-    # On a sample, its value stands whatever its neighbour holds.
+    # A frame that falls on a sample takes its value exactly, even if the next sample is NaN.
     return np.where(along == 0, before, blended)
 
 
@@ -113,7 +113,7 @@ def _places(times: Array, wanted: Array) -> Array:
 def _angle(before: Array, after: Array, along: Array, turn: Array) -> Array:
     step = (after - before + turn / 2) % turn - turn / 2
     blended = before + step * along
-    # Across the seam, go back into the range that the two samples are in: 0 to a turn, or around 0.
+    # After wrapping around, go back into the range that the two samples are in: 0 to a turn, or around 0.
     lowest = np.where(np.minimum(before, after) >= 0, 0, -turn / 2)
     wraps = (np.abs(after - before) > turn / 2) & (np.maximum(before, after) <= lowest + turn * 1.000001)
     return np.where(wraps, (blended - lowest) % turn + lowest, blended)

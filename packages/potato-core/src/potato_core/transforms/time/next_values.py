@@ -10,7 +10,7 @@ from potato_core.model.indexing import Array, Indices
 from potato_core.model.rows import Rows, SelectedRows
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
-from potato_core.transforms.next_fields import namesake, present_of, rows_of
+from potato_core.transforms.next_fields import continued_field, find_current_field, rows_of
 from potato_core.transforms.time.rules import FrameMap
 
 
@@ -22,7 +22,7 @@ def next_rows(name: str, later: Rows, source: Episode, frames: FrameMap, interpo
 
 
 class _NextRows(Rows):
-    """Draws on the present field for what no recorded next value holds: its first row, and values between rows."""
+    """Takes from the current field what the recorded next values lack: the first row, and interpolated rows."""
 
     def __init__(
         self, name: str, later: Rows, source: Episode, frames: FrameMap, interpolated: Mapping[str, Signal]
@@ -65,11 +65,11 @@ class _NextRows(Rows):
     @cached_property
     def _first_file(self) -> bytes | None:
         """The first picture of the camera whose next image files these are."""
-        camera = namesake(self._name, self._source)
+        camera = continued_field(self._name, self._source)
         files = camera.frames.encoded(np.zeros(1, np.int64)) if isinstance(camera, Stream) else None
         return None if files is None else bytes(files[0].data)
 
     @cached_property
     def _present(self) -> str | None:
-        field = present_of(self._name, self._later, self._source)
+        field = find_current_field(self._name, self._later, self._source)
         return None if field is None else field.name

@@ -1,4 +1,4 @@
-"""Every field on one grid of frames."""
+"""Resampling every field to one frame rate."""
 
 import math
 import warnings
@@ -39,7 +39,7 @@ from potato_core.transforms.time.retiming import (
 )
 from potato_core.transforms.time.rules import RULES, FrameMap, by_rule
 
-#: The longest stretch without a sample, in seconds, that is filled unless the user allows more.
+#: The longest gap between samples, in seconds, that is filled unless the user allows more.
 MAX_GAP = 1.0
 _UNBLENDED = ("nearest", "record")
 
@@ -75,7 +75,7 @@ class Resampled(ReaderView):
                 parse_methods(name, method)
                 self._methods[known.full(name, "signal")] = method
             self._with_dtypes(known.schema)
-        # What every episode would be refused for is refused now.
+        # Fail early if the first episode shows an error that every episode would have.
         if self._may_be_refused() and (episode := parent._first_readable()) is not None:
             with suppress(*DAMAGE):
                 self._require_methods(episode, grid(episode, self._fps))
@@ -89,7 +89,7 @@ class Resampled(ReaderView):
         return name in self._methods
 
     def gaps(self, position: int) -> list[Gap]:
-        """The stretches of an episode that are longer than a new frame, have no sample, and are filled."""
+        """The gaps between an episode's samples that are longer than a new frame, and are filled."""
         return self._gaps(self.parent.episode(position))
 
     def apply(self, episode: Episode) -> Episode:
@@ -108,7 +108,7 @@ class Resampled(ReaderView):
             named[name] if name in named else _by_kind(signal, episode, wanted, frames, blended)
             for name, signal in episode.signals.items()
         ]
-        signals = [one if one.name in named else _after_actions(one, signals, episode) for one in signals]
+        signals = [one if one.name in named else _following_action(one, signals, episode) for one in signals]
         signals = [self._marked(one, episode, wanted) for one in signals]
         streams = each_stream(episode, lambda stream: _by_kind(stream, episode, wanted, frames, {}))
         resampled = with_frames(episode, frames.rows, signals, streams)
@@ -174,7 +174,7 @@ class Resampled(ReaderView):
             raise method_refusal(unsettled, f"resampling episode {episode.episode_id} to {self._fps:g} fps")
 
     def _marked(self, signal: Signal, source: Episode, wanted: Array) -> Signal:
-        """A former action whose rows were picked says so, so that it is never trained on as the whole motion."""
+        """Marks a former action that lost or repeated rows, so that it cannot be made the action again."""
         is_record = self._methods.get(signal.name, "record" if signal.role == "other" else None) == "record"
         recorded = source.signals.exact(signal.name)
         if is_record and "action" in signal.name and kind_of(recorded) is Kind.POSITION:
@@ -260,7 +260,7 @@ def _flag_or_nearest(signal: Signal, frames: FrameMap) -> Array:
     return by_rule(signal, Kind.EVENT, frames)[:] if np.isin(values, (0, 1)).all() else values[frames.rows]
 
 
-def _after_actions(signal: Signal, signals: Sequence[Signal], source: Episode) -> Signal:
+def _following_action(signal: Signal, signals: Sequence[Signal], source: Episode) -> Signal:
     """An observation of the previous action repeats the new action. Other signals stay."""
     if kind_of(signal) is not Kind.PREVIOUS:
         return signal

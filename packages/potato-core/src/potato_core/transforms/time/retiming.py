@@ -1,4 +1,4 @@
-"""What trimming and resampling share: giving each field its rule, and keeping an episode's counters true."""
+"""What trimming and resampling share: applying each field's rule, and updating the frame counters."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -45,7 +45,7 @@ def scanned_summary(reader: Reader, position: int, kept: FramesKept) -> Summary:
 
 
 def for_column(episode: Episode, name: str) -> Episode:
-    """`episode` with nothing to retime but what one column needs."""
+    """`episode` with only the signals that one column needs, so that retiming it is cheap."""
     signal = episode.signals.exact(name)
     signals = episode.signals if kind_of(signal) in (Kind.NEXT, Kind.PREVIOUS) else [signal]
     return episode.replace(signals=signals, streams=(), extras={}, num_frames=episode.num_frames)
@@ -61,7 +61,7 @@ def picked(field: AnyField, rows: Indices) -> AnyField:
 
 
 def at_frames(field: AnyField, frames: Indices, num_frames: int) -> AnyField:
-    """A field on the episode's clock, at these frames. One that had too few or too many rows still shows it."""
+    """A field on the episode's clock, at these frames. If it had too few or too many rows, it still has."""
     if abs(len(field) - num_frames) > max(3, num_frames / 10) and len(field) != len(frames):
         # It may run at another rate, so a cut that hid the difference would pair rows of different moments.
         return field
@@ -87,8 +87,8 @@ def followed(
     field: AnyField, source: Episode, frames: FrameMap, interpolated: Mapping[str, Signal], keeps_outcome: bool = True
 ) -> AnyField:
     """A field on the new frames, by the rule for its kind. `frames` is of the field's own clock, if it has one."""
-    if len(field) != len(frames.homes):
-        return at_frames(field, frames.rows, len(frames.homes))
+    if len(field) != len(frames.targets):
+        return at_frames(field, frames.rows, len(frames.targets))
     if frames.changes_nothing and not interpolated:
         return field
     if isinstance(field, Stream):
@@ -117,7 +117,7 @@ def with_frames(episode: Episode, frames: Indices, signals: list[Signal], stream
 
 
 def with_counters(episode: Episode, source: Episode) -> Episode:
-    """`episode` with the signals that only restate a frame's place in `source` made true again."""
+    """`episode` with its frame counters, such as `frame_index`, recomputed for the new frames."""
     signals = []
     for name, signal in episode.signals.items():
         if kind_of(signal) is Kind.COUNTER and signal.clock is None and len(signal) == episode.num_frames:

@@ -1,4 +1,4 @@
-"""One rule for each kind of signal: what it holds once an episode has other frames."""
+"""One rule for each kind of signal: how its values change when an episode is trimmed or resampled."""
 
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -18,19 +18,19 @@ class FrameMap(NamedTuple):
 
     #: For each frame, the row that it shows.
     rows: Indices
-    #: For each row, the frame that stands for it. Rows that are cut off belong to the frame beside the cut.
-    homes: Indices
+    #: For each old row, the new frame that it is assigned to. Rows that are cut off belong to the frame beside the cut.
+    targets: Indices
     #: The rows that are not cut off.
     kept: range
 
     @classmethod
     def of_run(cls, kept: range, length: int) -> "FrameMap":
-        homes = (np.arange(length, dtype=np.int64) - kept.start).clip(0, len(kept) - 1)
-        return cls(np.arange(kept.start, kept.stop, dtype=np.int64), homes, kept)
+        targets = (np.arange(length, dtype=np.int64) - kept.start).clip(0, len(kept) - 1)
+        return cls(np.arange(kept.start, kept.stop, dtype=np.int64), targets, kept)
 
     @property
     def changes_nothing(self) -> bool:
-        return np.array_equal(self.rows, np.arange(len(self.homes)))
+        return np.array_equal(self.rows, np.arange(len(self.targets)))
 
     @property
     def following(self) -> Indices:
@@ -59,51 +59,51 @@ def _widened(values: Array) -> Array:
 
 
 def _rewards(values: Array, frames: FrameMap) -> Array:
-    """Each reward goes whole to the frame that stands for its row, so the total holds and a sparse one stays sparse."""
+    """Each reward is added whole to its row's new frame, so the total holds and a sparse one stays sparse."""
     sums = _widened(np.zeros_like(values[frames.rows]))
-    np.add.at(sums, frames.homes, _widened(values))
+    np.add.at(sums, frames.targets, _widened(values))
     return sums
 
 
 def _discounts(values: Array, frames: FrameMap) -> Array:
-    """Those of the steps before the first frame discount nothing that is left."""
+    """Discounts are multiplied. Those before the first kept frame are dropped, since they affect no later reward."""
     products, start = _widened(np.ones_like(values[frames.rows])), frames.kept.start
-    np.multiply.at(products, frames.homes[start:], _widened(values[start:]))
+    np.multiply.at(products, frames.targets[start:], _widened(values[start:]))
     return products
 
 
 def _returns(values: Array, frames: FrameMap) -> Array:
-    return values[frames.homes.searchsorted(np.arange(len(frames.rows))).clip(max=len(values) - 1)]
+    return values[frames.targets.searchsorted(np.arange(len(frames.rows))).clip(max=len(values) - 1)]
 
 
 def _totals(values: Array, frames: FrameMap) -> Array:
-    rows = frames.homes.searchsorted(np.arange(len(frames.rows)), "right") - 1
+    rows = frames.targets.searchsorted(np.arange(len(frames.rows)), "right") - 1
     return np.where(rows[:, None] < 0, values.dtype.type(0), values[rows])
 
 
 def _flags(values: Array, frames: FrameMap, is_terminal: bool) -> Array:
-    """A flag shows what its frame shows, and every run of true rows that would be skipped marks one frame."""
+    """Each frame takes its own row's flag. A run of true rows that would be skipped sets the flag in one frame."""
     flags = np.zeros_like(values[frames.rows])
     for column, flag in zip(values.T, flags.T, strict=True):
         edges = np.flatnonzero(np.diff(column != 0, prepend=False, append=False))
         for start, stop in edges.reshape(-1, 2).tolist():
             first, end = frames.rows.searchsorted([start, stop])
-            home, marks_end = frames.homes[start], stop == len(column) == start + 1
+            target, marks_end = frames.targets[start], stop == len(column) == start + 1
             is_cut_off = stop <= frames.kept.start or start >= frames.kept.stop
             if is_cut_off and not (is_terminal or marks_end):
                 continue
             if stop - start > 1 and first < end:
                 # No frame before the one that has the step's reward may say that the episode is over.
-                first = home if is_terminal else first
+                first = target if is_terminal else first
                 flag[first:end] = column[frames.rows[first:end].clip(min=start)]
             else:
-                flag[home] = column[start]
+                flag[target] = column[start]
         if column[-1] and is_terminal:
             flag[-1] = column[-1]
     return flags
 
 
-#: The kinds whose new values draw on more than one row. They hold the episode's outcome.
+#: The kinds whose new values combine several rows. They hold the episode's outcome.
 RULES: Mapping[Kind, Callable[[Array, FrameMap], Array]] = {
     Kind.REWARD: _rewards,
     Kind.DISCOUNT: _discounts,

@@ -1,4 +1,4 @@
-"""A run of each episode's frames."""
+"""Trimming each episode to a range of frames."""
 
 import dataclasses
 import operator
@@ -88,7 +88,7 @@ class Trimmed(ReaderView):
 
 
 def schema_after_cut(view: ReaderView, first: Callable[[], Episode | None]) -> Schema:
-    """The parent's schema, but for the final rows that the `first` episode has lost."""
+    """The parent's schema, without the final rows that trimming took from the `first` episode."""
     schema = view.parent.schema()
     episode = first() if any(name.startswith(FINAL_ROW) for name in schema.extras) else None
     return schema if episode is None else dataclasses.replace(schema, extras=tuple(episode.extras))

@@ -1,4 +1,4 @@
-"""Episodes without the wait before the first motion and after the last."""
+"""Trimming the idle frames before an episode's first motion and after its last."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -99,7 +99,7 @@ class IdleTrimmed(ReaderView):
         """The frames at which a signal is away from its rest at the start, and from its rest at the end."""
         values = signal[:].reshape(len(signal), -1).astype(np.float64)
         values[~np.isfinite(values)] = np.nan
-        # An angle that rests at its seam flickers by a whole turn.
+        # An angle that rests where it wraps around flickers by a whole turn.
         jumps = np.diff(values, axis=0) - short_steps(SignalInfo.of(signal), values, refuses=False)[:-1]
         values[1:] -= np.nancumsum(jumps, axis=0)
         first, last = values[0], values[-1]

@@ -1,4 +1,4 @@
-"""What one stored dataset holds, read as far as matching its labels takes, and only once."""
+"""The ids, lengths and fingerprints of a stored dataset's episodes, read on demand and cached."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
@@ -10,16 +10,16 @@ from potato_core.model.progress import progress
 from potato_core.plugins.opened import OpenedReader
 from potato_core.storage.concurrency import concurrently
 
-# How many episodes may be read on the mere chance of a find.
+# How many episodes may be read in a search that may find nothing.
 _MOST_LOCAL, _MOST_REMOTE, _MOST_DECODED = 1000, 16, 64
 
 
-class Contents:
+class StoredEpisodes:
     def __init__(self, opened: OpenedReader) -> None:
         self.url = opened.source.url
         self.is_local = opened.source.is_local
         self._reader = opened
-        self._most_unasked = _MOST_LOCAL if opened.source.is_local else _MOST_REMOTE
+        self._search_limit = _MOST_LOCAL if opened.source.is_local else _MOST_REMOTE
         self._fingerprints: dict[int, Fingerprint | None] = {}
         self._lengths: dict[int, int | None] = {}
 
@@ -38,7 +38,7 @@ class Contents:
 
     @property
     def is_small(self) -> bool:
-        return len(self.ids) <= self._most_unasked
+        return len(self.ids) <= self._search_limit
 
     def fingerprint(self, position: int) -> Fingerprint | None:
         """None for an episode that does not open."""
@@ -69,10 +69,10 @@ class Contents:
         lengths = set(wanted)
         return [position for position, one in self.lengths(range(len(self.ids)), scan).items() if one in lengths]
 
-    def twins(self, fingerprint: Fingerprint, if_cheap: bool = False) -> list[int]:
-        """The episodes with this content. With `if_cheap`, none where that would take long to learn."""
+    def duplicates(self, fingerprint: Fingerprint, if_cheap: bool = False) -> list[int]:
+        """The episodes with this content. With `if_cheap`, none if the search would be slow."""
         alike = self.of_length([fingerprint.num_frames], scan=self.is_small or not if_cheap)
-        if if_cheap and (len(alike) > self._most_unasked or len(self._lengths) < len(self.ids)):
+        if if_cheap and (len(alike) > self._search_limit or len(self._lengths) < len(self.ids)):
             return []
         if fingerprint.pictures:
             alike = [position for position in alike if self._has_signals_of(fingerprint, position)]
@@ -81,7 +81,7 @@ class Contents:
         return [position for position, now in self.fingerprints(alike).items() if now and fingerprint.matches(now)]
 
     def _has_signals_of(self, fingerprint: Fingerprint, position: int) -> bool:
-        """It decodes no picture."""
+        """Whether the episode's signals fit the fingerprint. No image is decoded."""
         try:
             episode = self._reader.episode(position)
         except UNUSABLE:
