@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.labels import Label, LabelFile, Phase
+from potato_core.labels.file import LabelFile
+from potato_core.labels.label import Label, Phase
 from potato_core.opening import as_dataset
 from potato_core.plugins.opened import opened_readers
 from tests.support.cli import run_cli

@@ -1,4 +1,4 @@
-"""The record that stands beside every output, and says how it was made.
+"""The provenance record, which is stored with every output and says how it was made.
 
 Version 1 is one JSON object:
 
@@ -14,8 +14,9 @@ Version 1 is one JSON object:
 - `episodes`: for each output episode, in order, `[index into sources or null, its id there, index into fields]`
 """
 
+import io
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from potato_core.model.errors import IncompatibleError
@@ -45,8 +46,11 @@ def read_provenance(dataset: Source) -> dict[str, Any] | None:
     return record
 
 
-def encode_provenance(record: Mapping[str, Any]) -> bytes:
-    """Indented for reading, but with one line for each episode."""
-    head = json.dumps({key: value for key, value in record.items() if key != "episodes"}, indent=2)
-    episodes = ",\n".join(f"    {json.dumps(episode)}" for episode in record["episodes"])
-    return f'{head.removesuffix("}").rstrip()},\n  "episodes": [\n{episodes}\n  ]\n}}\n'.encode()
+def encode_provenance(record: Mapping[str, Any], episodes: Iterable[Sequence[Any]]) -> bytes:
+    """The record with its `episodes`. It is indented for reading, but has one line for each episode."""
+    text = io.BytesIO()
+    text.write(json.dumps(record, indent=2).removesuffix("}").rstrip().encode() + b',\n  "episodes": [')
+    for number, episode in enumerate(episodes):
+        text.write(b"%b\n    %b" % (b"," if number else b"", json.dumps(episode).encode()))
+    text.write(b"\n  ]\n}\n")
+    return text.getvalue()

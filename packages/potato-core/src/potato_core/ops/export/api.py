@@ -9,15 +9,15 @@ from typing import Any, Literal, TypeAlias
 
 from potato_core.dataset import Dataset
 from potato_core.engines import start_engine
-from potato_core.labels import with_labels
+from potato_core.labels.view import with_labels
 from potato_core.model.errors import OptionError, PotatoWarning
 from potato_core.opening import Location, as_dataset
 from potato_core.ops.export.changes import Changes, apply_changes
 from potato_core.ops.export.publish.guards import behind_link
 from potato_core.ops.export.report import ExportReport
-from potato_core.ops.export.request import ExportRequest
+from potato_core.ops.export.request import ExportRequest, check_writer_options
 from potato_core.ops.export.run import run
-from potato_core.ops.export.writers import check_writer_options, shared_target, target_named
+from potato_core.ops.export.writers import shared_target, target_named
 from potato_core.storage import Destination, Source
 
 Sources: TypeAlias = Dataset | Location | Sequence[Dataset | Location]

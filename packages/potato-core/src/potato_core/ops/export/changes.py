@@ -1,4 +1,4 @@
-"""Export's options for changing episodes on the way, as the `Dataset` views that they stand for."""
+"""Export's options for changing episodes on the way, applied as `Dataset` views."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,7 @@ Value = TypeVar("Value")
 
 @dataclass(frozen=True)
 class Changes:
-    """They apply in this order, so each takes the source's own field names.
+    """The changes apply in the order listed. `rename` is last, so the others take the source's own field names.
 
     With several sources, a name applies to those that have it, and must fit at least one.
     """
@@ -71,7 +71,7 @@ def apply_changes(sources: Sequence[Dataset], changes: Changes) -> Dataset:
     mix_ups.refuse_in_components(sources, changes.components)
     mix_ups.refuse_in_size(sources, changes.resize)
     names = _SharedNames(is_alone=len(sources) == 1)
-    # Resampling would ask for the method that a misspelt name was meant to give.
+    # Check these names first: after a typo, resampling would only ask for the method that the user just gave.
     for source in sources:
         names.settings(source, changes.interpolate, "signal")
     names.refuse_unused()
@@ -81,12 +81,12 @@ def apply_changes(sources: Sequence[Dataset], changes: Changes) -> Dataset:
 
 
 class _SharedNames:
-    """Picks out the names that one source has, and remembers those that no source had."""
+    """Filters an option's names down to those that one source has, and refuses the names that no source has."""
 
     def __init__(self, is_alone: bool) -> None:
         self.is_alone = is_alone
         self._used: set[tuple[str, Kind]] = set()
-        self._lacked: dict[tuple[str, Kind], list[FieldNames]] = defaultdict(list)
+        self._missing: dict[tuple[str, Kind], list[FieldNames]] = defaultdict(list)
         self._wanted_tasks: list[str] = []
         self._tasks: dict[str, None] = {}
         self._reference = Reference([])
@@ -100,7 +100,7 @@ class _SharedNames:
             if known.has(name, kind):
                 self._used.add((name, kind))
             else:
-                self._lacked[name, kind].append(known)
+                self._missing[name, kind].append(known)
         return [name for name in names if known.has(name, kind)]
 
     def rewordings(self, source: Dataset, given: Mapping[str, str]) -> dict[str, str]:
@@ -126,9 +126,9 @@ class _SharedNames:
     def refuse_unused(self) -> None:
         if unknown := [text for text in self._wanted_tasks if text not in self._tasks]:
             raise no_such_task(unknown[0], self._tasks)
-        if unused := [one for one in self._lacked if one not in self._used]:
+        if unused := [one for one in self._missing if one not in self._used]:
             name, kind = unused[0]
-            sources = self._lacked[name, kind]
+            sources = self._missing[name, kind]
             mistake = max(known.mistake(name, kind) for known in sources)
             offer = offer_names(name, dict.fromkeys(one for known in sources for one in known.known(kind)))
             raise FieldNotFoundError(f"no source has {list_names([name for name, _ in unused])}. {mistake}{offer}")

@@ -1,4 +1,4 @@
-"""Values that one of export's options would accept, but that are plainly meant for another."""
+"""Refusing a value that one of export's options would accept, but that is clearly meant for another option."""
 
 import math
 import os
@@ -16,7 +16,7 @@ _AS_MEANT = "If you do mean it, change the dataset with .{}() in Python, and exp
 
 
 def refuse_in_task(sources: Sequence[Dataset], task: object) -> None:
-    """`--task` overwrites every instruction, so a rewording or a file's name would cost them all."""
+    """`--task` overwrites every instruction, so an OLD=NEW pair or a file name given by mistake would lose them all."""
     if not isinstance(task, str):
         return
     if _FILE_NAME.fullmatch(task) or (os.sep in task and os.path.exists(os.path.expanduser(task))):
@@ -43,7 +43,7 @@ def refuse_in_rename(sources: Sequence[Dataset], renames: Mapping[str, str]) -> 
 
 
 def refuse_in_components(sources: Sequence[Dataset], components: Mapping[str, Sequence[str]]) -> None:
-    """Names of whole vectors would only label the components, where the user wants the vectors joined."""
+    """`--components` only labels components. Given the names of whole vectors, the user wants those joined instead."""
     for source in sources if components else ():
         signals = source.schema.signals
         vectors = [info.name for info in signals if math.prod(info.row_shape) > 1]
@@ -59,7 +59,7 @@ def refuse_in_components(sources: Sequence[Dataset], components: Mapping[str, Se
 
 
 def refuse_in_size(sources: Sequence[Dataset], resize: object) -> None:
-    """A size with exactly the proportions of the cameras turned on their side has its height and width exchanged."""
+    """A size whose aspect ratio is exactly the inverse of the cameras' has its height and width swapped by mistake."""
     for camera, size in resize.items() if isinstance(resize, Mapping) else [(None, resize)]:
         match size:
             case (int(height), int(width)) if height != width:

@@ -13,10 +13,10 @@ from potato_core.model.progress import Advance, reporting_to
 _POLL_SECONDS = 0.2
 
 
-class Meter:
+class PartProgress:
     """Counts the pictures that each part's writer reports, in memory that forked workers share with the driver.
 
-    A worker that gets it through a pickle counts for nobody, so its frames are shown when its part is finished.
+    A worker that was not forked shares no memory, so its frames are shown only when its part is finished.
     """
 
     def __init__(self, frames: Sequence[int], cameras: int) -> None:
@@ -24,7 +24,7 @@ class Meter:
         self._cameras = max(1, cameras)
         self._pictures = np.frombuffer(mmap.mmap(-1, 8 * (len(frames) + 1)), np.int64, len(frames))
         self._shown = 0
-        self._turn = threading.Lock()
+        self._lock = threading.Lock()
 
     def counting(self, part: int) -> AbstractContextManager[None]:
         def count(amount: int) -> None:
@@ -38,7 +38,7 @@ class Meter:
 
     @contextmanager
     def showing(self, advance: Advance) -> Iterator[None]:
-        """The thread draws nothing until a worker has counted, and by then the forking is over."""
+        """Move the bar from a thread. That is safe beside a fork, as it draws only once a worker has counted."""
         ended = threading.Event()
 
         def poll() -> None:
@@ -54,14 +54,14 @@ class Meter:
             thread.join()
 
     def _show(self, advance: Advance) -> None:
-        with self._turn:
+        with self._lock:
             done = int(np.minimum(self._pictures // self._cameras, self._frames).sum())
             if done > self._shown:
                 advance(done - self._shown)
                 self._shown = done
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Meter, ((), self._cameras)
+        return PartProgress, ((), self._cameras)
 
 
 def _ignore(amount: int) -> None:

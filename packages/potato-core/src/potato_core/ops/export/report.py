@@ -2,11 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple
 
-from potato_core.ops.export.plan.prepare import Prepared
-from potato_core.ops.export.plan.usable import LeftOut
-from potato_core.ops.export.request import ExportRequest
+
+class LeftOut(NamedTuple):
+    url: str
+    episode_id: str
+    reason: str
+
+    def __str__(self) -> str:
+        return f"episode {self.episode_id}{f' of {self.url}' if self.url else ''}: {self.reason}"
 
 
 @dataclass(frozen=True)
@@ -34,28 +39,6 @@ class ExportReport:
     resumed_parts: int = 0
     checks: Sequence[str] = ()
     written: bool = False
-
-    @classmethod
-    def of(cls, request: ExportRequest, prepared: Prepared) -> Self:
-        survey, plan = prepared.survey, prepared.plan
-        layouts = [layout.to_json() for layout in prepared.layouts]
-        return cls(
-            out=request.out.url,
-            format=request.target.writer.name,
-            episodes=len(survey.lengths),
-            frames=int(survey.lengths.sum()),
-            fps=survey.fps,
-            tasks=dict(survey.tasks),
-            renamed={old: new for layout in layouts for old, new in layout["renamed"].items()},
-            joined={name: parts for layout in layouts for name, parts in layout["joined"].items()},
-            streams=dict(plan.treatments),
-            lossy=list(plan.lossy),
-            assumptions=prepared.assumptions,
-            losses=prepared.losses,
-            notes=prepared.notes,
-            left_out=prepared.left_out,
-            parts=len(plan.parts),
-        )
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "left_out": [episode._asdict() for episode in self.left_out]}

@@ -1,14 +1,17 @@
 """What the user asked of one export or merge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from potato_core.model.arguments import require_choice
 from potato_core.model.conventions import CONVENTIONS
 from potato_core.model.errors import OptionError
+from potato_core.model.naming import list_names, suggest_names
 from potato_core.model.reader import Reader
-from potato_core.ops.export.writers import Target
+from potato_core.ops.export.changes import Changes
+from potato_core.ops.export.writers import Target, installed_targets
+from potato_core.plugins.writing import Writer
 from potato_core.storage import Destination
 from potato_core.transforms.field_names import as_names
 
@@ -51,3 +54,21 @@ class ExportRequest:
             name: getattr(self, name) for name in ("only_usable", "common", "fold_tasks", "robot_type", "allow_mixed")
         }
         return {**{name: value for name, value in own.items() if value}, **self.writer_options}
+
+
+def check_writer_options(writer: Writer, options: Mapping[str, Any]) -> None:
+    unknown = [name for name in options if name not in writer.options]
+    if unknown:
+        raise OptionError(
+            f"the {writer.name} writer has no option {list_names(unknown)}. {_what_was_meant(unknown[0], writer)}"
+            f"Its own are: {list_names(writer.options)}."
+        )
+
+
+def _what_was_meant(name: str, writer: Writer) -> str:
+    if name in ("split", "source_fps", "channel_order"):
+        return "That is for opening a source: pass the dataset that potato.open gives with it. "
+    if others := [one.writer.name for one in installed_targets() if name in one.writer.options]:
+        return f"That is for {list_names(others)}. "
+    shared = [field.name for field in (*fields(Changes), *fields(ExportRequest))]
+    return suggest_names(name, [*writer.options, *shared, "labels", "workers", "engine", "storage_options"])

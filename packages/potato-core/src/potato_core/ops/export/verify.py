@@ -1,6 +1,7 @@
 """Reading a result back before it is published."""
 
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 
 import numpy as np
 
@@ -11,15 +12,15 @@ from potato_core.model.indexing import Indices
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
 from potato_core.model.signal import Signal
-from potato_core.ops.export.plan.prepare import Prepared
+from potato_core.ops.export.plan.layout import ArrangedReader
 from potato_core.ops.export.request import ExportRequest
 from potato_core.plugins.opened import open_reader
-from potato_core.plugins.writing import Survey
+from potato_core.plugins.writing import Plan
 from potato_core.storage import Source
 
 _SAMPLED_EPISODES = 4
 _SAMPLED_ROWS = 256
-# Fewer are read back sooner than workers start and open the result.
+# Workers take longer to start and open the result than fewer episodes take to read back.
 _EPISODES_IN_A_TASK = 4096
 
 
@@ -27,36 +28,51 @@ class RejectedOutputError(OutputError):
     """The result is wrong, so resuming would not help."""
 
 
-def verify(request: ExportRequest, prepared: Prepared, written: Source, engine: Engine) -> list[str]:
-    """The names of the checks that passed."""
+def verify(request: ExportRequest, given: ArrangedReader, plan: Plan, written: Source, engine: Engine) -> list[str]:
+    """Check the written result, and return the names of the checks that passed."""
     try:
-        checks = [_read_back(written, request.target.format, prepared.survey, engine), *prepared.plan.verify(written)]
+        checks = [_read_back(written, request.target.format, given, engine), *plan.verify(written)]
     except (CorruptDataError, OutputError, SourceNotFoundError, UnknownFormatError) as error:
         raise RejectedOutputError(f"{request.out.url} failed its check and was not published: {error}") from error
     try:
-        loaded = prepared.plan.try_consumer(written, request.verify_with) if request.consumer_check else None
+        loaded = plan.try_consumer(written, request.verify_with) if request.consumer_check else None
     except OutputError as error:
         # The fault may be the consumer's environment, which is no reason to throw the work away.
         raise OutputError(f"{request.out.url} was not published: {error}") from error
     return [*checks, loaded] if loaded else checks
 
 
-def _read_back(written: Source, format: str, survey: Survey, engine: Engine) -> str:
-    reader, count = open_reader(written, format, {}), len(survey.lengths)
-    if len(reader) != count:
-        raise OutputError(f"it has {len(reader):,} episodes, and {count:,} were planned.")
-    # One file was joined in this process, and every fork would start with the memory that took.
+class _Output:
+    """The result, opened on first use. The driver opens it after its workers have ended, so none inherits its index."""
+
+    def __init__(self, source: Source, format: str, lengths: Indices) -> None:
+        self._source = source
+        self._format = format
+        self.lengths = lengths
+
+    @cached_property
+    def reader(self) -> Reader:
+        reader = open_reader(self._source, self._format, {})
+        if len(reader) != len(self.lengths):
+            raise OutputError(f"it has {len(reader):,} episodes, and {len(self.lengths):,} were planned.")
+        return reader
+
+
+def _read_back(written: Source, format: str, given: ArrangedReader, engine: Engine) -> str:
+    output, count = _Output(written, format, given.lengths), len(given)
+    # A single file was joined in this process, and each forked worker would inherit the memory that the join used.
     if count <= _EPISODES_IN_A_TASK or written.is_file():
-        _require_lengths((reader, survey.lengths), range(count))
+        _require_lengths(output, range(count))
     else:
         batches = batches_of(count, _EPISODES_IN_A_TASK, _EPISODES_IN_A_TASK)
         with progress("Reading back", count) as advance:
-            for amount in engine.map(_require_lengths, (reader, survey.lengths), batches):
+            for amount in engine.map(_require_lengths, output, batches):
                 advance(amount)
+    reader = output.reader
     sample = np.unique(np.linspace(0, count - 1, _SAMPLED_EPISODES).astype(int)).tolist()
 
     def compare(position: int) -> None:
-        if wrong_field := _first_difference(survey.reader.episode(position), reader.episode(position)):
+        if wrong_field := _first_difference(given.episode(position), reader.episode(position)):
             raise OutputError(f"{wrong_field} of episode {position} does not read back as it was given.")
 
     with ThreadPoolExecutor(engine.threads_per_task(1)) as pool:
@@ -64,8 +80,8 @@ def _read_back(written: Source, format: str, survey: Survey, engine: Engine) -> 
     return f"read back: every episode's length, and values and end frames of {len(sample)}"
 
 
-def _require_lengths(shared: tuple[Reader, Indices], positions: range) -> int:
-    reader, lengths = shared
+def _require_lengths(output: _Output, positions: range) -> int:
+    reader, lengths = output.reader, output.lengths
     for position, summary in zip(positions, reader.summaries(positions, scan=True), strict=True):
         if summary.num_frames != lengths[position]:
             wrong = f"{summary.num_frames} frames, where {lengths[position]} were planned."

@@ -1,13 +1,10 @@
 """Finding the writer for a `--format`."""
 
-from collections.abc import Mapping
-from dataclasses import fields
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from potato_core.model.errors import IncompatibleError, MissingDependencyError, OptionError
 from potato_core.model.naming import list_names, suggest_names
 from potato_core.model.reader import Reader
-from potato_core.ops.export.changes import Changes
 from potato_core.plugins import first_party, registry
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Writer
@@ -46,24 +43,3 @@ def shared_target(reader: Reader) -> Target:
     raise IncompatibleError(
         f"the sources share no format that can be written (they are: {list_names(formats)}). Choose one with --format."
     )
-
-
-def check_writer_options(writer: Writer, options: Mapping[str, Any]) -> None:
-    unknown = [name for name in options if name not in writer.options]
-    if unknown:
-        raise OptionError(
-            f"the {writer.name} writer has no option {list_names(unknown)}. {_what_was_meant(unknown[0], writer)}"
-            f"Its own are: {list_names(writer.options)}."
-        )
-
-
-def _what_was_meant(name: str, writer: Writer) -> str:
-    # The request is made of this module's `Target`.
-    from potato_core.ops.export.request import ExportRequest
-
-    if name in ("split", "source_fps", "channel_order"):
-        return "That is for opening a source: pass the dataset that potato.open gives with it. "
-    if others := [one.writer.name for one in installed_targets() if name in one.writer.options]:
-        return f"That is for {list_names(others)}. "
-    shared = [field.name for field in (*fields(Changes), *fields(ExportRequest))]
-    return suggest_names(name, [*writer.options, *shared, "labels", "workers", "engine", "storage_options"])

@@ -1,4 +1,4 @@
-"""Which differences between episodes one dataset cannot hold, each with the option that settles it."""
+"""The differences between episodes that keep them from forming one dataset, each with the option that settles it."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 
 from potato_core.model.compare import Mismatch, compare, differing, explained
 from potato_core.model.errors import IncompatibleError
-from potato_core.ops.export.plan.arrange import Layout
+from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.plugins.writing import VideoFacts
 from potato_core.transforms.fields.agreement import is_binding, sentence
 
@@ -20,10 +20,13 @@ class Obstacle(NamedTuple):
     remedy: str
 
 
-class Gate:
-    """`find_holders` says, for each layout, which sources or episodes have it. It is called only if they differ."""
+class Compatibility:
+    """The obstacles to writing these layouts as one dataset.
 
-    def __init__(self, layouts: Sequence[Layout], find_holders: Callable[[], Sequence[Sequence[str]]]) -> None:
+    `find_holders` says which sources or episodes have each layout. It is called only if the layouts differ.
+    """
+
+    def __init__(self, layouts: Sequence[FieldLayout], find_holders: Callable[[], Sequence[Sequence[str]]]) -> None:
         self._layouts = layouts
         self._find_holders = find_holders
         self._differences = compare([layout.description for layout in layouts])
@@ -56,8 +59,8 @@ class Gate:
     def in_videos(self) -> Iterator[Obstacle]:
         """What keeps videos from being copied into one file."""
         recode = "--codec, which encodes it afresh"
-        for name in dict.fromkeys(name for layout in self._layouts for name in layout.encodings):
-            encodings = enumerate(layout.encodings.get(name) for layout in self._layouts)
+        for name in dict.fromkeys(name for layout in self._layouts for name in layout.encoding_of):
+            encodings = enumerate(layout.encoding_of.get(name) for layout in self._layouts)
             videos = {place: one for place, one in encodings if isinstance(one, VideoFacts)}
             subject = self._subject(name)
             for one in differing("dtype", name, ((place, video.pixel_format) for place, video in videos.items())):
@@ -80,7 +83,7 @@ class Gate:
         def each(option: str, value: str) -> str:
             return " ".join(f"{option} {field}={value}" for field in stored)
 
-        is_signal = any(info.name == difference.subject for one in self._layouts for info in one.schema.signals)
+        is_signal = not any(difference.subject in layout.encoding_of for layout in self._layouts)
         match difference.aspect if stored else None:
             case "presence":
                 remedy = f"{each('--rename', 'NAME')}, {drop} or --common"
@@ -107,7 +110,7 @@ class Gate:
 
     def _stored_names(self, name: str) -> list[str]:
         """Options act before fields are arranged, so they take the sources' own names."""
-        return list(dict.fromkeys(filter(None, (layout.source_name(name) for layout in self._layouts))))
+        return list(dict.fromkeys(filter(None, (layout.source_names.get(name) for layout in self._layouts))))
 
     def _subject(self, name: str) -> str:
         stored = self._stored_names(name)

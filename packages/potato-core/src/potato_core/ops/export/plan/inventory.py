@@ -10,7 +10,7 @@ from potato_core.plugins import registry
 from potato_core.plugins.files import Files
 from potato_core.storage import Source
 
-#: What a dataset that is one file is called among its own files.
+#: The relative path of a dataset that is a single file.
 ITSELF = "."
 _DOCUMENT = re.compile(r"(readme|licen[cs]e|copying|notice|citation|changelog|notes)\b.*|.*\.md", re.IGNORECASE)
 
@@ -18,7 +18,7 @@ _DOCUMENT = re.compile(r"(readme|licen[cs]e|copying|notice|citation|changelog|no
 def declared_files(
     format: str, root: Source, reader: Reader | None, names: Collection[str], positions: Sequence[int]
 ) -> Files | None:
-    """None if the format does not say."""
+    """The result of the format's `files` hook, or None if it has none."""
     return registry.named(format).call("files", source=root, reader=reader, names=names, positions=positions)
 
 
@@ -39,7 +39,7 @@ def folders_above(name: str) -> Iterator[str]:
         yield name
 
 
-class Listed:
+class FileSet:
     """Some of a dataset's `Files`, by their paths relative to its root."""
 
     def __init__(self, root: Source, files: Iterable[Source]) -> None:
@@ -61,7 +61,7 @@ class Listed:
                 self.inside.add(above + file.name)
 
     def __contains__(self, name: str) -> bool:
-        """A listed folder stands for its files, except those that are plainly the user's."""
+        """A listed folder stands for its files, except for documents and hidden files, which are the user's."""
         if name in self.inside:
             return True
         is_in_folder = ITSELF in self.inside or not self.inside.isdisjoint(folders_above(name))

@@ -1,15 +1,15 @@
 """From a request to a plan, or to a refusal, before any byte is written."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any, get_args
 
 import numpy as np
 
 from potato_core.engines import Engine
-from potato_core.labels import rejections
+from potato_core.labels.view import rejections
 from potato_core.model.conventions import unshared_settings
 from potato_core.model.episode import Episode, FpsSource, is_assumed
 from potato_core.model.errors import IncompatibleError
@@ -18,109 +18,106 @@ from potato_core.model.naming import list_names, similar_texts
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema
 from potato_core.model.splits import covering_splits
-from potato_core.ops.export.plan.arrange import Arranged, Drops, Layout, lay_out
-from potato_core.ops.export.plan.compatibility import Gate, Obstacle, in_robot_types, refuse
-from potato_core.ops.export.plan.inspect import Inspection, inspect
-from potato_core.ops.export.plan.notes import remarks
-from potato_core.ops.export.plan.usable import LeftOut, Sieve, outside_usable_masks, reason_of, refusal
+from potato_core.ops.export.plan.compatibility import Compatibility, Obstacle, in_robot_types, refuse
+from potato_core.ops.export.plan.layout import ArrangedReader, Drops, FieldLayout, arrange
+from potato_core.ops.export.plan.modality import with_true_slices
+from potato_core.ops.export.plan.notes import notes_on_changes
+from potato_core.ops.export.plan.scan import Scan, scan_episodes
+from potato_core.ops.export.plan.usable import leave_out, outside_usable_masks, refusal
+from potato_core.ops.export.report import ExportReport, LeftOut
 from potato_core.ops.export.request import ExportRequest
-from potato_core.ops.export.slices import with_true_slices
-from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Plan, Survey, VideoFacts
 from potato_core.transforms.fields.with_task import WithTask
 from potato_core.transforms.tracing import has_several_sources
 
 
-@dataclass(frozen=True)
-class Prepared:
-    plan: Plan
-    survey: Survey
-    layouts: Sequence[Layout]
-    layout_of: Indices
-    left_out: Sequence[LeftOut]
-    assumptions: Sequence[str]
-    losses: Sequence[str]
-    notes: Sequence[str]
+def prepare(
+    request: ExportRequest, engine: Engine, decodes_pictures: bool = False
+) -> tuple[ArrangedReader, Plan, ExportReport]:
+    """The episodes as they will be written, the writer's plan for them, and what to tell the user.
 
-
-def prepare(request: ExportRequest, engine: Engine, decodes_pictures: bool = False) -> Prepared:
-    """`decodes_pictures` makes `only_usable` look for damage that only decoding shows."""
-    writer = request.target.writer
-    sieve, seen = _sift(request, engine, decodes_pictures)
-    reader, tasks, notes = _settle_tasks(sieve.reader, seen.tasks, request.fold_tasks)
+    `decodes_pictures` makes `only_usable` look for damage that only decoding shows.
+    """
+    writer, left_out = request.target.writer, list[LeftOut]()
+    reader, scan = _scan_usable(request, engine, decodes_pictures, left_out)
+    reader, tasks, notes = _settle_tasks(reader, scan.tasks, request.fold_tasks)
     metadata = {**reader.metadata(), **({"robot_type": request.robot_type} if request.robot_type else {})}
 
-    places = {id(variant): variant for variant in seen.variants}
-    numbers = {key: number for number, key in enumerate(places)}
-    layout_of = np.array([numbers[id(variant)] for variant in seen.variants], dtype=np.int64)
     drops: Drops = "all" if request.common else "index" if request.needs_uniformity else "none"
-    layouts = lay_out(list(places.values()), writer, metadata, drops)
-    gate = Gate(layouts, partial(_holders, reader, layout_of))
-    refuse(list(_obstacles(request, reader, gate)))
-    components = gate.shared_components() if request.needs_uniformity else {}
+    layouts, layout_of = arrange(list(scan.layouts), writer, metadata, drops), np.array(scan.layout_of, np.int64)
+    compatibility = Compatibility(layouts, partial(_holders, reader, layout_of))
+    refuse(list(_obstacles(request, reader, compatibility)))
+    components = compatibility.shared_components() if request.needs_uniformity else {}
     metadata, lost_slices = with_true_slices(metadata, reader, layouts[0])
-    arranged = Arranged(reader, layouts, layout_of, components)
+    arranged = ArrangedReader(reader, np.array(scan.lengths, np.int64), layouts, layout_of, components)
+    plan = writer.plan(_survey(request, arranged, scan, tasks, metadata), request.writer_options)
 
-    needs_verdicts = writer.records_verdicts and not request.only_usable
-    errors = _errors(reader, engine) if needs_verdicts else {}
-    joins_sources = request.command == "merge" or has_several_sources(reader)
-    survey = Survey(
-        reader=arranged,
-        name=request.out.name,
-        schema=_with_components(layouts[0], components),
-        fps=layouts[0].fps,
-        fps_source=max((source for _, source in seen.rates), key=get_args(FpsSource).index),
-        lengths=np.array(seen.lengths, dtype=np.int64),
-        tasks=tasks,
-        encodings=_encodings(layouts),
-        copyable=_copyable(seen, layouts, layout_of),
-        splits=covering_splits(reader.splits(), len(reader)) if joins_sources else reader.splits(),
-        metadata=metadata,
-        errors={position: sorted({one.code for one in findings}) for position, findings in errors.items()},
-    )
-    plan = writer.plan(survey, request.writer_options)
-    notes += [*gate.convention_notes(), *_unshared_settings(metadata)]
+    notes += [*compatibility.convention_notes(), *_unshared_settings(metadata)]
     if len(rates := sorted({layout.fps for layout in layouts})) > 1:
         notes.append(f"Each episode keeps its own rate: {list_names([f'{rate:g}' for rate in rates])} fps.")
     if request.verify_with and type(plan).try_consumer is Plan.try_consumer:
         notes.append(f"--verify-with has no effect: the {writer.name} writer has no consumer to run.")
     dropped = list(dict.fromkeys(name for layout in layouts for name in layout.dropped))
     losses = [f"{list_names(dropped, 100)}: left out, since not every episode has them."] if dropped else []
-    assumptions = list(dict.fromkeys(_assumptions(seen, _sample(arranged, layouts, layout_of), components)))
-    return Prepared(
-        plan,
-        survey,
-        layouts,
-        layout_of,
-        sieve.left_out,
-        assumptions,
-        [*losses, *lost_slices, *plan.losses],
-        [*remarks(reader, engine), *notes, *plan.notes],
+    report = ExportReport(
+        out=request.out.url,
+        format=writer.name,
+        episodes=len(arranged),
+        frames=int(arranged.lengths.sum()),
+        fps=layouts[0].fps,
+        tasks=dict(tasks),
+        renamed={old: new for layout in layouts for old, new in layout.names.items() if old != new},
+        joined={name: list(parts) for layout in layouts for name, (_, parts) in layout.joins.items()},
+        streams=dict(plan.treatments),
+        lossy=list(plan.lossy),
+        assumptions=list(dict.fromkeys(_assumptions(scan, arranged))),
+        losses=[*losses, *lost_slices, *plan.losses],
+        notes=[*notes_on_changes(reader, scan.gaps), *notes, *plan.notes],
+        left_out=left_out,
+        parts=len(plan.parts),
     )
+    return arranged, plan, report
 
 
-def _sift(request: ExportRequest, engine: Engine, decodes_pictures: bool) -> tuple[Sieve, Inspection]:
-    sieve = Sieve(request.reader)
-    if len(sieve.reader) == 0:
+def _scan_usable(
+    request: ExportRequest, engine: Engine, decodes_pictures: bool, left_out: list[LeftOut]
+) -> tuple[Reader, Scan]:
+    """The episodes that will be written, and their scan. The others are added to `left_out`."""
+    reader = request.reader
+    if len(reader) == 0:
         raise IncompatibleError("there are no episodes to write. Check the sources and the options that select.")
     if request.only_usable:
-        sieve.leave_out(rejections(sieve.reader))
-        sieve.leave_out(dict.fromkeys(outside_usable_masks(sieve.reader), "it is not in its source's usable mask."))
-        errors = _errors(sieve.reader, engine, deep=decodes_pictures)
-        sieve.leave_out({position: reason_of(first) for position, (first, *_) in errors.items()})
-    seen = inspect(sieve.reader, engine, request.target.writer.is_uniform)
-    if seen.problems and not request.only_usable:
-        raise refusal(sieve.reader, seen.problems)
-    sieve.leave_out({position: str(error) for position, error in seen.problems.items()})
-    return sieve, seen
+        reader = leave_out(reader, rejections(reader), left_out)
+        unlisted = dict.fromkeys(outside_usable_masks(reader), "it is not in its source's usable mask.")
+        reader = leave_out(reader, unlisted, left_out)
+    scan = scan_episodes(reader, request, engine, decodes_pictures)
+    if scan.problems and not request.only_usable:
+        raise refusal(reader, scan.problems)
+    return leave_out(reader, {position: str(error) for position, error in scan.problems.items()}, left_out), scan
 
 
-def _errors(reader: Reader, engine: Engine, deep: bool = False) -> Mapping[int, Sequence[Finding]]:
-    # Most exports check nothing, and a short merge would notice the import.
-    from potato_core.ops.check import episode_errors
-
-    return episode_errors(reader, engine, deep=deep)
+def _survey(
+    request: ExportRequest, reader: ArrangedReader, scan: Scan, tasks: Mapping[str, int], metadata: Mapping[str, Any]
+) -> Survey:
+    first, splits = reader.layouts[0], reader.splits()
+    named = reader.components
+    signals = (replace(info, names=named[info.name]) if info.name in named else info for info in first.schema.signals)
+    joins_sources = request.command == "merge" or has_several_sources(reader)
+    return Survey(
+        reader=reader,
+        name=request.out.name,
+        schema=Schema(tuple(signals), first.schema.streams),
+        fps=first.fps,
+        fps_source=max((source for _, source in scan.rates), key=get_args(FpsSource).index),
+        lengths=reader.lengths,
+        tasks=tasks,
+        encodings=_encodings(reader.layouts),
+        copyable=_copyable(scan, reader.layouts),
+        splits=covering_splits(splits, len(reader)) if joins_sources else splits,
+        metadata=metadata,
+        errors=scan.error_codes,
+    )
 
 
 def _settle_tasks(reader: Reader, tasks: Counter[str], fold: bool) -> tuple[Reader, Mapping[str, int], list[str]]:
@@ -140,16 +137,16 @@ def _settle_tasks(reader: Reader, tasks: Counter[str], fold: bool) -> tuple[Read
     )
 
 
-def _obstacles(request: ExportRequest, reader: Reader, gate: Gate) -> Iterator[Obstacle]:
+def _obstacles(request: ExportRequest, reader: Reader, compatibility: Compatibility) -> Iterator[Obstacle]:
     is_merge = request.command == "merge"
     if is_merge and not request.robot_type:
         yield from in_robot_types({one.source.url: one.metadata().get("robot_type") for one in stored_readers(reader)})
     if request.needs_uniformity:
-        yield from gate.in_fields()
+        yield from compatibility.in_fields()
     if is_merge and "codec" not in request.writer_options:
-        yield from gate.in_videos()
+        yield from compatibility.in_videos()
     # Conventions are attributes of the whole dataset, so no writer can keep them apart.
-    yield from gate.in_conventions(request.allow_mixed)
+    yield from compatibility.in_conventions(request.allow_mixed)
 
 
 def _unshared_settings(metadata: Mapping[str, Any]) -> Iterator[str]:
@@ -170,43 +167,39 @@ def _holders(reader: Reader, layout_of: Indices) -> list[list[str]]:
     return holders
 
 
-def _encodings(layouts: Sequence[Layout]) -> dict[str, frozenset[VideoFacts | str]]:
+def _encodings(layouts: Sequence[FieldLayout]) -> dict[str, frozenset[VideoFacts | str]]:
     found = defaultdict(set)
     for layout in layouts:
-        for name, encoding in layout.encodings.items():
+        for name, encoding in layout.encoding_of.items():
             found[name].add(encoding)
     return {name: frozenset(encodings) for name, encodings in found.items()}
 
 
-def _with_components(layout: Layout, components: Mapping[str, Any]) -> Schema:
-    signals = [replace(info, names=components.get(info.name, info.names)) for info in layout.schema.signals]
-    return Schema(tuple(signals), layout.schema.streams)
-
-
-def _copyable(seen: Inspection, layouts: Sequence[Layout], layout_of: Indices) -> dict[str, frozenset[int]]:
-    positions: dict[str, list[int]] = {name: [] for layout in layouts for name in layout.encodings}
-    for position, (names, layout) in enumerate(zip(seen.copyable, layout_of.tolist(), strict=True)):
-        for name in layouts[layout].names.keys() & names:
-            positions[layouts[layout].names[name]].append(position)
+def _copyable(scan: Scan, layouts: Sequence[FieldLayout]) -> dict[str, frozenset[int]]:
+    positions: dict[str, list[int]] = {name: [] for layout in layouts for name in layout.encoding_of}
+    for position, (names, number) in enumerate(zip(scan.copyable, scan.layout_of, strict=True)):
+        for name in filter(layouts[number].names.__contains__, names):
+            positions[layouts[number].names[name]].append(position)
     return {name: frozenset(found) for name, found in positions.items()}
 
 
-def _sample(arranged: Reader, layouts: Sequence[Layout], layout_of: Indices) -> Iterator[Episode]:
-    """An episode for each set of fields. Where rates are measured, there can be a layout for every episode."""
+def _sample(reader: ArrangedReader) -> Iterator[Episode]:
+    """An episode for each schema with cameras. Where rates are measured, there can be a layout for every episode."""
     firsts: dict[Schema, int] = {}
-    for layout, first in zip(layouts, np.unique(layout_of, return_index=True)[1].tolist(), strict=True):
-        firsts.setdefault(layout.schema, first)
-    return map(arranged.episode, firsts.values())
+    for layout, first in zip(reader.layouts, np.unique(reader.layout_of, return_index=True)[1].tolist(), strict=True):
+        if layout.schema.streams:
+            firsts.setdefault(layout.schema, first)
+    return map(reader.episode, firsts.values())
 
 
-def _assumptions(seen: Inspection, sample: Iterable[Episode], components: Mapping[str, Any]) -> Iterator[str]:
-    for fps, source in sorted(seen.rates):
+def _assumptions(scan: Scan, reader: ArrangedReader) -> Iterator[str]:
+    for fps, source in sorted(scan.rates):
         if is_assumed(source):
             basis = "a published figure" if source == "published" else "a default"
             yield f"The frame rate, {fps:g} fps, is {basis}: the source states none. --source-fps gives one."
-    for name, stream in (named for episode in sample for named in episode.streams.items()):
+    for name, stream in (named for episode in _sample(reader) for named in episode.streams.items()):
         if stream.metadata.get("channel_order_is_assumed"):
             order = str(stream.metadata.get("source_channel_order")).upper()
             yield f"The stored pictures of {name} are taken to be {order}. If red shows as blue, use --swap-channels."
-    for name in components:
+    for name in reader.components:
         yield f"{name} has no component names in some episodes, and takes those of the others."

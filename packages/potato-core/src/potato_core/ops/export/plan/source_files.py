@@ -13,7 +13,7 @@ from typing import NamedTuple
 from potato_core.model.errors import DAMAGE, AccessDeniedError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
-from potato_core.ops.export.plan.inventory import ITSELF, Listed, declared_files, folders_above, is_document
+from potato_core.ops.export.plan.inventory import ITSELF, FileSet, declared_files, folders_above, is_document
 from potato_core.ops.origins import origins_at
 from potato_core.ops.provenance import FILE_NAME
 from potato_core.plugins.files import Files
@@ -31,26 +31,29 @@ _Found = Stat | AccessDeniedError | None
 class SourceFiles(NamedTuple):
     #: Equal for two runs only if every file that they read is unchanged.
     version: str
+    #: `Source.fingerprint` of each source, by its URL.
+    fingerprints: dict[str, str]
     #: Sentences about the data files that the export does not carry over, and about the documents.
     losses: list[str]
     notes: list[str]
-    #: Why a file could not be looked at, if one could not. It may be an optional one, or one that no field needs.
+    #: The error, if access to a file was denied. It is not raised at once, as the export may not need that file.
     refusal: AccessDeniedError | None
 
 
-def survey_files(reader: Reader) -> SourceFiles:
-    digest, refusal = hashlib.sha256(), None
+def list_source_files(reader: Reader) -> SourceFiles:
+    digest, fingerprints, refusal = hashlib.sha256(), {}, None
     data: dict[str, list[str]] = defaultdict(list)
     documents: dict[str, list[str]] = defaultdict(list)
     sources, used = _distinct(reader), _used_episodes(reader)
     labels = (change["with_labels"] for view in lineage(reader) if "with_labels" in (change := view.change() or {}))
     given = {*(opened.source.url for opened in sources), *(change["url"] for change in labels)}
     for opened in sources:
-        root, present = opened.source, _walk(opened.source)
+        root, listing = opened.source, opened.source.walk()
+        present, fingerprints[root.url] = _named(listing), root.fingerprint(listing)
         ids = used.get(root.url, set())
         positions = [position for position, key in enumerate(opened.episode_ids() if ids else ()) if key in ids]
         files = _files(opened, present, positions)
-        read = Listed(root, files.read)
+        read = FileSet(root, files.read)
         for file, part in files.skipped:
             data[file.url].append(part)
         folders = {ITSELF, *(folder for name in present for folder in folders_above(name))}
@@ -63,7 +66,7 @@ def survey_files(reader: Reader) -> SourceFiles:
         for name in sorted(present.keys() - {FILE_NAME}):
             if name not in read and (root / name).url not in given:
                 (documents if is_document(name) else data)[root.url].append(name)
-    return SourceFiles(digest.hexdigest(), _left_behind(data), _left_behind(documents), refusal)
+    return SourceFiles(digest.hexdigest(), fingerprints, _left_behind(data), _left_behind(documents), refusal)
 
 
 def reached_by(reader: Reader, out: Destination, names: Collection[str]) -> tuple[OpenedReader, str] | None:
@@ -96,19 +99,19 @@ def _used_episodes(reader: Reader) -> Mapping[str, set[str]]:
     return used
 
 
-def _walk(root: Source) -> dict[str, Stat]:
-    return {name or ITSELF: stat for name, stat in root.walk().items()}
+def _named(listing: Mapping[str, Stat]) -> dict[str, Stat]:
+    return {name or ITSELF: stat for name, stat in listing.items()}
 
 
 def _files(opened: OpenedReader, names: Collection[str], positions: Sequence[int]) -> Files:
-    """A format that does not say is taken to read all that is in its folder."""
+    """A format without a `files` hook is assumed to read everything in its folder."""
     return declared_files(opened.format, opened.source, opened.parent, names, positions) or Files([opened.source])
 
 
 def _needed(opened: OpenedReader) -> Iterator[Source]:
-    root, present = opened.source, _walk(opened.source)
+    root, present = opened.source, _named(opened.source.walk())
     files = _files(opened, present, range(len(opened)))
-    listed = Listed(root, chain(files.read, files.linked))
+    listed = FileSet(root, chain(files.read, files.linked))
     yield from listed.outside
     yield from (root / name for name in listed.inside.union(filter(listed.__contains__, present)))
     for folder in (file for file in listed.outside if file.is_local and os.path.isdir(file.url)):
@@ -124,7 +127,7 @@ def _resolved(path: str, folders: dict[str, tuple[str, ...]]) -> tuple[str, ...]
         folders[folder] = _resolved(folder, folders)
     *links, real_folder = folders[folder]
     here = os.path.normpath(os.path.join(real_folder, name))
-    # A circle of links does not exist.
+    # `exists` is false for a loop of links, which ends the recursion.
     if os.path.islink(here) and os.path.exists(here):
         return (*links, here, *_resolved(os.path.join(real_folder, os.readlink(here)), folders))
     return (*links, here)
@@ -135,12 +138,12 @@ def _stats(files: Iterable[Source]) -> Iterator[tuple[str, _Found]]:
     by_folder = defaultdict(list)
     for file in files:
         by_folder[file.parent].append(file)
-    fresh = [file for folder, inner in by_folder.items() for file in _afresh(folder, inner)]
+    fresh = [file for folder, inner in by_folder.items() for file in _uncached(folder, inner)]
     remote = [file for file in fresh if not file.is_local]
     return chain(*map(_found, (file for file in fresh if file.is_local)), *concurrently(_found, remote))
 
 
-def _afresh(folder: Source, files: list[Source]) -> list[Source]:
+def _uncached(folder: Source, files: list[Source]) -> list[Source]:
     if len(files) > _FEW_FILES and not folder.is_local:
         with contextlib.suppress(AccessDeniedError, *DAMAGE):
             if (listed := Destination.of(folder).source()).list() is not None:
@@ -163,7 +166,7 @@ def _found(file: Source) -> list[tuple[str, _Found]]:
 def _version(stat: _Found) -> str:
     if not isinstance(stat, Stat):
         return "absent"
-    # Where a store tells no version from the next, nothing shows that the file is unchanged.
+    # Without a version from the store, the file may have changed, so a random one keeps the run from resuming.
     return f"{stat.size} {stat.version or secrets.token_hex(8)}" if stat.size else "empty"
 
 

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from potato_core.model.errors import IncompatibleError, PotatoError
 from potato_core.model.reader import Reader
+from potato_core.ops.export.report import LeftOut
 from potato_core.ops.origins import origins_at
 from potato_core.plugins.checking import Finding
 from potato_core.transforms.episodes.selection import Selection
@@ -16,30 +16,15 @@ _MOST_SHOWN = 5
 _ADVICE_TO_LEAVE_OUT = re.compile(r"(?<=\.) [^.]*--only-usable[^.]*\.\Z")
 
 
-class LeftOut(NamedTuple):
-    url: str
-    episode_id: str
-    reason: str
-
-    def __str__(self) -> str:
-        return f"episode {self.episode_id}{f' of {self.url}' if self.url else ''}: {self.reason}"
-
-
-class Sieve:
-    """A reader from which episodes are taken out in several rounds."""
-
-    def __init__(self, reader: Reader) -> None:
-        self.reader = reader
-        self.left_out: list[LeftOut] = []
-
-    def leave_out(self, reasons: Mapping[int, str]) -> None:
-        if not reasons:
-            return
-        self.left_out += _described(self.reader, reasons)
-        kept = np.setdiff1d(np.arange(len(self.reader), dtype=np.int64), list(reasons))
-        if len(kept) == 0:
-            raise IncompatibleError(f"no episode is usable, so nothing was written.\n{_listed(self.left_out)}")
-        self.reader = Selection(self.reader, kept)
+def leave_out(reader: Reader, reasons: Mapping[int, str], left_out: list[LeftOut]) -> Reader:
+    """`reader` without the episodes at these positions, which are added to `left_out`."""
+    if not reasons:
+        return reader
+    left_out += _described(reader, reasons)
+    kept = np.setdiff1d(np.arange(len(reader), dtype=np.int64), list(reasons))
+    if len(kept) == 0:
+        raise IncompatibleError(f"no episode is usable, so nothing was written.\n{_listed(left_out)}")
+    return Selection(reader, kept)
 
 
 def outside_usable_masks(reader: Reader) -> list[int]:
@@ -49,12 +34,12 @@ def outside_usable_masks(reader: Reader) -> list[int]:
 
 
 def reason_of(finding: Finding) -> str:
-    """Without its advice to do what has just been done."""
+    """The finding's text, without its advice to use --only-usable."""
     return f"{finding.code}: {_ADVICE_TO_LEAVE_OUT.sub('', finding.message)}"
 
 
 def refusal(reader: Reader, problems: Mapping[int, Exception]) -> PotatoError:
-    """One error for all the episodes that cannot be written, of the first one's kind."""
+    """One error that lists the episodes that cannot be written. It has the type of the first episode's error."""
     first = next(iter(problems.values()))
     kind = type(first) if isinstance(first, PotatoError) else IncompatibleError
     listed = _listed(_described(reader, {position: str(error) for position, error in problems.items()}))

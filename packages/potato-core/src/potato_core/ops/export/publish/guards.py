@@ -15,7 +15,7 @@ from potato_core.storage import Destination
 
 
 def behind_link(out: Destination) -> Destination:
-    """Publishing renames, which would replace a link and leave the place that it names untouched."""
+    """Where `out` leads, if it is a symbolic link. Publishing renames, which would otherwise replace the link."""
     return Destination(os.path.realpath(out.url)) if out.is_local and os.path.islink(out.url) else out
 
 

@@ -1,6 +1,7 @@
 """Replacing a dataset file by file, on a bucket or in a folder that also holds the user's files.
 
-Those never move. The old dataset is saved first, does not open while its files change, and is put back after a failure.
+The user's files are not touched. The old dataset is backed up first, and is restored after a failure. While its files
+change, it does not open.
 """
 
 import contextlib
@@ -35,17 +36,18 @@ class Swap(NamedTuple):
     old_files: Sequence[str]
     #: The new dataset's file that goes in last.
     marker: str
-    #: Whether a `dataset.json` bars the folder meanwhile. Without one, a folder of episodes would open half removed.
+    #: Whether a special `dataset.json` keeps the folder from opening meanwhile. Without that barrier, a folder of
+    #: episodes would open with half of them removed.
     is_barred: bool
 
     def save_old(self, engine: Engine) -> dict[str, Stat | None]:
-        """Returns how its files stand, for `undo`."""
+        """Back up the old dataset, and return the size and version of each file, for `undo`."""
         self.aside.remove_tree()
         _copy_all(self.out, self.aside, self.old_files, engine, "Saving the old dataset")
         return _stats(self.out, self.old_files)
 
     def carry_out(self, engine: Engine) -> None:
-        """It can be done again from any point."""
+        """Replace the old files by the new ones. After an interruption at any point, it can be run again."""
         out, names = self.out, self._new_files()
         if self.is_barred and not out.source().is_file():
             (out / DATASET_FILE).write_bytes(_BARRIER, durable=True)
@@ -82,7 +84,7 @@ class Swap(NamedTuple):
         return [name for name in {*markers(), EPISODE_FILE} - {DATASET_FILE} if name in self.old_files]
 
     def _remove_present(self, names: set[str]) -> None:
-        """By a listing, so that no file is reached through a link, and no folder is taken for a file."""
+        """Remove only what a listing shows, so that no link is followed and no folder is mistaken for a file."""
         present = [ITSELF] if self.out.source().is_file() else files_in(self.out)
         _remove(self.out, sorted(names.intersection(present)))
 
@@ -114,7 +116,7 @@ def _linked(path: str, place: Destination) -> bool:
 
 
 def _remove_empty_folders(out: Destination) -> None:
-    """On a store with real folders, they would stand in a file's way."""
+    """On a store with real folders, an empty one would keep a file from taking its name."""
     if is_vacant(out):
         out.remove_tree()
 
@@ -164,7 +166,7 @@ def _copy(origin: Destination, folder: Destination, names: Sequence[str]) -> Non
 
 
 def _sync_folders(root: Destination, names: Iterable[str]) -> None:
-    """Not the whole tree, since the user's part of it may hold anything."""
+    """Sync only the folders above these files, since the user's part of the tree may hold anything."""
     paths = {root.url, *((root / above).url for name in names for above in folders_above(name))}
     with writing(root.url):
         concurrently(sync, list(filter(os.path.isdir, paths)), _CONCURRENT_COPIES)

@@ -1,4 +1,4 @@
-"""What stands where an output is to go: the old dataset's own files, and the user's, which `overwrite` keeps."""
+"""What is already at the output's URL: the old dataset's own files, and the user's, which `overwrite` keeps."""
 
 import json
 import posixpath
@@ -11,7 +11,7 @@ from potato_core.manifest.layout import DATASET_FILE
 from potato_core.model.errors import UNUSABLE, OutputError, PotatoWarning
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
-from potato_core.ops.export.plan.inventory import ITSELF, Listed, declared_files, folders_above, is_document, is_hidden
+from potato_core.ops.export.plan.inventory import ITSELF, FileSet, declared_files, folders_above, is_document, is_hidden
 from potato_core.ops.export.publish.workspace import read_note
 from potato_core.ops.export.writers import Target, installed_targets
 from potato_core.ops.provenance import FILE_NAME, provenance_file
@@ -71,10 +71,10 @@ def old_dataset(out: Destination) -> OldDataset:
     if FILE_NAME in names and b'"provenance_version"' in _head(root / FILE_NAME):
         own.add(FILE_NAME)
     kept = [name for name in names if name not in own]
-    # A folder of episode files has nothing to declare it a dataset. It may be a home folder with a recording in it.
+    # A folder of episode files has no marker file, so it could also be a home folder with one recording in it.
     if not has_marker and (len(_undecided(root, kept)) >= len(own) or DATASET_FILE in kept):
         raise _not_a_dataset(out)
-    if numbered := sorted(Listed(root, files.numbered if files else ()).inside.intersection(kept)):
+    if numbered := sorted(FileSet(root, files.numbered if files else ()).inside.intersection(kept)):
         raise OutputError(
             f"{out.url} holds {list_names(numbered, 8)}, which would go on describing the old episodes by number, "
             "and may not be the old dataset's own. Move that out of the folder or delete it, then run this again."
@@ -83,7 +83,7 @@ def old_dataset(out: Destination) -> OldDataset:
 
 
 def note_written_files(new: Destination, target: Target) -> None:
-    """Keep what a later `overwrite` needs to know, where the format will not be able to say."""
+    """For a format without a `files` hook, list the written files, so that a later `overwrite` knows them."""
     if target.writer.marker is not None and "files" not in registry.named(target.format).hooks:
         (new / _WRITTEN).write_bytes(json.dumps([name for name in new.walk() if name != _WRITTEN]).encode())
 
@@ -94,7 +94,7 @@ def clashes(kept: Sequence[str], new: Destination, format: str) -> list[str]:
         return []
     root, names = new.source(), new.walk()
     files = declared_files(format, root, _opened(root, format), [*names, *kept], ())
-    claimed = Listed(root, chain(files.read, files.unread) if files else ()).inside
+    claimed = FileSet(root, chain(files.read, files.unread) if files else ()).inside
     # macOS does not tell names apart by case.
     taken = {name.casefold() for name in (*names, *claimed)}
     written = {name.casefold() for name in names}
@@ -122,7 +122,7 @@ def _format_of(root: Source) -> str | None:
 def _opened(root: Source, format: str) -> Reader | None:
     try:
         with warnings.catch_warnings():
-            # What is amiss in a dataset that is about to be replaced concerns nobody.
+            # Warnings about a dataset that is about to be replaced would only be noise.
             warnings.simplefilter("ignore", PotatoWarning)
             reader = open_reader(root, format, {}).parent
             # Some formats list their episodes only when asked.
@@ -133,7 +133,7 @@ def _opened(root: Source, format: str) -> Reader | None:
 
 
 def _own(root: Source, files: Iterable[Source], names: Sequence[str]) -> set[str]:
-    listed = Listed(root, files)
+    listed = FileSet(root, files)
     # A link to a folder of the dataset's files is removed, and what it leads to is left alone.
     links = {folder for name in listed.inside for folder in folders_above(name)}
     return {name for name in names if name in listed or name in links}
@@ -152,7 +152,7 @@ def _written_before(out: Destination, format: str, names: Sequence[str]) -> set[
 
 
 def _undecided(root: Source, names: Iterable[str]) -> list[str]:
-    """Those that are not plainly something other than data."""
+    """The files that may be data: all but hidden files, documents and label files."""
     return [name for name in names if not (is_hidden(name) or is_document(name) or _is_labels_file(root / name))]
 
 

@@ -60,7 +60,7 @@ def publish(
 
 
 def _undone(workspace: Workspace, swap: Swap, before: Mapping[str, Stat | None], engine: Engine) -> bool:
-    """False if the store fails again. The journal then stays, and the next run goes forward."""
+    """Restore the old dataset, and return False if the store fails again. The next run then publishes."""
     try:
         swap.undo(before, engine)
         if swap.marker == ITSELF:
@@ -74,7 +74,7 @@ def _undone(workspace: Workspace, swap: Swap, before: Mapping[str, Stat | None],
 def was_interrupted(workspace: Workspace, out: Destination) -> bool:
     """Whether a run was killed when the old dataset was gone, and the new one not yet there."""
     note = read_note(workspace.journal)
-    # With the result gone from the workspace it was published, and whoever emptied the output did so afterwards.
+    # If the result has left the workspace, it was published, and someone emptied the output afterwards.
     if note is None or not workspace.new(note["key"]).source().exists():
         return False
     journal, existing = _Journal(**note), out.source()
@@ -92,7 +92,7 @@ def was_interrupted(workspace: Workspace, out: Destination) -> bool:
 def settle_interrupted(workspace: Workspace, out: Destination, key: str, engine: Engine) -> bool:
     """Finish or undo a killed run's publishing. Returns whether that has done the job with this key.
 
-    Another job's result is published only where it is all that stands in for a dataset that is gone.
+    Another job's result is published only if that job had already removed the old dataset.
     """
     journal = _Journal(**read_note(workspace.journal))
     if journal.key == key or journal.replaces:
@@ -135,7 +135,7 @@ def _tidy_up(workspace: Workspace, journal: _Journal, out: Destination) -> None:
 
 
 def _replace_file(new: Destination, out: Destination) -> None:
-    """Neither file ever stands beside the other's provenance record."""
+    """Replace a single-file dataset, in such a way that a file never has the other's provenance record beside it."""
     record = provenance_file(out, is_file=True)
     old_record = record.source().read_bytes() if record.source().is_file() else None
     before = out.source().stat()

@@ -9,7 +9,7 @@ from potato_core.storage import Destination
 
 
 class Workspace:
-    """`job.json` names the job. Under its key stand `new`, `scratch`, and a summary of each finished part."""
+    """`job.json` holds the job's key. The folder of that name holds `new`, `scratch` and each part's summary."""
 
     def __init__(self, out: Destination) -> None:
         beside, suffix = (out, "") if out.is_root else (out.parent, f".{out.name}")
@@ -50,7 +50,7 @@ class Workspace:
         return job is not None and job["key"] != key and bool(self.finished(job["key"]))
 
     def remove_drafts(self) -> None:
-        """What a killed writer had not yet put in its place."""
+        """Remove the temporary files that a killed writer left behind."""
         for path in self.folder.walk():
             if posixpath.basename(path).startswith(".partial-"):
                 (self.folder / path).remove()

@@ -1,11 +1,11 @@
-"""Keeping GR00T's slices of a vector, which go by position, on the components that they were written for."""
+"""GR00T's `modality` slices a vector by position. When export reorders components, the slices must move with them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
-from potato_core.ops.export.plan.arrange import Layout
+from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.plugins.opened import stored_readers
 from potato_core.transforms.fields.definitions import Part
 from potato_core.transforms.fields.with_role import WithRole
@@ -13,7 +13,9 @@ from potato_core.transforms.fields.with_role import WithRole
 _SLICED = {"action": "action", "state": "observation.state"}
 
 
-def with_true_slices(metadata: Mapping[str, Any], reader: Reader, layout: Layout) -> tuple[dict[str, Any], list[str]]:
+def with_true_slices(
+    metadata: Mapping[str, Any], reader: Reader, layout: FieldLayout
+) -> tuple[dict[str, Any], list[str]]:
     """The attributes with each slice moved to where its components are written, and a sentence on those left out."""
     if not isinstance(recorded := metadata.get("modality"), Mapping):
         return dict(metadata), []
@@ -42,7 +44,7 @@ def _is_redefined(reader: Reader, role: str, signal: str) -> bool:
     return any(change and change["parts"] != [Part(signal, "recorded")._asdict()] for change in changes)
 
 
-def _moved(entry: Mapping[str, Any], signal: str, reader: Reader, layout: Layout) -> Mapping[str, Any] | None:
+def _moved(entry: Mapping[str, Any], signal: str, reader: Reader, layout: FieldLayout) -> Mapping[str, Any] | None:
     written = next((info.names for info in layout.schema.signals if info.name == layout.names.get(signal)), None)
     starts = set()
     for stored in _stored_orders(reader, signal) if written else ():

@@ -1,0 +1,159 @@
+"""Giving the episodes' fields the names that the target format wants."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import groupby
+from typing import Any, Literal
+
+from potato_core.model.compare import Description, Reference
+from potato_core.model.episode import Episode
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.reader import Reader, ReaderView
+from potato_core.model.schema import Schema, Summary
+from potato_core.model.signal import Role
+from potato_core.plugins.writing import VideoFacts, Writer
+from potato_core.transforms.fields.definitions import Part, described
+from potato_core.transforms.fields.join import join_signals
+from potato_core.transforms.fields.matching import matched_episode
+
+#: Which of the fields that only some episodes have are left out: all of them, the row counters, or none.
+Drops = Literal["all", "index", "none"]
+
+
+@dataclass(frozen=True)
+class FieldLayout:
+    """The fields that some episodes share, and how their pictures are stored. Most datasets have one.
+
+    The scan finds it under the source's names. `arrange` returns it under the target's, and fills in what it changed.
+    """
+
+    description: Description
+    #: How each stream is stored, in the order of the schema.
+    encodings: tuple[VideoFacts | str, ...]
+    #: The final name of each field that is kept.
+    names: Mapping[str, str] = field(default_factory=dict, hash=False)
+    joins: Mapping[str, tuple[Role, tuple[str, ...]]] = field(default_factory=dict, hash=False)
+    regenerated: tuple[str, ...] = ()
+    dropped: tuple[str, ...] = ()
+    #: Whether its components are reordered, or its phases renumbered, to match the other layouts.
+    is_reordered: bool = False
+
+    @property
+    def schema(self) -> Schema:
+        return self.description.schema
+
+    @property
+    def fps(self) -> float:
+        return self.description.fps or 0.0
+
+    @cached_property
+    def encoding_of(self) -> dict[str, VideoFacts | str]:
+        return {info.name: encoding for info, encoding in zip(self.schema.streams, self.encodings, strict=True)}
+
+    @cached_property
+    def source_names(self) -> dict[str, str]:
+        """What the source calls each field, by its final name. A joined vector has no entry."""
+        return {new: old for old, new in self.names.items()}
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "renamed": {old: new for old, new in self.names.items() if old != new},
+            "joined": {name: list(parts) for name, (_, parts) in self.joins.items()},
+            "regenerated": list(self.regenerated),
+            "dropped": list(self.dropped),
+        }
+
+
+def arrange(
+    found: Sequence[FieldLayout], writer: Writer, metadata: Mapping[str, Any], drops: Drops
+) -> list[FieldLayout]:
+    """Each layout under the writer's names, with its components in the order that the first layout has them."""
+    layouts = [_arranged(layout, writer, metadata, ()) for layout in found]
+    if len(layouts) == 1:
+        return layouts
+    if drops != "none":
+        shared = set.intersection(*({*layout.names.values(), *layout.joins} for layout in layouts))
+        # A field that all have stays, although it may be the whole state in one layout and a part of it in another.
+        everywhere = set.intersection(*(set(layout.names) for layout in layouts))
+        for place, layout in enumerate(found):
+            counters = {signal.name for signal in layout.schema.signals if signal.role == "index"}
+            unshared = [old for old, new in layouts[place].names.items() if new not in shared and old not in everywhere]
+            if dropped := dict.fromkeys(name for name in unshared if drops == "all" or name in counters):
+                # It is arranged again, because a joined vector loses the dropped signals' components.
+                layouts[place] = _arranged(layout, writer, metadata, dropped)
+    reference = Reference(layout.description for layout in layouts)
+    matched = ((layout, reference.matched(layout.description)) for layout in layouts)
+    return [one if new == one.description else replace(one, description=new, is_reordered=True) for one, new in matched]
+
+
+def _arranged(found: FieldLayout, writer: Writer, metadata: Mapping[str, Any], dropped: Collection[str]) -> FieldLayout:
+    signals = {info.name: info for info in found.schema.signals if info.name not in dropped}
+    streams = tuple(info for info in found.schema.streams if info.name not in dropped)
+    arrangement = writer.arrange(Schema(tuple(signals.values()), streams), metadata)
+    names = arrangement.names()
+    joined = [
+        described(name, role, [Part(part, "recorded") for part in parts], [signals[part] for part in parts])
+        for name, (role, parts) in arrangement.joins.items()
+    ]
+    renamed = found.description.renamed(names)
+    return FieldLayout(
+        replace(renamed, schema=Schema((*joined, *renamed.schema.signals), renamed.schema.streams)),
+        tuple(encoding for name, encoding in found.encoding_of.items() if name in names),
+        names,
+        dict(arrangement.joins),
+        tuple(arrangement.regenerated),
+        tuple(dropped),
+    )
+
+
+class ArrangedReader(ReaderView):
+    """The episodes as they will be written.
+
+    `layout_of` has each episode's index in `layouts`. `components` has the component names of the vectors that some
+    episodes name and others do not.
+    """
+
+    def __init__(
+        self,
+        parent: Reader,
+        lengths: Indices,
+        layouts: Sequence[FieldLayout],
+        layout_of: Indices,
+        components: Mapping[str, tuple[str, ...]],
+    ) -> None:
+        super().__init__(parent)
+        self.lengths = lengths
+        self.layouts = layouts
+        self.layout_of = layout_of
+        self.components = components
+        self._reference = Reference(layout.description for layout in layouts)
+
+    episode_by_key = Reader.episode_by_key
+
+    def episode(self, position: int) -> Episode:
+        episode, layout = self.parent.episode(position), self.layouts[self.layout_of[position]]
+        signals = {
+            name: join_signals(name, [episode.signals.exact(part) for part in parts], role)
+            for name, (role, parts) in layout.joins.items()
+        }
+        signals |= {layout.names[name]: signal for name, signal in episode.signals.items() if name in layout.names}
+        for name, components in self.components.items():
+            if name in signals:
+                signals[name] = signals[name].replace(names=components)
+        streams = {layout.names[name]: stream for name, stream in episode.streams.items() if name in layout.names}
+        arranged = episode.replace(signals=signals, streams=streams, num_frames=episode.num_frames)
+        return matched_episode(arranged, self._reference) if layout.is_reordered else arranged
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        return self.parent.summaries(positions, scan)
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        arrays = []
+        for number, run in groupby(positions, key=self.layout_of.__getitem__):
+            layout = self.layouts[number]
+            if name in layout.source_names and not layout.is_reordered:
+                arrays += self.parent.column(layout.source_names[name], list(run))
+            else:
+                arrays += super().column(name, list(run))
+        return arrays

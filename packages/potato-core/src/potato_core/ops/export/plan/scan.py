@@ -1,0 +1,156 @@
+"""The one pass over the episodes before writing. It builds each once, and learns all that the plan needs."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from potato_core.engines import Engine, batches_of
+from potato_core.media import VideoFrames, copy_key
+from potato_core.model.compare import Description
+from potato_core.model.episode import Episode, FpsSource
+from potato_core.model.errors import UNUSABLE, CorruptDataError, IncompatibleError
+from potato_core.model.naming import list_names
+from potato_core.model.progress import progress
+from potato_core.model.reader import Reader, lineage
+from potato_core.model.schema import Origin, Schema, SignalInfo, StreamInfo
+from potato_core.model.stream import Stream
+from potato_core.ops.export.plan.layout import FieldLayout
+from potato_core.ops.export.plan.usable import reason_of
+from potato_core.ops.export.request import ExportRequest
+from potato_core.plugins.checking import Finding
+from potato_core.plugins.opened import reusing_episodes
+from potato_core.plugins.writing import VideoFacts
+from potato_core.transforms.time.resample import Resampled
+from potato_core.transforms.tracing import SourceConventions, trace
+
+# A worker takes longer to start and load its libraries than fewer episodes take to scan.
+_LEAST_IN_A_TASK = 64
+
+
+@dataclass
+class Scan:
+    """What was found in a run of episodes. The lists have an entry for each that can be written, in order."""
+
+    lengths: list[int] = field(default_factory=list)
+    #: Each distinct layout, with the number that `layout_of` gives it.
+    layouts: dict[FieldLayout, int] = field(default_factory=dict)
+    layout_of: list[int] = field(default_factory=list)
+    #: The streams whose packets can be copied.
+    copyable: list[tuple[str, ...]] = field(default_factory=list)
+    tasks: Counter[str] = field(default_factory=Counter)
+    rates: set[tuple[float, FpsSource]] = field(default_factory=set)
+    #: The episodes in which resampling fills gaps, each with those gaps in words.
+    gaps: list[tuple[Origin, str]] = field(default_factory=list)
+    #: Why an episode cannot be written, by position.
+    problems: dict[int, Exception] = field(default_factory=dict)
+    #: The codes of `check`'s errors by position, for a writer that records them.
+    error_codes: dict[int, list[str]] = field(default_factory=dict)
+
+    def extend(self, later: "Scan") -> None:
+        numbers = [self.layouts.setdefault(layout, len(self.layouts)) for layout in later.layouts]
+        self.layout_of += [numbers[number] for number in later.layout_of]
+        self.lengths += later.lengths
+        self.copyable += later.copyable
+        self.tasks.update(later.tasks)
+        self.rates |= later.rates
+        self.gaps += later.gaps
+        self.problems |= later.problems
+        self.error_codes |= later.error_codes
+
+
+class _ScanJob(NamedTuple):
+    reader: Reader
+    needs_alignment: bool
+    only_usable: bool
+    #: None if the episodes are not to be checked.
+    errors_at: Callable[[int], list[Finding]] | None
+
+
+def scan_episodes(reader: Reader, request: ExportRequest, engine: Engine, decodes_pictures: bool) -> Scan:
+    """`decodes_pictures` makes the check look for damage that only decoding shows."""
+    writer, errors_at = request.target.writer, None
+    if request.only_usable or writer.records_verdicts:
+        # Most exports check nothing, and a short merge would notice the time that this import takes.
+        from potato_core.ops.check.api import error_finder
+
+        errors_at = error_finder(reader, deep=decodes_pictures)
+    # This loads the codecs and parsers that the episodes need once, for all forked workers.
+    with contextlib.suppress(*UNUSABLE):
+        reader.schema()
+    whole, job = Scan(), _ScanJob(reader, writer.is_uniform, request.only_usable, errors_at)
+    batches = (
+        batches_of(len(reader), least=1, most=64) if decodes_pictures else batches_of(len(reader), _LEAST_IN_A_TASK)
+    )
+    with progress("Planning", len(reader)) as advance:
+        for batch in engine.map(_scan_batch, job, batches):
+            whole.extend(batch)
+            advance(len(batch.lengths) + len(batch.problems))
+    return whole
+
+
+def _scan_batch(job: _ScanJob, positions: range) -> Scan:
+    reader, batch, conventions = job.reader, Scan(), SourceConventions(job.reader)
+    is_resampled = any(isinstance(view, Resampled) for view in lineage(reader))
+    for position in positions:
+        with reusing_episodes():
+            errors = job.errors_at(position) if job.errors_at else []
+            try:
+                if errors and job.only_usable:
+                    raise CorruptDataError(reason_of(errors[0]))
+                episode = reader.episode(position)
+                layout = _layout_of(episode, conventions.at(position), job.needs_alignment)
+                tasks = dict.fromkeys(episode.instructions or [episode.instruction], 1)
+                copyable = tuple(name for name, stream in episode.streams.items() if copy_key(stream.frames))
+                if is_resampled and (gaps := _filled_gaps(reader, position)):
+                    batch.gaps.append((reader.origin(position), gaps))
+            except UNUSABLE as error:
+                batch.problems[position] = error.with_traceback(None)
+                continue
+        batch.lengths.append(episode.num_frames)
+        batch.copyable.append(copyable)
+        batch.layout_of.append(batch.layouts.setdefault(layout, len(batch.layouts)))
+        batch.tasks.update(tasks)
+        batch.rates.add((episode.fps, episode.fps_source))
+        if errors:
+            batch.error_codes[position] = sorted({one.code for one in errors})
+    return batch
+
+
+def _filled_gaps(reader: Reader, position: int) -> str:
+    for view, place in trace(reader, position):
+        if isinstance(view, Resampled) and (gaps := view.gaps(place)):
+            return list_names([*map(str, gaps)], 3)
+    return ""
+
+
+def _layout_of(episode: Episode, conventions: Mapping[str, Any], needs_alignment: bool) -> FieldLayout:
+    # Metadata can describe a signal whose file is missing, so only a read shows that the rows are there.
+    if (probe := next((signal for signal in episode.signals.values() if len(signal)), None)) is not None:
+        probe[-1]
+    streams = [_describe(stream) for stream in episode.streams.values()]
+    if needs_alignment:
+        if episode.num_frames == 0:
+            raise IncompatibleError("it has no frames.")
+        episode.require_aligned(episode.fields)
+    schema = Schema(tuple(map(SignalInfo.of, episode.signals.values())), tuple(info for info, _ in streams))
+    return FieldLayout(Description.of(episode, schema, conventions), tuple(encoding for _, encoding in streams))
+
+
+def _describe(stream: Stream) -> tuple[StreamInfo, VideoFacts | str]:
+    frames = stream.frames
+    try:
+        encoding: VideoFacts | str = frames.encoding
+        if isinstance(frames, VideoFrames):
+            frames.verify_span()
+            found = frames.info
+            encoding = VideoFacts(found.codec, found.pixel_format, round(float(found.fps), 3) if found.fps else None)
+            if (found.height, found.width) != frames.frame_shape[:2]:
+                raise CorruptDataError(f"{frames.url} is {found.width}x{found.height}, which is not its declared size.")
+        info = StreamInfo.of(stream)
+        if info.problem:
+            raise CorruptDataError(info.problem)
+    except UNUSABLE as error:
+        raise type(error)(f"{error} To go on without this camera, use --drop {stream.name}.") from error
+    return info, encoding

@@ -1,0 +1,39 @@
+"""How often an export builds each episode and lists each source."""
+
+from collections import Counter
+
+import pytest
+
+import potato_core as potato
+from potato_core.storage import Source
+from tests.support.hdf5_files import ramp, write_tree
+from tests.support.recordings import WRITERS
+
+COUNT = 20
+
+
+@pytest.fixture
+def source(tmp_path):
+    fields = {"actions": ramp(6, 2), "obs/qpos": ramp(6, 2)}
+    demos = {f"data/demo_{number}/{name}": values for number in range(COUNT) for name, values in fields.items()}
+    return write_tree(tmp_path / "in.h5", demos | {"data@fps": 20})
+
+
+@pytest.mark.parametrize("writer", WRITERS)
+@pytest.mark.parametrize("options", [{}, {"only_usable": True, "fps": 10, "interpolate": {"actions": "nearest"}}])
+def test_an_episode_is_built_once_to_plan_and_once_to_write(source, tmp_path, monkeypatch, writer, options):
+    dataset, builds, planned = potato.open(source), Counter(), Counter()
+    stored = dataset.reader.parent
+    build = stored.episode
+    monkeypatch.setattr(stored, "episode", lambda position: builds.update([position]) or build(position))
+    potato.export(dataset, tmp_path / "out", writer, workers=1, on_plan=lambda _: planned.update(builds), **options)
+    # Writers take a sample from either end, and the read-back compares four episodes.
+    others = set(range(COUNT)) - {0, 6, 12, COUNT - 1}
+    assert {(planned[position], builds[position] - planned[position]) for position in others} == {(1, 1)}
+
+
+def test_a_source_is_listed_once(source, tmp_path, monkeypatch):
+    dataset, listed, walk = potato.open(source), [], Source.walk
+    monkeypatch.setattr(Source, "walk", lambda self: listed.append(self.url) or walk(self))
+    potato.export(dataset, tmp_path / "out", "manifest", workers=1)
+    assert listed.count(dataset.url) == 1
