@@ -1,4 +1,4 @@
-"""Telling a manifest, a folder of them and a `dataset.json` by what is inside."""
+"""Detecting a manifest, a folder of manifests or a `dataset.json` by its content."""
 
 import codecs
 

@@ -1,4 +1,4 @@
-"""From an `episode.json` to an `Episode`. No other file is fetched, unless it has to stand in for `fps`."""
+"""From an `episode.json` to an `Episode`. No other file is fetched, unless `fps` must be measured from it."""
 
 import re
 from collections import Counter
@@ -13,8 +13,8 @@ from potato_core.manifest.values import read_extras, read_metadata
 from potato_core.manifest.video_clock import with_video_clocks
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import is_action_name
 from potato_core.model.limits import Limit
+from potato_core.model.naming import is_action_name
 from potato_core.model.rows import ArrayRows, Rows, read_seconds
 from potato_core.model.signal import ROLES, Role, Signal
 

@@ -22,7 +22,7 @@ _MOST_PROBES = 32
 _SHARED_FOLDERS = ("data", "images", "meta", "videos")
 # What tells one run's name from the next: a UUID, a hash or a number.
 _SERIAL = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|(?<![a-z])[0-9a-f]{7,}(?![a-z])|[0-9]+", re.IGNORECASE)
-_documents = MemoryCache[Any]("manifest documents", 32 << 20, weigh=lambda document: document[1])
+_documents = MemoryCache[tuple[Any, int]]("manifest documents", 32 << 20, weigh=lambda document: document[1])
 
 
 def load(file: Source) -> Any:
@@ -92,16 +92,16 @@ def episode_folders(root: Source) -> list[str]:
     """The folders that hold a manifest, and those named like them, which are episodes that have lost theirs."""
     kept = {
         folder.name
-        for family in _families(root)
-        if any(find(folder, EPISODE_FILE) for folder in family)
-        for folder in family
+        for group in _folders_by_pattern(root)
+        if any(find(folder, EPISODE_FILE) for folder in group)
+        for folder in group
     }
     return [entry.name for entry in root.list() or () if entry.name in kept]
 
 
 def sample_manifests(root: Source) -> Iterator[Source]:
-    """The manifests in a few of the folders below `root`, taken from each family of names in turn."""
-    folders = (folder for folder in chain.from_iterable(zip_longest(*_families(root))) if folder is not None)
+    """The manifests in a few of the folders below `root`, taken from each name pattern in turn."""
+    folders = (folder for folder in chain.from_iterable(zip_longest(*_folders_by_pattern(root))) if folder is not None)
     for folder in islice((folder for folder in folders if folder.name not in _SHARED_FOLDERS), _MOST_PROBES):
         if (file := find(folder, EPISODE_FILE)) is not None:
             yield file
@@ -117,11 +117,11 @@ def refuse_if_unfinished(manifest: Entry, root: Source) -> None:
         )
 
 
-def _families(root: Source) -> list[list[Source]]:
+def _folders_by_pattern(root: Source) -> list[list[Source]]:
     """The folders in `root`, grouped by their names with the serial numbers left out."""
-    families = defaultdict(list)
+    groups = defaultdict(list)
     for entry in root.list() or ():
         # A link whose target is gone is neither file nor folder, and may be an episode.
         if entry.is_dir() or (entry.is_local and not entry.exists()):
-            families[_SERIAL.sub("0", entry.name)].append(entry)
-    return list(families.values())
+            groups[_SERIAL.sub("0", entry.name)].append(entry)
+    return list(groups.values())

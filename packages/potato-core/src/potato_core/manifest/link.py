@@ -14,7 +14,7 @@ class LinkedUrl:
 
     @property
     def web_address(self) -> str | None:
-        """An absolute http(s) reference whole. `source.url`, being for messages, has no login or query."""
+        """The full reference, if it is an http(s) URL. `source.url` is for messages, and has no login or query."""
         return self.reference if self.reference.lower().startswith(("http://", "https://")) else None
 
     @cached_property

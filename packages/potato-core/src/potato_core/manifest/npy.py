@@ -23,7 +23,7 @@ _LARGE_ROW_BYTES = 4096
 
 
 class Declared(NamedTuple):
-    """What a manifest says of an array, so that the file need not be asked. `dtype` may be `text` or `bytes`."""
+    """What a manifest says of an array, so that its file need not be read. `dtype` may be `text` or `bytes`."""
 
     length: int | None = None
     row_shape: tuple[int, ...] | None = None

@@ -20,7 +20,8 @@ from potato_core.model.stream import Stream
 if TYPE_CHECKING:
     from potato_core.media import VideoFrames
 
-# Each of these is raised again when a picture is read, so no picture is given a wrong time. A busy store may pass.
+# Reading a picture raises these errors again, so ignoring them here gives no picture a wrong time. A busy store is not
+# among them, because it may have recovered by then.
 _UNREADABLE = (*UNUSABLE, AccessDeniedError, MissingDependencyError)
 _SAME_RATE = 0.02
 

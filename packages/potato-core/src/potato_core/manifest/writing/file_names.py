@@ -2,7 +2,7 @@
 
 import re
 
-# What some system refuses or gives a meaning, a hidden or unfinished name, and an ending that is a file's.
+# Characters that some store refuses or treats specially, a leading or trailing dot or space, and a file extension.
 _UNSAFE = re.compile(
     r'[\x00-\x1f\x7f-\x9f\ud800-\udfff\\:*?"<>|%#~{}\[\]]|\A[. ]|[. ]\Z|\.(?=(npy|png|jpg|mp4|mkv|bak|orig|sw.)\Z)',
     re.I,
