@@ -11,11 +11,10 @@ from potato_core.model.naming import list_names
 from potato_core.model.progress import progress
 from potato_core.opening import Location, as_dataset
 from potato_core.ops.diff.episodes import DiffJob, DiffTotals, compare_episodes
-from potato_core.ops.diff.lineage import find_kinship
-from potato_core.ops.diff.pairing import pair_episodes
+from potato_core.ops.diff.lineage import find_lineage
+from potato_core.ops.diff.pairing import pair_episodes, split_notes
 from potato_core.ops.diff.replay import replayed
 from potato_core.ops.diff.report import DiffReport
-from potato_core.ops.diff.splits import split_notes
 
 
 def diff(
@@ -29,7 +28,7 @@ def diff(
 ) -> DiffReport:
     """Compare two datasets, episode by episode, following what their provenance records say was done on purpose.
 
-    Everything must be exactly equal, but for frames that have been through lossy coding.
+    Everything must be exactly equal, except for frames that have been through lossy compression.
 
     Args:
         a: A dataset, or a URL to open with `options` and with checksums verified.
@@ -40,34 +39,34 @@ def diff(
     """
     a, b = (as_dataset(source, **{"verify": True, **options}) for source in (a, b))
     notes: list[str] = []
-    kinship = find_kinship(a, b, notes)
+    lineage = find_lineage(a, b, notes)
     if replay:
-        a, b = replayed(a, b, kinship, notes)
-        kinship = find_kinship(a, b, [])
-    pairs, mismatch, note = pair_episodes(a, b, kinship)
+        a, b = replayed(a, b, lineage, notes)
+        lineage = find_lineage(a, b, [])
+    pairs, mismatch, note = pair_episodes(a, b, lineage)
     notes += [note] if note else []
-    for side, history in (("A", kinship.history_a), ("B", kinship.history_b)):
+    for side, history in (("A", lineage.history_a), ("B", lineage.history_b)):
         if views := history.unfollowed():
             advice = "" if replay else " --replay changes the source likewise, and checks the result."
             notes.append(f"{side} was changed on export by {list_names(views)}, which counts as a difference.{advice}")
     notes += split_notes(a, b, pairs)
 
-    job, tally = DiffJob(a.reader, b.reader, kinship.history_a, kinship.history_b, kinship.is_recorded), DiffTotals()
+    job, totals = DiffJob(a.reader, b.reader, lineage.history_a, lineage.history_b, lineage.is_recorded), DiffTotals()
     batches = batches_of(len(pairs), least=1, most=64) if a.schema.streams else batches_of(len(pairs))
     with start_engine(engine, workers, [a.reader, b.reader]) as runner, progress("Comparing", len(pairs)) as advance:
         tasks = (pairs[batch.start : batch.stop] for batch in batches)
         for batch, part in zip(batches, runner.map(compare_episodes, job, tasks), strict=True):
-            tally.add(part)
+            totals.add(part)
             advance(len(batch))
 
     whole = [] if mismatch is None else [mismatch]
     kept = [
         replace(one, episode_a=a.episode_ids[first], episode_b=b.episode_ids[second])
-        for (first, second), one in tally.kept
+        for (first, second), one in totals.kept
     ]
-    notes += _sentences(tally.notes)
-    count = len(whole) + tally.count
-    return DiffReport(a.url, b.url, len(pairs), tally.episodes_differing, count, (*whole, *kept), tuple(notes))
+    notes += _sentences(totals.notes)
+    count = len(whole) + totals.count
+    return DiffReport(a.url, b.url, len(pairs), totals.episodes_differing, count, (*whole, *kept), tuple(notes))
 
 
 def _sentences(notes: Iterable[tuple[str, str]]) -> Iterator[str]:

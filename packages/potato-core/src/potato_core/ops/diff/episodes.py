@@ -15,7 +15,7 @@ from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Signal
 from potato_core.ops.diff.history import FieldKind, History
 from potato_core.ops.diff.lossy_match import mean_error_allowed
-from potato_core.ops.diff.matching import BOOKKEEPING, Match, Matching, match_fields
+from potato_core.ops.diff.matching import BOOKKEEPING, FieldMatch, FieldMatches, match_fields
 from potato_core.ops.diff.pictures import StreamComparison
 from potato_core.ops.diff.report import Difference, Kind
 from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_rows
@@ -54,18 +54,18 @@ class DiffTotals:
 
 
 def compare_episodes(job: DiffJob, pairs: Iterable[tuple[int, int]]) -> DiffTotals:
-    tally, comparer = DiffTotals(), _Comparer(job)
+    totals, comparer = DiffTotals(), _Comparer(job)
     for pair in pairs:
         if found := list(_guarded(None, partial(comparer.episodes, *pair))):
-            tally.add(DiffTotals(1, len(found), [(pair, one) for one in found]))
-    tally.notes = comparer.notes
-    return tally
+            totals.add(DiffTotals(1, len(found), [(pair, one) for one in found]))
+    totals.notes = comparer.notes
+    return totals
 
 
 class _Comparer:
     def __init__(self, job: DiffJob) -> None:
         self._job = job
-        self._matchings: dict[Any, Matching] = {}
+        self._matchings: dict[Any, FieldMatches] = {}
         self.notes: dict[tuple[str, str], None] = {}
 
     def episodes(self, position_a: int, position_b: int) -> Iterator[Difference]:
@@ -75,19 +75,19 @@ class _Comparer:
         if a.num_frames != b.num_frames:
             return
         yield from _guarded(None, partial(_instructions, a, b))
-        comparers: dict[FieldKind, Callable[[Episode, Episode, Match], Iterator[Difference]]]
+        comparers: dict[FieldKind, Callable[[Episode, Episode, FieldMatch], Iterator[Difference]]]
         comparers = {"signals": self._signals, "cameras": self._streams, "extras": _extras}
         for kind, compare in comparers.items():
             matching = self._matching(kind, a, b)
-            for side, name in matching.lone:
-                yield from _guarded(name, partial(self._lone, side, a if side == "A" else b, kind, name))
+            for side, name in matching.unmatched:
+                yield from _guarded(name, partial(self._unmatched, side, a if side == "A" else b, kind, name))
             for match in matching.matches:
                 yield from _guarded(match.a, partial(compare, a, b, match))
             for side, name, parts in matching.joins:
                 yield from _guarded(name, partial(_join, side, a if side == "A" else b, name, parts))
 
     def _at_given_rate(self, a: Episode, b: Episode) -> tuple[Episode, Episode]:
-        """With the rate that an export gave to one side applied to the other too, which corrects its times alike."""
+        """If an export gave one side a frame rate, apply it to the other too, so that their timestamps agree."""
         given_a, given_b = self._job.history_a.given_rates(), self._job.history_b.given_rates()
         if not given_a and not given_b:
             return a, b
@@ -109,7 +109,7 @@ class _Comparer:
         elif is_same_rate or (a.clock is not None and b.clock is not None):
             yield from compare_clocks(a.timestamps, b.timestamps)
 
-    def _matching(self, kind: FieldKind, a: Episode, b: Episode) -> Matching:
+    def _matching(self, kind: FieldKind, a: Episode, b: Episode) -> FieldMatches:
         fields_a, fields_b = _fields(kind, a), _fields(kind, b)
         key = (kind, tuple(fields_a.items()), tuple(fields_b.items()))
         if key not in self._matchings:
@@ -117,7 +117,7 @@ class _Comparer:
             self.notes.update(dict.fromkeys(self._matchings[key].notes))
         return self._matchings[key]
 
-    def _lone(self, side: str, episode: Episode, kind: FieldKind, name: str) -> Iterator[Difference]:
+    def _unmatched(self, side: str, episode: Episode, kind: FieldKind, name: str) -> Iterator[Difference]:
         signal = episode.signals.get(name) if kind == "signals" else None
         # Some formats keep the instruction in a signal, and the instructions are compared already.
         if signal is not None and signal.content == "text" and signal[:].tolist() == list(episode.instructions):
@@ -125,16 +125,16 @@ class _Comparer:
         else:
             yield Difference("field", f"only {side} has this {kind.removesuffix('s')}.")
 
-    def _signals(self, first: Episode, second: Episode, match: Match) -> Iterator[Difference]:
+    def _signals(self, first: Episode, second: Episode, match: FieldMatch) -> Iterator[Difference]:
         a, b = first.signals.exact(match.a), second.signals.exact(match.b)
         b = self._matched(a, b)
         info_a, info_b, cast_to = SignalInfo.of(a), SignalInfo.of(b), None
-        if info_a.dtype != info_b.dtype and (match.past_a.is_cast or match.past_b.is_cast):
+        if info_a.dtype != info_b.dtype and (match.origin_a.is_cast or match.origin_b.is_cast):
             self.notes["Cast on purpose", match.a] = None
-            cast_to = b.dtype if match.past_b.is_cast else a.dtype
+            cast_to = b.dtype if match.origin_b.is_cast else a.dtype
         else:
             yield from _differ("dtype", "the dtype is", info_a.dtype, info_b.dtype)
-        yield from self._labels(a, b, match)
+        yield from self._unit_and_clock(a, b, match)
         if a.shape != b.shape:
             yield from _differ("shape", "the shape is", a.shape, b.shape)
             return
@@ -151,21 +151,23 @@ class _Comparer:
             self.notes["Matched by the names of components or phases", a.name] = None
         return matched
 
-    def _streams(self, first: Episode, second: Episode, match: Match) -> Iterator[Difference]:
+    def _streams(self, first: Episode, second: Episode, match: FieldMatch) -> Iterator[Difference]:
         a, b = first.streams.exact(match.a), second.streams.exact(match.b)
-        yield from self._labels(a, b, match)
-        resized: Literal["A", "B"] | None = "B" if match.past_b.is_resized else "A" if match.past_a.is_resized else None
+        yield from self._unit_and_clock(a, b, match)
+        resized: Literal["A", "B"] | None = (
+            "B" if match.origin_b.is_resized else "A" if match.origin_a.is_resized else None
+        )
         if resized:
             self.notes[f"Resized on purpose, so compared at the size in {resized}", match.a] = None
-        misfits = [*_differ("length", "the picture count is", len(a), len(b))]
+        mismatches = [*_differ("length", "the picture count is", len(a), len(b))]
         if len(a) and len(b):
-            misfits += _differ("dtype", "the dtype is", a.dtype.name, b.dtype.name)
+            mismatches += _differ("dtype", "the dtype is", a.dtype.name, b.dtype.name)
             if not resized:
-                misfits += _differ("shape", "a frame's shape is", a.frames.frame_shape, b.frames.frame_shape)
-        if misfits or not len(a):
-            yield from misfits
+                mismatches += _differ("shape", "a frame's shape is", a.frames.frame_shape, b.frames.frame_shape)
+        if mismatches or not len(a):
+            yield from mismatches
             return
-        steps = match.past_a.lossy_steps + match.past_b.lossy_steps
+        steps = match.origin_a.lossy_steps + match.origin_b.lossy_steps
         if not self._job.is_recorded:
             steps = max(steps, is_lossy_coding(a.frames.encoding) + is_lossy_coding(b.frames.encoding))
         comparison = StreamComparison(a, b, steps, resized)
@@ -175,8 +177,8 @@ class _Comparer:
             tolerance = "its quantisation" if a.modality == "depth" else levels
             self.notes[f"Lossy, so compared within a tolerance ({tolerance})", match.a] = None
 
-    def _labels(self, a: Field, b: Field, match: Match) -> Iterator[Difference]:
-        if a.unit != b.unit and (match.past_a.is_relabelled or match.past_b.is_relabelled):
+    def _unit_and_clock(self, a: Field, b: Field, match: FieldMatch) -> Iterator[Difference]:
+        if a.unit != b.unit and (match.origin_a.is_relabelled or match.origin_b.is_relabelled):
             self.notes["The unit was given on export", match.a] = None
         else:
             yield from _differ("unit", "the unit is", a.unit, b.unit)
@@ -200,12 +202,12 @@ def _instructions(a: Episode, b: Episode) -> Iterator[Difference]:
                 return
 
 
-def _extras(a: Episode, b: Episode, match: Match) -> Iterator[Difference]:
+def _extras(a: Episode, b: Episode, match: FieldMatch) -> Iterator[Difference]:
     return compare_extras(a.extras.exact(match.a), b.extras.exact(match.b))
 
 
 def _join(side: str, episode: Episode, name: str, parts: list[str]) -> Iterator[Difference]:
-    """The other side has no such field, and its parts are compared there, so it is held against them."""
+    """Compare a joined field that only one side has with its own parts, which are compared with the other side."""
     stored = episode.signals.exact(name)
     expected = join_signals(name, [episode.signals.exact(part) for part in parts], stored.role)
     if stored.shape != expected.shape:
@@ -223,7 +225,7 @@ def _differ(kind: Kind, subject: str, a: object, b: object) -> Iterator[Differen
 
 
 def _guarded(name: str | None, compare: Callable[[], Iterable[Difference]]) -> Iterator[Difference]:
-    """What cannot be read cannot be said to agree."""
+    """A comparison's differences, named after the field. A read error counts as a difference."""
     try:
         for one in compare():
             yield one if name is None else replace(one, field=name)

@@ -15,7 +15,7 @@ _FOLLOWED = (
 
 
 @dataclass(frozen=True)
-class Past:
+class FieldOrigin:
     """Where a field came from. `name` is the ancestor's, or the one that it was given when it was `made`."""
 
     name: str
@@ -41,13 +41,15 @@ class History:
             self._steps.append(("written", record))
             changes = [change for change in record["changes"] if change not in applied]
             self._steps += [step for change in reversed(changes) for step in change.items()]
+        #: For each step, the old names by the new. A written step has a mapping for each of its layouts.
+        self._old_names = [_old_names(*step) for step in self._steps]
 
-    def pasts(self, name: str) -> list[Past]:
-        """There are several where an export's sources, or their episodes, did not all have the same fields."""
-        return self._traced(Past(name), 0)
+    def origins(self, name: str) -> list[FieldOrigin]:
+        """Where a field came from. It has several origins if an export's episodes did not all have the same fields."""
+        return self._traced(FieldOrigin(name), 0)
 
-    def fate(self, name: str, kind: FieldKind) -> Literal["dropped", "regenerated"] | None:
-        """Why the ancestor's field of this name did not arrive, if that was on purpose."""
+    def reason_absent(self, name: str, kind: FieldKind) -> Literal["dropped", "regenerated"] | None:
+        """Why the ancestor's field of this name is absent, if an export left it out on purpose."""
         names = {name}
         for step, details in reversed(self._steps):
             if step == "rename":
@@ -57,9 +59,9 @@ class History:
                 if not kept:
                     return "dropped"
             elif step == "written":
-                for fate in ("dropped", "regenerated"):
-                    if any(names & set(layout[fate]) for layout in details["fields"]):
-                        return fate
+                for reason in ("dropped", "regenerated"):
+                    if any(names & set(layout[reason]) for layout in details["fields"]):
+                        return reason
                 names = {layout["renamed"].get(one, one) for one in names for layout in details["fields"]}
         return None
 
@@ -76,41 +78,46 @@ class History:
         """The views that changed the data itself."""
         return list(dict.fromkeys(step for step, _ in reversed(self._steps) if step not in (*_FOLLOWED, "written")))
 
-    def _traced(self, past: Past, start: int) -> list[Past]:
-        pasts = [past]
+    def _traced(self, origin: FieldOrigin, start: int) -> list[FieldOrigin]:
+        origins = [origin]
         for place in range(start, len(self._steps)):
-            earlier = (before for one in pasts for before in ((one,) if one.made else self._before(one, place)))
-            pasts = list(dict.fromkeys(earlier))
-        return pasts
+            earlier = (before for one in origins for before in ((one,) if one.made else self._before(one, place)))
+            origins = list(dict.fromkeys(earlier))
+        return origins
 
-    def _before(self, past: Past, place: int) -> Iterator[Past]:
-        (step, details), name = self._steps[place], past.name
+    def _before(self, origin: FieldOrigin, place: int) -> Iterator[FieldOrigin]:
+        (step, details), name = self._steps[place], origin.name
         if step == "written":
-            past = replace(past, lossy_steps=past.lossy_steps + bool(details["streams"].get(name, {}).get("lossy")))
-            for layout in details["fields"]:
-                old = _old_name(layout["renamed"], name)
+            origin = replace(
+                origin, lossy_steps=origin.lossy_steps + bool(details["streams"].get(name, {}).get("lossy"))
+            )
+            for layout, old_names in zip(details["fields"], self._old_names[place], strict=True):
+                old = old_names.get(name, name)
                 if name in layout["joined"]:
-                    parts = (self._traced(Past(part), place + 1)[0].name for part in layout["joined"][name])
-                    yield replace(past, made="joined", parts=tuple(parts))
+                    parts = (self._traced(FieldOrigin(part), place + 1)[0].name for part in layout["joined"][name])
+                    yield replace(origin, made="joined", parts=tuple(parts))
                 elif old in layout["regenerated"] or (old == name and name in layout["renamed"]):
-                    yield replace(past, made="regenerated")
+                    yield replace(origin, made="regenerated")
                 else:
-                    yield replace(past, name=old)
+                    yield replace(origin, name=old)
         elif step == "rename":
-            yield replace(past, name=_old_name(details, name))
+            yield replace(origin, name=self._old_names[place][0].get(name, name))
         elif step == "with_labels":
-            yield replace(past, made="computed") if details["phases"] and name in ("phase", "phase_index") else past
+            yield replace(origin, made="computed") if details["phases"] and name in ("phase", "phase_index") else origin
         elif step.startswith("with_") and step in _FOLLOWED and details["name"] == name:
             is_recorded = details.get("parts") == [{"signal": name, "step": "recorded"}]
-            yield past if is_recorded else replace(past, made="computed")
+            yield origin if is_recorded else replace(origin, made="computed")
         else:
             yield replace(
-                past,
-                is_cast=past.is_cast or (step == "cast" and name in details),
-                is_resized=past.is_resized or (step == "resize" and (isinstance(details, list) or name in details)),
-                is_relabelled=past.is_relabelled or (step == "relabel" and name in details["units"]),
+                origin,
+                is_cast=origin.is_cast or (step == "cast" and name in details),
+                is_resized=origin.is_resized or (step == "resize" and (isinstance(details, list) or name in details)),
+                is_relabelled=origin.is_relabelled or (step == "relabel" and name in details["units"]),
             )
 
 
-def _old_name(renamed: Mapping[str, str], name: str) -> str:
-    return next((old for old, new in renamed.items() if new == name), name)
+def _old_names(step: str, details: Any) -> list[dict[str, str]]:
+    if step not in ("written", "rename"):
+        return []
+    renames = [layout["renamed"] for layout in details["fields"]] if step == "written" else [details]
+    return [{new: old for old, new in reversed(renamed.items())} for renamed in renames]

@@ -30,7 +30,7 @@ class Ancestor(NamedTuple):
 
 @dataclass(frozen=True)
 class Lineage:
-    """Each side's way back to the nearest dataset that both came from."""
+    """Each side's path back to the nearest dataset that both came from."""
 
     a: Ancestor
     b: Ancestor
@@ -40,7 +40,7 @@ class Lineage:
     is_recorded: bool
 
 
-def find_kinship(a: Dataset, b: Dataset, notes: list[str]) -> Lineage:
+def find_lineage(a: Dataset, b: Dataset, notes: list[str]) -> Lineage:
     ancestors_a, ancestors_b = _ancestors(a, notes), _ancestors(b, notes)
     by_url = defaultdict(list)
     for ancestor in ancestors_b:
@@ -68,7 +68,7 @@ def _ancestors(dataset: Dataset, notes: list[str]) -> list[Ancestor]:
     for opened in stored_datasets(dataset.reader):
         try:
             record = read_provenance(opened.source)
-            found += list(_line(opened.source.url, opened.format, record, ()))
+            found += list(_with_ancestors(opened.source.url, opened.format, record, ()))
         except (CorruptDataError, LookupError, TypeError, AttributeError) as error:
             reason = error if isinstance(error, CorruptDataError) else "it does not have the layout that Potato writes."
             notes.append(f"The provenance record of {opened.source.url} is ignored: {reason}")
@@ -76,21 +76,21 @@ def _ancestors(dataset: Dataset, notes: list[str]) -> list[Ancestor]:
     return found or [Ancestor("", "memory", None, ())]
 
 
-def _line(url: str, format: str, record: Record | None, path: tuple[Record, ...]) -> Iterator[Ancestor]:
+def _with_ancestors(url: str, format: str, record: Record | None, path: tuple[Record, ...]) -> Iterator[Ancestor]:
     yield Ancestor(url, format, record and {key: value for key, value in record.items() if key != "episodes"}, path)
     if record is not None:
-        _try_out(record)
+        _validate(record)
         sources: Sequence[Record] = record["sources"] or [{"url": "", "format": "memory", "provenance": None}]
         for source in sources:
-            yield from _line(source["url"], source["format"], source["provenance"], (*path, record))
+            yield from _with_ancestors(source["url"], source["format"], source["provenance"], (*path, record))
 
 
-def _try_out(record: Record) -> None:
-    """Follow a record once, so that a mangled one fails here and not in the middle of the comparison."""
+def _validate(record: Record) -> None:
+    """Follow a record once, so that a damaged one fails here and not in the middle of the comparison."""
     history = History([record])
-    history.fate("", "signals")
+    history.reason_absent("", "signals")
     for name in ("", *record["streams"], *(name for layout in record["fields"] for name in layout["joined"])):
-        history.pasts(name)
+        history.origins(name)
     for source, _, _ in record.get("episodes", ()):
         if source is not None and not 0 <= source < len(record["sources"]):
             raise IndexError(source)

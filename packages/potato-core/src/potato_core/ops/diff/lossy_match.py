@@ -1,8 +1,9 @@
-"""Whether a frame is another one after lossy coding, or a different picture.
+"""Whether a frame is the original after lossy compression, or a different picture.
 
-A bound on the error alone cannot tell: coding a noisy picture changes it more than a step of a slow scene does. So a
-frame must be near its original, and must also not have moved towards a rival: the frame before or after it, or the
-original flipped, black, featureless, or with its colours swapped. Both are judged on the means of small cells.
+A bound on the error alone cannot tell, because compression changes a noisy picture more than a slow scene changes from
+one frame to the next. So a frame must be near its original, and must also not have moved towards a likely mistake: the
+frame before or after it, or the original flipped, black, featureless, or with its colours swapped. Both tests compare
+the means of small cells of pixels.
 """
 
 from collections import Counter, defaultdict
@@ -18,10 +19,10 @@ from potato_core.ops.pixels import cell_means
 _MEAN_ERROR, _MEAN_ERROR_PER_FURTHER_STEP, _WORST_ERROR = 16, 4, 96
 # A noisy picture may be off by this share of the step between neighbouring pixels as well.
 _NOISE_SHARE = 0.15
-# Blurring alone can take a frame half of the way to a rival.
+# Blurring alone can take a frame half of the way to a likely mistake.
 _MOST_DRIFT = 0.75
 _LEAST_SIDE, _CELLS_ACROSS = 4, 60
-# A rival counts only where it differs by this many levels, and if the squares of those differences add up to enough.
+# A mistake counts only where it differs by this many levels, and if the squares of those differences add up to enough.
 _FRAME_CONTRAST, _EPISODE_CONTRAST, _LEAST_EVIDENCE = 16, 4, 8000
 # An encoder may skip a small movement for a frame or two. A shift lasts longer than that, or changes more.
 _LATE, _EARLY = "one frame late", "one frame early"
@@ -32,7 +33,7 @@ def mean_error_allowed(lossy_steps: int) -> int:
     return _MEAN_ERROR + _MEAN_ERROR_PER_FURTHER_STEP * (lossy_steps - 1)
 
 
-class Verdict(NamedTuple):
+class FrameMismatch(NamedTuple):
     frame: int
     reason: str
 
@@ -44,7 +45,7 @@ class _Pair(NamedTuple):
 
 
 class LossyMatch:
-    """Takes the frames of two streams in order, and judges each once it has seen the next."""
+    """Compares two streams frame by frame. Each frame is judged once the next has been added."""
 
     def __init__(self, lossy_steps: int) -> None:
         self._allowed = mean_error_allowed(lossy_steps)
@@ -54,43 +55,43 @@ class LossyMatch:
         self._drifts: dict[str, Array] = defaultdict(lambda: np.zeros(2))
         self._streaks: Counter[str] = Counter()
 
-    def add(self, original: Array, copy: Array) -> Iterator[Verdict]:
+    def add(self, original: Array, copy: Array) -> Iterator[FrameMismatch]:
         side = max(_LEAST_SIDE, min(original.shape[:2]) // _CELLS_ACROSS)
         pair = _Pair(original, cell_means(original, side), cell_means(copy, side))
         yield from self._judge(pair.original)
         self._waiting = pair
         self._count += 1
 
-    def finish(self) -> Iterator[Verdict]:
+    def finish(self) -> Iterator[FrameMismatch]:
         yield from self._judge(None)
 
     def drift(self) -> str | None:
-        """A rival that the copy resembles over the whole episode, though no one frame shows it."""
+        """A likely mistake that the copy resembles over the whole episode, although no single frame shows it."""
         return next((name for name, sums in self._drifts.items() if _has_drifted(sums)), None)
 
-    def _judge(self, after: Array | None) -> Iterator[Verdict]:
+    def _judge(self, after: Array | None) -> Iterator[FrameMismatch]:
         if self._waiting is None:
             return
         (pixels, original, copy), reasons = self._waiting, []
         error = copy - original
         size = np.abs(error)
         mean, worst = float(_channel_means(size).max()), float(size.max())
-        for name, rival in self._rivals(original, after):
-            way = rival - original
-            contrast = np.abs(way)
-            self._drifts[name] += _projected(error, way * (contrast >= _EPISODE_CONTRAST))
-            has_drifted = _has_drifted(_projected(error, way * (contrast >= _FRAME_CONTRAST)))
+        for name, mistake in self._likely_mistakes(original, after):
+            direction = mistake - original
+            contrast = np.abs(direction)
+            self._drifts[name] += _projected(error, direction * (contrast >= _EPISODE_CONTRAST))
+            has_drifted = _has_drifted(_projected(error, direction * (contrast >= _FRAME_CONTRAST)))
             self._streaks[name] = self._streaks[name] + 1 if has_drifted else 0
             is_skip = name in (_LATE, _EARLY) and self._streaks[name] < _LEAST_SHIFTED_FRAMES
             if has_drifted and (not is_skip or mean > _PLAIN_SHIFT_ERROR):
-                reasons.append((float(np.abs(copy - rival).mean()), f"looks {name}"))
+                reasons.append((float(np.abs(copy - mistake).mean()), f"looks {name}"))
         if worst > _WORST_ERROR or (mean > self._allowed and mean > self._allowed + _noise_allowance(pixels, original)):
             reasons.append((self._allowed, f"is off by {mean:.0f} levels on average, and {worst:.0f} at worst"))
         if reasons:
-            yield Verdict(self._count - 1, min(reasons)[1])
+            yield FrameMismatch(self._count - 1, min(reasons)[1])
         self._before = original
 
-    def _rivals(self, original: Array, after: Array | None) -> Iterator[tuple[str, Array]]:
+    def _likely_mistakes(self, original: Array, after: Array | None) -> Iterator[tuple[str, Array]]:
         for name, neighbour in ((_LATE, self._before), (_EARLY, after)):
             if neighbour is not None and neighbour.shape == original.shape:
                 yield name, neighbour
@@ -112,9 +113,9 @@ def _noise_allowance(pixels: Array, cells: Array) -> float:
     return _NOISE_SHARE * float(steps.sum()) / pixels.size * (1 + 2 / (cells.shape[0] * cells.shape[1]))
 
 
-def _projected(error: Array, way: Array) -> Array:
-    """How far `error` goes along `way`, as a numerator and a denominator."""
-    return np.array([np.einsum("rck,rck", error, way), np.einsum("rck,rck", way, way)], np.float64)
+def _projected(error: Array, direction: Array) -> Array:
+    """How far `error` goes along `direction`, as a numerator and a denominator."""
+    return np.array([np.einsum("rck,rck", error, direction), np.einsum("rck,rck", direction, direction)], np.float64)
 
 
 def _has_drifted(sums: Array) -> bool:

@@ -1,28 +1,28 @@
-"""Which field of one episode is which of the other."""
+"""Matching the fields of one episode with those of the other."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from potato_core.ops.diff.history import FieldKind, History, Past
+from potato_core.ops.diff.history import FieldKind, FieldOrigin, History
 
 BOOKKEEPING = "Bookkeeping, not compared"
 # RLDS marks an episode's ends in every step, which says no more than the row numbers do.
 _MARKS = ("is_first", "is_last")
 
 
-class Match(NamedTuple):
+class FieldMatch(NamedTuple):
     a: str
     b: str
-    past_a: Past
-    past_b: Past
+    origin_a: FieldOrigin
+    origin_b: FieldOrigin
 
 
 @dataclass
-class Matching:
-    matches: list[Match] = field(default_factory=list)
+class FieldMatches:
+    matches: list[FieldMatch] = field(default_factory=list)
     #: The side and the name of each field that only one side has, for no known reason.
-    lone: list[tuple[str, str]] = field(default_factory=list)
+    unmatched: list[tuple[str, str]] = field(default_factory=list)
     #: The side and the name of each joined field that only one side has, with its parts' names on that side.
     joins: list[tuple[str, str, list[str]]] = field(default_factory=list)
     #: A heading for the report, and a name to list under it.
@@ -34,34 +34,36 @@ class _Side:
         self.label = label
         self.history = history
         self.is_index = fields
-        self.pasts = {name: history.pasts(name) for name in fields}
-        self.waiting = dict(self.pasts)
+        self.origins = {name: history.origins(name) for name in fields}
+        self.waiting = dict(self.origins)
 
-    def by_origin(self) -> dict[tuple[str | None, str], tuple[str, Past]]:
-        pasts = ((name, past) for name, some in self.pasts.items() for past in some if past.made != "regenerated")
-        return {(past.made, past.name): (name, past) for name, past in pasts}
+    def by_origin(self) -> dict[tuple[str | None, str], tuple[str, FieldOrigin]]:
+        origins = (
+            (name, origin) for name, some in self.origins.items() for origin in some if origin.made != "regenerated"
+        )
+        return {(origin.made, origin.name): (name, origin) for name, origin in origins}
 
     def is_bookkeeping(self, name: str) -> bool:
-        return self.is_index[name] or any(past.name in _MARKS for past in self.pasts[name])
+        return self.is_index[name] or any(origin.name in _MARKS for origin in self.origins[name])
 
 
 def match_fields(
     kind: FieldKind, fields_a: Mapping[str, bool], fields_b: Mapping[str, bool], history_a: History, history_b: History
-) -> Matching:
+) -> FieldMatches:
     """Each side's fields are given by name, with whether their role is `index`."""
-    a, b, matching = _Side("A", fields_a, history_a), _Side("B", fields_b, history_b), Matching()
+    a, b, matching = _Side("A", fields_a, history_a), _Side("B", fields_b, history_b), FieldMatches()
     found, in_b = [], b.by_origin()
-    for origin, (name, past) in a.by_origin().items():
-        if origin in in_b and name in a.waiting and (other := in_b[origin])[0] in b.waiting:
-            found.append(Match(name, other[0], past, other[1]))
+    for key, (name, origin) in a.by_origin().items():
+        if key in in_b and name in a.waiting and (other := in_b[key])[0] in b.waiting:
+            found.append(FieldMatch(name, other[0], origin, other[1]))
             del a.waiting[name], b.waiting[other[0]]
     # What the records do not connect may still be the same field, in datasets that are not related.
     for name in [name for name in a.waiting if name in b.waiting]:
-        if not any(past.made == "regenerated" for past in (*a.pasts[name], *b.pasts[name])):
-            found.append(Match(name, name, a.waiting.pop(name)[0], b.waiting.pop(name)[0]))
+        if not any(origin.made == "regenerated" for origin in (*a.origins[name], *b.origins[name])):
+            found.append(FieldMatch(name, name, a.waiting.pop(name)[0], b.waiting.pop(name)[0]))
 
     for match in found:
-        # Two exports each number their own rows.
+        # Each export numbers the rows afresh, so two exports' index signals need not agree.
         if fields_a[match.a] and fields_b[match.b] and history_a.records and history_b.records:
             matching.notes.append((BOOKKEEPING, match.a))
             continue
@@ -74,16 +76,16 @@ def match_fields(
     return matching
 
 
-def _explain(name: str, kind: FieldKind, side: _Side, other: _Side, matching: Matching) -> None:
-    pasts = side.pasts[name]
-    made = next((past for past in pasts if past.made), None)
-    fates = {other.history.fate(past.name, kind) for past in pasts}
-    if side.is_bookkeeping(name) or "regenerated" in fates or (made and made.made == "regenerated"):
+def _explain(name: str, kind: FieldKind, side: _Side, other: _Side, matching: FieldMatches) -> None:
+    origins = side.origins[name]
+    made = next((origin for origin in origins if origin.made), None)
+    reasons = {other.history.reason_absent(origin.name, kind) for origin in origins}
+    if side.is_bookkeeping(name) or "regenerated" in reasons or (made and made.made == "regenerated"):
         matching.notes.append((BOOKKEEPING, name))
-    elif "dropped" in fates:
+    elif "dropped" in reasons:
         matching.notes.append((f"Left out of {other.label} on purpose", name))
     elif made is None:
-        matching.lone.append((side.label, name))
+        matching.unmatched.append((side.label, name))
     else:
         matching.notes.append((f"Only in {side.label}, {made.made} from other fields", name))
         own = side.by_origin()

@@ -5,17 +5,18 @@ from typing import Literal
 
 import numpy as np
 
-from potato_core.media import VideoFrames, resize_picture
+from potato_core.media import VideoFrames
+from potato_core.media.images.resize import resize_picture
 from potato_core.media.video.packet_copy import same_packets
 from potato_core.model.indexing import Array
 from potato_core.model.stream import Stream
-from potato_core.ops.diff.lossy_match import LossyMatch, Verdict
+from potato_core.ops.diff.lossy_match import FrameMismatch, LossyMatch
 from potato_core.ops.diff.report import Difference
 from potato_core.ops.diff.values import unequal
 from potato_core.ops.pixels import frame_spans
 
-# Twelve bits over ten metres, as LeRobot spaces them, with room for rounding to whole millimetres. Nothing nearer than
-# the lowest code can be stored.
+# LeRobot quantises depth to twelve bits over ten metres. The tolerance also allows for rounding to whole millimetres.
+# A depth below the lowest code is stored as that code.
 _DEPTH_MILLIMETRES, _DEPTH_SHARE, _NEAREST_MILLIMETRES = 1.5, 4e-4, 10
 
 
@@ -27,41 +28,41 @@ class StreamComparison:
         self._lossy_steps = lossy_steps
         self._is_lossy = lossy_steps > 0
         self._resized = resized
-        #: Whether any frame was let pass that is not exactly the other.
+        #: Whether any frame passed only within the tolerance for lossy compression.
         self.needed_tolerance = False
 
     def differences(self) -> Iterator[Difference]:
         if len(self._a) == 0 or same_packets(self._a.frames, self._b.frames):
             return
-        likeness, count, first = LossyMatch(self._lossy_steps), 0, None
-        for verdict in self._verdicts(likeness):
-            count, first = count + 1, first or verdict
+        lossy_match, count, first = LossyMatch(self._lossy_steps), 0, None
+        for mismatch in self._mismatches(lossy_match):
+            count, first = count + 1, first or mismatch
         if first is not None:
             seen = f"{count:,} of {len(self._a):,} frames differ: in B, frame {first.frame} {first.reason}."
             yield Difference("frames", seen, frame=first.frame)
-        elif drift := likeness.drift():
+        elif drift := lossy_match.drift():
             yield Difference("frames", f"over the whole episode, B looks {drift}.")
 
-    def _verdicts(self, likeness: LossyMatch) -> Iterator[Verdict]:
+    def _mismatches(self, lossy_match: LossyMatch) -> Iterator[FrameMismatch]:
         if self._have_equal_files():
             return
         is_depth = "depth" in (self._a.modality, self._b.modality)
         for index, (mine, theirs) in enumerate(self._frames()):
             if mine.shape != theirs.shape:
-                yield Verdict(index, f"has shape {theirs.shape}, and in A {mine.shape}")
+                yield FrameMismatch(index, f"has shape {theirs.shape}, and in A {mine.shape}")
                 continue
             differs = unequal(mine, theirs)
             self.needed_tolerance |= self._is_lossy and bool(differs.any())
             if self._is_lossy and mine.dtype == np.uint8:
-                yield from likeness.add(mine, theirs)
+                yield from lossy_match.add(mine, theirs)
                 continue
             if self._is_lossy and is_depth and differs.any():
                 differs &= ~self._within_quantisation(mine, theirs)
             if differs.any():
                 place = tuple(map(int, np.unravel_index(differs.argmax(), differs.shape)))
                 seen = f"first at {list(place)}: {theirs[place]}, where A has {mine[place]}"
-                yield Verdict(index, f"differs in {int(differs.sum()):,} of {differs.size:,} values, {seen}")
-        yield from likeness.finish()
+                yield FrameMismatch(index, f"differs in {int(differs.sum()):,} of {differs.size:,} values, {seen}")
+        yield from lossy_match.finish()
 
     def _have_equal_files(self) -> bool:
         for start, stop in frame_spans(self._a):

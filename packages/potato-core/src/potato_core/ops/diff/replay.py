@@ -23,7 +23,7 @@ from potato_core.transforms.time.resample import Resampled
 from potato_core.transforms.time.trim import Trimmed
 from potato_core.transforms.time.trim_idle import IdleTrimmed
 
-# Absent: choosing episodes, which pairing follows, and `with_signal`, whose function is not in the record.
+# A choice of episodes is left to the pairing, and `with_signal` cannot be replayed, as its function is not recorded.
 _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
     "cast": Cast,
     "drop": Dropped,
@@ -44,15 +44,15 @@ _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
 }
 
 
-def replayed(a: Dataset, b: Dataset, kinship: Lineage, notes: list[str]) -> tuple[Dataset, Dataset]:
-    steps = len(kinship.a.path), len(kinship.b.path)
-    if not kinship.is_recorded or sorted(steps) != [0, 1]:
+def replayed(a: Dataset, b: Dataset, lineage: Lineage, notes: list[str]) -> tuple[Dataset, Dataset]:
+    steps = len(lineage.a.path), len(lineage.b.path)
+    if not lineage.is_recorded or sorted(steps) != [0, 1]:
         raise IncompatibleError(
             "--replay needs a source and its own export, with the provenance record. Compare one export at a time."
         )
     if steps == (0, 1):
-        return _changed(a, "A", kinship.b, notes), b
-    return a, _changed(b, "B", kinship.a, notes)
+        return _changed(a, "A", lineage.b, notes), b
+    return a, _changed(b, "B", lineage.a, notes)
 
 
 def _changed(source: Dataset, side: str, ancestor: Ancestor, notes: list[str]) -> Dataset:

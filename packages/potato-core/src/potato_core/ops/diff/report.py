@@ -11,7 +11,7 @@ Kind = Literal[
 
 @dataclass(frozen=True)
 class Difference:
-    """One way in which B departs from A. `field` is A's name for it if A has it, and `frame` the first to differ."""
+    """One way in which B differs from A. `field` is A's name for it if A has it, and `frame` the first to differ."""
 
     kind: Kind
     message: str
@@ -23,7 +23,7 @@ class Difference:
 
 @dataclass(frozen=True)
 class DiffReport:
-    """`differences` has the first of the `num_differences`. `notes` says what was let pass, and why."""
+    """`differences` has the first of the `num_differences`. `notes` says what was not counted, and why."""
 
     url_a: str
     url_b: str

@@ -1,4 +1,4 @@
-"""`Rows` over what is not rows, for a field that a target can only store in another form."""
+"""Adapters that present a stream or a stored value as `Rows`, for formats that store a field in another form."""
 
 import math
 from collections.abc import Sequence

@@ -7,7 +7,7 @@ from typing import Literal
 
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 
-# Where several signals share a role, one of these names marks the whole of it.
+# Where several signals share a role, a signal with one of these names holds the whole vector.
 _WHOLE = {
     "action": ("action", "actions"),
     "state": ("observation.state", "observation/state", "obs/state", "state", "observations/qpos"),
@@ -71,7 +71,8 @@ class Arrangement:
 def principal(schema: Schema, role: Literal["action", "state"]) -> list[SignalInfo]:
     """The numeric signals that make up the action or the state, in name order.
 
-    One with a conventional name, such as `action`, stands for all but the actions that move another part of the robot.
+    A signal with a conventional name, such as `action`, is taken to be the whole of it. Only the actions that move
+    another part of the robot, such as its base, are then added.
     """
     signals = [signal for signal in schema.signals if signal.role == role and signal.dtype not in ("text", "bytes")]
     signals.sort(key=lambda signal: signal.name)
@@ -92,9 +93,9 @@ def _holds(whole: SignalInfo, part: SignalInfo) -> bool:
 
 
 def _left_out_of(whole: SignalInfo, others: Sequence[SignalInfo]) -> list[SignalInfo]:
-    """The actions that move something that `whole` does not. The rest are its slices, or say it in another way."""
+    """The actions that move something that `whole` does not. The others are slices or restatements of it."""
     others = [one for one in others if not _RESTATEMENT.search(one.name)]
-    below = [one for one in others if _BELOW_ACTION.match(one.name)]
+    below = {one for one in others if _BELOW_ACTION.match(one.name)}
     are_slices = sum(math.prod(one.row_shape) for one in below) == math.prod(whole.row_shape)
     # Beside `action.joint_position`, an `action.gripper` is one more slice.
     parts = _BODY if any(_ARM.search(one.name) for one in below) else _BODY_OR_GRIPPER

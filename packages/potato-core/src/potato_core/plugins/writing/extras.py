@@ -1,4 +1,4 @@
-"""Extras, and other bulk that a format has no place for, as JSON text or in a binary file beside the dataset."""
+"""Storing extras and other large values that a format has no place for, as JSON text or in a binary side file."""
 
 import base64
 import json

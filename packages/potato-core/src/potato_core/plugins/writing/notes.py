@@ -1,4 +1,4 @@
-"""What a format has no place for. A format says only where these notes are stored, and under which version."""
+"""Notes: the facts about an episode that a format has no place for. Each format chooses only where to store them."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -19,22 +19,22 @@ from potato_core.storage import Source
 
 _Field = TypeVar("_Field", Signal, Stream)
 _Value = TypeVar("_Value")
-_LABELS = {
+_DESCRIPTORS = {
     Signal: ("role", "names", "unit", "has_series", "metadata"),
     Stream: ("modality", "kind", "unit", "metadata"),
 }
-_LABEL_TYPES: dict[str, type] = {"names": list, "unit": str, "kind": str, "has_series": bool, "metadata": dict}
+_DESCRIPTOR_TYPES: dict[str, type] = {"names": list, "unit": str, "kind": str, "has_series": bool, "metadata": dict}
 _CHOICES = {"role": ROLES, "modality": get_args(Modality), "fps_source": get_args(FpsSource)}
 _TYPE_NAMES = {dict: "an object", list: "a list", str: "a string", bool: "true or false", int: "a whole number"}
 
 
 @dataclass(frozen=True)
 class EpisodeNotes:
-    """What a writer keeps of one episode, and its reader lays over what the format's own files say."""
+    """The notes on one episode. A writer stores them, and the reader adds them to what the format's files say."""
 
     fps_source: FpsSource = "stated"
     metadata: Mapping[str, Any] = field(default_factory=dict)
-    #: `labels_of` the fields whose labels are not the dataset's.
+    #: The descriptors of the fields that differ in them from the rest of the dataset.
     labels: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
     #: For a format that stores a text for each frame: the opening instruction, and the first frame's if that differs.
     instruction: str | None = None
@@ -103,7 +103,7 @@ class EpisodeNotes:
         return list(dict.fromkeys([self._opening(stored[0]), *stored, *dict(self._runs(stored[0], num_frames))]))
 
     def restore(self, episode: Episode, shared_labels: Mapping[str, Mapping[str, Any]], **changes: Any) -> Episode:
-        """`episode`, as its files give it, with what it lacks. What the files say of metadata and tasks wins."""
+        """`episode` with these notes applied. Where its files state other metadata or tasks, the files win."""
         labels = {**shared_labels, **self.labels}
 
         def labelled(one: _Field) -> _Field:
@@ -129,7 +129,7 @@ class EpisodeNotes:
         return self.instruction if self.instruction is not None and self.instead_of in (None, stored) else stored
 
     def _runs(self, opening: str, num_frames: int) -> Sequence[tuple[str, int]]:
-        """None of them once the episode has been given another task, or another length."""
+        """The noted instructions, or none if the episode has since been given another task or another length."""
         counts = [count for _, count in self.instructions]
         fits = counts and self.instructions[0][0] == opening and min(counts) >= 0 and sum(counts) == num_frames
         return self.instructions if fits else ()
@@ -137,7 +137,7 @@ class EpisodeNotes:
 
 @contextmanager
 def reading_notes(file: Source, next_step: str, where: str = "") -> Iterator[None]:
-    """A context for taking stored notes apart, in which whatever does not fit is damage to `file`."""
+    """A context for parsing stored notes, which reports a missing key or a wrong type as damage to `file`."""
     try:
         yield
     except (LookupError, TypeError, ValueError, AttributeError, OverflowError) as error:
@@ -146,7 +146,7 @@ def reading_notes(file: Source, next_step: str, where: str = "") -> Iterator[Non
 
 
 def notes_version(notes: Any, latest: int, file: Source) -> int:
-    """The `version` of stored notes, unless it is later than `latest`."""
+    """The `version` of stored notes. One later than `latest` is refused."""
     version = typed(typed(notes, dict, "the content")["version"], int, "the version")
     if version > latest:
         raise IncompatibleError(
@@ -168,13 +168,13 @@ def checked_fps_source(value: Any) -> FpsSource:
 
 
 def checked_labels(given: Any) -> dict[str, Any]:
-    """What `labels_of` gave, once it has been stored and read."""
+    """Validate the result of `labels_of` after it has been stored and read back."""
     labels: dict[str, Any] = typed(given, dict, "a field's entry")
     for label, value in labels.items():
         if label in _CHOICES:
             _chosen(label, value)
-        elif label in _LABEL_TYPES and value is not None:
-            typed(value, _LABEL_TYPES[label], f"a field's {label}")
+        elif label in _DESCRIPTOR_TYPES and value is not None:
+            typed(value, _DESCRIPTOR_TYPES[label], f"a field's {label}")
     for name in labels.get("names") or ():
         typed(name, str, "a component's name")
     return labels
@@ -187,8 +187,8 @@ def _chosen(key: str, value: Any) -> Any:
 
 
 def labels_of(field: Signal | Stream) -> dict[str, Any]:
-    """All that is said about a field beside its name and its values, as plain JSON values."""
-    return {label: getattr(field, label) for label in _LABELS[type(field)]}
+    """A field's descriptors, such as its role and unit, as plain JSON values."""
+    return {label: getattr(field, label) for label in _DESCRIPTORS[type(field)]}
 
 
 def labels_by_name(episode: Episode) -> dict[str, dict[str, Any]]:
@@ -198,7 +198,7 @@ def labels_by_name(episode: Episode) -> dict[str, dict[str, Any]]:
 
 def with_labels(field: _Field, labels: Mapping[str, Any]) -> _Field:
     """`field` with what `labels_of` gave."""
-    return field.replace(**{label: labels[label] for label in _LABELS[type(field)] if label in labels})
+    return field.replace(**{label: labels[label] for label in _DESCRIPTORS[type(field)] if label in labels})
 
 
 def runs_of(positions: Iterable[int]) -> list[list[int]]:
@@ -217,7 +217,7 @@ def runs_of(positions: Iterable[int]) -> list[list[int]]:
 
 
 def checked_runs(given: Any, count: int) -> list[range]:
-    """What `runs_of` gave for positions among `count` episodes, once it has been stored and read."""
+    """Validate the result of `runs_of` for `count` episodes after it has been stored and read back."""
     runs = [range(start, stop) for start, stop in typed(given, list, "a list of episodes")]
     if not all(0 <= run.start < run.stop <= count for run in runs) or sum(map(len, runs)) > count:
         raise ValueError(f"it lists positions beyond its {count:,} episodes")

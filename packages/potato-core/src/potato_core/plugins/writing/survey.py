@@ -36,7 +36,7 @@ class Survey:
     #: Every episode's fields, if the writer is uniform. Else the first episode's.
     schema: Schema
     fps: float
-    #: The least certain of the episodes' sources for their rate.
+    #: Where the frame rate came from. If the episodes differ in that, the least certain one.
     fps_source: FpsSource
     lengths: Indices
     #: Each distinct instruction in order of first use, with how many episodes have it. `""` counts as one.
@@ -58,7 +58,7 @@ class Survey:
         return max(1, signals + sum(math.prod(stream.frame_shape or (480, 640, 3)) for stream in self.schema.streams))
 
     def partition(self, part_bytes: int | None = None, most_episodes: int = _MOST_EPISODES_IN_A_PART) -> list[range]:
-        """Runs of episodes of about `part_bytes` each, unencoded. By default, enough runs to keep many workers busy."""
+        """Ranges of episodes of about `part_bytes` each before encoding. By default, enough for many workers."""
         ends = np.cumsum(self.lengths) * self.frame_bytes
         if part_bytes is None:
             part_bytes = min(max(int(ends[-1]) // _PARTS_WANTED, _SMALLEST_PART_BYTES), _LARGEST_PART_BYTES)
