@@ -10,6 +10,7 @@ from typing import Any, Generic, TypeVar
 from potato_core.storage import settings
 
 Value = TypeVar("Value")
+_MARK = object()
 
 
 class ProcessCache(Generic[Value]):
@@ -107,6 +108,15 @@ class MemoryCache(ProcessCache[Value]):
             self._weight -= freed
         return freed
 
+    def _drop_idle(self) -> None:
+        """The entries are in order of use, so those before the mark have not been used since it was set."""
+        dropped = []
+        with self._lock:
+            while _MARK in self._entries:
+                dropped.append(self._entries.popitem(last=False)[1])
+                self._weight -= dropped[-1][1]
+            self._entries[_MARK] = (None, 0)
+
     def __repr__(self) -> str:
         return f"MemoryCache({self.name!r}, {self._weight:,} of {self.capacity:,} bytes)"
 
@@ -121,6 +131,15 @@ def clear_process_caches() -> None:
     """Forget all that this process has cached, as if it had just started."""
     for cache in list(_caches):
         cache.clear()
+
+
+def drop_idle_values() -> None:
+    """Drop from every `MemoryCache` what has not been used since the last call.
+
+    A job that goes through a dataset once calls it between tasks, so that it holds only what one task needs.
+    """
+    for cache in _memory_caches:
+        cache._drop_idle()
 
 
 def _start_afresh() -> None:
