@@ -1,6 +1,7 @@
 """What real S3 and GCS do and the emulators do not, played by the proxy."""
 
 import base64
+import gzip
 import hashlib
 import itertools
 import json
@@ -188,6 +189,16 @@ def test_a_web_login_that_has_expired_is_no_missing_or_damaged_file(proxied, is_
         folder.exists("g")
     with pytest.raises(AccessDeniedError):
         (folder / "f").read_range(400_000, 400_001)
+
+
+@on("gcs")
+def test_an_object_stored_with_gzip_is_read_as_stored(store, proxied):
+    (_, options, proxy), packed = proxied, gzip.compress(b"content")
+    url = folder_with(store, {"f": packed})[1].url
+    headers = {"Content-Encoding": "gzip", "Content-Range": f"bytes 0-{len(packed) - 1}/{len(packed)}"}
+    proxy.fail(lambda request: request.reply(206, packed, headers), when=lambda seen: "alt=media" in seen.path)
+    assert Source(url, options).read_bytes("f") == packed
+    assert proxy.requests[-1].headers["accept-encoding"] == "gzip"
 
 
 @on("gcs")
