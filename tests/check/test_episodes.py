@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.engines import start_engine
 from potato_core.model.rows import ArrayRows
 from potato_core.ops import blocks
-from potato_core.ops.check.api import episode_errors
+from potato_core.ops.check.api import error_finder
 from potato_core.ops.check.codes import CODES
 from tests.support.inspected import dataset, healthy
 
@@ -152,12 +151,11 @@ def test_a_failing_store_is_no_verdict_on_the_data():
         potato.check(dataset(action=rows))
 
 
-def test_episode_errors_has_only_errors_in_fields_that_are_shown():
+def test_error_finder_has_only_errors_in_fields_that_are_shown():
     data = dataset(action=np.full((20, 3), np.nan), instruction="")
-    with start_engine("local", 1, [data.reader]) as engine:
-        errors = episode_errors(data.reader, engine)
-        assert {position: [one.code for one in some] for position, some in errors.items()} == {1: ["not-finite"]}
-        assert episode_errors(data.drop("action").reader, engine) == {}
+    errors = list(map(error_finder(data.reader), range(len(data))))
+    assert {position: [one.code for one in some] for position, some in enumerate(errors) if some} == {1: ["not-finite"]}
+    assert not any(map(error_finder(data.drop("action").reader), range(len(data))))
 
 
 def test_a_share_must_be_a_share():

@@ -7,9 +7,8 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.engines import start_engine
 from potato_core.engines.local import LocalEngine
-from potato_core.ops.check.api import episode_errors
+from potato_core.ops.check.api import error_finder
 from tests.lerobot.building import write_v3
 from tests.support.cli import run_cli
 from tests.support.inspected import ledger_format, true_figures, write_ledger
@@ -83,8 +82,8 @@ def test_a_formats_rules_follow_its_episodes_through_views(indebted):
     assert ruled(data[:3].drop("debt")) == [total]
     assert ruled(data[:1].concatenate(data[2:3])) == [("ledger-debt", "1/take_2", "debt"), total]
     assert "take_2, at position 2," in potato.check(data.select([2])).findings[0].message
-    with start_engine("local", 1, [data.reader]) as engine:
-        assert list(episode_errors(data.select([3, 0, 2]).reader, engine)) == [0, 2]
+    errors_at = error_finder(data.select([3, 0, 2]).reader)
+    assert [position for position in range(3) if errors_at(position)] == [0, 2]
 
 
 def test_a_formats_rules_reach_an_items_file(indebted, tmp_path):

@@ -30,7 +30,7 @@ CONVENTIONS = {
 #: The attributes that hold a simulator's settings.
 _SETTINGS = ("env_args", "env_info")
 #: The attributes that can state a convention. Most episodes have none of them.
-_RELEVANT = frozenset((*CONVENTIONS, *_SETTINGS, "file_attributes", "repository_version", "modality"))
+_RELEVANT = frozenset((*CONVENTIONS, *_SETTINGS, "repository_version", "modality"))
 # A source that does not state one of these has the usual value, so another source's must not be claimed for it.
 _STATED_IF_UNUSUAL = ("format_version", "observation_timing", "orientation")
 
@@ -42,10 +42,10 @@ def stated_conventions(metadata: Mapping[str, Any]) -> dict[str, Any]:
     >>> stated_conventions({"env_info": {"controller_configs": {"body_parts": {"right": controller}}}})
     {'control_type': 'OSC_POSE', 'control_delta': False}
     """
-    if _RELEVANT.isdisjoint(metadata):
-        return {}
     # An episode in a folder of HDF5 files carries its own file's attributes.
     attributes = {**_mapping(metadata.get("file_attributes")), **metadata}
+    if _RELEVANT.isdisjoint(attributes):
+        return {}
     stated = {"env_version": attributes.get("repository_version")}
     if "env_args" in attributes:
         stated["format_version"] = 0

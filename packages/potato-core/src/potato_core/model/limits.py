@@ -24,15 +24,16 @@ class Limit(Enum):
     FILES = (5_000_000, "files in one dataset")
     PATH_LENGTH = (4096, "characters in one path")
 
-    @property
-    def variable(self) -> str:
-        return f"POTATO_LIMIT_{self.name}"
+    def __init__(self, default: int, unit: str) -> None:
+        self._default = default
+        self._unit = unit
+        self.variable = f"POTATO_LIMIT_{self.name}"
 
     @property
     def maximum(self) -> int:
         given = os.environ.get(self.variable)
         if given is None:
-            return self.value[0]
+            return self._default
         if not given.isdecimal():
             raise OptionError(f"{self.variable} is {given!r}. Set it to a whole number.")
         return int(given)
@@ -41,6 +42,6 @@ class Limit(Enum):
         """Refuse `amount` if it is past this limit. Call it before allocating; `where` names the file or field."""
         if amount > self.maximum:
             raise LimitExceededError(
-                f"{where} needs {amount:,} {self.value[1]}, and the limit is {self.maximum:,}. "
+                f"{where} needs {amount:,} {self._unit}, and the limit is {self.maximum:,}. "
                 f"The file is probably damaged; if it is sound, raise the limit with {self.variable}."
             )
