@@ -5,7 +5,9 @@ from collections import Counter
 import pytest
 
 import potato_core as potato
+from potato_core.ops.export.plan import scan
 from potato_core.storage import Source
+from potato_core.storage.caches import MemoryCache
 from tests.support.hdf5_files import ramp, write_tree
 from tests.support.recordings import WRITERS
 
@@ -37,3 +39,14 @@ def test_a_source_is_listed_once(source, tmp_path, monkeypatch):
     monkeypatch.setattr(Source, "walk", lambda self: listed.append(self.url) or walk(self))
     potato.export(dataset, tmp_path / "out", "manifest", workers=1)
     assert listed.count(dataset.url) == 1
+
+
+@pytest.mark.parametrize(("most_kept", "is_dropped"), [(COUNT, False), (COUNT - 1, True)])
+def test_only_a_large_export_drops_the_cached_values_that_it_no_longer_uses(
+    source, tmp_path, monkeypatch, most_kept, is_dropped
+):
+    monkeypatch.setattr(scan, "_MOST_KEPT_CACHED", most_kept)
+    cache = MemoryCache[bytes]("finished files", 100, len)
+    cache.put("file", b"footer")
+    potato.export(source, tmp_path / "out", "manifest", workers=1)
+    assert (cache.peek("file") is None) == is_dropped

@@ -21,6 +21,7 @@ from potato_core.model.plain import plain
 from potato_core.model.progress import progress
 from potato_core.ops.export.plan.layout import ArrangedReader
 from potato_core.ops.export.plan.prepare import prepare
+from potato_core.ops.export.plan.scan import trim_caches
 from potato_core.ops.export.plan.source_files import SourceFiles, list_source_files
 from potato_core.ops.export.progress import PartProgress
 from potato_core.ops.export.provenance_record import episode_rows, make_record, routes
@@ -164,6 +165,7 @@ def _write_parts(
 
 def _write_part(shared: tuple[Plan, Job, Destination, PartProgress], number: int) -> tuple[int, Any]:
     plan, job, notes, counter = shared
+    trim_caches(job.reader)
     with counter.counting(number):
         # A resumed run reads the summary from JSON, so a first run must give the commit the same values.
         summary = json.loads(json.dumps(plan.write_part(job, number)))

@@ -22,11 +22,14 @@ from potato_core.ops.export.request import ExportRequest
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import reusing_episodes
 from potato_core.plugins.writing import VideoFacts
+from potato_core.storage.caches import drop_idle_values
 from potato_core.transforms.time.resample import Resampled
 from potato_core.transforms.tracing import SourceConventions, trace
 
 # A worker takes longer to start and load its libraries than fewer episodes take to scan.
 _LEAST_IN_A_TASK = 64
+# Up to this many episodes, what planning has cached is likely to be still there for writing.
+_MOST_KEPT_CACHED = 4096
 
 
 @dataclass
@@ -90,18 +93,26 @@ def scan_episodes(reader: Reader, request: ExportRequest, engine: Engine, decode
     return whole
 
 
+def trim_caches(reader: Reader) -> None:
+    """Before each task on a large dataset, drop the cached files that the previous task did not use."""
+    if len(reader) > _MOST_KEPT_CACHED:
+        drop_idle_values()
+
+
 def _scan_batch(job: _ScanJob, positions: range) -> Scan:
+    trim_caches(job.reader)
     reader, batch, conventions = job.reader, Scan(), SourceConventions(job.reader)
     is_resampled = any(isinstance(view, Resampled) for view in lineage(reader))
+    reusing = reusing_episodes if is_resampled or job.errors_at else contextlib.nullcontext
     for position in positions:
-        with reusing_episodes():
+        with reusing():
             errors = job.errors_at(position) if job.errors_at else []
             try:
                 if errors and job.only_usable:
                     raise CorruptDataError(reason_of(errors[0]))
                 episode = reader.episode(position)
                 layout = _layout_of(episode, conventions.at(position), job.needs_alignment)
-                tasks = dict.fromkeys(episode.instructions or [episode.instruction], 1)
+                texts = () if episode.instruction_rows is None else episode.instructions
                 copyable = tuple(name for name, stream in episode.streams.items() if copy_key(stream.frames))
                 if is_resampled and (gaps := _filled_gaps(reader, position)):
                     batch.gaps.append((reader.origin(position), gaps))
@@ -111,7 +122,7 @@ def _scan_batch(job: _ScanJob, positions: range) -> Scan:
         batch.lengths.append(episode.num_frames)
         batch.copyable.append(copyable)
         batch.layout_of.append(batch.layouts.setdefault(layout, len(batch.layouts)))
-        batch.tasks.update(tasks)
+        batch.tasks.update(dict.fromkeys(texts or [episode.instruction], 1))
         batch.rates.add((episode.fps, episode.fps_source))
         if errors:
             batch.error_codes[position] = sorted({one.code for one in errors})
