@@ -1,7 +1,7 @@
 """Reading and repairing `meta/stats.json`."""
 
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from itertools import count
 
@@ -12,6 +12,7 @@ from potato_core.plugins.checking import Runner, StoredStatistics
 from potato_core.plugins.writing import Destination
 from potato_core.statistics import Moments, PictureStatistics, RowSource, exact_statistics
 from potato_lerobot.metadata.statistics_files import STATISTICS, read_statistics, shaped_figures, statistics_file
+from potato_lerobot.parquet.file import MANY_COLUMNS
 from potato_lerobot.reader import LeRobotReader
 
 _VALUES_IN_A_TASK = 1 << 21
@@ -100,12 +101,22 @@ def _tasks(lengths: Array, width: int) -> Iterator[list[int]]:
 def _tables(shared: _Shared, positions: list[int], names: Collection[str]) -> Iterator[Mapping[str, Array]]:
     reader, shapes = shared
     table = {}
-    for name in names:
-        arrays = [array.reshape(len(array), -1) for array in reader.column(name, positions) if len(array)]
+    for name, column in _columns(reader, positions, names):
+        arrays = [array.reshape(len(array), -1) for array in column if len(array)]
         if {array.shape[1] for array in arrays} - {width := int(np.prod(shapes[name]))}:
             raise IncompatibleError(f"{name} differs in shape between episodes, so it has no one set of statistics.")
         table[name] = np.concatenate(arrays) if arrays else np.empty((0, width))
     yield table
+
+
+def _columns(
+    reader: LeRobotReader, positions: list[int], names: Collection[str]
+) -> Iterator[tuple[str, Sequence[Array]]]:
+    if len(names) <= MANY_COLUMNS:
+        return ((name, reader.column(name, positions)) for name in names)
+    # An episode at a time, since the footers of wide files do not all stay cached from one column to the next.
+    read = [[episode.signals.exact(name)[:] for name in names] for episode in map(reader.episode, positions)]
+    return zip(names, zip(*read, strict=True), strict=True)
 
 
 def _moments(shared: _Shared, positions: list[int]) -> dict[str, Moments]:

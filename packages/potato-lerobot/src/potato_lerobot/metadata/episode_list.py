@@ -36,6 +36,11 @@ class EpisodeList:
     def __len__(self) -> int:
         return len(self.indices)
 
+    @property
+    def weight(self) -> int:
+        """Roughly how many bytes it takes, with its ids."""
+        return (100 + 8 * len(self.locations) + 64 * len(self._attributes)) * len(self) + (64 << 10)
+
     def with_lost(self, total: int, error: PotatoError) -> "EpisodeList":
         """This list, and after it the episodes up to `total`, which fail with `error`."""
         if (count := total - self.next_index) > MOST_LOST:

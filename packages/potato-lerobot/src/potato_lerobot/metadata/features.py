@@ -114,7 +114,7 @@ def _names_by_axis(axes: list[list[Any]]) -> tuple[str, ...] | None:
     return names
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=1 << 15)
 def role_of(name: str, is_number: bool) -> Role:
     """What LeRobot's naming says that a column is for.
 

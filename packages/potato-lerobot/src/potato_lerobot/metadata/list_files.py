@@ -8,8 +8,8 @@ from typing import Any
 from potato_core.plugins import (
     CorruptDataError,
     Limit,
+    MemoryCache,
     PotatoError,
-    ProcessCache,
     Source,
     SourceNotFoundError,
     plain,
@@ -30,7 +30,7 @@ _NUMBERED = re.compile(r"chunk-([0-9]+)/file-([0-9]+)\.parquet\Z")
 _INDEXED_BYTES = 16 << 20
 _INDEX = "lerobot episode list 1"
 
-_lists = ProcessCache[Any](400_000, weigh=lambda episodes: len(episodes) + 1000)
+_lists = MemoryCache[EpisodeList]("lerobot episode lists", 48 << 20, weigh=lambda listed: listed.weight)
 
 
 def find_list_files(info: Info) -> Sequence[Source]:

@@ -33,7 +33,7 @@ ENTRIES = "meta/potato/episodes-{:06d}.jsonl"
 VALUES = "meta/potato/values-{:06d}.bin"
 _PROVENANCE = "provenance.json"
 
-_entries = MemoryCache[Any]("lerobot entries", 16 << 20, weigh=lambda loaded: loaded[0] + 4096)
+_entries = MemoryCache[tuple[int, list[Any]]]("lerobot entries", 16 << 20, weigh=lambda loaded: loaded[0] + 4096)
 
 
 def lengths_digest(lengths: Array) -> str:

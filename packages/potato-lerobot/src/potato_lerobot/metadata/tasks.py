@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.plugins import Array, ProcessCache, Source
+from potato_core.plugins import Array, MemoryCache, Source
 from potato_lerobot.metadata.numbers import whole
 from potato_lerobot.parquet.file import Parquet
 
@@ -15,7 +15,9 @@ SUBTASK_FILE = "meta/subtasks.parquet"
 #: The column in which pandas stores an index that has no name.
 PANDAS_INDEX = "__index_level_0__"
 
-_tables = ProcessCache[Any](500_000, weigh=lambda texts: len(texts) + 1000)
+_tables = MemoryCache[Mapping[int, str]](
+    "lerobot tasks", 32 << 20, weigh=lambda texts: 4096 + sum(len(text) + 120 for text in texts.values())
+)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ forks safe, and nothing here imports pandas, `pyarrow.compute` or `pyarrow.datas
 
 import io
 import json
+import threading
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -21,21 +22,23 @@ from potato_lerobot.parquet.footer import SlicedFooter, cut
 from potato_lerobot.parquet.pages import Page, chunk_range, decode_page, list_pages
 
 _MAGIC = b"PAR1"
-# Holds most footers, and all of most single-episode files.
+# The first read takes this much of the file's end. That covers most footers, and the whole of most one-episode files.
 _TAIL_BYTES = 128 << 10
 _WHOLE_FOOTER_BYTES = 3 << 20
 _SLICE_BYTES = 64 << 10
 _REMOTE_SLICES_AT_ONCE = 8
-# What the lists of row groups take for each, here and in `DataFile`.
+# The memory that each row group takes in the lists here and in `DataFile`.
 _GROUP_WEIGHT = 500
 # A footer takes this many times its size once it is parsed.
 _PARSED_GROWTH = 15
 _INDEX_KIND = "lerobot row groups 1"
 #: pyarrow keeps tens of kilobytes for each column of each row group until a read ends.
 MOST_GROUPS_AT_ONCE = 128
+#: Past this many columns, work that is repeated for each of them starts to matter.
+MANY_COLUMNS = 64
 
-# A parsed footer can take more memory than a small file itself, and is soon parsed again from the bytes at hand.
-_small_files_footers = MemoryCache[Any](
+# A parsed footer can take more memory than a small file itself, and is quick to parse again from the file's bytes.
+_small_files_footers = MemoryCache[pq.FileMetaData](
     "lerobot small files footers", 4 << 20, weigh=lambda metadata: _PARSED_GROWTH * metadata.serialized_size
 )
 
@@ -70,6 +73,7 @@ class Parquet:
         self.weight = len(self._tail) + _PARSED_GROWTH * parsed_bytes + _GROUP_WEIGHT * count
         self._slice_groups = max(1, count * slice_bytes // length) if self._sliced else 1 << 62
         self._parsed: dict[int, pq.FileMetaData] = {}
+        self._kept_decoder: _Decoder | None = None
         self._pages: dict[tuple[int, int], list[Page]] = {}
         with self._explaining("has a damaged parquet footer"):
             file = _parse(self._sliced.slice(source, range(1)) if self._sliced else footer)
@@ -110,11 +114,9 @@ class Parquet:
             tables = []
             for number, members in groupby(groups, lambda group: group // self._slice_groups):
                 metadata, places = self._metadata(number), [group % self._slice_groups for group in members]
-                file = pa.PythonFile(self._fetch(map(metadata.row_group, places), leaves), mode="r")
-                check_repetition(file, metadata, places, leaves, self.source.url)
-                reader = pq.ParquetFile(file, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
-                tables.append(reader.reader.read_row_groups(places, column_indices=leaves, use_threads=False))
-            table = pa.concat_tables(tables)
+                pieces = self._fetch(map(metadata.row_group, places), leaves)
+                tables.append(self._decoder(metadata).decode(pieces, places, leaves))
+            table = tables[0] if len(tables) == 1 else pa.concat_tables(tables)
             columns = {name: table.column(name) for name in names}
         if table.num_rows != sum(self.group_rows[group] for group in groups):
             raise self.source.damaged("holds other rows than its footer says")
@@ -142,6 +144,15 @@ class Parquet:
                 with self._explaining(f"has damaged data in column {name}"):
                     values[name] += column.to_pylist()
         return values
+
+    def _decoder(self, metadata: pq.FileMetaData) -> "_Decoder":
+        """Making a decoder takes time for every column of the file, so a file with many columns keeps its last."""
+        decoder = self._kept_decoder
+        if decoder is None or decoder.metadata is not metadata:
+            decoder = _Decoder(_Fetched(self.source, (self._tail_start, self._tail)), metadata)
+            if len(self.types) > MANY_COLUMNS:
+                self._kept_decoder = decoder
+        return decoder
 
     def _list_groups(self, count: int, bounded: str | None) -> list[list[Any]]:
         rows, sizes, bounds, leaves = [], [], [], self._leaves.get(bounded or "")
@@ -186,7 +197,8 @@ class Parquet:
         before = self.source.read_range(start, self._tail_start) if start < self._tail_start else b""
         return before + self._tail[-length - 8 : -8]
 
-    def _fetch(self, groups: Iterable[Any], leaves: Sequence[int]) -> "_Fetched":
+    def _fetch(self, groups: Iterable[Any], leaves: Sequence[int]) -> dict[int, bytes]:
+        """The bytes of these column chunks, by where they start in the file."""
         ranges: list[list[int]] = []
         decoded = 0
         for row_group in groups:
@@ -199,8 +211,7 @@ class Parquet:
                     ranges.append([start, stop])
         Limit.ARRAY_BYTES.check(decoded, self.source.url)
         pieces = self.source.read_ranges([(start, stop) for start, stop in ranges])
-        fetched = {start: piece for (start, _), piece in zip(ranges, pieces, strict=True)}
-        return _Fetched(self.source, fetched, (self._tail_start, self._tail))
+        return {start: piece for (start, _), piece in zip(ranges, pieces, strict=True)}
 
     @contextmanager
     def _explaining(self, seen: str) -> Iterator[None]:
@@ -223,22 +234,25 @@ def _bounds(statistics: Any) -> tuple[Any, Any] | None:
 
 
 class _Fetched:
-    """As much of a file as pyarrow needs. It answers from pieces in memory, and turns to the source for the rest."""
+    """A file object for pyarrow. It reads from the pieces in memory, and from the source for anything else."""
 
     closed = False
 
-    def __init__(self, source: Source, pieces: dict[int, bytes], tail: tuple[int, bytes]) -> None:
-        self._source = source
-        self._pieces = pieces
-        self._starts = sorted(pieces)
+    def __init__(self, source: Source, tail: tuple[int, bytes]) -> None:
+        self.source = source
         self._tail = tail
         self._position = 0
+        self.hold({})
+
+    def hold(self, pieces: dict[int, bytes]) -> None:
+        self._pieces = pieces
+        self._starts = sorted(pieces)
 
     def tell(self) -> int:
         return self._position
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (self._source.size if whence == io.SEEK_END else 0)
+        self._position = offset + (self.source.size if whence == io.SEEK_END else 0)
         return self._position
 
     def read(self, size: int = -1) -> Any:
@@ -250,4 +264,25 @@ class _Fetched:
             piece = self._pieces[first]
         if first <= start and stop <= first + len(piece):
             return memoryview(piece)[start - first : stop - first]
-        return self._source.read_range(start, min(stop, self._source.size))
+        return self.source.read_range(start, min(stop, self.source.size))
+
+
+class _Decoder:
+    """pyarrow's reader for one footer, which decodes the pieces that it is given. Thread-safe."""
+
+    def __init__(self, fetched: _Fetched, metadata: pq.FileMetaData) -> None:
+        self.metadata = metadata
+        self._fetched = fetched
+        self._file = pa.PythonFile(fetched, mode="r")
+        opened = pq.ParquetFile(self._file, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
+        self._reader = opened.reader
+        self._lock = threading.Lock()
+
+    def decode(self, pieces: dict[int, bytes], groups: Sequence[int], leaves: Sequence[int]) -> pa.Table:
+        with self._lock:
+            self._fetched.hold(pieces)
+            try:
+                check_repetition(self._file, self.metadata, groups, leaves, self._fetched.source.url)
+                return self._reader.read_row_groups(groups, column_indices=leaves, use_threads=False)
+            finally:
+                self._fetched.hold({})

@@ -13,10 +13,12 @@ from potato_lerobot.parquet.thrift import LIST, LONG_LIST, STRUCT, list_header, 
 _ROW_GROUPS_FIELD = 4
 # After the header of a row group's list of columns: the first one's file offset, then its metadata, then its type.
 _FIRST_COLUMN = rb"\x26[\x80-\xff]{0,9}[\x00-\x7f]\x1c\x15"
+# The end of one row group, the header of the next one's list of columns, and its first column.
+_LATER_ROW_GROUP = re.compile(rb"\x00\x19(?:\xfc[\x80-\xff]{0,4})?." + _FIRST_COLUMN, re.DOTALL)
 
 
 class SlicedFooter(NamedTuple):
-    """What stands before and after the row groups, and where in the file each of them starts and the last ends."""
+    """The footer's bytes before and after the row groups, and the file offset of each group and of their end."""
 
     before: bytes
     after: bytes
@@ -35,10 +37,13 @@ class SlicedFooter(NamedTuple):
 
 def cut(footer: bytes, offset: int) -> SlicedFooter:
     """Raises `ValueError` for a footer that is not laid out as expected, which must then be parsed whole."""
+    if not _LATER_ROW_GROUP.search(footer):
+        # Slices would save nothing, and the walk through a wide table's schema takes seconds.
+        raise ValueError("the footer has only one row group")
     try:
         list_start = _row_groups_start(footer)
         count, _, first = list_header(footer, list_start)
-        # Walking every row group in Python would take ten seconds, so their starts are found by their looks.
+        # Walking every row group in Python would take ten seconds, so they are found by matching their Thrift header.
         opening = footer[first : list_header(footer, first + 1)[2]]
         pattern = re.compile(re.escape(b"\0" + opening) + _FIRST_COLUMN)
         edges = [first, *(found.start() + 1 for found in pattern.finditer(footer, first))]

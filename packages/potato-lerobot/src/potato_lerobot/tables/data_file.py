@@ -1,35 +1,39 @@
-"""A file under `data/`: its columns, which rows are whose, and its decoded row groups."""
+"""A file under `data/`: its columns, which rows belong to which episode, and its decoded row groups."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from potato_core.plugins import Array, CorruptDataError, MemoryCache, ProcessCache, Source
+from potato_core.plugins import Array, CorruptDataError, MemoryCache, Source
 from potato_lerobot.parquet.file import MOST_GROUPS_AT_ONCE, Parquet
 from potato_lerobot.tables.arrays import ArrayType, IrregularError, array_type, joined
 
 # Up to this size, columns and row groups are decoded together: one request, and one call into pyarrow.
 _SMALL_BYTES = 1 << 20
-# A larger column of pictures is decoded a page at a time.
+# A larger column of images is decoded a page at a time.
 _LARGE_BYTES = 64 << 20
 
-# However small the files, it holds little more than one task's thousand, which are read a column at a time.
-_files = MemoryCache[Any]("lerobot files", 64 << 20, weigh=lambda file: max(file.parquet.weight, 64_000))
-# Apart from the footers, which are a thousand times larger and so are evicted sooner.
-_columns = ProcessCache[Any](50_000, weigh=lambda columns: len(columns) + 1)
-# A row group is one entry, so that one larger than the whole cache is still decoded only once for all its episodes.
-_groups = MemoryCache[Any](
-    "lerobot groups", 32 << 20, weigh=lambda group: sum(one.get_total_buffer_size() + 4096 for one in group.values())
+# What a cache entry or a decoded column takes beyond its values.
+_OVERHEAD_BYTES = 4096
+
+# The least weight keeps this to about a thousand files, which is as many as one task reads a column at a time.
+_files = MemoryCache["DataFile"]("lerobot files", 64 << 20, weigh=lambda file: max(file.parquet.weight, 64_000))
+# Column types are cached apart from the footers, which are a thousand times larger and so are evicted sooner.
+# Files with the same columns share one mapping, so a column weighs little.
+_columns = MemoryCache[Mapping[str, "ColumnType"]](
+    "lerobot column types", 4 << 20, weigh=lambda columns: 400 + 32 * len(columns)
 )
+# A row group is one entry, so that one larger than the whole cache is still decoded only once for all its episodes.
+_groups = MemoryCache["_Decoded"]("lerobot groups", 32 << 20, weigh=lambda group: group.weight)
 # Small columns of numbers, a window each. Slicing one costs a fifth of slicing and converting an Arrow array.
-_numbers = MemoryCache[Any]("lerobot numbers", 8 << 20, weigh=lambda values: values.nbytes + 4096)
-# Of a row group, the last page of each field. They are one entry, so that cameras do not push one another out.
-_pages = MemoryCache[Any](
+_numbers = MemoryCache[Array]("lerobot numbers", 8 << 20, weigh=lambda values: values.nbytes + _OVERHEAD_BYTES)
+# The last page of each field of a row group. They are one entry, so that cameras do not evict one another.
+_pages = MemoryCache[dict[tuple[str, int], tuple[range, pa.Array]]](
     "lerobot pages", 32 << 20, weigh=lambda pages: sum(one.get_total_buffer_size() for _, one in pages.values())
 )
 _NO_NUMBERS = np.empty(0)
@@ -48,6 +52,19 @@ class ColumnType(NamedTuple):
 
     array: ArrayType | None
     width: int | None
+
+
+class _Decoded:
+    """The columns that have been decoded so far from some row groups."""
+
+    def __init__(self, columns: Mapping[str, pa.ChunkedArray]) -> None:
+        self.columns: dict[str, pa.ChunkedArray] = {}
+        self.weight = 0
+        self.add(columns)
+
+    def add(self, columns: Mapping[str, pa.ChunkedArray]) -> None:
+        self.weight += sum(one.get_total_buffer_size() + _OVERHEAD_BYTES for one in columns.values())
+        self.columns.update(columns)
 
 
 def open_data_file(source: Source) -> "DataFile":
@@ -70,7 +87,7 @@ class DataFile:
         self.parquet = Parquet(source, bounded="episode_index")
         self._key = source.key
         self._filled = [group for group, rows in enumerate(self.parquet.group_rows) if rows]
-        self._last_group, self._was_next = -2, False
+        self._last_group, self._is_sequential = -2, False
         self._runs: dict[int, dict[int, list[Segment]]] = {}
 
     def describe(self) -> dict[str, ColumnType]:
@@ -97,8 +114,8 @@ class DataFile:
 
     def column(self, group: int, name: str) -> pa.ChunkedArray:
         """One row group of a column. While groups are asked for in order, small ones are decoded many at a time."""
-        window = self._visit(group)
-        if len(window) > 1 and (self._was_next or name in (_groups.peek((self._key, window)) or ())):
+        window = self._window_of(group)
+        if len(window) > 1 and (self._is_sequential or self._is_decoded(window, name)):
             # After a failure, one group at a time tells the sound ones from the damaged.
             with suppress(CorruptDataError):
                 first = self._firsts[group] - self._firsts[window.start]
@@ -106,7 +123,7 @@ class DataFile:
         return self._decoded(range(group, group + 1), name)
 
     def cells(self, group: int, name: str, row: int) -> Iterator[pa.Array]:
-        """One row of a column of pictures. A record of a large column comes a field at a time, `bytes` first."""
+        """One row of a column of images. A record of a large column comes a field at a time, `bytes` first."""
         is_large = self.parquet.group_bytes[group] > _LARGE_BYTES and self._stored_bytes(group, name) > _LARGE_BYTES
         kind = self.parquet.types[name]
         fields = list(kind) if pa.types.is_struct(kind) else [pa.field(name, kind)]
@@ -118,21 +135,21 @@ class DataFile:
             yield values.slice(row - rows.start, 1)
 
     def numbers(self, segment: Segment, name: str) -> Array | None:
-        """A short cut past `column` while small row groups are read in order. None where there is none to take."""
-        window = self._visit(segment.group)
+        """A faster `column`, while small row groups are read in order. None if it does not apply."""
+        window = self._window_of(segment.group)
         key = (self._key, window.start, name)
         if (values := _numbers.peek(key)) is None:
-            if not self._was_next or self.parquet.group_bytes[segment.group] > _SMALL_BYTES:
+            if not self._is_sequential or self.parquet.group_bytes[segment.group] > _SMALL_BYTES:
                 return None
             values = self._as_numbers(window, name)
             _numbers.put(key, values)
         first = self._firsts[segment.group] - self._firsts[window.start]
         return None if values is _NO_NUMBERS else values[first + segment.start : first + segment.stop]
 
-    def _visit(self, group: int) -> range:
-        """The group's window."""
+    def _window_of(self, group: int) -> range:
+        """The row groups that are decoded with this one. It also notes whether groups are read in order."""
         if group != self._last_group:
-            self._was_next, self._last_group = group == self._last_group + 1, group
+            self._is_sequential, self._last_group = group == self._last_group + 1, group
         return self._windows[group]
 
     def _page(self, group: int, name: str, field: int, row: int) -> tuple[range, pa.Array]:
@@ -155,25 +172,28 @@ class DataFile:
 
     def _decoded(self, groups: range, name: str) -> pa.ChunkedArray:
         key = (self._key, groups)
-        decoded: dict[str, pa.ChunkedArray] = _groups.get(key, lambda: self._decode_small(groups))
-        if name not in decoded:
-            columns = self.parquet.read(groups, [name])
-            decoded = {**(_groups.peek(key) or decoded), **columns}
+        decoded = _groups.get(key, lambda: _Decoded(self._decode_small(groups)))
+        if name not in decoded.columns:
+            decoded.add(self.parquet.read(groups, [name]))
             _groups.put(key, decoded)
-        return decoded[name]
+        return decoded.columns[name]
+
+    def _is_decoded(self, groups: range, name: str) -> bool:
+        decoded = _groups.peek((self._key, groups))
+        return decoded is not None and name in decoded.columns
 
     def _stored_bytes(self, group: int, name: str) -> int:
         return sum(chunk.total_uncompressed_size for chunk in self.parquet.chunks(group, name))
 
     def _decode_small(self, groups: range) -> dict[str, pa.ChunkedArray]:
-        """The columns that are worth decoding unasked, since a further call or request would cost more."""
-        names = () if (len(groups) > 1 or self._was_next) and self.source.is_local else self._plain_columns
+        """The columns worth decoding in advance, since a further call or request would cost more."""
+        names = () if (len(groups) > 1 or self._is_sequential) and self.source.is_local else self._plain_columns
         if self.parquet.group_bytes[groups.start] > _SMALL_BYTES:
             names = [name for name in names if self._stored_bytes(groups.start, name) <= _SMALL_BYTES]
         try:
             return self.parquet.read(groups, names) if names else {}
         except CorruptDataError:
-            # Read one at a time, the sound columns still give their values.
+            # The undamaged columns can still be read one at a time.
             return {}
 
     @cached_property

@@ -48,6 +48,16 @@ def parquet_writer(path: Path, schema: pa.Schema, described: Sequence[str] = ())
     )
 
 
+def write_stream(file: pa.NativeFile, table: pa.Table) -> None:
+    """Append a table in Arrow's own format, which is far cheaper than parquet to write and to read again."""
+    with pa.ipc.new_stream(file, table.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)) as stream:
+        stream.write_table(table)
+
+
+def read_stream(data: bytes) -> pa.Table:
+    return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
+
+
 def _strings(kind: pa.DataType, values: Sequence[bytes]) -> pa.Array:
     offsets = _offsets([len(value) for value in values])
     return pa.Array.from_buffers(kind, len(values), [None, offsets, pa.py_buffer(b"".join(values))])

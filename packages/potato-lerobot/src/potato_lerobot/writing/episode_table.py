@@ -9,14 +9,13 @@ import pyarrow as pa
 
 from potato_core.plugins import Array
 from potato_core.plugins.writing import Job
-from potato_lerobot.metadata.list_files import COLUMNS_PER_FEATURE, LINES, TABLE
+from potato_lerobot.metadata.list_files import LINES, TABLE
 from potato_lerobot.metadata.statistics_files import EPISODE_STATISTICS
-from potato_lerobot.parquet.file import Parquet
 from potato_lerobot.writing import arrow
 from potato_lerobot.writing.layout import MEBIBYTE, FileSeries, chunk_and_file
 from potato_lerobot.writing.output import LeRobotOutput, staged
 
-_STAGED_TABLE = "episodes.parquet"
+_STAGED_TABLE = "episodes.arrows"
 
 
 def stage_episode_table(
@@ -30,8 +29,8 @@ def stage_episode_table(
     for name, by_figure in figures.items():
         columns |= {f"stats/{name}/{figure}": arrow.numbers(values) for figure, values in by_figure.items()}
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
-    with staged(job, part, _STAGED_TABLE).local_file() as path, arrow.parquet_writer(path, table.schema) as writer:
-        writer.write_table(table)
+    with staged(job, part, _STAGED_TABLE).local_file() as path, pa.OSFile(str(path), "wb") as file:
+        arrow.write_stream(file, table)
 
 
 def _stage_lines(
@@ -81,13 +80,14 @@ def _write_tables(output: LeRobotOutput, job: Job, files: Sequence[FileSeries]) 
     with ExitStack() as stack:
         writer, number, size = None, -1, 0
         for part, episodes in enumerate(output.parts):
-            stored = Parquet(staged(job, part, _STAGED_TABLE).source(), columns_per_field=COLUMNS_PER_FEATURE)
-            if is_new := writer is None or size + stored.source.size > output.options.data_file_mb * MEBIBYTE:
+            stored = staged(job, part, _STAGED_TABLE).source()
+            if is_new := writer is None or size + stored.size > output.options.data_file_mb * MEBIBYTE:
                 number, size = number + 1, 0
-            size += stored.source.size
+            size += stored.size
             chunk, file = chunk_and_file(output, number)
             columns = {name: arrow.numbers(values[episodes.start : episodes.stop]) for name, values in places.items()}
-            columns |= stored.read(range(len(stored.group_rows)), list(stored.types))
+            own = arrow.read_stream(stored.read_range(0, stored.size))
+            columns.update(zip(own.column_names, own.columns, strict=True))
             for key, value in (("chunk", chunk), ("file", file)):
                 columns[f"meta/episodes/{key}_index"] = arrow.numbers(np.full(len(episodes), value))
             table = pa.Table.from_arrays(list(columns.values()), list(columns))

@@ -1,11 +1,11 @@
-"""A part's row groups on scratch, in Arrow's own layout, which costs next to nothing to write or to read again.
+"""A part's row groups in the scratch folder, as Arrow streams.
 
-Each group is two streams: its plain columns, then its pictures, which the passes over the statistics never fetch.
+Each group is two streams: its plain columns, then its images, which the statistics never need to fetch.
 """
 
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import islice, pairwise
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -13,11 +13,12 @@ import pyarrow as pa
 from potato_core.plugins import Array, MemoryCache
 from potato_core.plugins.writing import Job
 from potato_lerobot.tables.arrays import joined
+from potato_lerobot.writing import arrow
 from potato_lerobot.writing.output import staged
 
 _ROWS = "rows.arrows"
 _INDEX = "rows.json"
-_GROUPS_AT_ONCE = 16
+_BATCH_BYTES = 8 << 20
 # A generous allowance for each table, which keeps the cache to the last few.
 _TABLE_BYTES = 2 << 20
 
@@ -35,10 +36,7 @@ def stage_rows(job: Job, part: int, groups: Iterable[pa.Table], pictures: Collec
             edges = [file.tell()]
             for table in (group.drop_columns(list(pictures)), group.select(list(pictures))):
                 if table.num_columns:
-                    with pa.ipc.new_stream(
-                        file, table.schema, options=pa.ipc.IpcWriteOptions(use_threads=False)
-                    ) as stream:
-                        stream.write_table(table)
+                    arrow.write_stream(file, table)
                     edges.append(file.tell())
             index.append([group.num_rows, edges])
         size: int = file.tell()
@@ -47,8 +45,7 @@ def stage_rows(job: Job, part: int, groups: Iterable[pa.Table], pictures: Collec
 
 
 def staged_tables(job: Job, part: int, names: Collection[str]) -> Iterator[Mapping[str, Array]]:
-    groups = StagedRows(job, part).plain_groups()
-    while batch := list(islice(groups, _GROUPS_AT_ONCE)):
+    for batch in StagedRows(job, part).plain_batches():
         table = {name: joined([chunk for group in batch for chunk in group.column(name).chunks]) for name in names}
         # A view would keep the group's other columns in memory.
         yield {name: np.require(values, requirements="O") for name, values in table.items()}
@@ -59,8 +56,12 @@ class StagedRows:
         self._file = staged(job, part, _ROWS).source()
         self._index = staged(job, part, _INDEX).source().read_json()
 
-    def plain_groups(self) -> Iterator[pa.Table]:
-        return (self._stream(*edges[:2]) for _, edges in self._index)
+    def plain_batches(self) -> Iterator[list[pa.Table]]:
+        """The row groups without their images, a few at a time."""
+        bounds = [edges[:2] for _, edges in self._index]
+        step = max(1, _BATCH_BYTES // max(stop - start for start, stop in bounds))
+        for first in range(0, len(bounds), step):
+            yield [self._stream(*one) for one in bounds[first : first + step]]
 
     def rows(self, start: int, stop: int) -> Iterator[dict[str, pa.ChunkedArray]]:
         """The columns of each group, as far as it lies within these rows of the part."""
@@ -73,8 +74,4 @@ class StagedRows:
             first += count
 
     def _stream(self, start: int, stop: int) -> pa.Table:
-        def read() -> pa.Table:
-            data = self._file.read_range(start, stop)
-            return pa.ipc.open_stream(data, options=pa.ipc.IpcReadOptions(use_threads=False)).read_all()
-
-        return _streams.get((self._file.key, start), read)
+        return _streams.get((self._file.key, start), lambda: arrow.read_stream(self._file.read_range(start, stop)))

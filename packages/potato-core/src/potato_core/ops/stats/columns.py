@@ -21,6 +21,8 @@ Stored: TypeAlias = Mapping[str, Mapping[str, Array]]
 #: A wider row is an image or a point cloud, whose components mean nothing one by one.
 MOST_DIMENSIONS = 1024
 _BULK_BYTES = 16 << 20
+# Reading in bulk passes over the files once for each signal, and the footers of wide files do not all stay cached.
+_MOST_BULK_SIGNALS = 64
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,9 @@ class BatchReader:
             yield from self._one_by_one(self._positions, reading.wants)
             return
         infos = [info for info in reading.declared if reading.wants(info.name) and _is_real(info.dtype)]
+        if len(infos) > _MOST_BULK_SIGNALS:
+            yield from self._one_by_one(self._positions, {info.name for info in infos}.__contains__)
+            return
         frame_bytes = sum(8 * math.prod(info.row_shape) for info in infos)
         for run in self._runs(_BULK_BYTES // max(1, frame_bytes)):
             columns = {info.name: self._in_bulk(info, run) for info in infos} if len(run) > 1 else {}
