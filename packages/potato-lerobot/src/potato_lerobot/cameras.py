@@ -1,4 +1,4 @@
-"""A camera's pictures: a stretch of a video, or image files inside the parquet rows."""
+"""A camera's frames: a span of a video, or image files inside the parquet rows."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +9,7 @@ import pyarrow as pa
 from potato_core.media import PictureFrames, VideoFrames
 from potato_core.plugins import DAMAGE, Array, Frames, Indices, Modality, PotatoError, Source, Stream
 from potato_lerobot.depth import DepthScale
-from potato_lerobot.metadata.features import Feature
+from potato_lerobot.metadata.features import LeRobotFeature
 from potato_lerobot.metadata.info import Info
 from potato_lerobot.metadata.paths import DatasetPaths, VideoPlace
 from potato_lerobot.tables.arrays import array_type, storage
@@ -18,8 +18,8 @@ from potato_lerobot.tables.episode_rows import EpisodeRows
 _DEPTH_KEYS = ("depth_unit", "video.depth_min", "video.depth_max", "video.shift", "video.use_log")
 
 
-def camera_stream(info: Info, layout: DatasetPaths, feature: Feature, position: int, rows: EpisodeRows) -> Stream:
-    """Reads nothing. Whatever is wrong with a camera is raised when its pictures are touched."""
+def camera_stream(info: Info, paths: DatasetPaths, feature: LeRobotFeature, position: int, rows: EpisodeRows) -> Stream:
+    """Reads nothing. If something is wrong with a camera, the error is raised when its frames are read."""
     unit = feature.info.get("depth_unit") if feature.is_depth else None
     frames: Frames
     if feature.dtype == "image":
@@ -28,7 +28,7 @@ def camera_stream(info: Info, layout: DatasetPaths, feature: Feature, position: 
         try:
             scale = _depth_scale(info, feature)
             unit = scale.unit if scale else unit
-            frames = EpisodeVideo(layout.video_place(feature.name, position), info.fps, rows, feature, scale)
+            frames = EpisodeVideo(paths.video_place(feature.name, position), info.fps, rows, feature, scale)
         except DAMAGE as error:
             frames = LostFrames(error, rows.length, feature)
     return Stream(
@@ -40,30 +40,30 @@ def camera_stream(info: Info, layout: DatasetPaths, feature: Feature, position: 
     )
 
 
-def modality_of(feature: Feature) -> Modality:
+def modality_of(feature: LeRobotFeature) -> Modality:
     if feature.is_depth:
         return "depth"
     # LeRobot decodes every other video as RGB.
     return "color" if feature.dtype == "video" or (feature.frame_shape or (0, 0, 3))[2] == 3 else "other"
 
 
-def declared_dtype(feature: Feature) -> np.dtype[Any]:
+def declared_dtype(feature: LeRobotFeature) -> np.dtype[Any]:
     if not feature.is_depth:
         return np.dtype(np.uint8)
     return np.dtype(np.float32 if feature.info.get("depth_unit") == "m" else np.uint16)
 
 
-def _depth_scale(info: Info, feature: Feature) -> DepthScale | None:
+def _depth_scale(info: Info, feature: LeRobotFeature) -> DepthScale | None:
     try:
         return DepthScale.declared(feature.info) if feature.is_depth else None
     except ValueError as error:
         raise info.source.damaged(f"gives {feature.name} no usable depth scale: {error}", "Correct it.") from None
 
 
-class _Declared(Frames):
-    """Answers from the declaration what the class after it cannot learn from its file."""
+class _DeclaredFallback(Frames):
+    """A mixin that falls back on `info.json`'s shape and dtype when the file is unreadable."""
 
-    _feature: Feature
+    _feature: LeRobotFeature
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
@@ -82,9 +82,9 @@ class _Declared(Frames):
             return declared_dtype(self._feature)
 
 
-class EpisodeVideo(_Declared, VideoFrames):
+class EpisodeVideo(_DeclaredFallback, VideoFrames):
     def __init__(
-        self, place: VideoPlace, fps: float, rows: EpisodeRows, feature: Feature, scale: DepthScale | None
+        self, place: VideoPlace, fps: float, rows: EpisodeRows, feature: LeRobotFeature, scale: DepthScale | None
     ) -> None:
         context = f"episode {rows.episode_index}, camera {feature.name}"
         lookup, listed = scale.distances if scale else None, (place.file_frames, fps)
@@ -92,8 +92,8 @@ class EpisodeVideo(_Declared, VideoFrames):
         self._feature = feature
 
 
-class RowPictures(_Declared, PictureFrames):
-    def __init__(self, root: Source, rows: EpisodeRows, feature: Feature) -> None:
+class RowPictures(_DeclaredFallback, PictureFrames):
+    def __init__(self, root: Source, rows: EpisodeRows, feature: LeRobotFeature) -> None:
         super().__init__(channels=3 if modality_of(feature) == "color" else None)
         self._root = root
         self._rows = rows
@@ -133,7 +133,7 @@ class RowPictures(_Declared, PictureFrames):
         raise self._rows.damaged(name, f"no picture for frame {index}")
 
 
-class _Failing(Frames):
+class _FailingFrames(Frames):
     def __init__(self, error: PotatoError, length: int) -> None:
         self._error = error
         self._length = length
@@ -160,9 +160,9 @@ class _Failing(Frames):
         return type(self._error)(str(self._error))
 
 
-class LostFrames(_Declared, _Failing):
-    """A camera for which the metadata gives no usable place."""
+class LostFrames(_DeclaredFallback, _FailingFrames):
+    """A camera whose video cannot be located from the metadata. Reading it raises `error`."""
 
-    def __init__(self, error: PotatoError, length: int, feature: Feature) -> None:
+    def __init__(self, error: PotatoError, length: int, feature: LeRobotFeature) -> None:
         super().__init__(error, length)
         self._feature = feature

@@ -4,7 +4,7 @@ from potato_core.plugins import Claim, CorruptDataError, Evidence, Miss, Source
 
 INFO = "meta/info.json"
 _FOLDERS = ("meta", "data", "videos")
-_TELLTALES = ("meta/episodes", "meta/episodes.jsonl", "meta/tasks.parquet", "meta/tasks.jsonl")
+_TYPICAL_FILES = ("meta/episodes", "meta/episodes.jsonl", "meta/tasks.parquet", "meta/tasks.jsonl")
 # A video lies this far below the root.
 _DEEPEST = 4
 
@@ -12,7 +12,7 @@ _DEEPEST = 4
 def detect(source: Source) -> Claim | Miss:
     root = next((folder for folder in _possible_roots(source) if folder.is_file(INFO)), None)
     if root is None:
-        if source.is_local and any(map(source.exists, _TELLTALES)):
+        if source.is_local and any(map(source.exists, _TYPICAL_FILES)):
             raise CorruptDataError(
                 f"{(source / INFO).url} does not exist, though the rest is laid out as a LeRobot dataset. "
                 "Copy the missing file there."
@@ -32,7 +32,7 @@ def _possible_roots(source: Source) -> list[Source]:
 
 
 def _enclosing_dataset(source: Source) -> Source | None:
-    """Only a hint depends on this, so it is worth no request."""
+    """This only improves an error message, so a remote store is not asked."""
     for _ in range(_DEEPEST if source.is_local else 0):
         if source.name in _FOLDERS and source.parent.is_file(INFO):
             return source.parent

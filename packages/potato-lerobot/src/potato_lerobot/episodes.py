@@ -7,14 +7,14 @@ from typing import Any
 from potato_core.plugins import DAMAGE, CorruptDataError, Episode, Extra, PotatoError, Rows, Signal, Source
 from potato_lerobot.cameras import camera_stream
 from potato_lerobot.metadata.episode_list import EpisodeList
-from potato_lerobot.metadata.features import NUMBER_DTYPES, TEXT_SUFFIX, Feature, role_of
+from potato_lerobot.metadata.features import NUMBER_DTYPES, TEXT_SUFFIX, LeRobotFeature, role_of
 from potato_lerobot.metadata.info import Info
 from potato_lerobot.metadata.modality import annotation_columns
 from potato_lerobot.metadata.notes import read_notes
 from potato_lerobot.metadata.paths import DatasetPaths
 from potato_lerobot.metadata.tasks import PANDAS_INDEX, SUBTASK_FILE, TASK_FILES, TextTable
 from potato_lerobot.restoring import Restorer
-from potato_lerobot.tables.columns import ColumnExtra, ColumnRows, RowNumbers, TextRows
+from potato_lerobot.tables.columns import ColumnExtra, ColumnRows, RowNumbers, TaskTextRows
 from potato_lerobot.tables.data_file import ColumnType
 from potato_lerobot.tables.episode_rows import EpisodeRows
 
@@ -23,14 +23,14 @@ _VERDICT_COLUMN = "annotation.human.validity"
 _VERDICTS = ("valid", "invalid")
 
 
-class EpisodeBuilder:
+class LeRobotEpisodes:
     def __init__(self, info: Info, listed: EpisodeList, modality: Mapping[str, Any] | None, has_notes: bool) -> None:
         self.info = info
         self.listed = listed
-        self.layout = DatasetPaths(info, listed)
+        self.paths = DatasetPaths(info, listed)
         self.tasks = TextTable(info.root / TASK_FILES[info.major])
         self.notes = notes = read_notes(info, listed) if has_notes else None
-        self.restorer = None if notes is None else Restorer(notes, listed, self.layout, self.as_stored)
+        self.restorer = None if notes is None else Restorer(notes, listed, self.paths, self.as_stored)
         self.features = {name: notes.feature(one) if notes else one for name, one in info.features.items()}
         self._annotations = [*annotation_columns(modality or {}), *(notes.task_columns if notes else ())]
 
@@ -39,11 +39,11 @@ class EpisodeBuilder:
             raise type(problem)(f"{problem} Episode {self.listed.indices[position]} cannot be read until then.")
         place: Source | PotatoError
         try:
-            place = self.layout.data_file(position)
+            place = self.paths.data_file(position)
         except DAMAGE as error:
             place = error
         index, length = int(self.listed.indices[position]), int(self.listed.lengths[position])
-        return EpisodeRows(place, index, length, self.layout.has_file_per_episode)
+        return EpisodeRows(place, index, length, self.paths.has_file_per_episode)
 
     def listed_instructions(self, position: int) -> tuple[str, ...]:
         """The episode's distinct tasks, in no particular order."""
@@ -69,7 +69,7 @@ class EpisodeBuilder:
             fps_source="stated",
             num_frames=rows.length,
             signals=signals.values(),
-            streams=[camera_stream(self.info, self.layout, camera, position, rows) for camera in self.info.cameras],
+            streams=[camera_stream(self.info, self.paths, camera, position, rows) for camera in self.info.cameras],
             extras=extras,
             instruction=instruction,
             instructions=instructions,
@@ -82,7 +82,7 @@ class EpisodeBuilder:
     ) -> tuple[dict[str, Signal], dict[str, Extra]]:
         """The declared columns, then any others that the file has."""
         features = self.features
-        undeclared = [Feature(name) for name in columns or () if name not in features and name != PANDAS_INDEX]
+        undeclared = [LeRobotFeature(name) for name in columns or () if name not in features and name != PANDAS_INDEX]
         signals: dict[str, Signal] = {}
         extras: dict[str, Extra] = {}
         for feature in (*features.values(), *undeclared):
@@ -97,7 +97,7 @@ class EpisodeBuilder:
             role = "index" if table else role_of(name, values.dtype != object)
             signals[name] = Signal(name, values, names=feature.names, role=role)
             if table and name + TEXT_SUFFIX not in features:
-                texts = TextRows(values, table, f"{name} in episode {rows.episode_index}")
+                texts = TaskTextRows(values, table, f"{name} in episode {rows.episode_index}")
                 signals[name + TEXT_SUFFIX] = Signal(name + TEXT_SUFFIX, texts)
         if "frame_index" not in (signals if columns is None else columns):
             signals["frame_index"] = Signal("frame_index", RowNumbers(rows.length), role="index")
@@ -120,12 +120,12 @@ class EpisodeBuilder:
         name = next((name for name in names if name in signals and (columns is None or name in columns)), None)
         if name is None or rows.length == 0 or (columns is None and len(listed) == 1):
             return first_listed, None
-        texts = TextRows(signals[name].rows, self.tasks, f"episode {rows.episode_index}")
+        texts = TaskTextRows(signals[name].rows, self.tasks, f"episode {rows.episode_index}")
         return (first_listed if columns is None else None), texts
 
 
 def with_unlisted(info: Info, listed: EpisodeList) -> EpisodeList:
-    """A list that is cut off at a line's end looks like a stale total, but for the next episode's file being there."""
+    """Add the episodes that a truncated list has lost. The next episode's file tells that from a stale total."""
     total = info.total_episodes or 0
     if listed.next_index < total and (file := DatasetPaths(info, listed).following_file()) and file.exists():
         seen = f"lists {len(listed):,} of {total:,} episodes, and {file.url} holds more"
@@ -134,8 +134,8 @@ def with_unlisted(info: Info, listed: EpisodeList) -> EpisodeList:
     return listed
 
 
-def makes_signal(feature: Feature, column: ColumnType | None) -> bool:
-    """Whether a column is an array, as against nested records or rows that are meant to differ in length."""
+def makes_signal(feature: LeRobotFeature, column: ColumnType | None) -> bool:
+    """Whether a column is an array, rather than nested records or rows that are meant to differ in length."""
     if column is None:
         return feature.dtype in (*NUMBER_DTYPES, "string", "binary")
     if column.array is None or feature.dtype == "language":

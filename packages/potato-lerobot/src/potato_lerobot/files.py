@@ -37,7 +37,7 @@ _TABLES = re.compile(r"((meta|scores)/.+\.(parquet|jsonl?|csv)|(data/[^/]+/)?[^/
 
 
 def list_files(root: Source, reader: LeRobotReader | None, names: Collection[str], positions: Sequence[int]) -> Files:
-    """By the path templates, so that it takes no work for each episode, and finds the files of unlisted ones too."""
+    """Matches the path templates, which needs no work for each episode and also finds unlisted episodes' files."""
     usual = [_pattern(text) for templates in USUAL_TEMPLATES.values() for text in templates.values()]
     is_read, is_unread = _matcher([*(_patterns(root) or usual), *_READ]), _matcher([*_UNREAD, *usual])
 
@@ -62,8 +62,8 @@ def _patterns(root: Source) -> list[str]:
 
 
 def _pattern(template: str) -> str:
-    """Any number fits, and any camera, since one that was dropped from `info.json` leaves its videos behind."""
-    # A repeated camera is matched by reference, so that a false template cannot make matching slow.
+    """It matches any number and any camera, since a camera dropped from `info.json` leaves its videos behind."""
+    # A repeated camera is matched by reference, so that a malicious template cannot make matching slow.
     cameras = chain(["(?P<camera>.+)"], repeat("(?P=camera)"))
     return "".join(
         re.escape(text) + ("" if name is None else next(cameras) if name == "video_key" else "[0-9]++")
@@ -77,13 +77,13 @@ def _matcher(patterns: Iterable[str]) -> Callable[[str], bool]:
 
 
 def _episode_files(reader: LeRobotReader, positions: Sequence[int]) -> Iterator[Source]:
-    layout, videos = reader.episodes.layout, [one.name for one in reader.info.cameras if one.dtype == "video"]
+    paths, videos = reader.episodes.paths, [one.name for one in reader.info.cameras if one.dtype == "video"]
     for position in positions:
         with contextlib.suppress(*DAMAGE):
-            yield layout.data_file(position)
+            yield paths.data_file(position)
         for camera in videos:
             with contextlib.suppress(*DAMAGE):
-                yield layout.video_place(camera, position).file
+                yield paths.video_place(camera, position).file
 
 
 def _numbers_episodes(table: Source) -> bool:

@@ -20,8 +20,8 @@ from potato_core.plugins import (
     Summary,
 )
 from potato_lerobot.cameras import declared_dtype, modality_of
-from potato_lerobot.episodes import EpisodeBuilder, with_unlisted
-from potato_lerobot.metadata.features import Feature
+from potato_lerobot.episodes import LeRobotEpisodes, with_unlisted
+from potato_lerobot.metadata.features import LeRobotFeature
 from potato_lerobot.metadata.info import Info
 from potato_lerobot.metadata.list_files import find_list_files, read_episode_list
 from potato_lerobot.metadata.modality import read_modality
@@ -34,7 +34,7 @@ _MOST_TRIES = 4
 
 
 class LeRobotReader(Reader):
-    """Opening reads `info.json` and the episode list. A pickle holds the first, and only names the second."""
+    """Opening reads `info.json` and the episode list. A pickle holds `info.json`, and reads the list again."""
 
     def __init__(self, root: Source, notes: object = True) -> None:
         if not isinstance(notes, bool):
@@ -47,9 +47,9 @@ class LeRobotReader(Reader):
         _ = self.episodes
 
     @cached_property
-    def episodes(self) -> EpisodeBuilder:
+    def episodes(self) -> LeRobotEpisodes:
         listed = with_unlisted(self.info, read_episode_list(self.info, self._list_files))
-        return EpisodeBuilder(self.info, listed, self.modality if self._modality_matters else None, self._has_notes)
+        return LeRobotEpisodes(self.info, listed, self.modality if self._modality_matters else None, self._has_notes)
 
     @cached_property
     def modality(self) -> Mapping[str, Any] | None:
@@ -113,7 +113,7 @@ class LeRobotReader(Reader):
         if feature is None or feature.is_camera or feature.shape is None:
             return super().column(name, positions)
         found = read_column([self.episodes.rows(position) for position in positions], feature)
-        # What could not be read in bulk is read alone, which says what is wrong with it.
+        # What could not be read in bulk is read through its episode, which raises the precise error.
         return [
             self.episode(position).signals.exact(name)[:] if values is None else values
             for position, values in zip(positions, found, strict=True)
@@ -128,7 +128,7 @@ class LeRobotReader(Reader):
         return next(readable, tried[0]) if tried else None
 
 
-def _declared(feature: Feature, problem: str | None = None) -> StreamInfo:
+def _declared(feature: LeRobotFeature, problem: str | None = None) -> StreamInfo:
     codec, unit = feature.info.get("video.codec"), feature.info.get("depth_unit")
     return StreamInfo(
         feature.name,
@@ -141,6 +141,6 @@ def _declared(feature: Feature, problem: str | None = None) -> StreamInfo:
     )
 
 
-def _described(stream: Stream, feature: Feature | None) -> StreamInfo:
+def _described(stream: Stream, feature: LeRobotFeature | None) -> StreamInfo:
     found = StreamInfo.of(stream)
     return found if found.problem is None or feature is None else _declared(feature, found.problem)

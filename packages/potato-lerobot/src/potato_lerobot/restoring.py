@@ -23,10 +23,10 @@ from potato_core.plugins import (
 )
 from potato_core.plugins.writing import EpisodeNotes, Fingerprint, FingerprintIndex, ObjectRows, read_extras
 from potato_lerobot.metadata.episode_list import EpisodeList
-from potato_lerobot.metadata.notes import Notes, reading
+from potato_lerobot.metadata.notes import DatasetNotes, reading
 from potato_lerobot.metadata.paths import DatasetPaths
 
-# The splits of a larger or a remote dataset are taken on trust while its data files have the sizes that they had.
+# For a larger or a remote dataset, the noted splits are trusted as long as the data files keep their written sizes.
 _MOST_ALWAYS_SCANNED = 256
 
 
@@ -34,20 +34,20 @@ class Restorer:
     """`as_stored` gives the episode at a position, without notes."""
 
     def __init__(
-        self, notes: Notes, listed: EpisodeList, layout: DatasetPaths, as_stored: Callable[[int], Episode]
+        self, notes: DatasetNotes, listed: EpisodeList, paths: DatasetPaths, as_stored: Callable[[int], Episode]
     ) -> None:
         self._notes = notes
         self._listed = listed
-        self._layout = layout
+        self._paths = paths
         self._as_stored = as_stored
         self._numbers: dict[int, int | None] = {}
         self._candidates: dict[int, list[int]] = {}
 
     def episode(self, position: int) -> Episode:
-        """The episode as it was given to the writer, but for what has been edited since."""
+        """The episode as it was given to the writer, except for what has been edited since."""
         notes, episode = self._notes, self._as_stored(position)
-        if notes.impersonal is not None:
-            number, entry = position, notes.impersonal if position < notes.count else None
+        if notes.common_entry is not None:
+            number, entry = position, notes.common_entry if position < notes.count else None
         else:
             found = self._number(position, episode)
             number, entry = found or 0, None if found is None else notes.entry(found)
@@ -70,12 +70,12 @@ class Restorer:
             changes["signals"], changes["streams"] = signals, streams = dict(episode.signals), dict(episode.streams)
             with reading(notes.source):
                 for name, extra in read_extras(file, places["aside"]).items():
-                    field = _set_aside(name, notes.aside[name], extra, episode.num_frames, file)
+                    field = _noted_field(name, notes.aside[name], extra, episode.num_frames, file)
                     (signals if isinstance(field, Signal) else streams).setdefault(name, field)  # type: ignore[arg-type]
         return entry.restore(episode, notes.labels, **changes)
 
-    def may_reword(self, position: int) -> bool:
-        """Whether the notes may give this episode an opening instruction that is not its first frame's."""
+    def may_change_instruction(self, position: int) -> bool:
+        """Whether the notes may give this episode an `instruction` that differs from its first frame's."""
         notes = self._notes
         if notes.has_fingerprints:
             return bool(notes.has_openings)
@@ -83,7 +83,7 @@ class Restorer:
 
     @cached_property
     def splits(self) -> Mapping[str, Sequence[int]] | None:
-        """None where `info.json` has the last word."""
+        """The splits by the notes, or None if those in `info.json` apply."""
         notes = self._notes
         if notes.splits is None:
             return None
@@ -120,9 +120,9 @@ class Restorer:
         return all(map(self._is_in_written_file, range(notes.count)))
 
     def _is_in_written_file(self, position: int) -> bool:
-        """A file that cannot be looked at says nothing to the contrary."""
+        """Whether the episode's data file has the size it was written with. An unreadable one is assumed to."""
         try:
-            return self._layout.data_file(position).size == self._notes.file_size(position)
+            return self._paths.data_file(position).size == self._notes.file_size(position)
         except DAMAGE:
             return True
 
@@ -162,15 +162,15 @@ class Restorer:
         if len(numbers) <= 1:
             return numbers[0] if numbers else self._index.find_edited(now)
         # Duplicates are told apart by their order, as long as all of them are there.
-        alike = np.flatnonzero(self._listed.lengths == episode.num_frames).tolist()
-        for other in alike:
+        same_length = np.flatnonzero(self._listed.lengths == episode.num_frames).tolist()
+        for other in same_length:
             if other not in self._candidates and other not in self._listed.problems:
                 self._candidates[other] = self._index.find(self._fingerprint(self._as_stored(other)))
-        twins = [other for other in alike if self._candidates.get(other) == numbers]
-        return numbers[twins.index(position)] if len(twins) == len(numbers) else None
+        duplicates = [other for other in same_length if self._candidates.get(other) == numbers]
+        return numbers[duplicates.index(position)] if len(duplicates) == len(numbers) else None
 
     def _fingerprint(self, episode: Episode) -> Fingerprint:
-        """Of the fields that the writer took, which it chose by their roles."""
+        """The writer chose the fingerprint's fields by role, so the noted roles are put back first."""
         labels = self._notes.labels
         signals = (
             one if (role := labels.get(name, {}).get("role", one.role)) == one.role else one.replace(role=role)
@@ -188,7 +188,7 @@ class Restorer:
         return FingerprintIndex([one for one in written if one is not None])
 
 
-def _set_aside(name: str, note: Mapping[str, Any], extra: Extra, length: int, file: Source) -> Signal | Stream:
+def _noted_field(name: str, note: Mapping[str, Any], extra: Extra, length: int, file: Source) -> Signal | Stream:
     where = f"{name} in {file.url}"
     rows = extra.rows or ObjectRows(extra, (length, *note["row_shape"]), note["dtype"] == "bytes", where)
     return Stream(name, RawFrames(rows, file.url)) if note["is_stream"] else Signal(name, rows)

@@ -1,18 +1,18 @@
-"""Lines of the episode list, from the metadata alone or from the rows' tasks."""
+"""Each episode's length and instruction, from the metadata alone or from the rows' tasks."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from potato_core.plugins import DAMAGE, Array, Summary, progress
-from potato_lerobot.episodes import EpisodeBuilder
-from potato_lerobot.metadata.features import Feature
+from potato_lerobot.episodes import LeRobotEpisodes
+from potato_lerobot.metadata.features import LeRobotFeature
 from potato_lerobot.tables.bulk import read_column
 
 _EPISODES_AT_ONCE = 1000
 
 
-def listed_summaries(episodes: EpisodeBuilder, positions: Sequence[int]) -> Iterator[Summary]:
-    """Of several tasks, the list does not say which opens the episode."""
+def listed_summaries(episodes: LeRobotEpisodes, positions: Sequence[int]) -> Iterator[Summary]:
+    """An episode with several tasks gets no instruction, since the list does not say which comes first."""
     lengths, problems = episodes.listed.lengths, episodes.listed.problems
     for position in positions:
         if position in problems:
@@ -22,23 +22,27 @@ def listed_summaries(episodes: EpisodeBuilder, positions: Sequence[int]) -> Iter
             yield Summary(lengths.item(position), listed[0] if len(listed) == 1 else None)
 
 
-def scanned_summaries(episodes: EpisodeBuilder, positions: Sequence[int]) -> Iterator[Summary]:
+def scanned_summaries(episodes: LeRobotEpisodes, positions: Sequence[int]) -> Iterator[Summary]:
     with progress("Listing episodes", len(positions)) as advance:
         for first in range(0, len(positions), _EPISODES_AT_ONCE):
             batch = positions[first : first + _EPISODES_AT_ONCE]
             listed = [position for position in batch if position not in episodes.listed.problems]
-            columns = read_column([episodes.rows(position) for position in listed], Feature("task_index"))
+            columns = read_column([episodes.rows(position) for position in listed], LeRobotFeature("task_index"))
             numbers = dict(zip(listed, columns, strict=True))
             yield from (_scanned(episodes, position, numbers.get(position)) for position in batch)
             advance(len(batch))
 
 
-def _scanned(episodes: EpisodeBuilder, position: int, numbers: Array | None) -> Summary:
-    if numbers is not None and numbers.ndim == 1 and not (episodes.restorer and episodes.restorer.may_reword(position)):
+def _scanned(episodes: LeRobotEpisodes, position: int, numbers: Array | None) -> Summary:
+    if (
+        numbers is not None
+        and numbers.ndim == 1
+        and not (episodes.restorer and episodes.restorer.may_change_instruction(position))
+    ):
         with suppress(*DAMAGE, KeyError):
             table = episodes.tasks.read()
-            opening, *later = dict.fromkeys(table[number] for number in dict.fromkeys(numbers.tolist()))
-            return Summary(len(numbers), opening, later_instructions=tuple(later))
+            first, *later = dict.fromkeys(table[number] for number in dict.fromkeys(numbers.tolist()))
+            return Summary(len(numbers), first, later_instructions=tuple(later))
     try:
         episode = episodes.build(position)
         if episode.num_frames:

@@ -1,4 +1,4 @@
-"""Exact, mergeable summaries of columns and sampled ones of pictures. Writers, merge and the loaders share them.
+"""Exact, mergeable summaries of columns and sampled ones of images. Writers, merge and the loaders share them.
 
 A column is an array with one row per frame, and its components are a row's values in C order. Figures are float64, one
 per component, over the finite values: NaN and infinity are counted, and never enter a bound.

@@ -1,4 +1,4 @@
-"""Laying columns out for reduction."""
+"""Reshaping columns into matrices, and cutting those into blocks of bounded size."""
 
 import math
 from collections import defaultdict

@@ -1,4 +1,4 @@
-"""Counts, bounds, mean and spread: what can be merged without the rows."""
+"""Counts, bounds, mean and variance: the statistics that can be merged without reading the rows again."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace

@@ -17,7 +17,7 @@ from potato_core.statistics.quantiles import LEVELS, Statistics, between, checke
 
 _LEAST_FRAMES, _MOST_FRAMES = 100, 10_000
 _SAMPLED_SIDE = 150
-# Depth has too many distinct values to count each. Values up to 2,048 that are whole stay as they are.
+# Depth has too many distinct values to count each. Whole numbers up to 2,048 are not rounded.
 _SIGNIFICANT_BITS = 11
 
 
@@ -42,7 +42,7 @@ class PictureStatistics:
 
     @staticmethod
     def of(frames: Array) -> "PictureStatistics":
-        """From `(N, H, W, C)` pictures. With a side of 300 or more, they are thinned to about 150 pixels."""
+        """From `(N, H, W, C)` images. Those with a side of 300 pixels or more are subsampled to about 150."""
         if frames.ndim != 4:
             raise OptionError(f"picture statistics need frames of shape (N, H, W, C), and {frames.shape} was given.")
         stride = max(1, max(frames.shape[1:3]) // _SAMPLED_SIDE)

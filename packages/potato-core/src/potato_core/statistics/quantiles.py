@@ -1,4 +1,4 @@
-"""Moments together with quantiles, and the arithmetic that makes the quantiles NumPy's."""
+"""Moments together with quantiles, and the interpolation that gives the same quantiles as NumPy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -78,7 +78,7 @@ def ranks(count: Array, levels: Sequence[float]) -> tuple[Array, Array, Array]:
 
 @np.errstate(all="ignore")
 def between(below: Array, above: Array, fraction: Array) -> Array:
-    # From the nearer end, which is how NumPy rounds.
+    # Interpolated from the nearer end, so that it rounds as NumPy does.
     step = above - below
     return np.where(fraction < 0.5, below + step * fraction, above - step * (1 - fraction))
 

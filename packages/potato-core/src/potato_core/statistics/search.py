@@ -21,7 +21,7 @@ _WEIGHT_SLACK = 1e-12
 
 @dataclass
 class _Target:
-    """Stands for the least value at which the weight counted from the bracket's start reaches `weight`."""
+    """One value to find: the least at which the weight counted from the bracket's start reaches `weight`."""
 
     values: Array
     place: tuple[int, ...]

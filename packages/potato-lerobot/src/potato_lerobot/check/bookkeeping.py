@@ -9,12 +9,12 @@ import numpy as np
 from potato_core.plugins import DAMAGE, list_names
 from potato_core.plugins.checking import Finding, Severity
 from potato_lerobot.check.codes import REWRITE
-from potato_lerobot.episodes import EpisodeBuilder
+from potato_lerobot.episodes import LeRobotEpisodes
 from potato_lerobot.metadata.numbers import whole
 from potato_lerobot.parquet.file import Parquet
 
 
-def totals(episodes: EpisodeBuilder) -> Iterator[Finding]:
+def totals(episodes: LeRobotEpisodes) -> Iterator[Finding]:
     info, listed = episodes.info, episodes.listed
     cameras = sum(feature.dtype == "video" for feature in info.features.values())
     # lerobot takes the dataset's length from the first two.
@@ -35,7 +35,7 @@ def totals(episodes: EpisodeBuilder) -> Iterator[Finding]:
             yield Finding("lerobot-totals", severity, message, file=info.source.url)
 
 
-def splits(episodes: EpisodeBuilder) -> Iterator[Finding]:
+def splits(episodes: LeRobotEpisodes) -> Iterator[Finding]:
     info, declared = episodes.info, episodes.info.declared.get("splits")
     stop, ranges = int(episodes.listed.indices.max(initial=-1)) + 1, info.split_ranges
     for name, text in declared.items() if isinstance(declared, dict) else ():
@@ -45,7 +45,7 @@ def splits(episodes: EpisodeBuilder) -> Iterator[Finding]:
             yield Finding("lerobot-splits", "warning", message, file=info.source.url)
 
 
-def numbering(episodes: EpisodeBuilder) -> Iterator[Finding]:
+def numbering(episodes: LeRobotEpisodes) -> Iterator[Finding]:
     listed, url = episodes.listed, episodes.listed.source.url
     if len(wrong := np.flatnonzero(listed.indices != np.arange(len(listed)))):
         message = f"episode {listed.indices[wrong[0]]} stands at place {wrong[0]}, and lerobot goes by place. {REWRITE}"
@@ -64,7 +64,7 @@ def numbering(episodes: EpisodeBuilder) -> Iterator[Finding]:
         yield Finding("lerobot-ranges", "error", message, file=url)
 
 
-def layout(episodes: EpisodeBuilder) -> Iterator[Finding]:
+def layout(episodes: LeRobotEpisodes) -> Iterator[Finding]:
     info, listed = episodes.info, episodes.listed
     if info.major == 2 or not len(listed):
         return
@@ -82,10 +82,10 @@ def layout(episodes: EpisodeBuilder) -> Iterator[Finding]:
         yield from _unlisted_files(episodes)
 
 
-def _unlisted_files(episodes: EpisodeBuilder) -> Iterator[Finding]:
+def _unlisted_files(episodes: LeRobotEpisodes) -> Iterator[Finding]:
     numbers = np.stack([episodes.listed.locations[f"data/{key}_index"] for key in ("chunk", "file")], axis=1)
     firsts = np.unique(numbers, return_index=True, axis=0)[1].tolist()
-    places = range(len(numbers)) if episodes.layout.has_file_per_episode else firsts
+    places = range(len(numbers)) if episodes.paths.has_file_per_episode else firsts
     used = {episodes.rows(position).place for position in places}
     for folder in (episodes.info.root / "data").list() or ():
         for file in (folder.list() or ()) if folder.is_dir() else ():
@@ -96,7 +96,7 @@ def _unlisted_files(episodes: EpisodeBuilder) -> Iterator[Finding]:
                 yield Finding("lerobot-layout", "error", message, file=file.url)
 
 
-def task_table(episodes: EpisodeBuilder) -> Iterator[Finding]:
+def task_table(episodes: LeRobotEpisodes) -> Iterator[Finding]:
     source = episodes.tasks.source
     if not len(episodes.listed) and not source.exists():
         return

@@ -1,4 +1,4 @@
-"""Whether `info.json` describes the files truly. One episode stands for all: `check` compares the others with it."""
+"""Whether `info.json` describes the files correctly. One episode is tested, and `check` compares the others with it."""
 
 import math
 from collections.abc import Iterable, Iterator, Mapping
@@ -11,8 +11,8 @@ from potato_core.media import VideoFrames
 from potato_core.plugins import DAMAGE, Array, Signal, Stream, list_names
 from potato_core.plugins.checking import Finding, Severity
 from potato_lerobot.check.codes import REWRITE
-from potato_lerobot.episodes import EpisodeBuilder
-from potato_lerobot.metadata.features import Feature, role_of
+from potato_lerobot.episodes import LeRobotEpisodes
+from potato_lerobot.metadata.features import LeRobotFeature, role_of
 from potato_lerobot.metadata.modality import MODALITY, SLICED, annotation_columns, feature_name
 from potato_lerobot.metadata.statistics_files import (
     EPISODE_STATISTICS,
@@ -32,12 +32,12 @@ _CODEC_NAMES = {
     "h265": "hevc",
     "libx265": "hevc",
 }
-# Of a standard deviation.
+# As a share of the standard deviation.
 _POOLED_TOLERANCE = 0.05
 _Problems = Iterator[tuple[Severity, str]]
 
 
-def declarations(episodes: EpisodeBuilder, position: int) -> Iterator[Finding]:
+def declarations(episodes: LeRobotEpisodes, position: int) -> Iterator[Finding]:
     episode, columns = episodes.as_stored(position), episodes.rows(position).columns() or {}
     features = episodes.info.features
     problems: dict[str, Iterable[tuple[Severity, str]]] = {}
@@ -55,7 +55,7 @@ def declarations(episodes: EpisodeBuilder, position: int) -> Iterator[Finding]:
                 yield Finding("lerobot-declaration", severity, message, field=name, file=episodes.info.source.url)
 
 
-def _of_signal(feature: Feature, signal: Signal, column: ColumnType) -> _Problems:
+def _of_signal(feature: LeRobotFeature, signal: Signal, column: ColumnType) -> _Problems:
     assert column.array is not None
     dtype = {"number": column.array.dtype.name, "text": "string", "bytes": "binary"}[signal.content]
     if dtype != feature.dtype:
@@ -70,7 +70,7 @@ def _of_signal(feature: Feature, signal: Signal, column: ColumnType) -> _Problem
         yield "warning", f"has {len(feature.names)} names for {math.prod(shape)} components"
 
 
-def _of_camera(feature: Feature, stream: Stream) -> _Problems:
+def _of_camera(feature: LeRobotFeature, stream: Stream) -> _Problems:
     if feature.names is None:
         yield "warning", "has no names for its axes, which lerobot's policies need"
     frames = stream.frames
@@ -91,7 +91,7 @@ def _of_camera(feature: Feature, stream: Stream) -> _Problems:
                 yield "warning", f"is declared with video.{key} {declared!r:.40}, and its video has {value}"
 
 
-def statistics(episodes: EpisodeBuilder) -> Iterator[Finding]:
+def statistics(episodes: LeRobotEpisodes) -> Iterator[Finding]:
     info = episodes.info
     try:
         stored = read_statistics(info.root)
@@ -111,7 +111,7 @@ def statistics(episodes: EpisodeBuilder) -> Iterator[Finding]:
         yield Finding("lerobot-statistics-missing", "warning", message, file=file.url)
 
 
-def episode_statistics(episodes: EpisodeBuilder) -> Iterator[Finding]:
+def episode_statistics(episodes: LeRobotEpisodes) -> Iterator[Finding]:
     """v2.1 may have both kinds of statistics. `check` judges `stats.json`, and lerobot 0.3.3 reads the other."""
     root = episodes.info.root
     if episodes.info.major != 2 or not (root.exists(STATISTICS) and root.exists(EPISODE_STATISTICS)):
@@ -136,7 +136,7 @@ def _differ(whole: Mapping[str, Array], pooled: Mapping[str, Array]) -> bool:
     return any((np.abs(whole[key] - pooled[key]) > allowed).any() for key in keys)
 
 
-def modality(episodes: EpisodeBuilder, content: Mapping[str, Any]) -> Iterator[Finding]:
+def modality(episodes: LeRobotEpisodes, content: Mapping[str, Any]) -> Iterator[Finding]:
     features, wrong = episodes.info.features, []
     for section in SLICED:
         for name, entry in content.get(section, {}).items():

@@ -1,6 +1,6 @@
 """The format's rules, and those on a single episode.
 
-They judge the files as lerobot would read them. Where Potato reads an episode rightly all the same, the finding is a
+They judge the files as lerobot would read them. If Potato still reads an episode correctly, the finding is only a
 warning, so that `--only-usable` keeps the episode.
 """
 
@@ -14,11 +14,12 @@ from potato_core.plugins import DAMAGE, Array, Episode, list_names
 from potato_core.plugins.checking import Finding, Rules
 from potato_lerobot.check import bookkeeping, declarations
 from potato_lerobot.check.codes import CODES, REWRITE
-from potato_lerobot.episodes import EpisodeBuilder
+from potato_lerobot.episodes import LeRobotEpisodes
 from potato_lerobot.reader import LeRobotReader
 
-# lerobot's, in seconds.
+# lerobot's default tolerance for timestamps, in seconds.
 _TOLERANCE = 1e-4
+# Each is what was seen, the field, and the file if it is not the episode's data file.
 _Seen = Iterator[tuple[str, str | None, str | None]]
 
 
@@ -56,7 +57,7 @@ def _numbers(episode: Episode, name: str) -> Array | None:
     return signal[:] if signal is not None and signal.content == "number" and not signal.row_shape else None
 
 
-def _counters(episodes: EpisodeBuilder, position: int, episode: Episode) -> _Seen:
+def _counters(episodes: LeRobotEpisodes, position: int, episode: Episode) -> _Seen:
     rows = np.arange(episode.num_frames)
     expected = {"frame_index": rows, "episode_index": np.full(len(rows), episodes.listed.indices[position])}
     # lerobot 0.3.3 makes no use of `index`.
@@ -67,14 +68,14 @@ def _counters(episodes: EpisodeBuilder, position: int, episode: Episode) -> _See
             yield f"{name} is {values[wrong[0]]} in row {wrong[0]}, where {wanted[wrong[0]]} is right", name, None
 
 
-def _tasks(episodes: EpisodeBuilder, position: int, episode: Episode) -> _Seen:
+def _tasks(episodes: LeRobotEpisodes, position: int, episode: Episode) -> _Seen:
     listed = episodes.listed.tasks[position]
     if listed and (unlisted := [repr(task) for task in dict.fromkeys(episode.instructions) if task not in listed]):
         seen = f"its rows say {list_names(unlisted, 3)}, and the list says {list_names([*map(repr, listed)], 3)}"
         yield seen, None, episodes.listed.source.url
 
 
-def _timestamps(episodes: EpisodeBuilder, position: int, episode: Episode) -> _Seen:
+def _timestamps(episodes: LeRobotEpisodes, position: int, episode: Episode) -> _Seen:
     times, grid = _numbers(episode, "timestamp"), np.arange(episode.num_frames) / episodes.info.fps
     if times is not None and np.isfinite(times).all():
         off = np.abs(times - grid) - np.spacing(grid.astype(np.float32))
@@ -84,7 +85,7 @@ def _timestamps(episodes: EpisodeBuilder, position: int, episode: Episode) -> _S
             yield f"{seen}, so lerobot would take a wrong frame or fail", "timestamp", None
 
 
-def _videos(episodes: EpisodeBuilder, position: int, episode: Episode) -> _Seen:
+def _videos(episodes: LeRobotEpisodes, position: int, episode: Episode) -> _Seen:
     fps, length = episodes.info.fps, episode.num_frames
     for name, stream in episode.streams.items():
         if not isinstance(frames := stream.frames, VideoFrames):

@@ -13,13 +13,13 @@ from potato_lerobot.metadata.numbers import LARGEST, finite, whole
 
 #: Values by column name, as a list file gives them.
 Columns = dict[str, list[Any]]
-#: More episodes than one list file ever holds.
+#: The most episodes that a lost list file may have held. Real ones hold far fewer.
 MOST_LOST = 1_000_000
 _LOCATION_PREFIXES = ("data/", "videos/", "meta/episodes/", "dataset_from_index", "dataset_to_index")
 
 
 class EpisodeList:
-    """`problems` holds, by position, the error of each episode whose own entry is lost or makes no sense."""
+    """`problems` holds, by position, the error of each episode whose own entry is lost or invalid."""
 
     def __init__(self, source: Source, columns: Columns, problems: Mapping[int, PotatoError]) -> None:
         self.source = source

@@ -23,7 +23,7 @@ _FLAGS = ("done", "success", "truncated", "terminated", "is_first", "is_last", "
 
 
 @dataclass(frozen=True)
-class Feature:
+class LeRobotFeature:
     """A declaration, which the files may contradict. `shape` is None where it is not a list of sizes."""
 
     name: str
@@ -35,7 +35,7 @@ class Feature:
     is_one_wide: bool = False
 
     @classmethod
-    def parse(cls, name: str, declared: Mapping[str, Any]) -> "Feature":
+    def parse(cls, name: str, declared: Mapping[str, Any]) -> "LeRobotFeature":
         dtype = str(declared.get("dtype", ""))
         details = [declared.get(key) for key in ("video_info", "info")]
         info = {key: value for part in details if isinstance(part, dict) for key, value in part.items()}

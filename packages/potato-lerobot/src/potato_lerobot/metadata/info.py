@@ -6,7 +6,7 @@ from typing import Any
 
 from potato_core.plugins import CorruptDataError, Limit, Source, UnknownFormatError
 from potato_lerobot.detection import INFO
-from potato_lerobot.metadata.features import Feature
+from potato_lerobot.metadata.features import LeRobotFeature
 from potato_lerobot.metadata.numbers import finite, whole
 from potato_lerobot.metadata.templates import Template
 
@@ -22,14 +22,14 @@ USUAL_TEMPLATES = {
     },
 }
 USUAL_CHUNK_SIZE = 1000
-# These describe the files, and would be false of any selection or copy of the dataset.
+# These describe the files, and would be wrong for any selection or copy of the dataset.
 _LAYOUT_KEYS = re.compile(
     r"fps|features|splits|chunks_size|(data|video)_(path|files_size_in_mb)|total_(episodes|frames|tasks|videos|chunks)"
 )
 
 
 class Info:
-    """The declarations, checked as far as reading depends on them. `declared` is the file as it stands."""
+    """The declarations, checked as far as reading depends on them. `declared` is the file's whole content."""
 
     def __init__(self, root: Source) -> None:
         self.root = root
@@ -48,7 +48,7 @@ class Info:
 
     @property
     def total_episodes(self) -> int | None:
-        """Often stale."""
+        """As declared, which is often out of date."""
         return whole(self.declared.get("total_episodes"))
 
     @property
@@ -90,12 +90,12 @@ class Info:
             raise self._wrong("chunks_size", "a whole number above 0")
         return size
 
-    def _features(self) -> dict[str, Feature]:
+    def _features(self) -> dict[str, LeRobotFeature]:
         features = self.declared.get("features")
         if not isinstance(features, dict) or not all(isinstance(entry, dict) for entry in features.values()):
             raise self._wrong("features", "an object with a dtype and a shape for each name")
         Limit.FIELDS.check(len(features), self.source.url)
-        return {name: Feature.parse(name, entry) for name, entry in features.items()}
+        return {name: LeRobotFeature.parse(name, entry) for name, entry in features.items()}
 
     def _template(self, key: str) -> Template:
         text = self.declared.get(key) or USUAL_TEMPLATES[self.major][key]

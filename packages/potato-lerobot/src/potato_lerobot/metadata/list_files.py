@@ -53,7 +53,7 @@ def _listed_tables(folder: Source) -> list[Source]:
 
 
 def _probed_tables(info: Info) -> Iterator[Source]:
-    """Where nothing can be listed: count up through LeRobot's own names until one is absent."""
+    """For a store without listings: try LeRobot's file names in order until one is absent."""
     chunk, number = 0, 0
     for _ in range(Limit.FILES.maximum):
         file = info.root / TABLE.format(chunk, number)
@@ -96,7 +96,7 @@ def _read_tables(info: Info, files: Sequence[Source]) -> EpisodeList:
     previous = (0, -1)
 
     def mark_lost(stop: int | None) -> None:
-        # A lost file's episodes are those that its neighbours leave out. They stay in the list, and fail there.
+        # A lost file held the episodes between its neighbours'. They stay in the list, and raise when they are read.
         indices = columns["episode_index"]
         lost = range((whole(indices[-1]) or 0) + 1 if indices else 0, stop or 0)
         if len(lost) > MOST_LOST:

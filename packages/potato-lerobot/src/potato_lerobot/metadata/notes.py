@@ -24,7 +24,7 @@ from potato_core.plugins.writing import (
     typed,
 )
 from potato_lerobot.metadata.episode_list import EpisodeList
-from potato_lerobot.metadata.features import Feature
+from potato_lerobot.metadata.features import LeRobotFeature
 from potato_lerobot.metadata.info import Info
 
 VERSION = 2
@@ -41,7 +41,7 @@ def lengths_digest(lengths: Array) -> str:
 
 
 def declaration(feature: Mapping[str, Any]) -> dict[str, Any]:
-    """What `info.json` says of a feature that the notes speak of too."""
+    """The parts of a feature's entry in `info.json` that the notes depend on."""
     info = feature.get("info")
     unit = info.get("depth_unit") if isinstance(info, dict) else None
     return {key: feature.get(key) for key in ("dtype", "shape", "names")} | {"unit": unit}
@@ -51,29 +51,29 @@ def reading(file: Source) -> AbstractContextManager[None]:
     return reading_notes(file, "Copy it again, or give --option notes=false to read it without its units and extras.")
 
 
-def read_notes(info: Info, listed: EpisodeList) -> "Notes | None":
+def read_notes(info: Info, listed: EpisodeList) -> "DatasetNotes | None":
     source = info.root / NOTES
     if not source.exists():
-        if witness := _sign_of_notes(info.root):
+        if evidence := _sign_of_notes(info.root):
             raise SourceNotFoundError(
-                f"{source.url} is missing, though {witness.url} shows that Potato wrote this dataset. It holds the "
+                f"{source.url} is missing, though {evidence.url} shows that Potato wrote this dataset. It holds the "
                 "units, splits, recorded times and extras. Copy it again, or give --option notes=false to do without."
             )
         return None
     stored = source.read_json()
     with reading(source):
-        return Notes(info, listed, source, stored)
+        return DatasetNotes(info, listed, source, stored)
 
 
 def _sign_of_notes(root: Source) -> Source | None:
-    """What shows that Potato wrote this dataset. `info.json` cannot: lerobot warns of any key that is new to it."""
+    """A file that shows that Potato wrote this dataset. `info.json` has no mark, as lerobot warns of new keys."""
     if (record := root / _PROVENANCE).is_file() and b'"provenance_version"' in record.head():
         return record
     # On a remote store, asking could cost every other dataset a request.
     return folder if root.is_local and (folder := (root / NOTES).parent).is_dir() else None
 
 
-class Notes:
+class DatasetNotes:
     """A note on something that `info.json` declares applies only while the declaration is as it was written.
 
     An episode's `number` is the position that it was written at.
@@ -87,21 +87,21 @@ class Notes:
         self._shared = [part["shared"] and EpisodeNotes.from_json(part["shared"]) for part in stored["parts"]]
         self.count = count = self._stops[-1]
         Limit.EPISODES.check(count, source.url)
-        #: Whether the list has the episodes that were written, by their numbers and lengths. It may have more.
+        #: Whether the episode list starts with the episodes that were written, judging by numbers and lengths.
         self.is_as_listed = bool(
             0 <= count <= len(listed)
             and (lengths_digest(listed.lengths[:count]) == stored["lengths"] or listed.problems)
             and (listed.indices[:count] == np.arange(count)).all()
         )
-        #: The notes of any episode, if they say nothing that could belong to one in particular.
-        self.impersonal = self._shared[0] if self.has_fingerprints else None
+        #: The notes that all episodes share, if none has anything of its own. They need no matching.
+        self.common_entry = self._shared[0] if self.has_fingerprints else None
         self.has_openings = stored.get("has_openings", True)
         self.fps = stored["fps"]
         self.fps_source: FpsSource = checked_fps_source(stored["fps_source"]) if self.fps == info.fps else "stated"
         self.metadata = typed(stored["metadata"], dict, "metadata")
         self.task_columns = [str(name) for name in stored["task_columns"]]
         self.not_finite = dict(stored["not_finite"])
-        #: None once `info.json` declares others.
+        #: None if the splits in `info.json` were edited since.
         self.splits = None
         if stored["declared_splits"] == info.declared.get("splits"):
             self.splits = {name: checked_runs(runs, count) for name, runs in stored["splits"].items()}
@@ -111,7 +111,7 @@ class Notes:
         #: The fields whose labels differ between episodes. `labels` has the first episode's.
         self.varying = set(stored.get("varying", ()))
         self.labels = {name: checked_labels(note["labels"]) for name, note in self.aside.items()}
-        #: For each field that `info.json` declared, what it now declares otherwise.
+        #: For each field that `info.json` declared, the keys that have been edited since.
         self._edited: dict[str, set[str]] = {}
         self._one_wide = set()
         for name, note in stored["fields"].items():
@@ -121,7 +121,7 @@ class Notes:
             if name in self.labels and note.get("row_shape") == [1]:
                 self._one_wide.add(name)
 
-    def feature(self, feature: Feature) -> Feature:
+    def feature(self, feature: LeRobotFeature) -> LeRobotFeature:
         return replace(feature, is_one_wide=True) if feature.name in self._one_wide else feature
 
     def file_size(self, number: int) -> int | None:

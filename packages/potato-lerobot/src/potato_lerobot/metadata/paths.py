@@ -20,7 +20,7 @@ class VideoPlace(NamedTuple):
 
 
 class DatasetPaths:
-    """Reads nothing, unless the episode list leaves a template's numbers open."""
+    """Reads nothing, unless the episode list lacks a number that a path template needs."""
 
     def __init__(self, info: Info, episodes: EpisodeList) -> None:
         self._info = info
@@ -29,7 +29,7 @@ class DatasetPaths:
         self._recent: dict[str, tuple[tuple[object, ...], Source]] = {}
         self._misplaced: dict[str, dict[int, int]] = {}
         self._ends: dict[str, Array] = {}
-        self._openers: dict[str, set[int]] = {}
+        self._first_in_file: dict[str, set[int]] = {}
 
     @property
     def has_file_per_episode(self) -> bool:
@@ -55,7 +55,7 @@ class DatasetPaths:
         return info.root / info.data_path.fill(values) if info.data_path.names <= values.keys() else None
 
     def video_place(self, camera: str, position: int) -> VideoPlace:
-        """Raises where the list could only lead to another episode's frames."""
+        """Raises if following the episode list would give another episode's frames."""
         file = self._file(self._video_path, f"videos/{camera}", position, {"video_key": camera})
         episodes = self._episodes
         start, stop = (episodes.location(f"videos/{camera}/{end}_timestamp", position) for end in ("from", "to"))
@@ -68,7 +68,7 @@ class DatasetPaths:
             )
 
         if start is None:
-            if not self._opens_its_file(camera, position):
+            if not self._is_first_in_file(camera, position):
                 raise refusal("does not say where in that file it starts")
             return VideoPlace(file, 0, length)
         first = round(start * self._info.fps)
@@ -76,8 +76,8 @@ class DatasetPaths:
             raise refusal(f"says that it starts at {start:g} s")
         if stop is not None and (span := round((stop - start) * self._info.fps)) < length:
             raise refusal(f"gives it {span} frames ({start:g} to {stop:g} s) for {length} rows")
-        if (rival := self._misplaced_spans(camera).get(position)) is not None:
-            raise refusal(f"gives some of the same frames to episode {episodes.indices[rival]}")
+        if (other := self._misplaced_spans(camera).get(position)) is not None:
+            raise refusal(f"gives some of the same frames to episode {episodes.indices[other]}")
         return VideoPlace(file, first, int(self._file_frames(camera)[position]))
 
     @property
@@ -122,13 +122,13 @@ class DatasetPaths:
         )
         return chunk * (1 << 26) + file
 
-    def _opens_its_file(self, camera: str, position: int) -> bool:
+    def _is_first_in_file(self, camera: str, position: int) -> bool:
         if "episode_index" in self._video_path.names:
             return True
-        if camera not in self._openers:
+        if camera not in self._first_in_file:
             firsts = np.unique(np.nan_to_num(self._video_numbers(camera)), return_index=True)[1]
-            self._openers[camera] = set(firsts.tolist())
-        return position in self._openers[camera]
+            self._first_in_file[camera] = set(firsts.tolist())
+        return position in self._first_in_file[camera]
 
     def _file_frames(self, camera: str) -> Array:
         """For each episode, the frame at which the last episode in its video file ends."""

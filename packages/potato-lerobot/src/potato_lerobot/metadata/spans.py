@@ -1,4 +1,4 @@
-"""Finding episodes whose stretch of a shared video belongs to another, as some merges leave them."""
+"""Finding episodes whose span of a shared video overlaps another's, as happens after some tools' merges."""
 
 import numpy as np
 
@@ -8,28 +8,28 @@ from potato_core.plugins import Array
 def misplaced(files: Array, starts: Array, lengths: Array) -> dict[int, int]:
     """For each position that cannot be trusted, another position that claims some of the same frames.
 
-    `files` numbers each episode's video in the order of the paths. Of episodes that overlap, those are believed that
-    continue one another from the file's first frame, in their proper place in the list.
+    `files` numbers each episode's video in the order of the paths. Among overlapping episodes, a run is trusted
+    if it starts at the file's first frame, has no gaps, and is in its proper place in the list.
     """
     stops = starts + lengths
     order = np.lexsort((starts, files))
     order = order[(lengths[order] > 0) & ~np.isnan(starts[order] + files[order])]
     earlier, later = order[:-1], order[1:]
-    crowded = files[later][(files[earlier] == files[later]) & (starts[later] < stops[earlier])]
-    rivals: dict[int, int] = {}
-    for file in np.unique(crowded):
+    overlapping = files[later][(files[earlier] == files[later]) & (starts[later] < stops[earlier])]
+    overlaps: dict[int, int] = {}
+    for file in np.unique(overlapping):
         positions = order[files[order] == file].tolist()
-        believed = _believed(sorted(positions), files, starts, stops)
+        trusted = _trusted(sorted(positions), files, starts, stops)
         furthest = positions[0]
         for position in positions[1:]:
             if starts[position] < stops[furthest]:
-                rivals.update({a: b for a, b in ((position, furthest), (furthest, position)) if a not in believed})
+                overlaps.update({a: b for a, b in ((position, furthest), (furthest, position)) if a not in trusted})
             if stops[position] > stops[furthest]:
                 furthest = position
-    return rivals
+    return overlaps
 
 
-def _believed(positions: list[int], files: Array, starts: Array, stops: Array) -> set[int]:
+def _trusted(positions: list[int], files: Array, starts: Array, stops: Array) -> set[int]:
     for first in positions:
         if starts[first] != 0:
             continue

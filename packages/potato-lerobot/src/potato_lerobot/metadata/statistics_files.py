@@ -63,6 +63,8 @@ def _figures(file: Source, stored: Any) -> dict[str, dict[str, Array]]:
 
 
 class _PooledFigures:
+    """One feature's statistics over the episodes that have been added."""
+
     def __init__(self) -> None:
         self.count = 0.0
         self.is_complete = True

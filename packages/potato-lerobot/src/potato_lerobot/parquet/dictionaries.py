@@ -13,7 +13,7 @@ from potato_core.plugins import Limit
 def check_repetition(
     file: Any, metadata: pq.FileMetaData, groups: Sequence[int], leaves: Sequence[int], url: str
 ) -> None:
-    """Refuse a row group whose repeated strings pass the limit. Only those that could are read, as dictionaries."""
+    """Refuse a row group whose repeated strings pass the limit. Suspect columns are read as dictionaries."""
     most = Limit.RECORD_BYTES.maximum
     # `metadata.schema` would tie the footer into a reference cycle, which stays in memory until a full collection.
     first = metadata.row_group(groups[0])

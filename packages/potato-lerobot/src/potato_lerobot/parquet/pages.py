@@ -1,6 +1,6 @@
 """Reading a large column chunk a page at a time.
 
-LeRobot writes a row group for each episode, so an hour of pictures is one chunk. pyarrow cannot start in the middle of
+LeRobot writes a row group for each episode, so an hour of images is one chunk. pyarrow cannot start in the middle of
 one, so it is shown a file in which the chunk holds just the wanted page.
 """
 
@@ -25,7 +25,7 @@ _BUFFER_BYTES = 64 << 10
 
 class Page(NamedTuple):
     rows: range
-    #: The ranges of the file that it takes to decode it: the dictionary's if it uses that, then its own.
+    #: The byte ranges needed to decode it: the dictionary page if it uses one, and then its own.
     ranges: list[tuple[int, int]]
 
 
@@ -38,7 +38,7 @@ def chunk_range(chunk: Any) -> tuple[int, int]:
 
 
 def list_pages(source: Source, chunk: Any, num_rows: int) -> list[Page]:
-    """The pages of a chunk with one value a row. All headers are read, since only their sum shows a false count."""
+    """The pages of a chunk with one value a row. All headers are read, since only their sum reveals a wrong row count."""
     (start, stop), row = chunk_range(chunk), 0
     pages, dictionary = [], []
     while start < stop:
@@ -65,7 +65,7 @@ def decode_page(source: Source, page: Page, metadata: pq.FileMetaData, group: in
     reader = pq.ParquetFile(
         pa.PythonFile(_Excerpt(source.size, start, b"".join(source.read_ranges(page.ranges))), mode="r"),
         metadata=metadata,
-        # Or a picture that repeats would be copied for each row.
+        # Otherwise an image that repeats would be copied for each row.
         read_dictionary=[leaf] if len(page.ranges) > 1 else None,
         buffer_size=_BUFFER_BYTES,
         pre_buffer=False,

@@ -1,4 +1,4 @@
-"""As much of Thrift's compact protocol as it takes to find one's way in parquet's headers.
+"""The part of Thrift's compact protocol that is needed to walk parquet's footer and page headers.
 
 Bad data raises `ValueError`, and data that ends too soon `IndexError`.
 """

@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 
 from potato_core.plugins import DAMAGE, Array, Source
-from potato_lerobot.metadata.features import Feature
+from potato_lerobot.metadata.features import LeRobotFeature
 from potato_lerobot.parquet.file import MOST_GROUPS_AT_ONCE
 from potato_lerobot.tables.arrays import IrregularError, array_type, joined
-from potato_lerobot.tables.columns import tidy
+from potato_lerobot.tables.columns import as_declared
 from potato_lerobot.tables.data_file import DataFile, Segment
 from potato_lerobot.tables.episode_rows import EpisodeRows
 
@@ -20,8 +20,8 @@ _REQUESTS_AT_ONCE = 16
 _Batch: TypeAlias = list[list[Segment]]
 
 
-def read_column(episodes: Sequence[EpisodeRows], feature: Feature) -> list[Array | None]:
-    """None for the episodes of a file in which anything is amiss."""
+def read_column(episodes: Sequence[EpisodeRows], feature: LeRobotFeature) -> list[Array | None]:
+    """An array for each episode, or None for those in a file that has any problem."""
     by_file: dict[object, list[int]] = {}
     for place, episode in enumerate(episodes):
         by_file.setdefault(episode.place, []).append(place)
@@ -40,7 +40,7 @@ def read_column(episodes: Sequence[EpisodeRows], feature: Feature) -> list[Array
     return [found.get(place) for place in range(len(episodes))]
 
 
-def _read_file(episodes: Sequence[EpisodeRows], feature: Feature) -> list[Array] | None:
+def _read_file(episodes: Sequence[EpisodeRows], feature: LeRobotFeature) -> list[Array] | None:
     try:
         file = episodes[0].open()
         if feature.name not in file.parquet.types or array_type(file.parquet.types[feature.name]) is None:
@@ -72,7 +72,7 @@ def _batches(file: DataFile, located: _Batch) -> Iterator[_Batch]:
     yield batch
 
 
-def _read(file: DataFile, batch: _Batch, feature: Feature) -> Iterator[Array]:
+def _read(file: DataFile, batch: _Batch, feature: LeRobotFeature) -> Iterator[Array]:
     groups = sorted({segment.group for segments in batch for segment in segments})
     name = feature.name
     column = file.column(groups[0], name) if len(groups) == 1 else file.parquet.read(groups, [name])[name]
@@ -81,7 +81,7 @@ def _read(file: DataFile, batch: _Batch, feature: Feature) -> Iterator[Array]:
     )
     ranges = [[(firsts[group] + start, firsts[group] + stop) for group, start, stop in segments] for segments in batch]
     low, high = min(one[0][0] for one in ranges), max(one[-1][1] for one in ranges)
-    values = tidy(joined([chunk for chunk in column.slice(low, high - low).chunks if len(chunk)]), feature)
+    values = as_declared(joined([chunk for chunk in column.slice(low, high - low).chunks if len(chunk)]), feature)
     values.flags.writeable = False
     # A view keeps all that was decoded alive, which is a waste when most of it is other episodes' rows.
     is_sparse = 2 * sum(stop - start for one in ranges for start, stop in one) < len(column)

@@ -1,11 +1,11 @@
-"""An episode's columns as lazy values. The file wins, and the declaration stands in while the file cannot be read."""
+"""An episode's columns as lazy values. Types come from the file, or from `info.json` if the file is unreadable."""
 
 from typing import Any, cast
 
 import numpy as np
 
 from potato_core.plugins import DAMAGE, Array, Extra, Rows
-from potato_lerobot.metadata.features import COUNTERS, Feature
+from potato_lerobot.metadata.features import COUNTERS, LeRobotFeature
 from potato_lerobot.metadata.tasks import TextTable
 from potato_lerobot.tables.arrays import IrregularError, array_type, joined, storage
 from potato_lerobot.tables.data_file import ColumnType
@@ -14,8 +14,8 @@ from potato_lerobot.tables.episode_rows import EpisodeRows
 _INT64 = np.dtype(np.int64)
 
 
-def tidy(values: Array, feature: Feature) -> Array:
-    """Undo the spellings that mean nothing: a scalar in a list of one, and a counter stored as a double."""
+def as_declared(values: Array, feature: LeRobotFeature) -> Array:
+    """Undo differences that are only in storage: a scalar in a list of one, and a counter stored as a double."""
     if feature.is_scalar and values.shape[1:] == (1,):
         values = values[:, 0]
     elif feature.is_one_wide and values.ndim == 1:
@@ -30,7 +30,7 @@ def tidy(values: Array, feature: Feature) -> Array:
 class ColumnRows(Rows):
     """`column` is what the file's footer says, or None if the file or the column is not there."""
 
-    def __init__(self, rows: EpisodeRows, feature: Feature, column: ColumnType | None) -> None:
+    def __init__(self, rows: EpisodeRows, feature: LeRobotFeature, column: ColumnType | None) -> None:
         self._rows = rows
         self._feature = feature
         stored = column.array if column else None
@@ -67,16 +67,16 @@ class ColumnRows(Rows):
         name = self._feature.name
         try:
             if (values := self._rows.numbers(name)) is not None:
-                return tidy(values[start:stop], self._feature)
+                return as_declared(values[start:stop], self._feature)
             pieces = self._rows.pieces(name, start, stop)
             if array_type(pieces[0].type) is None:
                 raise IrregularError(f"values of type {pieces[0].type}")
-            return tidy(joined(pieces), self._feature)
+            return as_declared(joined(pieces), self._feature)
         except IrregularError as error:
             raise self._rows.damaged(name, error) from None
 
 
-def _known_row_shape(feature: Feature, column: ColumnType | None) -> tuple[int, ...] | None:
+def _known_row_shape(feature: LeRobotFeature, column: ColumnType | None) -> tuple[int, ...] | None:
     """None where only the data can tell."""
     if column is None or column.array is None or feature.is_one_wide:
         return feature.row_shape
@@ -104,7 +104,7 @@ class RowNumbers(Rows):
         return np.arange(start, stop, dtype=np.int64)
 
 
-class TextRows(Rows):
+class TaskTextRows(Rows):
     """The texts that a column of numbers stands for."""
 
     def __init__(self, numbers: Rows, table: TextTable, where: str) -> None:

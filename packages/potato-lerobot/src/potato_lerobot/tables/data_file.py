@@ -30,7 +30,7 @@ _columns = MemoryCache[Mapping[str, "ColumnType"]](
 )
 # A row group is one entry, so that one larger than the whole cache is still decoded only once for all its episodes.
 _groups = MemoryCache["_Decoded"]("lerobot groups", 32 << 20, weigh=lambda group: group.weight)
-# Small columns of numbers, a window each. Slicing one costs a fifth of slicing and converting an Arrow array.
+# Small columns as NumPy arrays. Slicing one costs a fifth of slicing and converting an Arrow array.
 _numbers = MemoryCache[Array]("lerobot numbers", 8 << 20, weigh=lambda values: values.nbytes + _OVERHEAD_BYTES)
 # The last page of each field of a row group. They are one entry, so that cameras do not evict one another.
 _pages = MemoryCache[dict[tuple[str, int], tuple[range, pa.Array]]](
@@ -59,7 +59,7 @@ class _Decoded:
 
     def __init__(self, columns: Mapping[str, pa.ChunkedArray]) -> None:
         self.columns: dict[str, pa.ChunkedArray] = {}
-        self.weight = 0
+        self.weight: int = 0
         self.add(columns)
 
     def add(self, columns: Mapping[str, pa.ChunkedArray]) -> None:
@@ -84,7 +84,7 @@ def _shared(columns: tuple[tuple[str, ColumnType], ...]) -> Mapping[str, ColumnT
 class DataFile:
     def __init__(self, source: Source) -> None:
         self.source = source
-        self.parquet = Parquet(source, bounded="episode_index")
+        self.parquet: Parquet = Parquet(source, bounded="episode_index")
         self._key = source.key
         self._filled = [group for group, rows in enumerate(self.parquet.group_rows) if rows]
         self._last_group, self._is_sequential = -2, False
@@ -116,7 +116,7 @@ class DataFile:
         """One row group of a column. While groups are asked for in order, small ones are decoded many at a time."""
         window = self._window_of(group)
         if len(window) > 1 and (self._is_sequential or self._is_decoded(window, name)):
-            # After a failure, one group at a time tells the sound ones from the damaged.
+            # After a failure, one group at a time shows which are damaged.
             with suppress(CorruptDataError):
                 first = self._firsts[group] - self._firsts[window.start]
                 return self._decoded(window, name).slice(first, self.parquet.group_rows[group])
@@ -161,7 +161,7 @@ class DataFile:
         return page
 
     def _as_numbers(self, window: range, name: str) -> Array:
-        """Whatever is irregular is left to be read, and reported, an episode at a time."""
+        """An irregular column is not converted. It is then read, and reported, one episode at a time."""
         kind = array_type(self.parquet.types.get(name, pa.null()))
         with suppress(CorruptDataError, IrregularError):
             if kind is not None and kind.dtype != object and not (column := self._decoded(window, name)).null_count:

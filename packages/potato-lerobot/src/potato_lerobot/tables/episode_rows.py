@@ -65,7 +65,7 @@ class EpisodeRows:
         return segments, firsts
 
     def numbers(self, name: str) -> Array | None:
-        """All rows of a column, if they can be had at next to no cost."""
+        """All rows of a column, if they can be sliced from a cached array."""
         file = self.open()
         segments = self.segments(file) if name in file.parquet.types else ()
         return file.numbers(segments[0], name) if len(segments) == 1 else None
@@ -78,7 +78,7 @@ class EpisodeRows:
         return [piece for column in columns for piece in column.chunks if len(piece)]
 
     def cells(self, name: str, row: int) -> Iterator[pa.Array]:
-        """One row of a column of pictures, as `DataFile.cells` gives it."""
+        """One row of a column of images, as `DataFile.cells` gives it."""
         file = self.open()
         segment = next(self._within(file, name, row, row + 1))
         return file.cells(segment.group, name, segment.start)

@@ -40,11 +40,11 @@ def pictures(files: Sequence[bytes]) -> pa.Array:
     return pa.StructArray.from_arrays(fields, ["bytes", "path"])
 
 
-def parquet_writer(path: Path, schema: pa.Schema, described: Sequence[str] = ()) -> pq.ParquetWriter:
-    """Only the `described` columns get statistics in the footer, which keeps it quick to fetch and to parse."""
+def parquet_writer(path: Path, schema: pa.Schema, bounded: Sequence[str] = ()) -> pq.ParquetWriter:
+    """Only the `bounded` columns get statistics in the footer, which keeps it quick to fetch and to parse."""
     repetitive = [field.name for field in schema if field.type == pa.string()]
     return pq.ParquetWriter(
-        path, schema, use_dictionary=repetitive, write_statistics=list(described) or False, write_page_checksum=True
+        path, schema, use_dictionary=repetitive, write_statistics=list(bounded) or False, write_page_checksum=True
     )
 
 

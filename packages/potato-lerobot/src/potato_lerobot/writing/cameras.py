@@ -1,4 +1,4 @@
-"""Deciding how each camera is stored: as video, as pictures in the rows, or beside the dataset."""
+"""Deciding how each camera is stored: as video, as images in the rows, or only in Potato's notes."""
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -47,7 +47,7 @@ class CameraPlan:
         return copy_key(frames) if self.copies and self.has_scale_of(frames) else None
 
     def has_scale_of(self, frames: Frames) -> bool:
-        """Whether these frames are video whose codes would mean the same in this camera's."""
+        """Whether these frames are video with this camera's depth scale, or both have none."""
         if not isinstance(frames, VideoFrames):
             return False
         if self.scale is None or frames.lookup is None:
@@ -80,11 +80,11 @@ def plan_camera(info: StreamInfo, survey: Survey, options: LeRobotOptions, major
         )
     shape, encodings = info.frame_shape, survey.encodings[info.name]
     is_pictures = encodings <= _PICTURE_CODECS
-    # A LeRobot dataset that chose pictures over video keeps them.
+    # A LeRobot dataset that chose images over video keeps them.
     keeps_pictures = is_pictures and (options.lossless or survey.reader.origin(0).format == "lerobot")
     if 0 not in shape and (options.demands_encoding or not keeps_pictures):
         if (info.modality, info.dtype, shape[2]) == ("color", "uint8", 3):
-            return _colour_video(info, shape, survey, options, major)
+            return _color_video(info, shape, survey, options, major)
         if major == 3 and (camera := _depth_video(info, shape, survey, options)):
             return camera
     if 0 not in shape and (codec := picture_codec(info.dtype, shape[2])):
@@ -99,7 +99,7 @@ def picture_codec(dtype: str | None, channels: int) -> Literal["png", "tiff"] | 
     return "tiff" if dtype in ("int32", "float32") and channels == 1 else None
 
 
-def _colour_video(
+def _color_video(
     info: StreamInfo, shape: tuple[int, int, int], survey: Survey, options: LeRobotOptions, major: int
 ) -> CameraPlan:
     stored = _stored_coding(survey.encodings[info.name])

@@ -39,7 +39,7 @@ print(f"loaded by lerobot {{version('lerobot')}}: {{len(dataset):,}} frames, of 
 
 
 def load_with_lerobot(written: Source, python: str | None, major: int) -> str | None:
-    """What was done. Only an interpreter that was asked for by name fails for having the wrong lerobot."""
+    """Returns a line for the report. An unsuitable lerobot is an error only if the user named its interpreter."""
     if python is None and not _is_installed():
         return None
     with tempfile.TemporaryDirectory(prefix="potato-") as folder:

@@ -58,7 +58,7 @@ def _made(output: LeRobotOutput) -> dict[str, Any]:
 
 
 def _slices(section: str, signal: SignalInfo) -> dict[str, dict[str, int]]:
-    """A slice for each signal that was joined into the vector, going by its components' names; else one for it all."""
+    """A slice for each signal that was joined into the vector, judging by component names, or else a single slice."""
     whole = {section: {"start": 0, "end": (signal.row_shape or (1,))[-1]}}
     owners = [(name.rpartition(".")[0] or name).replace("/", ".").rpartition(".")[2] for name in signal.names or ()]
     runs = [(owner, len(list(run))) for owner, run in groupby(owners)]

@@ -29,6 +29,6 @@ def language_rows(episode: Episode, name: str) -> pa.Array | None:
 
 
 def language_column(episodes: Sequence[Episode], name: str, rows: Sequence[pa.Array | None]) -> pa.Array:
-    """The episodes' rows end to end, with no messages where an episode has none to give."""
-    silent = (pa.array([[]] * episode.num_frames, language_type(name)) for episode in episodes)
-    return pa.concat_arrays([none if own is None else own for own, none in zip(rows, silent, strict=True)])
+    """The episodes' rows end to end, with empty lists for an episode that has no messages."""
+    empty = (pa.array([[]] * episode.num_frames, language_type(name)) for episode in episodes)
+    return pa.concat_arrays([none if own is None else own for own, none in zip(rows, empty, strict=True)])

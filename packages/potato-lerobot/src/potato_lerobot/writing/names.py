@@ -1,4 +1,4 @@
-"""The names that LeRobot's policies look for, and names that they pass over."""
+"""The names that LeRobot's policies look for, and the names that they ignore."""
 
 import re
 from typing import Literal

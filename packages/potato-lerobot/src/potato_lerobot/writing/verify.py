@@ -7,8 +7,9 @@ from potato_lerobot.check.rules import LeRobotRules
 from potato_lerobot.reader import LeRobotReader
 
 _SAMPLED_EPISODES = 8
-# A modality.json is carried over or given as it is, and figures that leave out NaN need not add up by row counts.
-_NOT_THE_WRITERS = ("lerobot-modality", "lerobot-episode-statistics")
+# These findings are not the writer's fault. A modality.json is written as it was given, and statistics that leave out
+# NaN need not add up by row counts.
+_IGNORED_CODES = ("lerobot-modality", "lerobot-episode-statistics")
 
 
 def verify(written: Source) -> list[str]:
@@ -16,7 +17,7 @@ def verify(written: Source) -> list[str]:
     rules = LeRobotRules(reader)
     sample = np.unique(np.linspace(0, len(reader) - 1, _SAMPLED_EPISODES).astype(int)).tolist()
     findings = [*rules.dataset(), *(one for place in sample for one in rules.episode(place, reader.episode(place)))]
-    if broken := [finding for finding in findings if finding.code not in _NOT_THE_WRITERS]:
+    if broken := [finding for finding in findings if finding.code not in _IGNORED_CODES]:
         raise OutputError(f"it breaks the rule {broken[0].code}: {broken[0].message}")
     checks = [f"lerobot's rules: totals, numbering, tasks and declarations; counters, times and spans of {len(sample)}"]
     notes = reader.episodes.notes

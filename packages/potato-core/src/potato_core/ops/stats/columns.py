@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeAlias
 
@@ -27,10 +26,11 @@ _MOST_BULK_SIGNALS = 64
 
 @dataclass(frozen=True)
 class StatsColumn:
-    """The rows of one name and shape. Its `width` is less than a row's where the stored figures pool some axes."""
+    """The rows of one name and shape. If the stored statistics pool some axes, `width` is less than a row's size."""
 
     info: SignalInfo
     width: int
+    #: The shape of the stored statistics, if it does not fit a row.
     misfit: tuple[int, ...] | None
 
     @staticmethod
@@ -57,6 +57,11 @@ class Reading:
     declared: Sequence[SignalInfo] | None
     names: Collection[str] | None
 
+    @property
+    def is_described(self) -> bool:
+        """Whether to describe each episode for the comparison, which only the first pass over all signals needs."""
+        return self.declared is None and self.names is None
+
     def wants(self, name: str) -> bool:
         return self.names is None or name in self.names
 
@@ -69,8 +74,9 @@ class BatchReader:
         self._positions = positions
         self.columns: dict[str, StatsColumn] = {}
         self.problems: dict[int, str] = {}
-        #: The first position with each description. Declared signals have one, and are not described.
+        #: The first position with each description. It stays empty for a dataset that declares its signals.
         self.descriptions: dict[Description, int] = {}
+        self._last_description: Description | None = None
         self._conventions = SourceConventions(reading.reader)
 
     def tables(self) -> Iterator[Table]:
@@ -91,7 +97,7 @@ class BatchReader:
                 yield from self._one_by_one(run, left.__contains__)
 
     def _runs(self, most_frames: int) -> Iterator[range]:
-        """An episode that is long, or of unknown length, has a run to itself."""
+        """Runs of episodes to read together. An episode that is long, or of unknown length, is read alone."""
         start, frames = self._positions.start, 0
         summaries = self._reading.reader.summaries(self._positions, scan=False)
         for position, summary in zip(self._positions, summaries, strict=True):
@@ -114,17 +120,23 @@ class BatchReader:
 
     def _one_by_one(self, positions: range, wants: Callable[[str], bool]) -> Iterator[Table]:
         for position in positions:
-            with self._guard(position):
+            try:
                 episode, infos = self._reading.reader.episode(position), []
                 for name, signal in episode.signals.items():
-                    # Each is guarded on its own, so that a pass over fewer names sees the same rows of them.
-                    with self._guard(position):
+                    # A signal fails on its own, so that a later pass over fewer signals sees the same rows of each.
+                    try:
                         if wants(name) and signal.dtype.kind in "biuf":
                             infos.append(SignalInfo.of(signal))
                             yield from self._shaped(infos[-1], read_blocks(signal.rows, f"signal {name}"))
-                if self._reading.declared is None:
+                    except UNUSABLE as error:
+                        self.problems.setdefault(position, str(error))
+                if self._reading.is_described:
                     description = Description.of(episode, Schema(tuple(infos)), self._conventions.at(position))
-                    self.descriptions.setdefault(description.without_rate(), position)
+                    if description != self._last_description:
+                        self.descriptions.setdefault(description.without_rate(), position)
+                        self._last_description = description
+            except UNUSABLE as error:
+                self.problems.setdefault(position, str(error))
 
     def _shaped(self, info: SignalInfo, blocks: Iterable[Array]) -> Iterator[Table]:
         key = f"{info.name} {info.row_shape}"
@@ -132,13 +144,6 @@ class BatchReader:
             self.columns[key] = StatsColumn.of(info, self._reading.stored.get(info.name, {}))
         if 0 < (width := self.columns[key].width) <= MOST_DIMENSIONS:
             yield from ({key: block.reshape(-1, width)} for block in blocks if block.size)
-
-    @contextmanager
-    def _guard(self, position: int) -> Iterator[None]:
-        try:
-            yield
-        except UNUSABLE as error:
-            self.problems.setdefault(position, str(error))
 
 
 def _is_real(dtype: str) -> bool:

@@ -18,7 +18,7 @@ _FAR_OFF = 0.5
 
 @dataclass(frozen=True, eq=False)
 class SignalStatistics:
-    """Every array has one number for each of `dimensions`, but for `count`, which has one in all.
+    """Every array has one number for each of `dimensions`, except `count`, which has a single number.
 
     Where the stored figures pool some axes of a row, as LeRobot's do for a matrix, the true ones pool them too.
     """
@@ -42,7 +42,7 @@ class SignalStatistics:
 
     @np.errstate(all="ignore")
     def stale(self) -> dict[str, int]:
-        """The stored figures that are not the true ones, each with the first dimension in which it is not.
+        """The stored figures that differ from the true ones, each with the first dimension that differs.
 
         Quantiles are often estimates, so they need only be numbers: `outside` says how good they are.
         """
@@ -67,7 +67,7 @@ class SignalStatistics:
         spread = np.fmax(true["std"], self.stored.get("std", 0))
         for figure in ("mean", "std"):
             if figure in self.stored:
-                # A constant has no spread to be measured in, and is no worse for a standard deviation of 1.
+                # A constant has no spread to measure an error against, and a stored deviation of 1 does it no harm.
                 allowed = np.where(true["std"] > 0, _FAR_OFF * spread + self._rounding(figure), np.inf)
                 off[figure] |= np.abs(self.stored[figure] - true[figure]) > allowed
         off.pop("count", None)

@@ -26,8 +26,8 @@ from potato_core.statistics.quantiles import LEVELS, Statistics
 from potato_core.transforms.fields.agreement import refuse_pooling, sentence
 from potato_core.transforms.fields.matching import Matched
 
-# Stored quantiles are rounded, or read off a histogram. Without a margin, a gripper that rests on a bound would count
-# as outside it for half of the time.
+# Stored quantiles are rounded, or estimated from a histogram. Without a margin, a gripper that rests on a bound
+# would count as outside it for half of the time.
 _RANGE_MARGIN, _MAGNITUDE_MARGIN = 1e-3, 1e-6
 _TASK_ROW_BYTES, _ALL_ROW_BYTES = 4 << 20, 48 << 20
 
@@ -50,7 +50,7 @@ class _Sums:
     descriptions: dict[Description, int] = field(default_factory=dict)
     moments: dict[str, Moments] = field(default_factory=dict)
     outside: dict[str, Outside] = field(default_factory=dict)
-    #: The rows themselves while they are few, which spares a small dataset the further passes.
+    #: The rows themselves, as long as they are few, so that a small dataset is read only once.
     rows: dict[str, list[Array]] | None = field(default_factory=dict)
     row_bytes: int = 0
 

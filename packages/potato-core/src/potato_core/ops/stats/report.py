@@ -33,7 +33,7 @@ class StatsReport:
     signals: tuple[SignalStatistics, ...] = field(repr=False)
     #: The file of stored figures, or None if the dataset has no place for any.
     stored_url: str | None
-    #: Why an episode is not wholly in the figures, by its id.
+    #: For each episode that could not be read in full, by id: the reason.
     unreadable: Mapping[str, str] = field(repr=False)
     notes: tuple[str, ...]
     #: Whether the stored figures were replaced. This report has those from before, and `backup` is their file.
@@ -105,7 +105,7 @@ def stats(
 
 
 def _statistics_of(reader: Reader, whole: bool) -> StoredStatistics | None:
-    """The stored figures, unless a view has changed what they would be set beside."""
+    """The stored statistics, unless a view has changed the values that they would be compared with."""
     harmless = {"relabel"} if whole else {"relabel", "select"}
     sources = stored_datasets(reader)
     if len(sources) != 1 or any(set(view.change() or ()) - harmless for view in lineage(reader)):
