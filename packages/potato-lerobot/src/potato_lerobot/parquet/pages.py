@@ -38,7 +38,7 @@ def chunk_range(chunk: Any) -> tuple[int, int]:
 
 
 def list_pages(source: Source, chunk: Any, num_rows: int) -> list[Page]:
-    """The pages of a chunk with one value a row. All headers are read, since only their sum reveals a wrong row count."""
+    """The pages of a chunk with one value a row. All headers are read, since only their sum reveals a wrong count."""
     (start, stop), row = chunk_range(chunk), 0
     pages, dictionary = [], []
     while start < stop:

@@ -27,7 +27,16 @@ def stage_episode_table(
         return
     columns = {"tasks": arrow.lists(arrow.texts([task for one in tasks for task in one]), [len(one) for one in tasks])}
     for name, by_figure in figures.items():
-        columns |= {f"stats/{name}/{figure}": arrow.numbers(values) for figure, values in by_figure.items()}
+        # All but `count` have one shape and dtype, so they are converted together and sliced.
+        joined, count = (
+            arrow.numbers(np.concatenate([one for key, one in by_figure.items() if key != "count"])),
+            len(tasks),
+        )
+        starts = iter(range(0, len(joined), count))
+        for figure, values in by_figure.items():
+            columns[f"stats/{name}/{figure}"] = (
+                arrow.numbers(values) if figure == "count" else joined.slice(next(starts), count)
+            )
     table = pa.Table.from_arrays(list(columns.values()), list(columns))
     with staged(job, part, _STAGED_TABLE).local_file() as path, pa.OSFile(str(path), "wb") as file:
         arrow.write_stream(file, table)
@@ -85,12 +94,12 @@ def _write_tables(output: LeRobotOutput, job: Job, files: Sequence[FileSeries]) 
                 number, size = number + 1, 0
             size += stored.size
             chunk, file = chunk_and_file(output, number)
-            columns = {name: arrow.numbers(values[episodes.start : episodes.stop]) for name, values in places.items()}
-            own = arrow.read_stream(stored.read_range(0, stored.size))
-            columns.update(zip(own.column_names, own.columns, strict=True))
+            # The few new columns are added to the table, which is far cheaper than rebuilding one with thousands.
+            table = arrow.read_stream(stored.read_range(0, stored.size))
+            for place, (name, values) in enumerate(places.items()):
+                table = table.add_column(place, name, arrow.numbers(values[episodes.start : episodes.stop]))
             for key, value in (("chunk", chunk), ("file", file)):
-                columns[f"meta/episodes/{key}_index"] = arrow.numbers(np.full(len(episodes), value))
-            table = pa.Table.from_arrays(list(columns.values()), list(columns))
+                table = table.append_column(f"meta/episodes/{key}_index", arrow.numbers(np.full(len(episodes), value)))
             if is_new or writer is None:
                 stack.close()
                 path = stack.enter_context((job.out / TABLE.format(chunk, file)).local_file())
