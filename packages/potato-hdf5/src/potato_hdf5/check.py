@@ -24,7 +24,7 @@ class Hdf5Rules(Rules):
         "hdf5-mask": "A mask lists an episode that the file does not have, or was left as it was in a renumbering.",
         "hdf5-outside-data": "A dataset is a broken link, or its values are in another file.",
         "hdf5-unwritten": "Rows of a dataset were never written, and read as its fill value.",
-        "hdf5-row-count": "An action or observation has so odd a row count that it is not read as a signal.",
+        "hdf5-row-count": "An action or observation has too few or too many rows to be read as a signal.",
         "hdf5-gap": "A folder's numbered files skip a number.",
         "hdf5-unread": "A large dataset belongs to no episode, and is not read.",
     }
@@ -52,7 +52,7 @@ class Hdf5Rules(Rules):
                 "arrays, but robomimic goes by num_samples. Correct it, or export the file again."
             )
             yield Finding("hdf5-num-samples", "warning", message, field=None, **where)
-        # Signals that lie whole in the file have none of these faults, and opening them again would double the work.
+        # Contiguous signals have none of these faults, and opening them again would double the work.
         sound = {name for name, signal in episode.signals.items() if isinstance(signal.rows, ContiguousRows)}
         for name, node in file.group(inner).datasets(skip=sound):
             if isinstance(node, PotatoError):

@@ -34,7 +34,7 @@ def detect_folder(folder: Source) -> Claim | Miss:
 
 
 def _detect_sidecar(file: Source) -> Claim | Miss:
-    """ManiSkill's JSON file stands for the trajectories beside it."""
+    """Opening ManiSkill's JSON file opens the HDF5 file beside it."""
     if file.head().lstrip().startswith(b"{") and b'"env_info"' in file.head():
         beside = file.parent / f"{stem(file)}.h5"
         if beside.is_file():
@@ -45,7 +45,7 @@ def _detect_sidecar(file: Source) -> Claim | Miss:
 def _lacks_every_keyword(file: Source) -> bool:
     """HDF5 stores names as plain text, so a whole file without any of the layouts' names holds none of them.
 
-    A file too large to search is claimed, and refused once h5py has looked.
+    A file that is too large to search is claimed here, and refused later if no layout matches it.
     """
     keywords = [keyword for layout in LAYOUTS for keyword in layout.keywords]
     if file.size > _LARGEST_SEARCHED or any(map(file.head().__contains__, keywords)) or find_damage(file):

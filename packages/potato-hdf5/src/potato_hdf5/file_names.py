@@ -1,4 +1,4 @@
-"""Grouping a folder's files by name, so that a few stand for the rest and opening costs no request for each."""
+"""What the names of a folder's files show: which are alike, so that only a few are opened, and which are missing."""
 
 import posixpath
 import re
@@ -9,7 +9,7 @@ from itertools import pairwise
 from potato_core.plugins import Source, list_names
 
 _HDF5_SUFFIXES = (".hdf5", ".h5", ".hdf", ".he5")
-# Every folder is shown to every detector, so the files of other formats must cost nothing.
+# Detection runs on folders of every format, so the files of other formats are skipped by their suffix.
 _OTHER_TYPES = re.compile(
     r"\.(jsonl?|ya?ml|toml|md|txt|csv|log|py|xml|parquet|npy|npz|mp4|mkv|webm|avi|jpe?g|png|tiff?|zip"
     r"|(tfrecord|array_record)(-[0-9]+-of-[0-9]+)?)\Z",
@@ -44,14 +44,14 @@ def families(folder: Source) -> list[list[Source]]:
         for file in files:
             by_name[re.sub(r"[0-9]+", "0", stem(file).lower())].append(file)
         found.extend(by_name.values() if len(by_name) <= _MOST_FAMILIES_OF_A_SUFFIX else [files])
-    # A folder of 100,000 subfolders is told from a few of them.
+    # A few entries are enough to skip a family of 100,000 subfolders.
     found = [family for family in found if not all(entry.is_dir() for entry in samples(family))]
     found = [[entry for entry in family if not entry.is_dir()] for family in found]
     return sorted(found, key=lambda family: not is_named_hdf5(family[0]))
 
 
 def samples(family: Sequence[Source]) -> Sequence[Source]:
-    """The files worth trying, spread out since damage comes in runs."""
+    """A few files to try. They are spread out, since damaged files are often neighbours."""
     most = 32 if is_named_hdf5(family[0]) else 3
     if len(family) <= most:
         return family
@@ -70,7 +70,7 @@ _NUMBERED = re.compile(r"(.*[^0-9]|)(0*[0-9]{1,7})")
 
 
 def absent_names(files: Iterable[Source]) -> list[str]:
-    """The files that would fill the gaps. Numbers that are mostly skipped are seeds or the like, and no count."""
+    """The names that would fill gaps in the numbering. Numbers that are mostly skipped, such as seeds, are ignored."""
     series: dict[tuple[str, str], list[tuple[int, int, str]]] = defaultdict(list)
     for file in files:
         if found := _NUMBERED.fullmatch(stem(file)):

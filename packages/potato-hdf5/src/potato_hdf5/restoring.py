@@ -28,7 +28,7 @@ from potato_hdf5.notes import CLOCK_NANOSECONDS, NOTES, UNKNOWN_UNIT, noted_attr
 
 
 class RestoringBuilder(EpisodeBuilder):
-    """What another program has added or changed since is read as in any other file."""
+    """Applies the notes. Whatever another program has added or changed since is read as in any other file."""
 
     def __init__(self, group: Node, layout: Hdf5Layout, channel_order: str | None, notes: dict[str, Any]) -> None:
         super().__init__(group, layout, channel_order)
@@ -85,7 +85,7 @@ class RestoringBuilder(EpisodeBuilder):
         return rows if rows.dtype.kind == "f" else Seconds(rows, 1e9)
 
     def _is_edited(self, ticks: Node) -> bool:
-        """Whether another program has put times of its own in the dataset that other programs go by."""
+        """Whether another program has changed `timestamps_ns`, in which case it wins over the noted clock."""
         if self._notes["clock"] == CLOCK_NANOSECONDS or (rows := dataset_rows(ticks)).dtype.kind not in "iuf":
             return False
         notes = read_notes(ticks)
@@ -97,7 +97,7 @@ class RestoringBuilder(EpisodeBuilder):
 
 
 def _labels(node: Node, notes: dict[str, Any]) -> dict[str, Any]:
-    """The dataset's own attributes win."""
+    """A field's noted labels, overridden by the dataset's own attributes."""
     with reading_attribute(node):
         labels = checked_labels(notes["labels"])
     attributes = plain_attributes(node, skip=(NOTES,))

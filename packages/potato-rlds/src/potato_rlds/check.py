@@ -1,4 +1,4 @@
-"""What `potato check` can only find by knowing RLDS."""
+"""The rules that `potato check` applies to RLDS only."""
 
 import re
 from collections.abc import Iterator
@@ -90,7 +90,7 @@ class RldsRules(Rules):
 
 
 def _checksum(record: Record) -> Iterator[Finding]:
-    """For a dataset that was opened without `verify`. With it, a record that fails gives no episode at all."""
+    """Verifies a record that reading has not verified. Where reading does, a bad record fails its episode instead."""
     if not record.shard.verifies_all:
         try:
             replace(record.shard, verify=True).payload(record.index)

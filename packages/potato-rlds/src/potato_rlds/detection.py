@@ -45,7 +45,7 @@ def _from_file(file: Source) -> Claim | Miss:
     folder = file.parent
     if file.name in (INFO_FILE, FEATURES_FILE):
         return _in_folder(folder, Evidence.DECLARED)
-    # Whatever the template, a shard's name has its number. This spares other files a look at their folder.
+    # Every shard's name contains its number, so other files are ruled out without a request for their folder.
     if not (numbers := re.findall("[0-9]{5,9}", file.name)) or not folder.is_file(INFO_FILE):
         return Miss(f"not {INFO_FILE}, {FEATURES_FILE} or a shard beside them")
     answer = _in_folder(folder, Evidence.LAYOUT)
@@ -61,7 +61,7 @@ def _from_above(folder: Source) -> Claim | Miss:
         entries = folder.list() or ()
         versions = [entry for entry in entries if VERSION.fullmatch(entry.name) and entry.is_file(INFO_FILE)]
         if versions:
-            # From further up, files beside the way down may be a dataset with a better claim.
+            # The claim is weaker from further up, since files in the folders between may be another dataset.
             return _among_versions(folder, versions, Evidence.SIGNATURE if level else Evidence.LAYOUT)
         below = [entry for entry in entries if entry.is_dir()] if len(entries) <= _MOST_ENTRIES else []
         if len(below) != 1:

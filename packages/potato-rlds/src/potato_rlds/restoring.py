@@ -40,7 +40,7 @@ from potato_rlds.shards.scan import by_shard, scan_shards
 from potato_rlds.shards.shard import Shard
 from potato_rlds.summaries import SummaryScanner
 
-# The records of a larger or a remote dataset are taken to be in their places, and each is checked when it is read.
+# In a larger or a remote dataset, records are assumed not to have moved, and each is checked when it is read.
 _MOST_ALWAYS_SCANNED = 256
 
 
@@ -60,7 +60,7 @@ def restored(reader: RldsReader, notes: object = True) -> Reader:
 class RestoredReader(Reader):
     """The episodes in the order that they were given in, with the ids that they have in RLDS.
 
-    What features.json, dataset_info.json and the declared keys of a record now say wins.
+    Where features.json, dataset_info.json or a record's declared keys disagree with the notes, they win.
     """
 
     def __init__(self, plain: RldsReader, notes: RldsNotes) -> None:
@@ -130,7 +130,7 @@ class RestoredReader(Reader):
         return {**self._notes.metadata, **{key: stated[key] for key in ("description", "citation") if key in stated}}
 
     def is_uniform(self) -> bool:
-        # With version 1 of the side file, the sources of a merge each kept their own numbers for phases.
+        # With version 1 of potato.json, the sources of a merge each kept their own numbers for phases.
         return self._notes.export is not None or "phase_index" not in self._notes.labels
 
     def rate(self) -> Rate:
@@ -206,7 +206,7 @@ class RestoredReader(Reader):
         return {**found, **stored}
 
     def _scan_written_positions(self) -> list[int | None]:
-        """The position that each episode was written at. A damaged one is taken to be in its place, if any can be."""
+        """The position that each episode was written at. A damaged one keeps its own, unless the counts changed."""
 
         def read_shard(shard: Shard, records: Iterator[Record]) -> dict[int, int | None]:
             numbers = {}

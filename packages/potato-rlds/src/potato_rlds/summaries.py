@@ -1,4 +1,4 @@
-"""Episodes' lengths and instructions, which RLDS keeps nowhere but in the records. A scan saves them for each shard."""
+"""Episodes' lengths and instructions, which RLDS stores only in the records. A scan caches them for each shard."""
 
 import hashlib
 import json
@@ -36,7 +36,7 @@ class SummaryScanner:
                 # Only a whole shard's index is saved, so it is worth completing.
                 unknown[number] = range(shard.count) if 2 * len(indices) >= shard.count else indices
             elif not shard.source.is_local:
-                # Each look may cost a request, and one shard without an index suggests that none has any.
+                # Each lookup may cost a request, and if one shard has no index, the others probably have none.
                 break
             elif not shard.source.exists():
                 known[number] = dict.fromkeys(indices, Summary(problem=str(shard.source.not_found())))
@@ -56,7 +56,7 @@ class SummaryScanner:
         return found
 
     def _kind(self, shard: Shard) -> str:
-        # A scan that skipped the checksums cannot answer for one that must not.
+        # A scan that skipped the checksums must not be reused by one that verifies them.
         return f"rlds-summaries-{_INDEX_VERSION} {self._digest} {shard.count} {shard.verifies_all}"
 
     def _save(self, shard: Shard, summaries: dict[int, Summary]) -> None:

@@ -47,7 +47,7 @@ def locate(url: str, options: Mapping[str, Any], storage_options: Mapping[str, A
 
 
 def _roots(options: Mapping[str, Any], storage_options: Mapping[str, Any]) -> Iterator[Source]:
-    """Where to look, in order. The storage options belong to the first remote one, and no other sees them."""
+    """Where to look, in order. Only the first remote root gets the storage options."""
     own = options.get("data_dir"), os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
     for url in filter(None, own):
         root = Source(url, storage_options)

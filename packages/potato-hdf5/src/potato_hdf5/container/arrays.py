@@ -46,7 +46,7 @@ def _dtype_of(encoded_type: bytes) -> tuple[np.dtype[Any], bool]:
     dtype = stored.dtype
     if dtype.kind not in "biufcS":
         return dtype, False
-    # An enumeration or a string carries h5py's notes, which would make it differ from the plain dtype.
+    # h5py adds metadata to the dtype of an enumeration or a string, which would make it differ from the plain dtype.
     return np.dtype(dtype.str), dtype.kind == "S" or stored.equal(h5t.py_create(dtype, logical=True))
 
 
@@ -56,7 +56,7 @@ def _can_locate_chunks(node: Node) -> bool:
 
 
 def outside_storage(node: Node, settings: Any) -> CorruptDataError | None:
-    """The refusal of a dataset whose creation `settings` keep its values in other files."""
+    """The error for a dataset whose creation `settings` keep its values in other files, or None."""
     if settings.get_layout() == h5d.VIRTUAL:
         return node.kept_elsewhere("a virtual dataset")
     return node.kept_elsewhere("external storage") if settings.get_external_count() else None

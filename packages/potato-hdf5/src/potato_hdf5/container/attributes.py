@@ -14,7 +14,7 @@ JSON_ATTRIBUTES = frozenset({"env_args", "env_info", "problem_info", "ep_meta", 
 
 
 def plain_attribute(node: "Node", name: str, as_json: Collection[str] = JSON_ATTRIBUTES) -> Any:
-    """One that `as_json` names is parsed, unless it holds plain text after all."""
+    """An attribute's value. One that `as_json` lists is parsed as JSON, unless it turns out to be plain text."""
     value = plain(node.attribute(name))
     if name in as_json and isinstance(value, str):
         try:
@@ -29,7 +29,7 @@ def plain_attributes(node: "Node", skip: Collection[str] = ()) -> dict[str, Any]
 
 
 def dig(value: Any, *keys: str) -> Any:
-    """What lies under nested keys, or None: every key of these files is optional."""
+    """The value under nested keys, or None if any of them is missing."""
     for key in keys:
         value = value.get(key) if isinstance(value, dict) else None
     return value

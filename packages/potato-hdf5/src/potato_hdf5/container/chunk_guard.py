@@ -1,4 +1,4 @@
-"""HDF5 inflates a chunk to any size, whatever its shape, so chunks are looked at before the library gets them."""
+"""A guard against decompression bombs: HDF5 inflates a chunk to any size, so its size is checked first."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def guard_chunks(node: Node, chunk_bytes: int, slices: Sequence[slice]) -> None:
 
 
 class _ChunkGuard:
-    """Knows which of a dataset's chunks are still in doubt."""
+    """Remembers which of a dataset's chunks have not been checked yet."""
 
     def __init__(self, node: Node, chunk_bytes: int) -> None:
         # A stored reference to a variable-length value is twice the size of NumPy's, and filters add headers.
@@ -66,7 +66,7 @@ class _ChunkGuard:
 
 
 def _find_compressor(node: Node) -> tuple[int, Compressor] | None:
-    """Its place among the dataset's filters. Only a checksum may follow it, as any other would hide what it holds."""
+    """The compressor and its index among the filters. Only a checksum may follow: any other would hide its size."""
     settings = node.id.get_create_plist()
     filters = [settings.get_filter(place) for place in range(settings.get_nfilters())]
     for place, (code, _, options, _) in enumerate(filters):

@@ -28,12 +28,12 @@ def chunk_index(source: Source, path: str) -> ChunkIndex:
 
 
 def has_true_offsets(source: Source) -> bool:
-    """Older libraries leave a user block out of them."""
+    """Whether HDF5 reports chunk offsets correctly. Before 1.14.4 it does not count a user block."""
     return h5py.version.hdf5_version_tuple >= (1, 14, 4) or source.head(4) == b"\x89HDF"
 
 
 def has_true_origins(node: Node) -> bool:
-    """Some libraries misplace chunks along a later, growing axis."""
+    """Whether HDF5 reports chunk origins correctly. Some versions do not if an axis after the first is unlimited."""
     return h5py.h5s.UNLIMITED not in node.id.get_space().get_simple_extent_dims(True)[1:]
 
 

@@ -1,4 +1,4 @@
-"""Telling how far a chunk would inflate, without letting it."""
+"""Finding the decompressed size of a chunk in bounded memory, to guard against decompression bombs."""
 
 import zlib
 from collections.abc import Callable
@@ -12,11 +12,11 @@ _STEP_BYTES = 16 << 20
 
 
 class Compressor(NamedTuple):
-    #: From a stored chunk and a size past which to stop counting. Whatever is not a valid stream is left to HDF5.
+    #: Takes a stored chunk and a size at which to stop counting. HDF5 itself reports an invalid stream.
     inflated_size: Callable[[bytes, int], int]
     #: How much of the chunk it needs, if not all.
     header_bytes: int | None = None
-    #: By how much it can shrink anything, if there is a bound.
+    #: Its highest possible compression ratio, if it has one.
     best_ratio: int | None = None
 
 

@@ -1,4 +1,4 @@
-"""What is left to h5py: other filters, variable-length and compound values, and data kept in an object's header."""
+"""The datasets that h5py must read: other filters, variable-length or compound values, or compact storage."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any

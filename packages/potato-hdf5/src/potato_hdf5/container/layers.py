@@ -15,7 +15,7 @@ _layers = MemoryCache[Array]("hdf5 decoded chunks", 96 << 20, lambda layer: laye
 
 
 class LayeredRows(DatasetRows):
-    """Decodes each layer once for a request, and keeps those that were only partly wanted for the next."""
+    """Decodes each layer once for a request, and caches those of which only some rows were asked for."""
 
     def __init__(
         self,

@@ -19,7 +19,7 @@ _TEXT_IN_MEMORY = h5t.py_create(_TEXT)
 
 
 class Node:
-    """An open group or dataset. It keeps its file open and does not pickle, so it is held only for the moment."""
+    """An open group or dataset. It keeps its file open and does not pickle, so episodes must not hold one."""
 
     def __init__(self, source: Source, path: str, id: Any, address: int = 0) -> None:
         self.source = source
@@ -57,7 +57,7 @@ class Node:
         """Empty for anything but a dataset with at least one axis."""
         with reading(self.source, self.path):
             shape = (self.id.shape or ()) if self.is_dataset else ()
-            # One that may grow takes its length from its other files, and without them would pass for empty.
+            # An unlimited virtual dataset takes its length from its source files, and without them looks empty.
             is_empty_virtual = 0 in shape and self.id.get_create_plist().get_layout() == h5py.h5d.VIRTUAL
         if is_empty_virtual:
             raise self.kept_elsewhere("a virtual dataset")

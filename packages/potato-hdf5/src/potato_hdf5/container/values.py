@@ -89,7 +89,7 @@ class AttributeExtra(Extra):
 
 
 class UnreadableExtra(Extra):
-    """Stands for a link that cannot be followed, so that nothing goes missing unseen."""
+    """Takes the place of a dataset that cannot be opened, and raises that error when it is read."""
 
     def __init__(self, error: PotatoError, is_field: bool = False) -> None:
         self.error = copy.copy(error)

@@ -106,7 +106,7 @@ class EpisodeBuilder:
             self._extras[name] = _plain_rows(rows) or DatasetExtra(node.source, node.path)
 
     def _add_stream(self, name: str, node: Node, rows: DatasetRows) -> bool:
-        # A camera that stopped early stays a camera, but a lone goal picture is none.
+        # A camera that stopped early is still a camera, but a single goal image is not.
         if rows.shape[0] == 1 < self._length:
             return False
         is_encoded = holds_encoded_images(name, rows)

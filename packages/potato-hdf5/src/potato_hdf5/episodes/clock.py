@@ -6,7 +6,7 @@ import numpy as np
 
 from potato_core.plugins import Array, Rows
 
-# A steady rate shows in this many steps, however long the episode is.
+# This many steps are enough to measure the rate, however long the episode is.
 _STEPS_SAMPLED = 1024
 
 
@@ -26,7 +26,7 @@ class Seconds(Rows):
         return np.dtype(np.float64)
 
     def read(self, start: int, stop: int) -> Array:
-        # Nanoseconds since 1970 do not fit a float, so the start is taken off first.
+        # Nanoseconds since 1970 do not fit a float exactly, so the first timestamp is subtracted first.
         exact = np.float64 if self._ticks.dtype.kind == "f" else np.int64
         ticks = self._ticks.read(start, stop).reshape(-1).astype(exact)
         first = ticks[:1] if start == 0 else self._ticks.read(0, 1).reshape(-1).astype(exact)
@@ -34,7 +34,7 @@ class Seconds(Rows):
 
 
 def measured_fps(clock: Rows) -> float | None:
-    """The rate of the median step. One that jitters near a whole number is rounded, so as not to set episodes apart."""
+    """The rate of the median step. A jittery rate near a whole number is rounded, so that episodes agree on it."""
     if clock.shape[0] < 2:
         return None
     steps = np.diff(clock.read(0, min(clock.shape[0], _STEPS_SAMPLED)))
@@ -42,6 +42,6 @@ def measured_fps(clock: Rows) -> float | None:
     if not 1e-6 < step < 1e3:
         return None
     fps = 1 / step
-    # A steady 29.97 is no jitter.
+    # A steady rate, such as 29.97, is not rounded.
     is_steady = len(steps) > 2 and np.ptp(steps) < 1e-4 * step
     return float(round(fps)) if not is_steady and abs(fps - round(fps)) < 0.02 * fps else float(f"{fps:.4g}")

@@ -1,4 +1,4 @@
-"""Telling whether a dataset holds pictures, and of what kind, from its name, its shape and its first bytes."""
+"""Detecting whether a dataset holds images, and of what kind, from its name, its shape and its first bytes."""
 
 import re
 
@@ -13,7 +13,7 @@ from potato_hdf5.episodes.images import ArrayFrames, PlanarFrames, image_files
 
 _CAMERA_FOLDER = re.compile(r"(^|/)images(_depth)?/")
 _CAMERA_NAME = re.compile(r"image|rgb|colou?r|depth|segmentation|pixels", re.IGNORECASE)
-# Without a telling name, anything smaller is taken for a matrix.
+# Anything smaller is taken for a matrix, unless it is named like a camera.
 _SMALLEST_SIDE = 16
 _SMALLEST_FILE = 60
 
@@ -60,5 +60,5 @@ def modality_of(name: str, raw: Frames | None) -> Modality:
 
 
 def _is_depth(name: str) -> bool:
-    # The colour picture of a camera called `depth_cam` is no depth.
+    # The colour image of a camera called `depth_cam` is not depth.
     return "depth" in name.lower() and not name.lower().endswith(("rgb", "color", "colors"))

@@ -1,4 +1,7 @@
-"""The ways in which robot data is laid out in HDF5, one to a module. None of them imports h5py."""
+"""The layouts of robot data in HDF5, one to a module. None of them imports h5py.
+
+To add one, subclass `Hdf5Layout` in a new module and list it in `LAYOUTS`. Users see its name as the `convention`.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -18,7 +21,7 @@ if TYPE_CHECKING:
 
 __all__ = ["LAYOUTS", "Hdf5Layout", "identify", "what_was_looked_for"]
 
-#: A dialect comes before the layout that it refines.
+#: The first that matches is used, so a special case comes before the layout that it extends.
 LAYOUTS: tuple[type[Hdf5Layout], ...] = (Libero, Capture, Robomimic, Aloha, ManiSkill, RoboTwin, Droid, Minari)
 
 

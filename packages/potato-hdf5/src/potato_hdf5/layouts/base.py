@@ -1,4 +1,4 @@
-"""What a layout says about a file."""
+"""The base class of the layouts: where a file's episodes are, and what their datasets mean."""
 
 import re
 from abc import ABC, abstractmethod
@@ -13,21 +13,21 @@ if TYPE_CHECKING:
 
 
 class Hdf5Layout(ABC):
-    """One file's layout. Patterns match a whole path below the episode's group. It holds no handle."""
+    """One file's layout. Its patterns match a dataset's whole path below the episode's group."""
 
     name: ClassVar[str]
     #: What `matches` looks for, in words.
     description: ClassVar[str]
-    #: Names of which such a file has at least one, among its links and attributes.
+    #: Such a file has at least one of these in the names of its links and attributes. Detection searches for them.
     keywords: ClassVar[tuple[bytes, ...]]
-    #: The group that holds the episodes, and what their numbers follow. None where the file is one episode.
+    #: The group that holds the episodes, or None where the file is one episode, and the prefix of their numbers.
     container: ClassVar[str | None] = None
     prefix: ClassVar[str] = ""
     #: The dataset or group whose row count is the episode's.
     actions: ClassVar[str] = "actions"
     #: The first pattern that fits gives the role.
     roles: ClassVar[Mapping[Role, str]]
-    #: What is never one row for each frame, whatever its length.
+    #: The datasets that are always extras, even if they have one row for each frame.
     extras: ClassVar[str] = ""
     #: The datasets that may hold timestamps, with their ticks in a second.
     clocks: ClassVar[Mapping[str, float]] = {}
@@ -63,7 +63,7 @@ class Hdf5Layout(ABC):
         return self._extras_pattern.fullmatch(path) is not None
 
     def unit(self, path: str, is_depth: bool) -> str | None:
-        """For a field whose attributes state none."""
+        """The unit of a field whose attributes state none."""
         return None
 
     def stated_fps(self, episode: "Node") -> float | None:
@@ -77,14 +77,14 @@ class Hdf5Layout(ABC):
         return first_text(plain_attribute(episode, "task"))
 
     def dataset_metadata(self) -> Mapping[str, Any]:
-        """What is known of the whole file, besides its attributes."""
+        """Metadata of the whole file, in addition to its attributes."""
         return {}
 
     def episode_metadata(self, episode: "Node") -> Mapping[str, Any]:
         return {}
 
     def signal_metadata(self, episode: "Node", path: str) -> Mapping[str, Any]:
-        """What is known of a signal. Its `kind` tells an action that is a position from one that is a delta."""
+        """Metadata of a signal. Its `kind` says whether an action is a position or a delta."""
         return {}
 
     def stream_metadata(self) -> Mapping[str, Any]:
@@ -106,7 +106,7 @@ def read_sidecar(file: Source, data: Source) -> Any:
     except AccessDeniedError:
         if file.is_local:
             raise
-        # A bucket that may not be listed answers so for a missing key. If the login has expired, this raises too.
+        # Without permission to list, a bucket denies access to a missing key. An expired login fails here too.
         data.walk()
         return None
     try:

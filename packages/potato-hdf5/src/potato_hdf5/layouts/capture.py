@@ -34,7 +34,7 @@ class Capture(Robomimic):
         return super().instruction(episode) if notes is None else first_text(noted_attribute(episode, notes, "task"))
 
     def signal_metadata(self, episode: "Node", path: str) -> Mapping[str, Any]:
-        # An export keeps its source's attributes, also when it has another action. Its notes have the facts.
+        # An export keeps its source's attributes even if its action has changed, so only its notes are trusted.
         return super().signal_metadata(episode, path) if read_notes(episode) is None else {}
 
     def unit(self, path: str, is_depth: bool) -> str | None:

@@ -49,7 +49,7 @@ class ManiSkill(GymRecording):
         try:
             stated = self.episode_metadata(episode).get("control_mode")
         except CorruptDataError:
-            # The side file is at fault and not the signal. `episode_metadata` reports it for the whole episode.
+            # The sidecar file is at fault and not the signal. `episode_metadata` reports it for the whole episode.
             return {}
         mode = first_text(stated, dig(self.sidecar, "env_info", "env_kwargs", "control_mode"))
         if path != self.actions or not ("delta" in mode or mode in ("pd_joint_pos", "pd_ee_pose")):

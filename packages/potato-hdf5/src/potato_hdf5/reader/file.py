@@ -7,6 +7,8 @@ from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, Self, TypeGuard
 
+import numpy as np
+
 from potato_core.plugins import (
     Array,
     CorruptDataError,
@@ -26,6 +28,7 @@ from potato_core.plugins import (
 from potato_hdf5.container.arrays import dataset_rows
 from potato_hdf5.container.attributes import plain_attribute, plain_attributes
 from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.rows import DatasetRows
 from potato_hdf5.container.values import read_value
 from potato_hdf5.episodes.builder import EpisodeBuilder, count_frames
 from potato_hdf5.file_names import stem
@@ -34,12 +37,14 @@ from potato_hdf5.notes import demo_notes, read_notes
 from potato_hdf5.reader.index import GroupListing, load_listing, load_summaries, save_listing, save_summaries
 from potato_hdf5.reader.masks import current_members, read_masks
 
-#: How many remote episodes are looked into for a listing, when no scan was asked for.
+#: The most remote episodes that are opened for a listing when no scan was asked for.
 MOST_READ_WITHOUT_SCAN = 32
 _LARGEST_LOOSE_DATASET = 4096
 # Jobs ask for the same episodes several times, and building one takes a few calls to HDF5 for each of its fields.
 _FEWEST_FIELDS_CACHED = 100
 _wide_episodes = MemoryCache[Episode]("hdf5 wide episodes", 64 << 20, lambda episode: 1536 * _field_count(episode))
+# A loader asks for a signal's `variant` and then for its `column`. This saves opening the dataset a second time.
+_located = MemoryCache[DatasetRows]("hdf5 located signals", 8 << 20, lambda rows: 1024)
 
 
 class FileReader(Reader):
@@ -73,7 +78,7 @@ class FileReader(Reader):
         return self.find(key) or super().episode_by_key(key)
 
     def find(self, key: str | int | None) -> Episode | None:
-        """The episode that `key` names, if it can be told without listing."""
+        """The episode that `key` names, or None if finding it would take a listing."""
         layout, wanted = self.layout, "0" if key is None else str(key)
         name = layout.prefix + wanted if wanted.isdecimal() else wanted
         if layout.container is not None and self._is_numbered(name) and self._container().has(name):
@@ -108,7 +113,7 @@ class FileReader(Reader):
         return self._metadata
 
     def rate(self) -> Rate | None:
-        """With no episode to ask, the file may still state one."""
+        """A file without a readable episode may still state a rate."""
         if (rate := super().rate()) is not None:
             return rate
         fps = self.layout.stated_fps(self._container())
@@ -141,6 +146,8 @@ class FileReader(Reader):
         group = self._group(self._container(), self._names[position])
         if (node := group.get(name)) is None:
             return None
+        if (rows := self._plain_signal(name, node, group, position)) is not None:
+            _located.put((self._cache_key, name, position), rows)
         mode = self.layout.episode_metadata(group).get("control_mode") or plain_attribute(group, "control_mode")
         return repr((plain_attributes(node), mode))
 
@@ -240,21 +247,27 @@ class FileReader(Reader):
             return Summary(problem=str(error))
 
     def _values(self, name: str, container: Node, position: int) -> Array:
-        group, layout = self._group(container, self._names[position]), self.layout
-        node = group.get(name)
-        if node is not None and len(node.shape) in (1, 2) and 0 not in node.shape and not layout.is_extra(name):
-            rows = dataset_rows(node)
-            # Bytes may be pictures, and other lengths have rules of their own.
-            is_numbers = rows.dtype.kind in "biuf" and rows.dtype != "uint8" and rows.shape == node.shape
-            notes = read_notes(node)
-            is_as_stored = notes is None or (notes.get("kind") == "signal" and "row_shape" not in notes)
-            if (
-                is_numbers
-                and is_as_stored
-                and (name == layout.actions or rows.shape[0] == self._num_frames(group, position))
-            ):
-                return rows.read_all()
-        return self.episode(position).signals.exact(name)[:]
+        if (rows := _located.peek(key := (self._cache_key, name, position))) is not None:
+            _located.discard(key)
+        elif (node := (group := self._group(container, self._names[position])).get(name)) is not None:
+            rows = self._plain_signal(name, node, group, position)
+        return self.episode(position).signals.exact(name)[:] if rows is None else rows.read_all()
+
+    def _plain_signal(self, name: str, node: Node, group: Node, position: int) -> DatasetRows | None:
+        """A dataset's rows, if they are a signal exactly as they are stored. Else only the episode builder can tell."""
+        if len(node.shape) not in (1, 2) or 0 in node.shape or self.layout.is_extra(name):
+            return None
+        rows, notes = dataset_rows(node), read_notes(node)
+        # uint8 rows may be encoded images.
+        is_numbers = rows.dtype.kind in "biuf" and rows.dtype != np.uint8 and rows.shape == node.shape
+        is_as_stored = notes is None or (notes.get("kind") == "signal" and "row_shape" not in notes)
+        if (
+            is_numbers
+            and is_as_stored
+            and (name == self.layout.actions or rows.shape[0] == self._num_frames(group, position))
+        ):
+            return rows
+        return None
 
     def _num_frames(self, group: Node, position: int) -> int | None:
         """From the index if that is loaded already, which saves opening the actions."""

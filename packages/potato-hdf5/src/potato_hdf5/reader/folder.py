@@ -63,7 +63,7 @@ def open_folder(folder: Source, channel_order: str | None) -> "FolderReader":
         raise UnknownFormatError(f"{folder.url} holds no HDF5 file. Check the path.")
     suffixes = {suffix(folder / member.file_name) for member in members}
     for family, fault in doubtful:
-        # A sound file of another kind, such as calibration.h5, is a stray. One that cannot tell is an episode.
+        # An intact file of another kind, such as calibration.h5, is ignored. A damaged one counts as an episode.
         if not isinstance(fault, UnknownFormatError) and _may_be_damaged_episode(family[0], suffixes):
             members.extend(_Member(file.name, False) for file in family)
     Limit.FILES.check(len(members), folder.url)
@@ -219,7 +219,7 @@ class FolderReader(Reader):
             seen = "is named like an episode, and holds none in any known convention"
             raise span.reader.source.damaged(seen, "Copy it again, or move it out of the folder.") from error
         if span.is_single and layout.container is not None:
-            # If it is here because its episodes cannot be listed, that is the better complaint.
+            # If its episodes cannot be listed, that error is the more useful one.
             span.reader.episode_ids()
             raise CorruptDataError(
                 f"{span.reader.source.url} is a {layout.name} file of several episodes, among files of one each. "

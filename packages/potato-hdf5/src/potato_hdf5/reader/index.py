@@ -1,4 +1,4 @@
-"""What is costly to learn about a file of many episodes, kept between runs."""
+"""The cached index of a file with many episodes: their names, lengths, instructions and masks."""
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from potato_core.plugins import Source, Summary
 
-# A smaller local file is looked through about as fast as its index is loaded.
+# A local file with fewer episodes is scanned about as fast as its index is loaded.
 _FEWEST_INDEXED = 256
 _LISTING, _SUMMARIES, _MEMBERS = "hdf5 listing 1", "hdf5 summaries 2", "hdf5 mask members 1"
 
@@ -37,7 +37,7 @@ def load_summaries(source: Source) -> list[Summary | None] | None:
 
 
 def save_summaries(source: Source, summaries: Iterable[Summary]) -> list[Summary | None]:
-    """Returns what `load_summaries` will. A damaged episode has None, and is looked at afresh for its message."""
+    """Returns what `load_summaries` will. A damaged episode has None, and is opened again for its error."""
     places: dict[Summary | None, int] = {}
     numbers = [places.setdefault(None if one.problem else one, len(places)) for one in summaries]
     distinct = list(places)

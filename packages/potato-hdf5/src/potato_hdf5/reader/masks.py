@@ -17,7 +17,7 @@ from potato_hdf5.container.values import read_value
 from potato_hdf5.notes import demo_notes, read_notes
 from potato_hdf5.reader.index import load_members, save_members
 
-# The demos of a larger or a remote file are not looked into while each lies where it was written.
+# In a larger or a remote file, the demos' notes are read only if some demo has moved since it was written.
 _MOST_ALWAYS_SCANNED = 256
 
 
@@ -33,7 +33,7 @@ def names_digest(names: Iterable[Any]) -> str:
 
 
 def addresses_digest(group_id: Any, names: Iterable[str]) -> str:
-    """It reads the group's links, and none of the demos."""
+    """A digest of each demo's address in the file. It reads only the group's links, and none of the demos."""
     return names_digest((name, group_id.links.get_info(name.encode(errors="surrogateescape")).u) for name in names)
 
 

@@ -54,7 +54,7 @@ def arrange(schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
     has_clock = any(
         (signal.name, signal.row_shape, signal.dtype) == (CLOCK_NANOSECONDS, (), "int64") for signal in schema.signals
     )
-    # No dataset may have a group's name, or pass for the actions.
+    # No dataset may take a group's name, and only an action may be called `actions`.
     reserved = {"obs", CLOCK_SECONDS, SPARE_EXTRAS, *folders_of(wanted.values())}
     reserved.update(folders_of([NEXT_OBS]) if any(name.startswith(NEXT_OBS) for name in wanted) else [])
     reserved.update([] if has_clock else [CLOCK_NANOSECONDS], [] if actions else ["actions"])

@@ -30,7 +30,7 @@ def new_file(destination: Destination, metadata_block_bytes: int = 2048) -> Iter
         except PotatoError:
             raise
         except (OSError, RuntimeError, ValueError) as error:
-            # Whatever the type, the system's own complaint is only in the text.
+            # h5py raises several types for a failed write, and gives the errno only in the message.
             if (found := re.search(r"errno = ([0-9]+)", str(error))) is None:
                 raise
             where = destination.url if destination.is_local else f"the temporary copy of {destination.url} (in TMPDIR)"

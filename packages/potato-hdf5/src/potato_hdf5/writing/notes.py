@@ -1,4 +1,4 @@
-"""Metadata as attributes: natively where HDF5 can hold a value exactly, and else as JSON text."""
+"""What the layout has no place for: Potato's notes, and metadata as attributes, in JSON where no type is exact."""
 
 import json
 from collections.abc import Collection, Mapping
@@ -65,7 +65,7 @@ def _exact_array(value: Any) -> Any:
 
 
 def overlaid(metadata: Mapping[str, Any], own: Mapping[str, Any], recounted: Collection[str]) -> dict[str, Any]:
-    """The source's metadata under the layout's own attributes. A value that gives way is kept as `source_<name>`."""
+    """The source's metadata plus the layout's own attributes. A value that is replaced is kept as `source_<name>`."""
     merged = {**metadata, **own}
     for name, value in own.items():
         if name not in recounted and metadata.get(name, value) != value:

@@ -72,7 +72,7 @@ def _data_attributes(survey: Survey) -> dict[str, Any]:
 
 
 def _env_args(given: Any, fps: float) -> Mapping[str, Any]:
-    """The source's, completed with what robomimic and Isaac Lab cannot do without."""
+    """The source's `env_args`, completed with the keys that robomimic and Isaac Lab require."""
     settings = {"env_name": "", "type": _GYM_ENV_TYPE, **(given if isinstance(given, dict) else {})}
     keywords = settings.get("env_kwargs")
     keywords = keywords if isinstance(keywords, dict) else {}

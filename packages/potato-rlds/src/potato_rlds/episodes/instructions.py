@@ -31,7 +31,7 @@ def _may_be_text(feature: Feature) -> bool:
 
 
 def find_instructions(record: Record, candidates: Sequence[Feature], length: int) -> str | Rows:
-    """One text that holds throughout, or one for each step. If the field is damaged, rows that say so when read."""
+    """One text for the episode, or one for each step. A damaged field gives rows that raise when they are read."""
     texts: list[str] = []
     for feature in candidates:
         if feature.is_optional and feature.key not in record.entries:
@@ -52,7 +52,7 @@ def find_instructions(record: Record, candidates: Sequence[Feature], length: int
 def _texts(stored: Array) -> list[str]:
     if stored.dtype == object:
         return [text if isinstance(text, str) else text.decode(errors="backslashreplace") for text in stored.flat]
-    # UTF-8 padded with zeros, as language_table has it. Anything else is token ids, which say nothing here.
+    # UTF-8 padded with zeros, as language_table has it. Anything else is token ids, which cannot be decoded.
     if stored.size == 0 or stored.min() < 0 or stored.max() > 255:
         return []
     try:

@@ -32,7 +32,7 @@ _MOST_ATTRIBUTE_ELEMENTS = 1024
 
 
 class FeatureMapping:
-    """The fields that every episode of a dataset has. Without `streams`, convention says which are pictures."""
+    """The fields that every episode of a dataset has. Without `streams`, names and shapes decide which are cameras."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class FeatureMapping:
                 try:
                     metadata[feature.key] = self._attribute(feature, value.read())
                 except CorruptDataError:
-                    # As an extra it fails whoever asks for it, and nobody else.
+                    # As an extra it raises only when it is read, so the episode still opens.
                     extras[feature.key] = value
         return Episode(
             record.shard.episode_id(record.index),

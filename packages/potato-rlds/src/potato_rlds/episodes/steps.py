@@ -35,7 +35,7 @@ def count_steps(record: Record, features: Sequence[Feature]) -> int:
     for effort in range(3):
         for feature in features:
             if (count := _count(record, feature, effort)) is not None:
-                # A flag has no shape to be wrong about, so it breaks a tie.
+                # A flag's count does not depend on a declared shape, so it breaks a tie.
                 votes[count] = votes.get(count, 0) + (3 if feature.name in ENDS else 2)
                 if len(votes) == 1 and votes[count] >= _DECISIVE_VOTES:
                     break
@@ -51,7 +51,7 @@ def count_steps(record: Record, features: Sequence[Feature]) -> int:
 
 
 def _count(record: Record, feature: Feature, effort: int) -> int | None:
-    """A feature's count of steps, if it takes just this effort: 0 for none, 1 for a loop, 2 for a read."""
+    """A feature's step count, if counting takes this effort: 0 for arithmetic, 1 for a loop, 2 for a read."""
     if (counter := _counter(record, feature)) is None or (entry := record.entries.get(counter[0])) is None:
         return None
     needed = 0 if entry.kind is ListKind.FLOAT else 2 if entry.data is None else int(entry.kind is ListKind.BYTES)

@@ -27,7 +27,7 @@ def array_dtype(feature: Feature) -> np.dtype[Any]:
 
 
 class Values:
-    """The values under one key, end to end: each a tensor of `shape`, or a file. Faults are `MalformedError`s.
+    """The values under one key, each a tensor of `shape` or a file. Bad bytes raise `MalformedError`.
 
     Strings come as `bytes`.
     """

@@ -35,7 +35,7 @@ _CONTENT_BY_CLASS = {
 class Feature:
     """A leaf: values of `shape` (None for an unknown size), inside `depth` levels of sequence.
 
-    A `foreign` one is known to TFDS alone, and keeps its JSON in `node`.
+    A `foreign` one can only be decoded by TFDS, and keeps its JSON in `node`.
     """
 
     path: tuple[str, ...]
@@ -46,7 +46,7 @@ class Feature:
     #: `none`, `bytes` or `zlib` for a tensor; the declared format, or nothing, for an image.
     encoding: str = "none"
     is_optional: bool = False
-    #: Whether its strings are known to be bytes, even where they could pass for text.
+    #: Whether its strings are known to be bytes, even where they are valid UTF-8.
     is_opaque: bool = False
     description: str = ""
     node: str = field(default="", repr=False)
@@ -186,7 +186,7 @@ def lengths_key(feature: Feature, level: int) -> str:
 
 
 def has_shapes(feature: Feature) -> bool:
-    """Whether each value's shape is stored beside it, since its size cannot tell two unknown axes."""
+    """Whether each value's shape is stored beside it, as it is when two axes have unknown sizes."""
     return feature.kind == "tensor" and feature.shape.count(None) > 1
 
 

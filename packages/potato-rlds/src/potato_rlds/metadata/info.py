@@ -8,7 +8,7 @@ from potato_core.plugins import IncompatibleError, Limit, Source
 from potato_rlds.metadata.json_values import DeclarationError, expect, integer, lookup, member
 
 INFO_FILE = "dataset_info.json"
-#: As `moduleName`, this says that Potato wrote the dataset, and so spares the others a look for its side file.
+#: As `moduleName`, this marks a dataset that Potato wrote. No other is searched for potato.json.
 MODULE_NAME = "potato_rlds"
 DEFAULT_TEMPLATE = "{DATASET}-{SPLIT}.{FILEFORMAT}-{SHARD_X_OF_Y}"
 _READABLE = ("tfrecord", "array_record")

@@ -12,7 +12,7 @@ _TYPE_NAMES: dict[type, str] = {dict: "an object", list: "a list", str: "a strin
 
 
 class DeclarationError(Exception):
-    """A metadata file says something impossible. Whoever knows the file adds its name."""
+    """A metadata file is invalid. The caller that catches this adds the file's name."""
 
 
 def lookup(node: Mapping[str, Any], key: str) -> Any:

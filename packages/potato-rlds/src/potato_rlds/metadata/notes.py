@@ -37,7 +37,7 @@ Runs = Sequence[Sequence[int]]
 class RldsNotes:
     rate: Rate
     metadata: Mapping[str, Any]
-    #: How many each stored split had, by which another tool's changes are noticed.
+    #: The number of episodes in each stored split, which shows whether another tool has changed them.
     episodes: Mapping[str, int]
     #: Where each episode is stored, since they are grouped by split.
     order: Runs
@@ -48,7 +48,7 @@ class RldsNotes:
     opaque: Sequence[str]
     #: The dtype, then the row shape, of each signal that has no components and so no feature.
     empty: Mapping[str, Sequence[Any]]
-    #: The names of the first episode's.
+    #: The names of the first episode's extras.
     extras: Sequence[str]
     #: A digest of the rate and the fields, a space, and a digest of the episodes. None in version 1.
     export: str | None

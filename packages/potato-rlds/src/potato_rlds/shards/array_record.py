@@ -26,7 +26,7 @@ _CHUNK_HEADER = struct.Struct("<QQQc7sQ")
 _OTHER_CODECS = {b"b": "Brotli", b"s": "Snappy"}
 _OFFSET_TAG, _COUNT_TAG = 0x08, 0x18
 _DECOMPRESSION_STEP = 16 << 20
-# Hashing less takes about as long as a look into the cache on disk.
+# Hashing a smaller chunk takes about as long as a lookup in the disk cache.
 _SMALLEST_SAVED = 64 << 10
 
 
@@ -162,7 +162,7 @@ class ArrayRecordShard(Shard):
         return _RecordChunk(memoryview(values), bounds)
 
     def _matches_hash(self, data: Bytes, stated_hash: int) -> bool:
-        """The hash is slow. Bytes that have passed it are known from then on, in any process, by their CRC-32C."""
+        """HighwayHash is slow, so bytes that have passed it once are recognised by their cached CRC-32C."""
         kind, crc = f"array-record-crc-1 {stated_hash}", b"%d" % checksum(data)
         key, is_saved = (kind, self.source.key), len(data) >= _SMALLEST_SAVED
         if _known_crcs.peek(key) != crc and not (is_saved and self.source.load_index(kind) == crc):

@@ -17,12 +17,12 @@ from potato_rlds.shards.shard import Payload, Shard
 from potato_rlds.shards.window import Window
 from potato_rlds.shards.wire import Bytes, MalformedError
 
-#: What all of a process's live episodes may keep of remote and compressed records.
+#: The most bytes of remote and compressed records that the live episodes of one process may keep in memory.
 HELD_BYTES = 512 << 20
 _SEARCH_BLOCK = 4 << 20
 # Reading through an entry of a few megabytes costs less than a call for each of its values' headers.
 _SMALL_ENTRY_BLOCK = 120 << 10
-# A local record below this size is quick to load again, so it weighs this much more, and fewer are kept.
+# A local record below this size is quick to load again, so this is added to its cache weight and fewer are kept.
 _SMALL_RECORD = 32 << 10
 _FEWEST_ENTRIES_CACHED = 100
 
@@ -35,7 +35,7 @@ class Spans(NamedTuple):
 
 
 class _Contents:
-    """What is known of a record. It lives as long as an episode that uses it, and a little longer in `_recent`."""
+    """A parsed record. It lives as long as an episode uses it, or the cache `_recent` keeps it."""
 
     def __init__(self, entries: dict[str, ExampleEntry]) -> None:
         self.entries = entries
@@ -47,7 +47,7 @@ class _Contents:
         self.fetched: set[str] = set()
 
     def hold(self, entries: dict[str, Bytes]) -> None:
-        """Keep these, and make the oldest records let go of theirs if the process holds too much."""
+        """Keep these entries in memory, and evict those of the oldest records if the process exceeds `HELD_BYTES`."""
         self.held = {**self.held, **entries}
         self.fetched.update(entries)
         self.held_bytes = sum(map(len, self.held.values()))
@@ -66,7 +66,7 @@ _locks = ProcessCache[threading.Lock](1024)
 
 
 class Record:
-    """A record of a shard. It pickles as its place, and is safe to use from several threads.
+    """A record of a shard. It pickles as its shard and index, and is safe to use from several threads.
 
     With a `scan_window` it is for one thread, and is not cached unless it is wide.
     """
@@ -89,7 +89,7 @@ class Record:
 
     @contextmanager
     def reading(self, key: str) -> Iterator[None]:
-        """Name the file, the episode and `key` in any complaint about the bytes."""
+        """Turn a `MalformedError` into an error that names the file, the episode and `key`."""
         try:
             yield
         except MalformedError as error:

@@ -1,4 +1,4 @@
-"""Reading a little of many records, a shard to a thread."""
+"""Scanning many records for a little of each, with one thread for each shard."""
 
 import os
 import threading
@@ -37,7 +37,7 @@ def _open_records(shard: Shard, indices: Sequence[int]) -> Iterator[Record]:
 
     def opened(index: int) -> Record:
         record = Record(shard, index, Window(shard.source))
-        # Damage is met again by whoever visits the record.
+        # The same error is raised again when the record is used.
         with suppress(*DAMAGE):
             _ = record.entries
         return record

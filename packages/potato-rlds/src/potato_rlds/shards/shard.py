@@ -18,7 +18,7 @@ class Payload(NamedTuple):
 
 @dataclass(frozen=True)
 class Shard(ABC):
-    """One file of a split, said to hold `count` episodes from the split's episode `first` on.
+    """One file of a split, declared to hold `count` episodes, starting with the split's episode `first`.
 
     `verify` is the user's option. None verifies all but the remote records that are read in part.
     """
@@ -36,7 +36,7 @@ class Shard(ABC):
     def payload(self, index: int, scan_window: Window | None = None) -> Payload:
         """Record `index`, verified as far as `verify` asks.
 
-        A caller that wants a little of many records in turn passes one `scan_window` window for them all.
+        A scan, which reads a little of many records in turn, passes one `scan_window` for them all.
         """
 
     @abstractmethod

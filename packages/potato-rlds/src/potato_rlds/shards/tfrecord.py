@@ -69,7 +69,7 @@ class TfRecordShard(Shard):
             if self.verify is not False:
                 self._compare(index, start, checksum(frame[: -FOOTER.size]), frame[-FOOTER.size :])
             if scan_window is None and index + 1 < self.count and window.holds(frame_stop, frame_stop + HEADER.size):
-                # The next header came free. If it is damaged, its own episode will say so.
+                # The next record's header is in the window already. If it is damaged, its own episode reports that.
                 with contextlib.suppress(MalformedError):
                     self._extend(index + 1, window)
         elif self.verify is not False and self.source.is_local:

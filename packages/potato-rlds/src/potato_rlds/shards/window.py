@@ -1,4 +1,4 @@
-"""Walking a file by small steps, without a read for each."""
+"""A read buffer for parsing a file in small steps, without a read for each."""
 
 from collections.abc import Iterator
 from typing import Self

@@ -13,7 +13,7 @@ _CONTINUING = bytes(range(128, 256))
 
 
 class MalformedError(Exception):
-    """Bytes that break their format. The message follows a file's name; whoever knows the file adds that."""
+    """Bytes that violate their format. The caller that catches this adds the file's name."""
 
 
 def read_varint(data: Bytes, at: int) -> tuple[int, int]:

@@ -68,6 +68,6 @@ def _image_batch(stream: Stream, indices: Indices, camera: CameraEncoding, execu
 
 def _image_file(picture: Array, as_jpeg: bool) -> bytes:
     if picture.dtype.kind == "f":
-        # The four bytes of each float pass for the channels of an RGBA picture.
+        # TFDS stores the four bytes of each float as the channels of an RGBA image.
         picture = np.ascontiguousarray(picture, "<f4").view(np.uint8)
     return encode_picture(picture, "jpeg" if as_jpeg else "png", quality=JPEG_QUALITY)

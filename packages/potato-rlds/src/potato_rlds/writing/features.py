@@ -1,4 +1,4 @@
-"""Choosing the feature that holds each field exactly, or says that it does not."""
+"""Choosing the TFDS feature and the encoding for each field."""
 
 import math
 from collections.abc import Collection, Mapping

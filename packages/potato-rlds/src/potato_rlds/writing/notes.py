@@ -47,7 +47,7 @@ def dataset_notes(
 
 
 def _export_name(survey: Survey, labels: Mapping[str, Any]) -> str:
-    """Tells a record that another tool has brought in from another export. A resumed export has the same name."""
+    """An id that exposes a record copied in from another export. A resumed export has the same id."""
     ends = (survey.reader.episode(position) for position in (0, len(survey.lengths) - 1))
     episodes = [Fingerprint.of_signals(one.num_frames, one.signals.values()).to_json() for one in ends]
     halves = ([survey.fps, labels], [survey.name, survey.lengths.tolist(), episodes])

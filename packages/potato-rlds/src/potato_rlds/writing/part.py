@@ -76,7 +76,7 @@ def _add_fields(record: RecordWriter, episode: Episode, output: RldsOutput, exec
 
 
 def _attributes(metadata: Mapping[str, Any]) -> Iterator[tuple[Feature, Any]]:
-    """The plain values in an episode's metadata, which TFDS can show. The note has them all."""
+    """The plain values in an episode's metadata, which TFDS can show. The episode's notes have them all."""
     for key, value in without_rate(metadata).items():
         dtype = _ATTRIBUTE_DTYPES.get(type(value))
         is_too_large = dtype == "int64" and not -(1 << 63) <= value < 1 << 63

@@ -17,7 +17,7 @@ _MOST_HEADER_BYTES = 1024
 
 
 def check_record_size(episode: Episode, signals: Iterable[str], cameras: Mapping[str, CameraEncoding]) -> None:
-    """Pictures are read only if they would not fit uncompressed: how well they compress differs a hundredfold."""
+    """Images are sampled only if they would not fit uncompressed, since compression ratios differ a hundredfold."""
     streams = [(episode.streams.exact(name), camera) for name, camera in cameras.items()]
     numbers = sum(math.prod(signal.shape) * signal.dtype.itemsize for signal in map(episode.signals.exact, signals))
     size = numbers + len(episode.instruction) * episode.num_frames
@@ -35,7 +35,7 @@ def _most_bytes(stream: Stream) -> int:
 def _sampled_bytes(stream: Stream, camera: CameraEncoding) -> int:
     indices = np.unique(np.linspace(0, len(stream) - 1, _SAMPLED_IMAGES).astype(np.int64))
     sample = stream.replace(frames=stream.frames.select(indices), timestamps=None)
-    # Damage is left for the writing to meet, which knows how to leave an episode out.
+    # Damage is left for the writing step to report, since that can leave the episode out.
     with suppress(CorruptDataError, SourceNotFoundError), ThreadPoolExecutor(1) as executor:
         return sum(map(len, image_pieces(sample, camera, executor))) * len(stream) // len(indices)
     return 0
