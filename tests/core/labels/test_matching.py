@@ -107,8 +107,8 @@ class TestWithFingerprints:
     def test_a_rejected_episode_that_only_looks_removed_is_not_exported(self, path, file, tmp_path, changed, is_moved):
         path.unlink()
         place = tmp_path / "moved" if is_moved else path
-        dataset = write(place, [changed, take(3), take(2)] if is_moved else [changed, take(2), take(3)])
-        with pytest.raises(potato.IncompatibleError, match="demo_1"):
+        dataset = write(place, [changed, take(2), take(3)])
+        with pytest.raises(potato.IncompatibleError, match="rejects episodes that were not found .*demo_1"):
             potato.export(dataset, tmp_path / "out", "manifest", labels=file, only_usable=True)
         assert not (tmp_path / "out").exists()
 

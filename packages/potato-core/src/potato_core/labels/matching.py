@@ -129,8 +129,10 @@ class _Assignment:
         if is_its_dataset:
             self._settle(lost)
             self._by_id({key: label for key, label in self._lines.items() if label and not label.fingerprint})
-            if self._lost_rejects:
-                self._matches.lost_rejects[self._stored.url] = self._explain_lost_rejects()
+        else:
+            self._lost_rejects += [key for key in lost if self._lines[key].verdict == "reject"]
+        if self._lost_rejects and (is_its_dataset or self._found):
+            self._matches.lost_rejects[self._stored.url] = self._explain_lost_rejects()
         for position, line in self._found.items():
             # Of two lines that disagree, the dataset's own wins.
             earlier = self._matches.lines.setdefault(key := self._key(position), line)
