@@ -42,6 +42,7 @@ class Docs:
         self.pages = [Text(page) for page in pages]
         self.passages = [Text(passage) for page in pages for passage in passages(page)]
         self.whole = Text("\n".join(pages))
+        self.attributes = set(re.findall(r"\b(?=(\w+\.\w+))", self.whole.code))
         self.rendered = set(re.findall(r"^::: (\S+)", "\n".join(pages), re.M))
 
     def renders(self, name, module=""):
@@ -56,10 +57,10 @@ class Docs:
         return self.renders(name, module) or bool(re.search(rf"\b{name}\(|class \w+\({name}\)", self.whole.code))
 
     def shows_member(self, owner, member, module=""):
-        """Whether one passage has both the member and its class, or a variable that is named after the class."""
-        about = [one for one in self.passages if {owner, owner.lower()} & one.words]
+        """Whether one passage has both the member and its class, or the docs use it as in `reader.schema`."""
+        about = [one for one in self.passages if owner in one.words]
         is_shown = bool(about) if member.startswith("__") else any(member in one.members for one in about)
-        return is_shown or self.renders(owner, module)
+        return is_shown or f"{owner.lower()}.{member}" in self.attributes or self.renders(owner, module)
 
     def shows_line(self, line):
         """Whether a line about a command, an option, a hook, a code or a variable is shown."""

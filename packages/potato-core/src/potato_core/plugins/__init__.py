@@ -25,9 +25,8 @@ from potato_core.model.errors import (
 from potato_core.model.extra import Extra
 from potato_core.model.frames import EncodedPicture, Frames, RawFrames
 from potato_core.model.indexing import Array, Indices, is_run
-from potato_core.model.kinds import is_action_name
 from potato_core.model.limits import Limit
-from potato_core.model.naming import list_names, natural_key, offer_names
+from potato_core.model.naming import is_action_name, list_names, natural_key, offer_names
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress, tracked
 from potato_core.model.reader import Rate, Reader

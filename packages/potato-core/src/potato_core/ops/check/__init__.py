@@ -1,6 +1,6 @@
 """Finding what is wrong with a dataset before it is trained on."""
 
-from potato_core.ops.check.api import check, episode_errors, report_unopened
+from potato_core.ops.check.api import check
 from potato_core.ops.check.report import CheckReport
 
-__all__ = ["CheckReport", "check", "episode_errors", "report_unopened"]
+__all__ = ["CheckReport", "check"]
