@@ -5,7 +5,7 @@ per component, over the finite values: NaN and infinity are counted, and never e
 """
 
 from potato_core.statistics.episodes import EpisodeStatistics
-from potato_core.statistics.exact import RowSource, describe, describe_pooled, exact_statistics
+from potato_core.statistics.exact import RowSource, exact_statistics
 from potato_core.statistics.moments import Moments
 from potato_core.statistics.pictures import PictureStatistics, sample_frames
 from potato_core.statistics.quantiles import Statistics
@@ -16,8 +16,6 @@ __all__ = [
     "PictureStatistics",
     "RowSource",
     "Statistics",
-    "describe",
-    "describe_pooled",
     "exact_statistics",
     "sample_frames",
 ]
