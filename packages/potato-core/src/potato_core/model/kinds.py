@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from potato_core.model.naming import is_action_name as is_action_name
 from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Signal
 

@@ -95,13 +95,6 @@ def _errors_at(job: CheckJob, position: int) -> list[Finding]:
     return [one for one in found if one.severity == "error"]
 
 
-def episode_errors(reader: Reader, engine: Engine, deep: bool = False) -> dict[int, list[Finding]]:
-    """The errors of each episode that has any, by position. Fields that `reader` no longer shows have none."""
-    checked = _check(CheckJob(reader, FormatRules(reader), deep, wants_profile=False), engine)
-    errors = ((position, [one for one in found if one.severity == "error"]) for position, found, _ in checked)
-    return {position: found for position, found in errors if found}
-
-
 def _check(job: CheckJob, engine: Engine) -> Iterator[tuple[int, list[Finding], EpisodeProfile | None]]:
     ids = job.reader.episode_ids()
     batches = batches_of(len(ids), least=1, most=64) if job.deep else batches_of(len(ids))
