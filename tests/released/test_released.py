@@ -11,7 +11,7 @@ from potato_core.ops.provenance import read_provenance
 from potato_core.plugins import Source
 from tests.released import sample
 from tests.released.docs import Docs
-from tests.released.surface import broken, pinned_lines, shown, surface
+from tests.released.surface import broken, exported, pinned_lines, shown, surface
 from tests.support.numbered_frames import frame_numbers
 from tests.support.recordings import WRITERS
 
@@ -20,6 +20,12 @@ def test_what_the_docs_have_shown_stays():
     pinned, now = pinned_lines(), surface(Docs())
     assert broken(pinned, set(now)) == [], "This was released, and has to stay."
     assert sorted(shown(now) - pinned) == [], "The docs show these. Pin them: `python -m tests.released.surface --add`."
+
+
+def test_every_exported_name_is_in_a_doc():
+    docs = Docs()
+    modules = {name: getattr(thing, "__module__", "") for name, thing in exported().items()}
+    assert [name for name, module in modules.items() if not docs.shows_name(name.rpartition(".")[2], module)] == []
 
 
 @pytest.mark.parametrize(
