@@ -1,5 +1,7 @@
-"""How often an export builds each episode and lists each source."""
+"""The work of an export, counted: episodes built, sources listed, values kept cached and calls for each field."""
 
+import cProfile
+import os
 from collections import Counter
 
 import pytest
@@ -50,3 +52,16 @@ def test_only_a_large_export_drops_the_cached_values_that_it_no_longer_uses(
     cache.put("file", b"footer")
     potato.export(source, tmp_path / "out", "manifest", workers=1)
     assert (cache.peek("file") is None) == is_dropped
+
+
+def test_the_work_of_a_merge_and_its_diff_is_linear_in_the_fields(tmp_path):
+    def calls(width):
+        fields = {f"data/demo_0/obs/joint_{number}": ramp(2, 1) for number in range(width)}
+        source = write_tree(tmp_path / f"{width}.h5", fields | {"data/demo_0/actions": ramp(2, 1), "data@fps": 20})
+        with cProfile.Profile() as profile:
+            potato.merge([source, source], tmp_path / f"{width}", "lerobot", workers=1, consumer_check=False)
+            assert potato.diff(source, tmp_path / f"{width}", workers=1).ok
+        entries = (one for one in profile.getstats() if f"{os.sep}ops{os.sep}" in getattr(one.code, "co_filename", ""))
+        return sum(one.callcount for one in entries)
+
+    assert calls(100) < 10 * calls(10)
