@@ -27,6 +27,7 @@ _TAIL_BYTES = 128 << 10
 _WHOLE_FOOTER_BYTES = 3 << 20
 _SLICE_BYTES = 64 << 10
 _REMOTE_SLICES_AT_ONCE = 8
+_MANY_ROWS = 5000
 # The memory that each row group takes in the lists here and in `DataFile`.
 _GROUP_WEIGHT = 500
 # A footer takes this many times its size once it is parsed.
@@ -140,9 +141,13 @@ class Parquet:
         # A remote read fetches what lies between the columns anyway, so it is cheaper in one go.
         step = MOST_GROUPS_AT_ONCE if self.source.is_local else 4 * MOST_GROUPS_AT_ONCE
         for first in range(0, len(self.group_rows), step):
-            for name, column in self.read(range(first, min(first + step, len(self.group_rows))), names).items():
+            columns = self.read(range(first, min(first + step, len(self.group_rows))), names)
+            for name in names:
                 with self._explaining(f"has damaged data in column {name}"):
-                    values[name] += column.to_pylist()
+                    values[name] += columns.pop(name).to_pylist()
+        if sum(self.group_rows) > _MANY_ROWS:
+            # Arrow would keep the freed memory: 27 MiB in every process, for a list of 100,000 episodes.
+            pa.default_memory_pool().release_unused()
         return values
 
     def _decoder(self, metadata: pq.FileMetaData) -> "_Decoder":
