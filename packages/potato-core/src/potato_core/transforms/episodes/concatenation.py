@@ -48,11 +48,12 @@ class Concatenation(RemappingReader):
     def episode(self, position: int) -> Episode:
         source, within = self._source_of(position)
         episode = self._readers[source].episode(within)
-        if len(self._readers) > 1:
-            # The other sources are only opened if there is something to match.
-            is_labelled = any(signal.names or phases_of(signal) for signal in episode.signals.values())
-            episode = self._task_index.renumbered(matched_episode(episode, self._reference) if is_labelled else episode)
-        return episode.replace(episode_id=self._id(source, episode.episode_id))
+        if len(self._readers) == 1:
+            return episode
+        # The other sources are only opened if there is something to match.
+        if any(signal.names or phases_of(signal) for signal in episode.signals.values()):
+            episode = matched_episode(episode, self._reference)
+        return self._task_index.renumbered(episode, episode_id=self._id(source, episode.episode_id))
 
     def episode_ids(self) -> Sequence[str]:
         return [self._id(source, one) for source, reader in enumerate(self._readers) for one in reader.episode_ids()]

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -121,12 +122,14 @@ class TaskIndex:
         self._reader = reader
         self._numbers: dict[str, int] | None = None
 
-    def renumbered(self, episode: Episode) -> Episode:
+    def renumbered(self, episode: Episode, **changes: Any) -> Episode:
+        """`changes` are further arguments for `replace`, so that the episode is copied only once."""
         signal = episode.signals.get(self.NAME)
         if signal is None or signal.role != "index" or signal.row_shape or signal.dtype.kind not in "iu":
-            return episode
+            return episode.replace(**changes) if changes else episode
         rows = ComputedRows(partial(self._of_frames, episode, signal), (episode.num_frames,), np.int64)
-        return episode.replace(signals={**dict(episode.signals.items()), self.NAME: signal.replace(values=rows)})
+        signals = [signal.replace(values=rows) if one is signal else one for one in episode.signals.values()]
+        return episode.replace(signals=signals, **changes)
 
     @cached_property
     def _keeps_stored_numbers(self) -> bool:
