@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal, assert_equal
 
 import potato_core as potato
 from potato_core import Episode, Signal, Stream
-from potato_core.plugins.writing import labels_of
+from potato_core.plugins.writing import descriptors_of
 from potato_hdf5.writing.writer import Hdf5Writer
 from tests.support.hdf5_files import (
     BLUE,
@@ -41,7 +41,7 @@ def assert_same_episode(written, source, renames=()):
     fields = {field.name: field for field in written.fields}
     for field in source.fields:
         copy = fields.pop(dict(renames).get(field.name, field.name))
-        assert labels_of(copy) == labels_of(field)
+        assert descriptors_of(copy) == descriptors_of(field)
         assert_array_equal(copy[:], field[:], strict=True)
     assert not fields
     assert set(written.extras) == set(source.extras)

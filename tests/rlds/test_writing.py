@@ -11,7 +11,7 @@ import potato_core as potato
 from potato_core import Episode, Signal, Stream
 from potato_core.media import VideoFrames
 from potato_core.plugins import Schema, SignalInfo, Source, StreamInfo
-from potato_core.plugins.writing import Survey, labels_of
+from potato_core.plugins.writing import Survey, descriptors_of
 from potato_rlds.writing import framing, part
 from potato_rlds.writing.writer import RldsWriter
 from tests.support import rlds_files as files
@@ -49,7 +49,7 @@ def test_everything_comes_back(varied, written):
         for field in before.fields:
             same = kept.pop(renamed.get(field.name, field.name))
             np.testing.assert_array_equal(same[:], field[:], strict=True)
-            assert labels_of(same) == labels_of(field)
+            assert descriptors_of(same) == descriptors_of(field)
         assert set(kept) == {"action", "is_first", "is_last"}
     assert not [finding for finding in potato.check(out, workers=1).findings if finding.code.startswith("rlds")]
 

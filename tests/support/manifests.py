@@ -7,7 +7,7 @@ import jsonschema
 import numpy as np
 
 from potato_core.plugins import ArrayRows, Episode, Signal, Stream
-from potato_core.plugins.writing import labels_of
+from potato_core.plugins.writing import descriptors_of
 from tests.support.numbered_frames import numbered_frames
 
 EXAMPLE = {
@@ -80,7 +80,7 @@ def assert_same_episode(found, given):
     np.testing.assert_array_equal(found.timestamps, given.timestamps)
     assert list(found.series) == list(given.series)
     for copy, field in zip(found.fields, given.fields, strict=True):
-        assert (copy.name, labels_of(copy)) == (field.name, labels_of(field))
+        assert (copy.name, descriptors_of(copy)) == (field.name, descriptors_of(field))
         np.testing.assert_array_equal(copy[:], field[:], strict=True)
         np.testing.assert_array_equal(copy.timestamps, field.timestamps)
     found_extras, given_extras = ({name: one.read() for name, one in each.extras.items()} for each in (found, given))

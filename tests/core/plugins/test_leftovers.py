@@ -5,7 +5,7 @@ import pytest
 
 import potato_core as potato
 from potato_core.plugins import ArrayRows, Source
-from potato_core.plugins.writing import ExtrasWriter, decode_value, labels_of, read_extras, with_labels
+from potato_core.plugins.writing import ExtrasWriter, decode_value, descriptors_of, read_extras, with_descriptors
 
 
 def test_extras_come_back_as_they_were(tmp_path):
@@ -34,7 +34,7 @@ def test_a_damaged_value_is_a_clear_error(data):
 
 def test_labels_move_to_another_field():
     labelled = potato.Signal("a", [[1, 2]], names=["x", "y"], unit="m", role="state", metadata={"frame": "base"})
-    copy = with_labels(potato.Signal("b", [[3, 4]]), labels_of(labelled))
+    copy = with_descriptors(potato.Signal("b", [[3, 4]]), descriptors_of(labelled))
     assert (copy.name, copy.names, copy.unit, copy.role, copy.metadata) == (
         "b",
         ("x", "y"),

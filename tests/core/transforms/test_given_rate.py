@@ -11,7 +11,7 @@ import pytest
 import potato_core as potato
 from potato_core.media.video.info import video_info
 from potato_core.storage import Source
-from potato_core.transforms.given_rate import at_rate
+from potato_core.transforms.time.given_rate import at_rate
 from tests.support.cli import run_cli
 from tests.support.manifests import write_manifest
 from tests.support.numbered_frames import frame_numbers, write_numbered_video

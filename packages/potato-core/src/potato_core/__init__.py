@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from potato_core.dataset import Dataset
+from potato_core.model.dependencies import lazy_exports
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
     AccessDeniedError,
@@ -24,7 +25,6 @@ from potato_core.model.errors import (
     UnknownFormatError,
     WorkerError,
 )
-from potato_core.model.lazy import lazy_exports
 from potato_core.model.series import Series
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream

@@ -85,9 +85,9 @@ class Dataset(Trainable):
         Components are in one order. Episodes in which the signal means something else, such as another unit, are
         refused unless `allow_mixed` names the difference.
         """
-        from potato_core.transforms.fields.agreement import checked_allowances, matched_column
+        from potato_core.transforms.fields.agreement import checked_allow_mixed, matched_column
 
-        allowed = checked_allowances(allow_mixed)
+        allowed = checked_allow_mixed(allow_mixed)
         return matched_column(self.reader, FieldNames(self.reader).full(name, "signal"), allowed) if len(self) else []
 
     def select(self, positions: slice | Sequence[int]) -> "Dataset":

@@ -15,7 +15,7 @@ from potato_core.plugins import (
     Signal,
     Stream,
 )
-from potato_core.plugins.writing import EpisodeNotes, ObjectRows, checked_labels, decode_value, with_labels
+from potato_core.plugins.writing import EpisodeNotes, ObjectRows, checked_descriptors, decode_value, with_descriptors
 from potato_hdf5.container.arrays import dataset_rows
 from potato_hdf5.container.attributes import first_positive, plain_attributes
 from potato_hdf5.container.nodes import Node
@@ -54,7 +54,7 @@ class RestoringBuilder(EpisodeBuilder):
         else:
             # Text and bytes are kept in an attribute, since Isaac Lab makes a tensor of every dataset in a demo.
             rows = ObjectRows(value, entry["shape"], entry["kind"] == "bytes signal", value.where)
-            self._signals[name] = with_labels(Signal(name, rows), checked_labels(entry["labels"]))
+            self._signals[name] = with_descriptors(Signal(name, rows), checked_descriptors(entry["labels"]))
 
     def _add(self, name: str, node: Node) -> None:
         notes = read_notes(node)
@@ -64,12 +64,12 @@ class RestoringBuilder(EpisodeBuilder):
             value = dataset_rows(node) if node.shape else DatasetExtra(node.source, node.path)
             self._extras[notes.get("name", name)] = value
         elif notes["kind"] == "stream":
-            self._streams.append(with_labels(Stream(name, ArrayFrames(dataset_rows(node))), _labels(node, notes)))
+            self._streams.append(with_descriptors(Stream(name, ArrayFrames(dataset_rows(node))), _labels(node, notes)))
         elif notes["kind"] == "signal":
             rows: Rows = dataset_rows(node)
             if "row_shape" in notes and math.prod(notes["row_shape"]) == math.prod(rows.shape[1:]):
                 rows = _ReshapedRows(rows, notes["row_shape"])
-            self._signals[name] = with_labels(Signal(name, rows), _labels(node, notes))
+            self._signals[name] = with_descriptors(Signal(name, rows), _labels(node, notes))
 
     def _small_attributes(self) -> dict[str, Any]:
         return noted_attributes(self._group, self._notes, skip=self._notes["values"])
@@ -99,7 +99,7 @@ class RestoringBuilder(EpisodeBuilder):
 def _labels(node: Node, notes: dict[str, Any]) -> dict[str, Any]:
     """A field's noted labels, overridden by the dataset's own attributes."""
     with reading_attribute(node):
-        labels = checked_labels(notes["labels"])
+        labels = checked_descriptors(notes["labels"])
     attributes = plain_attributes(node, skip=(NOTES,))
     if isinstance(attributes.get("unit"), str) and (unit := attributes.pop("unit")) != UNKNOWN_UNIT:
         labels["unit"] = unit

@@ -15,7 +15,7 @@ from potato_core.loading.normalizer import MODES, Normalizer
 from potato_core.model.errors import OptionError
 from potato_core.model.naming import offer_names, suggest_names
 from potato_core.transforms.field_names import as_names
-from potato_core.transforms.fields.agreement import checked_allowances
+from potato_core.transforms.fields.agreement import checked_allow_mixed
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 # Beyond this, threads mostly wait for the GIL.
@@ -61,7 +61,7 @@ class SampleOptions:
         self.offsets = {name: _offsets(name, steps) for name, steps in (self.offsets or {}).items()}
         self.float_dtype = None if self.float_dtype is None else _float_dtype(self.float_dtype)
         self.memory = _bytes("memory", self.memory)
-        self.allow_mixed = checked_allowances(self.allow_mixed)
+        self.allow_mixed = checked_allow_mixed(self.allow_mixed)
         _require_one_of("pooled", self.pooled, (True, False))
         _require_one_of("pad", self.pad, (True, False))
         _require_one_of("on_error", self.on_error, ("raise", "skip"))

@@ -6,7 +6,7 @@ from potato_core.manifest import layout
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.layout import DATASET_FILE, EPISODE_FILE
 from potato_core.model.errors import CorruptDataError
-from potato_core.plugins.claims import Claim, Evidence, Miss
+from potato_core.plugins.results import Claim, Evidence, Miss
 from potato_core.storage import Source
 
 _MARKS_AND_BLANKS = codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n"

@@ -251,7 +251,7 @@ def _has_role(schema: Schema, roles: Collection[str]) -> bool:
     return any(info.role in roles for info in schema.signals) or ("camera" in roles and bool(schema.streams))
 
 
-class Reference:
+class ComponentOrder:
     """The component order and the phase numbers that episodes are matched to. The first ones seen are used."""
 
     def __init__(self, descriptions: Iterable[Description]) -> None:

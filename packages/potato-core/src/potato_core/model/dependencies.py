@@ -1,10 +1,14 @@
-"""Importing optional libraries, and saying how to install what is missing."""
+"""Importing on demand: lazy exports, optional libraries, and how to install what is missing."""
 
 import importlib
 import json
 import shlex
+import sys
+from collections.abc import Callable, Mapping
+from importlib import import_module
 from pathlib import Path
 from types import ModuleType
+from typing import Any
 
 from potato_core.model.errors import MissingDependencyError
 
@@ -55,3 +59,16 @@ def install_command(package: str) -> str:
         return f"{pip}{editable} {shlex.quote(f'{folder / name}{bracket}{extras}')}"
     # An install by name leaves no record of where the wheels were, and the packages are not on PyPI.
     return f"{pip} --find-links <the folder of Potato's wheels> {shlex.quote(package)}"
+
+
+def lazy_exports(package: str, modules: Mapping[str, str]) -> Callable[[str], Any]:
+    """A module's `__getattr__`. `modules` says which submodule of `package` has each name."""
+
+    def load(name: str) -> Any:
+        if name not in modules:
+            raise AttributeError(f"module {package!r} has no attribute {name!r}")
+        value = getattr(import_module(f"{package}.{modules[name]}"), name)
+        setattr(sys.modules[package], name, value)
+        return value
+
+    return load

@@ -35,10 +35,9 @@ from potato_core.model.schema import Schema, SignalInfo, StreamInfo, Summary
 from potato_core.model.signal import Role, Signal
 from potato_core.model.splits import held_out_names, joined_splits
 from potato_core.model.stream import Modality, Stream
-from potato_core.plugins.claims import Claim, Evidence, Miss
-from potato_core.plugins.files import Files
 from potato_core.plugins.hookspecs import hookimpl
 from potato_core.plugins.options import check_options
+from potato_core.plugins.results import Claim, Evidence, Files, Miss
 from potato_core.storage import Source
 from potato_core.storage.caches import MemoryCache, ProcessCache
 from potato_core.storage.text import parse_json

@@ -14,8 +14,8 @@ from potato_core.model.errors import (
 )
 from potato_core.model.naming import list_names
 from potato_core.plugins import first_party, registry
-from potato_core.plugins.claims import Claim, Miss
 from potato_core.plugins.registry import Plugin
+from potato_core.plugins.results import Claim, Miss
 from potato_core.storage import Source
 
 # A folder with more than this is not searched for a dataset one level down.

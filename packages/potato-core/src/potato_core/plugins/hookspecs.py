@@ -6,8 +6,7 @@ from typing import TYPE_CHECKING, Any
 import pluggy
 
 from potato_core.model.reader import Reader
-from potato_core.plugins.claims import Claim, Miss
-from potato_core.plugins.files import Files
+from potato_core.plugins.results import Claim, Files, Miss
 from potato_core.storage import Source
 
 if TYPE_CHECKING:

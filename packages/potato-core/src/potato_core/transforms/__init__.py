@@ -2,18 +2,18 @@
 
 from typing import TYPE_CHECKING
 
-from potato_core.model.lazy import lazy_exports
+from potato_core.model.dependencies import lazy_exports
 
 if TYPE_CHECKING:
     from potato_core.transforms.episodes.concatenation import Concatenation
     from potato_core.transforms.episodes.lookup import by_keys, by_task
     from potato_core.transforms.episodes.selection import Selection
+    from potato_core.transforms.episodes.with_task import WithTask
     from potato_core.transforms.fields.cast import Cast
     from potato_core.transforms.fields.rename import Renamed
     from potato_core.transforms.fields.subset import Dropped, Kept
     from potato_core.transforms.fields.with_components import WithComponents
     from potato_core.transforms.fields.with_signal import WithSignal
-    from potato_core.transforms.fields.with_task import WithTask
     from potato_core.transforms.pictures.flip import Flipped
     from potato_core.transforms.pictures.resize import Resized
     from potato_core.transforms.pictures.swap_channels import ChannelsSwapped
@@ -60,6 +60,6 @@ __getattr__ = lazy_exports(
         "IdleTrimmed": "time.trim_idle",
         "WithComponents": "fields.with_components",
         "WithSignal": "fields.with_signal",
-        "WithTask": "fields.with_task",
+        "WithTask": "episodes.with_task",
     },
 )

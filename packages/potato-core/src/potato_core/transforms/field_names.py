@@ -11,7 +11,7 @@ from potato_core.model.naming import fits_any_field, match_field, offer_names, s
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
 
-Kind: TypeAlias = Literal["signal", "camera", "field"]
+FieldType: TypeAlias = Literal["signal", "camera", "field"]
 Names: TypeAlias = str | Iterable[str]
 # A misspelt name must not make Potato open each of 100,000 episodes.
 _MOST_SEARCHED = 1000
@@ -40,7 +40,7 @@ class FieldNames:
         self._by_short_name: dict[str, list[str]] | None = None
         self._further = self._search(reader, searches_all)
 
-    def full(self, wanted: str, kind: Kind) -> str:
+    def full(self, wanted: str, kind: FieldType) -> str:
         if self._is_full(wanted, kind):
             return wanted
         if not self.has(wanted, kind) and (mistake := self.mistake(wanted, kind)):
@@ -50,7 +50,7 @@ class FieldNames:
         per_frame = [name for name in fitting if name not in self._extras or name == wanted]
         return match_field(wanted, per_frame or fitting or self.known(kind), kind)
 
-    def has(self, wanted: str, kind: Kind) -> bool:
+    def has(self, wanted: str, kind: FieldType) -> bool:
         """Whether a name fits at least one field."""
         if not isinstance(wanted, str):
             raise OptionError(f"a {kind} goes by its name, and {reprlib.repr(wanted)} was given.")
@@ -59,10 +59,10 @@ class FieldNames:
                 return False
         return True
 
-    def all(self, wanted: Names, kind: Kind) -> list[str]:
+    def all(self, wanted: Names, kind: FieldType) -> list[str]:
         return list(dict.fromkeys(self.full(name, kind) for name in as_names(wanted)))
 
-    def mistake(self, wanted: str, kind: Kind) -> str:
+    def mistake(self, wanted: str, kind: FieldType) -> str:
         """A hint, ending in a space, if the name fits something other than a field of this kind. Else it is empty."""
         for what, names in (("a signal", self._signals), ("a camera", self._cameras), ("an extra", self._extras)):
             if fits_any_field(wanted, names):
@@ -74,13 +74,13 @@ class FieldNames:
                 return f"That is one component of {info.name}, and a whole {kind} is needed here. "
         return ""
 
-    def known(self, kind: Kind) -> dict[str, None]:
+    def known(self, kind: FieldType) -> dict[str, None]:
         """The names seen so far."""
         if kind == "field":
             return self._signals | self._cameras | self._extras
         return self._signals if kind == "signal" else self._cameras
 
-    def _is_full(self, wanted: object, kind: Kind) -> bool:
+    def _is_full(self, wanted: object, kind: FieldType) -> bool:
         """Whether a field has exactly this name. That takes no walk through all the names."""
         return isinstance(wanted, str) and (
             (kind != "camera" and wanted in self._signals)
@@ -88,7 +88,7 @@ class FieldNames:
             or (kind == "field" and wanted in self._extras)
         )
 
-    def _fitting(self, wanted: str, kind: Kind) -> list[str]:
+    def _fitting(self, wanted: str, kind: FieldType) -> list[str]:
         """The fields for which `wanted` may be short. They are indexed, since thousands of names may be given."""
         if self._by_short_name is None:
             self._by_short_name = {}

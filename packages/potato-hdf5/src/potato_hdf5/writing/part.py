@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 
 from potato_core.plugins import ArrayRows, Episode, Extra, Rows, Signal, Stream, plain, progress
-from potato_core.plugins.writing import EpisodeNotes, Job, encode_value, labels_of, without_rate
+from potato_core.plugins.writing import EpisodeNotes, Job, descriptors_of, encode_value, without_rate
 from potato_hdf5.episodes.clock import Seconds
 from potato_hdf5.notes import CLOCK_NANOSECONDS, UNKNOWN_UNIT
 from potato_hdf5.writing.names import (
@@ -72,7 +72,7 @@ class _DemoWriter:
         )
 
     def _write_signal(self, signal: Signal) -> None:
-        labels = plain(labels_of(signal))
+        labels = plain(descriptors_of(signal))
         if signal.content != "number":
             entry = {"kind": f"{signal.content} signal", "shape": signal.shape, "labels": labels}
             self._write_value(signal.name, encode_value(signal[:]).decode(), entry)
@@ -97,7 +97,7 @@ class _DemoWriter:
                 chunk = zlib.compress(pixels, _GZIP_LEVEL) if self._compresses else pixels
                 dataset.id.write_direct_chunk((index, 0, 0, 0), chunk)
                 advance(1)
-        write_notes(dataset, kind="stream", labels=plain(labels_of(stream)))
+        write_notes(dataset, kind="stream", labels=plain(descriptors_of(stream)))
         if stream.unit and is_storable(stream.unit):
             add_text(dataset, "unit", stream.unit)
         elif stream.modality == "depth":

@@ -16,8 +16,8 @@ import numpy as np
 from potato_core.plugins import Array, FpsSource, Limit, MemoryCache, Source, SourceNotFoundError
 from potato_core.plugins.writing import (
     EpisodeNotes,
+    checked_descriptors,
     checked_fps_source,
-    checked_labels,
     checked_runs,
     notes_version,
     reading_notes,
@@ -110,14 +110,14 @@ class DatasetNotes:
         self.aside = dict(stored["aside"])
         #: The fields whose labels differ between episodes. `labels` has the first episode's.
         self.varying = set(stored.get("varying", ()))
-        self.labels = {name: checked_labels(note["labels"]) for name, note in self.aside.items()}
+        self.labels = {name: checked_descriptors(note["labels"]) for name, note in self.aside.items()}
         #: For each field that `info.json` declared, the keys that have been edited since.
         self._edited: dict[str, set[str]] = {}
         self._one_wide = set()
         for name, note in stored["fields"].items():
             was, now = note["declared"], declaration(info.declared["features"].get(name, {}))
             self._edited[name] = {key for key in now if was.get(key, now[key]) != now[key]}
-            self.labels |= self._still_true({name: checked_labels(note["labels"])})
+            self.labels |= self._still_true({name: checked_descriptors(note["labels"])})
             if name in self.labels and note.get("row_shape") == [1]:
                 self._one_wide.add(name)
 

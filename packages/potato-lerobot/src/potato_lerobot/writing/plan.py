@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import IncompatibleError, Limit, Reader, SignalInfo, Source, list_names
-from potato_core.plugins.writing import Job, Plan, Runner, Survey, labels_by_name, runs_of
+from potato_core.plugins.writing import Job, Plan, Runner, Survey, descriptors_by_name, runs_of
 from potato_lerobot.metadata.features import COUNTERS, NUMBER_DTYPES, TEXT_SUFFIX
 from potato_lerobot.writing.cameras import CameraPlan, plan_camera
 from potato_lerobot.writing.commit import commit
@@ -58,7 +58,7 @@ class LeRobotPlan(Plan):
 
 def _plan_output(survey: Survey, options: LeRobotOptions, major: int) -> LeRobotOutput:
     first, fps = survey.reader.episode(0), int(survey.fps) if survey.fps == int(survey.fps) else survey.fps
-    labels = labels_by_name(first)
+    labels = descriptors_by_name(first)
     for signal in survey.schema.signals:
         labels[signal.name]["names"] = signal.names
 

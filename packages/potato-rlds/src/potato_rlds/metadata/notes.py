@@ -14,8 +14,8 @@ import numpy as np
 
 from potato_core.plugins import Indices, Limit, Rate, Source
 from potato_core.plugins.writing import (
+    checked_descriptors,
     checked_fps_source,
-    checked_labels,
     checked_runs,
     notes_version,
     reading_notes,
@@ -83,7 +83,7 @@ class RldsNotes:
                 episodes,
                 order,
                 {name: runs(given) for name, given in table("splits").items()},
-                {name: checked_labels(labels) for name, labels in table("labels").items()},
+                {name: checked_descriptors(labels) for name, labels in table("labels").items()},
                 names("streams"),
                 names("opaque"),
                 {name: _checked_empty(declared, file.url) for name, declared in table("empty").items()},

@@ -15,7 +15,7 @@ from potato_core.plugins.writing import (
     ExtrasWriter,
     Fingerprint,
     Survey,
-    labels_by_name,
+    descriptors_by_name,
     runs_of,
     without_rate,
 )
@@ -30,7 +30,7 @@ from potato_rlds.writing.framing import RecordWriter
 def dataset_notes(
     survey: Survey, sample: Episode, signals: Mapping[str, Feature], info: DatasetInfo, split_of: Indices
 ) -> RldsNotes:
-    labels = labels_by_name(sample)
+    labels = descriptors_by_name(sample)
     return RldsNotes(
         rate=Rate(survey.fps, survey.fps_source),
         metadata=without_rate(survey.metadata),

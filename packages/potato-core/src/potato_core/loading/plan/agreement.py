@@ -10,7 +10,7 @@ from typing import Any
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.plan.columns import BatchColumn
 from potato_core.loading.plan.reference_episode import ReferenceEpisode
-from potato_core.model.compare import Description, DisagreementError, Mismatch, Reference, are_crossed
+from potato_core.model.compare import ComponentOrder, Description, DisagreementError, Mismatch, are_crossed
 from potato_core.model.conventions import CONVENTIONS
 from potato_core.model.episode import Episode
 from potato_core.model.errors import PotatoWarning
@@ -63,13 +63,13 @@ class Agreement:
             for episode, position in one.probes
         ]
         keyed = [described.renamed(self._keys[source]) for source, _, described in probes]
-        self._canonical = Reference(keyed)
+        self._canonical = ComponentOrder(keyed)
         self.phases = self._canonical.phases("phase_index")
         #: The sources, with their components in one order and their phases under one numbering.
         self.readers: list[Reader] = []
         for source, reader in enumerate(readers):
             names = {column.key: name for column in columns if (name := column.names[source]) is not None}
-            own = Reference(one.renamed(names) for one in keyed)
+            own = ComponentOrder(one.renamed(names) for one in keyed)
             self.readers.append(Admitted(reader, own, partial(self._admit, source)))
         for source, episode, described in probes:
             self._refuse_further_fields(source, episode)

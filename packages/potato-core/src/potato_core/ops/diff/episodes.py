@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal
 
-from potato_core.model.compare import Reference, phases_of
+from potato_core.model.compare import ComponentOrder, phases_of
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.field import Field
@@ -20,9 +20,9 @@ from potato_core.ops.diff.pictures import StreamComparison
 from potato_core.ops.diff.report import Difference, Kind
 from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_rows
 from potato_core.ops.pixels import is_lossy_coding
-from potato_core.transforms.fields.join import join_signals
+from potato_core.transforms.fields.definitions import join_signals
 from potato_core.transforms.fields.matching import matched_signal, names_and_phases
-from potato_core.transforms.given_rate import at_rate
+from potato_core.transforms.time.given_rate import at_rate
 
 MOST_KEPT = 100
 
@@ -146,7 +146,7 @@ class _Comparer:
         """B's signal with A's order of components and numbers of phases, which an export may have changed."""
         if not self._job.is_recorded or not (a.names or phases_of(a)):
             return b
-        reference = Reference(names_and_phases([one.replace(name=b.name)]) for one in (a, b))
+        reference = ComponentOrder(names_and_phases([one.replace(name=b.name)]) for one in (a, b))
         if (matched := matched_signal(b, reference)) is not b:
             self.notes["Matched by the names of components or phases", a.name] = None
         return matched

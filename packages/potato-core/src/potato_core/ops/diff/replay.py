@@ -8,14 +8,14 @@ from potato_core.model.errors import IncompatibleError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.ops.diff.lineage import Ancestor, Lineage
+from potato_core.transforms.episodes.with_task import WithTask
 from potato_core.transforms.fields.cast import Cast
-from potato_core.transforms.fields.definitions import Part
+from potato_core.transforms.fields.definitions import SignalPart
 from potato_core.transforms.fields.relabel import Relabelled
 from potato_core.transforms.fields.rename import Renamed
 from potato_core.transforms.fields.subset import Dropped, Kept
 from potato_core.transforms.fields.with_components import WithComponents
 from potato_core.transforms.fields.with_role import WithRole
-from potato_core.transforms.fields.with_task import WithTask
 from potato_core.transforms.pictures.flip import Flipped
 from potato_core.transforms.pictures.resize import Resized
 from potato_core.transforms.pictures.swap_channels import ChannelsSwapped
@@ -36,9 +36,13 @@ _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
     "swap_channels": ChannelsSwapped,
     "trim": lambda parent, span: Trimmed(parent, **span),
     "trim_idle": lambda parent, how: IdleTrimmed(parent, **how),
-    "with_action": lambda parent, how: WithRole(parent, "action", how["name"], [Part(**one) for one in how["parts"]]),
+    "with_action": lambda parent, how: WithRole(
+        parent, "action", how["name"], [SignalPart(**one) for one in how["parts"]]
+    ),
     "with_components": WithComponents,
-    "with_state": lambda parent, how: WithRole(parent, "state", how["name"], [Part(**one) for one in how["parts"]]),
+    "with_state": lambda parent, how: WithRole(
+        parent, "state", how["name"], [SignalPart(**one) for one in how["parts"]]
+    ),
     # A record may hold old texts that matched nothing.
     "with_task": lambda parent, task: WithTask(parent, task, checks=False),
 }

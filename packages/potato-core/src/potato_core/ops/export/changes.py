@@ -7,15 +7,15 @@ from typing import Literal, TypeVar
 
 from potato_core.dataset import Dataset
 from potato_core.model.arguments import by_name
-from potato_core.model.compare import Description, Reference
+from potato_core.model.compare import ComponentOrder, Description
 from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError, OptionError
 from potato_core.model.naming import list_names, offer_names
 from potato_core.ops.export import mix_ups
 from potato_core.transforms.episodes.lookup import no_such_task
-from potato_core.transforms.field_names import FieldNames, Kind, Names, as_names
+from potato_core.transforms.episodes.with_task import WithTask, known_tasks
+from potato_core.transforms.field_names import FieldNames, FieldType, Names, as_names
 from potato_core.transforms.fields.relabel import Relabelled
 from potato_core.transforms.fields.with_role import replaced_actions
-from potato_core.transforms.fields.with_task import WithTask, known_tasks
 from potato_core.transforms.time.resample import MAX_GAP, Resampled
 
 Value = TypeVar("Value")
@@ -85,13 +85,13 @@ class _SharedNames:
 
     def __init__(self, is_alone: bool) -> None:
         self.is_alone = is_alone
-        self._used: set[tuple[str, Kind]] = set()
-        self._missing: dict[tuple[str, Kind], list[FieldNames]] = defaultdict(list)
+        self._used: set[tuple[str, FieldType]] = set()
+        self._missing: dict[tuple[str, FieldType], list[FieldNames]] = defaultdict(list)
         self._wanted_tasks: list[str] = []
         self._tasks: dict[str, None] = {}
-        self._reference = Reference([])
+        self._reference = ComponentOrder([])
 
-    def fields(self, source: Dataset, wanted: Names, kind: Kind, searches_all: bool = False) -> list[str]:
+    def fields(self, source: Dataset, wanted: Names, kind: FieldType, searches_all: bool = False) -> list[str]:
         names = as_names(wanted)
         if self.is_alone or not names:
             return names
@@ -120,7 +120,7 @@ class _SharedNames:
             if info.name in wanted and (order := self._reference.order(info.name, info.names)) and order != info.names
         }
 
-    def settings(self, source: Dataset, given: Mapping[str, Value], kind: Kind) -> dict[str, Value]:
+    def settings(self, source: Dataset, given: Mapping[str, Value], kind: FieldType) -> dict[str, Value]:
         return {name: given[name] for name in self.fields(source, list(given), kind)}
 
     def refuse_unused(self) -> None:

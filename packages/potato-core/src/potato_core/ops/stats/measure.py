@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from potato_core.engines import Engine, batches_of
-from potato_core.model.compare import Description, Reference
+from potato_core.model.compare import ComponentOrder, Description
 from potato_core.model.indexing import Array
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
@@ -23,7 +23,7 @@ from potato_core.statistics.exact import RowSource, exact_statistics
 from potato_core.statistics.moments import Moments
 from potato_core.statistics.outside import Outside
 from potato_core.statistics.quantiles import LEVELS, Statistics
-from potato_core.transforms.fields.agreement import refuse_pooling, sentence
+from potato_core.transforms.fields.agreement import require_same_meaning, sentence
 from potato_core.transforms.fields.matching import Matched
 
 # Stored quantiles are rounded, or estimated from a histogram. Without a margin, a gripper that rests on a bound
@@ -83,12 +83,12 @@ def measure(
     stored = stored or {}
     reading = Reading(reader, stored, declared, set(stored) if only_stored else None)
     sums = _first_pass(reading, engine, only_stored)
-    reference, notes = Reference(sums.descriptions), []
+    reference, notes = ComponentOrder(sums.descriptions), []
     matched = [reference.matched(one) for one in sums.descriptions]
     if len(matched) > 1:
         ids = reader.episode_ids()
         holders = [f"episode {ids[position]}" for position in sums.descriptions.values()]
-        named = refuse_pooling(matched, holders, allow_mixed, "a statistic")
+        named = require_same_meaning(matched, holders, allow_mixed, "a statistic")
         notes = [sentence(one, [[who] for who in holders]) for one in named]
     if matched != list(sums.descriptions):
         # Only now is it known that some episodes have their components in another order.

@@ -17,7 +17,7 @@ from potato_core.ops.stats.figures import SignalStatistics
 from potato_core.ops.stats.measure import measure, stored_statistics
 from potato_core.plugins.checking import StoredStatistics
 from potato_core.transforms.field_names import Names
-from potato_core.transforms.fields.agreement import checked_allowances
+from potato_core.transforms.fields.agreement import checked_allow_mixed
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def stats(
         workers: How many processes to use. By default, one for each core.
         engine: Where the work runs.
     """
-    dataset, allowed = as_dataset(source, **options), checked_allowances(allow_mixed)
+    dataset, allowed = as_dataset(source, **options), checked_allow_mixed(allow_mixed)
     reader, notes = dataset.reader, list[str]()
     statistics = _statistics_of(reader, whole=write)
     if write and statistics is None:

@@ -2,23 +2,23 @@
 
 from typing import TYPE_CHECKING
 
+from potato_core.model.dependencies import lazy_exports
 from potato_core.model.episode import without_rate
 from potato_core.model.fingerprint import Fingerprint, FingerprintIndex
-from potato_core.model.lazy import lazy_exports
 from potato_core.model.runner import Runner
 from potato_core.model.version import VERSION
 from potato_core.plugins.writing.notes import (
     EpisodeNotes,
+    checked_descriptors,
     checked_fps_source,
-    checked_labels,
     checked_runs,
-    labels_by_name,
-    labels_of,
+    descriptors_by_name,
+    descriptors_of,
     notes_version,
     reading_notes,
     runs_of,
     typed,
-    with_labels,
+    with_descriptors,
 )
 from potato_core.storage import Destination
 
@@ -46,20 +46,20 @@ __all__ = [
     "VideoFacts",
     "Writer",
     "camera_name",
+    "checked_descriptors",
     "checked_fps_source",
-    "checked_labels",
     "checked_runs",
     "decode_value",
+    "descriptors_by_name",
+    "descriptors_of",
     "encode_value",
-    "labels_by_name",
-    "labels_of",
     "notes_version",
     "principal",
     "read_extras",
     "reading_notes",
     "runs_of",
     "typed",
-    "with_labels",
+    "with_descriptors",
     "without_rate",
 ]
 

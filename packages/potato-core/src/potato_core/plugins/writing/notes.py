@@ -53,7 +53,7 @@ class EpisodeNotes:
         """For a format that stores a text for each frame. `shared_labels` are those that it stores once for all."""
         first = episode.instructions[0] if episode.num_frames else episode.instruction
         opening: dict[str, Any] = {"instruction": episode.instruction, "instead_of": first}
-        labels = {name: own for name, own in labels_by_name(episode).items() if own != shared_labels[name]}
+        labels = {name: own for name, own in descriptors_by_name(episode).items() if own != shared_labels[name]}
         more |= opening if episode.instruction != first else {}
         return cls(episode.fps_source, without_rate(episode.metadata), labels, **more)
 
@@ -89,7 +89,7 @@ class EpisodeNotes:
         return cls(
             checked_fps_source(notes.get("fps_source")),
             optional("metadata", dict) or {},
-            {name: checked_labels(labels) for name, labels in (optional("labels", dict) or {}).items()},
+            {name: checked_descriptors(labels) for name, labels in (optional("labels", dict) or {}).items()},
             optional("instruction", str),
             optional("instead_of", str),
             [(typed(text, str, "an instruction"), typed(count, int, "a count")) for text, count in runs],
@@ -109,7 +109,7 @@ class EpisodeNotes:
         def labelled(one: _Field) -> _Field:
             if (noted := labels.get(one.name)) is None:
                 return one
-            return with_labels(one, {**noted, "metadata": {**(noted.get("metadata") or {}), **one.metadata}})
+            return with_descriptors(one, {**noted, "metadata": {**(noted.get("metadata") or {}), **one.metadata}})
 
         if self.instruction is not None and self._opening(episode.instruction) != episode.instruction:
             changes["instruction"] = self.instruction
@@ -167,8 +167,8 @@ def checked_fps_source(value: Any) -> FpsSource:
     return cast(FpsSource, _chosen("fps_source", value))
 
 
-def checked_labels(given: Any) -> dict[str, Any]:
-    """Validate the result of `labels_of` after it has been stored and read back."""
+def checked_descriptors(given: Any) -> dict[str, Any]:
+    """Validate the result of `descriptors_of` after it has been stored and read back."""
     labels: dict[str, Any] = typed(given, dict, "a field's entry")
     for label, value in labels.items():
         if label in _CHOICES:
@@ -186,18 +186,20 @@ def _chosen(key: str, value: Any) -> Any:
     return value
 
 
-def labels_of(field: Signal | Stream) -> dict[str, Any]:
+def descriptors_of(field: Signal | Stream) -> dict[str, Any]:
     """A field's descriptors, such as its role and unit, as plain JSON values."""
     return {label: getattr(field, label) for label in _DESCRIPTORS[type(field)]}
 
 
-def labels_by_name(episode: Episode) -> dict[str, dict[str, Any]]:
-    """`labels_of` each signal and stream."""
-    return {name: labels_of(field) for fields in (episode.signals, episode.streams) for name, field in fields.items()}
+def descriptors_by_name(episode: Episode) -> dict[str, dict[str, Any]]:
+    """`descriptors_of` each signal and stream."""
+    return {
+        name: descriptors_of(field) for fields in (episode.signals, episode.streams) for name, field in fields.items()
+    }
 
 
-def with_labels(field: _Field, labels: Mapping[str, Any]) -> _Field:
-    """`field` with what `labels_of` gave."""
+def with_descriptors(field: _Field, labels: Mapping[str, Any]) -> _Field:
+    """`field` with what `descriptors_of` gave."""
     return field.replace(**{label: labels[label] for label in _DESCRIPTORS[type(field)] if label in labels})
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import accumulate
 from typing import Any, TypeVar
 
-from potato_core.model.compare import Reference, phases_of
+from potato_core.model.compare import ComponentOrder, phases_of
 from potato_core.model.conventions import joined_metadata
 from potato_core.model.episode import Episode
 from potato_core.model.errors import OptionError
@@ -90,9 +90,9 @@ class Concatenation(RemappingReader):
         return {"concatenate": [len(reader) for reader in self._readers]}
 
     @cached_property
-    def _reference(self) -> Reference:
+    def _reference(self) -> ComponentOrder:
         firsts = (reader._first_readable() for reader in dict.fromkeys(self._readers))
-        return Reference(names_and_phases(episode.signals.values()) for episode in firsts if episode is not None)
+        return ComponentOrder(names_and_phases(episode.signals.values()) for episode in firsts if episode is not None)
 
     @cached_property
     def _matched(self) -> list[Reader]:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from typing import TypeAlias
 
 from potato_core.model.arguments import require_choice
-from potato_core.model.compare import Description, DisagreementError, Mismatch, Reference, compare, explained
+from potato_core.model.compare import ComponentOrder, Description, DisagreementError, Mismatch, compare, explained
 from potato_core.model.conventions import CONVENTIONS
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
@@ -29,7 +29,7 @@ _REMEDIES = {
 }
 
 
-def checked_allowances(given: Names | None) -> tuple[str, ...]:
+def checked_allow_mixed(given: Names | None) -> tuple[str, ...]:
     """The value of an `allow_mixed` option."""
     keys = tuple(as_names(given or ()))
     for key in keys:
@@ -77,7 +77,7 @@ def sentence(difference: Mismatch, holders: Sequence[Sequence[str]]) -> str:
 class Admitted(Matched):
     """Calls `admit` for each episode that it reads, or for one episode of the same variant."""
 
-    def __init__(self, parent: Reader, reference: Reference, admit: Admit) -> None:
+    def __init__(self, parent: Reader, reference: ComponentOrder, admit: Admit) -> None:
         super().__init__(parent, reference)
         self._admit = admit
 
@@ -99,7 +99,7 @@ def matched_column(reader: Reader, name: str, allow_mixed: Collection[str]) -> l
     """A signal's values in every episode, with components in the first one's order. Other meanings are refused."""
     if reader.is_uniform():
         return reader.column(name, range(len(reader)))
-    reference, conventions, seen = Reference([]), SourceConventions(reader), dict[Description, str]()
+    reference, conventions, seen = ComponentOrder([]), SourceConventions(reader), dict[Description, str]()
 
     def admit(episode: Episode, position: int) -> None:
         schema = Schema((SignalInfo.of(episode.signals.exact(name)),))
@@ -107,12 +107,12 @@ def matched_column(reader: Reader, name: str, allow_mixed: Collection[str]) -> l
         reference.add(described)
         if described not in seen:
             seen[described] = f"episode {episode.episode_id}"
-            refuse_pooling([reference.matched(one) for one in seen], list(seen.values()), allow_mixed, "a column")
+            require_same_meaning([reference.matched(one) for one in seen], list(seen.values()), allow_mixed, "a column")
 
     return Admitted(reader, reference, admit).column(name, range(len(reader)))
 
 
-def refuse_pooling(
+def require_same_meaning(
     descriptions: Sequence[Description], holders: Sequence[str], allow_mixed: Collection[str], what: str
 ) -> list[Mismatch]:
     """Check a job that combines a signal's rows of one shape. Returns the differences that are only reported."""

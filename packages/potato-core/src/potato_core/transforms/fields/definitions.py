@@ -3,14 +3,16 @@
 import math
 import re
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import Kind, joined_unit, kind_as_action
+from potato_core.model.kinds import Kind, joined_unit, kind_as_action, with_kind
 from potato_core.model.naming import list_names, suggest_names
+from potato_core.model.rows import ComputedRows
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
 from potato_core.transforms.field_names import FieldNames
@@ -21,12 +23,12 @@ _JOINT_POSITIONS = re.compile(r"(^|[/._])(qpos|joints?[/._](pos|positions?|state
 _JOINT_COMPONENT = re.compile(r"joint|motor|shoulder|elbow|wrist|\.pos$", re.IGNORECASE)
 
 
-class Part(NamedTuple):
+class SignalPart(NamedTuple):
     signal: str
     step: Step
 
 
-def parse(wanted: Sequence[str], role: Role, known: FieldNames) -> list[Part]:
+def parse(wanted: Sequence[str], role: Role, known: FieldNames) -> list[SignalPart]:
     recorded = {info.name: info.role for info in known.schema.signals}
     texts = [text.strip() for given in wanted for text in ([given] if given in recorded else given.split(","))]
     if not texts:
@@ -35,16 +37,16 @@ def parse(wanted: Sequence[str], role: Role, known: FieldNames) -> list[Part]:
     for text in texts:
         name, _, step = text.rpartition(":")
         if text == "joints/position" and recorded.get(text) != role:
-            parts.append(Part(_joint_positions(known.schema), "next" if role == "action" else "recorded"))
+            parts.append(SignalPart(_joint_positions(known.schema), "next" if role == "action" else "recorded"))
         elif text == "joints/position_delta" and text not in recorded:
-            parts.append(Part(_joint_positions(known.schema), "delta"))
+            parts.append(SignalPart(_joint_positions(known.schema), "delta"))
         elif name and step in ("next", "delta") and text not in recorded:
-            parts.append(Part(known.full(name, "signal"), "next" if step == "next" else "delta"))
+            parts.append(SignalPart(known.full(name, "signal"), "next" if step == "next" else "delta"))
         elif name and not known.has(text, "signal") and known.has(name, "signal"):
             near = suggest_names(step, ("next", "delta"))
             raise OptionError(f"{text!r} ends in no known step. {near}Use :next or :delta.")
         else:
-            parts.append(Part(known.full(text, "signal"), "recorded"))
+            parts.append(SignalPart(known.full(text, "signal"), "recorded"))
     return parts
 
 
@@ -69,7 +71,7 @@ def _joint_positions(schema: Schema) -> str:
     return candidates[0]
 
 
-def described(name: str, role: Role, parts: Sequence[Part], infos: Sequence[SignalInfo]) -> SignalInfo:
+def described(name: str, role: Role, parts: Sequence[SignalPart], infos: Sequence[SignalInfo]) -> SignalInfo:
     """The signal that the parts make."""
     if texts := [info.name for info in infos if info.dtype in ("text", "bytes")]:
         raise IncompatibleError(f"{texts[0]} holds no numbers, so it cannot be part of the {role}. Choose another.")
@@ -87,11 +89,11 @@ def _dtype(recorded: np.dtype[np.generic], step: Step) -> np.dtype[np.generic]:
     return np.dtype(np.int64) if step == "delta" and recorded.kind in "biu" else recorded
 
 
-def _prefix(part: Part, info: SignalInfo) -> str:
+def _prefix(part: SignalPart, info: SignalInfo) -> str:
     return info.name if part.step == "recorded" else f"{info.name}.{part.step}"
 
 
-def _labels(part: Part, info: SignalInfo) -> list[str]:
+def _labels(part: SignalPart, info: SignalInfo) -> list[str]:
     prefix = _prefix(part, info)
     width = math.prod(info.row_shape)
     if width == 1 and not info.names:
@@ -100,7 +102,7 @@ def _labels(part: Part, info: SignalInfo) -> list[str]:
     return [f"{prefix}.{name}" for name in names]
 
 
-def kind_of_parts(parts: Sequence[Part], signals: Sequence[Signal]) -> Kind:
+def kind_of_parts(parts: Sequence[SignalPart], signals: Sequence[Signal]) -> Kind:
     """What the parts make as an action. Parts of different kinds share no rule, so resampling them takes a method."""
     kinds = set()
     for part, signal in zip(parts, signals, strict=True):
@@ -113,7 +115,7 @@ def kind_of_parts(parts: Sequence[Part], signals: Sequence[Signal]) -> Kind:
     return Kind.POSITION if kinds <= {Kind.POSITION, Kind.VELOCITY} else Kind.COMMAND
 
 
-def computed(parts: Sequence[Part], infos: Sequence[SignalInfo], columns: Sequence[Array]) -> Array:
+def computed(parts: Sequence[SignalPart], infos: Sequence[SignalInfo], columns: Sequence[Array]) -> Array:
     """One episode's values, from those of the parts. The last frame has no next one, so it repeats its own value."""
     pieces = []
     for part, info, values in zip(parts, infos, columns, strict=True):
@@ -126,3 +128,23 @@ def computed(parts: Sequence[Part], infos: Sequence[SignalInfo], columns: Sequen
     if len(pieces) == 1:
         return pieces[0]
     return np.concatenate([piece.reshape(len(piece), math.prod(piece.shape[1:])) for piece in pieces], axis=1)
+
+
+def join_signals(name: str, signals: Sequence[Signal], role: Role, parts: Sequence[SignalPart] | None = None) -> Signal:
+    """A lazy signal with the components of all `signals`, each named after its source. One alone keeps its shape.
+
+    `parts` says for each whether to take its recorded value, as by default, its next value or its step.
+    """
+    if len({len(signal) for signal in signals}) != 1:
+        lengths = ", ".join(f"{signal.name} has {len(signal)}" for signal in signals)
+        raise IncompatibleError(f"{name} needs signals with equally many rows, and {lengths}. Choose others.")
+    parts = parts or [SignalPart(signal.name, "recorded") for signal in signals]
+    info = described(name, role, parts, [SignalInfo.of(signal) for signal in signals])
+    rows = ComputedRows(partial(_read, parts, signals), (len(signals[0]), *info.row_shape), info.dtype)
+    is_plain = role != "action" and all(part.step == "recorded" for part in parts)
+    metadata = None if is_plain else with_kind(kind_of_parts(parts, signals))
+    return Signal(name, rows, names=info.names, unit=info.unit, role=role, metadata=metadata)
+
+
+def _read(parts: Sequence[SignalPart], signals: Sequence[Signal]) -> Array:
+    return computed(parts, [SignalInfo.of(signal) for signal in signals], [signal[:] for signal in signals])

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.model.compare import Description, Reference, phases_of
+from potato_core.model.compare import ComponentOrder, Description, phases_of
 from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError
 from potato_core.model.indexing import Array
@@ -24,7 +24,7 @@ from potato_core.transforms.tracing import trace
 class Matched(SameFramesView):
     """Each signal in the reference's order of components, and with its numbers for phases."""
 
-    def __init__(self, parent: Reader, reference: Reference) -> None:
+    def __init__(self, parent: Reader, reference: ComponentOrder) -> None:
         super().__init__(parent)
         self.reference = reference
         #: The component names and the phases of each variant of a signal.
@@ -79,13 +79,13 @@ def _variant(reader: Reader, name: str, position: int) -> Hashable | None:
 
 
 def names_and_phases(signals: Collection[Signal]) -> Description:
-    """As much of a description as a `Reference` needs. No signal is computed for it."""
+    """As much of a description as a `ComponentOrder` needs. No signal is computed for it."""
     named = tuple(SignalInfo.of(signal) for signal in signals if signal.names)
     phases = tuple((signal.name, phases) for signal in signals if (phases := phases_of(signal)))
     return Description(Schema(named), phases=phases)
 
 
-def matched_episode(episode: Episode, reference: Reference) -> Episode:
+def matched_episode(episode: Episode, reference: ComponentOrder) -> Episode:
     changed = {}
     for name in reference.signals:
         if (signal := episode.signals.get(name)) is not None and (
@@ -98,7 +98,7 @@ def matched_episode(episode: Episode, reference: Reference) -> Episode:
     return with_signals(episode, changed)
 
 
-def matched_signal(signal: Signal, reference: Reference) -> Signal:
+def matched_signal(signal: Signal, reference: ComponentOrder) -> Signal:
     names, phases = reference.order(signal.name, signal.names), phases_of(signal)
     every = phases and reference.phases(signal.name, phases)
     if (names, every) == (signal.names, phases):
@@ -109,12 +109,12 @@ def matched_signal(signal: Signal, reference: Reference) -> Signal:
     return signal.replace(values=rows, names=names, metadata=metadata)
 
 
-def _read_matched(signal: Signal, reference: Reference) -> Array:
+def _read_matched(signal: Signal, reference: ComponentOrder) -> Array:
     return matched_values(signal[:], signal.name, signal.names, phases_of(signal), reference)
 
 
 def matched_values(
-    values: Array, signal: str, names: tuple[str, ...] | None, phases: tuple[str, ...], reference: Reference
+    values: Array, signal: str, names: tuple[str, ...] | None, phases: tuple[str, ...], reference: ComponentOrder
 ) -> Array:
     """A signal's rows, which have these component names and phases, as the reference has them."""
     if names and (order := reference.order(signal, names)) and order != names:

@@ -12,7 +12,7 @@ from potato_core.model.naming import match_field, suggest_names
 from potato_core.model.reader import Rate, Reader, SameFramesView
 from potato_core.model.schema import Schema
 from potato_core.model.signal import ROLES
-from potato_core.transforms.given_rate import at_rate, may_be_time
+from potato_core.transforms.time.given_rate import at_rate, may_be_time
 
 Value = TypeVar("Value")
 

@@ -8,12 +8,12 @@ from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
-from potato_core.transforms.field_names import FieldNames, Kind, Names
+from potato_core.transforms.field_names import FieldNames, FieldType, Names
 
 
 class _Subset(SameFramesView):
     @abstractmethod
-    def _shows(self, name: str, kind: Kind) -> bool: ...
+    def _shows(self, name: str, kind: FieldType) -> bool: ...
 
     def apply(self, episode: Episode) -> Episode:
         return episode.replace(
@@ -43,13 +43,13 @@ class Kept(_Subset):
     def __init__(self, parent: Reader, signals: Names | None, cameras: Names | None) -> None:
         super().__init__(parent)
         known = FieldNames(parent)
-        given: dict[Kind, Names | None] = {"signal": signals, "camera": cameras}
+        given: dict[FieldType, Names | None] = {"signal": signals, "camera": cameras}
         self._kept = {kind: set(known.all(names, kind)) for kind, names in given.items() if names is not None}
 
     def change(self) -> Mapping[str, Any]:
         return {"keep": {f"{kind}s": sorted(names) for kind, names in self._kept.items()}}
 
-    def _shows(self, name: str, kind: Kind) -> bool:
+    def _shows(self, name: str, kind: FieldType) -> bool:
         return kind not in self._kept or name in self._kept[kind]
 
 
@@ -64,5 +64,5 @@ class Dropped(_Subset):
     def change(self) -> Mapping[str, Any]:
         return {"drop": sorted(self._dropped)}
 
-    def _shows(self, name: str, kind: Kind) -> bool:
+    def _shows(self, name: str, kind: FieldType) -> bool:
         return name not in self._dropped

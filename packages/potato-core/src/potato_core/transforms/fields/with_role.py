@@ -16,8 +16,7 @@ from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
 from potato_core.plugins.writing.arrangement import principal
 from potato_core.transforms.field_names import FieldNames, Names, as_names
-from potato_core.transforms.fields.definitions import Part, computed, described, parse
-from potato_core.transforms.fields.join import join_signals
+from potato_core.transforms.fields.definitions import SignalPart, computed, described, join_signals, parse
 from potato_core.transforms.fields.rename import Renamed
 from potato_core.transforms.time.resample import Resampled, method_refusal
 from potato_core.transforms.tracing import ActionView
@@ -36,7 +35,7 @@ def with_role(parent: Reader, role: Literal["action", "state"], wanted: Sequence
         # The state, taken as the action, has to be both.
         has_other_job = roles.get(parts[0].signal) in _FORMER.keys() - {role}
         name = parts[0].signal if len(parts) == 1 and parts[0].step == "recorded" and not has_other_job else role
-    if name in roles and parts != [Part(name, "recorded")]:
+    if name in roles and parts != [SignalPart(name, "recorded")]:
         spare = (f"recorded_{name}" if number == 1 else f"recorded_{name}_{number}" for number in count(1))
         aside = next(one for one in spare if one not in roles)
         parent = Renamed(parent, {name: aside})
@@ -55,7 +54,7 @@ def replaced_actions(reader: Reader, wanted: Names) -> dict[str, str]:
     return {info.name: "record" for info in known.schema.signals if info.role == "action" and info.name not in kept}
 
 
-def _require_resampled_as_actions(parent: Reader, parts: Sequence[Part]) -> None:
+def _require_resampled_as_actions(parent: Reader, parts: Sequence[SignalPart]) -> None:
     """A signal that was resampled as a plain measurement cannot become an action that may be a delta."""
     names = [part.signal for part in parts if part.step == "recorded"]
     for view in lineage(parent):
@@ -66,7 +65,7 @@ def _require_resampled_as_actions(parent: Reader, parts: Sequence[Part]) -> None
                 raise method_refusal(unsettled, "resampling")
 
 
-def _require_whole_motion(parts: Sequence[Part], sources: Sequence[Signal]) -> None:
+def _require_whole_motion(parts: Sequence[SignalPart], sources: Sequence[Signal]) -> None:
     for part, signal in zip(parts, sources, strict=True):
         if part.step != "delta" and signal.metadata.get(SAMPLED_KEY):
             raise IncompatibleError(
@@ -77,12 +76,12 @@ def _require_whole_motion(parts: Sequence[Part], sources: Sequence[Signal]) -> N
 
 
 class WithRole(SameFramesView, ActionView):
-    def __init__(self, parent: Reader, role: Role, name: str, parts: Sequence[Part]) -> None:
+    def __init__(self, parent: Reader, role: Role, name: str, parts: Sequence[SignalPart]) -> None:
         super().__init__(parent)
         self._role = role
         self._name = name
         self._parts = list(parts)
-        self._is_recorded = self._parts == [Part(name, "recorded")]
+        self._is_recorded = self._parts == [SignalPart(name, "recorded")]
 
     def apply(self, episode: Episode) -> Episode:
         sources = [episode.signals.exact(part.signal) for part in self._parts]

@@ -22,9 +22,9 @@ from potato_core.model.schema import Schema, Summary
 from potato_core.model.signal import Signal
 from potato_core.plugins.opened import OpenedReader
 from potato_core.transforms.field_names import FieldNames
-from potato_core.transforms.given_rate import require_agreement
 from potato_core.transforms.time.clocks import Gap, frame_map, frame_times, gaps, grid, own_times
 from potato_core.transforms.time.extras import ExtrasChange, followed_extras
+from potato_core.transforms.time.given_rate import require_agreement
 from potato_core.transforms.time.interpolation import PICKING, interpolated, parse_methods, result_dtype
 from potato_core.transforms.time.retiming import (
     AnyField,

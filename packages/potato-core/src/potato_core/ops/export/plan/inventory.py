@@ -7,7 +7,7 @@ from functools import cache
 
 from potato_core.model.reader import Reader
 from potato_core.plugins import registry
-from potato_core.plugins.files import Files
+from potato_core.plugins.results import Files
 from potato_core.storage import Source
 
 #: The relative path of a dataset that is a single file.

@@ -6,15 +6,14 @@ from functools import cached_property
 from itertools import groupby
 from typing import Any, Literal
 
-from potato_core.model.compare import Description, Reference
+from potato_core.model.compare import ComponentOrder, Description
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.reader import Reader, ReaderView
 from potato_core.model.schema import Schema, Summary
 from potato_core.model.signal import Role
 from potato_core.plugins.writing import VideoFacts, Writer
-from potato_core.transforms.fields.definitions import Part, described
-from potato_core.transforms.fields.join import join_signals
+from potato_core.transforms.fields.definitions import SignalPart, described, join_signals
 from potato_core.transforms.fields.matching import matched_episode
 
 #: Which of the fields that only some episodes have are left out: all of them, the row counters, or none.
@@ -82,7 +81,7 @@ def arrange(
             if dropped := dict.fromkeys(name for name in unshared if drops == "all" or name in counters):
                 # It is arranged again, because a joined vector loses the dropped signals' components.
                 layouts[place] = _arranged(layout, writer, metadata, dropped)
-    reference = Reference(layout.description for layout in layouts)
+    reference = ComponentOrder(layout.description for layout in layouts)
     matched = ((layout, reference.matched(layout.description)) for layout in layouts)
     return [one if new == one.description else replace(one, description=new, is_reordered=True) for one, new in matched]
 
@@ -93,7 +92,7 @@ def _arranged(found: FieldLayout, writer: Writer, metadata: Mapping[str, Any], d
     arrangement = writer.arrange(Schema(tuple(signals.values()), streams), metadata)
     names = arrangement.names()
     joined = [
-        described(name, role, [Part(part, "recorded") for part in parts], [signals[part] for part in parts])
+        described(name, role, [SignalPart(part, "recorded") for part in parts], [signals[part] for part in parts])
         for name, (role, parts) in arrangement.joins.items()
     ]
     renamed = found.description.renamed(names)
@@ -127,7 +126,7 @@ class ArrangedReader(ReaderView):
         self.layouts = layouts
         self.layout_of = layout_of
         self.components = components
-        self._reference = Reference(layout.description for layout in layouts)
+        self._reference = ComponentOrder(layout.description for layout in layouts)
 
     episode_by_key = Reader.episode_by_key
 

@@ -7,7 +7,7 @@ from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
 from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.plugins.opened import stored_readers
-from potato_core.transforms.fields.definitions import Part
+from potato_core.transforms.fields.definitions import SignalPart
 from potato_core.transforms.fields.with_role import WithRole
 
 _SLICED = {"action": "action", "state": "observation.state"}
@@ -41,7 +41,7 @@ def with_true_slices(
 
 def _is_redefined(reader: Reader, role: str, signal: str) -> bool:
     changes = (view.change().get(f"with_{role}") for view in lineage(reader) if isinstance(view, WithRole))
-    return any(change and change["parts"] != [Part(signal, "recorded")._asdict()] for change in changes)
+    return any(change and change["parts"] != [SignalPart(signal, "recorded")._asdict()] for change in changes)
 
 
 def _moved(entry: Mapping[str, Any], signal: str, reader: Reader, layout: FieldLayout) -> Mapping[str, Any] | None:

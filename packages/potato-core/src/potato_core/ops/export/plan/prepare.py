@@ -28,7 +28,7 @@ from potato_core.ops.export.report import ExportReport, LeftOut
 from potato_core.ops.export.request import ExportRequest
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Plan, Survey, VideoFacts
-from potato_core.transforms.fields.with_task import WithTask
+from potato_core.transforms.episodes.with_task import WithTask
 from potato_core.transforms.tracing import has_several_sources
 
 
