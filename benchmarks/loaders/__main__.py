@@ -34,13 +34,13 @@ class Benchmark:
         self.shuffles: list[list[str]] = []
 
     def beside_peer(self, name: str) -> None:
-        job, specimen = JOBS[name], self._scratch / f"{name}.npz"
+        job, peer_batch = JOBS[name], self._scratch / f"{name}.npz"
         turns: dict[str, list[dict[str, Any]]] = {side: [] for side in ("peer", *_ADAPTERS)}
         # In turns, so that a slow spell of the machine does not fall on one side.
         for _ in range(self._runs):
-            turns["peer"].append(run_peer(job, workloads.path(name), specimen, 1))
+            turns["peer"].append(run_peer(job, workloads.path(name), peer_batch, 1))
             for adapter in _ADAPTERS:
-                turns[adapter].append(found := self._potato(name, adapter, 1, {}, specimen=str(specimen)))
+                turns[adapter].append(found := self._potato(name, adapter, 1, {}, peer_batch=str(peer_batch)))
                 for key, difference in found["differences"].items():
                     if difference > max(_SIGNAL_ROUNDING, job.tolerance if "image" in key else 0):
                         raise SystemExit(f"{name}: Potato and {job.peer_title} differ in {key}, by {difference:.3g}.")

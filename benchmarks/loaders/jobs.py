@@ -76,9 +76,9 @@ JOBS = {
 }
 
 
-def run_peer(job: Job, path: Path, specimen: Path, runs: int, **changes: Any) -> dict[str, Any]:
-    """The peer leaves its first batch in `specimen`."""
-    settings = {**job.peer_settings, **changes, "specimen": str(specimen), "runs": runs}
+def run_peer(job: Job, path: Path, peer_batch: Path, runs: int, **changes: Any) -> dict[str, Any]:
+    """The peer leaves its first batch in `peer_batch`."""
+    settings = {**job.peer_settings, **changes, "peer_batch": str(peer_batch), "runs": runs}
     return _run([peers.python(job.peer), _SIDES / job.script, path, json.dumps(settings)], peers.environ())
 
 

@@ -15,13 +15,13 @@ import potato_core as potato
 NEAR = 2
 
 
-def differences(samples: dict[int, dict[str, Any]], specimen: dict[str, Any]) -> dict[str, float]:
+def differences(samples: dict[int, dict[str, Any]], peer_batch: dict[str, Any]) -> dict[str, float]:
     """For each key, the largest mean difference between a sample of the peer's and the same one of Potato's."""
     if len(samples) != protocol.BATCH_SIZE:
         raise SystemExit(f"Potato delivered only {len(samples)} of the samples in the peer's batch.")
     return {
         key: max(float(np.abs(one[key].astype(float) - values[place]).mean()) for place, one in samples.items())
-        for key, values in specimen.items()
+        for key, values in peer_batch.items()
     }
 
 
@@ -39,18 +39,18 @@ def mixing(batches: list[np.ndarray]) -> dict[str, float]:
     }
 
 
-def first_epoch(loader: Any, action: str, specimen: dict[str, Any]) -> tuple[list[np.ndarray], dict[str, float]]:
+def first_epoch(loader: Any, action: str, peer_batch: dict[str, Any]) -> tuple[list[np.ndarray], dict[str, float]]:
     """Each batch's identities, and how the values differ from the peer's. Samples are matched by their actions."""
     places: dict[bytes, list[int]] = {}
-    for place, window in enumerate(specimen.get(action, ())):
+    for place, window in enumerate(peer_batch.get(action, ())):
         places.setdefault(window.astype(np.float32).tobytes(), []).append(place)
     identities, samples = [], {}
     for batch in loader:
         identities.append(np.stack([batch["episode"], batch["frame"]], axis=1))
         for at, window in enumerate(np.asarray(batch[action]).astype(np.float32) if places else ()):
             for place in places.get(window.tobytes(), ()):
-                samples[place] = {key: np.asarray(batch[key])[at].copy() for key in specimen}
-    return identities, differences(samples, specimen) if specimen else {}
+                samples[place] = {key: np.asarray(batch[key])[at].copy() for key in peer_batch}
+    return identities, differences(samples, peer_batch) if peer_batch else {}
 
 
 def memory_mib(name: str) -> float:
@@ -62,7 +62,7 @@ def main() -> None:
     url, settings = protocol.arguments()
     # The peers read lift's held-out demos too.
     warnings.filterwarnings("ignore", "this loader spans")
-    specimen = dict(np.load(settings["specimen"])) if settings.get("specimen") else {}
+    peer_batch = dict(np.load(settings["peer_batch"])) if settings.get("peer_batch") else {}
     importlib.import_module(settings["adapter"])
     options = {"batch_size": protocol.BATCH_SIZE, "horizon": protocol.HORIZON, **settings["options"]}
 
@@ -71,7 +71,7 @@ def main() -> None:
     loader = getattr(dataset, settings["adapter"])(**options)
     ready = time.perf_counter()
     resting_mib = memory_mib("VmRSS")
-    batches, different = first_epoch(loader, options["signals"][0], specimen)
+    batches, different = first_epoch(loader, options["signals"][0], peer_batch)
     seconds = time.perf_counter() - ready
     samples = np.concatenate(batches)
     if len(np.unique(samples, axis=0)) != len(samples):

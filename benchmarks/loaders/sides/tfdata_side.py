@@ -37,7 +37,7 @@ def main() -> None:
     frames = (frames.cache() if settings["cache"] else frames).repeat().shuffle(settings["buffer"])
     decoding = frames.map(decoded, num_parallel_calls=settings["parallel"], deterministic=False)
     batches = iter(decoding.batch(protocol.BATCH_SIZE).prefetch(2))
-    np.savez(settings["specimen"], **next(batches))
+    np.savez(settings["peer_batch"], **next(batches))
 
     def run() -> list[int]:
         return [protocol.BATCH_SIZE for _ in itertools.islice(batches, settings["batches"])]

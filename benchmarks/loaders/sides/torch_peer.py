@@ -15,7 +15,7 @@ def measure(dataset: Any, settings: dict[str, Any], as_arrays: Callable[[Any], d
     sampler = torch.utils.data.RandomSampler(dataset, num_samples=100 * len(dataset))
     loader = torch.utils.data.DataLoader(dataset, protocol.BATCH_SIZE, sampler=sampler, num_workers=settings["workers"])
     batches = iter(loader)
-    np.savez(settings["specimen"], **as_arrays(next(batches)))
+    np.savez(settings["peer_batch"], **as_arrays(next(batches)))
     for _ in itertools.islice(batches, 2 * settings["workers"] + 1):
         pass
 

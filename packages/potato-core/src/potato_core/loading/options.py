@@ -12,8 +12,9 @@ import numpy as np
 
 from potato_core.engines.engine import usable_cores
 from potato_core.loading.normalizer import MODES, Normalizer
+from potato_core.model.arguments import require_choice
 from potato_core.model.errors import OptionError
-from potato_core.model.naming import offer_names, suggest_names
+from potato_core.model.naming import offer_names
 from potato_core.transforms.field_names import as_names
 from potato_core.transforms.fields.agreement import checked_allow_mixed
 
@@ -62,14 +63,14 @@ class SampleOptions:
         self.float_dtype = None if self.float_dtype is None else _float_dtype(self.float_dtype)
         self.memory = _bytes("memory", self.memory)
         self.allow_mixed = checked_allow_mixed(self.allow_mixed)
-        _require_one_of("pooled", self.pooled, (True, False))
-        _require_one_of("pad", self.pad, (True, False))
-        _require_one_of("on_error", self.on_error, ("raise", "skip"))
+        require_choice("pooled", self.pooled, (True, False))
+        require_choice("pad", self.pad, (True, False))
+        require_choice("on_error", self.on_error, ("raise", "skip"))
         if isinstance(self.normalize, Mapping) and {"version", "scales"} <= self.normalize.keys():
             raise OptionError("normalize is a saved normalizer. Give Normalizer.from_json(saved).")
         if not isinstance(self.normalize, Normalizer | None):
             for mode in self.normalize.values() if isinstance(self.normalize, Mapping) else [self.normalize]:
-                _require_one_of("normalize", mode, MODES)
+                require_choice("normalize", mode, MODES)
         elif self.pooled:
             raise OptionError(f"pooled=True needs a scaling to pool. Give normalize= one of: {', '.join(MODES)}.")
         if self.transform is not None and not callable(self.transform):
@@ -104,8 +105,8 @@ class LoaderOptions(SampleOptions):
         self.world_size = whole("world_size", self.world_size, 1)
         self.rank = whole("rank", self.rank, 0)
         self.cache = _bytes("cache", self.cache)
-        _require_one_of("drop_last", self.drop_last, (True, False))
-        _require_one_of("shuffle", self.shuffle, (True, False, "uniform"))
+        require_choice("drop_last", self.drop_last, (True, False))
+        require_choice("shuffle", self.shuffle, (True, False, "uniform"))
         if self.rank >= self.world_size:
             raise OptionError(f"rank is {self.rank}, and world_size is {self.world_size}. Ranks count from 0.")
 
@@ -119,12 +120,6 @@ def whole(name: str, value: Any, least: int) -> int:
     if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
         raise OptionError(f"{name} is {value!r}. Give a whole number, {least} or more.")
     return int(value)
-
-
-def _require_one_of(name: str, value: object, choices: Sequence[object]) -> None:
-    if value not in choices:
-        near = suggest_names(value, [choice for choice in choices if isinstance(choice, str)])
-        raise OptionError(f"{name} is {value!r}. {near}Use one of: {', '.join(map(repr, choices))}.")
 
 
 def _offsets(name: str, steps: Iterable[int]) -> tuple[int, ...]:

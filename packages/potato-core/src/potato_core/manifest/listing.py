@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from potato_core.manifest import layout
+from potato_core.manifest import locations
 from potato_core.manifest.entry import Entry, as_key, shown
 from potato_core.manifest.values import read_metadata
 from potato_core.model.limits import Limit
@@ -20,10 +20,10 @@ class Listing:
     """`file` is the `dataset.json` of `root`, if it has one. Its many rows are checked as they are used."""
 
     def __init__(self, root: Source, file: Source | None) -> None:
-        self._entry = Entry(root, {}) if file is None else Entry(file, layout.load(file))
+        self._entry = Entry(root, {}) if file is None else Entry(file, locations.load(file))
         self._entry.check_version()
         listed = self._entry.array("episodes")
-        self._rows: list[Any] = layout.episode_folders(root) if listed is None else listed
+        self._rows: list[Any] = locations.episode_folders(root) if listed is None else listed
         Limit.EPISODES.check(len(self._rows), root.url)
 
     def __len__(self) -> int:
@@ -32,7 +32,7 @@ class Listing:
     @cached_property
     def paths(self) -> list[str]:
         """Each episode's folder or file, below the root."""
-        paths = layout.listed_paths(self._rows)
+        paths = locations.listed_paths(self._rows)
         for position, path in enumerate(paths):
             if not isinstance(path, str):
                 raise self._row(position).wrong("path", "the episode's folder")

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from potato_core.manifest import layout
+from potato_core.manifest import locations
 from potato_core.manifest.entry import Entry
-from potato_core.manifest.episode import read_episode
+from potato_core.manifest.episodes import read_episode
 from potato_core.manifest.files import linked_files
 from potato_core.manifest.listing import Listing
 from potato_core.model.episode import Episode
@@ -29,14 +29,14 @@ _MANIFESTS_AT_ONCE = 256
 def open_manifests(source: Source) -> Reader:
     if source.is_file():
         return ManifestReader(source)
-    file = layout.own_file(source)
-    if file is not None and layout.is_episode_file(file):
+    file = locations.own_file(source)
+    if file is not None and locations.is_episode_file(file):
         return ManifestReader(file)
     reader = ManifestFolderReader(source, file)
     if file is None and not len(reader):
         raise SourceNotFoundError(
-            f"{source.url} has no {layout.EPISODE_FILE}, in itself or in its folders, and no {layout.DATASET_FILE}. "
-            "Check the path."
+            f"{source.url} has no {locations.EPISODE_FILE}, in itself or in its folders, and no "
+            f"{locations.DATASET_FILE}. Check the path."
         )
     return reader
 
@@ -44,8 +44,8 @@ def open_manifests(source: Source) -> Reader:
 class ManifestReader(Reader):
     def __init__(self, file: Source) -> None:
         self._file = file
-        manifest = Entry(file, layout.load(file))
-        name = (file.parent.name or "episode") if layout.is_episode_file(file) else posixpath.splitext(file.name)[0]
+        manifest = Entry(file, locations.load(file))
+        name = (file.parent.name or "episode") if locations.is_episode_file(file) else posixpath.splitext(file.name)[0]
         self._episode = read_episode(manifest, manifest.key("episode_id") or name)
 
     def __len__(self) -> int:
@@ -74,12 +74,12 @@ class ManifestFolderReader(Reader):
     def episode(self, position: int) -> Episode:
         manifest = self._manifest(position)
         if self._listing_file is None:
-            layout.refuse_if_unfinished(manifest, self._root)
+            locations.refuse_if_unfinished(manifest, self._root)
         episode = read_episode(manifest, self._id(position, manifest))
         listed, stated = self._listing.summary(position).num_frames, manifest.whole("num_frames")
         if listed is not None and stated not in (None, listed):
             raise manifest.fault(
-                f"has {stated} frames, and {layout.DATASET_FILE} lists {listed}", "Correct one of them."
+                f"has {stated} frames, and {locations.DATASET_FILE} lists {listed}", "Correct one of them."
             )
         return episode
 
@@ -110,8 +110,8 @@ class ManifestFolderReader(Reader):
 
     def files(self, positions: Sequence[int]) -> Iterator[Source]:
         """An episode that is not at `positions` is given by its folder."""
-        yield self._root / layout.EPISODE_FILE
-        yield self._listing_file or self._root / layout.DATASET_FILE
+        yield self._root / locations.EPISODE_FILE
+        yield self._listing_file or self._root / locations.DATASET_FILE
         wanted = set(positions)
 
         def of_episode(position: int) -> list[Source]:
@@ -119,11 +119,11 @@ class ManifestFolderReader(Reader):
                 place = self._root / self._listing.paths[position]
                 if position not in wanted:
                     return [place] if place != self._root else []
-                manifest = layout.manifest_at(place)
+                manifest = locations.manifest_at(place)
                 with contextlib.suppress(*DAMAGE):
                     return list(linked_files(manifest))
                 # A damaged manifest cannot say which files are its own, and the rest of its folder may be the user's.
-                return [manifest, *(place / name for name in layout.WRITTEN_FOLDERS)]
+                return [manifest, *(place / name for name in locations.WRITTEN_FOLDERS)]
             return []
 
         for start in range(0, len(self), _MANIFESTS_AT_ONCE):
@@ -132,8 +132,8 @@ class ManifestFolderReader(Reader):
                 yield from found
 
     def _manifest(self, position: int) -> Entry:
-        file = layout.manifest_at(self._root / self._listing.paths[position])
-        return Entry(file, layout.load(file))
+        file = locations.manifest_at(self._root / self._listing.paths[position])
+        return Entry(file, locations.load(file))
 
     def _id(self, position: int, manifest: Entry) -> str:
         if self._listing.ids is not None:

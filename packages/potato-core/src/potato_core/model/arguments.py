@@ -1,6 +1,6 @@
 """Refusing an argument of the wrong kind, or a word that is none of an option's choices."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import TypeVar
 
 from potato_core.model.errors import OptionError
@@ -19,6 +19,7 @@ def by_name(given: Mapping[str, Value] | None, what: str, example: str) -> Mappi
     return given
 
 
-def require_choice(what: str, value: object, choices: Collection[str]) -> None:
-    if not isinstance(value, str) or value not in choices:
-        raise OptionError(f"{what} is {value!r}. {suggest_names(value, choices)}Use one of: {', '.join(choices)}.")
+def require_choice(what: str, value: object, choices: Collection[str | bool]) -> None:
+    if not isinstance(value, Hashable) or value not in choices:
+        near = suggest_names(value, [choice for choice in choices if isinstance(choice, str)])
+        raise OptionError(f"{what} is {value!r}. {near}Use one of: {', '.join(map(str, choices))}.")

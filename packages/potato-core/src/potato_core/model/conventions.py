@@ -31,7 +31,7 @@ CONVENTIONS = {
 _SETTINGS = ("env_args", "env_info")
 #: The attributes that can state a convention. Most episodes have none of them.
 _RELEVANT = frozenset((*CONVENTIONS, *_SETTINGS, "repository_version", "modality"))
-# A source that does not state one of these has the usual value, so another source's must not be claimed for it.
+# Sources omit these when they have the default value, so joined metadata keeps one only if every source states it.
 _STATED_IF_UNUSUAL = ("format_version", "observation_timing", "orientation")
 
 

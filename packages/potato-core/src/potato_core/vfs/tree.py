@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from potato_core.dataset import Dataset
-from potato_core.manifest.layout import DATASET_FILE, EPISODE_FILE
+from potato_core.manifest.locations import DATASET_FILE, EPISODE_FILE
 from potato_core.manifest.writing.dataset_json import dataset_json, folder_name, listed
 from potato_core.manifest.writing.episode_json import EpisodeFolder, stream_declaration
 from potato_core.manifest.writing.npy_file import NpyFile

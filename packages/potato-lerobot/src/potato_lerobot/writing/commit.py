@@ -15,8 +15,8 @@ from potato_core.plugins.writing import Job, Runner
 from potato_core.statistics import Moments, RowSource, Statistics, exact_statistics
 from potato_lerobot.writing import arrow
 from potato_lerobot.writing.episode_table import write_episode_table
+from potato_lerobot.writing.file_assignment import FileSeries, lay_out
 from potato_lerobot.writing.images import video_name
-from potato_lerobot.writing.layout import FileSeries, lay_out
 from potato_lerobot.writing.metadata import write_metadata
 from potato_lerobot.writing.output import LeRobotOutput, staged
 from potato_lerobot.writing.staged_rows import StagedRows, staged_tables

@@ -12,7 +12,7 @@ from potato_core.plugins.writing import Job
 from potato_lerobot.metadata.list_files import LINES, TABLE
 from potato_lerobot.metadata.statistics_files import EPISODE_STATISTICS
 from potato_lerobot.writing import arrow
-from potato_lerobot.writing.layout import MEBIBYTE, FileSeries, chunk_and_file
+from potato_lerobot.writing.file_assignment import MEBIBYTE, FileSeries, chunk_and_file
 from potato_lerobot.writing.output import LeRobotOutput, staged
 
 _STAGED_TABLE = "episodes.arrows"

@@ -54,7 +54,7 @@ def _export_name(survey: Survey, labels: Mapping[str, Any]) -> str:
     return " ".join(hashlib.sha256(json.dumps(half).encode()).hexdigest()[:12] for half in halves)
 
 
-class NotesWriter:
+class PartNotes:
     """Adds the notes to each record of a part. The part's file of extras is made when an episode first has some."""
 
     def __init__(self, notes: RldsNotes, extras_file: Destination, stack: ExitStack) -> None:

@@ -18,7 +18,7 @@ from potato_rlds.shards.example import ListKind
 from potato_rlds.writing.encoding import image_pieces, signal_pieces, string_pieces, tensor_pieces
 from potato_rlds.writing.features import END_FEATURES, INSTRUCTION_FEATURE, attribute_feature, shared_attributes
 from potato_rlds.writing.framing import RecordWriter
-from potato_rlds.writing.notes import NotesWriter
+from potato_rlds.writing.notes import PartNotes
 from potato_rlds.writing.output import RldsOutput
 
 _SPOOL_BYTES = 8 << 20
@@ -30,7 +30,7 @@ def write_part(output: RldsOutput, job: Job, number: int) -> dict[str, Any]:
     positions, sizes = np.asarray(output.parts[number]), dict[str, int]()
     shared: dict[str, str] | None = None
     with ThreadPoolExecutor(job.threads) as executor, ExitStack() as stack:
-        notes = NotesWriter(output.notes, job.out / f"potato-extras-{number:05}.bin", stack)
+        notes = PartNotes(output.notes, job.out / f"potato-extras-{number:05}.bin", stack)
         for index in np.unique(output.split_of[positions]).tolist():
             split = output.info.splits[index]
             shard = job.out / output.info.shard_name(split, int(output.shard_numbers[number, index]))

@@ -1,6 +1,6 @@
 """Finishing an export: `dataset.json`, from the rows that the parts left."""
 
-from potato_core.manifest.layout import DATASET_FILE
+from potato_core.manifest.locations import DATASET_FILE
 from potato_core.manifest.writing.dataset_json import dataset_json
 from potato_core.manifest.writing.output import ManifestOutput, rows_file, write_pieces
 from potato_core.plugins.writing import Job

@@ -1,6 +1,6 @@
 """Writing one part: a folder for each of its episodes."""
 
-from potato_core.manifest.layout import EPISODE_FILE
+from potato_core.manifest.locations import EPISODE_FILE
 from potato_core.manifest.writing.cameras import write_files
 from potato_core.manifest.writing.dataset_json import folder_name, listed
 from potato_core.manifest.writing.episode_json import EpisodeFolder, strict_json

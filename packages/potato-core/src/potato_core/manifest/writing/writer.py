@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
-from potato_core.manifest.layout import DATASET_FILE
+from potato_core.manifest.locations import DATASET_FILE
 from potato_core.plugins.writing import Plan, Survey, Writer
 
 

@@ -13,7 +13,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from potato_core.engines import Engine, batches_of
-from potato_core.manifest.layout import BEING_REPLACED, DATASET_FILE, EPISODE_FILE
+from potato_core.manifest.locations import BEING_REPLACED, DATASET_FILE, EPISODE_FILE
 from potato_core.model.errors import PotatoError
 from potato_core.model.progress import progress
 from potato_core.ops.export.plan.inventory import ITSELF, folders_above

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from itertools import chain
 from typing import NamedTuple
 
-from potato_core.manifest.layout import DATASET_FILE
+from potato_core.manifest.locations import DATASET_FILE
 from potato_core.model.errors import UNUSABLE, OutputError, PotatoWarning
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from potato_core.engines import Engine
-from potato_core.manifest.layout import DATASET_FILE
+from potato_core.manifest.locations import DATASET_FILE
 from potato_core.model.errors import OutputError, PotatoError
 from potato_core.ops.export.plan.inventory import ITSELF
 from potato_core.ops.export.publish.in_place import Swap, is_barred, put
