@@ -254,7 +254,7 @@ def test_large_datasets_outside_an_hdf5_files_episodes_are_named(tmp_path, as_fo
         file["scene/mesh"], file["data/background"], file["gravity"] = np.ones(5000), np.ones(5000), np.ones(3)
     with pytest.warns(potato.PotatoWarning):
         report = potato.export(path.parent if as_folder else path, tmp_path / "out", "manifest", dry_run=True)
-    assert report.losses == [f"Not carried over from {path}: /scene/mesh, /data/background."]
+    assert report.losses == [f"Not carried over from {path}: /data/background, /scene/mesh."]
 
 
 def test_a_users_file_among_potatos_notes_is_not_the_datasets(tmp_path):

@@ -8,15 +8,17 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.plugins.first_party import PACKAGES
 
 
 def corpus_cases():
-    """A `(relative URL, expected values)` parameter for each dataset in the corpus."""
+    """A `(relative URL, expected values)` parameter for each dataset in the corpus whose format Potato has."""
     if not os.environ.get("POTATO_CORPUS"):
         return [pytest.param("", {}, marks=pytest.mark.skip(reason="POTATO_CORPUS is not set"))]
     return [
         pytest.param(f"{file.parent.name}/{expected['url']}", expected, id=name)
         for file in sorted(Path(os.environ["POTATO_CORPUS"]).glob("*/expected.json"))
+        if file.parent.name in PACKAGES
         for name, expected in json.loads(file.read_text()).items()
     ]
 

@@ -32,7 +32,8 @@ def _skipped(reader: FileReader | FolderReader) -> Iterator[tuple[Source, str]]:
     """The datasets that belong to no episode, and are too large to be carried as metadata."""
     for file in reader.shared_files() if isinstance(reader, FolderReader) else [reader]:
         with contextlib.suppress(*DAMAGE):
-            yield from ((file.source, f"/{name}") for name, node in file.loose_datasets() if not is_small(node))
+            names = sorted(name for name, node in file.loose_datasets() if not is_small(node))
+            yield from ((file.source, f"/{name}") for name in names)
 
 
 def _sidecar_files(family: Sequence[Source]) -> list[Source]:
