@@ -78,6 +78,35 @@ def test_sftp_takes_a_login_in_the_url_and_spares_what_a_link_leads_to():
         assert top.walk() == ["data/f"]
 
 
+def test_sftp_spares_what_a_link_leads_to_when_the_link_cannot_be_removed(monkeypatch):
+    def remove(client, name):
+        if name.endswith("/link"):
+            raise PermissionError
+        client.unlink(name)
+
+    with stores.sftp() as (remote, server):
+        key, folder = folder_with(remote, {"data/f": b"1"})
+        (server.root / stores.BUCKET / key / "link").symlink_to("data")
+        monkeypatch.setattr("paramiko.SFTPClient.remove", remove)
+        with pytest.raises(potato.OutputError):
+            Destination.of(folder / "link").remove_tree()
+        assert folder.read_bytes("data/f") == b"1"
+
+
+@pytest.mark.parametrize("size", [1000, 70 << 20])
+def test_an_azure_upload_repeats_only_the_failed_request_from_its_start(azure, monkeypatch, size):
+    monkeypatch.setenv("POTATO_RETRY_SECONDS", "6")
+    data = np.random.default_rng(0).bytes(size)
+    with azure.proxied() as (remote, proxy):
+        out = Destination(remote.url() + "/f", remote.options)
+        proxy.fail(503, times=5, when=lambda seen: seen.method == "PUT")
+        with out.local_file() as path:
+            path.write_bytes(data)
+        stored = [seen.path for seen in proxy.requests if seen.status == 201]
+        assert len(stored) == len(set(stored))
+        assert out.source().read_bytes() == data
+
+
 @pytest.mark.usefixtures("impatient")
 def test_an_azure_login_that_has_expired_is_no_missing_file(azure):
     with azure.proxied() as (remote, proxy):

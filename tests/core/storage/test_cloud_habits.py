@@ -15,6 +15,7 @@ from google.oauth2.credentials import Credentials
 from potato_core.model.errors import AccessDeniedError, LimitExceededError, OptionError, StoreUnavailableError
 from potato_core.storage import Destination, Source
 from potato_core.storage.backends import bucket
+from potato_core.storage.caches import clear_process_caches
 from tests.support import stores
 from tests.support.any_store import BIG, folder_with, on
 from tests.support.proxy import s3_error
@@ -173,6 +174,22 @@ def test_a_missing_token_file_is_no_missing_object(proxied, tmp_path, monkeypatc
     for use in (Source.exists, Source.list):
         with pytest.raises(AccessDeniedError, match="a file that the login needs"):
             use(Source(f"{url}/f"))
+
+
+@on("s3")
+def test_a_token_file_that_goes_missing_during_a_job_is_no_removed_object(proxied, tmp_path, monkeypatch):
+    url, options, proxy = proxied
+    for name, value in {"ACCESS_KEY_ID": options["key"], "SECRET_ACCESS_KEY": options["secret"]}.items():
+        monkeypatch.setenv(f"AWS_{name}", value)
+    monkeypatch.setenv("AWS_ENDPOINT_URL", proxy.endpoint)
+    file = Source(f"{url}/f")
+    assert file.exists()
+    monkeypatch.delenv("AWS_ACCESS_KEY_ID")
+    monkeypatch.setenv("AWS_ROLE_ARN", "arn:aws:iam::123456789012:role/lab")
+    monkeypatch.setenv("AWS_WEB_IDENTITY_TOKEN_FILE", str(tmp_path / "gone"))
+    clear_process_caches()
+    with pytest.raises(AccessDeniedError, match="a file that the login needs"):
+        file.read_bytes()
 
 
 @on("web")

@@ -9,6 +9,7 @@ from potato_core.storage.options import passed_on
 from potato_core.storage.urls import redact, split_chain, without_credentials
 from tests.support import stores
 from tests.support.any_store import folder_with, on
+from tests.support.proxy import s3_error
 
 pytestmark = pytest.mark.usefixtures("impatient")
 
@@ -39,7 +40,7 @@ def test_credentials_come_from_the_environment_too(s3, monkeypatch):
 def test_anon_sends_no_login(store):
     with store.proxied() as (remote, proxy):
         options = {name: value for name, value in remote.options.items() if name != "token"}
-        proxy.fail(404)
+        proxy.fail(s3_error(404, "NoSuchKey"))
         with pytest.raises(FileNotFoundError):
             Source(remote.url("a"), {**options, "anon": True}).read_bytes()
         assert {seen.headers.get("authorization") for seen in proxy.requests} == {None}

@@ -28,6 +28,40 @@ def proxied(store):
         yield folder_with(remote, {"f": BIG})[1], proxy
 
 
+@on(AZURE)
+@pytest.mark.parametrize("fault", ["wrong-range", "stall"])
+def test_azure_gets_no_tries_beyond_the_policy_and_has_its_position_checked(store, proxied, monkeypatch, fault):
+    def shift(request):
+        request.reply(206, BIG[400_001:500_001], {"Content-Range": "bytes 400001-500000/700000"})
+
+    folder, proxy = proxied
+    monkeypatch.setenv("POTATO_TIMEOUT", "0.5")
+    file = Source(f"{folder.url}/f", store.at(proxy.endpoint).options)
+    assert file.exists()
+    proxy.reset()
+    proxy.fail(shift if fault == "wrong-range" else fault, when=lambda seen: "x-ms-range" in seen.headers)
+    with pytest.raises(StoreUnavailableError, match="other bytes" if fault == "wrong-range" else "not answer in time"):
+        file.read_range(*RANGES[1])
+    assert len(proxy.requests) == 2
+
+
+@pytest.mark.parametrize(
+    ("fixture", "method"),
+    [
+        ("s3", "s3fs.S3FileSystem._call_s3"),
+        ("s3", "s3fs.S3FileSystem._iterdir"),
+        ("gcs", "gcsfs.core.GCSFileSystem._get_object"),
+        ("gcs", "gcsfs.core.GCSFileSystem._do_list_objects"),
+    ],
+)
+def test_a_library_without_a_private_method_is_named(request, monkeypatch, fixture, method):
+    store = request.getfixturevalue(fixture)
+    clear_process_caches()
+    monkeypatch.delattr(method)
+    with pytest.raises(MissingDependencyError, match=f"{method.rpartition('.')[2]}, which the installed version lacks"):
+        Source(store.url("a/b"), store.options).exists()
+
+
 @on("s3", "gcs", "web")
 @pytest.mark.parametrize("fault", FAULTS)
 def test_a_fault_that_passes_costs_a_retry_and_one_that_stays_is_an_error(proxied, fault):

@@ -44,8 +44,7 @@ def test_a_store_that_has_answered_is_waited_for_and_a_new_address_is_not(proxie
     assert "Waiting" not in caplog.text
     proxy.reset()
     assert folder.exists("f")
-    # Azure's SDK makes four requests of each try.
-    proxy.fail(503, times=16 if folder.url.startswith("az") else 4)
+    proxy.fail(503, times=4)
     assert (folder / "f").read_range(*FAR[0]) == RIGHT[0]
     assert f"Waiting for {folder.url}/f: the server keeps answering with HTTP 503" in caplog.text
 
@@ -63,7 +62,7 @@ def test_the_wait_ends_and_is_not_sat_through_again(proxied, monkeypatch):
         (folder / "f").read_range(*FAR[0])
 
 
-@on("s3", "gcs", "web", "hub")
+@on("s3", "gcs", "web", "hub", AZURE)
 def test_retry_after_is_heeded_even_at_the_first_request(proxied):
     def throttle(request):
         asked.append(time.monotonic())
@@ -85,7 +84,7 @@ def test_the_ways_in_which_a_server_names_its_pause():
     assert from_reply(503, {"RateLimit": '"api";r=99;t=42', "Retry-After": "soon"}).wait is None
 
 
-@on("s3", "gcs")
+@on("s3", "gcs", AZURE)
 def test_a_write_waits_too(proxied):
     folder, proxy = proxied
     out = Destination.of(folder)
@@ -125,6 +124,33 @@ def test_a_bucket_that_a_running_job_cannot_see_is_no_damage(store, proxied, tmp
             use()
     with pytest.raises(SourceNotFoundError):
         Source("s3://nowhere/f", store.options).read_bytes()
+
+
+@on("s3", AZURE)
+def test_a_gateway_that_has_lost_its_store_is_waited_for_and_is_no_damage(proxied, monkeypatch):
+    def lost(request):
+        request.reply(404, b"404 page not found")
+
+    folder, proxy = proxied
+    assert folder.exists("f")
+    proxy.fail(lost, times=3)
+    assert (folder / "f").read_range(*FAR[0]) == RIGHT[0]
+    monkeypatch.setenv("POTATO_RETRY_SECONDS", "0")
+    proxy.fail(lost)
+    for use in ((folder / "f").read_bytes, (folder / "g").exists, folder.list, folder.walk):
+        with pytest.raises(StoreUnavailableError, match="HTTP 404 and no error code"):
+            use()
+
+
+@on("gcs", AZURE)
+def test_a_bucket_that_vanishes_on_another_cloud_is_no_damage(proxied):
+    folder, proxy = proxied
+    assert folder.exists("f")
+    headers = {"x-ms-error-code": "ContainerNotFound"} if folder.url.startswith("az") else {}
+    proxy.fail(lambda request: request.reply(404, b"" if headers else b"The specified bucket does not exist.", headers))
+    for use in ((folder / "f").read_bytes, (folder / "g").exists, folder.list, folder.walk):
+        with pytest.raises(AccessDeniedError, match="no such bucket"):
+            use()
 
 
 @pytest.mark.parametrize("number", [errno.ESTALE, errno.EIO, errno.ENOTCONN, errno.EMFILE])

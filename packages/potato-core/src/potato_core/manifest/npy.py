@@ -14,7 +14,7 @@ from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
 from potato_core.model.rows import Rows
 from potato_core.storage import Source
-from potato_core.storage.quiet import without_warnings
+from potato_core.storage.concurrency import without_warnings
 
 _HEADER_READERS = {(1, 0): npy_format.read_array_header_1_0, (2, 0): npy_format.read_array_header_2_0}
 _MOST_HEADER_BYTES = 10_000

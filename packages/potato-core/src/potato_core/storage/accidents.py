@@ -1,4 +1,4 @@
-"""Recognising files that are not what their name says, and files that are nobody's data."""
+"""Recognising hidden and backup files, and failed downloads such as Git LFS pointers and HTML error pages."""
 
 import re
 

@@ -1,8 +1,10 @@
-"""Waiting for many requests at once."""
+"""Running requests on a shared thread pool, and silencing warnings safely across threads."""
 
 import contextlib
+import threading
+import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from potato_core.storage.caches import ProcessCache
@@ -17,6 +19,8 @@ Value = TypeVar("Value")
 MOST_REQUESTS = 48
 
 _pools: "ProcessCache[ThreadPoolExecutor]" = ProcessCache(1)
+# It is held in a cache so that a forked process starts with a free one.
+_locks = ProcessCache["threading.RLock"](1)
 
 
 def concurrently(work: Callable[[Item], Value], items: Sequence[Item], width: int = MOST_REQUESTS) -> list[Value]:
@@ -56,3 +60,10 @@ def concurrently(work: Callable[[Item], Value], items: Sequence[Item], width: in
     if failure := next(filter(None, failures), None):
         raise failure
     return results
+
+
+@contextlib.contextmanager
+def without_warnings() -> Iterator[None]:
+    """Two threads whose `catch_warnings` blocks overlap can leave the whole process ignoring every warning for good."""
+    with _locks.get(None, threading.RLock), warnings.catch_warnings(action="ignore"):
+        yield

@@ -7,10 +7,9 @@ from collections.abc import Sequence
 from urllib.parse import unquote
 
 from potato_core.model.errors import OptionError
-from potato_core.storage.backends.failing import FailingStore
 from potato_core.storage.backends.local import LocalStore
 from potato_core.storage.options import Options, nested_for, options_for
-from potato_core.storage.store import Store
+from potato_core.storage.store import FailingStore, Store
 from potato_core.storage.urls import CACHES, Link, redact, unusable_login
 
 # A module of `backends` and its class. They are imported on first use, which keeps a local job's start short.

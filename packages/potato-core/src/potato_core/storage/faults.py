@@ -1,4 +1,4 @@
-"""One reading of what went wrong, whether an HTTP reply or a filesystem's library reports it."""
+"""Classifying HTTP statuses and the filesystem libraries' exceptions, to decide what is retried and reported."""
 
 import enum
 import errno
@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 
-class Kind(enum.Enum):
+class Cause(enum.Enum):
     #: Throttling, an outage or a garbled reply. It may pass.
     BUSY = enum.auto()
     #: The login is missing, wrong or expired. A new connection may find a better one.
@@ -33,36 +33,38 @@ class Fault(Exception):
     """
 
     def __init__(
-        self, seen: str, kind: Kind = Kind.BUSY, status: int = 0, code: str = "", wait: float | None = None
+        self, seen: str, cause: Cause = Cause.BUSY, status: int = 0, code: str = "", wait: float | None = None
     ) -> None:
-        self.seen, self.kind, self.status, self.code, self.wait = seen, kind, status, code, wait
+        self.seen, self.cause, self.status, self.code, self.wait = seen, cause, status, code, wait
 
 
-_STATUSES = {401: Kind.LOGIN, 403: Kind.DENIED, 404: Kind.ABSENT, 410: Kind.ABSENT, 412: Kind.CHANGED}
+_STATUSES = {401: Cause.LOGIN, 403: Cause.DENIED, 404: Cause.ABSENT, 410: Cause.ABSENT, 412: Cause.CHANGED}
 # S3's and Azure's codes say more than their status: an expired token comes with a 400.
 _CODES = {
-    "Token|Credential|Signature|AccessKey|Authenticat": Kind.LOGIN,
-    "SlowDown|Throttl|RequestTimeout|InternalError|RequestConflict|SHA256Mismatch|BadDigest|PendingCopy": Kind.BUSY,
-    "NoSuchBucket|ContainerNotFound": Kind.NO_BUCKET,
-    "NoSuchUpload": Kind.BROKEN,
-    "BlobAlreadyExists": Kind.CHANGED,
-    "UserProjectMissing": Kind.DENIED,
+    "Token|Credential|Signature|AccessKey|Authenticat": Cause.LOGIN,
+    "SlowDown|Throttl|RequestTimeout|InternalError|RequestConflict|SHA256Mismatch|BadDigest|PendingCopy": Cause.BUSY,
+    "NoSuchBucket|ContainerNotFound": Cause.NO_BUCKET,
+    "NoSuchUpload": Cause.BROKEN,
+    "BlobAlreadyExists": Cause.CHANGED,
+    "UserProjectMissing": Cause.DENIED,
 }
+# GCS says these in words only.
+_GCS_WORDS = {b"requester pays": "UserProjectMissing", b"bucket does not exist": "NoSuchBucket"}
 # Matched against the names of an error's classes, so that no library has to be imported to recognise its errors.
 _CLASSES = {
-    "NameResolution|gaierror|ConnectorDNS": ("has a name that cannot be resolved", Kind.BUSY),
-    "ConnectionRefused|NewConnection|EndpointConnection|NoValidConn": ("does not accept connections", Kind.BUSY),
-    "Timeout": ("does not answer in time", Kind.BUSY),
-    "Proxy": ("is behind a proxy that fails", Kind.BUSY),
-    "SSL": ("does not complete a TLS connection", Kind.BUSY),
-    "Connect|Protocol|Payload|Incomplete|Transport|HTTPClient|EOFError": ("breaks off the connection", Kind.BUSY),
-    "Parse|JSONDecode|Deserializ|ClientResponse": ("sends an answer that is cut off or garbled", Kind.BUSY),
-    "Credential|Authenticat|Profile|Token|SSO|Login|Refresh|ConfigNotFound": ("", Kind.LOGIN),
-    "FileNotFound|NotADirectory": ("", Kind.ABSENT),
-    "PermissionError": ("", Kind.DENIED),
-    "FileExists": ("", Kind.CHANGED),
-    "NotImplemented|ParamValidation|UnicodeError|BadHostKey": ("", Kind.REFUSED),
-    "SSHException": ("breaks off the connection", Kind.BUSY),
+    "NameResolution|gaierror|ConnectorDNS": ("has a name that cannot be resolved", Cause.BUSY),
+    "ConnectionRefused|NewConnection|EndpointConnection|NoValidConn": ("does not accept connections", Cause.BUSY),
+    "Timeout": ("does not answer in time", Cause.BUSY),
+    "Proxy": ("is behind a proxy that fails", Cause.BUSY),
+    "SSL": ("does not complete a TLS connection", Cause.BUSY),
+    "Connect|Protocol|Payload|Incomplete|Transport|HTTPClient|EOFError": ("breaks off the connection", Cause.BUSY),
+    "Parse|JSONDecode|Deserializ|ClientResponse": ("sends an answer that is cut off or garbled", Cause.BUSY),
+    "Credential|Authenticat|Profile|Token|SSO|Login|Refresh|ConfigNotFound": ("", Cause.LOGIN),
+    "FileNotFound|NotADirectory": ("", Cause.ABSENT),
+    "PermissionError": ("", Cause.DENIED),
+    "FileExists": ("", Cause.CHANGED),
+    "NotImplemented|ParamValidation|UnicodeError|BadHostKey": ("", Cause.REFUSED),
+    "SSHException": ("breaks off the connection", Cause.BUSY),
 }
 _NO_NETWORK = (errno.ENETDOWN, errno.ENETUNREACH, errno.EHOSTDOWN, errno.EHOSTUNREACH)
 
@@ -72,31 +74,37 @@ def from_reply(status: int, headers: Mapping[str, str], body: bytes = b"", code:
     headers = {name.lower(): value for name, value in headers.items()}
     in_body = re.search(rb"<Code>(\w+)</Code>", body)
     code = code or headers.get("x-ms-error-code") or headers.get("x-error-code") or ""
-    code = "UserProjectMissing" if b"requester pays" in body else in_body[1].decode() if in_body else code
+    code = next((name for words, name in _GCS_WORDS.items() if words in body), in_body[1].decode() if in_body else code)
     code = code if re.fullmatch(r"[A-Za-z]\w{1,63}", code) else ""
-    kind = next((kind for pattern, kind in _CODES.items() if re.search(pattern, code)), _STATUSES.get(status))
-    if kind is Kind.BUSY or status in (408, 429) or (status >= 500 and status not in (501, 505, 507)):
+    cause = next((cause for pattern, cause in _CODES.items() if re.search(pattern, code)), _STATUSES.get(status))
+    if cause is Cause.BUSY or status in (408, 429) or (status >= 500 and status not in (501, 505, 507)):
         wait = _asked_wait(status, headers, code)
-        return Fault(f"keeps answering with HTTP {status} {code}".strip(), Kind.BUSY, status, code, wait)
-    return Fault(f"HTTP {status}, {code}".strip(", "), kind or Kind.REFUSED, status, code)
+        return Fault(f"keeps answering with HTTP {status} {code}".strip(), Cause.BUSY, status, code, wait)
+    return Fault(f"HTTP {status}, {code}".strip(", "), cause or Cause.REFUSED, status, code)
 
 
 def from_error(error: BaseException) -> Fault:
-    """The fault behind a library's error. Libraries wrap what they met, so its causes count too."""
-    causes = [error]
-    while (cause := causes[-1].__cause__) is not None and cause not in causes:
-        causes.append(cause)
-    for cause in causes:
-        if fault := cause if isinstance(cause, Fault) else _with_status(cause):
+    """The fault behind a library's error. Libraries wrap what they met, so the whole chain counts."""
+    chain = [error]
+    while (one := chain[-1].__cause__) is not None and one not in chain:
+        chain.append(one)
+    for one in chain:
+        if fault := one if isinstance(one, Fault) else _with_status(one):
             return fault
-    if any("CERTIFICATE_VERIFY_FAILED" in str(cause) for cause in causes):
+    if any("CERTIFICATE_VERIFY_FAILED" in str(one) for one in chain):
         advice = "If a private authority signed it, name its certificate in SSL_CERT_FILE, or for S3 in AWS_CA_BUNDLE"
-        return Fault(f"has a certificate that is not trusted. {advice}", Kind.UNREACHABLE)
-    if any(getattr(cause, "errno", None) in _NO_NETWORK for cause in causes):
+        return Fault(f"has a certificate that is not trusted. {advice}", Cause.UNREACHABLE)
+    if any(getattr(one, "errno", None) in _NO_NETWORK for one in chain):
         return Fault("has no route to it")
-    name, names = type(error).__name__, " ".join(base.__name__ for cause in causes for base in type(cause).__mro__)
-    seen, kind = next((found for pattern, found in _CLASSES.items() if re.search(pattern, names)), ("", Kind.BROKEN))
-    return Fault(seen or name, kind, code=name)
+    name, names = type(error).__name__, " ".join(base.__name__ for one in chain for base in type(one).__mro__)
+    seen, cause = next((found for pattern, found in _CLASSES.items() if re.search(pattern, names)), ("", Cause.BROKEN))
+    return Fault(seen or name, cause, code=name)
+
+
+def unless_gateway(fault: Fault) -> Fault:
+    """S3 and Azure give every 404 an error code. One without it comes from a gateway that cannot reach the store."""
+    is_bare = fault.status == 404 and not fault.code
+    return Fault("keeps answering with HTTP 404 and no error code") if is_bare else fault
 
 
 def _with_status(error: BaseException) -> Fault | None:

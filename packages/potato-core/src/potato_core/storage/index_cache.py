@@ -1,4 +1,4 @@
-"""A folder of what was costly to learn about files. It is bounded, and safe to delete or to find damaged."""
+"""An on-disk cache of indexes, such as record offsets. It is bounded, and safe to delete or to find damaged."""
 
 import contextlib
 import hashlib

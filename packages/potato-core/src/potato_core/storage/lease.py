@@ -1,4 +1,4 @@
-"""One run at a time on a bucket: a file that is created conditionally, renewed while its run lives, and expires."""
+"""A lock on a remote output: a file that is created conditionally, renewed while its run lives, and expires."""
 
 import contextlib
 import json

@@ -1,4 +1,4 @@
-"""One run at a time on a local output. The system drops the lock of a run that dies."""
+"""A lock on a local output. The system releases it if its run dies."""
 
 import contextlib
 import os

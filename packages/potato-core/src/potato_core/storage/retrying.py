@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from potato_core.model.errors import PotatoError
 from potato_core.storage import settings
-from potato_core.storage.faults import Fault, Kind, from_error
+from potato_core.storage.faults import Cause, Fault, from_error
 
 Value = TypeVar("Value")
 
@@ -62,7 +62,11 @@ async def retrying_request(request: Callable[[], Awaitable[Value]]) -> Value:
         try:
             return await request()
         except Exception as error:
-            if (fault := from_error(error)).kind is not Kind.BUSY:
+            # A missing object comes with a status, so this file is a local one.
+            if (fault := from_error(error)).cause is Cause.ABSENT and not fault.status:
+                seen = "a file that the login needs, such as a web identity token, is missing"
+                raise Fault(seen, Cause.LOGIN) from None
+            if fault.cause is not Cause.BUSY:
                 raise
         for seconds in tries.pauses(fault):
             await asyncio.sleep(seconds)
@@ -78,7 +82,7 @@ class _Tries:
         """The wait before the next try, in short steps. Raises a `Fault` if there is to be no further try."""
         server, retries, patience = self._contact.server, settings.retries(), settings.retry_seconds()
         is_alive = _is_alive.get(server, self._contact.has_answered)
-        if fault.kind is Kind.BUSY:
+        if fault.cause is Cause.BUSY:
             tries = self._busy = self._busy + 1
             if tries == 1:
                 # A long upload may have spent any time before its first fault.
@@ -94,15 +98,15 @@ class _Tries:
                 raise self._given_up(fault.seen)
         else:
             tries = self._broken = self._broken + 1
-            if fault.kind not in (Kind.LOGIN, Kind.BROKEN) or tries > min(retries, retries if is_alive else 1):
+            if fault.cause not in (Cause.LOGIN, Cause.BROKEN) or tries > min(retries, retries if is_alive else 1):
                 raise fault
         longest = min(20, patience / 30) or 20
         end = time.monotonic() + (fault.wait or 0) + min(0.1 * 2 ** min(tries, 9), longest) * _jitter.uniform(0.25, 0.5)
-        if fault.kind is Kind.BUSY and is_patient and end - self._started > patience / 120:
+        if fault.cause is Cause.BUSY and is_patient and end - self._started > patience / 120:
             self._announce(fault, patience)
         while (left := end - time.monotonic()) > 0:
             if _is_ending():
-                raise self._given_up(fault.seen) if fault.kind is Kind.BUSY else fault
+                raise self._given_up(fault.seen) if fault.cause is Cause.BUSY else fault
             yield min(left, 0.1)
 
     def _announce(self, fault: Fault, patience: float) -> None:
@@ -118,13 +122,14 @@ class _Tries:
         return Fault(
             f"{seen} (tried {self._busy} times in {time.monotonic() - self._started:.0f} s). Check the address and the "
             "network, or try again later. POTATO_RETRY_SECONDS sets how long a running job waits",
-            Kind.UNREACHABLE,
+            Cause.UNREACHABLE,
         )
 
 
 def _is_ending() -> bool:
     """Whether the main thread is handling Ctrl-C or exiting. Either way it joins the threads that wait here."""
-    handled: object = sys._current_exceptions().get(threading.main_thread().ident or 0)
+    by_thread: dict[int, object] = getattr(sys, "_current_exceptions", dict)()
+    handled = by_thread.get(threading.main_thread().ident or 0)
     # Python 3.11 gives the triple of `sys.exc_info`.
     error = handled[1] if isinstance(handled, tuple) else handled
     return isinstance(error, KeyboardInterrupt) or getattr(threading, "_SHUTTING_DOWN", False)

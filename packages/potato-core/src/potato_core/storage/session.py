@@ -1,4 +1,4 @@
-"""What the sources of one opened dataset have seen so far, and what follows from it without asking again."""
+"""A cache of the stats and listings of one opened dataset, and the rules for following URLs that its files name."""
 
 import copy
 import os
@@ -9,11 +9,10 @@ from potato_core.model.errors import AccessDeniedError, CorruptDataError, Potato
 from potato_core.model.limits import Limit
 from potato_core.model.naming import natural_key
 from potato_core.storage.accidents import is_litter
-from potato_core.storage.backends.failing import FailingStore
 from potato_core.storage.concurrency import concurrently
 from potato_core.storage.connect import connect
 from potato_core.storage.options import Options, passed_on
-from potato_core.storage.store import FOLDER, Listing, Stat, Store
+from potato_core.storage.store import FOLDER, FailingStore, Listing, Stat, Store
 from potato_core.storage.urls import CACHES, Link, is_url, origin, redact, split_chain
 
 # What a remote file may name. Other filesystems can be made to read the local disk, or to log in somewhere as the user.

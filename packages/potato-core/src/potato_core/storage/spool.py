@@ -1,4 +1,4 @@
-"""Whole copies, in nameless temporary files, of what cannot be read by range."""
+"""Temporary local copies of files that cannot be read by range."""
 
 import os
 import weakref

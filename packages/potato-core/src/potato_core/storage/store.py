@@ -1,4 +1,4 @@
-"""What `Source` and `Destination` need from a place that holds files."""
+"""The interface that every storage backend implements for `Source` and `Destination`."""
 
 import posixpath
 from abc import ABC, abstractmethod
@@ -149,3 +149,26 @@ class Store(ABC):
 
     def _read_only(self, path: str) -> OutputError:
         return OutputError(f"{self.url(path)} is on a store that Potato only reads. Write to a folder or a bucket.")
+
+
+class FailingStore(Store):
+    """A URL that may not be used. It fails only when it is, so that the rest of its dataset still opens."""
+
+    def __init__(self, url: str, kind: type[PotatoError], message: str) -> None:
+        self._url, self._kind, self._message = url, kind, message
+        self.identity = f"refused {url}"
+
+    def url(self, path: str) -> str:
+        return self._url
+
+    def stat(self, path: str) -> Stat | None:
+        raise self._kind(self._message)
+
+    def _read_only(self, path: str) -> OutputError:
+        return OutputError(self._message)
+
+    def list(self, path: str) -> Listing | None:
+        raise self._kind(self._message)
+
+    def read_ranges(self, path: str, stat: Stat, ranges: Sequence[Range]) -> Sequence[bytes]:
+        raise self._kind(self._message)

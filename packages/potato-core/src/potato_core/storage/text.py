@@ -1,4 +1,4 @@
-"""Text and JSON as people and their editors save them."""
+"""Decoding text and parsing JSON, with a limit on nesting."""
 
 import codecs
 import json

@@ -1,4 +1,4 @@
-"""Taking URLs and chains apart, with every name left literal."""
+"""Parsing and redacting URLs and fsspec chains. Names are never treated as patterns."""
 
 import re
 from typing import NamedTuple

@@ -5,7 +5,7 @@ import struct
 from potato_core.media.images import png
 from potato_core.media.libraries import pillow
 from potato_core.media.orientation import UPRIGHT, Orientation
-from potato_core.storage.quiet import without_warnings
+from potato_core.storage.concurrency import without_warnings
 
 _EXIF_START = b"Exif\0\0"
 _EXIF_ORIENTATION = 0x0112

@@ -7,7 +7,7 @@ import numpy as np
 
 from potato_core.media.libraries import pillow
 from potato_core.model.indexing import Array
-from potato_core.storage.quiet import without_warnings
+from potato_core.storage.concurrency import without_warnings
 
 SIGNATURES = (b"II*\0", b"MM\0*")
 _BITS_PER_SAMPLE, _SAMPLE_FORMAT = 258, 339

@@ -1,14 +1,17 @@
 """Azure Blob Storage, through adlfs."""
 
-import contextlib
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from potato_core.storage import settings
 from potato_core.storage.backends.bucket import BucketStore
+from potato_core.storage.faults import Cause, Fault, from_reply, unless_gateway
+from potato_core.storage.http.ranged import span
 from potato_core.storage.options import Options
-from potato_core.storage.store import Stat
+from potato_core.storage.retrying import retrying_request
+from potato_core.storage.store import SHORT, Stat
 from potato_core.storage.urls import Link, redact
 
 
@@ -32,9 +35,6 @@ class AzureStore(BucketStore):
     def _has_query(self, link: Link) -> bool:
         return "sig=" in link.path
 
-    def _object(self, path: str) -> Stat | None:
-        return super(BucketStore, self).stat(path)
-
     def _entries(self, fs: Any, name: str, deep: bool, most: int) -> Iterable[Mapping[str, Any]]:
         found = fs.find(name, detail=True) if deep else fs.ls(name, detail=True)
         # Given a file, `find` answers with a list of its name.
@@ -50,10 +50,37 @@ class AzureStore(BucketStore):
         fs = super()._filesystem({"max_concurrency": 4, **options, "use_listings_cache": False})
         # adlfs parses every name as a URL, and would cut it at a "#".
         fs._strip_protocol = lambda name: name.lstrip("/")
-        # The SDK's own three retries save a long upload from starting again, but their pauses add up to a minute.
-        # adlfs has no option for them, and passes its timeouts to only some calls.
-        with contextlib.suppress(AttributeError):
-            fs.service_client._config.retry_policy.get_backoff_time = lambda settings: 0.05
-            connection = fs.service_client._pipeline._transport.connection_config
-            connection.timeout = connection.read_timeout = settings.timeout()
+        # adlfs has no option for the SDK's retries, and passes its timeouts to only some calls.
+        policy, transport = fs.service_client._config.retry_policy, fs.service_client._pipeline._transport
+        policy.total_retries, policy.send = 0, partial(_request, policy.send)
+        transport.connection_config.timeout = transport.connection_config.read_timeout = settings.timeout()
         return fs
+
+
+async def _request(send: Any, request: Any) -> Any:
+    """Every request that the SDK makes, under the retry policy. The SDK does not check a reply's position."""
+    import asyncio
+
+    headers, body = request.http_request.headers, request.http_request.body
+    position = body.tell() if hasattr(body, "seek") else None
+
+    async def attempt() -> Any:
+        if position is not None:
+            body.seek(position)
+        async with asyncio.timeout(settings.deadline(int(headers.get("Content-Length", 0)))) as deadline:
+            reply = (response := await send(request)).http_response
+            size = int(reply.headers.get("Content-Length", 1 << 20))
+            deadline.reschedule((deadline.when() or 0) + size / settings.SLOWEST_RATE)
+            # A download's body is still to come.
+            if not getattr(reply, "is_stream_consumed", True):
+                await reply.read()
+        if reply.status_code >= 400:
+            fault = unless_gateway(from_reply(reply.status_code, reply.headers))
+            # adlfs would report a missing container as a missing file.
+            if fault.cause in (Cause.BUSY, Cause.NO_BUCKET):
+                raise fault
+        elif reply.status_code == 206 and not headers["x-ms-range"].startswith(f"bytes={span(reply.headers)[0]}-"):
+            raise Fault(SHORT)
+        return response
+
+    return await retrying_request(attempt)

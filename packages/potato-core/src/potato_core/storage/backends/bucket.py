@@ -1,4 +1,4 @@
-"""What object stores share: flat keys that stand for folders, conditional writes and server-side copies."""
+"""The base class of object stores: folders as key prefixes, conditional writes and server-side copies."""
 
 import contextlib
 import posixpath
@@ -10,7 +10,7 @@ from potato_core.model.errors import AccessDeniedError, PotatoError
 from potato_core.model.limits import Limit
 from potato_core.storage.backends.fsspec import FsspecStore
 from potato_core.storage.concurrency import concurrently
-from potato_core.storage.faults import Kind, from_error
+from potato_core.storage.faults import Cause, from_error
 from potato_core.storage.store import FOLDER, Listing, Stat, only_files
 
 # One page of a listing. It is all of most folders, and little where one is huge.
@@ -22,9 +22,9 @@ UPLOAD_PART_BYTES = 16 << 20
 class BucketStore(FsspecStore):
     lists_versions = True
 
-    @abstractmethod
     def _object(self, path: str) -> Stat | None:
         """The object with exactly this key."""
+        return super().stat(path)
 
     @abstractmethod
     def _entries(self, fs: Any, name: str, deep: bool, most: int) -> Iterable[Mapping[str, Any]]:
@@ -75,9 +75,9 @@ class BucketStore(FsspecStore):
             try:
                 self._upload(fs, name, data, **({"mode": "create"} if seen is None else self._if_unchanged(seen)))
             except Exception as error:
-                if (kind := from_error(error).kind) not in (Kind.CHANGED, Kind.ABSENT, Kind.REFUSED):
+                if (cause := from_error(error).cause) not in (Cause.CHANGED, Cause.ABSENT, Cause.REFUSED):
                     raise
-                return kind is Kind.REFUSED
+                return cause is Cause.REFUSED
             return False
 
         # Not every server that speaks S3 takes a condition.
@@ -91,13 +91,16 @@ class BucketStore(FsspecStore):
 
     def copy(self, origin: str, stat: Stat, path: str) -> bool:
         def attempt(fs: Any, name: str) -> None:
-            self._call(fs, "cp_file", name.removesuffix(path[1:]) + origin[1:], name, size=stat.size)
+            self._call(fs, "cp_file", name.removesuffix(path[1:]) + origin[1:], name)
 
         # Servers differ in the conditions that a copy may carry, so the origin is looked at before and after.
         if self._object(origin) != stat:
             return False
         self._change(path, attempt)
         return self._object(origin) == stat
+
+    def _deadline(self, size: int) -> None:
+        """None, since each request has its own."""
 
     def _remove_folder(self, path: str) -> None:
         """Its markers, or the folder itself on a server that keeps real ones."""
@@ -117,7 +120,7 @@ class BucketStore(FsspecStore):
 
         if path == "/" and not self._host:
             return None
-        found = self._use(path, entries, Kind.ABSENT)
+        found = self._use(path, entries, Cause.ABSENT)
         Limit.FILES.check(len(found or ()), self.url(path))
         return found if found or self.is_root(path) else None
 

@@ -14,7 +14,7 @@ from potato_core.storage import settings
 from potato_core.storage.backends.remote import RemoteStore
 from potato_core.storage.caches import ProcessCache
 from potato_core.storage.concurrency import concurrently
-from potato_core.storage.faults import Fault, Kind, from_error
+from potato_core.storage.faults import Cause, Fault, from_error
 from potato_core.storage.options import Options, digest
 from potato_core.storage.retrying import Value
 from potato_core.storage.store import FOLDER, SHORT, Listing, Stat, Store
@@ -66,7 +66,7 @@ class FsspecStore(RemoteStore):
         return self._under[0].place(self._under[1]) if self._under else super().place(path)
 
     def stat(self, path: str) -> Stat | None:
-        return self._use(path, lambda fs, name: self._stat(self._call(fs, "info", name)), Kind.ABSENT)
+        return self._use(path, lambda fs, name: self._stat(self._call(fs, "info", name)), Cause.ABSENT)
 
     def list(self, path: str) -> Listing | None:
         def entries(fs: Any, name: str) -> Listing | None:
@@ -75,7 +75,7 @@ class FsspecStore(RemoteStore):
             is_file = itself is not None and itself["type"] != "directory" and not found
             return None if is_file else {posixpath.basename(full): self._listed(one) for full, one in found.items()}
 
-        return self._use(path, entries, Kind.ABSENT)
+        return self._use(path, entries, Cause.ABSENT)
 
     def _read(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
         with self._connected(path) as (fs, name):
@@ -89,7 +89,7 @@ class FsspecStore(RemoteStore):
             if not self._under and self._stat(self._call(fs, "info", name)) != stat:
                 raise self.changed(path)
         if len(data) != stop - start:
-            raise Fault(SHORT, Kind.BROKEN if self._under else Kind.BUSY)
+            raise Fault(SHORT, Cause.BROKEN if self._under else Cause.BUSY)
         return bytes(data)
 
     def write(self, path: str, data: bytes | Path) -> None:
@@ -101,7 +101,7 @@ class FsspecStore(RemoteStore):
                 self.write(path, data)
 
     def remove(self, path: str) -> None:
-        self._change(path, lambda fs, name: self._call(fs, "rm_file", name), Kind.ABSENT)
+        self._change(path, lambda fs, name: self._call(fs, "rm_file", name), Cause.ABSENT)
 
     def remove_tree(self, path: str) -> None:
         def remove_entry(entry: tuple[str, Stat | None]) -> None:
@@ -113,7 +113,7 @@ class FsspecStore(RemoteStore):
             self.remove(path) if entries is None else self._remove_folder(path)
 
     def _remove_folder(self, path: str) -> None:
-        self._change(path, lambda fs, name: fs.rmdir(name), Kind.ABSENT)
+        self._change(path, lambda fs, name: fs.rmdir(name), Cause.ABSENT)
 
     def _cat(self, fs: Any, name: str, start: int, stop: int) -> bytes:
         return self._call(fs, "cat_file", name, size=stop - start, start=start, end=stop)
@@ -165,7 +165,7 @@ class FsspecStore(RemoteStore):
     def _deadline(self, size: int) -> float | None:
         return settings.deadline(size)
 
-    def _use(self, path: str, action: Callable[[Any, str], Value], *tolerated: Kind) -> Value | None:
+    def _use(self, path: str, action: Callable[[Any, str], Value], *tolerated: Cause) -> Value | None:
         """`action` is given the filesystem and its name for `path`. A tolerated fault gives None."""
 
         def attempt() -> Value:
@@ -174,11 +174,11 @@ class FsspecStore(RemoteStore):
                     return action(fs, name)
                 except SourceNotFoundError:
                     # `potato://` raises Potato's own.
-                    raise Fault("absent", Kind.ABSENT) from None
+                    raise Fault("absent", Cause.ABSENT) from None
 
         return self._retrying(path, attempt, *tolerated)
 
-    def _change(self, path: str, action: Callable[[Any, str], object], *tolerated: Kind) -> None:
+    def _change(self, path: str, action: Callable[[Any, str], object], *tolerated: Cause) -> None:
         # To gcsfs and adlfs, removing the top means removing the bucket.
         if self._under or self.is_root(path):
             raise self._read_only(path) if self._under else OptionError(f"{self.url(path)} names no file. Add a path.")
@@ -197,8 +197,11 @@ class FsspecStore(RemoteStore):
                 fs.invalidate_cache()
             yield fs, top + path[1:]
         except Exception as error:
-            kind = None if isinstance(error, PotatoError) else from_error(error).kind
-            is_spoilt = kind in (Kind.LOGIN, Kind.BROKEN) or (kind is Kind.BUSY and free)
+            if isinstance(error, AttributeError) and (error.name or "").startswith("_"):
+                seen = f"{type(error.obj).__name__}.{error.name}, which the installed version lacks"
+                raise MissingDependencyError(f"{self.url(path)} needs {seen}. Install another version.") from None
+            cause = None if isinstance(error, PotatoError) else from_error(error).cause
+            is_spoilt = cause in (Cause.LOGIN, Cause.BROKEN) or (cause is Cause.BUSY and free)
             # The next try connects afresh, and so reads the credentials again.
             if is_spoilt and _filesystems.peek((key, number)) is connection:
                 _filesystems.discard((key, number))

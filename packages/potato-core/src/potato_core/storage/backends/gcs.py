@@ -10,7 +10,7 @@ from potato_core.model.dependencies import require
 from potato_core.storage import settings
 from potato_core.storage.backends import bucket
 from potato_core.storage.backends.bucket import BucketStore
-from potato_core.storage.faults import Fault, Kind, from_error, from_reply
+from potato_core.storage.faults import Cause, Fault, from_error, from_reply
 from potato_core.storage.http.ranged import checked_length
 from potato_core.storage.options import Options
 from potato_core.storage.retrying import retrying_request
@@ -27,7 +27,7 @@ class GCSStore(BucketStore):
         self.identity = f"gs {redact(str(endpoint)).rstrip('/')}"
 
     def _object(self, path: str) -> Stat | None:
-        return self._use(path, lambda fs, name: self._stat(self._call(fs, "get_object", name)), Kind.ABSENT)
+        return self._use(path, lambda fs, name: self._stat(self._call(fs, "get_object", name)), Cause.ABSENT)
 
     def _read(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
         """`cat_file` makes the same request, and drops the headers that show which bytes of which generation came."""
@@ -72,9 +72,6 @@ class GCSStore(BucketStore):
                     fs.credentials.maybe_refresh(refresh_buffer=86_400)
             raise
 
-    def _deadline(self, size: int) -> None:
-        """None, since each request has its own."""
-
     def _library(self) -> Any:
         require("gcsfs", package="potato-core[gcs]", purpose=f"Opening {self.url(self.path)}")
         # The package's default class sends some requests by gRPC, which does not survive a fork.
@@ -108,7 +105,7 @@ class GCSStore(BucketStore):
 
 def _of_the_login(error: Exception) -> Fault:
     fault = from_error(error)
-    return fault if fault.kind is Kind.BUSY else Fault(f"no usable login: {type(error).__name__}", Kind.LOGIN)
+    return fault if fault.cause is Cause.BUSY else Fault(f"no usable login: {type(error).__name__}", Cause.LOGIN)
 
 
 async def _request(request: Any, handler: Any) -> Any:
@@ -130,11 +127,11 @@ async def _request(request: Any, handler: Any) -> Any:
             return response
         fault = from_reply(response.status, response.headers, body)
         if response.status == 416:
-            fault.kind = Kind.CHANGED
-        elif fault.kind is Kind.ABSENT and is_of_upload:
-            fault = Fault("the upload session has expired", Kind.BROKEN)
-        elif fault.kind is Kind.ABSENT and request.url.raw_path.partition("/b/")[2].split("/")[1:] == ["o"]:
-            fault.kind = Kind.NO_BUCKET
+            fault.cause = Cause.CHANGED
+        elif fault.cause is Cause.ABSENT and is_of_upload:
+            fault = Fault("the upload session has expired", Cause.BROKEN)
+        elif fault.cause is Cause.ABSENT and request.url.raw_path.partition("/b/")[2].split("/")[1:] == ["o"]:
+            fault.cause = Cause.NO_BUCKET
         raise fault
 
     if "Range" not in request.headers:

@@ -2,6 +2,7 @@
 
 The requests are sent from here. `HfFileSystem` resolves every range, so the Hub's quota holds it to 17 reads a second.
 `HfApi` lists without a timeout, retries in its own way, and follows a mirror's `Link` to another host with the token.
+It also hides the pages of a listing, so they could neither be cached nor be retried one by one.
 """
 
 import json
@@ -20,7 +21,7 @@ from potato_core.model.limits import Limit
 from potato_core.storage import index_cache
 from potato_core.storage.backends.remote import RemoteStore
 from potato_core.storage.caches import ProcessCache
-from potato_core.storage.faults import Fault, Kind
+from potato_core.storage.faults import Cause, Fault
 from potato_core.storage.http.ranged import get_range
 from potato_core.storage.http.transport import Request, located, send
 from potato_core.storage.options import Options, digest
@@ -172,11 +173,11 @@ class HubStore(RemoteStore):
         try:
             return get_range(request, self._key(path, stat), stat, start, stop, lambda headers: "")
         except Fault as fault:
-            if fault.kind in (Kind.BUSY, Kind.CHANGED):
+            if fault.cause in (Cause.BUSY, Cause.CHANGED):
                 raise
             # A signed URL expires, and the next try resolves the file again.
             _locations.discard((self.opening, path))
-            raise Fault(fault.seen, Kind.BROKEN if fault.kind is Kind.ABSENT else Kind.LOGIN) from None
+            raise Fault(fault.seen, Cause.BROKEN if fault.cause is Cause.ABSENT else Cause.LOGIN) from None
 
     def _headers(self, path: str) -> dict[str, str]:
         for module in ("urllib3", "huggingface_hub", "huggingface_hub.utils"):

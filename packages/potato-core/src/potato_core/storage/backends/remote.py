@@ -1,4 +1,4 @@
-"""What every store with costly requests shares: joined ranges, a cache of blocks, retries and their errors."""
+"""The base class of remote stores: range merging, a block cache, retries and error messages."""
 
 import os
 from abc import abstractmethod
@@ -10,7 +10,7 @@ from typing import Any
 from potato_core.model.errors import AccessDeniedError, PotatoError, SourceNotFoundError, StoreUnavailableError
 from potato_core.storage.caches import MemoryCache
 from potato_core.storage.concurrency import concurrently
-from potato_core.storage.faults import Fault, Kind
+from potato_core.storage.faults import Cause, Fault
 from potato_core.storage.retrying import Contact, retrying
 from potato_core.storage.store import HEAD_BYTES, Range, Stat, Store
 
@@ -80,12 +80,12 @@ class RemoteStore(Store):
             data += self._retrying(path, partial(self._read, path, stat, at, stop))
         return data
 
-    def _retrying(self, path: str, attempt: Callable[[], Any], *tolerated: Kind) -> Any:
+    def _retrying(self, path: str, attempt: Callable[[], Any], *tolerated: Cause) -> Any:
         """What `attempt` gives, or None after a tolerated fault."""
         try:
             return retrying(self.url(path), self._contact, attempt)
         except Fault as fault:
-            if fault.kind not in tolerated:
+            if fault.cause not in tolerated:
                 raise self._explained(path, fault) from None
             return None
 
@@ -96,17 +96,17 @@ class RemoteStore(Store):
                 f"{url} needs a login, and no AWS credentials were found. If the bucket is public, pass --anon "
                 "(storage_options={'anon': True}); if not, set AWS_PROFILE, or AWS_ACCESS_KEY_ID and its secret."
             )
-        if fault.kind in (Kind.LOGIN, Kind.DENIED) or fault.code in _ADVICE:
+        if fault.cause in (Cause.LOGIN, Cause.DENIED) or fault.code in _ADVICE:
             seen = "was refused by the server" if fault.status else "was refused"
             return AccessDeniedError(f"{url} {seen} ({fault.seen}). {_ADVICE.get(fault.code) or self._login_advice()}")
-        if fault.kind is Kind.NO_BUCKET:
+        if fault.cause is Cause.NO_BUCKET:
             return self._no_store(
                 f"{url} is in the bucket {url.split('/')[2]!r}, and there is no such bucket. "
                 "Check its name and the endpoint; Potato never creates a bucket."
             )
-        if fault.kind in (Kind.ABSENT, Kind.CHANGED):
-            return self.removed(path) if fault.kind is Kind.ABSENT else self.changed(path)
-        if fault.kind is Kind.UNREACHABLE:
+        if fault.cause in (Cause.ABSENT, Cause.CHANGED):
+            return self.removed(path) if fault.cause is Cause.ABSENT else self.changed(path)
+        if fault.cause is Cause.UNREACHABLE:
             return StoreUnavailableError(f"{url} is out of reach: the server {fault.seen}.")
         return StoreUnavailableError(f"{url} cannot be used ({fault.seen}). Check the URL and its options.")
 

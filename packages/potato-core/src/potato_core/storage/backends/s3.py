@@ -20,7 +20,7 @@ from potato_core.storage import settings
 from potato_core.storage.backends import bucket
 from potato_core.storage.backends.bucket import BucketStore
 from potato_core.storage.caches import ProcessCache
-from potato_core.storage.faults import Fault, Kind, from_error
+from potato_core.storage.faults import Cause, Fault, from_error, unless_gateway
 from potato_core.storage.http.ranged import FIRST_LOOK, entity_tag, get_range, size_and_head
 from potato_core.storage.http.transport import Request, send
 from potato_core.storage.options import Options
@@ -71,8 +71,8 @@ class S3Store(BucketStore):
             return self._with_head(path, Stat(size, entity_tag(reply.headers)), head)
 
         if self._reads_through_s3fs:
-            return super(BucketStore, self).stat(path)
-        return self._use(path, lambda fs, name: _get(fs, name, look), Kind.ABSENT)
+            return super()._object(path)
+        return self._use(path, lambda fs, name: _get(fs, name, look), Cause.ABSENT)
 
     def _read(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
         if self._reads_through_s3fs:
@@ -115,7 +115,7 @@ class S3Store(BucketStore):
             try:
                 fs.call_s3("head_bucket", Bucket=fs.split_path(name)[0])
             except FileNotFoundError:
-                raise Fault("HTTP 404", Kind.NO_BUCKET) from None
+                raise Fault("HTTP 404", Cause.NO_BUCKET) from None
             except OSError:
                 # A login may be allowed to write and not to ask this.
                 pass
@@ -134,13 +134,12 @@ class S3Store(BucketStore):
         with contextlib.suppress(PotatoError):
             self._use(path, abort)
 
-    def _deadline(self, size: int) -> None:
-        """None, since each request has its own."""
-
     def _library(self) -> Any:
         return require("s3fs", package="potato-core[s3]", purpose=f"Opening {self.url(self.path)}").S3FileSystem
 
     def _filesystem(self, options: dict[str, Any]) -> Any:
+        from fsspec.asyn import sync
+
         client = options.get("client_kwargs") or {}
         if "region_name" in options:
             client["region_name"] = options.pop("region_name")
@@ -159,6 +158,8 @@ class S3Store(BucketStore):
         fs = self._library()(**{"max_concurrency": 4, **options, **own})
         timeout = config["read_timeout"] or settings.timeout()
         fs.retries, fs._call_s3 = 1, partial(_request, fs._call_s3, timeout)
+        # The class's `call_s3` would bypass that.
+        fs.call_s3 = partial(sync, fs.loop, fs._call_s3)
         events = fs.connect().meta.events
         if not self._reads_through_s3fs:
             events.register("before-send.s3.GetObject", _keep_unsent)
@@ -186,12 +187,16 @@ async def _request(call: Any, timeout: float, method: str, *arguments: Any, **pa
     if body is not None and not parameters["Bucket"].endswith("--x-s3"):
         parameters["ContentMD5"] = base64.b64encode(hashlib.md5(body, usedforsecurity=False).digest()).decode()
     deadline = timeout * (60 if method in _LONG else 4) + len(body or b"") / settings.SLOWEST_RATE
-    try:
-        return await retrying_request(lambda: asyncio.wait_for(call(method, *arguments, **parameters), deadline))
-    except FileNotFoundError as error:
-        if from_error(error).status:
-            raise
-        raise Fault("a file that the login needs, such as a web identity token, is missing", Kind.LOGIN) from None
+
+    async def attempt() -> Any:
+        try:
+            return await asyncio.wait_for(call(method, *arguments, **parameters), deadline)
+        except FileNotFoundError as error:
+            if method != "list_objects_v2":
+                raise
+            raise unless_gateway(from_error(error)) from None
+
+    return await retrying_request(attempt)
 
 
 def _get(fs: Any, name: str, use: Callable[[Request], Value]) -> Value:
@@ -208,8 +213,8 @@ def _get(fs: Any, name: str, use: Callable[[Request], Value]) -> Value:
     try:
         return use(request)
     except Fault as fault:
-        if fault.kind is not Kind.REFUSED or fault.status not in (301, 302, 307, 400):
-            raise
+        if fault.cause is not Cause.REFUSED or fault.status not in (301, 302, 307, 400):
+            raise unless_gateway(fault) from None
         # botocore learns a bucket's region from a request of its own, and then signs for it.
         fs.signatures.clear()
         with contextlib.suppress(FileNotFoundError, PermissionError):

@@ -4,11 +4,12 @@ import contextlib
 import os
 import weakref
 from collections.abc import Sequence
+from stat import S_ISDIR
 from typing import Any
 
 from potato_core.storage import settings
 from potato_core.storage.backends.fsspec import FsspecStore
-from potato_core.storage.faults import Kind
+from potato_core.storage.faults import Cause
 from potato_core.storage.options import Options
 from potato_core.storage.store import Stat
 from potato_core.storage.urls import Link
@@ -27,19 +28,24 @@ class SFTPStore(FsspecStore):
     def write_if(self, path: str, data: bytes, seen: Stat | None) -> None:
         if seen is not None:
             return super().write_if(path, data, seen)
-        # SFTP's plain rename fails if the name is taken.
+
+        def claim(fs: Any, name: str) -> None:
+            # SFTP's plain rename fails if the name is taken, and gives no reason. The caller reads the outcome.
+            with contextlib.suppress(OSError):
+                fs.ftp.rename(draft, name)
+
         draft = f"{path}.{os.urandom(6).hex()}"
         self.write(draft, data)
-        self._use(path, lambda fs, name: _quietly(fs.ftp.rename, draft, name))
+        self._use(path, claim)
         return self.remove(draft)
 
     def remove(self, path: str) -> None:
-        self._change(path, lambda fs, name: fs.ftp.remove(name), Kind.ABSENT)
+        self._change(path, lambda fs, name: fs.ftp.remove(name), Cause.ABSENT)
 
     def remove_tree(self, path: str) -> None:
-        # fsspec would follow a link to a folder. Only a real folder is left after this.
-        self._use(path, lambda fs, name: _quietly(fs.ftp.remove, name))
-        super().remove_tree(path)
+        # fsspec would follow a link to a folder.
+        is_folder = self._use(path, lambda fs, name: S_ISDIR(fs.ftp.lstat(name).st_mode), Cause.ABSENT)
+        super().remove_tree(path) if is_folder else self.remove(path)
 
     def _has_query(self, link: Link) -> bool:
         return False
@@ -56,9 +62,3 @@ class SFTPStore(FsspecStore):
         # paramiko's thread would keep a dropped connection open for ever.
         weakref.finalize(fs, fs.client.close).atexit = False
         return fs
-
-
-def _quietly(call: Any, *names: str) -> None:
-    """SFTP gives most refusals no reason, so the caller looks at the outcome instead."""
-    with contextlib.suppress(OSError):
-        call(*names)

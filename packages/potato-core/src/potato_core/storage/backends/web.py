@@ -15,7 +15,7 @@ from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError, PotatoError
 from potato_core.model.limits import Limit
 from potato_core.storage.backends.remote import RemoteStore
-from potato_core.storage.faults import Fault, Kind
+from potato_core.storage.faults import Cause, Fault
 from potato_core.storage.http.ranged import FIRST_LOOK, Headers, entity_tag, get_range, size_and_head
 from potato_core.storage.http.transport import Request, send
 from potato_core.storage.options import OF_FSSPEC, Options, digest
@@ -30,7 +30,7 @@ _OPTIONS: dict[str, Any] = {
     "ssl": bool | str,
     **dict.fromkeys(("proxy", "client_kwargs", "anon", "trust_env", "block_size", *OF_FSSPEC.split()), object),
 }
-_FORBIDDEN = Fault("HTTP 403", Kind.DENIED, 403)
+_FORBIDDEN = Fault("HTTP 403", Cause.DENIED, 403)
 _LONE_PERCENT = re.compile(r"%(?![0-9A-Fa-f]{2})")
 
 
@@ -83,7 +83,7 @@ class WebStore(RemoteStore):
             if fault.status == 403:
                 self._check_login()
                 self._forbidden.add(path)
-            elif fault.kind is not Kind.ABSENT:
+            elif fault.cause is not Cause.ABSENT:
                 raise
             return None, None
         is_page = "html" in reply.headers.get("Content-Type", "")
@@ -106,7 +106,7 @@ class WebStore(RemoteStore):
         for path in self._shown[:1]:
             with send(self._request(path).with_headers({"Range": "bytes=0-0"})) as reply:
                 if "html" in reply.headers.get("Content-Type", ""):
-                    raise Fault("a web page came in a file's place", Kind.DENIED)
+                    raise Fault("a web page came in a file's place", Cause.DENIED)
 
     def _read(self, path: str, stat: Stat, start: int, stop: int) -> bytes:
         return get_range(self._request(path), self._key(path, stat), stat, start, stop, _validator)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Mapping
 from typing import IO, TypeAlias
 
 from potato_core.model.limits import Limit
-from potato_core.storage.faults import Fault, Kind
+from potato_core.storage.faults import Cause, Fault
 from potato_core.storage.http.transport import Reply, Request, send
 from potato_core.storage.spool import already_spooled, spooled
 from potato_core.storage.store import HEAD_BYTES, SHORT, Stat
@@ -32,17 +32,17 @@ def get_range(
         return copy.read(start, stop)
     with send(request.with_headers({"Range": f"bytes={start}-{stop - 1}"})) as reply:
         if reply.status == 416:
-            raise Fault("HTTP 416", Kind.CHANGED)
+            raise Fault("HTTP 416", Cause.CHANGED)
         if reply.status == 200 and _length(reply) != stat.size and "html" in reply.headers.get("Content-Type", ""):
-            raise Fault("a web page came in the file's place", Kind.DENIED)
+            raise Fault("a web page came in the file's place", Cause.DENIED)
         sent = version_of(reply.headers)
         # After a "|", a version may go on with what a reply does not repeat.
         if sent and stat.version and not f"{stat.version}|".startswith(f"{sent}|"):
-            raise Fault("another version", Kind.CHANGED)
+            raise Fault("another version", Cause.CHANGED)
         if reply.status == 206:
             return _body(reply, checked_length(reply.headers, stat, start, stop))
         if _length(reply) not in (None, stat.size):
-            raise Fault("another size", Kind.CHANGED)
+            raise Fault("another size", Cause.CHANGED)
         if stop - start == stat.size:
             return _body(reply, stat.size)
         return spooled(key, redact(request.url), keep).read(start, stop)
@@ -50,9 +50,9 @@ def get_range(
 
 def checked_length(headers: Headers, stat: Stat, start: int, stop: int) -> int:
     """How many bytes a partial reply holds, if they are the right ones of a file of the right size."""
-    first, end, size = _span(headers)
+    first, end, size = span(headers)
     if size not in (None, stat.size):
-        raise Fault("another size", Kind.CHANGED)
+        raise Fault("another size", Cause.CHANGED)
     if first != start or end > stop:
         raise Fault(SHORT)
     return end - first
@@ -63,7 +63,7 @@ def size_and_head(reply: Reply) -> tuple[int, bytes]:
     if reply.status == 416:
         return 0, b""
     if reply.status == 206:
-        first, end, size = _span(reply.headers)
+        first, end, size = span(reply.headers)
         if first != 0 or end > HEAD_BYTES or (size is None and end == HEAD_BYTES):
             raise Fault("does not say which bytes of how many it sends")
         return end if size is None else size, _body(reply, end)
@@ -95,7 +95,7 @@ def _length(reply: Reply) -> int | None:
     return int(length) if length.isdecimal() and len(length) < 20 else None
 
 
-def _span(headers: Headers) -> tuple[int, int, int | None]:
+def span(headers: Headers) -> tuple[int, int, int | None]:
     match = _CONTENT_RANGE.fullmatch(headers.get("Content-Range", "").strip())
     if match is None or int(match[2]) < int(match[1]):
         raise Fault("does not say which bytes it sends")
