@@ -34,6 +34,7 @@ class Weather:
     def __init__(self, proxy, has_login):
         self.counts = collections.Counter()
         self.token = "t0"
+        self._tokens, self._refused_at = [self.token], {}
         self.on_renewal = lambda: None
         self._random = random.Random(SEED)
         self._deck, self._next_fault = [], 3
@@ -58,6 +59,7 @@ class Weather:
         self.counts["requests"] += 1
         if self._has_login and self.counts["requests"] % LOGIN_REQUESTS == 0:
             self.token = f"t{self.counts['requests']}"
+            self._tokens.append(self.token)
             self.on_renewal()
         self._dealt = None
         if self.counts["requests"] == self._next_fault:
@@ -71,8 +73,13 @@ class Weather:
         return False
 
     def _is_expired(self, seen):
+        """A real login outlasts a request's retries, and these do not. So a renewed one stays good for that request."""
         sent = seen.headers.get("x-amz-security-token") or seen.headers.get("authorization", "").removeprefix("Bearer ")
-        return self._has_login and sent != self.token
+        request, newest = (seen.method, seen.path.partition("?")[0]), len(self._tokens) - 1
+        if not self._has_login or sent in self._tokens[self._refused_at.get(request, newest) :]:
+            return False
+        self._refused_at.setdefault(request, newest)
+        return True
 
     def _refuse_login(self, request):
         self.counts["expired"] += 1
