@@ -144,12 +144,13 @@ def test_a_google_token_that_is_refused_early_is_renewed(proxied):
 
 
 @on("gcs")
-def test_an_upload_whose_session_has_expired_starts_again(proxied, monkeypatch):
+@pytest.mark.parametrize("status", [400, 404])
+def test_an_upload_whose_session_has_expired_starts_again(proxied, monkeypatch, status):
     url, options, proxy = proxied
     monkeypatch.setattr(bucket, "UPLOAD_PART_BYTES", 256 << 10)
-    proxy.fail(404, times=1, when=lambda seen: seen.headers.get("content-range", "").startswith("bytes 262144-"))
+    proxy.fail(status, times=1, when=lambda seen: seen.headers.get("content-range", "").startswith("bytes 262144-"))
     Destination(f"{url}/g", options).write_bytes(BIG)
-    assert 404 in [seen.status for seen in proxy.requests]
+    assert status in [seen.status for seen in proxy.requests]
     assert Source(url, options).read_bytes("g") == BIG
 
 

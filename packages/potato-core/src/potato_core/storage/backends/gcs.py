@@ -128,8 +128,9 @@ async def _request(request: Any, handler: Any) -> Any:
         fault = from_reply(response.status, response.headers, body)
         if response.status == 416:
             fault.cause = Cause.CHANGED
-        elif fault.cause is Cause.ABSENT and is_of_upload:
-            fault = Fault("the upload session has expired", Cause.BROKEN)
+        elif response.status in (400, 404, 410) and is_of_upload:
+            # The session has expired, or has refused a part that was sent twice. The file starts again.
+            fault = Fault(f"the upload session was lost: {fault.seen}", Cause.BROKEN)
         elif fault.cause is Cause.ABSENT and request.url.raw_path.partition("/b/")[2].split("/")[1:] == ["o"]:
             fault.cause = Cause.NO_BUCKET
         raise fault
