@@ -37,6 +37,7 @@ class Proxy(LoopbackServer):
         self.latency = latency
         self._lock = threading.Lock()
         self._idle = []
+        self._parts, self._parts_lock = {}, threading.Lock()
         self._in_flight = 0
         self.reset()
 
@@ -101,6 +102,17 @@ class Proxy(LoopbackServer):
         return request.reply(seen.status, body, headers)
 
     def _forward(self, request, headers):
+        if "upload_id=" not in request.path or "content-range" not in headers:
+            return self._send(request, headers)
+        # GCS accepts a part of an upload that it has already, and its emulator refuses one.
+        with self._parts_lock:
+            key = request.path, headers["content-range"]
+            status, passed, body = reply = self._parts.get(key) or self._send(request, headers)
+            if status < 400:
+                self._parts[key] = reply
+            return status, dict(passed), body
+
+    def _send(self, request, headers):
         while True:
             with self._lock:
                 kept = self._idle.pop() if self._idle else None
