@@ -22,4 +22,4 @@ def by_name(given: Mapping[str, Value] | None, what: str, example: str) -> Mappi
 def require_choice(what: str, value: object, choices: Collection[str | bool]) -> None:
     if not isinstance(value, Hashable) or value not in choices:
         near = suggest_names(value, [choice for choice in choices if isinstance(choice, str)])
-        raise OptionError(f"{what} is {value!r}. {near}Use one of: {', '.join(map(str, choices))}.")
+        raise OptionError(f"{what} is {value!r}. {near}Use one of: {', '.join(map(repr, choices))}.")
