@@ -82,7 +82,7 @@ show(potato.merge(["out", "out"], "both", workers=2).episodes)
 show(potato.check("both", workers=2).ok)
 show(bool(potato.stats(ds, workers=2)))
 show(potato.diff("monday.h5", "out", workers=2).ok)
-print(sum(len(batch["frame"]) for batch in ds.numpy(threads=2)))
+print(sum(len(batch["frame"]) for batch in ds.numpy(num_workers=2)))
 """
 
 

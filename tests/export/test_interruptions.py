@@ -25,7 +25,7 @@ from tests.support.cli import run_cli
 from tests.support.recordings import WRITERS, write_capture
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-STEPS = ("_put", "copy_from", "move_to", "rename_folder", "remove", "remove_tree", "local_file")
+STEPS = ("write_bytes", "copy_from", "move_to", "rename_folder", "remove", "remove_tree", "local_file")
 
 
 @pytest.fixture(autouse=True)
@@ -57,10 +57,10 @@ def export_killed_at(step, *arguments, only_publishing, **options):
         steps = itertools.count()
 
         def deadly(method):
-            def counted(*inner):
+            def counted(*inner, **keywords):
                 if next(steps) == step:
                     os.kill(os.getpid(), signal.SIGKILL)
-                return method(*inner)
+                return method(*inner, **keywords)
 
             return counted
 
