@@ -17,7 +17,7 @@ from potato_core.model.errors import PotatoWarning
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
-from potato_core.transforms.fields.agreement import Admitted, conflicts, is_binding, refuse, sentence
+from potato_core.transforms.fields.agreement import Admitted, allow_mixed_key, conflicts, is_binding, refuse, sentence
 from potato_core.transforms.tracing import SourceConventions, has_several_sources
 
 _SCALING = "Signals may differ between sources that normalize= scales each by its own statistics. "
@@ -148,7 +148,7 @@ class Agreement:
         for one in found:
             if (one.aspect == "rate" or not is_binding(one)) and one[:2] not in self._warned:
                 self._warned.add(one[:2])
-                key = one.subject or one.aspect
+                key = allow_mixed_key(one)
                 advice = "To align them, use .resample(fps). " if one.aspect == "rate" else ""
                 message = f"{sentence(one, [[who] for who in holders])} {advice}allow_mixed=[{key!r}] accepts it."
                 warnings.warn(message, PotatoWarning, stacklevel=2)

@@ -39,11 +39,11 @@ def checked_allow_mixed(given: Names | None) -> tuple[str, ...]:
 
 def conflicts(descriptions: Sequence[Description], allow_mixed: Collection[str]) -> list[Mismatch]:
     """The stated differences in what values mean, except those that the user allows."""
-    return [one for one in compare(descriptions) if changes_meaning(one) and _key(one) not in allow_mixed]
+    return [one for one in compare(descriptions) if changes_meaning(one) and allow_mixed_key(one) not in allow_mixed]
 
 
 def changes_meaning(difference: Mismatch) -> bool:
-    return difference.is_conflict and _key(difference) is not None
+    return difference.is_conflict and allow_mixed_key(difference) is not None
 
 
 def is_binding(difference: Mismatch) -> bool:
@@ -51,7 +51,8 @@ def is_binding(difference: Mismatch) -> bool:
     return difference.aspect != "convention" or CONVENTIONS[difference.subject].is_binding
 
 
-def _key(difference: Mismatch) -> str | None:
+def allow_mixed_key(difference: Mismatch) -> str | None:
+    """What `allow_mixed` calls a difference. None if it does not change the meaning of values."""
     return difference.subject if difference.aspect == "convention" else _KEYS.get(difference.aspect)
 
 
@@ -61,9 +62,10 @@ def refuse(differences: Sequence[Mismatch], holders: Sequence[str], what: str, a
         return
     each = [[holder] for holder in holders]
     paragraphs = [
-        explained(one.title, one.holders(each), _REMEDIES.get(str(_key(one)), _REMEDIES[""])) for one in differences
+        explained(one.title, one.holders(each), _REMEDIES.get(str(allow_mixed_key(one)), _REMEDIES[""]))
+        for one in differences
     ]
-    keys = list(dict.fromkeys(map(_key, differences)))
+    keys = list(dict.fromkeys(map(allow_mixed_key, differences)))
     ending = f"{advice}To use them together all the same, give allow_mixed={keys} (--allow-mixed)."
     raise DisagreementError("\n".join([f"these episodes cannot share {what}:", *paragraphs, ending]))
 

@@ -10,7 +10,7 @@ from potato_core.model.compare import Mismatch, compare, differing, explained
 from potato_core.model.errors import IncompatibleError
 from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.plugins.writing import VideoFacts
-from potato_core.transforms.fields.agreement import is_binding, sentence
+from potato_core.transforms.fields.agreement import allow_mixed_key, is_binding, sentence
 
 
 class Obstacle(NamedTuple):
@@ -36,7 +36,7 @@ class Compatibility:
 
     def in_conventions(self, allow_mixed: Collection[str]) -> Iterator[Obstacle]:
         for one in self._conventions:
-            key = one.subject if one.aspect == "convention" else one.aspect
+            key = allow_mixed_key(one)
             if is_binding(one) and key not in allow_mixed:
                 remedy = f"separate outputs or, if the values do mean the same, --allow-mixed {key}"
                 yield Obstacle(one.title, one.holders(self._holders), remedy)
