@@ -2,8 +2,9 @@
 
 import hashlib
 import os
-import tomllib
 from pathlib import Path
+
+import tomli
 
 from peers import cache
 from peers._environments import python
@@ -31,7 +32,7 @@ def _declarations(projects: list[Path]) -> Path:
     digest = hashlib.sha256("".join(texts).encode()).hexdigest()[:12]
     folder = cache.directory("POTATO_PEERS", "peers") / f"checkout-{digest}"
     with cache.locked(folder):
-        for project in (tomllib.loads(text)["project"] for text in texts):
+        for project in (tomli.loads(text)["project"] for text in texts):
             name, version = project["name"], project["version"]
             info = folder / f"{name.replace('-', '_')}-{version}.dist-info"
             if not (info / "METADATA").exists():

@@ -17,7 +17,8 @@ def in_child(function):
     receiver, sender = context.Pipe(duplex=False)
     child = context.Process(target=_answer, args=(sender, function))
     with receiver:
-        with sender, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+        with sender, warnings.catch_warnings():
+            warnings.simplefilter("ignore", DeprecationWarning)
             child.start()
         try:
             assert receiver.poll(_PATIENCE_SECONDS), "the child hangs"

@@ -129,7 +129,7 @@ def test_a_flipped_png_byte_is_an_error():
 def test_a_pixel_bomb_is_refused_from_its_header():
     png = bytearray(by_pillow(noise(3), "png"))
     png[16:24] = struct.pack(">II", 60_000, 60_000)
-    png[29:33] = zlib.crc32(png[12:29]).to_bytes(4)
+    png[29:33] = zlib.crc32(png[12:29]).to_bytes(4, "big")
     jpeg = bytearray(by_pillow(noise(3), "jpeg"))
     size = jpeg.index(b"\xff\xc0") + 5
     jpeg[size : size + 4] = struct.pack(">HH", 60_000, 60_000)

@@ -66,7 +66,7 @@ def _pattern(template: str) -> str:
     # A repeated camera is matched by reference, so that a malicious template cannot make matching slow.
     cameras = chain(["(?P<camera>.+)"], repeat("(?P=camera)"))
     return "".join(
-        re.escape(text) + ("" if name is None else next(cameras) if name == "video_key" else "[0-9]++")
+        re.escape(text) + ("" if name is None else next(cameras) if name == "video_key" else "[0-9]+(?![0-9])")
         for text, name, _, _ in string.Formatter().parse(posixpath.normpath(template))
     )
 

@@ -7,10 +7,11 @@ import secrets
 import socket
 import threading
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Any
 from urllib.parse import quote
 
 import uvicorn
+from typing_extensions import Self
 
 from potato_core import Dataset, OptionError, PotatoError
 from potato_viewer.app import make_app

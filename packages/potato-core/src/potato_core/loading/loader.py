@@ -4,7 +4,9 @@ import warnings
 import weakref
 from collections.abc import Generator, Mapping
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
+
+from typing_extensions import Self
 
 from potato_core.loading import checkpoint
 from potato_core.loading.checkpoint import LoaderIdentity, LoaderPosition

@@ -1,9 +1,10 @@
 """Scaling signals for a model, and its output back."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array

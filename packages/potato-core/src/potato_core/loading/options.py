@@ -6,9 +6,10 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.engines.engine import usable_cores
 from potato_core.loading.normalizer import MODES, Normalizer

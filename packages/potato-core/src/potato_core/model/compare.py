@@ -7,7 +7,9 @@ import math
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations, islice
-from typing import Any, Literal, NamedTuple, Self, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from typing_extensions import Self
 
 from potato_core.model.conventions import CONVENTIONS, stated_conventions
 from potato_core.model.episode import Episode

@@ -4,10 +4,11 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, Self, TypeVar, get_args
+from typing import Any, Literal, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from typing_extensions import Self
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.extra import Extra, as_extra

@@ -4,7 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from dataclasses import FrozenInstanceError
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
+
+from typing_extensions import Self
 
 from potato_core.model.errors import FieldNotFoundError
 from potato_core.model.indexing import Array, Selector

@@ -3,9 +3,10 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple, Self, TypeAlias
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array, Indices

@@ -6,7 +6,7 @@ Names are read by their words, so `next.reward`, `rewards` and `steps/reward` ar
 import math
 import re
 from collections.abc import Mapping, Sequence
-from enum import StrEnum
+from enum import Enum
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -27,7 +27,13 @@ TIMED_MESSAGES = "language_persistent"
 _CACHED_SIGNALS = 1 << 15
 
 
-class Kind(StrEnum):
+class _Text(str, Enum):
+    """An enum that prints as its value, like the `StrEnum` that Python 3.10 lacks."""
+
+    __str__ = str.__str__
+
+
+class Kind(_Text):
     #: A value at its frame's time: a position, a measurement, a text.
     POSITION = "position"
     #: A value at its frame's time that is zero at rest.
@@ -60,7 +66,7 @@ class Kind(StrEnum):
 _STATED = (Kind.POSITION, Kind.VELOCITY, Kind.DELTA, Kind.COMMAND, Kind.NEXT)
 
 
-class Rotation(StrEnum):
+class Rotation(_Text):
     ANGLE = "angle"
     #: An angle or a length. Only its values show which.
     JOINT = "joint"

@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
-from typing import NamedTuple, Self
+from typing import NamedTuple
+
+from typing_extensions import Self
 
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE

@@ -65,5 +65,6 @@ def concurrently(work: Callable[[Item], Value], items: Sequence[Item], width: in
 @contextlib.contextmanager
 def without_warnings() -> Iterator[None]:
     """Two threads whose `catch_warnings` blocks overlap can leave the whole process ignoring every warning for good."""
-    with _locks.get(None, threading.RLock), warnings.catch_warnings(action="ignore"):
+    with _locks.get(None, threading.RLock), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
         yield

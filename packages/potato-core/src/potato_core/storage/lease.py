@@ -9,7 +9,9 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
+
+from typing_extensions import Self
 
 from potato_core.model.errors import OutputError, PotatoError, SourceChangedError, SourceNotFoundError
 from potato_core.storage.locks import held, lost

@@ -2,7 +2,9 @@
 
 import contextlib
 import os
-from typing import Protocol, Self
+from typing import Protocol
+
+from typing_extensions import Self
 
 from potato_core.model.errors import OutputError
 from potato_core.storage.local_output import writing

@@ -60,7 +60,7 @@ class PotatoFileSystem(AbstractFileSystem):  # type: ignore[misc]
         else:
             url, options = target_of(os.fspath(fo), target_protocol, target_options or {}, options)
             self.dataset = opening.open(url, **options)
-        self._opened = datetime.datetime.now(datetime.UTC)
+        self._opened = datetime.datetime.now(datetime.timezone.utc)
         self._cache_key = object()
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -70,7 +70,8 @@ class ChunkedRows(LayeredRows):
                     for at, part, whole in zip(origin, chunk_shape, row_shape, strict=True)
                 ):
                     raise self._damaged(number, "a chunk lies outside the array")
-                target = layer[(slice(None), *(slice(at, at + n) for at, n in zip(origin, chunk_shape, strict=True)))]
+                box = (slice(None), *(slice(at, at + n) for at, n in zip(origin, chunk_shape, strict=True)))
+                target = layer[box]
                 target[...] = self._decode(next(pieces), skipped, number)[tuple(map(slice, target.shape))]
             yield layer
 

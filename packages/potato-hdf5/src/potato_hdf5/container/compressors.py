@@ -26,7 +26,7 @@ def _stated_at(start: int, stop: int, order: Literal["little", "big"]) -> Compre
 
 def _zstd_size(data: bytes, most: int) -> int:
     """The filter refuses a frame that states no size."""
-    flags = int.from_bytes(data[4:5])
+    flags = int.from_bytes(data[4:5], "big")
     is_one_segment = flags >> 5 & 1
     start, width = 6 - is_one_segment + (0, 1, 2, 4)[flags & 3], (is_one_segment, 2, 4, 8)[flags >> 6]
     return int.from_bytes(data[start : start + width], "little")

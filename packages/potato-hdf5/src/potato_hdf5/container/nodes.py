@@ -3,11 +3,12 @@
 import heapq
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import h5py
 import numpy as np
 from h5py import h5a, h5l, h5o, h5s, h5t
+from typing_extensions import Self
 
 from potato_core.plugins import CorruptDataError, Limit, PotatoError, Source
 from potato_hdf5.container.errors import reading

@@ -4,9 +4,10 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.plugins import Array, Indices, Limit, PotatoError, Rows, Source, is_run
 

@@ -3,9 +3,10 @@
 import itertools
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.media import PictureFrames, trim_picture
 from potato_core.plugins import Array, ArrayRows, Extra, Frames, Indices, Limit, RawFrames

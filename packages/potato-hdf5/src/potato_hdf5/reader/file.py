@@ -5,9 +5,10 @@ import re
 import warnings
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self, TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.plugins import (
     Array,

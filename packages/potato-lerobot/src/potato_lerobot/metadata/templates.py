@@ -77,5 +77,5 @@ def _pattern(piece: _Piece, values: Mapping[str, int | str]) -> str:
         return re.escape(piece.text)
     if piece.name in values:
         return re.escape(piece.text + format(values[piece.name], piece.format))
-    # Possessive, so that many placeholders in a row cannot make matching slow.
-    return re.escape(piece.text) + "[0-9]++"
+    # A number takes all its digits, so that many placeholders in a row cannot make matching slow.
+    return re.escape(piece.text) + "[0-9]+(?![0-9])"

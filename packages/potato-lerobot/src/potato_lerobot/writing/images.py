@@ -74,7 +74,7 @@ def _span(frames: VideoFrames, key: str, source: str) -> VideoSpan:
 
 
 def _digest(text: str) -> int:
-    return int.from_bytes(hashlib.blake2b(ascii(text).encode(), digest_size=7).digest()) + 1
+    return int.from_bytes(hashlib.blake2b(ascii(text).encode(), digest_size=7).digest(), "big") + 1
 
 
 def _encode(camera: CameraPlan, stream: Stream, writer: VideoWriter) -> PictureStatistics:

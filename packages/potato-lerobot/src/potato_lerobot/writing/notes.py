@@ -5,9 +5,10 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.plugins import ArrayRows, Episode, Signal, Stream, plain
 from potato_core.plugins.writing import Destination, EpisodeNotes, ExtrasWriter, Fingerprint, StreamRows, without_rate

@@ -1,7 +1,8 @@
 """A read buffer for parsing a file in small steps, without a read for each."""
 
 from collections.abc import Iterator
-from typing import Self
+
+from typing_extensions import Self
 
 from potato_core.plugins import Source
 from potato_rlds.shards.wire import LONGEST_VARINT, Bytes, MalformedError, read_field

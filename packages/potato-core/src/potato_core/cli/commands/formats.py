@@ -22,7 +22,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     # The list itself says what failed.
-    with warnings.catch_warnings(action="ignore", category=PotatoWarning):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", PotatoWarning)
         formats = [_describe(plugin) for plugin in registry.installed()]
     if arguments.json:
         show_json(formats)

@@ -33,10 +33,10 @@ def checked_chunks(data: memoryview) -> dict[bytes, list[memoryview]]:
     chunks: dict[bytes, list[memoryview]] = {}
     position = len(SIGNATURE)
     while b"IEND" not in chunks:
-        stop = position + 8 + int.from_bytes(data[position : position + 4])
+        stop = position + 8 + int.from_bytes(data[position : position + 4], "big")
         if stop + 4 > len(data):
             raise ValueError("it is cut off")
-        if zlib.crc32(data[position + 4 : stop]) != int.from_bytes(data[stop : stop + 4]):
+        if zlib.crc32(data[position + 4 : stop]) != int.from_bytes(data[stop : stop + 4], "big"):
             raise ValueError(f"the checksum at byte {stop:,} is wrong")
         chunks.setdefault(bytes(data[position + 4 : position + 8]), []).append(data[position + 8 : stop])
         position = stop + 4
@@ -91,5 +91,5 @@ def encode(picture: Array) -> bytes:
     header = _HEADER.pack(width, height, 8 * picture.itemsize, _COLOUR_TYPES[channels], 0, 0, 0)
     chunks = (b"IHDR" + header, b"IDAT" + packer.compress(filtered.data) + packer.flush(), b"IEND")
     return SIGNATURE + b"".join(
-        (len(chunk) - 4).to_bytes(4) + chunk + zlib.crc32(chunk).to_bytes(4) for chunk in chunks
+        (len(chunk) - 4).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big") for chunk in chunks
     )

@@ -6,14 +6,14 @@ _TRAILER_BYTES = 8  # A slice ends with its size (3 bytes), a status (1) and a c
 # zlib computes the same CRC with the bits of each byte in the other order.
 _MIRRORED = bytes(int(f"{byte:08b}"[::-1], 2) for byte in range(256))
 # Sound slices leave the CRC at its starting value, which differs between versions 3 and 4.
-_STARTS = [int.from_bytes(start.translate(_MIRRORED)) ^ 0xFFFFFFFF for start in (bytes(4), b"\x7a\x8c\x40\x79")]
+_STARTS = [int.from_bytes(start.translate(_MIRRORED), "big") ^ 0xFFFFFFFF for start in (bytes(4), b"\x7a\x8c\x40\x79")]
 
 
 def fails_checksum(packet: bytes) -> bool:
     position = len(packet)
     while position >= _TRAILER_BYTES:
         position -= _TRAILER_BYTES
-        position -= int.from_bytes(packet[position : position + 3])
+        position -= int.from_bytes(packet[position : position + 3], "big")
     if position != 0:
         return False  # It has no such trailers, so it was written without checksums.
     mirrored = packet.translate(_MIRRORED)

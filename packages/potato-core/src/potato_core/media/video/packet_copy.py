@@ -69,7 +69,7 @@ def _is_idr(frames: VideoFrames, track: Track, number: int) -> bool:
         header = data[position + length_size]
         if (header & 0x1F in _H264_IDR) if is_h264 else (header >> 1 & 0x3F in _HEVC_IDR):
             return True
-        position += length_size + int.from_bytes(data[position : position + length_size])
+        position += length_size + int.from_bytes(data[position : position + length_size], "big")
     return False
 
 

@@ -6,9 +6,10 @@ import os
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.media.libraries import pyav
 from potato_core.media.video.color import BT601_MATRIX, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, PixelConverter, frame_of

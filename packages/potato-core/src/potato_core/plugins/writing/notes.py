@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Self, TypeVar, cast, get_args
+from typing import Any, TypeVar, cast, get_args
 
 import numpy as np
+from typing_extensions import Self
 
 from potato_core.model.episode import Episode, FpsSource, without_rate
 from potato_core.model.errors import IncompatibleError

@@ -37,15 +37,15 @@ def index(source: Source) -> Track:
     rows, visible, numbers = array("q"), array("b"), set[float]()
     for kind, start, size, peek in _elements(source):
         if kind == _TIMESTAMP_SCALE:
-            nanoseconds = int.from_bytes(peek)
+            nanoseconds = int.from_bytes(peek, "big")
         elif kind == _TRACK:
             tracks.append({})
         elif kind in (_TRACK_NUMBER, _TRACK_TYPE, _CONTENT_ENCODINGS, _PROJECTION_TYPE):
-            tracks[-1][kind] = int.from_bytes(peek)
+            tracks[-1][kind] = int.from_bytes(peek, "big")
         elif kind in (_YAW, _ROLL) and size:
             (tracks[-1][kind],) = struct.unpack(">f" if size == 4 else ">d", peek)
         elif kind == _TIMESTAMP:
-            clock = int.from_bytes(peek)
+            clock = int.from_bytes(peek, "big")
         elif kind == _REFERENCE and group_row is not None:
             rows[group_row + 3] = False
         elif kind in (_SIMPLE_BLOCK, _BLOCK):
@@ -100,7 +100,7 @@ def _elements(source: Source) -> Iterator[tuple[int, int, int, bytes]]:
         peek = window[position - window_start : position - window_start + _PEEK_BYTES]
         _, id_length = _number(peek)
         size, size_length = _number(peek[id_length:])
-        kind, start = int.from_bytes(peek[:id_length]), position + id_length + size_length
+        kind, start = int.from_bytes(peek[:id_length], "big"), position + id_length + size_length
         # A live recording leaves the sizes of its segment and clusters open.
         is_open = kind in _ENTERED and size == (1 << 7 * size_length) - 1
         if not is_open and start + size > end:
@@ -125,4 +125,4 @@ def _number(data: bytes) -> tuple[int, int]:
     length = 9 - data[0].bit_length()
     if length > min(8, len(data)):
         raise ValueError("a number in it is not valid")
-    return int.from_bytes(data[:length]) & ((1 << 7 * length) - 1), length
+    return int.from_bytes(data[:length], "big") & ((1 << 7 * length) - 1), length

@@ -182,7 +182,7 @@ def _coding(source: Source, tables: memoryview) -> Coding:
     coding = Coding(codec, height, width, bytes(_need(boxes, settings_box)))
     colour = _find(boxes, b"colr")
     if colour is not None and bytes(colour[:4]) in (b"nclx", b"nclc"):
-        coding = coding._replace(colour_matrix=int.from_bytes(colour[8:10]))
+        coding = coding._replace(colour_matrix=int.from_bytes(colour[8:10], "big"))
         if len(colour) > 10:
             coding = coding._replace(colour_range=FULL_RANGE if colour[10] & 0x80 else LIMITED_RANGE)
     return coding
