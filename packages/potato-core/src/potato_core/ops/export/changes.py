@@ -1,11 +1,13 @@
 """Export's options for changing episodes on the way, applied as `Dataset` views."""
 
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 from potato_core.dataset import Dataset
+from potato_core.labels.view import with_labels
 from potato_core.model.arguments import by_name
 from potato_core.model.compare import ComponentOrder, Description
 from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError, OptionError
@@ -63,6 +65,21 @@ class Changes:
 
 def apply_changes(sources: Sequence[Dataset], changes: Changes) -> Dataset:
     """The sources, changed and joined end to end."""
+    first, *others = changed_sources(sources, changes)
+    return first.concatenate(*others) if others else first
+
+
+def labelled_sources(
+    sources: Sequence[Dataset], labels: str | os.PathLike[str] | None, storage_options: Mapping[str, Any] | None
+) -> list[Dataset]:
+    """Labels go on before the changes, so that phases are trimmed and resampled like any signal."""
+    if labels is None:
+        return list(sources)
+    readers = with_labels([source.reader for source in sources], labels, storage_options)
+    return [Dataset(reader, source.format, source.url) for reader, source in zip(readers, sources, strict=True)]
+
+
+def changed_sources(sources: Sequence[Dataset], changes: Changes) -> list[Dataset]:
     if changes.fps is None and (changes.interpolate or changes.max_gap is not None):
         option = "--interpolate" if changes.interpolate else "--max-gap"
         raise OptionError(f"{option} says how to resample, so it needs --fps.")
@@ -75,9 +92,9 @@ def apply_changes(sources: Sequence[Dataset], changes: Changes) -> Dataset:
     for source in sources:
         names.settings(source, changes.interpolate, "signal")
     names.refuse_unused()
-    first, *others = [_changed(source, changes, names) for source in sources]
+    changed = [_changed(source, changes, names) for source in sources]
     names.refuse_unused()
-    return first.concatenate(*others) if others else first
+    return changed
 
 
 class _SharedNames:

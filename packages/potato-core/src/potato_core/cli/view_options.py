@@ -1,0 +1,133 @@
+"""The options that choose and change episodes, for every command that works on views of its sources."""
+
+import argparse
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from potato_core.cli.options import (
+    Once,
+    by_field,
+    comma_list,
+    name_list,
+    one_each,
+    open_source,
+    repeatable_pair,
+    storage_options,
+)
+from potato_core.cli.output import counted, note
+from potato_core.dataset import Dataset
+from potato_core.model.errors import IncompatibleError, OptionError
+
+_PASSED_AS_GIVEN = (
+    *("episodes", "only_usable", "labels", "cameras", "drop", "fps", "max_gap", "action", "state", "task"),
+    *("trim_idle", "swap_channels"),
+)
+
+
+def add_view_options(parser: argparse.ArgumentParser) -> tuple[argparse._ArgumentGroup, argparse._ArgumentGroup]:
+    """Add the groups "choosing" and "changing", and return them. The parser also needs `add_source_options`."""
+    names: dict[str, Any] = {"type": name_list, "action": "extend"}
+    flag: dict[str, Any] = {"action": "store_const", "const": True}
+    choosing = parser.add_argument_group("choosing")
+    add = choosing.add_argument
+    add("--episodes", type=_episode_keys, action="extend", metavar="KEYS", help="such as 0-9,demo_12, of each source")
+    add("--only-usable", **flag, help="leave out episodes that are rejected, masked out, unreadable or have errors")
+    labels = "add this labels file's phases and outcomes; --only-usable heeds its verdicts"
+    add("--labels", action=Once, metavar="URL", help=labels)
+    add("--cameras", **names, metavar="A,B", help="keep only these cameras")
+    add("--drop", **names, metavar="A,B", help="leave out these fields")
+
+    changing = parser.add_argument_group("changing (by the source's own field names)")
+    add = changing.add_argument
+    add("--fps", type=float, metavar="N", help="resample every field to this rate")
+    methods = "nearest, hold, linear, slerp, angle or sum; sum:6,nearest by component"
+    add("--interpolate", **repeatable_pair("FIELD=HOW"), help=methods)
+    add("--max-gap", type=float, metavar="SECONDS", help="the longest gap that --fps may fill (default: 1)")
+    add("--action", **names, metavar="A,B", help="recorded fields, joints/position or joints/position_delta")
+    add("--state", **names, metavar="A,B", help="the fields that make the state")
+    add("--rename", **repeatable_pair("A=B"), help="rename a field")
+    add("--resize", type=_camera_size, action="append", metavar="[CAM=]WxH", help="resize one camera, or all")
+    add("--flip", action="append", metavar="CAM[=HOW]", help="flip a camera: vertical (default), horizontal or both")
+    add("--swap-channels", **names, metavar="CAM", help="exchange a camera's red and blue")
+    add("--cast", **repeatable_pair("FIELD=DTYPE"), help="give a signal one dtype")
+    add("--components", **repeatable_pair("FIELD=A,B"), help="put a vector's components in this order, or name them")
+    add("--trim-idle", **flag, help="cut the motionless frames at both ends")
+    add("--task", action=Once, type=_instruction, metavar="TEXT", help="give every episode this instruction")
+    add("--retask", **repeatable_pair("OLD=NEW"), help="reword one instruction, and keep the others")
+    return choosing, changing
+
+
+def open_views(urls: Sequence[str], arguments: argparse.Namespace, **defaults: Any) -> list[Dataset]:
+    """One view of each source, as the options say. `defaults` are options for `open` that `--option` may override."""
+    from potato_core.ops.export.changes import Changes, changed_sources, labelled_sources
+
+    options = view_options(arguments)
+    labels, only_usable = options.pop("labels", None), options.pop("only_usable", False)
+    sources = labelled_sources(open_unchanged(urls, arguments, **defaults), labels, storage_options(arguments))
+    views = changed_sources(sources, Changes(**options))
+    return [_usable(view) for view in views] if only_usable else views
+
+
+def open_unchanged(urls: Sequence[str], arguments: argparse.Namespace, **defaults: Any) -> list[Dataset]:
+    """The sources as they are before `view_options` apply."""
+    # As changes, these apply to the sources that have the field, where opening would refuse those that do not.
+    opening = argparse.Namespace(**{**vars(arguments), "unit": [], "role": []})
+    return [open_source(url, opening, **defaults) for url in urls]
+
+
+def view_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    """The options as `export` takes them."""
+    options = {name: value for name in _PASSED_AS_GIVEN if (value := getattr(arguments, name)) is not None}
+    options |= {name: by_field(arguments, name) for name in ("interpolate", "rename", "cast")}
+    options["retask"] = one_each(arguments.retask, "retask")
+    options["components"] = {name: comma_list(parts) for name, parts in by_field(arguments, "components").items()}
+    flips = (one.partition("=") for one in arguments.flip or ())
+    options["flip"] = one_each(((camera, how or "vertical") for camera, _, how in flips), "flip")
+    options["resize"] = _sizes(arguments.resize or ())
+    return options | {"units": by_field(arguments, "unit"), "roles": by_field(arguments, "role")}
+
+
+def _usable(view: Dataset) -> Dataset:
+    from potato_core.labels.view import rejections
+    from potato_core.ops.check.api import error_finder
+    from potato_core.ops.export.plan.usable import outside_usable_masks
+
+    ruled_out, errors_at = {*rejections(view.reader), *outside_usable_masks(view.reader)}, error_finder(view.reader)
+    kept = [position for position in range(len(view)) if position not in ruled_out and not errors_at(position)]
+    if not kept:
+        raise IncompatibleError(f"no episode of {view.url} is usable. `potato check` says why.")
+    if len(kept) == len(view):
+        return view
+    note(f"--only-usable leaves out {len(view) - len(kept):,} of the {counted(len(view), 'episode')} of {view.url}.")
+    return view.select(kept)
+
+
+def _instruction(text: str) -> str:
+    if not text.strip():
+        # Most often a shell variable that was never set.
+        raise argparse.ArgumentTypeError("is empty, and would erase every instruction")
+    return text
+
+
+def _episode_keys(text: str) -> list[str]:
+    keys: list[str] = []
+    for key in comma_list(text):
+        span = re.fullmatch(r"([0-9]{1,7})-([0-9]{1,7})", key)
+        if span and int(span[1]) > int(span[2]):
+            raise argparse.ArgumentTypeError(f"{key} runs backwards. Write it as {span[2]}-{span[1]}")
+        keys += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [key]
+    return keys
+
+
+def _camera_size(text: str) -> tuple[str, tuple[int, int]]:
+    if not (found := re.fullmatch(r"(?:([^=]+)=)?([0-9]+)[xX]([0-9]+)", text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a size such as 640x480, alone or after CAM= for one camera")
+    return found[1] or "", (int(found[3]), int(found[2]))
+
+
+def _sizes(given: Sequence[tuple[str, tuple[int, int]]]) -> tuple[int, int] | dict[str, tuple[int, int]]:
+    sizes = one_each(given, "resize")
+    if "" in sizes and len(sizes) > 1:
+        raise OptionError("--resize takes one size for all cameras, or a size for each camera named, but not both.")
+    return sizes.get("", sizes)
