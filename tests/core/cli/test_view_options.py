@@ -35,7 +35,8 @@ def test_each_source_becomes_a_view_and_a_name_applies_where_it_fits(days):
 
 def test_only_usable_heeds_labels_and_errors(days, tmp_path, capsys):
     labels = tmp_path / "labels.jsonl"
-    labels.write_text(json.dumps({"source": str(days[0]), "episode": "run_0", "verdict": "reject"}) + "\n")
+    rejected = {"source": str(days[0]), "episode": "run_0", "verdict": "reject"}
+    labels.write_text(f'{{"format": "potato-labels", "version": 1}}\n{json.dumps(rejected)}\n')
     kept = views(days, "--labels", labels, "--only-usable")
     assert [view.episode_ids for view in kept] == [["run_1"], ["run_0", "run_1"]]
     assert "leaves out 2 of the 3 episodes" in capsys.readouterr().err
