@@ -10,7 +10,7 @@ import peers
 
 def check(name: str) -> None:
     """Have the peer write a tiny dataset and read it back, which also proves its system libraries."""
-    script = Path(__file__).parent / "smoke" / f"{name.removesuffix('-v2')}_round_trip.py"
+    script = Path(__file__).parent / "smoke" / f"{name.partition('-')[0]}_round_trip.py"
     with tempfile.TemporaryDirectory() as scratch:
         peers.run(name, script, scratch)
 

@@ -1,4 +1,4 @@
-"""Run this checkout's Potato beside torch and JAX, in the `training` peer, without installing it there."""
+"""Run this checkout's Potato in a peer that has its dependencies, without installing it there."""
 
 import hashlib
 import os
@@ -21,9 +21,9 @@ def checkout_environ() -> dict[str, str]:
     return environ() | {"PYTHONPATH": os.pathsep.join(map(str, folders)), "JAX_PLATFORMS": "cpu"}
 
 
-def run_with_checkout(script: str | Path, *args: object) -> str:
-    """Like `run`, in the `training` peer."""
-    return checked_output([python("training"), script, *map(str, args)], checkout_environ())
+def run_with_checkout(script: str | Path, *args: object, peer: str = "training") -> str:
+    """Like `run`. The peer is `training`, which has torch and JAX, or `lerobot` or `lerobot-0.6`."""
+    return checked_output([python(peer), script, *map(str, args)], checkout_environ())
 
 
 def _declarations(projects: list[Path]) -> Path:
