@@ -1,0 +1,78 @@
+"""Recognising recordings, and folders of them, by their names and first bytes."""
+
+import re
+from collections.abc import Sequence
+
+from potato_core.plugins import Claim, Evidence, Miss, Source
+
+MCAP_MAGIC = b"\x89MCAP0\r\n"
+ROS1_MAGIC = b"#ROSBAG V2.0\n"
+SQLITE_MAGIC = b"SQLite format 3\0"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+METADATA = "metadata.yaml"
+METADATA_KEY = "rosbag2_bagfile_information"
+#: ROS 1 leaves `.active` on the bag that it was writing when it crashed.
+SUFFIX = re.compile(r"\.((mcap|db3)(\.zstd)?|bag(\.active)?)\Z", re.IGNORECASE)
+
+# The folders of other formats may have many thousands of subfolders, so they are not searched.
+_OTHER_FORMATS = re.compile(r"meta|(dataset|episode|dataset_info|zarr)\.json|.*\.(hdf5|h5|parquet|zarr)")
+_MOST_PROBES = 3
+_DEPTH = 2
+
+
+def detect_as(format: str, source: Source) -> Claim | Miss:
+    """Both formats share one reader. `mcap` is for bare MCAP files, and `rosbag` for everything else."""
+    claim = _detect_file(source) if source.is_file() else _detect_folder(source, _DEPTH)
+    if claim is not None and claim.format == format:
+        return claim
+    return Miss("no MCAP file outside a ROS 2 bag" if format == "mcap" else f"no {METADATA}, .bag or .db3 file")
+
+
+def _detect_file(file: Source) -> Claim | None:
+    head, suffix = file.head(), SUFFIX.search(file.name)
+    if head.startswith(MCAP_MAGIC):
+        return Claim("mcap", Evidence.SIGNATURE, "it has an MCAP signature")
+    if head.startswith(ROS1_MAGIC[:9]):
+        return Claim("rosbag", Evidence.SIGNATURE, "it has a ROS 1 bag's signature")
+    if head.startswith(SQLITE_MAGIC) and (suffix or b"serialization_format" in head):
+        return Claim("rosbag", Evidence.SIGNATURE, "it is a ROS 2 bag's database")
+    if head.startswith(ZSTD_MAGIC) and suffix:
+        return Claim("rosbag", Evidence.SIGNATURE, "it is a compressed part of a ROS 2 bag")
+    if file.name == METADATA and METADATA_KEY.encode() in head:
+        return Claim("rosbag", Evidence.DECLARED, "it describes a ROS 2 bag", file.parent)
+    return None
+
+
+def _detect_folder(folder: Source, depth: int) -> Claim | None:
+    # Listing a large manifest dataset would cost more than opening it.
+    if folder.is_file("dataset.json") and b'"episodes"' in (folder / "dataset.json").head():
+        return None
+    entries = folder.list() if folder.is_dir() else None
+    names = [entry.name for entry in entries or ()]
+    is_described = (entries is None or METADATA in names) and folder.is_file(METADATA)
+    if is_described and METADATA_KEY.encode() in (folder / METADATA).head():
+        return Claim("rosbag", Evidence.DECLARED, f"its {METADATA} describes a ROS 2 bag")
+    # The name is enough here, so that a damaged file is reported as that, and does not hide its neighbours.
+    if bags := [entry.name for entry in entries or () if SUFFIX.search(entry.name) and entry.is_file()]:
+        is_mcap = all(name.lower().endswith(".mcap") for name in bags)
+        return Claim("mcap" if is_mcap else "rosbag", Evidence.SIGNATURE, f"it has {bags[0]}")
+    if not depth or not entries or any(map(_OTHER_FORMATS.fullmatch, names)):
+        return None
+    return _detect_below(entries, depth)
+
+
+def _detect_below(entries: Sequence[Source], depth: int) -> Claim | None:
+    """Most of the subfolders that are tried must hold bags, or this is a folder of several kinds of dataset."""
+    folders = [entry for entry in entries if entry.is_dir()]
+    if len(folders) > _MOST_PROBES:
+        folders = [folders[0], folders[len(folders) // 2], folders[-1]]
+    claims, misses = [], 0
+    for folder in folders:
+        if (claim := _detect_folder(folder, depth - 1)) is not None:
+            claims.append(claim)
+        elif 2 * (misses := misses + 1) >= len(folders):
+            return None
+    if not claims:
+        return None
+    format = "mcap" if all(claim.format == "mcap" for claim in claims) else "rosbag"
+    return Claim(format, Evidence.SIGNATURE, "its subfolders hold recordings")
