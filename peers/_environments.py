@@ -1,6 +1,7 @@
 """Build each peer's virtual environment from its pins, once."""
 
 import hashlib
+import re
 import shutil
 import sys
 from pathlib import Path
@@ -30,16 +31,22 @@ def python(name: str) -> Path:
     return environment / "bin" / "python"
 
 
+def _python_version(requirements: Path) -> str:
+    """A peer that needs another Python says so in its first line: `# python 3.10`."""
+    stated = re.match(r"# python (\S+)\n", requirements.read_text())
+    return stated[1] if stated else PYTHON_VERSION
+
+
 def _fingerprint(requirements: Path) -> str:
     pins = [pin for line in requirements.read_text().splitlines() if (pin := line.partition("#")[0].strip())]
-    return hashlib.sha256("\n".join([PYTHON_VERSION, *pins]).encode()).hexdigest()[:12]
+    return hashlib.sha256("\n".join([_python_version(requirements), *pins]).encode()).hexdigest()[:12]
 
 
 def _build(environment: Path, requirements: Path) -> None:
     # --no-config keeps the workspace's own uv settings out of the peers.
     uv: list[str | Path] = [find_uv(), "--no-config", "--quiet"]
     shutil.rmtree(environment, ignore_errors=True)
-    checked_output([*uv, "venv", "--no-project", "--python", find_python(), environment])
+    checked_output([*uv, "venv", "--no-project", "--python", find_python(_python_version(requirements)), environment])
     # The pins are complete, and leave out on purpose what a peer declares but its dataset code never imports.
     install = ["pip", "install", "--no-deps", "--compile-bytecode"]
     checked_output([*uv, *install, "--python", environment, "--requirements", requirements])

@@ -19,20 +19,20 @@ def find_uv() -> Path:
     return Path(found)
 
 
-def find_python() -> Path:
-    for candidate in _python_candidates():
+def find_python(version: str = PYTHON_VERSION) -> Path:
+    for candidate in _python_candidates(version):
         # A pyenv shim is on PATH for every installed version, but runs only for the selected ones.
         probe = subprocess.run(
             [candidate, "-c", "import sys; print(sys.executable)"], capture_output=True, text=True, check=False
         )
         if probe.returncode == 0:
             return Path(probe.stdout.strip())
-    raise PeerError(f"The peers need Python {PYTHON_VERSION}, which is neither on PATH nor in pyenv. Install it.")
+    raise PeerError(f"The peers need Python {version}, which is neither on PATH nor in pyenv. Install it.")
 
 
-def _python_candidates() -> Iterator[Path]:
-    program = f"python{PYTHON_VERSION}"
+def _python_candidates(version: str) -> Iterator[Path]:
+    program = f"python{version}"
     if on_path := shutil.which(program):
         yield Path(on_path)
     pyenv_root = Path(os.environ.get("PYENV_ROOT") or "~/.pyenv").expanduser()
-    yield from sorted(pyenv_root.glob(f"versions/{PYTHON_VERSION}*/bin/{program}"))
+    yield from sorted(pyenv_root.glob(f"versions/{version}*/bin/{program}"))
