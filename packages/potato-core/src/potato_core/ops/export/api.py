@@ -9,10 +9,9 @@ from typing import Any, Literal, TypeAlias
 
 from potato_core.dataset import Dataset
 from potato_core.engines import start_engine
-from potato_core.labels.view import with_labels
 from potato_core.model.errors import OptionError, PotatoWarning
 from potato_core.opening import Location, as_dataset
-from potato_core.ops.export.changes import Changes, apply_changes
+from potato_core.ops.export.changes import Changes, apply_changes, labelled_sources
 from potato_core.ops.export.publish.guards import behind_link
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import ExportRequest, check_writer_options
@@ -78,11 +77,7 @@ def _start(
         raise OptionError(f"{command} needs at least one source.")
     target = None if format is None else target_named(format)
     datasets = [as_dataset(source, storage_options=storage_options, verify=True) for source in given]
-    if labels is not None:
-        # Before the changes, so that phases are trimmed and resampled like any signal.
-        readers = with_labels([dataset.reader for dataset in datasets], labels, storage_options)
-        datasets = [Dataset(one, dataset.format, dataset.url) for one, dataset in zip(readers, datasets, strict=True)]
-    reader = apply_changes(datasets, changes).reader
+    reader = apply_changes(labelled_sources(datasets, labels, storage_options), changes).reader
     target = target or shared_target(reader)
     check_writer_options(target.writer, options)
 
