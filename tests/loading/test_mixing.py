@@ -73,7 +73,7 @@ def test_every_disagreement_is_reported_before_the_first_batch():
     mixed = potato.mix([dataset(cameras=("top", "wrist")), dataset(width=3, side=6)])
     with pytest.raises(potato.IncompatibleError) as raised:
         mixed.numpy()
-    for part in ("action has the shape (2,) in source 0", "state has", "top has the shape", "wrist is not in source 1"):
+    for part in ("action has the shape (2,) in source 0", "state has", "top has the size", "wrist is not in source 1"):
         assert part in str(raised.value)
 
 

@@ -99,6 +99,17 @@ def test_resuming_at_every_step(ds, options, ranks):
     assert len(json.dumps(after)) < 300
 
 
+@pytest.mark.parametrize("unused_iterators", [0, 1])
+def test_the_state_after_an_epochs_last_batch_goes_on_with_the_next_epoch(unused_iterators):
+    loader, resumed = dataset().numpy(batch_size=16), dataset().numpy(batch_size=16)
+    *_, state = (loader.state_dict() for _ in loader)
+    resumed.load_state_dict(state)
+    assert (state["epoch"], state["batch"], resumed.epoch) == (0, 3, 1)
+    for _ in range(unused_iterators):
+        iter(resumed)
+    assert [identities(resumed) for _ in range(2)] == [identities(loader) for _ in range(2)]
+
+
 @pytest.mark.parametrize("group", [1, 4])
 def test_resuming_decodes_nothing_that_is_skipped(group):
     log = []

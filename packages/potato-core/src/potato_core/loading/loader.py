@@ -1,14 +1,16 @@
 """The loader: epochs of batches."""
 
+import copy
 import warnings
 import weakref
-from collections.abc import Generator, Mapping
-from functools import cached_property
+from collections.abc import Callable, Generator, Mapping
+from functools import cached_property, partial
 from typing import Any
 
 from typing_extensions import Self
 
 from potato_core.loading import checkpoint
+from potato_core.loading.augmentation import Augmentation
 from potato_core.loading.checkpoint import LoaderIdentity, LoaderPosition
 from potato_core.loading.normalizer import Normalizer
 from potato_core.loading.options import LoaderOptions, refuse_late_ranks, whole
@@ -37,7 +39,14 @@ class Loader:
         skipped_samples: How many samples have been left out of batches because of that damage.
     """
 
-    def __init__(self, sources: Sources, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        sources: Sources,
+        options: Mapping[str, Any],
+        adapt: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict,
+    ) -> None:
+        self._augmentation = Augmentation(function) if callable(function := options.get("transform")) else None
+        options = adapt({**options, "transform": self._augmentation or function})
         self._options = LoaderOptions.of(options)
         self._is_rank_given = options.get("world_size") is not None
         self._spec = LoaderSpec(sources, self._options)
@@ -45,6 +54,8 @@ class Loader:
         self._set_up()
         #: Where the latest loop stands, and where the next will start.
         self._position = self._next = LoaderPosition(self._options.seed, 0, 0)
+        #: The position that `load_state_dict` gave, until a loop has run from there.
+        self._restored: LoaderPosition | None = None
         self._generation = 0
         self.tasks: list[str] = list(self._spec.task_numbers)
         self.phases: list[str] = list(self._spec.phases)
@@ -71,7 +82,8 @@ class Loader:
     def __iter__(self) -> Generator[Any, None, None]:
         if not self._is_rank_given:
             refuse_late_ranks(self._options)
-        start = self._next
+        # After a resume, Lightning may make an iterator and replace it unused, which must not cost an epoch.
+        start = self._next if self._restored is None else self._position
         self._move(start)
         self._next = LoaderPosition(start.seed, start.epoch + 1, 0)
         loop = self._loop(start, self._generation)
@@ -80,8 +92,12 @@ class Loader:
 
     def set_epoch(self, epoch: int) -> None:
         """Choose the next loop's epoch. A position in that same epoch, from `load_state_dict`, is kept."""
-        if whole("epoch", epoch, 0) != self._next.epoch:
-            self._next = LoaderPosition(self._next.seed, int(epoch), 0)
+        epoch = whole("epoch", epoch, 0)
+        if self._restored is not None and epoch == self._restored.epoch:
+            self._next = self._restored
+        elif epoch != self._next.epoch:
+            self._next = LoaderPosition(self._next.seed, epoch, 0)
+        self._restored = None
         self._move(self._next)
 
     def state_dict(self) -> dict[str, Any]:
@@ -89,8 +105,12 @@ class Loader:
         return checkpoint.saved(self._identity, self._position)
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        """Make the next loop give the rest of the saved epoch, with the saved seed. Earlier batches are not read."""
-        self._next = checkpoint.restored(saved, self._identity, len(self))
+        """Make the next loop start with the batch after the saved one, with the saved seed. None before it is read.
+
+        After an epoch's last batch that is the next epoch, unless `set_epoch` asks for the saved one, which is empty.
+        """
+        self._restored = at = checkpoint.restored(saved, self._identity, len(self))
+        self._next = LoaderPosition(at.seed, at.epoch + 1, 0) if at.batch == len(self) > 0 else at
         self._move(self._next)
 
     def close(self) -> None:
@@ -128,10 +148,14 @@ class Loader:
         self._generation += 1
 
     def _loop(self, start: LoaderPosition, generation: int) -> Generator[Any, None, None]:
-        prefetcher = Prefetcher(self._spec, self._options, self._schedule, self._buffers, self._recycler)
+        if generation == self._generation:
+            self._restored = None
+        prefetcher = Prefetcher(self._spec_for(start), self._options, self._schedule, self._buffers, self._recycler)
         try:
             for count, result in enumerate(prefetcher.run(self._schedule.rounds(*start)), start.batch + 1):
                 self._report_failures(result)
+                if self._augmentation is not None:
+                    result = result._replace(batch=self._augmentation.in_caller(result.batch))
                 if generation == self._generation:
                     self._position = LoaderPosition(start.seed, start.epoch, count)
                 if result.size or self._options.keeps_empty_batches:
@@ -140,6 +164,15 @@ class Loader:
                 self._position = self._next
         finally:
             prefetcher.stop()
+
+    def _spec_for(self, start: LoaderPosition) -> LoaderSpec:
+        spec, transform = copy.copy(self._spec), self._options.transform
+        if transform is not None and self._augmentation is not None:
+            loop = (start.seed, start.epoch, self._options.rank)
+            spec.transform = partial(self._augmentation.in_worker, transform, loop, start.batch)
+        elif transform is not None:
+            spec.transform = lambda batch, _: transform(batch)
+        return spec
 
     def _report_failures(self, result: BatchResult) -> None:
         if result.error is not None:

@@ -1,6 +1,7 @@
 """The methods that a dataset and a mix of datasets share."""
 
 from abc import ABC, abstractmethod
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from potato_core.loading.plan.sources import Sources
@@ -30,12 +31,13 @@ class Trainable(ABC):
             normalize: `mean_std`, `min_max` or `quantile`; one of them by signal; or another loader's `normalizer`.
             pooled: In a mix, scale all sources by the statistics of their weighted frames.
             pad: In a mix, fill narrower signals and absent fields with zeros, and add a `<name>_mask` for each.
-            transform: Called in the workers with each batch. What it returns is delivered.
+            transform: Called in the workers with each batch. What it returns is delivered. Its random numbers follow
+                `seed`, and if it has a second parameter `rng`, that is a NumPy generator.
             on_error: `raise`, or `skip` to leave out what is damaged and list it in `skipped`.
             allow_mixed: Differences between episodes to accept: `unit`, `names`, `rate`, or a convention's key.
             batch_size: 32 by default, for each rank.
             shuffle: True, False, or `uniform`, which mixes perfectly and reads more slowly.
-            seed: With the epoch, it decides the order.
+            seed: With the epoch, it decides the order and the random numbers of `transform`.
             drop_last: Leave out a last batch that is short.
             rank: With `world_size`. By default both come from `torch.distributed`, if that is running.
             num_workers: Threads that decode; by default one for each core. With 0, the caller's thread does it all.
@@ -51,7 +53,7 @@ class Trainable(ABC):
         from potato_core.loading.loader import Loader
         from potato_core.loading.torch_adapter import with_tensors
 
-        return Loader(self._sources(), with_tensors(options, pin_memory))
+        return Loader(self._sources(), options, partial(with_tensors, pin_memory=pin_memory))
 
     def samples(self, **options: Any) -> "Samples":
         """A map-style dataset with a sample for each frame, for a sampler or `DataLoader` of your own.

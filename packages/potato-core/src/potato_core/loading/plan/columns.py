@@ -9,9 +9,10 @@ import numpy as np
 
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.plan.reference_episode import ReferenceEpisode, find
+from potato_core.model.compare import Aspect, Description, Mismatch, compare
 from potato_core.model.errors import FieldNotFoundError, IncompatibleError, OptionError
 from potato_core.model.naming import fits_any_field, list_names, match_field, offer_names
-from potato_core.model.schema import SignalInfo
+from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 
 _IDENTITY = ("episode", "frame", "task")
 
@@ -86,7 +87,7 @@ def _signal_names(
     for name in dict.fromkeys(name for one in references for name in one.numeric):
         infos = [one.signals[name] for one in references if name in one.numeric]
         roles = {info.role for info in infos}
-        is_shared = len(infos) == len(references) and len({info.row_shape for info in infos}) == 1
+        is_shared = len(infos) == len(references) and "shape" not in _differences(name, infos)
         # A mix must agree on what a policy takes and gives. Each format's bookkeeping columns may differ.
         if roles & {"action", "state"} or (is_shared and "index" not in roles):
             yield name, [name if name in one.numeric else None for one in references]
@@ -128,12 +129,14 @@ def _signal_column(
             f"{text} is not numeric, and a batch holds numbers only. For instructions, use loader.tasks[batch['task']]."
         )
     infos = {one.label: one.signals[name] for name, one in pairs}
-    shapes = {info.row_shape for info in infos.values()}
-    if len(shapes) > 1 and not (options.pad and {len(shape) for shape in shapes} == {1}):
-        remedy = "Give pad=True" if {len(shape) for shape in shapes} == {1} else "Reshape it with .with_signal()"
-        problems.append(f"{key} has the shape {_each(infos, 'row_shape')}. {remedy}, or leave it out with signals=.")
-    if len({_window_role(info.role) for info in infos.values()}) > 1 and (options.horizon or options.history):
-        problems.append(f"{key} has the role {_each(infos, 'role')}, and so two windows. Open them with roles=.")
+    shapes, differences = {info.row_shape for info in infos.values()}, _differences(key, infos.values())
+    are_vectors = {len(shape) for shape in shapes} == {1}
+    if "shape" in differences and not (options.pad and are_vectors):
+        remedy = "Give pad=True" if are_vectors else "Reshape it with .with_signal()"
+        problems.append(f"{_stated(differences['shape'], infos)}. {remedy}, or leave it out with signals=.")
+    roles = differences.get("role")
+    if roles and len(set(map(_window_role, roles.values))) > 1 and (options.horizon or options.history):
+        problems.append(f"{_stated(roles, infos)}, and so two windows. Open them with roles=.")
     dtype = np.result_type(*(info.dtype for info in infos.values()))
     return BatchColumn(
         key,
@@ -155,21 +158,30 @@ def _camera_column(
     problems: list[str],
 ) -> BatchColumn:
     infos = {one.label: one.cameras[name] for name, one in zip(names, references, strict=True) if name is not None}
-    first = next(iter(infos.values()))
+    first, differences = next(iter(infos.values())), _differences(key, infos.values())
     if varying := [label for label, info in infos.items() if info.frame_shape is None]:
         problems.append(f"the pictures of {key} differ in size in {varying[0]}. Give resize=.")
-    elif len({info.frame_shape for info in infos.values()}) > 1:
-        problems.append(f"{key} has the shape {_each(infos, 'frame_shape')}. Give resize=.")
-    if len({info.dtype for info in infos.values()}) > 1:
-        problems.append(f"{key} has the dtype {_each(infos, 'dtype')}. Leave it out with cameras=.")
+    elif "size" in differences:
+        problems.append(f"{_stated(differences['size'], infos)}. Give resize=.")
+    unlike = (one for one in differences.values() if one.aspect in ("channels", "dtype"))
+    problems += [f"{_stated(one, infos)}. Leave it out with cameras=." for one in unlike]
     shape = first.frame_shape or ()
     return BatchColumn(
         key, "camera", tuple(names), tuple(shape if one else None for one in names), shape, np.dtype(first.dtype)
     )
 
 
-def _each(infos: dict[str, Any], attribute: str) -> str:
-    return " and ".join(f"{getattr(info, attribute)} in {label}" for label, info in infos.items())
+def _differences(key: str, infos: Collection[SignalInfo | StreamInfo]) -> dict[Aspect, Mismatch]:
+    """How the sources' fields for one key differ. Their form counts here, and `Agreement` judges the rest."""
+    keyed = [replace(info, name=key) for info in infos] if len(infos) > 1 else []
+    schemas = (Schema((info,)) if isinstance(info, SignalInfo) else Schema((), (info,)) for info in keyed)
+    return {one.aspect: one for one in compare([Description(schema) for schema in schemas])}
+
+
+def _stated(difference: Mismatch, labels: Iterable[str]) -> str:
+    holders = difference.holders([[label] for label in labels])
+    each = " and ".join(f"{value} in {list_names(who)}" for value, who in holders.items())
+    return f"{difference.subject} has the {difference.aspect} {each}"
 
 
 def _window_role(role: str) -> str | None:

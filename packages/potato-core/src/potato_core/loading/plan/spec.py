@@ -3,12 +3,13 @@
 import copy
 import hashlib
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from potato_core.loading.normalizer import Normalizer
+from potato_core.loading.normalizer import Normalizer, Scale
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.plan.agreement import Agreement
 from potato_core.loading.plan.columns import BatchColumn, batch_columns
@@ -16,6 +17,7 @@ from potato_core.loading.plan.listing import SourceListing
 from potato_core.loading.plan.reference_episode import ReferenceEpisode, find
 from potato_core.loading.plan.sources import Sources
 from potato_core.model.errors import CorruptDataError, FieldNotFoundError
+from potato_core.model.indexing import Array
 from potato_core.model.naming import offer_names
 from potato_core.model.reader import Reader
 from potato_core.transforms.episodes.task_numbers import number_tasks
@@ -26,6 +28,8 @@ class LoaderSpec:
 
     def __init__(self, sources: Sources, options: SampleOptions) -> None:
         self.options = options
+        #: What a loop does to each finished batch, given its number in that loop.
+        self.transform: Callable[[dict[str, Array], int], Any] | None = None
         self.is_mix = sources.weights is not None
         self.weights = sources.weights or (1.0,)
         self.readers = _resized(sources.readers, options)
@@ -63,6 +67,15 @@ class LoaderSpec:
         agreement.scale_apart(scaled if self.normalizer and len(self.normalizer.scales) > 1 else ())
         scaled_dtype = np.dtype(np.float32 if options.float_dtype is None else options.float_dtype)
         self._keep([replace(s, dtype=scaled_dtype) if s.key in scaled and s.dtype.kind != "f" else s for s in columns])
+
+    def scales_as_read(self, source: int) -> Mapping[str, Scale]:
+        """The scales that apply to a source's rows before they are cut into windows."""
+        scales = self.normalizer.scales if self.normalizer else [{}]
+        return scales[source if len(scales) > 1 else 0]
+
+    def finished(self, arrays: dict[str, Array], source: int) -> dict[str, Array]:
+        """Samples of one source as they are delivered, from their `columns`."""
+        return arrays
 
     def narrowed_to(self, keys: Collection[str]) -> "LoaderSpec":
         """A copy with only the columns that are needed for these keys of a batch."""
