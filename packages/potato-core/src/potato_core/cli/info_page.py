@@ -38,6 +38,7 @@ def dataset_page(facts: Mapping[str, Any]) -> list[str]:
     return [
         line(Styled(facts["url"], "bold")),
         *_overview(overview),
+        *_section("Inferred", table(map(_inference, facts["inferred"]), indent=2)),
         *_tasks(tasks or {}, "episode"),
         *_fields(facts),
         *_section("Unreadable episodes", _first_rows(failures)),
@@ -84,6 +85,12 @@ def _rate(facts: Mapping[str, Any]) -> str | Styled:
     if others := facts.get("other_fps"):
         text += f"; other episodes have {list_names([f'{rate:g}' for rate in others], 4)}"
     return Styled(text, "yellow") if facts["fps_is_assumed"] or others else text
+
+
+def _inference(inferred: Mapping[str, Any]) -> tuple[object, ...]:
+    found = inferred["found"]
+    shown = Styled("cannot be told", "yellow") if found is None else shortened(found, _WIDEST_CELL)
+    return Styled(inferred["part"], "dim"), shown, Styled(inferred["option"], "dim")
 
 
 def _tasks(tasks: Mapping[str, int], noun: str) -> list[str]:

@@ -25,6 +25,16 @@ class Rate(NamedTuple):
     source: FpsSource
 
 
+class Inference(NamedTuple):
+    """Something that a reader worked out because its source does not declare it."""
+
+    part: str
+    #: In words. None if it could not be told. For the part `action`, an export then asks for one.
+    found: str | None
+    #: How to override it on the command line.
+    option: str
+
+
 class Reader(ABC):
     """A sequence of episodes.
 
@@ -50,6 +60,10 @@ class Reader(ABC):
     def metadata(self) -> Mapping[str, Any]:
         """The dataset's attributes, as plain JSON values."""
         return {}
+
+    def inferences(self) -> Sequence[Inference]:
+        """What was inferred about the source, which `potato info` shows. Views do not pass it on."""
+        return ()
 
     def is_uniform(self) -> bool:
         """Whether `schema` and `rate` hold for every episode, so that a selection need not read one to learn them."""

@@ -29,7 +29,7 @@ from potato_core.model.limits import Limit
 from potato_core.model.naming import is_action_name, list_names, natural_key, offer_names
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress, tracked
-from potato_core.model.reader import Rate, Reader
+from potato_core.model.reader import Inference, Rate, Reader
 from potato_core.model.rows import ArrayRows, Rows, SelectedRows
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo, Summary
 from potato_core.model.signal import Role, Signal
@@ -61,6 +61,7 @@ __all__ = [
     "Frames",
     "IncompatibleError",
     "Indices",
+    "Inference",
     "Limit",
     "MemoryCache",
     "Miss",

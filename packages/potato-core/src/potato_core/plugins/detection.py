@@ -45,6 +45,8 @@ def rank(source: Source, plugins: list[Plugin]) -> list[Candidate]:
         return _ranked(source, answers.candidates)
     if answers.damage:
         raise answers.damage[0]
+    if spread := _searched(source, plugins):
+        return _ranked(source, spread)
     below = _datasets_below(source, plugins)
     if len(below) == 1:
         return _ranked(source, below[0])
@@ -66,8 +68,8 @@ def detector_problem(plugin: Plugin) -> str | None:
     return f"it claims even an empty folder ({answer.reason})" if isinstance(answer, Claim) else None
 
 
-def _detect(plugin: Plugin, source: Source) -> Claim | Miss:
-    answer = plugin.call("detect", source=source)
+def _detect(plugin: Plugin, source: Source, hook: str = "detect") -> Claim | Miss:
+    answer = plugin.call(hook, source=source)
     if not isinstance(answer, Claim | Miss):
         raise TypeError(f"detect returned {answer!r}, not a Claim or a Miss")
     if isinstance(answer, Claim) and not (isinstance(answer.evidence, int) and isinstance(answer.root, Source | None)):
@@ -79,11 +81,11 @@ def _failure(error: BaseException) -> str:
     return f"its detector failed with {type(error).__name__}: {error}"
 
 
-def _ask(source: Source, plugins: list[Plugin]) -> _Answers:
+def _ask(source: Source, plugins: list[Plugin], hook: str = "detect") -> _Answers:
     answers = _Answers([], {}, [])
     for plugin in plugins:
         try:
-            answer = _detect(plugin, source)
+            answer = _detect(plugin, source, hook)
         except StoreUnavailableError:
             raise
         except (CorruptDataError, AccessDeniedError, UnknownFormatError) as error:
@@ -117,9 +119,20 @@ def _ranked(source: Source, candidates: list[Candidate]) -> list[Candidate]:
     return own
 
 
+def _subfolders(source: Source) -> list[Source]:
+    return [entry for entry in ((source.list() or ()) if source.is_dir() else ()) if entry.is_dir()]
+
+
+def _searched(source: Source, plugins: list[Plugin]) -> list[Candidate]:
+    """The claims on a folder's subfolders as one dataset, unless one of those is a dataset of another format."""
+    found = _ask(source, [one for one in plugins if "search" in one.hooks], "search").candidates
+    others = [one for one in plugins if all(one is not claim.plugin for claim in found)]
+    folders = _subfolders(source)[:_MOST_SUBFOLDERS] if found else []
+    return [] if any(_ask(folder, others).candidates for folder in folders) else found
+
+
 def _datasets_below(source: Source, plugins: list[Plugin]) -> list[list[Candidate]]:
-    entries = (source.list() or ()) if source.is_dir() else ()
-    folders = [entry for entry in entries if entry.is_dir()]
+    folders = _subfolders(source)
     if len(folders) > _MOST_SUBFOLDERS:
         return []
     answers = [_ask(folder, plugins) for folder in folders]

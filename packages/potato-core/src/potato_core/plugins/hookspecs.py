@@ -27,9 +27,16 @@ def detect(source: Source) -> Claim | Miss:
 
 
 @hookspec
-def read(source: Source, options: Mapping[str, Any]) -> Reader:
+def search(source: Source) -> Claim | Miss:
+    """Like `detect`, for a dataset that is spread over subfolders. It is asked only if no format claims the folder."""
+    raise NotImplementedError
+
+
+@hookspec
+def read(source: Source, options: Mapping[str, Any], is_chosen: bool) -> Reader:
     """Open `source`, reading metadata only. Refuse unknown options with `check_options`.
 
+    `is_chosen` is true if the user named the format, so that a doubtful source deserves the benefit of the doubt.
     The core applies `fps`, `split`, `roles` and `units` itself, so they are not among the options.
     """
     raise NotImplementedError

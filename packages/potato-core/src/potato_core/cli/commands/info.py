@@ -12,6 +12,7 @@ from potato_core.dataset import Dataset
 from potato_core.model.episode import RATE_KEYS, without_rate
 from potato_core.model.errors import CorruptDataError
 from potato_core.model.schema import Schema
+from potato_core.plugins.opened import opened_readers
 from potato_core.transforms.fields.agreement import changes_meaning
 
 EXAMPLES = """
@@ -80,6 +81,7 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
         else {task: count for task, count in tasks.most_common() if task},
         "splits": {name: len(positions) for name, positions in dataset.splits.items()},
         **_describe_fields(sample.schema),
+        "inferred": [one._asdict() for one in opened_readers(dataset.reader)[-1].parent.inferences()],
         "fields_differ": bool(sample.differences),
         "conflicts": [one.title for one in sample.differences if changes_meaning(one)],
         "metadata": without_rate(dataset.metadata),
