@@ -79,9 +79,11 @@ def test_resize_by_camera():
 
 
 def test_the_transform_runs_in_the_workers():
-    ran_in = list(dataset().numpy(num_workers=2, batch_size=4, transform=lambda batch: threading.current_thread()))
-    assert len(ran_in) == 9
-    assert threading.current_thread() not in ran_in
+    loader = dataset().numpy(num_workers=2, batch_size=4, transform=lambda batch: threading.current_thread())
+    # The first batches show that it does not use the global generators.
+    first, second = list(loader), list(loader)
+    assert len(first) == len(second) == 9
+    assert threading.current_thread() not in second
     assert not loader_threads()
 
 

@@ -11,6 +11,8 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from potato_core.model.errors import WorkerError
+
 Batch: TypeAlias = dict[str, Any]
 Transform: TypeAlias = Callable[[Batch], Any]
 Key: TypeAlias = tuple[int, ...]
@@ -94,6 +96,9 @@ def _run(postponed: Postponed) -> Any:
     token = _KEY.set(postponed.key)
     try:
         return postponed.transform(postponed.batch)
+    except SystemExit as error:
+        # In the caller's thread it could end the training as if it had succeeded.
+        raise WorkerError(f"the transform was ended by {error!r}. Return a batch from it.") from error
     finally:
         _KEY.reset(token)
 

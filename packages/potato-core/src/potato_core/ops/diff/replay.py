@@ -8,6 +8,7 @@ from potato_core.model.errors import IncompatibleError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.ops.diff.lineage import Ancestor, Lineage
+from potato_core.ops.export.pictures import ConvertedPictures
 from potato_core.transforms.episodes.with_task import WithTask
 from potato_core.transforms.fields.cast import Cast
 from potato_core.transforms.fields.definitions import SignalPart
@@ -26,6 +27,7 @@ from potato_core.transforms.time.trim_idle import IdleTrimmed
 # A choice of episodes is left to the pairing, and `with_signal` cannot be replayed, as its function is not recorded.
 _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
     "cast": Cast,
+    "convert_pictures": ConvertedPictures,
     "drop": Dropped,
     "flip": lambda parent, how: Flipped(parent, **how),
     "keep": lambda parent, kept: Kept(parent, kept.get("signals"), kept.get("cameras")),
