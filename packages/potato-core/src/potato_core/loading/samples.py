@@ -7,6 +7,7 @@ from typing import Any, SupportsIndex
 
 import numpy as np
 
+from potato_core.loading.augmentation import Augmentation
 from potato_core.loading.normalizer import Normalizer
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.order.memory_budget import DEFAULT_MEMORY
@@ -38,6 +39,7 @@ class Samples:
                 "Leave damaged episodes out with .select(), or use .numpy() or .torch()."
             )
         self._spec = LoaderSpec(sources, checked)
+        self._transform = None if checked.transform is None else Augmentation(checked.transform)
         self._firsts = np.cumsum([0, *(listing.lengths.sum() for listing in self._spec.listings)])
         self.tasks: list[str] = list(self._spec.task_numbers)
         self.phases: list[str] = list(self._spec.phases)
@@ -59,7 +61,7 @@ class Samples:
         """Several samples, read together. A `DataLoader` calls it by itself."""
         if not len(indices):
             return []
-        batch, transform = self.batch(indices), self._spec.options.transform
+        batch, transform = self.batch(indices), self._transform
         samples = [{key: values[place, ...] for key, values in batch.items()} for place in range(len(indices))]
         return samples if transform is None else list(map(transform, samples))
 
@@ -68,7 +70,7 @@ class Samples:
         refs = self._locate(checked_indices(indices, len(self), "the samples"))
         if not len(refs):
             return {key: values[:0] for key, values in self.batch([0]).items()}
-        collator = Collator(self._spec, refs, len(refs), ArrayRecycler(0), transforms=False)
+        collator = Collator(self._spec, refs, len(refs), ArrayRecycler(0))
         for tasks in collator.stages():
             for task in tasks:
                 task()

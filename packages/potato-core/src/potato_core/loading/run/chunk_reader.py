@@ -49,8 +49,7 @@ class ChunkReader:
         self._reader = spec.readers[source]
         self._signals = [(column, name) for column in spec.signals if (name := column.names[source]) is not None]
         self._cameras = [(column, name) for column in spec.cameras if (name := column.names[source]) is not None]
-        scales = spec.normalizer.scales if spec.normalizer else [{}]
-        self._scales = scales[source if len(scales) > 1 else 0]
+        self._scales = spec.scales_as_read(source)
         self._cache = ProcessCache[Chunk](cache_bytes, lambda chunk: chunk.cost)
         self._episodes = ProcessCache[Episode](min(_MOST_EPISODES_KEPT, 4 + cache_bytes // _BYTES_AN_EPISODE))
         self._is_whole = chunks.stops - chunks.starts == chunks.episode_lengths

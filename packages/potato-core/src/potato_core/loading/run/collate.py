@@ -60,14 +60,15 @@ class Collator:
         samples: SampleRefs,
         batch_size: int,
         recycler: ArrayRecycler,
-        transforms: bool = True,
+        first_number: int = 0,
         keeps_empty: bool = False,
     ) -> None:
         self._spec = spec
         self._samples = samples
         self._size = batch_size
         self._recycler = recycler
-        self._transform = spec.options.transform if transforms else None
+        self._transform = spec.transform
+        self._first_number = first_number
         self._keeps_empty = keeps_empty
         self._starts = range(0, len(samples), batch_size)
         self.results = [BatchResult()] * len(self._starts)
@@ -118,7 +119,7 @@ class Collator:
         if buffer.failures:
             pairs = zip(np.arange(len(self._samples))[which].tolist(), members.tolist(), strict=True)
             self._failures |= {sample: buffer.failures[member] for sample, member in pairs if member in buffer.failures}
-        return arrays
+        return spec.finished(arrays, source)
 
     def _decoding(self, column: BatchColumn) -> CameraDecoding:
         samples, offsets = self._samples, column.offsets or (0,)
@@ -167,7 +168,9 @@ class Collator:
         size = stop - start - len(failed)
         if not size and not self._keeps_empty:
             return BatchResult(lost=lost)
-        return BatchResult(batch if self._transform is None else self._transform(batch), size, lost)
+        if self._transform is None:
+            return BatchResult(batch, size, lost)
+        return BatchResult(self._transform(batch, self._first_number + number), size, lost)
 
     def _lost(self, sample: int) -> tuple[str, str]:
         error, buffer = self._failures[sample], self._samples.buffers[self._samples.places[sample]]

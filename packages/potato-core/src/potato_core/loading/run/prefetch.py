@@ -52,6 +52,7 @@ class Prefetcher:
         self._schedule = schedule
         self._buffers = buffers
         self._recycler = recycler
+        self._batches_started = 0
         self._requested = weakref.WeakSet[Draw]()
         self._workers = self._io_threads = PriorityThreadPool(options.num_workers, "potato-worker")
         if options.num_workers and any(reader.is_remote for reader in buffers.readers):
@@ -113,7 +114,8 @@ class Prefetcher:
 
     def _start(self, samples: SampleRefs, read_ahead: list[Draw], priority: int) -> _Pending:
         size, keeps_empty = self._options.batch_size, self._options.keeps_empty_batches
-        collator = Collator(self._spec, samples, size, self._recycler, keeps_empty=keeps_empty)
+        collator = Collator(self._spec, samples, size, self._recycler, self._batches_started, keeps_empty)
+        self._batches_started += len(collator.results)
 
         def stages() -> Iterator[list[tuple[PriorityThreadPool, Task]]]:
             yield [
