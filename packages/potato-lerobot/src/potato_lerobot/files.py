@@ -27,9 +27,11 @@ _UNREAD = (
     r"scores/[^/]+\.parquet",
     r"sarm_progress\.parquet",
     r"images/.+/episode[-_][0-9]+/frame[-_][0-9]+\.[a-z]+",
-    # What GR00T and openpi compute from the episodes, and the backups of `potato stats --write`.
+    # The statistics and configs for GR00T and openpi, and the backups of `potato stats --write`.
     r"meta/relative_stats[^/]*\.json",
     r"norm_stats\.json",
+    r"(openpi|groot)_config\.py",
+    r"__pycache__/groot_config\..+\.pyc",
     r"meta/stats\.json(\.[0-9]+)?\.bak",
 )
 # Where lerobot and the tools around it keep tables. What lies deeper may be another dataset.

@@ -11,7 +11,14 @@ from potato_core.plugins import Array, CorruptDataError, IncompatibleError, plai
 from potato_core.plugins.checking import Runner, StoredStatistics
 from potato_core.plugins.writing import Destination
 from potato_core.statistics import Moments, PictureStatistics, RowSource, exact_statistics
-from potato_lerobot.metadata.statistics_files import STATISTICS, read_statistics, shaped_figures, statistics_file
+from potato_lerobot.metadata.modality import MODALITY
+from potato_lerobot.metadata.statistics_files import (
+    STATISTICS,
+    read_statistics,
+    shaped_figures,
+    statistics_file,
+    stored_figures,
+)
 from potato_lerobot.parquet.file import MANY_COLUMNS
 from potato_lerobot.reader import LeRobotReader
 
@@ -40,9 +47,8 @@ class LeRobotStatistics(StoredStatistics):
         if not reader.episodes.listed.lengths.any():
             raise IncompatibleError(f"{self._root.url} has no frames, so it has no statistics to write.")
         figures = self._true_figures(runner) | self._camera_figures()
-        text = json.dumps(
-            {name: figures[name] for name in reader.info.features if name in figures}, indent=4, default=plain
-        )
+        is_groot = reader.info.major == 2 and self._root.exists(MODALITY)
+        text = json.dumps(stored_figures(figures, reader.info.features, is_groot), indent=4, default=plain)
         kept = None
         if file.exists():
             names = (f"{STATISTICS}.{number}.bak" if number else f"{STATISTICS}.bak" for number in count())

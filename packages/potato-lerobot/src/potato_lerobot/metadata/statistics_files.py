@@ -1,7 +1,7 @@
 """The statistics that a dataset stores: `meta/stats.json`, or in v2.1 a line for each episode."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -46,6 +46,15 @@ def pooled_statistics(file: Source) -> dict[str, dict[str, Array]]:
 def shaped_figures(statistics: "Statistics", shape: Sequence[int]) -> dict[str, Array]:
     """One feature's entry in `stats.json`, where each figure but `count` has the shape of a row."""
     return {key: one if key == "count" else one.reshape(shape) for key, one in statistics.figures().items()}
+
+
+def stored_figures(figures: Mapping[str, Mapping[str, Array]], features: Iterable[str], is_groot: bool) -> dict[str, Any]:
+    """The content of `stats.json`. GR00T slices every figure by joint, and would fail on `count`."""
+    return {
+        name: {key: one for key, one in figures[name].items() if not is_groot or key != "count"}
+        for name in features
+        if name in figures
+    }
 
 
 def _figures(file: Source, stored: Any) -> dict[str, dict[str, Array]]:

@@ -1,14 +1,18 @@
 """The `modality.json` of an output: the source's under the new names, or one made from the fields."""
 
 from collections.abc import Mapping
-from itertools import groupby
 from typing import Any
 
-from potato_core.plugins import SignalInfo
+from potato_core.plugins import Schema
+from potato_core.plugins.writing import body_parts, principal
 from potato_lerobot.metadata.features import CAMERA_PREFIX
 from potato_lerobot.metadata.modality import SECTIONS, SLICED, feature_name, is_modality
-from potato_lerobot.writing.names import camera_key
+from potato_lerobot.writing.names import PRINCIPALS, camera_key
 from potato_lerobot.writing.output import LeRobotOutput
+
+
+def has_modality(wanted: bool | Mapping[str, Any] | None, recorded: Any) -> bool:
+    return bool(wanted) or (wanted is None and is_modality(recorded))
 
 
 def plan_modality(
@@ -17,12 +21,21 @@ def plan_modality(
     """The content, and the entries that were left out because their fields are no longer there."""
     if isinstance(wanted, Mapping):
         return wanted, []
-    if wanted is not False and is_modality(recorded):
-        return _carried_over(recorded, output)
-    return (_made(output) if wanted else None), []
+    if not has_modality(wanted, recorded):
+        return None, []
+    recorded = recorded if is_modality(recorded) else {}
+    kept, lost = _carried_over(recorded, output)
+    # One that GR00T could train with must stay so, although the action or the cameras are now others.
+    if wanted or all(section in recorded for section in (*SLICED, "video")):
+        made = _made(output)
+        kept |= {section: entries for section, entries in made.items() if not kept.get(section)}
+        described = {feature_name("video", *named) for named in kept["video"].items()}
+        added = {name: entry for name, entry in made["video"].items() if entry["original_key"] not in described}
+        kept["video"] = kept["video"] | (added if wanted else {})
+    return kept, lost
 
 
-def _carried_over(recorded: Mapping[str, Any], output: LeRobotOutput) -> tuple[Mapping[str, Any], list[str]]:
+def _carried_over(recorded: Mapping[str, Any], output: LeRobotOutput) -> tuple[dict[str, Any], list[str]]:
     widths = {signal.name: (signal.row_shape or (1,))[-1] for signal in output.signals}
     cameras = {camera.name for camera in output.cameras}
     kept, lost = dict(recorded), []
@@ -48,24 +61,15 @@ def _carried_over(recorded: Mapping[str, Any], output: LeRobotOutput) -> tuple[M
 
 
 def _made(output: LeRobotOutput) -> dict[str, Any]:
-    signals = {signal.name: signal for signal in output.signals}
+    made: dict[str, Any] = {section: {} for section in SLICED}
+    for role, usual in PRINCIPALS.items():
+        for signal in principal(Schema(tuple(output.signals)), role)[:1]:
+            key = {} if signal.name == usual else {"original_key": signal.name}
+            made[role] = {one.name: {"start": one.start, "end": one.end, **key} for one in body_parts(signal, role)}
     cameras = [camera.name for camera in output.cameras if camera.storage == "video" and camera.scale is None]
     annotations: dict[str, Any] = {name.removeprefix("annotation."): {} for name in output.task_columns if "." in name}
-    return {section: _slices(section, signals[key]) if key in signals else {} for section, key in SLICED.items()} | {
-        "video": {name.removeprefix(CAMERA_PREFIX): {"original_key": name} for name in cameras},
+    # GR00T splits its keys at the dots.
+    return made | {
+        "video": {name.removeprefix(CAMERA_PREFIX).replace(".", "_"): {"original_key": name} for name in cameras},
         "annotation": {"human.task_description": {"original_key": "task_index"}} | annotations,
     }
-
-
-def _slices(section: str, signal: SignalInfo) -> dict[str, dict[str, int]]:
-    """A slice for each signal that was joined into the vector, judging by component names, or else a single slice."""
-    whole = {section: {"start": 0, "end": (signal.row_shape or (1,))[-1]}}
-    owners = [(name.rpartition(".")[0] or name).replace("/", ".").rpartition(".")[2] for name in signal.names or ()]
-    runs = [(owner, len(list(run))) for owner, run in groupby(owners)]
-    if len(signal.row_shape) != 1 or len(runs) in (0, len(owners)) or len(dict(runs)) < len(runs):
-        return whole
-    slices, start = {}, 0
-    for owner, width in runs:
-        slices[owner] = {"start": start, "end": start + width}
-        start += width
-    return slices

@@ -13,7 +13,7 @@ from potato_core.statistics import PictureStatistics, Statistics
 from potato_lerobot.detection import INFO
 from potato_lerobot.metadata.info import USUAL_TEMPLATES
 from potato_lerobot.metadata.modality import MODALITY
-from potato_lerobot.metadata.statistics_files import STATISTICS, shaped_figures
+from potato_lerobot.metadata.statistics_files import STATISTICS, shaped_figures, stored_figures
 from potato_lerobot.metadata.tasks import SUBTASK_FILE, TASK_FILES
 from potato_lerobot.writing import arrow
 from potato_lerobot.writing.episode_table import json_lines
@@ -33,7 +33,8 @@ def write_metadata(
     for name in summaries[0]["pictures"]:
         parts = (PictureStatistics.from_json(one["pictures"][name]) for one in summaries)
         figures[name] = PictureStatistics.merged(parts).figures()
-    _write_json(out / STATISTICS, {name: figures[name] for name in output.features if name in figures})
+    is_groot = output.major == 2 and output.modality is not None
+    _write_json(out / STATISTICS, stored_figures(figures, output.features, is_groot))
 
     if output.major == 2:
         entries = [{"task_index": number, "task": task} for task, number in output.tasks.items()]

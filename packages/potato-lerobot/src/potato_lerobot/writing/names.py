@@ -3,12 +3,12 @@
 import re
 from typing import Literal
 
-from potato_core.plugins import Schema, SignalInfo
+from potato_core.plugins import OptionError, Schema, SignalInfo
 from potato_core.plugins.writing import Arrangement, camera_name, principal
 from potato_lerobot.metadata.features import BOOKKEEPING, CAMERA_PREFIX, TEXT_SUFFIX
 
 LANGUAGE_COLUMNS = ("language_persistent", "language_events")
-_PRINCIPALS: dict[Literal["action", "state"], str] = {"action": "action", "state": "observation.state"}
+PRINCIPALS: dict[Literal["action", "state"], str] = {"action": "action", "state": "observation.state"}
 _FLAGS = {"done": "next.done", "dones": "next.done", "success": "next.success"}
 _OBSERVATION_FOLDER = re.compile(r"^(observations?|obs)\.")
 # lerobot puts the instruction under `task`, over any column of that name.
@@ -22,7 +22,7 @@ def arrange(schema: Schema) -> Arrangement:
         stands_for_text = is_task_column(signal.name) and signal.name + TEXT_SUFFIX in texts
         if signal.role == "index" and (signal.name in BOOKKEEPING or stands_for_text):
             arrangement.regenerate(signal.name)
-    for role, name in _PRINCIPALS.items():
+    for role, name in PRINCIPALS.items():
         if len(parts := principal(schema, role)) == 1:
             arrangement.rename(parts[0].name, name)
         elif parts:
@@ -38,6 +38,20 @@ def arrange(schema: Schema) -> Arrangement:
     return arrangement
 
 
+def given_name(name: str, is_stream: bool) -> str:
+    """A camera's label goes behind the usual prefix. Any other name is a whole key.
+
+    >>> given_name("top", True), given_name("wrist_image", True), given_name("state", False)
+    ('observation.images.top', 'wrist_image', 'state')
+    """
+    if name in _RESERVED:
+        raise OptionError(f"LeRobot has a column of its own named {name}. Give the field another name.")
+    key = name.replace("/", ".")
+    if not is_stream:
+        return key
+    return _as_folder(key if "image" in key or "." in key.strip(".") else CAMERA_PREFIX + key)
+
+
 def is_task_column(name: str) -> bool:
     """Whether a column of this name holds numbers that stand for texts, where it has the texts beside it."""
     return name == "subtask_index" or name.startswith("annotation.")
@@ -48,9 +62,11 @@ def camera_key(name: str) -> str:
     >>> camera_key("obs/agentview_image"), camera_key("observation.images.wrist_image")
     ('observation.images.agentview', 'observation.images.wrist_image')
     """
-    key = name if name.startswith(CAMERA_PREFIX) else CAMERA_PREFIX + camera_name(name)
-    # It becomes the name of a folder.
-    return re.sub(r"[^\w.+\- ]", "_", key)[:120]
+    return _as_folder(name if name.startswith(CAMERA_PREFIX) else CAMERA_PREFIX + camera_name(name))
+
+
+def _as_folder(key: str) -> str:
+    return re.sub(r"^\.|[^\w.+\- ]", "_", key)[:120]
 
 
 def _signal_key(signal: SignalInfo, has_one_reward: bool) -> str:

@@ -26,6 +26,8 @@ class LeRobotOptions:
     video_file_mb: float = 200
     concatenate: bool = True
     modality: bool | Mapping[str, Any] | None = None
+    #: The codec of the video that must be encoded, unless the user chose one. The plan sets it.
+    usual_codec: str = "av1"
 
     @classmethod
     def checked(cls, given: Mapping[str, Any], major: int) -> "LeRobotOptions":
@@ -57,5 +59,6 @@ class LeRobotOptions:
     def demands_encoding(self) -> bool:
         return self.codec is not None or self.crf is not None
 
-    def video_settings(self, usual_codec: str = "av1") -> VideoSettings:
-        return VideoSettings(self.codec or ("h264" if self.lossless else usual_codec), self.crf, self.lossless)
+    def video_settings(self, usual_codec: str | None = None) -> VideoSettings:
+        codec = self.codec or ("h264" if self.lossless else usual_codec or self.usual_codec)
+        return VideoSettings(codec, self.crf, self.lossless)

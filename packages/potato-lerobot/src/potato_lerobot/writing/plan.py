@@ -9,11 +9,12 @@ import numpy as np
 from potato_core.plugins import IncompatibleError, Limit, Reader, SignalInfo, Source, list_names
 from potato_core.plugins.writing import Job, Plan, Runner, Survey, descriptors_by_name, runs_of
 from potato_lerobot.metadata.features import COUNTERS, NUMBER_DTYPES, TEXT_SUFFIX
+from potato_lerobot.metadata.modality import MODALITY
 from potato_lerobot.writing.cameras import CameraPlan, plan_camera
 from potato_lerobot.writing.commit import commit
 from potato_lerobot.writing.consumer import load_with_lerobot
 from potato_lerobot.writing.file_assignment import LONGEST_SECONDS
-from potato_lerobot.writing.gr00t import plan_modality
+from potato_lerobot.writing.gr00t import has_modality, plan_modality
 from potato_lerobot.writing.names import LANGUAGE_COLUMNS, is_task_column
 from potato_lerobot.writing.options import LeRobotOptions
 from potato_lerobot.writing.output import LeRobotOutput
@@ -28,6 +29,9 @@ _COPYING_PARTS, _COPIED_BYTES = 4, 64 << 30
 
 class LeRobotPlan(Plan):
     def __init__(self, survey: Survey, options: LeRobotOptions, major: int) -> None:
+        if major == 2 and has_modality(options.modality, survey.metadata.get("modality")):
+            # decord, which GR00T reads video with, cannot open AV1.
+            options = replace(options, usual_codec="h264")
         output = _plan_output(survey, options, major)
         if len(output.features) > Limit.FIELDS.maximum:
             raise IncompatibleError(
@@ -36,6 +40,7 @@ class LeRobotPlan(Plan):
             )
         modality, lost = plan_modality(options.modality, survey.metadata.get("modality"), output)
         self._output = replace(output, modality=modality)
+        self.side_files = {} if modality is None else {MODALITY: modality}
         self.parts = output.parts
         self.treatments = {camera.name: camera.treatment for camera in output.cameras}
         self.lossy = [camera.name for camera in output.cameras if camera.is_lossy]

@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 from potato_core.plugins import Schema, require
 from potato_core.plugins.writing import Arrangement, Plan, Survey, Writer
 from potato_lerobot.detection import INFO
-from potato_lerobot.writing.names import arrange
+from potato_lerobot.writing.names import arrange, given_name
 from potato_lerobot.writing.options import LeRobotOptions
 
 _SHARED_OPTIONS = ("codec", "crf", "lossless", "chunk_size", "modality")
@@ -15,9 +15,13 @@ _SHARED_OPTIONS = ("codec", "crf", "lossless", "chunk_size", "modality")
 class _BaseWriter(Writer):
     marker = INFO
     major: ClassVar[int]
+    keeps_names_in_merge = True
 
     def arrange(self, schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
         return arrange(schema)
+
+    def given_name(self, name: str, usual: str, is_stream: bool) -> str:
+        return given_name(name, is_stream)
 
     def plan(self, survey: Survey, options: Mapping[str, Any]) -> Plan:
         require("pyarrow", package="potato-lerobot", purpose="Writing a LeRobot dataset")

@@ -12,7 +12,6 @@ from potato_rlds.metadata.notes import NOTES_FILE
 from potato_rlds.writing.features import END_FEATURES, INSTRUCTION_FEATURE, attribute_feature, shared_attributes
 from potato_rlds.writing.output import RldsOutput
 
-_VERSION = "1.0.0"
 _CLASSES = "tensorflow_datasets.core.features."
 
 
@@ -41,7 +40,7 @@ def _info_json(output: RldsOutput, summaries: Sequence[Any]) -> dict[str, Any]:
         }
         for split in output.info.splits
     ]
-    info = {"name": output.info.name, "version": _VERSION, "fileFormat": "tfrecord", "moduleName": MODULE_NAME}
+    info = {"name": output.info.name, "version": output.version, "fileFormat": "tfrecord", "moduleName": MODULE_NAME}
     about = {key: output.notes.metadata.get(key) for key in ("description", "citation")}
     return {**info, **{key: text for key, text in about.items() if isinstance(text, str)}, "splits": splits}
 

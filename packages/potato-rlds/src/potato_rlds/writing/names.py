@@ -2,7 +2,7 @@
 
 import re
 
-from potato_core.plugins import Schema, SignalInfo, StreamInfo
+from potato_core.plugins import OptionError, Schema, SignalInfo, StreamInfo
 from potato_core.plugins.writing import Arrangement, camera_name, principal
 from potato_rlds.episodes.conventions import ENDS, INSTRUCTION
 
@@ -36,6 +36,20 @@ def arrange(schema: Schema) -> Arrangement:
         if field.name not in arrangement.regenerated:
             arrangement.rename(field.name, _observation_name(field))
     return arrangement
+
+
+def given_name(name: str, usual: str) -> str:
+    """An observation stays in its dictionary.
+
+    >>> given_name("proprio", "observation/state"), given_name("actions", "action")
+    ('observation/proprio', 'actions')
+    """
+    if name in (*ENDS, "observation", INSTRUCTION):
+        raise OptionError(f"RLDS has a feature of its own named {name}. Give the field another name.")
+    if not usual.startswith("observation/") or name.startswith("observation/"):
+        return name
+    # A path is another format's spelling.
+    return usual if re.search("[./]", name) else f"observation/{name}"
 
 
 def _place_action(arrangement: Arrangement) -> None:

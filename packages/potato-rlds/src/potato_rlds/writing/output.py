@@ -17,6 +17,7 @@ class RldsOutput:
     signals: Mapping[str, Feature]
     cameras: Mapping[str, CameraEncoding]
     info: DatasetInfo
+    version: str
     #: For each episode, the index of its split in `info.splits`.
     split_of: Indices
     #: For each part and split, the number of the shard that it writes.

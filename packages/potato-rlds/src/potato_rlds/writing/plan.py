@@ -8,6 +8,7 @@ import numpy as np
 
 from potato_core.plugins import Episode, Source
 from potato_core.plugins.writing import Job, Plan, Runner, Survey
+from potato_rlds.detection import VERSION
 from potato_rlds.episodes.conventions import INSTRUCTION
 from potato_rlds.metadata.info import DEFAULT_TEMPLATE, MODULE_NAME, DatasetInfo, SplitInfo
 from potato_rlds.writing.commit import commit
@@ -40,10 +41,13 @@ class RldsPlan(Plan):
             SplitInfo(name, tuple(filter(None, lengths.tolist())), DEFAULT_TEMPLATE)
             for name, lengths in zip(names, counts.T, strict=True)
         )
-        info = DatasetInfo(_dataset_name(survey.name), "tfrecord", tuple(splits), {}, MODULE_NAME)
+        # TFDS keeps a dataset in <name>/<version>.
+        has_version = VERSION.fullmatch(survey.name) is not None
+        name, version = (survey.parent_name, survey.name) if has_version else (survey.name, "1.0.0")
+        info = DatasetInfo(_dataset_name(name), "tfrecord", tuple(splits), {}, MODULE_NAME)
         shard_numbers = np.cumsum(counts > 0, axis=0) - 1
         notes = dataset_notes(survey, sample, signals, info, split_of)
-        self._output = RldsOutput(self.parts, signals, cameras, info, split_of, shard_numbers, notes)
+        self._output = RldsOutput(self.parts, signals, cameras, info, version, split_of, shard_numbers, notes)
 
         self.treatments = {name: camera.treatment for name, camera in cameras.items()}
         self.lossy = [name for name, camera in cameras.items() if camera.codec == "jpeg"]
@@ -71,5 +75,7 @@ def _differences_in_tfds(output: RldsOutput, survey: Survey, sample: Episode) ->
 
 def _dataset_name(folder: str) -> str:
     """In snake_case, which TFDS needs to load it by name."""
+    if re.fullmatch("[a-z][a-z0-9_]{0,99}", folder):
+        return folder
     name = re.sub("[^a-z0-9]+", "_", folder.lower())[:100].strip("_")
     return name if name[:1].isalpha() else f"dataset_{name}".rstrip("_")

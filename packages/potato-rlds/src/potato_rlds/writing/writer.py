@@ -17,6 +17,9 @@ class RldsWriter(Writer):
     def arrange(self, schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
         return names.arrange(schema)
 
+    def given_name(self, name: str, usual: str, is_stream: bool) -> str:
+        return names.given_name(name, usual)
+
     def plan(self, survey: Survey, options: Mapping[str, Any]) -> Plan:
         from potato_rlds.writing.plan import RldsPlan
 

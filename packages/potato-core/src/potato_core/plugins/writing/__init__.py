@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from potato_core.plugins.writing.adapters import ObjectRows, StreamRows
     from potato_core.plugins.writing.arrangement import Arrangement, camera_name, principal
     from potato_core.plugins.writing.extras import ExtrasWriter, decode_value, encode_value, read_extras
+    from potato_core.plugins.writing.slices import body_parts
     from potato_core.plugins.writing.survey import Survey, VideoFacts
     from potato_core.plugins.writing.writer import Job, Plan, Writer
 
@@ -45,6 +46,7 @@ __all__ = [
     "Survey",
     "VideoFacts",
     "Writer",
+    "body_parts",
     "camera_name",
     "checked_descriptors",
     "checked_fps_source",
@@ -72,6 +74,7 @@ __getattr__ = lazy_exports(
         "Arrangement": "arrangement",
         "camera_name": "arrangement",
         "principal": "arrangement",
+        "body_parts": "slices",
         "ExtrasWriter": "extras",
         "decode_value": "extras",
         "encode_value": "extras",

@@ -50,6 +50,8 @@ class Survey:
     metadata: Mapping[str, Any]
     #: The codes of `check`'s errors by position, for the episodes that have any.
     errors: Mapping[int, Sequence[str]]
+    #: The name of the folder that holds the output.
+    parent_name: str = ""
 
     @property
     def frame_bytes(self) -> int:

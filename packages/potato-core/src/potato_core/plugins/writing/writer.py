@@ -38,6 +38,8 @@ class Plan(ABC):
     lossy: Sequence[str] = ()
     #: What cannot be kept at all, a sentence each.
     losses: Sequence[str] = ()
+    #: The content of the JSON files that a trainer's config must agree with, by path.
+    side_files: Mapping[str, Any] = {}
 
     @abstractmethod
     def write_part(self, job: Job, number: int) -> Any:
@@ -78,10 +80,19 @@ class Writer(ABC):
     is_uniform: ClassVar[bool] = True
     #: Whether to run `check` first and give its verdicts in `Survey.errors`.
     records_verdicts: ClassVar[bool] = False
+    #: Whether a merge of this format's own datasets keeps the field names that they share.
+    keeps_names_in_merge: ClassVar[bool] = False
 
     def arrange(self, schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
         """The target's names for these fields, given their dataset's metadata. Its own names must map to themselves."""
         return Arrangement(schema)
+
+    def given_name(self, name: str, usual: str, is_stream: bool) -> str:
+        """What to write for a field that the user has called `name`, where `arrange` would call it `usual`.
+
+        Raise `OptionError` for a name that the format cannot give it.
+        """
+        return usual
 
     @abstractmethod
     def plan(self, survey: Survey, options: Mapping[str, Any]) -> Plan:

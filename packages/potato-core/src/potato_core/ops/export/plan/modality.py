@@ -1,4 +1,4 @@
-"""GR00T's `modality` slices a vector by position. When export reorders components, the slices must move with them."""
+"""GR00T's `modality` names fields and slices them by position, so it must follow when export renames or reorders."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -14,12 +14,18 @@ _SLICED = {"action": "action", "state": "observation.state"}
 
 
 def with_true_slices(
-    metadata: Mapping[str, Any], reader: Reader, layout: FieldLayout
+    metadata: Mapping[str, Any], reader: Reader, layout: FieldLayout, format: str
 ) -> tuple[dict[str, Any], list[str]]:
     """The attributes with each slice moved to where its components are written, and a sentence on those left out."""
     if not isinstance(recorded := metadata.get("modality"), Mapping):
         return dict(metadata), []
     modality, lost = dict(recorded), []
+
+    def following(entry: Mapping[str, Any], stored: str) -> Mapping[str, Any]:
+        # Other formats only carry it along, with LeRobot's names, for a later export to LeRobot.
+        written = _written_name(stored, reader, layout) if format == "lerobot" else None
+        return entry if written in (None, stored) else {**entry, "original_key": written}
+
     for role, vector in _SLICED.items():
         if not isinstance(entries := recorded.get(role), Mapping):
             continue
@@ -31,12 +37,25 @@ def with_true_slices(
                 if is_replaced or (entry := _moved(entry, signal, reader, layout)) is None:
                     lost.append(f"{role}.{name}")
                     continue
+                entry = following(entry, signal)
             kept[name] = entry
         modality[role] = kept
-        if entries and not kept:
-            del modality[role]
+    if isinstance(cameras := recorded.get("video"), Mapping):
+        modality["video"] = {
+            name: following(entry, entry.get("original_key") or f"observation.images.{name}")
+            for name, entry in cameras.items()
+            if isinstance(entry, Mapping)
+        }
     loss = f"modality.json loses {list_names(lost)}, whose components are replaced or no longer side by side."
     return {**metadata, "modality": modality}, [loss] if lost else []
+
+
+def _written_name(name: str, reader: Reader, layout: FieldLayout) -> str | None:
+    # Each source of a merge may have been through the same renaming, which must count once.
+    renames = (tuple((view.change() or {}).get("rename", {}).items()) for view in lineage(reader))
+    for rename in dict.fromkeys(renames):
+        name = dict(rename).get(name, name)
+    return layout.names.get(name)
 
 
 def _is_redefined(reader: Reader, role: str, signal: str) -> bool:
@@ -45,7 +64,8 @@ def _is_redefined(reader: Reader, role: str, signal: str) -> bool:
 
 
 def _moved(entry: Mapping[str, Any], signal: str, reader: Reader, layout: FieldLayout) -> Mapping[str, Any] | None:
-    written = next((info.names for info in layout.schema.signals if info.name == layout.names.get(signal)), None)
+    name = _written_name(signal, reader, layout)
+    written = next((info.names for info in layout.schema.signals if info.name == name), None)
     starts = set()
     for stored in _stored_orders(reader, signal) if written else ():
         members = stored[entry["start"] : entry["end"]]

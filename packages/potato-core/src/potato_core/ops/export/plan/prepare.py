@@ -19,6 +19,7 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema
 from potato_core.model.splits import covering_splits
 from potato_core.ops.export.plan.compatibility import Compatibility, Obstacle, in_robot_types, refuse
+from potato_core.ops.export.plan.given_names import with_given_names
 from potato_core.ops.export.plan.layout import ArrangedReader, Drops, FieldLayout, arrange
 from potato_core.ops.export.plan.modality import with_true_slices
 from potato_core.ops.export.plan.notes import notes_on_changes
@@ -46,10 +47,11 @@ def prepare(
 
     drops: Drops = "all" if request.common else "index" if request.needs_uniformity else "none"
     layouts, layout_of = arrange(list(scan.layouts), writer, metadata, drops), np.array(scan.layout_of, np.int64)
+    layouts = with_given_names(layouts, request)
     compatibility = Compatibility(layouts, partial(_holders, reader, layout_of))
     refuse(list(_obstacles(request, reader, compatibility)))
     components = compatibility.shared_components() if request.needs_uniformity else {}
-    metadata, lost_slices = with_true_slices(metadata, reader, layouts[0])
+    metadata, lost_slices = with_true_slices(metadata, reader, layouts[0], request.target.format)
     arranged = ArrangedReader(reader, np.array(scan.lengths, np.int64), layouts, layout_of, components)
     plan = writer.plan(_survey(request, arranged, scan, tasks, metadata), request.writer_options)
 
@@ -117,6 +119,7 @@ def _survey(
         splits=covering_splits(splits, len(reader)) if joins_sources else splits,
         metadata=metadata,
         errors=scan.error_codes,
+        parent_name=request.out.parent.name,
     )
 
 

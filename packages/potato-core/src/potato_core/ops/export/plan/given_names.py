@@ -1,0 +1,90 @@
+"""The field names that the user chose, which win over the target format's usual ones."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError
+from potato_core.model.reader import lineage
+from potato_core.ops.export.plan.layout import FieldLayout
+from potato_core.ops.export.request import ExportRequest
+from potato_core.ops.provenance import read_provenance
+from potato_core.plugins.opened import stored_readers
+from potato_core.plugins.writing import Writer
+
+
+def with_given_names(layouts: Sequence[FieldLayout], request: ExportRequest) -> list[FieldLayout]:
+    """A name stands for the field in every source, also in one that calls it what the format usually does."""
+    writer = request.target.writer
+    given = set(_names_in(view.change() or {} for view in lineage(request.reader)))
+    wanted: dict[str, str] = {}
+    for name in _inherited(layouts, request) - given:
+        # The user did not ask for it in this command, so the usual name will do if the format cannot take it.
+        with suppress(OptionError):
+            wanted |= _wanted(layouts[0], [name], writer)
+    for layout in layouts:
+        wanted |= _wanted(layout, given & layout.names.keys(), writer)
+    return [_renamed(layout, wanted) if wanted else layout for layout in layouts]
+
+
+def _names_in(changes: Iterable[Mapping[str, Any]]) -> Iterator[str]:
+    for kind, details in (step for change in changes for step in change.items()):
+        if kind == "rename":
+            # `with_action` and `with_state` move a field aside under such a name.
+            yield from (new for old, new in details.items() if not new.startswith(f"recorded_{old}"))
+        elif kind in ("with_action", "with_state"):
+            usual = (kind.removeprefix("with_"), *(part["signal"] for part in details["parts"]))
+            yield from [details["name"]] if details["name"] not in usual else []
+
+
+def _inherited(layouts: Sequence[FieldLayout], request: ExportRequest) -> set[str]:
+    """The names that all sources share and that are to stay, since the sources are in the target's format already."""
+    sources, first = stored_readers(request.reader), layouts[0].names
+    shared = {old for old, new in first.items() if old != new and all(old in one.names for one in layouts)}
+    if not shared or {source.format for source in sources} != {request.target.format}:
+        return set()
+    if request.command == "merge" and request.target.writer.keeps_names_in_merge:
+        return shared
+    records = []
+    for source in sources:
+        # The provenance step warns of a damaged record.
+        with suppress(CorruptDataError, IncompatibleError):
+            records.append(read_provenance(source.source))
+    earlier = _given_earlier(records)
+    return {name for name in shared if name.rpartition("/")[2] in earlier}
+
+
+def _given_earlier(records: Iterable[Any]) -> set[str]:
+    names: set[str] = set()
+    for record in filter(None, records):
+        with suppress(AttributeError, KeyError, TypeError):
+            names.update(name.rpartition("/")[2] for name in _names_in(record["changes"]))
+            names |= _given_earlier(source["provenance"] for source in record["sources"])
+    return names
+
+
+def _wanted(layout: FieldLayout, given: Collection[str], writer: Writer) -> dict[str, str]:
+    """The name to write, by the usual one."""
+    wanted = {}
+    for name in sorted(given):
+        usual = layout.names[name]
+        # A vector that is joined from this signal and others has taken over its name.
+        if name != usual and name not in layout.joins:
+            wanted[usual] = writer.given_name(name, usual, usual in layout.encoding_of)
+    return wanted
+
+
+def _renamed(layout: FieldLayout, wanted: Mapping[str, str]) -> FieldLayout:
+    names = {usual: wanted.get(usual, usual) for usual in (*layout.names.values(), *layout.joins)}
+    holders: dict[str, str] = {}
+    for usual, name in names.items():
+        if (other := holders.setdefault(name, usual)) != usual:
+            first, second = (layout.source_names.get(one, one) for one in (other, usual))
+            raise OptionError(f"both {first} and {second} would be written as {name}. Rename or drop one of them.")
+    return replace(
+        layout,
+        description=layout.description.renamed(names),
+        names={old: names[usual] for old, usual in layout.names.items()},
+        joins={names[usual]: join for usual, join in layout.joins.items()},
+    )
