@@ -47,7 +47,6 @@ REFUSED = {
     "--drop wirst": "Did you mean 'wrist'?",
     "--drop lift": "one component of action",
     "--cameras qpos": "That is a signal",
-    "--cast wrist=float32": "That is a camera",
     "--cast action=flaot32": "Did you mean 'float32'?",
     "--flip wrist=horizontl": "Did you mean 'horizontal'?",
     "--flip wirst": "Did you mean 'wrist'?",

@@ -22,7 +22,7 @@ _MOST_LISTED = 20
 _PASSED_AS_GIVEN = (
     *("common", "fold_tasks", "robot_type", "codec", "crf", "lossless", "chunk_size", "data_file_mb", "video_file_mb"),
     *("concatenate", "modality", "overwrite", "dry_run", "consumer_check", "verify_with", "allow_mixed", "workers"),
-    "engine",
+    *("engine", "target", "horizon", "grippers", "relative"),
 )
 
 
@@ -33,7 +33,9 @@ def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> 
     add("sources", nargs="+", metavar="SRC", help="datasets or items files, by path or URL")
     add("--out", required=True, metavar="URL", help="where to write")
     formats = "lerobot, lerobot-v2, hdf5, rlds or manifest" + ("" if needs_format else " (default: the sources')")
-    add("--format", required=needs_format, metavar="F", help=formats)
+    add("--format", metavar="F", help=formats)
+    trainers = "write what a trainer needs, instead of a format: lerobot, openpi, groot or openvla"
+    add("--for", dest="target", metavar="TRAINER", help=trainers)
     add("--overwrite", **flag, help="replace a dataset that is there, once the new one is whole")
     add("--dry-run", **flag, help="print the plan and write nothing")
     add_json_option(parser)
@@ -60,6 +62,12 @@ def add_writing_options(parser: argparse.ArgumentParser, needs_format: bool) -> 
     add("--modality", **flag, help="LeRobot: make GR00T's modality.json")
     add("--verify-with", metavar="PYTHON", help="load the result with the lerobot of this interpreter")
     add("--no-consumer-check", **off, dest="consumer_check", help="do not load the result with lerobot")
+
+    add = parser.add_argument_group("with --for openpi or groot").add_argument
+    add("--horizon", type=positive_integer, metavar="N", help="actions in a chunk (default: 50 in openpi, 16 in GR00T)")
+    add("--grippers", type=_positions, action="extend", metavar="6,13", help="where the action's grippers are, from 0")
+    relative = "train on arm targets relative to the state (default: if they are known to be positions)"
+    add("--relative", action=argparse.BooleanOptionalAction, help=relative)
     add_source_options(parser)
     add_engine_options(parser)
 
@@ -81,7 +89,7 @@ def run_writing(operation: Callable[..., "ExportReport"], arguments: argparse.Na
     if arguments.json:
         show_json(report.to_json())
     else:
-        show("", *_outcome_lines(report))
+        show("", *_outcome_lines(report), *_training_lines(report))
     return 0
 
 
@@ -119,3 +127,17 @@ def _outcome_lines(report: "ExportReport") -> Iterator[str | Styled]:
     resumed = f", resuming after {report.resumed_parts} of {report.parts} parts" if report.resumed_parts else ""
     yield line(Styled("Wrote ", "green"), f"{report.out}{resumed}. It passed these checks:")
     yield from table([(check,) for check in report.checks], indent=2)
+
+
+def _training_lines(report: "ExportReport") -> Iterator[str | Styled]:
+    for heading, text in (("Config", report.config), ("Train with", report.command)):
+        if text:
+            yield ""
+            yield Styled(heading, "bold")
+            yield from map(line, text.splitlines())
+
+
+def _positions(text: str) -> list[int]:
+    if not all(one.isascii() and one.isdigit() for one in name_list(text)):
+        raise argparse.ArgumentTypeError(f"{text!r} is not a list of positions such as 6,13")
+    return [int(one) for one in name_list(text)]

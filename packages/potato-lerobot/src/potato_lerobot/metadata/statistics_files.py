@@ -48,7 +48,9 @@ def shaped_figures(statistics: "Statistics", shape: Sequence[int]) -> dict[str, 
     return {key: one if key == "count" else one.reshape(shape) for key, one in statistics.figures().items()}
 
 
-def stored_figures(figures: Mapping[str, Mapping[str, Array]], features: Iterable[str], is_groot: bool) -> dict[str, Any]:
+def stored_figures(
+    figures: Mapping[str, Mapping[str, Array]], features: Iterable[str], is_groot: bool
+) -> dict[str, Any]:
     """The content of `stats.json`. GR00T slices every figure by joint, and would fail on `count`."""
     return {
         name: {key: one for key, one in figures[name].items() if not is_groot or key != "count"}

@@ -40,9 +40,9 @@ def write_metadata(
         entries = [{"task_index": number, "task": task} for task, number in output.tasks.items()]
         (out / TASK_FILES[2]).write_bytes(json_lines(entries))
     else:
-        _write_texts(out / TASK_FILES[3], "task", list(output.tasks))
+        write_texts(out / TASK_FILES[3], "task", list(output.tasks))
     if output.subtasks:
-        _write_texts(out / SUBTASK_FILE, "subtask", list(output.subtasks))
+        write_texts(out / SUBTASK_FILE, "subtask", list(output.subtasks))
     if output.modality is not None:
         _write_json(out / MODALITY, output.modality)
     info = _info(output)
@@ -78,7 +78,7 @@ def _info(output: LeRobotOutput) -> dict[str, Any]:
     }
 
 
-def _write_texts(file: Destination, subject: str, texts: Sequence[str]) -> None:
+def write_texts(file: Destination, subject: str, texts: Sequence[str]) -> None:
     """lerobot reads the table with pandas, and takes the text from its index."""
     number = f"{subject}_index"
     columns = [

@@ -70,7 +70,7 @@ def _plan_output(survey: Survey, options: LeRobotOptions, major: int) -> LeRobot
     task_columns = _task_columns(survey.schema.signals)
     numbered = set(task_columns.values())
     others = [signal for signal in survey.schema.signals if signal.name not in numbered]
-    signals = [signal for signal in others if _fits_a_column(signal)]
+    signals = [signal for signal in others if fits_a_column(signal)]
     cameras = [plan_camera(stream, survey, options, major) for stream in survey.schema.streams]
     language = [name for name in LANGUAGE_COLUMNS if major == 3 and name in first.extras]
     annotations = [signal for column, signal in task_columns.items() if column != "subtask_index"]
@@ -78,7 +78,7 @@ def _plan_output(survey: Survey, options: LeRobotOptions, major: int) -> LeRobot
     dtypes = dict.fromkeys(language, "language") | dict.fromkeys(task_columns, "int64")
     dtypes |= {"timestamp": "float32"} | dict.fromkeys(COUNTERS, "int64")
     features = (
-        {signal.name: _declaration(signal) for signal in signals}
+        {signal.name: signal_declaration(signal) for signal in signals}
         | {camera.name: camera.declaration(fps, major) for camera in cameras if camera.storage != "notes"}
         | {name: {"dtype": dtype, "shape": [1], "names": None} for name, dtype in dtypes.items()}
     )
@@ -96,7 +96,7 @@ def _plan_output(survey: Survey, options: LeRobotOptions, major: int) -> LeRobot
         file_starts=frozenset(() if options.concatenate else _source_starts(survey.reader)),
         features=features,
         signals=signals,
-        noted_signals=[signal for signal in others if not _fits_a_column(signal)],
+        noted_signals=[signal for signal in others if not fits_a_column(signal)],
         cameras=cameras,
         language=language,
         task_columns=task_columns,
@@ -116,13 +116,13 @@ def _task_columns(signals: Sequence[SignalInfo]) -> dict[str, str]:
     }
 
 
-def _fits_a_column(signal: SignalInfo) -> bool:
+def fits_a_column(signal: SignalInfo) -> bool:
     if signal.dtype == "text":
         return signal.row_shape in ((), (1,))
     return signal.dtype in NUMBER_DTYPES and len(signal.row_shape) <= _MOST_AXES and 0 not in signal.row_shape
 
 
-def _declaration(signal: SignalInfo) -> dict[str, Any]:
+def signal_declaration(signal: SignalInfo) -> dict[str, Any]:
     shape, names = list(signal.row_shape) or [1], signal.names
     is_vector = len(shape) == 1 and (shape != [1] or signal.role in ("action", "state"))
     if names is None and is_vector and signal.dtype != "text":

@@ -1,6 +1,6 @@
 """The two writers. Nothing heavy is imported until one makes a plan."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from potato_core.plugins import Schema, require
@@ -16,6 +16,11 @@ class _BaseWriter(Writer):
     marker = INFO
     major: ClassVar[int]
     keeps_names_in_merge = True
+    picture_dtypes: ClassVar[Mapping[int, Sequence[str]]] = {
+        1: ("uint8", "uint16", "int32", "float32"),
+        3: ("uint8",),
+        4: ("uint8",),
+    }
 
     def arrange(self, schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
         return arrange(schema)

@@ -12,17 +12,20 @@ from potato_core.engines import start_engine
 from potato_core.model.errors import OptionError, PotatoWarning
 from potato_core.opening import Location, as_dataset
 from potato_core.ops.export.changes import Changes, apply_changes, labelled_sources
+from potato_core.ops.export.pictures import with_storable_pictures
+from potato_core.ops.export.plan.for_trainer import with_dtypes
 from potato_core.ops.export.publish.guards import behind_link
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import ExportRequest, check_writer_options
 from potato_core.ops.export.run import run
+from potato_core.ops.export.trainers.choice import chosen_trainer
 from potato_core.ops.export.writers import shared_target, target_named
 from potato_core.storage import Destination, Source
 
 Sources: TypeAlias = Dataset | Location | Sequence[Dataset | Location]
 
 
-def export(sources: Sources, out: str | os.PathLike[str], format: str, **options: Any) -> ExportReport:
+def export(sources: Sources, out: str | os.PathLike[str], format: str | None = None, **options: Any) -> ExportReport:
     """Write datasets in another format, all or nothing. After an interruption, the same call resumes.
 
     Args:
@@ -31,6 +34,8 @@ def export(sources: Sources, out: str | os.PathLike[str], format: str, **options
         format: `lerobot`, `lerobot-v2`, `hdf5`, `rlds`, `manifest`, or a plugin's writer.
         **options: The command line's options, with underscores.
 
+            - `target`, instead of a format: `lerobot`, `openpi`, `groot` or `openvla`. The report then has the `config`
+              and the `command` that train on the result. openpi and GR00T take `horizon`, `relative` and `grippers`.
             - Choosing: `episodes`, `only_usable`, `labels`, `cameras`, `drop`, `common`, `allow_mixed`.
             - Changing: `fps`, `interpolate`, `max_gap`, `action`, `state`, `rename`, `resize`, `task`, `retask`,
               `fold_tasks`, `trim_idle`, `flip`, `swap_channels`, `cast`, `components`, `units`, `roles`, `robot_type`.
@@ -62,6 +67,7 @@ def _start(
     out: str | os.PathLike[str],
     format: str | None,
     *,
+    target: str | None = None,
     storage_options: Mapping[str, Any] | None = None,
     labels: str | os.PathLike[str] | None = None,
     workers: int | None = None,
@@ -75,17 +81,23 @@ def _start(
     given = [sources] if isinstance(sources, Dataset | str | os.PathLike | Source) else list(sources)
     if not given:
         raise OptionError(f"{command} needs at least one source.")
-    target = None if format is None else target_named(format)
+    trainer = chosen_trainer(target, format, options)
+    format = trainer.format if trainer else format
+    if format is None and command == "export":
+        raise OptionError("export needs a format, with --format, or a trainer, with --for (target= in Python).")
+    chosen = None if format is None else target_named(format)._replace(trainer=trainer)
     datasets = [as_dataset(source, storage_options=storage_options, verify=True) for source in given]
-    reader = apply_changes(labelled_sources(datasets, labels, storage_options), changes).reader
-    target = target or shared_target(reader)
-    check_writer_options(target.writer, options)
+    datasets = labelled_sources(datasets, labels, storage_options)
+    datasets, changes = with_storable_pictures(datasets, changes, chosen.writer.picture_dtypes if chosen else {})
+    reader, place = apply_changes(datasets, changes).reader, Destination(out, storage_options)
+    if trainer:
+        reader, place = with_dtypes(reader, trainer), trainer.place(place)
+    chosen = chosen or shared_target(reader)
+    check_writer_options(chosen.writer, options)
 
-    request = ExportRequest(
-        command, reader, behind_link(Destination(out, storage_options)), target, options, **settings
-    )
+    request = ExportRequest(command, reader, behind_link(place), chosen, options, **settings)
     probed = None if request.dry_run else request.out
-    with start_engine(engine, workers, [reader], probed, [target.format]) as started:
+    with start_engine(engine, workers, [reader], probed, [chosen.format]) as started:
         return run(request, started, on_plan)
 
 

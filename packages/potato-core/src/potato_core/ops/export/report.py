@@ -39,6 +39,9 @@ class ExportReport:
     resumed_parts: int = 0
     checks: Sequence[str] = ()
     written: bool = False
+    #: With a `target`: the entry for the trainer's own code, if it needs one, and the shell command that trains.
+    config: str = ""
+    command: str = ""
 
     def to_json(self) -> dict[str, Any]:
         return {**asdict(self), "left_out": [episode._asdict() for episode in self.left_out]}

@@ -1,7 +1,7 @@
 """What the user asked of one export or merge."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from typing import Any, Literal
 
 from potato_core.model.arguments import require_choice
@@ -53,7 +53,9 @@ class ExportRequest:
         own = {
             name: getattr(self, name) for name in ("only_usable", "common", "fold_tasks", "robot_type", "allow_mixed")
         }
-        return {**{name: value for name, value in own.items() if value}, **self.writer_options}
+        trainer = self.target.trainer
+        for_trainer = {"target": trainer.name, **asdict(trainer)} if trainer else {}
+        return {**{name: value for name, value in own.items() if value}, **for_trainer, **self.writer_options}
 
 
 def check_writer_options(writer: Writer, options: Mapping[str, Any]) -> None:
@@ -71,4 +73,4 @@ def _what_was_meant(name: str, writer: Writer) -> str:
     if others := [one.writer.name for one in installed_targets() if name in one.writer.options]:
         return f"That is for {list_names(others)}. "
     shared = [field.name for field in (*fields(Changes), *fields(ExportRequest))]
-    return suggest_names(name, [*writer.options, *shared, "labels", "workers", "engine", "storage_options"])
+    return suggest_names(name, [*writer.options, *shared, "target", "labels", "workers", "engine", "storage_options"])

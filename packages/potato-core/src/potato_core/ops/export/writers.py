@@ -5,6 +5,7 @@ from typing import NamedTuple
 from potato_core.model.errors import IncompatibleError, MissingDependencyError, OptionError
 from potato_core.model.naming import list_names, suggest_names
 from potato_core.model.reader import Reader
+from potato_core.ops.export.trainers.trainer import Trainer
 from potato_core.plugins import first_party, registry
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Writer
@@ -14,6 +15,7 @@ class Target(NamedTuple):
     writer: Writer
     #: The format that reads what the writer writes.
     format: str
+    trainer: Trainer | None = None
 
 
 def installed_targets() -> list[Target]:

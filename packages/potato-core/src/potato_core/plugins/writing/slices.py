@@ -50,6 +50,15 @@ def body_parts(signal: SignalInfo, whole: str, grippers: Collection[int] = ()) -
     return parts
 
 
+def kind_of_part(name: str, signal: SignalInfo, start: int, end: int) -> str:
+    """The kind of a slice that has a name of its own, such as `left_hand`. That name counts before its components'."""
+    own = _kinds(name, [name])[0]
+    kinds = {one.kind for one in body_parts(signal, "") if one.start < end and start < one.end}
+    if own in ("gripper", "hand", "rotation") or kinds == {""}:
+        return own
+    return kinds.pop() if len(kinds) == 1 else ""
+
+
 def _by_owner(labels: Sequence[str]) -> list[tuple[str, list[str]]]:
     """The components of each signal that was joined into the vector, or all of them under no name."""
     runs = [(owner, list(run)) for owner, run in groupby(labels, _owner)]

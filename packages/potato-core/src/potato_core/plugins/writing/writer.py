@@ -80,6 +80,8 @@ class Writer(ABC):
     is_uniform: ClassVar[bool] = True
     #: Whether to run `check` first and give its verdicts in `Survey.errors`.
     records_verdicts: ClassVar[bool] = False
+    #: By number of channels, the dtypes that it stores as pictures. Export converts any other exactly, or asks.
+    picture_dtypes: ClassVar[Mapping[int, Sequence[str]]] = {}
     #: Whether a merge of this format's own datasets keeps the field names that they share.
     keeps_names_in_merge: ClassVar[bool] = False
 

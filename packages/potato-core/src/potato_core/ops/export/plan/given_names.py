@@ -42,7 +42,7 @@ def _inherited(layouts: Sequence[FieldLayout], request: ExportRequest) -> set[st
     """The names that all sources share and that are to stay, since the sources are in the target's format already."""
     sources, first = stored_readers(request.reader), layouts[0].names
     shared = {old for old, new in first.items() if old != new and all(old in one.names for one in layouts)}
-    if not shared or {source.format for source in sources} != {request.target.format}:
+    if not shared or request.target.trainer or {source.format for source in sources} != {request.target.format}:
         return set()
     if request.command == "merge" and request.target.writer.keeps_names_in_merge:
         return shared

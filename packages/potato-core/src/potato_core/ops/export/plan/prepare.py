@@ -19,6 +19,7 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema
 from potato_core.model.splits import covering_splits
 from potato_core.ops.export.plan.compatibility import Compatibility, Obstacle, in_robot_types, refuse
+from potato_core.ops.export.plan.for_trainer import plan_for_trainer
 from potato_core.ops.export.plan.given_names import with_given_names
 from potato_core.ops.export.plan.layout import ArrangedReader, Drops, FieldLayout, arrange
 from potato_core.ops.export.plan.modality import with_true_slices
@@ -27,8 +28,10 @@ from potato_core.ops.export.plan.scan import Scan, scan_episodes
 from potato_core.ops.export.plan.usable import leave_out, outside_usable_masks, refusal
 from potato_core.ops.export.report import ExportReport, LeftOut
 from potato_core.ops.export.request import ExportRequest
+from potato_core.ops.export.trainers.trainer import Recipe
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Plan, Survey, VideoFacts
+from potato_core.transforms.episodes.held_out import held_out
 from potato_core.transforms.episodes.with_task import WithTask
 from potato_core.transforms.tracing import has_several_sources
 
@@ -48,12 +51,17 @@ def prepare(
     drops: Drops = "all" if request.common else "index" if request.needs_uniformity else "none"
     layouts, layout_of = arrange(list(scan.layouts), writer, metadata, drops), np.array(scan.layout_of, np.int64)
     layouts = with_given_names(layouts, request)
-    compatibility = Compatibility(layouts, partial(_holders, reader, layout_of))
+    compatibility = Compatibility(layouts, partial(layout_holders, reader, layout_of))
     refuse(list(_obstacles(request, reader, compatibility)))
+    _require_action(request, reader, layouts)
     components = compatibility.shared_components() if request.needs_uniformity else {}
     metadata, lost_slices = with_true_slices(metadata, reader, layouts[0], request.target.format)
     arranged = ArrangedReader(reader, np.array(scan.lengths, np.int64), layouts, layout_of, components)
-    plan = writer.plan(_survey(request, arranged, scan, tasks, metadata), request.writer_options)
+    survey = _survey(request, arranged, scan, tasks, metadata)
+    if trainer := request.target.trainer:
+        plan, recipe = plan_for_trainer(trainer, request, survey, layouts[0])
+    else:
+        plan, recipe = writer.plan(survey, request.writer_options), Recipe("")
 
     notes += [*compatibility.convention_notes(), *_unshared_settings(metadata)]
     if len(rates := sorted({layout.fps for layout in layouts})) > 1:
@@ -73,11 +81,13 @@ def prepare(
         joined={name: list(parts) for layout in layouts for name, (_, parts) in layout.joins.items()},
         streams=dict(plan.treatments),
         lossy=list(plan.lossy),
-        assumptions=list(dict.fromkeys(_assumptions(scan, arranged))),
+        assumptions=[*dict.fromkeys(assumptions(scan, arranged)), *recipe.assumptions],
         losses=[*losses, *lost_slices, *plan.losses],
         notes=[*notes_on_changes(reader, scan.gaps), *notes, *plan.notes],
         left_out=left_out,
         parts=len(plan.parts),
+        config=recipe.config,
+        command=recipe.command,
     )
     return arranged, plan, report
 
@@ -89,6 +99,9 @@ def _scan_usable(
     reader = request.reader
     if len(reader) == 0:
         raise IncompatibleError("there are no episodes to write. Check the sources and the options that select.")
+    if (trainer := request.target.trainer) and trainer.ignores_splits:
+        reason = f"it is held out, and {trainer.name} would train on it. --split all keeps it."
+        reader = leave_out(reader, dict.fromkeys(held_out(reader).tolist(), reason), left_out)
     if request.only_usable:
         reader = leave_out(reader, rejections(reader), left_out)
         unlisted = dict.fromkeys(outside_usable_masks(reader), "it is not in its source's usable mask.")
@@ -152,12 +165,26 @@ def _obstacles(request: ExportRequest, reader: Reader, compatibility: Compatibil
     yield from compatibility.in_conventions(request.allow_mixed)
 
 
+def _require_action(request: ExportRequest, reader: Reader, layouts: Sequence[FieldLayout]) -> None:
+    """Refuse a source whose reader could not tell the action, unless the user has chosen one."""
+    if not request.target.writer.is_uniform or any(info.role == "action" for info in layouts[0].schema.signals):
+        return
+    for stored in stored_readers(reader):
+        for inferred in stored.parent.inferences():
+            if (inferred.part, inferred.found) == ("action", None):
+                signals = list_names([info.name for info in stored.schema().signals])
+                raise IncompatibleError(
+                    f"no signal of {stored.source.url} can be told to be the action. Choose one with --action, from: "
+                    f"{signals}. If it has none, say so with {inferred.option}false."
+                )
+
+
 def _unshared_settings(metadata: Mapping[str, Any]) -> Iterator[str]:
     if paths := unshared_settings(metadata):
         yield f"The sources differ in {list_names(paths, 8)}. The output lists those under by_source."
 
 
-def _holders(reader: Reader, layout_of: Indices) -> list[list[str]]:
+def layout_holders(reader: Reader, layout_of: Indices) -> list[list[str]]:
     """For each layout, the sources that have it, with the episodes where only some do."""
     episodes: dict[str, dict[int, list[str]]] = {}
     for position, layout in enumerate(layout_of.tolist()):
@@ -195,7 +222,7 @@ def _sample(reader: ArrangedReader) -> Iterator[Episode]:
     return map(reader.episode, firsts.values())
 
 
-def _assumptions(scan: Scan, reader: ArrangedReader) -> Iterator[str]:
+def assumptions(scan: Scan, reader: ArrangedReader) -> Iterator[str]:
     for fps, source in sorted(scan.rates):
         if is_assumed(source):
             basis = "a published figure" if source == "published" else "a default"
