@@ -17,6 +17,7 @@ PACKAGES = (
     "potato-core[video,s3,gcs,http,hf]",
     "potato-hdf5[hdf5plugin]",
     "potato-lerobot",
+    "potato-mcap",
     "potato-rlds",
     "potato-viewer",
 )

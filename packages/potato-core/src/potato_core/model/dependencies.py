@@ -12,7 +12,15 @@ from typing import Any
 
 from potato_core.model.errors import MissingDependencyError
 
-_OWN_PACKAGES = ("potato-core", "potato-hdf5", "potato-lerobot", "potato-rlds", "potato-viewer")
+_OWN_PACKAGES = (
+    "potato-core",
+    "potato-hdf5",
+    "potato-lerobot",
+    "potato-mcap",
+    "potato-rlds",
+    "potato-viewer",
+    "potato-zarr",
+)
 
 
 def require(module: str, *, package: str, purpose: str) -> ModuleType:

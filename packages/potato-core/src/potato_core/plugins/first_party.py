@@ -6,8 +6,14 @@ from importlib.metadata import EntryPoint
 from potato_core.model.dependencies import install_command
 from potato_core.storage import Source
 
-PACKAGES = {"lerobot": "potato-lerobot", "hdf5": "potato-hdf5", "rlds": "potato-rlds"}
-_MODULES = ("potato_core", "potato_lerobot", "potato_hdf5", "potato_rlds")
+PACKAGES = {
+    "lerobot": "potato-lerobot",
+    "hdf5": "potato-hdf5",
+    "rlds": "potato-rlds",
+    "mcap": "potato-mcap",
+    "rosbag": "potato-mcap",
+}
+_MODULES = {"potato_core", *(package.replace("-", "_") for package in PACKAGES.values())}
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _MOST_PROBES = 8
 
@@ -50,9 +56,21 @@ def _has_hdf5_signature(source: Source) -> bool:
     return any(head.startswith(_HDF5_SIGNATURE, offset) for offset in (0, 512, 1024, 2048))
 
 
+def _starts_with(source: Source, signature: bytes) -> bool:
+    return source.is_file() and source.head().startswith(signature)
+
+
+def _is_rosbag(source: Source) -> bool:
+    if source.is_file("metadata.yaml"):
+        return b"rosbag2_bagfile_information" in (source / "metadata.yaml").head()
+    return _starts_with(source, b"#ROSBAG V")
+
+
 # For each format: what gives it away, how many levels down to look, and the test.
 _SIGNS = {
     "lerobot": ("meta/info.json", 1, _has_lerobot_info),
     "hdf5": ("an HDF5 signature", 1, _has_hdf5_signature),
     "rlds": ("dataset_info.json and features.json", 2, _has_rlds_metadata),
+    "rosbag": ("a ROS bag's header or metadata.yaml", 1, _is_rosbag),
+    "mcap": ("an MCAP signature", 1, lambda source: _starts_with(source, b"\x89MCAP0\r\n")),
 }

@@ -117,6 +117,12 @@ class Session:
         key = end.protocol if len(links) == 1 and end.protocol in _SHARED else reference
         return self._others.setdefault(f"{type(store).__name__} {key}", session), target
 
+    def inside_zip(self, path: str) -> "Session":
+        from potato_core.storage.backends.zip import ZipStore
+
+        store = ZipStore(self.store, path)
+        return self._others.setdefault(f"zip {path}", Session(store, self.options, self._end, False))
+
     def _may_reach(self, links: list[Link]) -> bool:
         end = links[-1]
         is_same_store = end.protocol == self._end.protocol != "file" and (

@@ -66,6 +66,10 @@ class Source:
         """
         return _at(*self._session.follow(self._path, reference))
 
+    def unzipped(self) -> "Source":
+        """The top of this zip archive, as a folder. Nothing is read until it is used."""
+        return _at(self._session.inside_zip(self._path), "/")
+
     def stat(self) -> Stat | None:
         """The size and version at first sight, or None if nothing is there."""
         return self._session.stat(self._path)

@@ -6,6 +6,7 @@ import threading
 from array import array
 
 import google_crc32c
+import numpy as np
 
 from potato_core.plugins import Limit, MemoryCache
 from potato_rlds.shards.shard import Payload, Shard
@@ -36,7 +37,8 @@ def checksum(data: Bytes) -> int:
     >>> hex(checksum(b"123456789"))
     '0xc78ab0e5'
     """
-    return masked(google_crc32c.value(data))
+    # Before 1.9.1 the library takes an array, but no memoryview.
+    return masked(google_crc32c.value(np.frombuffer(data, np.uint8)))
 
 
 class _RecordOffsets:
