@@ -35,11 +35,14 @@ from potato_core.model.schema import Schema, SignalInfo, StreamInfo, Summary
 from potato_core.model.signal import Role, Signal
 from potato_core.model.splits import held_out_names, joined_splits
 from potato_core.model.stream import Modality, Stream
+from potato_core.model.ticks import Seconds, measured_fps
 from potato_core.plugins.hookspecs import hookimpl
 from potato_core.plugins.options import check_options
 from potato_core.plugins.results import Claim, Evidence, Files, Miss
 from potato_core.storage import Source
 from potato_core.storage.caches import MemoryCache, ProcessCache
+from potato_core.storage.concurrency import concurrently
+from potato_core.storage.spool import spooled
 from potato_core.storage.text import parse_json
 
 __all__ = [
@@ -78,6 +81,7 @@ __all__ = [
     "Role",
     "Rows",
     "Schema",
+    "Seconds",
     "SelectedRows",
     "Signal",
     "SignalInfo",
@@ -91,12 +95,14 @@ __all__ = [
     "Summary",
     "UnknownFormatError",
     "check_options",
+    "concurrently",
     "held_out_names",
     "hookimpl",
     "is_action_name",
     "is_run",
     "joined_splits",
     "list_names",
+    "measured_fps",
     "natural_key",
     "offer_names",
     "parse_json",
@@ -104,6 +110,7 @@ __all__ = [
     "progress",
     "require",
     "shared_metadata",
+    "spooled",
     "stated_conventions",
     "tracked",
 ]
