@@ -1,7 +1,13 @@
-"""The hooks of the mcap format."""
+"""The hooks of the mcap format. The decoders load only once a recording is read."""
 
-from potato_core.plugins import Claim, Miss, Reader, Source, UnknownFormatError, hookimpl
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from potato_core.plugins import Claim, Files, Miss, Reader, Source, hookimpl
 from potato_mcap.detection import detect_as
+
+if TYPE_CHECKING:
+    from potato_mcap.reader import BagReader
 
 
 @hookimpl
@@ -10,5 +16,12 @@ def detect(source: Source) -> Claim | Miss:
 
 
 @hookimpl
-def read(source: Source) -> Reader:
-    raise UnknownFormatError(f"{source.url} is a recording, which this version recognises but cannot read.")
+def read(source: Source, options: Mapping[str, Any]) -> Reader:
+    from potato_mcap.reader import open_reader
+
+    return open_reader(source, options, "mcap")
+
+
+@hookimpl
+def files(reader: "BagReader | None", positions: Sequence[int]) -> Files | None:
+    return None if reader is None else reader.files(positions)

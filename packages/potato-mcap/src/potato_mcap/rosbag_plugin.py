@@ -1,7 +1,13 @@
-"""The hooks of the rosbag format."""
+"""The hooks of the rosbag format, which differs from mcap only in what it claims."""
 
-from potato_core.plugins import Claim, Miss, Reader, Source, UnknownFormatError, hookimpl
+from collections.abc import Mapping
+from typing import Any
+
+from potato_core.plugins import Claim, Miss, Reader, Source, hookimpl
 from potato_mcap.detection import detect_as
+from potato_mcap.plugin import files
+
+__all__ = ["detect", "files", "read"]
 
 
 @hookimpl
@@ -10,5 +16,7 @@ def detect(source: Source) -> Claim | Miss:
 
 
 @hookimpl
-def read(source: Source) -> Reader:
-    raise UnknownFormatError(f"{source.url} is a recording, which this version recognises but cannot read.")
+def read(source: Source, options: Mapping[str, Any]) -> Reader:
+    from potato_mcap.reader import open_reader
+
+    return open_reader(source, options, "rosbag")

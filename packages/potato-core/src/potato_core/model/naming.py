@@ -8,8 +8,20 @@ from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError
 
 _DIGITS = re.compile(r"([0-9]+)")
 _LAST_NUMBER = re.compile(r"([0-9]+)\Z")
+#: What ROS drivers put after a camera's own name in the topic of its colour pictures, the longest first.
+TOPIC_ENDINGS = (
+    *(
+        f"{sensor}/image{kind}{transport}"
+        for sensor in ("/color", "/rgb", "")
+        for kind in ("_raw", "_color", "_rect", "_rect_raw", "_rect_color", "")
+        for transport in ("/compressed", "")
+        if kind or transport
+    ),
+    "/compressed",
+)
 # In order of preference: colour comes before depth.
-_OPTIONAL_ENDINGS = (("",), ("_rgb", "_image"), ("_depth",))
+_OPTIONAL_ENDINGS = (("",), ("_rgb", "_image"), TOPIC_ENDINGS, ("_depth",))
+_ALL_ENDINGS = tuple(filter(None, chain(*_OPTIONAL_ENDINGS)))
 _WORD = re.compile(r"[^/._ -]+")
 _LEAST_SIMILARITY = 0.6
 _PARTIAL_MATCH_WEIGHT = 0.9
@@ -96,8 +108,8 @@ def is_action_name(name: str) -> bool:
 def match_field(wanted: str, names: Collection[str], what: str = "field") -> str:
     """The full name that a user means by `wanted`.
 
-    The exact name wins. Else a unique ending after `/` or `.` will do, and `_rgb`, `_image` or `_depth` may be
-    left off.
+    The exact name wins. Else a unique ending after `/` or `.` will do, and `_rgb`, `_image`, `_depth` or a
+    ROS topic's `/image_raw/compressed` may be left off.
 
     >>> match_field("top", ["obs/top_depth", "obs/top_rgb"])
     'obs/top_rgb'
@@ -117,7 +129,7 @@ def match_field(wanted: str, names: Collection[str], what: str = "field") -> str
 
 def fits_any_field(wanted: str, names: Iterable[str]) -> bool:
     """Whether `wanted` fits at least one of the names, as `match_field` matches them."""
-    return bool(_ending_in(names, wanted, chain(*_OPTIONAL_ENDINGS)))
+    return bool(_ending_in(names, wanted, ("", *_ALL_ENDINGS)))
 
 
 def short_names(name: str) -> set[str]:
@@ -127,7 +139,8 @@ def short_names(name: str) -> set[str]:
     ['obs/top', 'obs/top_rgb', 'top', 'top_rgb']
     """
     tails = [name, *(name[found.end() :] for found in re.finditer("[/.]", name))]
-    return {tail.removesuffix(ending) for tail in tails for ending in chain(*_OPTIONAL_ENDINGS)}
+    endings = ("", *_ALL_ENDINGS) if name.endswith(_ALL_ENDINGS) else ("",)
+    return {tail.removesuffix(ending) for tail in tails for ending in endings}
 
 
 def _ending_in(names: Iterable[str], wanted: str, endings: Iterable[str]) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Literal
 
+from potato_core.model.naming import TOPIC_ENDINGS
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 
 # Where several signals share a role, a signal with one of these names holds the whole vector.
@@ -115,5 +116,9 @@ def camera_name(name: str) -> str:
 
     >>> [camera_name(name) for name in ("observation.images.top", "obs/wrist_rgb", "observation/left/depth")]
     ['top', 'wrist', 'left_depth']
+    >>> [camera_name(name) for name in ("cameras/top/image_raw/compressed", "camera/color/image_raw")]
+    ['top', 'camera']
     """
+    if ending := next((one for one in TOPIC_ENDINGS if name.endswith(one)), None):
+        name = re.sub("^cameras?/", "", name.removesuffix(ending))
     return re.sub(r"[./]", "_", _CAMERA_ENDINGS.sub("", _CAMERA_FOLDERS.sub("", name))) or "camera"

@@ -1,0 +1,208 @@
+"""Video that is stored as one packet for each frame, in a file that is not a video container."""
+
+from abc import abstractmethod
+from collections.abc import Hashable, Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from potato_core.media.libraries import pyav
+from potato_core.media.video.color import PixelConverter
+from potato_core.media.video.packet_kinds import PacketKind
+from potato_core.model.errors import CorruptDataError, IncompatibleError
+from potato_core.model.frames import Frames
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.limits import Limit
+from potato_core.storage.caches import ProcessCache
+
+_PACKETS_AT_ONCE, _PROBED = 64, 8
+
+
+class _Decoding:
+    """A decoder and how far it has come, so that a later read can continue."""
+
+    def __init__(self, codec: str, entry: int) -> None:
+        # FFmpeg's own AV1 decoder works only with a graphics card.
+        self.context = pyav().CodecContext.create("libdav1d" if codec == "av1" else codec, "r")
+        self.context.thread_count = 1
+        self.context.options = {"err_detect": "explode", "max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
+        self.converter = PixelConverter()
+        self.entry = self.next = entry
+        self.last_shown = -1
+        self.ready: dict[int, Any] = {}
+
+
+# For each stream, the decoder that is not in use.
+_idle = ProcessCache[list[_Decoding]](8)
+
+
+class PacketFrames(Frames):
+    """A base for H.264, H.265, VP9 or AV1 without B-frames. A subclass supplies `url`, `key` and `read_packets`.
+
+    `kinds` has the `packet_kind` of every packet. The frames are the pictures from the first keyframe on.
+    """
+
+    def __init__(self, codec: str, kinds: Array) -> None:
+        self._codec, self._kinds = codec, kinds
+        self._entries = PacketKind.entries(kinds)
+        pictures = np.flatnonzero(kinds != PacketKind.SETTINGS)
+        self._packets = pictures[pictures >= self._entries.min(initial=len(kinds))]
+
+    @property
+    @abstractmethod
+    def key(self) -> Hashable:
+        """Identifies these packets, in this version of their file."""
+
+    @abstractmethod
+    def read_packets(self, packets: Indices) -> Sequence[bytes]:
+        """The packets with these numbers, which are sorted and distinct."""
+
+    def describe(self, packet: int) -> str:
+        """How an error names a packet."""
+        return f"packet {packet} of {self.url}"
+
+    def __len__(self) -> int:
+        return len(self._packets)
+
+    @cached_property
+    def frame_shape(self) -> tuple[int, int, int]:
+        # Decoding a few frames shows B-frames before any picture is handed out.
+        shapes = [picture.shape for _, picture in self._pictures(self._packets[:_PROBED].tolist())]
+        return shapes[0]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8)
+
+    @property
+    def encoding(self) -> str:
+        return self._codec
+
+    def group_starts(self) -> Indices:
+        return self._packets.searchsorted(self._entries)
+
+    def read_frame(self, index: int) -> Array:
+        out = np.empty((1, *self.frame_shape), np.uint8)
+        self.read_into(np.array([index], np.int64), out)
+        return out[0]
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        packets = self._packets[indices]
+        for packet, picture in self._pictures(np.unique(packets).tolist()):
+            if picture.shape != out.shape[1:]:
+                raise IncompatibleError(
+                    f"{self.describe(packet)} has shape {picture.shape}, and the first frame has {out.shape[1:]}. "
+                    "Leave the camera out with --drop."
+                )
+            out[packets == packet] = picture
+
+    def stored_frame_bytes(self) -> int:
+        first = self.read_packets(self._packets[:_PACKETS_AT_ONCE])
+        return sum(map(len, first)) // len(first) + 100
+
+    def fetch(self, indices: Indices) -> Frames:
+        needed = np.zeros(len(self._kinds), bool)
+        for packet in np.unique(self._packets[indices]).tolist():
+            needed[self._entry_of(packet) : packet + 1] = True
+        numbers = np.flatnonzero(needed)
+        return _FetchedPackets(self, dict(zip(numbers.tolist(), self.read_packets(numbers), strict=True))).select(
+            indices
+        )
+
+    def _entry_of(self, packet: int) -> int:
+        return int(self._entries[self._entries.searchsorted(packet, "right") - 1])
+
+    def _pictures(self, wanted: list[int]) -> Iterator[tuple[int, Array]]:
+        """The pictures of these sorted packets. Each is valid until the next."""
+        idle = _idle.get(self.key, list)
+        try:
+            decoding = idle.pop()
+        except IndexError:
+            decoding = None
+        held: dict[int, bytes] = {}
+        entries = [self._entry_of(packet) for packet in wanted]
+        # No packet after the last wanted one of its group is read.
+        lasts = dict(zip(entries, wanted, strict=True))
+        for packet, entry in zip(wanted, entries, strict=True):
+            is_behind = decoding is not None and (decoding.entry <= entry <= decoding.next <= packet)
+            if decoding is None or not (is_behind or packet in decoding.ready):
+                decoding = _Decoding(self._codec, entry)
+            try:
+                self._advance(decoding, packet, lasts[entry], held)
+            except pyav().FFmpegError as error:
+                raise self._damaged(packet, error.strerror) from None
+            yield packet, decoding.converter.rgb(decoding.ready[packet])
+        idle[:] = [] if decoding is None else [decoding]
+
+    def _advance(self, decoding: _Decoding, packet: int, last: int, held: dict[int, bytes]) -> None:
+        decoding.ready = {number: picture for number, picture in decoding.ready.items() if number >= packet}
+        settings = b""
+        while packet not in decoding.ready:
+            number = decoding.next
+            if number > last:
+                # A decoder may hold pictures back until it is told that no more follow. It is then spent.
+                pictures, decoding.entry = decoding.context.decode(None), len(self._kinds)
+            else:
+                if number not in held:
+                    held.clear()
+                    held |= self._read_from(number, last)
+                decoding.next += 1
+                if self._kinds[number] == PacketKind.SETTINGS:
+                    settings += held[number]
+                    continue
+                sent, settings = pyav().Packet(len(data := settings + held[number])), b""
+                sent.update(data)
+                # The number comes back on the picture, which proves which frame it is.
+                sent.pts = number
+                pictures = decoding.context.decode(sent)
+            self._receive(decoding, pictures, packet)
+            if number > last and packet not in decoding.ready:
+                raise self._damaged(packet, "the decoder gave no picture for it")
+
+    def _read_from(self, first: int, last: int) -> dict[int, bytes]:
+        numbers = np.arange(first, min(first + _PACKETS_AT_ONCE, last + 1))
+        return dict(zip(numbers.tolist(), self.read_packets(numbers), strict=True))
+
+    def _receive(self, decoding: _Decoding, pictures: list[Any], packet: int) -> None:
+        for picture in pictures:
+            if picture.is_corrupt or picture.pts is None:
+                raise self._damaged(packet, "the decoder found damage")
+            if picture.pts < decoding.last_shown:
+                raise IncompatibleError(
+                    f"{self.describe(packet)} is video with B-frames, so a picture is not at its message's time. "
+                    "Record it without B-frames, or leave the camera out with --drop."
+                )
+            decoding.last_shown = picture.pts
+            if picture.pts >= packet:
+                decoding.ready[picture.pts] = picture
+
+    def _damaged(self, packet: int, reason: str) -> CorruptDataError:
+        return CorruptDataError(f"{self.describe(packet)} cannot be decoded ({reason}). Copy or download it again.")
+
+
+class _FetchedPackets(PacketFrames):
+    """The same frames, with the packets of some of them in memory."""
+
+    def __init__(self, frames: PacketFrames, held: dict[int, bytes]) -> None:
+        self._codec, self._kinds = frames._codec, frames._kinds
+        self._entries, self._packets = frames._entries, frames._packets
+        self._frames, self._held = frames, held
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        return self._frames.frame_shape
+
+    @property
+    def url(self) -> str:
+        return self._frames.url
+
+    @property
+    def key(self) -> Hashable:
+        return self._frames.key
+
+    def describe(self, packet: int) -> str:
+        return self._frames.describe(packet)
+
+    def read_packets(self, packets: Indices) -> Sequence[bytes]:
+        return [self._held[packet] for packet in packets.tolist()]

@@ -1,0 +1,1 @@
+"""Turning topics into streams of pictures."""

@@ -1,0 +1,118 @@
+"""Collecting what there is to know of a camera's messages, without keeping their pictures."""
+
+import posixpath
+from typing import Any
+
+import numpy as np
+
+from potato_core.media import PacketKind, packet_kind
+from potato_core.plugins import CorruptDataError, plain
+from potato_mcap.cameras.pictures import data_of, pixels_of, storage_of, text_of
+from potato_mcap.containers.container import Payloads
+from potato_mcap.message_kinds import CALIBRATIONS, short_type
+from potato_mcap.messages.decoder import Decoder, Leaves, UnreadableError, stamp_paths, stamps_of
+from potato_mcap.recording import Recording, Topic
+from potato_mcap.table import Clocks, Group, Table
+
+_DEPTH_LABELS = ("16UC1", "32FC1", "mono16")
+_DEPTH_UNITS = {"16UC1": "mm", "32FC1": "m"}
+
+
+class CameraCollector:
+    def __init__(self, recording: Recording, topic: Topic) -> None:
+        self._recording, self._topic = recording, topic
+        self._clocks = Clocks(topic.times)
+        self._storage: str | None = None
+        self._first: Leaves = {}
+        self._kinds = np.zeros(len(topic.places), np.int8)
+
+    def add(self, decoder: Decoder, found: Payloads) -> None:
+        self._clocks.note("publish", found.picks, found.publish_times)
+        view = memoryview(found.buffer)
+        for at, (row, start, size) in enumerate(
+            zip(found.picks, found.starts.tolist(), found.sizes.tolist(), strict=True)
+        ):
+            leaves = decoder.decode(view[start : start + size])
+            self._clocks.note("header", found.picks[at : at + 1], stamps_of(leaves))
+            self._storage = self._storage or storage_of(leaves)
+            if row == 0:
+                self._first = leaves
+            if self._is_video:
+                self._kinds[row] = packet_kind(self._storage, data_of(leaves))
+
+    def finish(self) -> Table:
+        label = text_of(self._first, "encoding") or text_of(self._first, "format")
+        frame_id = text_of(self._first, "header/frame_id") or text_of(self._first, "frame_id")
+        metadata: dict[str, Any] = {"encoding": label, "frame_id": frame_id, "calibration": self._calibration()}
+        camera: dict[str, Any] = {"storage": self._storage, "modality": "color", "unit": None}
+        group = Group(self._topic.name, self._clocks.at(slice(None)), {})
+        if self._is_video:
+            group, dropped = self._from_first_keyframe()
+            camera |= {"storage": "video", "codec": self._storage, "kinds": self._kinds}
+            metadata["frames_before_first_keyframe"] = dropped
+        else:
+            try:
+                camera |= self._describe(label.partition(";")[0].strip(), metadata)
+            except CorruptDataError as error:
+                return Table(problem=str(error))
+        return Table([group], camera=camera | {"metadata": {key: one for key, one in metadata.items() if one}})
+
+    @property
+    def _is_video(self) -> bool:
+        return self._storage not in ("raw", "picture", "depth")
+
+    def _from_first_keyframe(self) -> tuple[Group, int]:
+        rows = np.flatnonzero(self._kinds != PacketKind.SETTINGS)
+        entries = PacketKind.entries(self._kinds)
+        if not len(entries):
+            raise UnreadableError("its video has no keyframe with parameter sets, so none of it can be decoded")
+        kept = rows[rows >= entries[0]]
+        return Group(self._topic.name, self._clocks.at(kept), {}), len(rows) - len(kept)
+
+    def _describe(self, label: str, metadata: dict[str, Any]) -> dict[str, Any]:
+        options, name = self._recording.options, self._topic.name
+        values, is_colour, assumed = pixels_of(self._first, options.channel_order, f"{name} in {self._recording.url}")
+        is_named = name in (one.removeprefix("/") for one in options.depth)
+        is_depth = is_named or self._storage == "depth" or "depth" in name.lower()
+        found: dict[str, Any] = {"shape": values.shape, "dtype": values.dtype.name, "modality": "other"}
+        if is_colour and self._storage == "picture" and label in _DEPTH_LABELS:
+            metadata["lost"] = f"it is labelled {label}, but was sent as pictures of 8 bits, so its depth was lost"
+        elif is_colour and not is_named:
+            found |= {"shape": (*values.shape[:2], 3), "modality": "color"}
+        elif is_depth and values.shape[2] == 1 and values.dtype.itemsize > 1 and not label.startswith("bayer"):
+            unit = self._stated_unit()
+            found |= {"modality": "depth", "unit": unit or _DEPTH_UNITS.get(label)}
+            assumed = f"the unit {found['unit']}, by ROS's convention" if found["unit"] and not unit else None
+        metadata["assumed"] = assumed
+        return found
+
+    def _stated_unit(self) -> str | None:
+        """RealSense's SDK gives the metres in a step of depth on a topic of the same sensor."""
+        for topic in self._recording.topics.values():
+            sensor, is_unit, _ = topic.name.partition("/option/Depth Units/value")
+            if is_unit and self._topic.name.startswith(f"{sensor}/") and "data" in (leaves := self._opening(topic)):
+                metres = f"{float(leaves['data']):.6g}"
+                return "mm" if metres == "0.001" else f"{metres} m"
+        return None
+
+    def _calibration(self) -> dict[str, Any] | None:
+        """From the calibration topic in the camera's nearest namespace, if no other is as near."""
+        nearest: dict[int, list[Topic]] = {}
+        for topic in self._recording.topics.values():
+            folder = posixpath.dirname(topic.name).removesuffix("/info")
+            if short_type(topic.type) in CALIBRATIONS and self._topic.name.startswith(f"{folder}/".lstrip("/")):
+                # Only the transport's and the picture's own names may lie between, or it is another camera's.
+                rest = self._topic.name[len(folder) :].strip("/").split("/")
+                if len(rest) == 1 or (len(rest) == 2 and rest[1] in ("compressed", "compressedDepth", "data", "h264")):
+                    nearest.setdefault(len(folder), []).append(topic)
+        if not nearest or len(topics := nearest[max(nearest)]) > 1:
+            return None
+        leaves = self._opening(topics[0])
+        skipped = (*stamp_paths(leaves), "header/seq")
+        return {path.removeprefix("header/").lower(): plain(one) for path, one in leaves.items() if path not in skipped}
+
+    def _opening(self, topic: Topic) -> Leaves:
+        try:
+            return dict(self._recording.messages(topic.original, np.arange(len(topic.places[:1])))).get(0, {})
+        except UnreadableError:
+            return {}

@@ -1,0 +1,1 @@
+"""The files that hold messages: MCAP, ROS 1 bags and sqlite3 databases."""

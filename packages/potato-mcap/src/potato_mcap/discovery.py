@@ -1,0 +1,105 @@
+"""Finding the recordings in a folder, and telling the parts of a split bag from separate takes."""
+
+import posixpath
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from potato_core.plugins import DAMAGE, Limit, Source, natural_key
+from potato_mcap.containers.container import Index
+from potato_mcap.containers.opening import open_container
+from potato_mcap.detection import METADATA, METADATA_KEY, SUFFIX
+from potato_mcap.options import Options
+from potato_mcap.recording import Recording
+
+# Recorders number the parts from 0, with no padding.
+_PART = re.compile(r"(.+)_(0|[1-9][0-9]{0,5})")
+_TAKE_WORD = re.compile(r"(?<![a-z])(episode|ep|take|demo|trial|rollout)s?\Z", re.IGNORECASE)
+# The next part begins within this many nanoseconds of the end of the one before.
+_LEAST_STEP, _MOST_STEP = -100_000_000, 500_000_000
+
+
+def find_recordings(source: Source, options: Options) -> list[Recording]:
+    if source.is_file():
+        recording = Recording(SUFFIX.sub("", source.name), [source], None, options)
+        # A file that is no recording is refused now, as a user expects of opening it.
+        _ = recording.topics
+        return [recording]
+    if not source.is_dir() and not source.is_file(METADATA):
+        raise source.not_found()
+    folders: dict[str, list[str]] = defaultdict(list)
+    for path in source.walk() if source.is_dir() else [METADATA]:
+        folder, name = posixpath.split(path)
+        if name == METADATA or (SUFFIX.search(name) and not name.endswith(".orig.bag")):
+            folders[folder].append(name)
+    Limit.FILES.check(sum(map(len, folders.values())), source.url)
+    found = [one for folder, names in folders.items() for one in _in_folder(source, folder, names, options)]
+    if not found:
+        raise source.damaged(f"has no .mcap, .bag or .db3 file and no {METADATA}", "Check the path.")
+    uses = Counter(recording.name for recording in found)
+    for recording in found:
+        if uses[recording.name] > 1:
+            first = recording.metadata or recording.files[0]
+            recording.name = posixpath.join(posixpath.dirname(recording.name), first.name)
+    return sorted(found, key=lambda recording: natural_key(recording.name))
+
+
+def _in_folder(root: Source, relative: str, names: Sequence[str], options: Options) -> Iterator[Recording]:
+    folder = root / (relative or ".")
+    # A part that was unpacked beside its compressed file is the same part.
+    packed = {name.removesuffix(".zstd") for name in names if name.endswith(".zstd")}
+    files = [folder / name for name in sorted(names, key=natural_key) if name != METADATA and name not in packed]
+    if METADATA in names and _describes_a_bag(folder / METADATA, files):
+        yield Recording(relative or folder.name, files, folder / METADATA, options)
+        return
+    series: dict[tuple[str, str], dict[int, Source]] = defaultdict(dict)
+    for file in files:
+        stem = SUFFIX.sub("", file.name)
+        if numbered := _PART.fullmatch(stem):
+            container = file.name[len(stem) :].split(".")[1]
+            if series[numbered[1], container].setdefault(int(numbered[2]), file) is file:
+                continue
+        yield Recording(posixpath.join(relative, stem), [file], None, options)
+    for (prefix, _), members in series.items():
+        if _are_parts(prefix, folder, members, options):
+            # A part that is missing is listed, so that reading the recording names it.
+            ending = members[min(members)].name.removeprefix(f"{prefix}_{min(members)}")
+            numbers = range(min(members), max(members) + 1)
+            parts = [members.get(number) or folder / f"{prefix}_{number}{ending}" for number in numbers]
+            name = relative if relative and prefix == folder.name else posixpath.join(relative, prefix)
+            yield Recording(name, parts, None, options)
+        else:
+            for file in members.values():
+                yield Recording(posixpath.join(relative, SUFFIX.sub("", file.name)), [file], None, options)
+
+
+def _describes_a_bag(file: Source, beside: Sequence[Source]) -> bool:
+    """Other programs use the name too. One that is damaged still makes its folder a bag, which then names the fault."""
+    return METADATA_KEY.encode() in file.head() or (bool(beside) and file.accident() is not None)
+
+
+def _are_parts(prefix: str, folder: Source, members: dict[int, Source], options: Options) -> bool:
+    """Without a `metadata.yaml`, only names and times can tell. `take_0` and `take_1` look just like parts."""
+    if options.parts is not None:
+        return options.parts == "join"
+    is_named_as_bag = prefix == folder.name
+    if len(members) == 1:
+        return is_named_as_bag and 0 in members and not _TAKE_WORD.search(prefix)
+    if _TAKE_WORD.search(prefix) and not is_named_as_bag:
+        return False
+    first, second = sorted(members)[:2]
+    try:
+        earlier, later = (open_container(members[one], options.verify).index for one in (first, second))
+    except DAMAGE:
+        return is_named_as_bag
+    if (step := _step(earlier, later)) is None:
+        return is_named_as_bag
+    is_from_rosbag2 = not earlier.chunks or any(name == "rosbag2" for name, _ in earlier.records)
+    return step >= _LEAST_STEP and (step <= _MOST_STEP or (is_named_as_bag and (is_from_rosbag2 or second > first + 1)))
+
+
+def _step(earlier: Index, later: Index) -> int | None:
+    ends = [int(places["time"].max()) for places in earlier.places if len(places)]
+    # A recorder may repeat latched messages in each part, with their first times.
+    starts = [int(places["time"].min()) for places in later.places if len(places) > 1]
+    return min(starts) - max(ends) if ends and starts else None

@@ -1,0 +1,1 @@
+"""Turning topics into signals, and recordings into episodes."""

@@ -1,0 +1,204 @@
+"""Building an episode from a span of a recording. Every field keeps its own clock."""
+
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from potato_core.plugins import (
+    Array,
+    ArrayRows,
+    CorruptDataError,
+    Episode,
+    Extra,
+    Indices,
+    Limit,
+    PotatoWarning,
+    Rows,
+    SelectedRows,
+    Signal,
+    Stream,
+)
+from potato_mcap.cameras.streams import make_stream
+from potato_mcap.episodes.attributes import attachments, attributes, instruction_changes
+from potato_mcap.episodes.clocks import mean_rate, require_agreement, times_on_clock
+from potato_mcap.episodes.cutting import Span
+from potato_mcap.episodes.roles import guess_role
+from potato_mcap.episodes.selection import select_topics
+from potato_mcap.episodes.tables import POSES, TableRows, known_tables
+from potato_mcap.message_kinds import short_type
+from potato_mcap.recording import Recording
+from potato_mcap.table import Group, Table
+
+_DEFAULT_FPS = 30.0
+_WIDEST_PLOTTED = 256
+
+
+class _Part(NamedTuple):
+    """The samples of one group that are in the episode, in the order of their times."""
+
+    topic: str
+    table: Table
+    group: Group
+    #: None if it is all of them, as they are.
+    rows: Indices | None
+    times: Array
+
+
+class SetAside(Extra):
+    """A value whose shape varies, as a list with one entry for each message."""
+
+    def __init__(self, recording: Recording, topic: str, path: str, rows: slice) -> None:
+        self._recording, self._topic, self._path, self._rows = recording, topic, path, rows
+
+    def read(self) -> list[Any]:
+        rows = np.arange(self._rows.start, self._rows.stop)
+        found = {at: _own(leaves.get(self._path, [])) for at, leaves in self._recording.messages(self._topic, rows)}
+        return [found[at] for at in range(len(rows))]
+
+
+class Damaged(Extra):
+    def __init__(self, problem: str) -> None:
+        self.problem = problem
+
+    def read(self) -> Any:
+        raise CorruptDataError(self.problem)
+
+
+def _own(leaf: Any) -> Any:
+    if isinstance(leaf, list):
+        return [_own(one) for one in leaf]
+    return leaf.tolist() if leaf.dtype == object else leaf.copy()
+
+
+def build_episode(name: str, recording: Recording, span: Span) -> Episode:
+    selection, losses = select_topics(recording), recording.losses()
+    tables = known_tables(recording, selection)
+    read = [topic.original for topic in (*selection.signals, *selection.cameras)] + [POSES] * (POSES in tables)
+    extras: dict[str, Any] = attachments(recording)
+    for topic in selection.documents:
+        for column in (one for group in tables[topic.original].groups for one in group.columns.values()):
+            extras[topic.name] = column.values[-1]
+    parts = [part for topic in read for part in _parts(recording, topic, tables[topic], span, extras)]
+    require_agreement(recording, [(one.group, times_on_clock(recording, one.group)) for one in parts])
+
+    # Seconds since 1970 would lose their nanoseconds in a float.
+    start = min((int(part.times[0]) for part in parts), default=0)
+    signals, streams = list[Signal](), list[Stream]()
+    for part in parts:
+        seconds = (part.times - start) / 1e9
+        facts = {"topic": "/tf" if part.topic == POSES else part.topic, "clock": part.group.name}
+        if part.table.camera is not None:
+            streams.append(make_stream(recording, part.topic, part.table, part.rows, seconds, facts))
+        else:
+            signals += _signals(recording, part, seconds, facts)
+        extras |= _time_extras(recording, part)
+    Limit.FIELDS.check(len(signals) + len(streams), recording.url)
+    recording.require_distinct([field.name for field in (*signals, *streams)], "fields")
+
+    lead = _leading(parts, streams)
+    metadata = attributes(recording)
+    tasks = [(topic, tables[topic.original]) for topic in selection.tasks]
+    since, texts = instruction_changes(recording, tasks, metadata, span)
+    instructions = None
+    if len(texts) > 1 and lead is not None:
+        log_times = lead.group.times["log"][slice(None) if lead.rows is None else lead.rows]
+        instructions = [texts[at] for at in since[1:].searchsorted(log_times, "right")]
+    unread = selection.unread | {topic: why for topic in read if (why := tables[topic].unread or tables[topic].problem)}
+    metadata |= {"topics": topic_facts(recording, span, unread), "clock": recording.options.clock, "start_ns": start}
+    rate = None if lead is None else mean_rate(lead.times)
+    return Episode(
+        name,
+        fps=_DEFAULT_FPS if rate is None else _rounded(rate),
+        fps_source="default" if rate is None else "timestamps",
+        num_frames=0 if lead is None else len(lead.times),
+        timestamps=None if lead is None else (lead.times - start) / 1e9,
+        signals=signals,
+        streams=streams,
+        extras=extras,
+        instruction=texts[0] if instructions is None else None,
+        instructions=instructions,
+        metadata=metadata | ({"cut_off": losses} if losses else {}),
+    )
+
+
+def topic_facts(recording: Recording, span: Span, unread: Mapping[str, str]) -> dict[str, dict[str, Any]]:
+    found = {}
+    for topic in recording.topics.values():
+        times = topic.times[span.rows(topic.times)]
+        facts: dict[str, Any] = {"type": topic.type, "count": len(times)}
+        if len(times):
+            facts |= {"first_log_ns": int(times[0]), "last_log_ns": int(times[-1])}
+        if (rate := mean_rate(times)) is not None:
+            facts |= {"rate": rate, "longest_gap": int(np.diff(times).max()) / 1e9}
+        found[topic.original] = facts | ({"unread": unread[topic.original]} if topic.original in unread else {})
+    return found
+
+
+def _parts(recording: Recording, topic: str, table: Table, span: Span, extras: dict[str, Any]) -> Iterator[_Part]:
+    """The groups with samples in the span. What the topic has besides goes in `extras`."""
+    name = "tf" if topic == POSES else recording.topics[topic].name
+    if table.problem:
+        warnings.warn(f"{table.problem} {name} is left out.", PotatoWarning, stacklevel=2)
+        extras[name] = Damaged(table.problem)
+    for path in table.set_aside:
+        extras[f"{name}/{path}"] = SetAside(recording, topic, path, span.rows(recording.topics[topic].times))
+    for group in table.groups:
+        column = next(iter(group.columns.values()), None)
+        if column is not None and column.metadata.get("is_static"):
+            extras[group.name] = column.values[max(span.rows(group.times["log"]).stop - 1, 0)].copy()
+            continue
+        within = span.rows(log_times := group.times["log"])
+        if within.start == within.stop or not (group.columns or table.camera):
+            continue
+        times, rows = times_on_clock(recording, group)[within], np.arange(within.start, within.stop)
+        if (times[1:] < times[:-1]).any():
+            order = np.argsort(times, kind="stable")
+            yield _Part(topic, table, group, rows[order], times[order])
+        else:
+            yield _Part(topic, table, group, None if len(rows) == len(log_times) else rows, times)
+
+
+def _rows(recording: Recording, part: _Part, column: str | None, clock: str = "log") -> Rows:
+    rows = TableRows(recording, part.topic, part.group, column, clock)
+    return rows if part.rows is None else SelectedRows(rows, part.rows)
+
+
+def _signals(recording: Recording, part: _Part, seconds: Array, facts: dict[str, str]) -> Iterator[Signal]:
+    type = "" if part.topic == POSES else short_type(recording.topics[part.topic].type)
+    for name, column in part.group.columns.items():
+        role, suggested = guess_role(name, column, type)
+        yield Signal(
+            name,
+            _rows(recording, part, name),
+            names=column.names,
+            role=role,
+            timestamps=seconds,
+            metadata=facts | column.metadata | ({"suggested_role": suggested} if suggested else {}),
+            has_series=math.prod(column.values.shape[1:]) <= _WIDEST_PLOTTED,
+        )
+
+
+def _time_extras(recording: Recording, part: _Part) -> dict[str, Any]:
+    log_times = part.group.times["log"]
+    found = {f"{part.group.name}/log_time_ns": ArrayRows(log_times if part.rows is None else log_times[part.rows])}
+    stamps = (
+        {f"{part.group.name}/stamp_ns": _rows(recording, part, None, "header")} if "header" in part.group.times else {}
+    )
+    return {**found, **stamps}
+
+
+def _leading(parts: list[_Part], streams: list[Stream]) -> _Part | None:
+    """Whose samples are the episode's frames until it is resampled: a camera's, or else the busiest topic's."""
+    colour = {stream.name for stream in streams if stream.modality == "color"}
+    cameras = [part for part in parts if part.table.camera is not None and len(part.times) > 1]
+    if cameras:
+        return min(cameras, key=lambda part: part.group.name not in colour)
+    return max(parts, key=lambda part: len(part.times), default=None)
+
+
+def _rounded(rate: float) -> float:
+    """Jitter must not give each take a rate of its own. The timestamps stay exact."""
+    return float(round(rate)) if abs(rate - round(rate)) < 0.01 * rate else float(f"{rate:.4g}")

@@ -1,0 +1,20 @@
+"""What a message type is for, by its name without its package. That is alike in ROS 1, ROS 2 and Foxglove's types."""
+
+import re
+
+CAMERAS = {"Image", "RawImage", "CompressedImage", "CompressedVideo"}
+CALIBRATIONS = {"CameraInfo", "CameraCalibration"}
+TRANSFORMS = {"TFMessage", "tfMessage", "FrameTransform", "FrameTransforms"}
+#: These are of no use to a policy as they are, and can be large.
+LISTED_ONLY = {
+    *("Log", "Clock", "ParameterEvent", "WriteSplitEvent", "DiagnosticArray", "KeyValue", "TransitionEvent"),
+    *("PointCloud", "PointCloud2", "OccupancyGrid", "Grid", "Marker", "MarkerArray", "SceneUpdate", "StreamInfo"),
+}
+
+
+def short_type(type: str) -> str:
+    """
+    >>> short_type("sensor_msgs/msg/Image"), short_type("foxglove.RawImage")
+    ('Image', 'RawImage')
+    """
+    return re.split(r"[/.:]", type)[-1]

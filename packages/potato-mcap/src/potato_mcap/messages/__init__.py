@@ -1,0 +1,1 @@
+"""Message definitions, and decoding payloads into columns."""
