@@ -7,7 +7,6 @@ from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
 from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.plugins.opened import stored_readers
-from potato_core.transforms.fields.definitions import SignalPart
 from potato_core.transforms.fields.with_role import WithRole
 
 _SLICED = {"action": "action", "state": "observation.state"}
@@ -33,7 +32,7 @@ def with_true_slices(
         for name, entry in entries.items():
             if isinstance(entry, Mapping) and all(isinstance(entry.get(key), int) for key in ("start", "end")):
                 signal = entry.get("original_key") or vector
-                is_replaced = signal == vector and _is_redefined(reader, role, signal)
+                is_replaced = _is_reshaped(reader, signal) or (signal == vector and _is_redefined(reader, role, signal))
                 if is_replaced or (entry := _moved(entry, signal, reader, layout)) is None:
                     lost.append(f"{role}.{name}")
                     continue
@@ -60,7 +59,15 @@ def _written_name(name: str, reader: Reader, layout: FieldLayout) -> str | None:
 
 def _is_redefined(reader: Reader, role: str, signal: str) -> bool:
     changes = (view.change().get(f"with_{role}") for view in lineage(reader) if isinstance(view, WithRole))
-    return any(change and change["parts"] != [SignalPart(signal, "recorded")._asdict()] for change in changes)
+    return any(change and change["parts"] != [{"signal": signal, "step": "recorded"}] for change in changes)
+
+
+def _is_reshaped(reader: Reader, signal: str) -> bool:
+    changes = [view.change() or {} for view in lineage(reader)]
+    parts = (
+        text for one in changes for text in (*one.get("with_rotation", ()), *one.get("narrow", {}).get("parts", ()))
+    )
+    return any(text == signal or text.startswith(f"{signal}[") for text in parts)
 
 
 def _moved(entry: Mapping[str, Any], signal: str, reader: Reader, layout: FieldLayout) -> Mapping[str, Any] | None:

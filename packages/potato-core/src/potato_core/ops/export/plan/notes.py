@@ -1,6 +1,7 @@
 """The plan's notes on what happens to the episodes: labels, overruled rates, computed actions and filled gaps."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from potato_core.labels.view import rejections
 from potato_core.model.episode import is_assumed
@@ -27,8 +28,10 @@ def notes_on_changes(reader: Reader, gaps: Sequence[tuple[Origin, str]]) -> list
 def _of_view(view: Reader) -> Iterator[str]:
     for kind, details in (view.change() or {}).items():
         if kind in ("with_action", "with_state"):
-            parts = [_STEPS[part["step"]].format(part["signal"]) for part in details["parts"]]
+            parts = [_STEPS[part["step"]].format(_named(part)) for part in details["parts"]]
             yield f"The {kind.removeprefix('with_')} is {', then '.join(parts)}."
+        elif kind == "with_rotation":
+            yield from (f"{field} is converted from {old} to {new}." for field, (old, new) in details.items())
         elif kind == "resample" and (kept := [name for name, how in details["interpolate"].items() if how == "record"]):
             yield f"Of {list_names(kept)}, only the command nearest to each frame is kept. --interpolate changes that."
         elif kind == "relabel" and details["fps"] and len(view):
@@ -36,6 +39,11 @@ def _of_view(view: Reader) -> Iterator[str]:
             if stated and not is_assumed(stated.source) and stated.fps != details["fps"]:
                 url = next(origins_at(view, [0])).url or "A source"
                 yield f"{url} states {stated.fps:g} fps, and is taken as {details['fps']:g} fps."
+
+
+def _named(part: Mapping[str, Any]) -> str:
+    chosen = ",".join(map(str, part.get("components", ())))
+    return f"{part['signal']}[{chosen}]" if chosen else str(part["signal"])
 
 
 def _of_gaps(gaps: Sequence[tuple[Origin, str]], count: int) -> Iterator[str]:

@@ -25,7 +25,7 @@ class ChunkedTrainer(Trainer):
     horizon: int = 1
     #: None makes the arms relative only if the action is known to be absolute.
     relative: bool | None = None
-    #: The positions of the grippers in the action, and in a state of the same width.
+    #: The positions of the grippers in the action, and in a state that is laid out like it.
     grippers: Sequence[int] = ()
 
     def __post_init__(self) -> None:
@@ -42,7 +42,13 @@ class ChunkedTrainer(Trainer):
         width = action.row_shape[0]
         if outside := [place for place in self.grippers if not 0 <= place < width]:
             raise OptionError(f"--grippers has {outside[0]}, and the action's components are 0 to {width - 1}.")
-        return body_parts(signal, signal.role, self.grippers if signal.row_shape == action.row_shape else ())
+        # The state may lack the last parts of the action, such as a mobile base's speed.
+        is_alike = signal.row_shape[0] in {one.end for one in body_parts(action, "action", self.grippers)}
+        return body_parts(
+            signal,
+            signal.role,
+            self.grippers if is_alike and signal.row_shape[0] > max(self.grippers, default=0) else (),
+        )
 
     def is_same(self, action: SignalInfo, moved: BodyPart, state: SignalInfo, measured: BodyPart) -> bool:
         """Whether a part of the state measures what this part of the action moves, so that one can subtract it."""
@@ -50,8 +56,9 @@ class ChunkedTrainer(Trainer):
             return False
         if action.unit and state.unit and ":" not in action.unit + state.unit and action.unit != state.unit:
             return False
-        if action.names and state.names and _labels(action, moved) == _labels(state, measured):
-            return True
+        own, others = _labels(action, moved), _labels(state, measured)
+        if not set(own).isdisjoint(others):
+            return own == others
         is_told = self.relative or (self.grippers and not (action.names and state.names))
         return bool(is_told) and moved.kind == measured.kind and _side(moved) == _side(measured)
 

@@ -21,6 +21,7 @@ from potato_core.storage import Destination
 _MOST_COMPONENTS = 32
 # AlohaInputs(adapt_to_pi=False) only routes these three images, so it serves any robot.
 _MAIN, _LEFT, _RIGHT = "cam_high", "cam_left_wrist", "cam_right_wrist"
+_INPUTS = {_MAIN: "main view", _LEFT: "left wrist", _RIGHT: "right wrist"}
 _CONFIG = """\
 # Add this entry to _CONFIGS in src/openpi/training/config.py.
 TrainConfig(
@@ -122,7 +123,7 @@ def _images(cameras: Sequence[str]) -> tuple[dict[str, str], str]:
             images[slot] = sided[0]
     rest = [name for name in (*wrists, *others) if name not in images.values()]
     images |= dict(zip([slot for slot in (_LEFT, _RIGHT) if slot not in images], rest, strict=False))
-    uses = [f"{camera_name(name)} as {slot}" for slot, name in images.items()]
+    uses = [f"{camera_name(name)} as its {_INPUTS[slot]}" for slot, name in images.items()]
     unused = [camera_name(name) for name in cameras if name not in images.values()]
     left = f", and has no room for {list_names(unused)}. --cameras chooses others" if unused else ""
     return images, f"The model sees {', '.join(uses)}{left}."
