@@ -5,6 +5,7 @@ import shlex
 import subprocess
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 
@@ -62,8 +63,10 @@ def test_openvlas_tfds_finds_the_dataset_by_name_and_gets_numbers(tmp_path):
 
 def test_the_printed_command_trains_with_lerobot(tmp_path):
     depth = {"observations/images_depth/cam_high": lambda length: np.full((length, 96, 96), 900, np.uint16)}
-    source = potato.open(aloha(tmp_path / "in", lengths=(4, 4, 4), size=(96, 96), **depth))
-    report = export(source.make_splits({"val": 0.34}), tmp_path / "towels", "lerobot")
+    export(aloha(tmp_path / "in", lengths=(4, 4, 4), size=(96, 96), **depth), tmp_path / "in.h5", format="hdf5")
+    with h5py.File(tmp_path / "in.h5", "a") as file:
+        file["mask/valid"] = np.array(["demo_1"], "S")
+    report = export(tmp_path / "in.h5", tmp_path / "towels", "lerobot")
     program, *arguments = shlex.split(report.command.replace("\\\n", ""))
     assert any(one.startswith("--policy.input_features") for one in arguments)
     small = {"dim_model": 16, "dim_feedforward": 16, "n_heads": 2, "n_encoder_layers": 1, "chunk_size": 2}

@@ -80,7 +80,10 @@ def test_only_an_action_that_is_known_to_hold_positions_becomes_relative(source,
 
     def recording(names, state_names):
         values, pictures = np.ones((2, len(names)), "f4"), {"top": np.zeros((2, 16, 16, 3), "u1")}
-        signals = [potato.Signal("action", values, names=names), potato.Signal("state", values, names=state_names)]
+        signals = [
+            potato.Signal(role, values, names=own, role=role)
+            for role, own in (("action", names), ("state", state_names))
+        ]
         return potato.from_episodes([potato.Episode("0", fps=10, signals=signals, streams=pictures)])
 
     pose = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"]
@@ -94,6 +97,15 @@ def test_only_an_action_that_is_known_to_hold_positions_becomes_relative(source,
     assert "DeltaActions" not in plan(recording(joints, joints[::-1]), "openpi").config
     with pytest.raises(potato.IncompatibleError, match="cannot be made relative"):
         plan(recording(joints, joints[::-1]), "openpi", relative=True)
+
+
+def test_a_mobile_base_stays_as_stored(tmp_path):
+    mobile = aloha(tmp_path, base_action=lambda length: np.ones((length, 2)))
+    assert "make_bool_mask(6, -1, 6, -1)" in plan(mobile, "openpi", grippers=[6, 13]).config
+    assert (
+        "'arm_2': 'RELATIVE', 'gripper_2': 'ABSOLUTE', 'base_action': 'ABSOLUTE'"
+        in plan(mobile, "groot", grippers=[6, 13]).config
+    )
 
 
 def test_cameras_are_chosen_by_name_or_asked_for(tmp_path):
