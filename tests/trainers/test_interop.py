@@ -72,7 +72,7 @@ def test_the_printed_command_trains_with_lerobot(tmp_path):
     small = {"dim_model": 16, "dim_feedforward": 16, "n_heads": 2, "n_encoder_layers": 1, "chunk_size": 2}
     small |= {"n_action_steps": 2, "use_vae": "false", "pretrained_backbone_weights": "null", "device": "cpu"}
     arguments += [f"--policy.{name}={value}" for name, value in small.items()]
-    arguments += ["--steps=1", "--batch_size=2", "--num_workers=0", "--save_checkpoint=false"]
+    arguments += ["--steps=1", "--batch_size=2", "--num_workers=0", "--save_checkpoint=false", "--trackio.enable=false"]
     command = [peers.python("lerobot").with_name(program), *arguments]
     done = subprocess.run(command, cwd=tmp_path, env=peers.environ(), capture_output=True, text=True)
     assert done.returncode == 0, done.stderr

@@ -1,4 +1,4 @@
-"""Follow an export's OpenVLA config with TFDS, and save the first trajectory. Arguments: the data folder, and a name."""
+"""Follow an export's OpenVLA config with TFDS, and save the first trajectory. Arguments: a folder, and a name."""
 
 import json
 import sys
@@ -33,6 +33,6 @@ def trajectory(episode):
 
 # dlimp reads the steps without decoding them.
 episodes = builder.as_dataset(split="all", decoders={"steps": tfds.decode.SkipDecoding()}).map(trajectory)
-first = list(episodes.as_numpy_iterator())[0]
+first, *_ = episodes.as_numpy_iterator()
 np.savez(Path(folder, "first.npz"), **first | {"language": first["language"].astype(bytes)})
 print(json.dumps({split: info.num_examples for split, info in builder.info.splits.items()}))
