@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.model import blocks
 from potato_core.model.rows import ArrayRows
-from potato_core.ops import blocks
 from potato_core.ops.check.api import error_finder
-from potato_core.ops.check.codes import CODES
+from potato_core.review.checks.codes import CODES
 from tests.support.inspected import dataset, healthy
 
 GRID = np.arange(20) / 10
@@ -37,7 +37,7 @@ def test_the_docs_list_every_code_with_its_severity():
         {},
         {"timestamps": GRID + np.random.default_rng(0).uniform(-0.02, 0.02, 20)},
         {"timestamps": GRID.astype(np.float32) + 0.1},
-        {"action": np.zeros((20, 3))},
+        {"action": np.ones((20, 3))},
         {"fps": 10.05},
     ],
     ids=["plain", "jitter", "late start", "a constant command that moves the robot", "a measured rate"],

@@ -46,7 +46,7 @@ def test_each_bad_file_is_named_and_stops_nothing(tmp_path):
         ("file-damaged", "take_2", str(root / "take 2.json")),
         ("not-finite", "take_4", str(root)),
     ]
-    assert list(findings[0]) == ["code", "severity", "episode", "field", "file", "message"]
+    assert list(findings[0]) == ["code", "severity", "episode", "field", "frame", "file", "message"]
 
 
 def test_a_dataset_that_does_not_open_is_a_finding_and_a_wrong_path_is_not(tmp_path):
@@ -147,8 +147,8 @@ def test_a_gripper_resting_on_an_estimated_bound_is_inside(tmp_path):
         ("action", {"std": np.zeros(4)}, ["statistics-wrong"]),
         ("action", {"q99": np.full(4, np.nan)}, ["statistics-wrong"]),
         ("action", {"mean": np.zeros(7)}, ["statistics-wrong"]),
-        ("index", {"mean": np.full(4, 2.0), "q99": np.zeros(4)}, ["statistics-stale"]),
-        ("reward", {"q99": np.zeros(4)}, ["statistics-outside-minor"]),
+        ("index", {"mean": np.full(4, 2.0), "q99": np.zeros(4)}, ["dataset-untrainable", "statistics-stale"]),
+        ("reward", {"q99": np.zeros(4)}, ["dataset-untrainable", "statistics-outside-minor"]),
     ],
 )
 def test_stale_figures_are_errors_only_where_they_distort_training(tmp_path, name, changes, expected):

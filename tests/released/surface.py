@@ -21,13 +21,13 @@ import potato_core as potato
 from potato_core.cli.parsing import command_names, command_parser
 from potato_core.loading.options import LoaderOptions
 from potato_core.model.limits import Limit
-from potato_core.ops.check.codes import CODES
 from potato_core.ops.diff.report import Kind
 from potato_core.ops.export.api import _start
 from potato_core.ops.export.changes import Changes
 from potato_core.ops.export.request import ExportRequest
 from potato_core.ops.export.writers import installed_targets
 from potato_core.plugins import hookspecs, registry
+from potato_core.review.checks.codes import CODES
 from tests.released.docs import ROOT, Docs
 from tests.released.sample import FOLDER
 from tests.support.cli import run_cli

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, SupportsIndex, overload
+from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
 from numpy.typing import ArrayLike, DTypeLike
 
@@ -16,8 +16,13 @@ from potato_core.model.indexing import Array, checked_index, checked_indices, is
 from potato_core.model.reader import Rate, Reader
 from potato_core.model.schema import Schema
 from potato_core.model.signal import Role
+from potato_core.transforms.episodes.lookup import as_keys
 from potato_core.transforms.field_names import FieldNames, Names, as_names
 from potato_core.transforms.tracing import SourceConventions
+
+if TYPE_CHECKING:
+    from potato_core.engines import EngineName
+    from potato_core.review.table import Table, Tables
 
 
 class Dataset(Trainable):
@@ -114,11 +119,63 @@ class Dataset(Trainable):
 
     def select_episodes(self, keys: str | int | Iterable[str | int]) -> "Dataset":
         """The episodes with these keys, in that order."""
-        return self.select(
-            transforms.by_keys(
-                self.reader, keys if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
-            )
+        return self.select(transforms.by_keys(self.reader, as_keys(keys)))
+
+    def exclude(self, keys: str | int | Iterable[str | int]) -> "Dataset":
+        """Without the episodes that have these keys. A key that an earlier view has left out already is no error."""
+        from potato_core.review.choosing import chosen
+
+        return self._view(transforms.Selection(self.reader, chosen([self.reader], exclude=as_keys(keys))[0]))
+
+    def where(self, expression: str, *, workers: int | None = None, engine: "EngineName" = "local") -> "Dataset":
+        """The episodes that fit an expression over the columns of `table` and the codes of `check`.
+
+        Only as much is read as the expression needs: `"success and operator = 'ann'"` reads no signal.
+        """
+        from potato_core.review.choosing import matching
+        from potato_core.review.expression import Expression
+
+        [positions] = matching(Expression(expression), [self._tables], workers, engine)
+        return self._view(transforms.Selection(self.reader, positions))
+
+    def usable(self, *, deep: bool = False, workers: int | None = None, engine: "EngineName" = "local") -> "Dataset":
+        """Without the episodes that are rejected in the labels, outside a `usable` mask, unreadable or have errors.
+
+        Warnings leave nothing out. `deep` decodes every frame too.
+        """
+        from potato_core.review.choosing import usable
+
+        return self.select(usable(self.reader, deep, workers, engine))
+
+    def make_splits(self, shares: Mapping[str, float], seed: int = 0) -> "Dataset":
+        """With new splits of about these shares, such as `{"val": 0.1}`. The rest is `train`.
+
+        An episode's split follows from the seed and its own recorded values, so it stays when others are added.
+        """
+        from potato_core.transforms.episodes.made_splits import with_made_splits
+
+        return self._view(with_made_splits([self.reader], shares, seed)[0])
+
+    def table(
+        self,
+        *,
+        metrics: bool = True,
+        findings: bool = False,
+        deep: bool = False,
+        workers: int | None = None,
+        engine: "EngineName" = "local",
+    ) -> "Table":
+        """A dict of columns with a row for each episode, which `pandas.DataFrame` takes. It is cached on disk.
+
+        Without `metrics`, no signal is read. `findings` adds what `check` finds, and `deep` what it finds in pictures.
+        """
+        from potato_core.review.scan import Depth
+
+        depth = (
+            Depth.PICTURES if deep else Depth.FINDINGS if findings else Depth.MEASURES if metrics else Depth.ATTRIBUTES
         )
+        # A copy, so that a caller who changes it does not change what `where` sees.
+        return self._tables.at(depth, workers, engine).copy()
 
     def select_task(self, text: str) -> "Dataset":
         """The episodes whose opening instruction is `text`. If there are none, those that contain it, ignoring case."""
@@ -228,6 +285,12 @@ class Dataset(Trainable):
         return self.reader.rate()
 
     @cached_property
+    def _tables(self) -> "Tables":
+        from potato_core.review.table import Tables
+
+        return Tables(self.reader)
+
+    @cached_property
     def _conventions(self) -> SourceConventions:
         return SourceConventions(self.reader)
 
@@ -242,6 +305,11 @@ class Dataset(Trainable):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Dataset, (self.reader, self.format, self.url)
+
+    def _repr_html_(self) -> str:
+        from potato_core.review.dataset_page import dataset_page
+
+        return dataset_page(self.reader, self.url, self.format)
 
     def __repr__(self) -> str:
         return f"Dataset({self.url!r}, format={self.format!r}, episodes={len(self)})"

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from collections.abc import Iterable
 from typing import Any, TypeVar
 
@@ -25,6 +26,14 @@ class Once(argparse.Action):
         setattr(namespace, self.dest, values)
 
 
+class _Conjunction(argparse.Action):
+    """A second expression narrows the first."""
+
+    def __call__(self, parser: Any, namespace: argparse.Namespace, values: Any, option_string: Any = None) -> None:
+        earlier = getattr(namespace, self.dest)
+        setattr(namespace, self.dest, values if earlier is None else f"({earlier}) and ({values})")
+
+
 def add_json_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
@@ -36,6 +45,9 @@ def add_source_options(parser: argparse.ArgumentParser) -> None:
     add("--source-fps", type=float, metavar="N", help="its true frame rate; nothing is resampled")
     add("--ignore-timestamps", action="store_true", help="go by --source-fps alone, not by recorded timestamps")
     add("--split", action=Once, metavar="NAME", help="only this split")
+    where = 'only the episodes that fit, as in "success and length > 50 and not episode-jerky"'
+    add("--where", action=_Conjunction, metavar="EXPR", help=where)
+    add("--exclude", type=episode_keys, action="extend", metavar="KEYS", help="leave out episodes, such as 3,7,10-12")
     add("--source-field", metavar="COLUMN", help="the column of an items file that names each row's dataset")
     add("--episode-field", metavar="COLUMN", help="the column of an items file that names each row's episode")
     add("--unit", **repeatable_pair("FIELD=U"), help="a field's unit; nothing is converted")
@@ -53,6 +65,19 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
 
 def open_source(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dataset:
     """Open `url` as the source options say. `defaults` are options for `open` that `--option` may override."""
+    return chosen_episodes(open_whole(url, arguments, **defaults), arguments)
+
+
+def chosen_episodes(dataset: Dataset, arguments: argparse.Namespace) -> Dataset:
+    """The episodes that `--where` and `--exclude` leave."""
+    if arguments.where is not None:
+        running = {name: getattr(arguments, name) for name in ("workers", "engine") if hasattr(arguments, name)}
+        dataset = dataset.where(arguments.where, **running)
+    return dataset.exclude(arguments.exclude) if arguments.exclude else dataset
+
+
+def open_whole(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dataset:
+    """`open_source`, before `--where` and `--exclude` apply."""
     settings = _settings(arguments.option)
     if "storage_options" in settings or "url" in settings:
         raise OptionError("--option is for the dataset's format. Give the store's settings with --storage-option.")
@@ -122,6 +147,31 @@ def name_list(text: str) -> list[str]:
         # Most often a shell variable that was never set.
         raise argparse.ArgumentTypeError("needs at least one name")
     return names
+
+
+def episode_keys(text: str) -> list[str]:
+    keys: list[str] = []
+    for key in comma_list(text):
+        span = re.fullmatch(r"([0-9]{1,7})-([0-9]{1,7})", key)
+        if span and int(span[1]) > int(span[2]):
+            raise argparse.ArgumentTypeError(f"{key} runs backwards. Write it as {span[2]}-{span[1]}")
+        keys += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [key]
+    return keys
+
+
+def named_shares(text: str) -> list[tuple[str, float]]:
+    """Such as `val=0.1,test=5%`."""
+    return [(name, share(value)) for name, value in map(_pair, name_list(text))]
+
+
+def share(text: str) -> float:
+    try:
+        value = float(text[:-1]) / 100 if text.endswith("%") else float(text)
+    except ValueError:
+        value = -1
+    if not 0 <= value <= 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a share, such as 0.1 or 10%")
+    return value
 
 
 def positive_integer(text: str) -> int:

@@ -1,5 +1,6 @@
 """Formatting and printing. Markup is never read and control characters are escaped, so a dataset's text stays text."""
 
+import csv
 import dataclasses
 import json
 import math
@@ -64,6 +65,25 @@ def show(*lines: str | Styled) -> None:
 def show_json(value: Any) -> None:
     """Write strict JSON to stdout. NaN and the infinities become null; dataclasses and arrays are welcome."""
     sys.stdout.write(json.dumps(_strict(value), indent=2 if sys.stdout.isatty() else None, allow_nan=False) + "\n")
+
+
+def show_csv(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write CSV to stdout. A missing value is an empty cell."""
+    writer = csv.writer(sys.stdout, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(map(_csv_cell, headers))
+    writer.writerows(map(_csv_cell, row) for row in rows)
+
+
+def _csv_cell(value: object) -> object:
+    """An apostrophe keeps a spreadsheet from running a text as a formula."""
+    if not isinstance(value, str):
+        return "" if value is None or value != value else value
+    text = (
+        printable(value)
+        if sys.stdout.isatty()
+        else value.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+    )
+    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text
 
 
 def note(message: str | Styled) -> None:

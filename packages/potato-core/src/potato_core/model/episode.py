@@ -209,6 +209,14 @@ class Episode(Frozen):
                     'or the episode with --episodes or --only-usable. In a manifest, a field can state its own "fps".'
                 )
 
+    def _repr_html_(self) -> str:
+        from potato_core.model.notebook import html_fields, html_heading
+
+        about = f"{self.num_frames:,} frames at {self.fps:g} fps. {self.instruction}"
+        return html_heading(f"Episode {self.episode_id}", about) + html_fields(
+            self.streams.values(), self.signals.values()
+        )
+
     def __repr__(self) -> str:
         # Only what is known without a read.
         frames = self.__dict__.get("num_frames", self._arguments["num_frames"])

@@ -1,4 +1,4 @@
-"""The stored datasets and episodes behind a view."""
+"""The stored episodes behind a view."""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -6,12 +6,6 @@ from functools import cache
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Origin
-from potato_core.plugins.opened import OpenedReader, stored_readers
-
-
-def stored_datasets(reader: Reader) -> list[OpenedReader]:
-    """Each stored dataset behind `reader` once, however often it is drawn on."""
-    return list({(opened.source.url, opened.format): opened for opened in stored_readers(reader)}.values())
 
 
 def origins_at(reader: Reader, positions: Iterable[int]) -> Iterator[Origin]:

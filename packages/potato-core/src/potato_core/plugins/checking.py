@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal
 
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
@@ -25,6 +25,8 @@ class Finding:
     episode: str | None = None
     field: str | None = None
     file: str | None = None
+    #: The frame to look at, where the fault has a place.
+    frame: Any = None
 
 
 class Rules:

@@ -87,6 +87,11 @@ def stored_readers(reader: Reader) -> list[OpenedReader]:
     return [one for one in opened_readers(reader) if not one.parent.parents()]
 
 
+def stored_datasets(reader: Reader) -> list[OpenedReader]:
+    """Each stored dataset behind `reader` once, however often it is drawn on."""
+    return list({(opened.source.url, opened.format): opened for opened in stored_readers(reader)}.values())
+
+
 def locate(
     url: str | os.PathLike[str] | Source, options: Mapping[str, Any], storage_options: Mapping[str, Any] | None
 ) -> Source:
@@ -108,7 +113,7 @@ def open_reader(source: Source, format: str | None, options: Mapping[str, Any]) 
     """Open `source` as `format`, or as whatever it is detected to be."""
     if format is not None:
         plugin = registry.named(format)
-        return _read(plugin, _root_for(plugin, source), options)
+        return _read(plugin, _root_for(plugin, source), options, is_chosen=True)
     try:
         winner = rank(source, registry.working())[0]
     except (CorruptDataError, TieError) as error:
@@ -143,8 +148,8 @@ def _root_for(plugin: Plugin, source: Source) -> Source:
         return source
 
 
-def _read(plugin: Plugin, root: Source, options: Mapping[str, Any]) -> OpenedReader:
-    reader = plugin.call("read", source=root, options=options)
+def _read(plugin: Plugin, root: Source, options: Mapping[str, Any], is_chosen: bool = False) -> OpenedReader:
+    reader = plugin.call("read", source=root, options=options, is_chosen=is_chosen)
     if not isinstance(reader, Reader):
         raise UnknownFormatError(f"the {plugin.name} format gave no Reader for {root.url}. Report it to its authors.")
     return OpenedReader(reader, root, plugin.name, options)

@@ -1,9 +1,10 @@
-"""Find what would spoil a training run: damaged files, bad values, stale statistics.
+"""Find what would spoil a training run: damaged files, bad values, bad demonstrations, stale statistics.
 
 Exits with 1 if there are errors, or with --strict if there are warnings too.
 """
 
 import argparse
+import re
 from collections import Counter
 from collections.abc import Iterator
 
@@ -12,6 +13,7 @@ from potato_core.cli.options import (
     add_json_option,
     add_source_options,
     open_source,
+    share,
     storage_options,
 )
 from potato_core.cli.output import Styled, counted, line, show, show_json
@@ -38,7 +40,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--strict", action="store_true", help="exit with 1 on warnings too")
     parser.add_argument(
         "--max-outside",
-        type=_share,
+        type=share,
         default=0.1,
         metavar="SHARE",
         help="the share of frames that may lie outside the stored q01..q99, as 0.1 or 10%% (default: 10%%)",
@@ -63,16 +65,6 @@ def run(arguments: argparse.Namespace) -> int:
     return int(bool(report.findings) if arguments.strict else not report.ok)
 
 
-def _share(text: str) -> float:
-    try:
-        share = float(text[:-1]) / 100 if text.endswith("%") else float(text)
-    except ValueError:
-        share = -1
-    if not 0 <= share <= 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a share, such as 0.1 or 10%")
-    return share
-
-
 def _page(report: CheckReport) -> Iterator[str]:
     size = f"{report.format}, {counted(report.num_episodes, 'episode')}, {counted(report.num_frames, 'frame')}"
     yield line(Styled(report.url, "bold"), f"  {size}" if report.format else "")
@@ -85,6 +77,15 @@ def _page(report: CheckReport) -> Iterator[str]:
     verdict = f"{counted(len(report.errors), 'error')}, {counted(len(report.warnings), 'warning')}."
     hint = "" if report.deep or not report.format else " Pictures were not decoded; --deep does that."
     yield line(Styled(verdict, "green" if report.ok else "red"), hint)
+
+
+def _frame(one: Finding) -> str | None:
+    """Where to look, unless the message says so or the fault is there from the start."""
+    return (
+        f"frame {one.frame:,}"
+        if one.frame and not re.search(rf"(frame |row |\(){one.frame:,}\b", one.message)
+        else None
+    )
 
 
 def _group(findings: list[Finding], report: CheckReport) -> Iterator[str]:
@@ -105,7 +106,7 @@ def _group(findings: list[Finding], report: CheckReport) -> Iterator[str]:
     examples += findings if len(findings) <= _MOST_EXAMPLES and not examples else [*by_field.values()][:_MOST_EXAMPLES]
     for one in examples:
         field = None if one.message.startswith(f"{one.field} ") else one.field
-        place = ", ".join(filter(None, (one.episode and f"episode {one.episode}", field)))
+        place = ", ".join(filter(None, (one.episode and f"episode {one.episode}", field, _frame(one))))
         is_file_news = one.file and one.file != report.url and one.file not in one.message
         yield line(
             "  ", f"{place}: " if place else "", one.message, Styled(f" ({one.file})" if is_file_news else "", "dim")

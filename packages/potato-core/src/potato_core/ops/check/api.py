@@ -1,29 +1,26 @@
 """Running every check on a dataset."""
 
 import os
-import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from numbers import Real
 from typing import Any
 
 from potato_core.dataset import Dataset
-from potato_core.engines import Engine, EngineName, batches_of, start_engine
+from potato_core.engines import EngineName, start_engine
 from potato_core.model.errors import DAMAGE, OptionError, PotatoError, SourceNotFoundError
-from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
 from potato_core.opening import Location, as_dataset
-from potato_core.ops.check.across_episodes import CrossEpisodeChecks
-from potato_core.ops.check.codes import finding
-from potato_core.ops.check.episode import CheckJob, EpisodeProfile, check_episodes
-from potato_core.ops.check.failures import failure
-from potato_core.ops.check.format_rules import FormatRules
 from potato_core.ops.check.report import CheckReport
 from potato_core.ops.check.stored_statistics import check_statistics
-from potato_core.ops.origins import stored_datasets
 from potato_core.plugins.checking import Finding
-from potato_core.plugins.opened import locate
+from potato_core.plugins.opened import locate, stored_datasets
+from potato_core.review.checks.codes import finding
+from potato_core.review.checks.episode import CheckJob, errors_at
+from potato_core.review.checks.failures import failure
+from potato_core.review.checks.format_rules import FormatRules
+from potato_core.review.checks.run import check_all
 from potato_core.storage import Source
 
 
@@ -54,27 +51,24 @@ def check(
     root = source if isinstance(source, Dataset) else locate(source, options, options.get("storage_options"))
     try:
         dataset = as_dataset(root, **{"verify": True, **options})
-        ids, splits = dataset.episode_ids, dataset.splits
+        ids, _ = dataset.episode_ids, dataset.splits
     except DAMAGE as error:
         return report_unopened(root, error, deep)
 
-    reader, across = dataset.reader, CrossEpisodeChecks(ids)
+    reader = dataset.reader
     rules = FormatRules(reader)
     findings = list(rules.dataset())
     if not ids:
         findings.append(finding("dataset-empty", "there are no episodes. Check the path, and any --split."))
     with start_engine(engine, workers, [reader]) as runner:
-        for position, found, profile in _check(CheckJob(reader, rules, deep, wants_profile=True), runner):
-            findings += found
-            if profile is not None:
-                across.add(position, profile)
+        checked = check_all(CheckJob(reader, rules, deep, wants_profile=True), runner)
+        findings += checked.findings
         skipped: list[str] = []
         for opened in stored_datasets(reader):
             findings += check_statistics(opened, runner, max_outside, skipped)
-    findings += across.findings(splits)
     findings = [one if one.file or not dataset.url else replace(one, file=dataset.url) for one in findings]
     findings.sort(key=lambda one: one.severity != "error")
-    return CheckReport(dataset.url, dataset.format, len(ids), across.num_frames, deep, tuple(findings), tuple(skipped))
+    return CheckReport(dataset.url, dataset.format, len(ids), checked.num_frames, deep, tuple(findings), tuple(skipped))
 
 
 def report_unopened(root: Dataset | Source, error: PotatoError, deep: bool) -> CheckReport:
@@ -87,24 +81,4 @@ def report_unopened(root: Dataset | Source, error: PotatoError, deep: bool) -> C
 
 def error_finder(reader: Reader, deep: bool = False) -> Callable[[int], list[Finding]]:
     """A function that pickles, and gives the errors of the episode at a position. Hidden fields have none."""
-    return partial(_errors_at, CheckJob(reader, FormatRules(reader), deep, wants_profile=False))
-
-
-def _errors_at(job: CheckJob, position: int) -> list[Finding]:
-    [(found, _)] = check_episodes(job, range(position, position + 1))
-    return [one for one in found if one.severity == "error"]
-
-
-def _check(job: CheckJob, engine: Engine) -> Iterator[tuple[int, list[Finding], EpisodeProfile | None]]:
-    ids = job.reader.episode_ids()
-    batches = batches_of(len(ids), least=1, most=64) if job.deep else batches_of(len(ids))
-    with progress("Checking", len(ids)) as advance:
-        for batch, results in zip(batches, engine.map(check_episodes, job, batches), strict=True):
-            for position, (found, profile) in zip(batch, results, strict=True):
-                yield position, [_interned(one, ids[position]) for one in found], profile
-            advance(len(batch))
-
-
-def _interned(one: Finding, episode_id: str) -> Finding:
-    """The finding with its texts interned, to save memory when every episode has the same one."""
-    return replace(one, episode=episode_id, message=sys.intern(one.message), file=one.file and sys.intern(one.file))
+    return partial(errors_at, CheckJob(reader, FormatRules(reader), deep, wants_profile=False))

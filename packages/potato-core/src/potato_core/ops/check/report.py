@@ -4,6 +4,7 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
+from potato_core.model.notebook import html_heading, html_table
 from potato_core.plugins.checking import Finding
 
 
@@ -39,8 +40,17 @@ class CheckReport:
             groups[one.severity, one.code].append(one)
         return list(groups.values())
 
+    def _repr_html_(self) -> str:
+        totals = f"{self.num_episodes:,} episodes, {len(self.errors):,} errors, {len(self.warnings):,} warnings"
+        page = html_heading(self.url or "Dataset", totals)
+        for group in self.groups():
+            rows = ((one.episode, one.field, one.frame, one.message) for one in group)
+            page += html_heading(group[0].code, group[0].severity)
+            page += html_table(("episode", "field", "frame", "message"), rows, len(group))
+        return page + "".join(html_heading("Not checked:", reason) for reason in self.skipped)
+
     def to_json(self) -> dict[str, Any]:
-        keys = ("code", "severity", "episode", "field", "file", "message")
+        keys = ("code", "severity", "episode", "field", "frame", "file", "message")
         return {
             "url": self.url,
             "format": self.format,

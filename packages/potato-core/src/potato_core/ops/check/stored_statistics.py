@@ -7,12 +7,12 @@ import numpy as np
 
 from potato_core.engines import Engine
 from potato_core.model.reader import Reader
-from potato_core.ops.check.codes import finding
-from potato_core.ops.check.failures import failure
 from potato_core.ops.stats.figures import SignalStatistics
 from potato_core.ops.stats.measure import measure, stored_statistics
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import OpenedReader
+from potato_core.review.checks.codes import finding
+from potato_core.review.checks.failures import failure
 
 _NORMALISED_ROLES = ("action", "state", "observation")
 _ADVICE = "Repair them with `potato stats --write`."

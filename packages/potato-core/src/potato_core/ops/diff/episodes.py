@@ -10,6 +10,7 @@ from potato_core.model.compare import ComponentOrder, phases_of
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.field import Field
+from potato_core.model.pixels import is_lossy_coding
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Signal
@@ -19,7 +20,6 @@ from potato_core.ops.diff.matching import BOOKKEEPING, FieldMatch, FieldMatches,
 from potato_core.ops.diff.pictures import StreamComparison
 from potato_core.ops.diff.report import Difference, Kind
 from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_rows
-from potato_core.ops.pixels import is_lossy_coding
 from potato_core.transforms.fields.definitions import join_signals
 from potato_core.transforms.fields.matching import matched_signal, names_and_phases
 from potato_core.transforms.time.given_rate import at_rate

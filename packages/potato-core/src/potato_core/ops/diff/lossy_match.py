@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from potato_core.model.indexing import Array
-from potato_core.ops.pixels import cell_means
+from potato_core.model.pixels import cell_means
 
 # In levels of 255: the error allowed in the average cell of any channel, and in the worst cell.
 _MEAN_ERROR, _MEAN_ERROR_PER_FURTHER_STEP, _WORST_ERROR = 16, 4, 96

@@ -9,11 +9,11 @@ from potato_core.media import VideoFrames
 from potato_core.media.images.resize import resize_picture
 from potato_core.media.video.packet_copy import same_packets
 from potato_core.model.indexing import Array
+from potato_core.model.pixels import frame_spans
 from potato_core.model.stream import Stream
 from potato_core.ops.diff.lossy_match import FrameMismatch, LossyMatch
 from potato_core.ops.diff.report import Difference
 from potato_core.ops.diff.values import unequal
-from potato_core.ops.pixels import frame_spans
 
 # LeRobot quantises depth to twelve bits over ten metres. The tolerance also allows for rounding to whole millimetres.
 # A depth below the lowest code is stored as that code.

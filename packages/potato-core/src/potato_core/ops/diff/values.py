@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from potato_core.model.blocks import spans
 from potato_core.model.extra import Extra
 from potato_core.model.indexing import Array
 from potato_core.model.rows import ArrayRows, Rows
-from potato_core.ops.blocks import spans
 from potato_core.ops.diff.report import Difference
 
 # Formats keep times as float32 or as whole nanoseconds.

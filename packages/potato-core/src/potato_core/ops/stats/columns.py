@@ -7,12 +7,12 @@ from typing import TypeAlias
 
 import numpy as np
 
+from potato_core.model.blocks import read_blocks
 from potato_core.model.compare import Description
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, SignalInfo
-from potato_core.ops.blocks import read_blocks
 from potato_core.statistics.columns import Table
 from potato_core.transforms.tracing import SourceConventions
 

@@ -11,11 +11,12 @@ from potato_core.model.errors import CorruptDataError, IncompatibleError, Potato
 from potato_core.model.naming import match_field
 from potato_core.model.reader import Reader, lineage
 from potato_core.opening import Location, as_dataset
-from potato_core.ops.origins import stored_datasets
 from potato_core.ops.stats.columns import MOST_DIMENSIONS, Stored
 from potato_core.ops.stats.figures import SignalStatistics
 from potato_core.ops.stats.measure import measure, stored_statistics
+from potato_core.ops.stats.shifts import Comparison, compare_signals
 from potato_core.plugins.checking import StoredStatistics
+from potato_core.plugins.opened import stored_datasets
 from potato_core.transforms.field_names import Names
 from potato_core.transforms.fields.agreement import checked_allow_mixed
 
@@ -43,6 +44,10 @@ class StatsReport:
     def __getitem__(self, name: str) -> SignalStatistics:
         by_name = {signal.name: signal for signal in sorted(self.signals, key=lambda signal: signal.frames)}
         return by_name[match_field(name, by_name, "numeric signal")]
+
+    def compare(self, other: "StatsReport") -> Comparison:
+        """These figures beside another dataset's. `shifted` has the components whose mean or spread differs."""
+        return compare_signals(self.signals, other.signals)
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -106,7 +111,7 @@ def stats(
 
 def _statistics_of(reader: Reader, whole: bool) -> StoredStatistics | None:
     """The stored statistics, unless a view has changed the values that they would be compared with."""
-    harmless = {"relabel"} if whole else {"relabel", "select"}
+    harmless = {"relabel"} if whole else {"relabel", "select", "make_splits"}
     sources = stored_datasets(reader)
     if len(sources) != 1 or any(set(view.change() or ()) - harmless for view in lineage(reader)):
         return None

@@ -1,10 +1,13 @@
 """Finding the validation and test episodes that a loader must skip, unless the user chose them."""
 
+from itertools import takewhile
+
 import numpy as np
 
 from potato_core.model.indexing import Indices
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.splits import held_out_names, purpose_of
+from potato_core.transforms.episodes.made_splits import MadeSplits
 from potato_core.transforms.episodes.selection import Selection
 from potato_core.transforms.tracing import trace
 
@@ -27,5 +30,10 @@ def held_out(reader: Reader) -> Indices:
     members = {int(position) for name in held_out_names(splits) for position in splits[name]}
     if len(members) == len(reader):
         members = set()
-    unasked = (one for one in members if not any(isinstance(view, ExplicitSplit) for view, _ in trace(reader, one)))
-    return np.array(sorted(unasked), np.int64)
+    return np.array(sorted(one for one in members if not _is_asked_for(reader, one)), np.int64)
+
+
+def _is_asked_for(reader: Reader, position: int) -> bool:
+    """A split that was chosen before new ones were made says nothing about those."""
+    views = takewhile(lambda view: not isinstance(view, MadeSplits), (view for view, _ in trace(reader, position)))
+    return any(isinstance(view, ExplicitSplit) for view in views)

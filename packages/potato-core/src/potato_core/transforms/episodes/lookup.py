@@ -5,13 +5,16 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 
 from potato_core.model.errors import EpisodeNotFoundError, OptionError
 from potato_core.model.naming import match_episode, offer_names
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, ReaderView
+from potato_core.transforms.episodes.selection import Selection
 
+Keys: TypeAlias = str | int | Iterable[str | int]
 _TAIL = re.compile(r"[0-9]+\Z|[^/0-9]*\Z")
 
 
@@ -40,6 +43,10 @@ class KeyIndex:
         return by_tail
 
 
+def as_keys(keys: Keys) -> list[str | int]:
+    return list(keys) if isinstance(keys, Iterable) and not isinstance(keys, str) else [keys]
+
+
 def by_keys(reader: Reader, keys: Iterable[str | int]) -> list[int]:
     index, positions = KeyIndex(reader.episode_ids()), []
     for key in keys:
@@ -48,6 +55,22 @@ def by_keys(reader: Reader, keys: Iterable[str | int]) -> list[int]:
         except EpisodeNotFoundError as error:
             raise EpisodeNotFoundError(f"{error}{_hint(reader, key)}") from None
     return positions
+
+
+def by_keys_if_present(reader: Reader, keys: Iterable[str | int]) -> list[int]:
+    """The positions of these keys. One that an earlier selection has left out is no error, but an unknown one is."""
+    whole, kept = reader, np.arange(len(reader))
+    while isinstance(whole, Selection | ReaderView):
+        whole, kept = whole.parent, whole.positions[kept] if isinstance(whole, Selection) else kept
+    index, positions = KeyIndex(reader.episode_ids()), []
+    elsewhere = []
+    for key in keys:
+        try:
+            positions.append(index.position(key))
+        except EpisodeNotFoundError:
+            elsewhere.append(key)
+    # An episode that was selected twice goes both times.
+    return np.flatnonzero(np.isin(kept, [*kept[positions], *(by_keys(whole, elsewhere) if elsewhere else ())])).tolist()
 
 
 def _hint(reader: Reader, key: object) -> str:

@@ -5,8 +5,8 @@ from itertools import combinations
 
 from potato_core.model.naming import list_names
 from potato_core.model.splits import purpose_of
-from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
+from potato_core.review.checks.codes import finding
 
 
 def check_splits(

@@ -6,15 +6,16 @@ from contextlib import suppress
 import numpy as np
 
 from potato_core.media import VideoFrames
+from potato_core.model.blocks import read_blocks
 from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError, IncompatibleError, PotatoError
 from potato_core.model.indexing import Array
+from potato_core.model.pixels import cell_means, frame_spans, is_lossy_coding
 from potato_core.model.stream import Stream
-from potato_core.ops.blocks import read_blocks
-from potato_core.ops.check.codes import finding
-from potato_core.ops.check.signals import motion_signals
-from potato_core.ops.pixels import cell_means, frame_spans, is_lossy_coding
 from potato_core.plugins.checking import Finding
+from potato_core.review.checks.cameras import SAMPLED_FRAMES, Look
+from potato_core.review.checks.codes import finding
+from potato_core.review.motion import motion_signals
 
 _BLANK_LEVELS = 4
 # A lossy codec decodes a repeated frame to slightly different images.
@@ -35,9 +36,10 @@ def verify_stored_bytes(stream: Stream) -> None:
         frames.read_frame(len(frames) - 1)
 
 
-def check_frames(stream: Stream, episode: Episode) -> Iterator[Finding]:
-    """Decode every frame, a few at a time."""
+def check_frames(stream: Stream, episode: Episode, look: Look) -> Iterator[Finding]:
+    """Decode every frame, a few at a time. `look` is given some of the colour frames that are not blank."""
     count = len(stream)
+    sampled = set(np.linspace(0, count - 1, SAMPLED_FRAMES).astype(int).tolist() if stream.modality == "color" else ())
     failed, blank, repeated = np.zeros((3, count), bool)
     reason, anchor, is_lossy = "", None, is_lossy_coding(stream.frames.encoding) and stream.dtype == np.uint8
     for index, frame in enumerate(_frames(stream)):
@@ -46,13 +48,21 @@ def check_frames(stream: Stream, episode: Episode) -> Iterator[Finding]:
         elif stream.modality != "other" and _is_blank(frame):
             blank[index], anchor = True, None
         elif stream.modality != "other":
-            look = cell_means(frame, _FROZEN_CELL) if is_lossy else frame
-            repeated[index] = anchor is not None and _look_alike(anchor, look, is_lossy)
-            anchor = anchor if repeated[index] else look
+            if index in sampled:
+                look.add(index, frame)
+            cells = cell_means(frame, _FROZEN_CELL) if is_lossy else frame
+            repeated[index] = anchor is not None and _look_alike(anchor, cells, is_lossy)
+            anchor = anchor if repeated[index] else cells
 
     def report(code: str, runs: list[range], seen: str) -> Finding:
         message = f"{sum(map(len, runs)):,} of {count:,} frames ({_listed(runs)}) {seen}"
-        return finding(code, message, field=stream.name, file=stream.frames.url)
+        return finding(
+            code,
+            message,
+            field=stream.name,
+            file=stream.frames.url,
+            frame=runs[0].start if stream.clock is None else None,
+        )
 
     if failed.any():
         yield report("frame-undecodable", _runs(failed), f"cannot be decoded: {reason}")

@@ -8,8 +8,8 @@ from potato_core.model.errors import (
     PotatoError,
     SourceNotFoundError,
 )
-from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
+from potato_core.review.checks.codes import finding
 
 # A path may hold spaces, so it runs to its extension unless the sentence has plainly gone on.
 _PATH = r"/(?:(?! (?:is|has|does) ).)*?\.[\w-]+(?=\.?(?:[\s,:;)]|$))|/\S*[^\s.,:;)]"

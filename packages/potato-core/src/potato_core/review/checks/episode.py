@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from potato_core.model.blocks import read_blocks
 from potato_core.model.compare import Description
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE
@@ -16,15 +17,19 @@ from potato_core.model.limits import Limit
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Origin, Schema, SignalInfo, StreamInfo
 from potato_core.model.stream import Stream
-from potato_core.ops.blocks import read_blocks
-from potato_core.ops.check.clocks import check_clock
-from potato_core.ops.check.codes import finding
-from potato_core.ops.check.failures import failure
-from potato_core.ops.check.format_rules import FormatRules
-from potato_core.ops.check.instructions import distinct_instructions
-from potato_core.ops.check.pictures import check_frames, verify_stored_bytes
-from potato_core.ops.check.signals import SignalProfile, check_values, motion_signals
 from potato_core.plugins.checking import Finding
+from potato_core.review.checks.cameras import Look
+from potato_core.review.checks.clocks import check_clock
+from potato_core.review.checks.codes import finding
+from potato_core.review.checks.failures import failure
+from potato_core.review.checks.format_rules import FormatRules
+from potato_core.review.checks.instructions import distinct_instructions
+from potato_core.review.checks.pictures import check_frames, verify_stored_bytes
+from potato_core.review.checks.signals import SignalProfile, check_values
+from potato_core.review.checks.traits import Traits, traits_of
+from potato_core.review.measures import measures_of
+from potato_core.review.motion import Motion, MotionReader, motion_signals
+from potato_core.review.rows import Row
 from potato_core.transforms.tracing import SourceConventions
 
 
@@ -40,12 +45,17 @@ class EpisodeProfile(NamedTuple):
     digest: bytes
     #: How far each of those signals moved.
     extents: dict[str, float]
+    has_action: bool
+    traits: Traits | None
+    #: With `deep`, how each colour camera looks.
+    looks: dict[str, bytes]
 
 
 class CheckedEpisode(NamedTuple):
     #: With no episode id, which the caller has.
     findings: list[Finding]
     profile: EpisodeProfile | None
+    row: Row | None
 
 
 @dataclass(frozen=True)
@@ -54,11 +64,18 @@ class CheckJob:
     rules: FormatRules
     deep: bool
     wants_profile: bool
+    #: Whether to make the table's row too, from the same reading.
+    wants_row: bool = False
 
 
 def check_episodes(job: CheckJob, positions: range) -> list[CheckedEpisode]:
     descriptions, conventions = dict[Description, Description](), SourceConventions(job.reader)
     return [_EpisodeCheck(job, position, descriptions, conventions).run() for position in positions]
+
+
+def errors_at(job: CheckJob, position: int) -> list[Finding]:
+    [checked] = check_episodes(job, range(position, position + 1))
+    return [one for one in checked.findings if one.severity == "error"]
 
 
 class _EpisodeCheck:
@@ -75,6 +92,8 @@ class _EpisodeCheck:
         self._failed: list[Finding] = []
         self._infos: dict[str, SignalInfo | StreamInfo] = {}
         self._profiles: dict[str, SignalProfile] = {}
+        self._looks: dict[str, bytes] = {}
+        self._motion: Motion | None = None
 
     def run(self) -> CheckedEpisode:
         episode = profile = None
@@ -87,22 +106,33 @@ class _EpisodeCheck:
             profile = self._check(episode)
         with self._guard():
             self._found += self._job.rules.episode(self._position, self._origin, episode)
-        return CheckedEpisode(self._findings(), profile)
+        row = self._row(episode) if self._job.wants_row else None
+        return CheckedEpisode(self._findings(), profile, row)
+
+    def _row(self, episode: Episode | None) -> Row:
+        row = Row()
+        with self._guard():
+            row = row if episode is None else Row.of(episode, measures_of(self._motion))
+        return row._replace(problem=self._failed[0].message if self._failed else None)
 
     def _check(self, episode: Episode) -> EpisodeProfile | None:
         if episode.num_frames == 0:
             self._found.append(finding("episode-empty", "the episode has no frames. --only-usable leaves it out."))
         motion = set(motion_signals(episode) if self._job.wants_profile else ())
+        reader = MotionReader(episode) if self._job.wants_profile else None
         instructions: tuple[str, ...] = ()
         self._infos = {one.name: StreamInfo(one.name, None, None, problem="unread") for one in episode.fields}
         for name, signal in episode.signals.items():
             with self._guard(name):
                 self._check_rows(signal, episode)
-                self._found += check_values(signal, self._profiles if name in motion else None)
+                self._found += check_values(signal, self._profiles if name in motion else None, reader)
                 self._infos[name] = SignalInfo.of(signal)
         with self._guard():
             self._check_clock(episode)
             instructions = distinct_instructions(episode)
+        if reader is not None and not self._failed:
+            with self._guard():
+                self._motion = reader.motion()
         for name, stream in episode.streams.items():
             with self._guard(name):
                 self._check_stream(stream, episode)
@@ -116,7 +146,11 @@ class _EpisodeCheck:
         digests = b"".join(sorted(one.digest for one in profiles.values()))
         digest = hashlib.blake2b(digests, digest_size=16).digest() if any(extents.values()) else b""
         rate = episode.fps, episode.fps_source == "timestamps"
-        return EpisodeProfile(episode.num_frames, rate, self._description(episode), instructions, digest, extents)
+        has_action = any(one.role == "action" and one.name in motion for one in episode.signals.values())
+        description, traits = self._description(episode), traits_of(self._motion)
+        return EpisodeProfile(
+            episode.num_frames, rate, description, instructions, digest, extents, has_action, traits, self._looks
+        )
 
     def _description(self, episode: Episode) -> Description:
         signals = tuple(info for info in self._infos.values() if isinstance(info, SignalInfo))
@@ -158,7 +192,9 @@ class _EpisodeCheck:
         if len(frames) and not frames.varies_in_size:
             self._infos[stream.name] = StreamInfo(stream.name, frames.frame_shape, frames.dtype.name, unit=stream.unit)
         if self._job.deep:
-            self._found += check_frames(stream, episode)
+            self._found += check_frames(stream, episode, look := Look())
+            if record := look.record():
+                self._looks[stream.name] = record
 
     def _read_extra(self, name: str, extra: Extra) -> None:
         if (rows := extra.rows) is None:

@@ -8,12 +8,14 @@ from functools import partial
 import numpy as np
 
 from potato_core.model.compare import Description
-from potato_core.ops.check.codes import finding
-from potato_core.ops.check.episode import EpisodeProfile
-from potato_core.ops.check.fields import check_fields, check_rates
-from potato_core.ops.check.instructions import check_instructions
-from potato_core.ops.check.splits import check_splits
 from potato_core.plugins.checking import Finding
+from potato_core.review.checks.behaviour import BehaviourChecks
+from potato_core.review.checks.cameras import CameraChecks
+from potato_core.review.checks.codes import finding
+from potato_core.review.checks.episode import EpisodeProfile
+from potato_core.review.checks.fields import check_fields, check_rates
+from potato_core.review.checks.instructions import check_instructions
+from potato_core.review.checks.splits import check_splits
 
 # Sensors are noisy, so an episode at rest is one that moves less than this share of the median episode.
 _MOTIONLESS_SHARE = 0.01
@@ -25,6 +27,7 @@ class CrossEpisodeChecks:
     def __init__(self, ids: Sequence[str]) -> None:
         self.num_frames = 0
         self._ids = ids
+        self._has_action = False
         positions = partial(array, "q")
         self._descriptions: dict[Description, array[int]] = defaultdict(positions)
         self._rates: dict[tuple[float, bool], array[int]] = defaultdict(positions)
@@ -32,10 +35,12 @@ class CrossEpisodeChecks:
         self._first_with: dict[bytes, int] = {}
         self._originals: dict[int, int] = {}
         self._extents: dict[str, tuple[array[int], array[float]]] = defaultdict(lambda: (positions(), array("d")))
+        self._behaviour, self._cameras = BehaviourChecks(ids), CameraChecks(ids)
 
     def add(self, position: int, profile: EpisodeProfile) -> None:
         self.num_frames += profile.num_frames
         self._descriptions[profile.description].append(position)
+        self._has_action |= profile.has_action
         self._rates[profile.rate].append(position)
         for text in profile.instructions:
             self._instructions[text].append(position)
@@ -44,19 +49,40 @@ class CrossEpisodeChecks:
         for name, extent in profile.extents.items():
             self._extents[name][0].append(position)
             self._extents[name][1].append(extent)
+        task = profile.instructions[0] if profile.instructions else ""
+        self._behaviour.add(position, task, profile.num_frames, profile.rate[0], profile.traits)
+        self._cameras.add(position, profile.looks)
 
     def findings(self, splits: Mapping[str, Sequence[int]]) -> Iterator[Finding]:
         ids = self._ids
         yield from check_fields(self._descriptions, ids)
         yield from check_rates(self._rates, ids)
         yield from check_instructions(self._instructions, ids)
-        yield from check_splits(splits, self._originals, ids)
-        for position, first in self._originals.items():
-            message = f"its actions and states equal those of episode {ids[first]}. Leave one out with --episodes."
-            yield finding("episode-duplicate", message, ids[position])
-        for position in self._motionless():
-            message = "its actions and states hardly change. If nothing happens in it, leave it out with --episodes."
+        yield from self._untrainable()
+        motionless, originals = self._motionless(), dict(self._originals)
+        copies = []
+        for position, first in originals.items():
+            message = f"its actions and states equal those of episode {ids[first]}. Leave one out with --exclude."
+            copies.append(finding("episode-duplicate", message, ids[position]))
+        for position, first, found in self._behaviour.near_copies({*originals, *motionless}):
+            originals[position] = originals.get(first, first)
+            copies.append(found)
+        yield from check_splits(splits, {copy: originals.get(first, first) for copy, first in originals.items()}, ids)
+        yield from copies
+        for position in motionless:
+            message = "its actions and states hardly change. If nothing happens in it, leave it out with --exclude."
             yield finding("episode-motionless", message, ids[position])
+        yield from self._behaviour.findings(motionless)
+        yield from self._cameras.findings(self._behaviour.tasks)
+
+    def _untrainable(self) -> Iterator[Finding]:
+        schemas = [description.schema for description in self._descriptions]
+        if not schemas or self._has_action:
+            return
+        advice = "Name one with --role FIELD=action, or on export with --action."
+        if not any(info.role in ("state", "observation", "other") for one in schemas for info in one.signals):
+            advice = "Nor is there a state to derive one from. See whether the recorder saved the robot's data."
+        yield finding("dataset-untrainable", f"no episode has an action, so a policy has nothing to learn. {advice}")
 
     def _motionless(self) -> list[int]:
         measured, moved = np.zeros((2, len(self._ids)), bool)

@@ -5,8 +5,8 @@ from typing import Any
 
 from potato_core.model.compare import Description, Mismatch, compare
 from potato_core.model.schema import Schema
-from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
+from potato_core.review.checks.codes import finding
 
 _DROP = "Leave it out with --drop, or choose episodes that agree with --episodes."
 _ADVICE = {

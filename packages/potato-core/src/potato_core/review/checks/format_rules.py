@@ -9,12 +9,11 @@ from potato_core.model.episode import Episode
 from potato_core.model.errors import PotatoError
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.schema import Origin
-from potato_core.ops.check.codes import finding
-from potato_core.ops.check.failures import failure
-from potato_core.ops.origins import stored_datasets
 from potato_core.plugins import registry
 from potato_core.plugins.checking import Finding, Rules
-from potato_core.plugins.opened import OpenedReader
+from potato_core.plugins.opened import OpenedReader, stored_datasets
+from potato_core.review.checks.codes import finding
+from potato_core.review.checks.failures import failure
 
 
 class FormatRules:
@@ -24,6 +23,9 @@ class FormatRules:
         self._reader = reader
         self._sources = {(one.source.url, one.format): _DatasetRules(one) for one in stored_datasets(reader)}
         self._renames = [change["rename"] for view in lineage(reader) if "rename" in (change := view.change() or {})]
+
+    def codes(self) -> list[str]:
+        return [code for source in self._sources.values() if source.rules for code in source.rules.codes]
 
     def dataset(self) -> Iterator[Finding]:
         """The findings that concern no one episode."""

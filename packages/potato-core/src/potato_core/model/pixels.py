@@ -4,9 +4,9 @@ import math
 
 import numpy as np
 
+from potato_core.model.blocks import spans_of
 from potato_core.model.indexing import Array
 from potato_core.model.stream import Stream
-from potato_core.ops.blocks import spans_of
 
 _BATCH_BYTES = 8 << 20
 _EXACT_CODINGS = ("raw", "png", "tiff", "ffv1")

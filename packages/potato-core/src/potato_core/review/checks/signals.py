@@ -6,13 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from potato_core.model.episode import Episode
+from potato_core.model.blocks import read_blocks
 from potato_core.model.indexing import Array
 from potato_core.model.series import series_names
 from potato_core.model.signal import Signal
-from potato_core.ops.blocks import read_blocks
-from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
+from potato_core.review.checks.codes import finding
+from potato_core.review.motion import MotionReader
 
 
 class SignalProfile(NamedTuple):
@@ -23,16 +23,10 @@ class SignalProfile(NamedTuple):
     extent: float
 
 
-def motion_signals(episode: Episode) -> list[str]:
-    """The signals that show the robot's motion: actions and states, or other measurements if there is no state."""
-    numeric = [signal for signal in episode.signals.values() if signal.dtype.kind in "biuf"]
-    has_state = any(signal.role == "state" for signal in numeric)
-    roles = ("action", "state") if has_state else ("action", "observation", "other")
-    return [signal.name for signal in numeric if signal.role in roles]
-
-
-def check_values(signal: Signal, profiles: dict[str, SignalProfile] | None) -> Iterator[Finding]:
-    """Read every row. The signal's profile is added to `profiles`, if that is given."""
+def check_values(
+    signal: Signal, profiles: dict[str, SignalProfile] | None, motion: MotionReader | None
+) -> Iterator[Finding]:
+    """Read every row. The signal's profile is added to `profiles`, and its rows to `motion`, if given."""
     digest, bounds, not_finite, start = hashlib.blake2b(digest_size=16), [], _NotFinite(), 0
     for block in read_blocks(signal.rows, f"signal {signal.name}"):
         if block.dtype.kind in "fc" and not np.isfinite(block).all():
@@ -40,6 +34,8 @@ def check_values(signal: Signal, profiles: dict[str, SignalProfile] | None) -> I
         if profiles is not None:
             digest.update(block.tobytes())
             bounds += [block.min(0), block.max(0)]
+        if motion is not None:
+            motion.add(signal.name, block)
         start += len(block)
     if not_finite.first is not None:
         row, component = not_finite.first
@@ -48,6 +44,7 @@ def check_values(signal: Signal, profiles: dict[str, SignalProfile] | None) -> I
             f"{not_finite.nan:,} NaN and {not_finite.infinite:,} infinite values, first at row {row} of "
             f"{series_names(signal)[component]}. Leave the episode out with --only-usable, or the field with --drop.",
             field=signal.name,
+            frame=row if signal.clock is None else None,
         )
     elif profiles is not None and bounds:
         profiles[signal.name] = SignalProfile(

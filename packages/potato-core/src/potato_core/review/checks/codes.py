@@ -10,6 +10,7 @@ CODES: Mapping[str, Severity] = {
     "lfs-pointer": "error",
     "unreadable": "error",
     "dataset-empty": "error",
+    "dataset-untrainable": "warning",
     "episode-empty": "error",
     "length-mismatch": "error",
     "not-finite": "error",
@@ -22,6 +23,16 @@ CODES: Mapping[str, Severity] = {
     "instruction-near-duplicate": "warning",
     "episode-duplicate": "warning",
     "episode-motionless": "warning",
+    "episode-near-copy": "warning",
+    "episode-short": "warning",
+    "episode-long": "warning",
+    "episode-jerky": "warning",
+    "signal-spike": "warning",
+    "units-differ": "warning",
+    "action-zero": "warning",
+    "action-copies-state": "warning",
+    "state-frozen": "warning",
+    "gripper-unused": "warning",
     "fields-differ": "warning",
     "conventions-differ": "warning",
     "rate-differs": "warning",
@@ -33,11 +44,23 @@ CODES: Mapping[str, Severity] = {
     "frame-undecodable": "error",
     "frame-blank": "warning",
     "frame-frozen": "warning",
+    "camera-dark": "warning",
+    "camera-blurred": "warning",
+    "camera-swapped": "warning",
     "rules-failed": "warning",
 }
+_OF_THE_DATASET = ("dataset-", "splits-", "statistics-")
+#: The codes that can name an episode, and those of them that take a decoding of every frame.
+EPISODE_CODES = tuple(code for code in CODES if not code.startswith(_OF_THE_DATASET))
+PICTURE_CODES = tuple(code for code in CODES if code.startswith(("frame-", "camera-")))
 
 
 def finding(
-    code: str, message: str, episode: str | None = None, field: str | None = None, file: str | None = None
+    code: str,
+    message: str,
+    episode: str | None = None,
+    field: str | None = None,
+    file: str | None = None,
+    frame: int | None = None,
 ) -> Finding:
-    return Finding(code, CODES[code], message, episode, field, file or None)
+    return Finding(code, CODES[code], message, episode, field, file or None, None if frame is None else int(frame))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from potato_core.model.blocks import read_blocks
 from potato_core.model.episode import Episode
 from potato_core.model.naming import similar_texts
-from potato_core.ops.blocks import read_blocks
-from potato_core.ops.check.codes import finding
 from potato_core.plugins.checking import Finding
+from potato_core.review.checks.codes import finding
 
 _MOST_SPELLINGS_SHOWN = 6
 

@@ -1,0 +1,71 @@
+"""Telling whether a scan of a view that was made earlier, by any process, still holds."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from potato_core.model.errors import PotatoError
+from potato_core.model.limits import Limit
+from potato_core.model.reader import Reader
+from potato_core.model.version import VERSION
+from potato_core.plugins import registry
+from potato_core.plugins.opened import OpenedReader
+from potato_core.storage import Source
+from potato_core.storage.concurrency import concurrently
+from potato_core.transforms.episodes.held_out import ExplicitSplit
+
+# For more files than this in one remote folder, a listing is cheaper than a request for each.
+_FEW_FILES = 16
+
+
+def cache_key(reader: Reader) -> str | None:
+    """A digest of the views, and of the version of every file that they read. None if those cannot all be told."""
+    digest = hashlib.sha256(f"{VERSION} {[limit.maximum for limit in Limit]}".encode())
+    try:
+        for part in _parts(reader):
+            if part is None:
+                return None
+            digest.update(json.dumps(part, default=repr).encode())
+    except PotatoError:
+        # The scan will meet the same trouble if it matters, and report it.
+        return None
+    return digest.hexdigest()
+
+
+def _parts(reader: Reader) -> Iterator[Any]:
+    parents = reader.parents()
+    if isinstance(reader, OpenedReader):
+        yield reader.source.url, reader.format, sorted(reader.options.items()), len(reader)
+        yield from _versions(reader)
+        parents = reader.parent.parents()
+    elif not isinstance(reader, ExplicitSplit):
+        # Episodes in memory describe no change, and a user's function may depend on anything.
+        change = reader.change()
+        yield None if change is None or "with_signal" in change else change
+    for parent in parents:
+        yield from _parts(parent)
+
+
+def _versions(opened: OpenedReader) -> Iterator[Any]:
+    """The files as this dataset first saw them, since those are the versions that it reads."""
+    root = opened.source
+    names = [name or "." for name in root.walk()]
+    arguments = {"source": root, "reader": opened.parent, "names": names, "positions": range(len(opened))}
+    declared = registry.named(opened.format).call("files", **arguments)
+    listed = list(dict.fromkeys([root] if declared is None else declared.read))
+    _fetch_stats(listed)
+    files = [inner for file in listed for inner in ([file / name for name in file.walk()] if file.is_dir() else [file])]
+    _fetch_stats(files)
+    for file in sorted(files, key=lambda file: file.url):
+        stat = file.stat()
+        yield (file.url,) if stat is None or not stat.size else repr(file.key) if stat.version else None
+
+
+def _fetch_stats(files: list[Source]) -> None:
+    remote = [file for file in files if not file.is_local]
+    for folder, count in Counter(file.parent for file in remote).items():
+        if count > _FEW_FILES:
+            folder.list()
+    concurrently(Source.stat, remote)

@@ -1,0 +1,114 @@
+"""Cameras that are dark, blurred or swapped in one episode, judged against the same camera in the others."""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from potato_core.model.indexing import Array
+from potato_core.model.pixels import cell_means
+from potato_core.plugins.checking import Finding
+from potato_core.review.checks.codes import finding
+from potato_core.review.checks.usual import deviation, figure, peer_groups, usual_range
+
+#: How many frames of each episode are looked at.
+SAMPLED_FRAMES = 12
+_CELLS, _SHARPNESS_SIDE = 4, 240
+_LOOK = np.dtype(
+    [
+        *((name, "f4", ()) for name in ("brightness", "brightness_frame", "sharpness", "sharpness_frame")),
+        ("thumbnail", "u1", (_CELLS * _CELLS * 3,)),
+    ]
+)
+# The least factors by which an episode must fall short of the median one.
+_DARK_FACTOR, _BLUR_FACTOR = 2.0, 1.4
+# Each of two swapped cameras is at most this share as far from the other's usual picture as from its own.
+_SWAPPED_SHARE = 0.7
+_FAULTS = (
+    ("camera-dark", "brightness", _DARK_FACTOR, "of 255", "See whether the light was off or the lens covered."),
+    ("camera-blurred", "sharpness", _BLUR_FACTOR, "of 100", "See whether it was out of focus or smeared."),
+)
+
+
+class Look:
+    """Sums up some colour frames of one camera in one episode."""
+
+    def __init__(self) -> None:
+        self._samples: list[tuple[int, float, float]] = []
+        self._thumbnails: list[Array] = []
+
+    def add(self, frame: int, picture: Array) -> None:
+        if picture.dtype != np.uint8 or min(picture.shape[:2]) < 4 * _CELLS:
+            return
+        small = cell_means(picture[..., :3], max(1, min(picture.shape[:2]) // _SHARPNESS_SIDE))
+        grey = small.mean(2)
+        # Blur takes more from the second differences than from the first, and the light's level affects neither share.
+        slopes = sum(np.square(rows[2:] - rows[:-2]).mean() for rows in (grey, grey.T))
+        bends = sum(np.square(np.diff(grey, 2, axis)).mean() for axis in (0, 1))
+        self._samples.append((frame, float(grey.mean()), 100 * float(np.sqrt(bends / (bends + slopes + 1e-9)))))
+        height, width = (side // _CELLS for side in grey.shape)
+        cells = small[: height * _CELLS, : width * _CELLS].reshape(_CELLS, height, _CELLS, width, -1).mean((1, 3))
+        self._thumbnails.append(np.broadcast_to(cells[..., : 3 if cells.shape[2] == 3 else 1], (_CELLS, _CELLS, 3)))
+
+    def record(self) -> bytes | None:
+        """With the lower quartiles, so that a fault in a part of the episode counts and a passing hand does not."""
+        if not self._samples:
+            return None
+        record = np.zeros((), _LOOK)
+        for column, name in ((1, "brightness"), (2, "sharpness")):
+            sample = sorted(self._samples, key=lambda one: one[column])[len(self._samples) // 4]
+            record[name], record[f"{name}_frame"] = sample[column], sample[0]
+        record["thumbnail"] = np.mean(self._thumbnails, 0).ravel()
+        return record.tobytes()
+
+
+class CameraChecks:
+    def __init__(self, ids: Sequence[str]) -> None:
+        self._ids = ids
+        self._looks: dict[str, tuple[array[int], bytearray]] = defaultdict(lambda: (array("q"), bytearray()))
+
+    def add(self, position: int, looks: Mapping[str, bytes]) -> None:
+        for camera, record in looks.items():
+            self._looks[camera][0].append(position)
+            self._looks[camera][1].extend(record)
+
+    def findings(self, tasks: Array) -> Iterator[Finding]:
+        cameras = {name: (np.asarray(at), np.frombuffer(packed, _LOOK)) for name, (at, packed) in self._looks.items()}
+        swapped = set()
+        for first, second in combinations(cameras, 2):
+            positions, one, other = np.intersect1d(cameras[first][0], cameras[second][0], return_indices=True)
+            pair = np.stack([cameras[first][1]["thumbnail"][one], cameras[second][1]["thumbnail"][other]], 1)
+            for position, message in _swaps(pair, positions, tasks, second):
+                swapped |= {(position, first), (position, second)}
+                yield finding("camera-swapped", message, self._ids[position], first, frame=0)
+        for camera, (positions, looks) in cameras.items():
+            for peers in (one for one in peer_groups(tasks[positions]) if one.are_alike):
+                own, is_open = looks[peers.places], peers.is_judged.copy()
+                for code, name, factor, scale, advice in _FAULTS:
+                    is_odd = deviation(own[name], factor) < -1
+                    usual = usual_range(own[name], is_odd) if is_odd.any() else ""
+                    for place in np.flatnonzero(is_odd & is_open):
+                        if ((position := int(positions[peers.places[place]])), camera) not in swapped:
+                            message = (
+                                f"its {name} is {figure(own[name][place])} {scale}, and {usual} is usual. {advice}"
+                            )
+                            yield finding(code, message, self._ids[position], camera, frame=own[f"{name}_frame"][place])
+                    is_open &= ~is_odd
+
+
+def _swaps(thumbnails: Array, positions: Array, tasks: Array, second: str) -> Iterator[tuple[int, str]]:
+    """`thumbnails` has the shape (episodes, two cameras, cells)."""
+    for peers in (one for one in peer_groups(tasks[positions]) if one.are_alike):
+        pair = thumbnails[peers.places].astype(np.float32)
+        usual = np.median(pair, 0)
+        own, crossed = np.abs(pair - usual).mean(2), np.abs(pair - usual[::-1]).mean(2)
+        is_odd = (crossed < _SWAPPED_SHARE * own).all(1)
+        usual_distance = usual_range(own[:, 0], is_odd) if is_odd.any() else ""
+        for place in np.flatnonzero(is_odd & peers.is_judged):
+            message = (
+                f"it looks swapped with {second}: it is {figure(crossed[place, 0])} levels from that camera's usual "
+                f"picture and {figure(own[place, 0])} from its own, where {usual_distance} is usual."
+            )
+            yield int(positions[peers.places[place]]), message

@@ -1,0 +1,40 @@
+"""Checking every episode, and then comparing them with each other."""
+
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from potato_core.engines import Engine, batches_of
+from potato_core.model.progress import progress
+from potato_core.plugins.checking import Finding
+from potato_core.review.checks.across_episodes import CrossEpisodeChecks
+from potato_core.review.checks.episode import CheckJob, check_episodes
+from potato_core.review.rows import Row
+
+
+class Checked(NamedTuple):
+    findings: list[Finding]
+    num_frames: int
+
+
+def check_all(job: CheckJob, engine: Engine, on_row: Callable[[int, Row], None] | None = None) -> Checked:
+    ids = job.reader.episode_ids()
+    findings, across = list[Finding](), CrossEpisodeChecks(ids)
+    batches = batches_of(len(ids), least=1, most=64) if job.deep else batches_of(len(ids))
+    with progress("Checking", len(ids)) as advance:
+        for batch, results in zip(batches, engine.map(check_episodes, job, batches), strict=True):
+            for position, (found, profile, row) in zip(batch, results, strict=True):
+                findings += [_interned(one, ids[position]) for one in found]
+                if profile is not None:
+                    across.add(position, profile)
+                if on_row is not None and row is not None:
+                    on_row(position, row)
+            advance(len(batch))
+    findings += across.findings(job.reader.splits())
+    return Checked(findings, across.num_frames)
+
+
+def _interned(one: Finding, episode_id: str) -> Finding:
+    """The finding with its texts interned, to save memory when every episode has the same one."""
+    return replace(one, episode=episode_id, message=sys.intern(one.message), file=one.file and sys.intern(one.file))

@@ -1,0 +1,81 @@
+"""What the table keeps of each episode, and the columns that are made of it."""
+
+import sys
+from array import array
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from potato_core.model.episode import Episode, without_rate
+from potato_core.model.plain import plain
+from potato_core.review.measures import Measures
+
+# A longer text is a document, such as a simulator's scene.
+_LONGEST_TEXT = 2000
+_MOST_ATTRIBUTES, _MOST_NESTED = 500, 3
+_TOO_LONG = ()
+
+
+class Row(NamedTuple):
+    length: int | None = None
+    duration: float | None = None
+    task: str | None = None
+    attributes: Mapping[str, Any] = {}
+    measures: Measures = Measures()
+    #: Why the episode cannot be read.
+    problem: str | None = None
+
+    @staticmethod
+    def of(episode: Episode, measures: Measures) -> "Row":
+        attributes = dict(_flattened(without_rate(episode.metadata), "", _MOST_NESTED))
+        return Row(episode.num_frames, episode.duration, episode.instruction, attributes, measures)
+
+
+def _flattened(attributes: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
+    """The attributes that fit a cell. Nested ones get dotted names."""
+    for key, value in attributes.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{key}.", depth - 1) if depth else ()
+            continue
+        value = plain(value)
+        value = value[0] if isinstance(value, list) and len(value) == 1 else value
+        if isinstance(value, str | int | float):
+            yield f"{prefix}{key}", _TOO_LONG if isinstance(value, str) and len(value) > _LONGEST_TEXT else value
+
+
+class RowCollector:
+    """Takes the rows in order, and keeps them by column, which takes far less memory."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+        self._basics: dict[str, list[Any]] = {name: [] for name in ("length", "duration", "task", "problem")}
+        self._measures = array("d")
+        self._attributes: dict[str, tuple[array[int], list[Any]]] = defaultdict(lambda: (array("q"), []))
+
+    def add(self, position: int, row: Row) -> None:
+        for name, cells in self._basics.items():
+            cells.append(_interned(getattr(row, name)))
+        self._measures.extend(row.measures)
+        for name, value in row.attributes.items():
+            self._attributes[name][0].append(position)
+            self._attributes[name][1].append(_interned(value))
+
+    def columns(self) -> dict[str, list[Any]]:
+        width = len(Measures._fields)
+        return self._basics | {name: self._measures[at::width].tolist() for at, name in enumerate(Measures._fields)}
+
+    def attributes(self) -> dict[str, list[Any]]:
+        """If each episode has names of its own, only the most common are kept."""
+        fitting = {name: found for name, found in self._attributes.items() if _TOO_LONG not in found[1]}
+        kept = set(sorted(fitting, key=lambda name: -len(fitting[name][0]))[:_MOST_ATTRIBUTES])
+        return {name: self._filled(*found) for name, found in fitting.items() if name in kept}
+
+    def _filled(self, positions: Sequence[int], values: Sequence[Any]) -> list[Any]:
+        cells = [None] * self._count
+        for position, value in zip(positions, values, strict=True):
+            cells[position] = value
+        return cells
+
+
+def _interned(value: Any) -> Any:
+    return sys.intern(value) if type(value) is str else value
