@@ -164,7 +164,7 @@ def test_files_as_people_save_them(tmp_path, encoding, name):
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        ({"manifest_version": 2}, "manifest_version 2.*Upgrade"),
+        ({"manifest_version": 3}, "manifest_version 3.*Upgrade"),
         ({"fps": 0}, "a positive number"),
         ({"num_frames": 2.5}, "a whole number"),
         ({"num_frames": 10**12}, "POTATO_LIMIT_FRAMES"),

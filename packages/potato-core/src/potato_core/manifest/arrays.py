@@ -1,5 +1,6 @@
-"""An array in a manifest: inline under `values`, or in the `.npy` file that `url` names."""
+"""An array in a manifest: inline under `values`, or in the file that `url` names."""
 
+import posixpath
 from collections.abc import Sized
 from typing import Any
 
@@ -7,7 +8,9 @@ import numpy as np
 
 from potato_core.manifest.entry import MOST_AXES, Entry
 from potato_core.manifest.inline import inline_rows
-from potato_core.manifest.link import LinkedUrl
+from potato_core.manifest.link import LinkedNpzArray, LinkedUrl
+from potato_core.manifest.logs.clock import TICKS_A_SECOND, LogClock
+from potato_core.manifest.logs.columns import TABLE_ENDINGS, ColumnRows, read_columns
 from potato_core.manifest.npy import Declared, NpyRows, check_row_size
 from potato_core.model.indexing import Array
 from potato_core.model.rows import Rows
@@ -27,8 +30,30 @@ def read_array(entry: Entry) -> Rows:
     if values is not None and url is None:
         return inline_rows(entry, values, declared)
     if url is not None and values is None:
-        return NpyRows(LinkedUrl(entry.file, url), declared, entry.wholes("sizes"))
-    raise entry.fault('needs either "values" or the "url" of a .npy file', "Give exactly one.")
+        link = array_link(entry)
+        if link.ending in TABLE_ENDINGS:
+            return ColumnRows(entry, link, declared)
+        return NpyRows(link, declared, entry.wholes("sizes"))
+    raise entry.fault('needs either "values" or the "url" of a .npy, .npz, CSV or parquet file', "Give exactly one.")
+
+
+def array_link(entry: Entry) -> LinkedUrl:
+    link = LinkedUrl(entry.file, entry.name("url"))
+    return LinkedNpzArray(entry.file, link.reference, entry.text("key")) if link.ending == ".npz" else link
+
+
+def log_keys(entry: Entry) -> tuple[str, ...]:
+    """The keys that choose an array within its file. Beside any other array, they are unknown keys."""
+    ending = LinkedUrl(entry.file, entry.text("url") or "").ending
+    return ("columns", "decimal") if ending in TABLE_ENDINGS else ("key",) if ending == ".npz" else ()
+
+
+def column_names(entry: Entry) -> list[str] | None:
+    """The names in a list of `columns`, which name the components unless `names` does."""
+    is_listed = "columns" in log_keys(entry) and isinstance(entry.fields.get("columns"), list)
+    columns = (read_columns(entry) or ()) if is_listed else ()
+    names = [column for column in columns if isinstance(column, str)]
+    return names if names and len(names) == len(columns) else None
 
 
 def read_declared(entry: Entry) -> Declared:
@@ -68,6 +93,11 @@ def read_clock(owner: Entry, length: int | None) -> Rows | None:
     if given is None:
         return None
     entry = owner.child("timestamps", {"values": given} if isinstance(given, list) else given)
+    if log_keys(entry) or (entry.version > 1 and "url" in entry):
+        ticks, link = read_array(entry), LinkedUrl(entry.file, entry.name("url"))
+        label = (read_columns(entry) or (None,))[0] if "columns" in log_keys(entry) else entry.text("key")
+        label = posixpath.splitext(posixpath.basename(link.source.url))[0] if label is None else label
+        return LogClock(ticks, link, str(label), entry.choice("unit", TICKS_A_SECOND))
     if entry.wholes("shape"):
         raise entry.wrong("shape", "[], as there is one time for each row")
     dtype = entry.choice("dtype", ("float32", "float64")) or "float64"

@@ -11,6 +11,10 @@ from potato_core.storage import Source
 
 _MARKS_AND_BLANKS = codecs.BOM_UTF8 + codecs.BOM_UTF16 + b"\0 \t\r\n"
 _NO_FIELDS = 'has neither "series" nor "streams"'
+_NO_MANIFEST = (
+    f"no {EPISODE_FILE}, here or one level down, and no {DATASET_FILE} that lists episodes "
+    "(`potato init` writes one for logs and videos)"
+)
 
 
 def detect_manifests(source: Source) -> Claim | Miss:
@@ -47,7 +51,7 @@ def _detect_file(file: Source) -> Claim | Miss:
 
 def _detect_folders(root: Source, has_listing: bool) -> Claim | Miss:
     claim = Claim("manifest", Evidence.LAYOUT, f"its folders hold {EPISODE_FILE}")
-    answer: Claim | Miss = Miss(f"no {EPISODE_FILE}, here or one level down, and no {DATASET_FILE} that lists episodes")
+    answer: Claim | Miss = Miss(_NO_MANIFEST)
     for file in locations.sample_manifests(root):
         try:
             document = locations.load(file)

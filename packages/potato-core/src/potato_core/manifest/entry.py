@@ -10,7 +10,9 @@ from potato_core.model.limits import Limit
 from potato_core.storage import Source
 from potato_core.storage.urls import without_credentials
 
+#: What an export writes. Version 2 adds only what a description of logs needs.
 FORMAT_VERSION = 1
+LATEST_VERSION = 2
 # NumPy 1 allows 32 axes, and one is for the rows.
 MOST_AXES = 31
 
@@ -40,12 +42,14 @@ def as_key(value: Any) -> str | None:
 class Entry:
     """One JSON object of `file`, at `place` (such as `series[2]`). A key that is `null` counts as absent."""
 
-    def __init__(self, file: Source, fields: Any, place: str = "") -> None:
+    def __init__(self, file: Source, fields: Any, place: str = "", version: Any = None) -> None:
         self.file = file
         self.place = place
         if not isinstance(fields, dict):
             raise self.fault(f"is {shown(fields)}, where an object is needed")
         self.fields: dict[str, Any] = fields
+        #: The file's `manifest_version`. To version 1, the keys that came later are unknown, and so are metadata.
+        self.version = version or as_whole(fields.get("manifest_version")) or FORMAT_VERSION
 
     @property
     def where(self) -> str:
@@ -64,8 +68,9 @@ class Entry:
 
     def check_version(self) -> None:
         version = self.whole("manifest_version")
-        if version not in (None, FORMAT_VERSION):
-            raise self.fault(f"has manifest_version {version}, and this Potato reads {FORMAT_VERSION}", "Upgrade it.")
+        if version not in (None, FORMAT_VERSION, LATEST_VERSION):
+            seen = f"has manifest_version {version}, and this Potato reads up to {LATEST_VERSION}"
+            raise self.fault(seen, "Upgrade it.")
 
     def text(self, key: str) -> str | None:
         return self._typed(key, str, "a string")
@@ -128,7 +133,7 @@ class Entry:
         return float(number)
 
     def child(self, place: str, fields: Any) -> "Entry":
-        return Entry(self.file, fields, f"{self.place}.{place}" if self.place else place)
+        return Entry(self.file, fields, f"{self.place}.{place}" if self.place else place, self.version)
 
     def children(self, key: str) -> list["Entry"]:
         return [self.child(f"{key}[{index}]", fields) for index, fields in enumerate(self.array(key) or ())]

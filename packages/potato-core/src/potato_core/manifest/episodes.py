@@ -2,21 +2,25 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any, get_args
 
 import numpy as np
 
-from potato_core.manifest.arrays import ARRAY_KEYS, read_array, read_clock, read_own_clock
+from potato_core.manifest.arrays import ARRAY_KEYS, column_names, log_keys, read_array, read_clock, read_own_clock
 from potato_core.manifest.entry import Entry
-from potato_core.manifest.streams import is_video, read_stream
+from potato_core.manifest.logs.clock import LogClock
+from potato_core.manifest.streams import has_offset, is_video, read_stream
 from potato_core.manifest.values import read_extras, read_metadata
 from potato_core.manifest.video_clock import with_video_clocks
 from potato_core.model.episode import Episode, FpsSource
+from potato_core.model.field import Field
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
 from potato_core.model.naming import is_action_name
 from potato_core.model.rows import ArrayRows, Rows, read_seconds
 from potato_core.model.signal import ROLES, Role, Signal
+from potato_core.model.ticks import measured_fps
 
 DEFAULT_FPS = 30.0
 _EPISODE_KEYS = (
@@ -38,6 +42,7 @@ def read_episode(manifest: Entry, episode_id: str) -> Episode:
     streams = [read_stream(entry, stated_fps, upright) for entry in cameras]
     num_frames = manifest.whole("num_frames")
     clock = read_clock(manifest, num_frames)
+    _share_origin(clock, [*signals, *streams])
     fps, fps_source = _rate(manifest, clock)
     episode = Episode(
         episode_id,
@@ -52,10 +57,18 @@ def read_episode(manifest: Entry, episode_id: str) -> Episode:
         metadata=read_metadata(manifest, _EPISODE_KEYS),
     )
     untimed = [entry for entry in cameras if is_video(entry) and "timestamps" not in entry and "fps" not in entry]
+    untimed = [entry for entry in untimed if not has_offset(entry)]
     episode = with_video_clocks(episode, [episode.streams.exact(entry.name("name")) for entry in untimed], num_frames)
     if not manifest.array("instructions"):
         return episode
     return episode.replace(instructions=_read_instructions(manifest, episode))
+
+
+def _share_origin(clock: Rows | None, fields: Sequence[Field]) -> None:
+    """The clocks of one episode's logs are taken to be one clock, which the episode's own starts, or else the first."""
+    logged = [field.clock for field in fields if isinstance(field.clock, LogClock)]
+    for one in logged:
+        one.origin = clock or logged[0]
 
 
 def _named_entries(manifest: Entry, key: str) -> list[Entry]:
@@ -70,7 +83,7 @@ def _named_entries(manifest: Entry, key: str) -> list[Entry]:
 
 
 def _read_signal(entry: Entry, fps: float | None) -> Signal:
-    name, rows, names = entry.name("name"), read_array(entry), entry.texts("names")
+    name, rows, names = entry.name("name"), read_array(entry), entry.texts("names") or column_names(entry)
     is_inline = isinstance(rows, ArrayRows)
     signal = Signal(
         name,
@@ -78,7 +91,7 @@ def _read_signal(entry: Entry, fps: float | None) -> Signal:
         names=names,
         unit=entry.text("unit"),
         role=entry.choice("role", ROLES) or _role_in(name),
-        metadata=read_metadata(entry, _SERIES_KEYS),
+        metadata=read_metadata(entry, (*_SERIES_KEYS, *log_keys(entry))),
         has_series=entry.flag("has_series") is not False,
     )
     if names and is_inline and len(signal) and signal.names is None:
@@ -96,6 +109,8 @@ def _rate(manifest: Entry, clock: Rows | None) -> tuple[float, FpsSource]:
     fps, source = manifest.positive("fps"), manifest.choice("fps_source", get_args(FpsSource))
     if fps is not None:
         return fps, source or "stated"
+    if isinstance(clock, LogClock):
+        return (fps, "timestamps") if (fps := measured_fps(clock)) else (DEFAULT_FPS, "default")
     if clock is not None and clock.shape[0] > 1:
         with np.errstate(all="ignore"):
             measured = float(1 / np.median(np.diff(read_seconds(clock))))

@@ -4,16 +4,15 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-from potato_core.manifest import locations
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.link import LinkedUrl
 from potato_core.model.errors import DAMAGE
 from potato_core.storage import Source
 
 
-def linked_files(file: Source) -> Iterator[Source]:
-    """A manifest, and each array, video and image that it names. A damaged one raises only if it is no JSON object."""
-    manifest = Entry(file, locations.load(file))
+def linked_files(manifest: Entry) -> Iterator[Source]:
+    """A manifest's file, and each array, video and image that it names, however damaged it is."""
+    file = manifest.file
     yield file
     fields = [*_objects(manifest.fields.get("series")), *_objects(manifest.fields.get("streams"))]
     inner = _objects([field.get(key) for field in (manifest.fields, *fields) for key in ("timestamps", "lookup")])

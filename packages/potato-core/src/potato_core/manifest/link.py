@@ -1,7 +1,9 @@
 """URLs written in a file, which are followed only when their content is wanted."""
 
+import posixpath
 from functools import cached_property
 
+from potato_core.model.naming import natural_key, offer_names
 from potato_core.storage import Source
 
 
@@ -17,6 +19,11 @@ class LinkedUrl:
         """The full reference, if it is an http(s) URL. `source.url` is for messages, and has no login or query."""
         return self.reference if self.reference.lower().startswith(("http://", "https://")) else None
 
+    @property
+    def ending(self) -> str:
+        """The file's ending in lower case, such as `.csv`."""
+        return posixpath.splitext(self.reference.partition("?")[0] if self.web_address else self.reference)[1].lower()
+
     @cached_property
     def source(self) -> Source:
         """The target, forgiving the backslashes of a path that was typed on Windows."""
@@ -24,3 +31,28 @@ class LinkedUrl:
         if "\\" in self.reference and "://" not in self.reference and not target.exists():
             return self.file.resolve(self.reference.replace("\\", "/"))
         return target
+
+
+class LinkedNpzArray(LinkedUrl):
+    """The array under `key` in an `.npz` file, which is a zip of `.npy` files. The only one needs no key."""
+
+    def __init__(self, file: Source, reference: str, key: str | None) -> None:
+        super().__init__(file, reference)
+        self._key = key
+
+    @cached_property
+    def source(self) -> Source:
+        archive = LinkedUrl(self.file, self.reference).source
+        inside = archive.unzipped()
+        if self._key is not None and inside.is_file(f"{self._key}.npy"):
+            return inside / f"{self._key}.npy"
+        keys = npz_keys(archive)
+        if self._key is None and len(keys) == 1:
+            return inside / f"{keys[0]}.npy"
+        seen = f"has {len(keys)} arrays" if self._key is None else f"has no array {self._key!r}"
+        offer = offer_names(self._key or "", keys, "keys")
+        raise archive.damaged(seen, f'{offer} Name one as "key" in {self.file.url}.')
+
+
+def npz_keys(archive: Source) -> list[str]:
+    return sorted((name[:-4] for name in archive.unzipped().walk() if name.endswith(".npy")), key=natural_key)

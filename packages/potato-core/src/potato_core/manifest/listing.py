@@ -7,7 +7,9 @@ from typing import Any
 
 from potato_core.manifest import locations
 from potato_core.manifest.entry import Entry, as_key, shown
+from potato_core.manifest.takes import Takes
 from potato_core.manifest.values import read_metadata
+from potato_core.model.errors import IncompatibleError
 from potato_core.model.limits import Limit
 from potato_core.model.naming import list_names
 from potato_core.model.schema import Summary
@@ -23,6 +25,12 @@ class Listing:
         self._entry = Entry(root, {}) if file is None else Entry(file, locations.load(file))
         self._entry.check_version()
         listed = self._entry.array("episodes")
+        self.takes = Takes(root, self._entry) if self._entry.version > 1 and "episode" in self._entry else None
+        if self.takes is not None:
+            ids = self.takes.ids if listed is None else self._entry.texts("episodes") or ()
+            listed = [{"path": take, "episode_id": take} for take in ids]
+            if not listed and root.list() is None:
+                raise IncompatibleError(f"{root.url} cannot be listed, so its takes are unknown. Serve it as a zip.")
         self._rows: list[Any] = locations.episode_folders(root) if listed is None else listed
         Limit.EPISODES.check(len(self._rows), root.url)
 
@@ -76,7 +84,12 @@ class Listing:
         return splits
 
     def metadata(self) -> Mapping[str, Any]:
-        return read_metadata(self._entry, _KEYS)
+        return read_metadata(self._entry, _KEYS if self.takes is None else (*_KEYS, "episode", "exclude", "confirm"))
+
+    @property
+    def guesses(self) -> list[str]:
+        """What `potato init` has asked the user to confirm."""
+        return (self.takes and self._entry.texts("confirm")) or []
 
     def _row(self, position: int) -> Entry:
         return self._entry.child(f"episodes[{position}]", self._rows[position])

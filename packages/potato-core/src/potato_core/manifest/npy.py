@@ -18,6 +18,7 @@ from potato_core.storage.concurrency import without_warnings
 
 _HEADER_READERS = {(1, 0): npy_format.read_array_header_1_0, (2, 0): npy_format.read_array_header_2_0}
 _MOST_HEADER_BYTES = 10_000
+_OTHER_FILES = "Save it with numpy.save or, if it is a table, name it .csv or .parquet."
 # Rows at least this large are fetched one by one, and smaller ones with all that lies between them.
 _LARGE_ROW_BYTES = 4096
 
@@ -127,7 +128,7 @@ def _read_header(source: Source) -> _Header:
             shape, is_fortran, dtype = _HEADER_READERS[npy_format.read_magic(head)](head)
     except Exception:
         # NumPy hands the header to Python's own parser, which fails in many ways.
-        raise source.damaged("is not a .npy file, or has a damaged header", "Save it with numpy.save.") from None
+        raise source.damaged("is not a .npy file, or has a damaged header", _OTHER_FILES) from None
     if dtype.hasobject:
         raise source.damaged("holds pickled objects, which Potato never loads", "Save numbers, strings or bytes.")
     if not 0 < len(shape) <= MOST_AXES + 1 or min(shape) < 0 or not dtype.itemsize or dtype.subdtype:

@@ -7,6 +7,7 @@ from potato_core.manifest.detection import detect_manifests
 from potato_core.plugins import Claim, Files, Miss, Reader, Source, check_options, hookimpl
 
 if TYPE_CHECKING:
+    from potato_core.plugins.checking import Rules
     from potato_core.plugins.writing import Writer
 
 
@@ -28,6 +29,13 @@ def files(reader: Reader | None, positions: Sequence[int]) -> Files | None:
     from potato_core.manifest.reader import ManifestFolderReader, ManifestReader
 
     return Files(reader.files(positions)) if isinstance(reader, ManifestFolderReader | ManifestReader) else None
+
+
+@hookimpl
+def check(reader: Reader) -> "Rules | None":
+    from potato_core.manifest.reader import ManifestFolderReader
+
+    return reader.rules() if isinstance(reader, ManifestFolderReader) else None
 
 
 @hookimpl

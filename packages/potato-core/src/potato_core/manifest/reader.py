@@ -4,7 +4,7 @@ import contextlib
 import posixpath
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from potato_core.manifest import locations
 from potato_core.manifest.entry import Entry
@@ -22,6 +22,9 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import Summary
 from potato_core.storage import Source
 from potato_core.storage.concurrency import concurrently
+
+if TYPE_CHECKING:
+    from potato_core.plugins.checking import Rules
 
 _MANIFESTS_AT_ONCE = 256
 
@@ -55,16 +58,16 @@ class ManifestReader(Reader):
         return self._episode
 
     def files(self, positions: Sequence[int]) -> Iterator[Source]:
-        return linked_files(self._file)
+        return linked_files(Entry(self._file, locations.load(self._file)))
 
 
 class ManifestFolderReader(Reader):
     """Where `dataset.json` does not give the ids, the manifests do, and a folder's name stands in for a missing one."""
 
-    def __init__(self, root: Source, listing_file: Source | None) -> None:
+    def __init__(self, root: Source, listing_file: Source | None, listing: Listing | None = None) -> None:
         self._root = root
         self._listing_file = listing_file
-        self._listing = Listing(root, listing_file)
+        self._listing = Listing(root, listing_file) if listing is None else listing
         self._found_ids: dict[int, str] = {}
         self._owners: dict[str, int] = {}
 
@@ -116,12 +119,14 @@ class ManifestFolderReader(Reader):
 
         def of_episode(position: int) -> list[Source]:
             with contextlib.suppress(*DAMAGE):
+                if self._listing.takes is not None:
+                    return list(linked_files(self._manifest(position)))
                 place = self._root / self._listing.paths[position]
                 if position not in wanted:
                     return [place] if place != self._root else []
                 manifest = locations.manifest_at(place)
                 with contextlib.suppress(*DAMAGE):
-                    return list(linked_files(manifest))
+                    return list(linked_files(Entry(manifest, locations.load(manifest))))
                 # A damaged manifest cannot say which files are its own, and the rest of its folder may be the user's.
                 return [manifest, *(place / name for name in locations.WRITTEN_FOLDERS)]
             return []
@@ -131,7 +136,15 @@ class ManifestFolderReader(Reader):
             for found in map(of_episode, batch) if self._root.is_local else concurrently(of_episode, batch):
                 yield from found
 
+    def rules(self) -> "Rules | None":
+        from potato_core.manifest.check import GuessRules
+
+        guesses = self._listing.guesses
+        return GuessRules(self._listing_file.url, guesses) if guesses and self._listing_file else None
+
     def _manifest(self, position: int) -> Entry:
+        if self._listing.takes is not None:
+            return self._listing.takes.manifest(self._listing.paths[position])
         file = locations.manifest_at(self._root / self._listing.paths[position])
         return Entry(file, locations.load(file))
 
@@ -168,4 +181,5 @@ class ManifestFolderReader(Reader):
         return {path: position for position, path in enumerate(self._listing.paths)}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return ManifestFolderReader, (self._root, self._listing_file)
+        # A worker must see the same takes, though more have been recorded since.
+        return ManifestFolderReader, (self._root, self._listing_file, self._listing.takes and self._listing)

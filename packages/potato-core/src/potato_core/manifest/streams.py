@@ -4,13 +4,15 @@ from typing import Any, get_args
 
 import numpy as np
 
-from potato_core.manifest.arrays import read_array, read_declared, read_own_clock
+from potato_core.manifest.arrays import array_link, log_keys, read_array, read_declared, read_own_clock
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.link import LinkedUrl
 from potato_core.manifest.npy import Declared, NpyRows
 from potato_core.manifest.values import read_metadata
+from potato_core.manifest.video_clock import OffsetClock
 from potato_core.model.frames import Frames, RawFrames
 from potato_core.model.limits import Limit
+from potato_core.model.rows import Rows
 from potato_core.model.stream import Modality, Stream
 
 _KEYS = (
@@ -20,7 +22,11 @@ _KEYS = (
 
 
 def is_video(entry: Entry) -> bool:
-    return "url" in entry and not LinkedUrl(entry.file, entry.name("url")).reference.lower().endswith(".npy")
+    return "url" in entry and not entry.name("url").lower().endswith(".npy") and "key" not in log_keys(entry)
+
+
+def has_offset(entry: Entry) -> bool:
+    return entry.version > 1 and "offset" in entry
 
 
 def read_stream(entry: Entry, fps: float | None, upright: bool) -> Stream:
@@ -28,16 +34,26 @@ def read_stream(entry: Entry, fps: float | None, upright: bool) -> Stream:
     kind = entry.text("kind") or ""
     modality: Any = entry.choice("modality", get_args(Modality)) or ("depth" if kind == "depth" else "color")
     name, frames = entry.name("name"), _frames(entry, modality, upright)
+    clock = _offset_clock(entry, frames) if has_offset(entry) else None
     return Stream(
         name,
         frames,
         kind=kind,
         modality=modality,
         unit=entry.text("unit"),
-        timestamps=read_own_clock(entry, entry.whole("length"), frames, fps),
-        metadata=read_metadata(entry, _KEYS),
+        timestamps=clock or read_own_clock(entry, entry.whole("length"), frames, fps),
+        metadata=read_metadata(entry, (*_KEYS, *log_keys(entry), *["offset"] * has_offset(entry))),
         url=LinkedUrl(entry.file, entry.name("url")).web_address if "url" in entry else None,
     )
+
+
+def _offset_clock(entry: Entry, frames: Any) -> Rows:
+    offset = entry.fields["offset"]
+    if type(offset) not in (int, float) or not abs(offset) < 1e12:
+        raise entry.wrong("offset", "the time of the video's first frame, in seconds from the episode's start")
+    if not is_video(entry) or "timestamps" in entry or "fps" in entry:
+        raise entry.fault('has an "offset", which is for a video without "timestamps" or "fps"', "Remove one.")
+    return OffsetClock(frames, offset)
 
 
 def _frames(entry: Entry, modality: Modality, upright: bool) -> Frames:
@@ -56,7 +72,7 @@ def _frames(entry: Entry, modality: Modality, upright: bool) -> Frames:
 
         dtype = None if declared.dtype is None else np.dtype(declared.dtype)
         return ImageSequence(entry, shape, dtype, 3 if modality == "color" and shape is None else None, upright)
-    link = LinkedUrl(entry.file, entry.name("url"))
+    link = array_link(entry)
     return _video(entry, link, declared, modality, upright) if is_video(entry) else _ArrayFrames(link, declared)
 
 

@@ -68,6 +68,24 @@ class VideoClock(FileClock):
         return max(map(len, at_rate or [one for one in self.videos if _rate(one)] or [self.frames]))
 
 
+class OffsetClock(Rows):
+    """A video's own times, with its first frame at `offset` seconds on the episode's clock."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, frames: "VideoFrames", offset: float) -> None:
+        self._frames = frames
+        self._offset = offset
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (len(self._frames),)
+
+    def read(self, start: int, stop: int) -> Array:
+        times = self._frames.times()
+        return times[start:stop] - times[0] + self._offset
+
+
 def with_video_clocks(episode: Episode, videos: Sequence[Stream], num_frames: int | None) -> Episode:
     """Lets the files of `videos` say whether they keep a clock of their own. Nothing is read, unless for the rate."""
     if not videos:

@@ -1,0 +1,1 @@
+"""What a logger writes, as a manifest's arrays: columns of CSV and parquet files, and their clocks."""

@@ -1,0 +1,114 @@
+"""A logger's timestamps, in any unit and from any start, as seconds from the episode's start."""
+
+import math
+import re
+from datetime import date
+from functools import cached_property
+
+import numpy as np
+
+from potato_core.manifest.link import LinkedUrl
+from potato_core.model.indexing import Array
+from potato_core.model.rows import Rows
+from potato_core.storage import Source
+
+TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNIT_WORDS = {
+    "s": "s|secs?|seconds?",
+    "ms": "ms|msecs?|millis|milliseconds?",
+    "us": "us|µs|usecs?|micros|microseconds?",
+    "ns": "ns|nsecs?|nanos|nanoseconds?",
+}
+# Seconds since 1970, from 2001 to 2096.
+_EARLIEST, _LATEST = 1e9, 4e9
+_TIME = re.compile(
+    r"(?:(\d{4})[-/](\d\d)[-/](\d\d)[T ])?(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))? ?(?:Z|UTC|([-+])(\d\d):?(\d\d))?"
+)
+
+
+class LogClock(Rows):
+    """`label` is the column's or the array's name. It counts from the first row of `origin`, or else from its own."""
+
+    dtype = np.dtype(np.float64)
+
+    def __init__(self, ticks: Rows, link: LinkedUrl, label: str, unit: str | None) -> None:
+        self._ticks = ticks
+        self._link = link
+        self._label = label
+        self._unit = unit
+        self.origin: Rows | None = self
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._ticks.shape[:1]
+
+    def read(self, start: int, stop: int) -> Array:
+        first, ticks_a_second, elapsed = self._reading
+        # Both starts may be nanoseconds since 1970, so they are subtracted as whole numbers.
+        offset = round(first * (10**9 // ticks_a_second)) - self._origin_nanoseconds()
+        return elapsed[start:stop] + (0 if self.origin is self else offset / 1e9)
+
+    def _origin_nanoseconds(self) -> int:
+        if not isinstance(self.origin, LogClock):
+            return 0
+        first, ticks_a_second, _ = self.origin._reading
+        return round(first * (10**9 // ticks_a_second))
+
+    @cached_property
+    def _reading(self) -> tuple[int | float, int, Array]:
+        """The first tick, how many make a second, and the seconds since the first."""
+        file, what = self._link.source, f"the timestamps {self._label!r}"
+        ticks, unit = read_ticks(self._ticks.read_all(), file, self._label)
+        unit = unit or self._unit or unit_of(self._label, ticks)
+        if unit is None:
+            seen = f"has {what} in steps of {usual_step(ticks):g}, which are too long to be seconds for certain"
+            raise file.damaged(seen, 'Give their "unit" beside the "url": s, ms, us or ns.')
+        first = ticks[0].item() if len(ticks) else 0
+        if abs(first) > 1e30:
+            raise file.damaged(f"has {what} starting at {first:g}", "Correct them.")
+        return first, TICKS_A_SECOND[unit], (ticks - ticks[:1]) / TICKS_A_SECOND[unit]
+
+
+def read_ticks(values: Array, file: Source, label: str) -> tuple[Array, str | None]:
+    """Timestamps as int64 or float64, and their unit if they were written as dates or times of day."""
+    if math.prod(values.shape[1:]) != 1 or values.dtype.kind not in "iufO":
+        seen = f"has {values.dtype} rows of shape {list(values.shape[1:])} as timestamps"
+        raise file.damaged(seen, 'Name one column of times, with "columns" or "key".')
+    values = values.reshape(-1)
+    if values.dtype.hasobject:
+        return np.array([_nanoseconds(text, file, label) for text in values.tolist()], np.int64), "ns"
+    if not (is_known := np.isfinite(values)).all():
+        raise file.damaged(f"has no time in row {is_known.argmin() + 1} of {label!r}", "Fill it in, or remove the row.")
+    return values.astype(np.float64 if values.dtype.kind == "f" else np.int64), None
+
+
+def unit_of(label: str, ticks: Array) -> str | None:
+    """The unit that a name such as `time_ms` gives, or that steps of less than a second leave. Else None."""
+    last_word = [*re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+", label), ""][-2:][0].lower()
+    for unit, words in _UNIT_WORDS.items():
+        if re.fullmatch(words, last_word):
+            return unit
+    since_1970 = [
+        unit for unit, count in TICKS_A_SECOND.items() if len(ticks) and _EARLIEST < ticks[0] / count < _LATEST
+    ]
+    unit = since_1970[0] if since_1970 else "s"
+    return unit if usual_step(ticks) < TICKS_A_SECOND[unit] else None
+
+
+def usual_step(ticks: Array) -> float:
+    with np.errstate(all="ignore"):
+        return float(np.median(np.diff(ticks))) if len(ticks) > 1 else 0.0
+
+
+def _nanoseconds(text: object, file: Source, label: str) -> int:
+    try:
+        *day, hours, minutes, seconds, fraction, sign, zone_hours, zone_minutes = _TIME.fullmatch(text).groups()  # type: ignore[call-overload]
+        days = (date(*map(int, day)) - date(1970, 1, 1)).days if day[0] else 0
+    except (AttributeError, TypeError, ValueError):
+        days = -1
+    if not 0 <= days < _LATEST / 86400:
+        advice = "Save them as numbers, or as dates such as 2026-01-31T14:05:09.250."
+        raise file.damaged(f"has {str(text)[:40]!r} among the timestamps {label!r}", advice)
+    zone = int(f"{sign}1") * (60 * int(zone_hours) + int(zone_minutes)) if sign else 0
+    whole = ((days * 24 + int(hours)) * 60 + int(minutes) - zone) * 60 + int(seconds)
+    return whole * 10**9 + int((fraction or "").ljust(9, "0"))
