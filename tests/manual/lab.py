@@ -16,6 +16,8 @@ from tests.support import rlds_files
 from tests.support.hdf5_files import aloha, noise, robomimic, write_tree
 from tests.support.manifests import write_manifest
 from tests.support.recordings import write_capture
+from tests.support.takes import write_takes
+from tests.support.zarr_files import write_buffer
 
 ROOT = Path(__file__).parents[2]
 
@@ -47,6 +49,8 @@ def write_lab(folder):
         pictures = {"observations/images/top": noise(5, 64, 64, 3, seed=number)}
         write_tree(folder / f"aloha/episode_{number}.hdf5", aloha(start=number) | pictures)
     _write_bridge(folder / "bridge/1.0.0")
+    write_takes(folder / "takes")
+    write_buffer(folder / "pusht.zarr", img=noise(5, 96, 96, 3).astype(np.float32))
     for name in ("logs/run_7", "month-long-log"):
         write_manifest(folder / name)
     (folder / "picks.csv").write_text(blocks("docs/formats/items.md", "csv")[0][1])

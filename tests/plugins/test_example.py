@@ -1,4 +1,4 @@
-"""examples/potato-zarr, and the pages that teach with it."""
+"""examples/potato-steplog, and the pages that teach with it."""
 
 import ast
 import re
@@ -16,12 +16,7 @@ from tests.support.cli import run_cli
 from tests.support.third_party import installed_plugins
 
 ROOT = Path(__file__).parents[2]
-EXAMPLE = ROOT / "examples/potato-zarr"
-WRITE_BUFFER = """
-import numpy as np, zarr
-root = zarr.open_group("pusht.zarr", mode="w", zarr_format=2)
-root["data/action"], root["meta/episode_ends"] = np.ones((5, 2)), np.array([2, 5])
-"""
+EXAMPLE = ROOT / "examples/potato-steplog"
 
 
 def test_the_example_imports_only_the_public_plugin_api():
@@ -73,9 +68,7 @@ def test_the_example_installs_apart_and_passes_its_own_tests(tmp_path):
         shutil.copytree(folder, tmp_path / folder.name, ignore=shutil.ignore_patterns("__pycache__"))
     uv, python, command = (sys.executable, "-m", "uv"), tmp_path / "env/bin/python", tmp_path / "env/bin/potato"
     run(*uv, "venv", "--python", sys.executable, "env")
-    run(*uv, "pip", "install", "--python", python, "./potato-core", "./potato-zarr[pictures,test]")
+    run(*uv, "pip", "install", "--python", python, "./potato-core", "./potato-steplog[test]")
 
-    assert re.search(r"^zarr +potato-zarr +0\.1\.0 +yes *$", run(command, "formats"), re.MULTILINE)
-    run(python, "-c", WRITE_BUFFER)
-    assert re.search(r"format +zarr.*episodes +2.*action", run(command, "info", "pusht.zarr"), re.DOTALL)
-    assert "skipped" not in run(python, "-m", "pytest", "-q", cwd=tmp_path / "potato-zarr")
+    assert re.search(r"^steplog +potato-steplog +0\.1\.0 +yes *$", run(command, "formats"), re.MULTILINE)
+    assert "skipped" not in run(python, "-m", "pytest", "-q", cwd=tmp_path / "potato-steplog")

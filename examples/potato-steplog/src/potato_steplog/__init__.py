@@ -1,0 +1,1 @@
+"""A made-up logger's format for Potato. Use it through `potato_core`."""

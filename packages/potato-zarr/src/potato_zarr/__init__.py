@@ -1,0 +1,1 @@
+"""Zarr replay buffers for Potato. Use it through `potato_core`."""

@@ -1,0 +1,108 @@
+"""One episode's part of an array, as a signal, a stream or an extra."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import (
+    Array,
+    ArrayRows,
+    Extra,
+    Frames,
+    Indices,
+    Limit,
+    Modality,
+    RawFrames,
+    Role,
+    Rows,
+    is_action_name,
+)
+from potato_zarr.arrays import StoredArray
+
+_STATE = re.compile(r"(state|agent_pos|qpos|eef_pose?|eef_rot_axis_angle|gripper_width|robot_joint)\Z")
+_ROLES: dict[str, Role] = {
+    **dict.fromkeys(("action", "actions"), "action"),
+    **dict.fromkeys(("reward", "rewards"), "reward"),
+    **dict.fromkeys(("done", "dones", "terminal", "terminals"), "flag"),
+    **dict.fromkeys(("timestamp", "stage"), "other"),
+}
+# Python's overhead for each chunk that is held in memory.
+_BYTES_A_CHUNK = 256
+
+
+def role_of(name: str) -> Role:
+    if is_action_name(name):
+        return "action"
+    return _ROLES.get(name, "state" if _STATE.search(name) else "observation")
+
+
+def modality_of(name: str, array: StoredArray) -> Modality | None:
+    """None for an array that is not pictures."""
+    if len(array.shape) not in (3, 4) or array.dtype.kind not in "biuf" or min(array.shape[1:3]) <= 4:
+        return None
+    channels = array.shape[3] if len(array.shape) == 4 else None
+    if "depth" in name.lower() and channels in (None, 1):
+        return "depth"
+    if channels == 3 and array.dtype == np.uint8:
+        return "color"
+    # Push-T keeps its pictures as floats, and reading converts nothing.
+    return "other" if channels in (1, 3, 4) or (channels is None and array.dtype.itemsize == 1) else None
+
+
+class EpisodeRows(Rows):
+    def __init__(self, array: StoredArray, start: int, stop: int) -> None:
+        self._array, self._start, self._stop = array, start, stop
+        self.holds_bytes = array.holds_bytes
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return (self._stop - self._start, *self._array.shape[1:])
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return self._array.dtype
+
+    def read(self, start: int, stop: int) -> Array:
+        return self._array.take(np.arange(self._start + start, self._start + stop))
+
+    def take(self, indices: Indices) -> Array:
+        return self._array.take(indices + self._start)
+
+
+class EpisodeFrames(RawFrames):
+    def __init__(self, array: StoredArray, start: int, stop: int) -> None:
+        super().__init__(EpisodeRows(array, start, stop), array.folder.url)
+        self._array, self._start = array, start
+
+    @property
+    def encoding(self) -> str:
+        return self._array.encoding
+
+    def read_frame(self, index: int) -> Array:
+        Limit.PIXELS.check(self.frame_shape[0] * self.frame_shape[1], self.url)
+        return super().read_frame(index)
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        self._array.read_into(indices + self._start, out.reshape(len(out), *self._array.shape[1:]))
+
+    def stored_frame_bytes(self) -> int:
+        stored = self._array.has_a_row_a_chunk and self._array.stored_bytes(np.array([self._start]))
+        return stored + _BYTES_A_CHUNK if stored else super().stored_frame_bytes()
+
+    def fetch(self, indices: Indices) -> Frames:
+        rows = indices + self._start
+        if self._array.has_a_row_a_chunk:
+            return EpisodeFrames(self._array.fetched(rows), self._start, self._start + len(self)).select(indices)
+        # A chunk of many frames is decoded now, or else each sample would decode all of it again.
+        return RawFrames(ArrayRows(self._array.take(rows)), self.url)
+
+
+class ArrayExtra(Extra):
+    """One row of an array, or all of it."""
+
+    def __init__(self, array: StoredArray, row: int | None) -> None:
+        self._array, self._row = array, row
+
+    def read(self) -> Any:
+        return self._array.read_all()[()] if self._row is None else self._array.take(np.array([self._row]))[0]

@@ -1,0 +1,166 @@
+"""A replay buffer as episodes: `data/<key>` runs over all frames, and `meta/episode_ends` cuts it up."""
+
+import math
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property
+from pathlib import PurePosixPath
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import (
+    DAMAGE,
+    Array,
+    CorruptDataError,
+    Episode,
+    Indices,
+    Limit,
+    Rate,
+    Reader,
+    Seconds,
+    Signal,
+    Source,
+    Stream,
+    Summary,
+    measured_fps,
+)
+from potato_zarr.arrays import StoredArray
+from potato_zarr.detection import ENDS, Buffer
+from potato_zarr.fields import ArrayExtra, EpisodeFrames, EpisodeRows, modality_of, role_of
+from potato_zarr.groups import METADATA_FILES, read_arrays, read_attributes
+from potato_zarr.videos import Videos
+
+# Push-T and Diffusion Policy's real-robot recorder run at 10 Hz, and UMI keeps every frame of its GoPro.
+_USUAL_RATE, _UMI_RATE = Rate(10.0, "default"), Rate(60.0, "default")
+_UMI_ARRAYS = {"robot0_eef_rot_axis_angle", "robot0_gripper_width"}
+
+
+class ReplayBuffer(Reader):
+    def __init__(self, buffer: Buffer, may_fill: bool) -> None:
+        self._root = root = buffer.group
+        arrays = {
+            path: StoredArray(root / path, metadata, may_fill=may_fill and path != ENDS, is_local=buffer.is_local)
+            for path, metadata in read_arrays(root, buffer.is_local).items()
+        }
+        self._paths = list(arrays)
+        self._bounds = _read_bounds(root / ENDS, arrays.pop(ENDS, None))
+        per_frame = [path for path, array in arrays.items() if path.startswith("data/") and array.shape]
+        self._data = {path.removeprefix("data/"): arrays.pop(path) for path in per_frame}
+        self._extras = arrays
+        if len(self) and not self._data:
+            raise CorruptDataError(f"{root.url} has no arrays in data/. Copy the buffer again.")
+        self._modalities = {name: modality_of(name, array) for name, array in self._data.items()}
+        self._attributes = read_attributes(root)
+        self._videos = None if buffer.videos is None else Videos(buffer.videos, len(self))
+
+    def __len__(self) -> int:
+        return len(self._bounds) - 1
+
+    def episode(self, position: int) -> Episode:
+        start, stop = self._span(position)
+        signals, streams = [], []
+        for name, array in self._data.items():
+            if modality := self._modalities[name]:
+                streams.append(Stream(name, EpisodeFrames(array, start, stop), modality=modality))
+            else:
+                signals.append(Signal(name, EpisodeRows(array, start, stop), role=role_of(name)))
+        fps, fps_source = self.rate()
+        clock = self._clock(position) if self._measured_fps else None
+        if self._videos is not None:
+            steady = np.arange(stop - start) / fps if fps_source == "stated" else None
+            seconds = steady if clock is None else clock.read_all()
+            streams += [self._videos.stream(position, camera, stop - start, seconds) for camera in self._cameras]
+        return Episode(
+            str(position),
+            fps=fps,
+            fps_source=fps_source,
+            num_frames=stop - start,
+            signals=signals,
+            streams=streams,
+            timestamps=clock,
+            extras={
+                path: ArrayExtra(array, position if array.shape[:1] == (len(self),) else None)
+                for path, array in self._extras.items()
+            },
+        )
+
+    def episode_ids(self) -> Sequence[str]:
+        return [str(position) for position in range(len(self))]
+
+    def metadata(self) -> Mapping[str, Any]:
+        return self._attributes
+
+    def rate(self) -> Rate:
+        fps: Any = self._attributes.get("fps")
+        if type(fps) in (int, float) and 1e-12 < fps < 1e12:
+            return Rate(float(fps), "stated")
+        if self._measured_fps:
+            return Rate(self._measured_fps, "timestamps")
+        return _UMI_RATE if self._data.keys() >= _UMI_ARRAYS else _USUAL_RATE
+
+    def is_uniform(self) -> bool:
+        return self._videos is None
+
+    def variant(self, name: str, position: int) -> Hashable:
+        return ()
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        lengths = np.diff(self._bounds).tolist()
+        return (Summary(lengths[position], "") for position in positions)
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if name not in self._data or self._modalities[name]:
+            return super().column(name, positions)
+        rows = [np.arange(*self._span(position)) for position in positions]
+        if not rows:
+            return []
+        return np.split(self._data[name].take(np.concatenate(rows)), np.cumsum(list(map(len, rows)))[:-1])
+
+    def require_chunks(self, position: int, name: str) -> None:
+        """Raise if the array of this name lacks a chunk of the episode."""
+        if name in self._data:
+            self._data[name].require_chunks(np.arange(*self._span(position)))
+
+    def files(self, positions: Sequence[int]) -> Iterator[Source]:
+        yield from (self._root / path for path in self._paths)
+        # A folder does not stand for its hidden files, and Zarr v2 keeps its metadata in those.
+        nodes = {node for path in map(PurePosixPath, self._paths) for node in (path, *path.parents)}
+        yield from (self._root / str(node / name) for node in sorted(nodes) for name in METADATA_FILES)
+        if self._videos is not None:
+            yield from (self._videos.file(position, one) for position in range(len(self)) for one in self._cameras)
+
+    @property
+    def _cameras(self) -> list[str]:
+        """Those that only a video holds."""
+        return [camera for camera in self._videos.cameras if camera not in self._data] if self._videos else []
+
+    def _span(self, position: int) -> tuple[int, int]:
+        return int(self._bounds[position]), int(self._bounds[position + 1])
+
+    def _clock(self, position: int) -> Seconds:
+        return Seconds(EpisodeRows(self._data["timestamp"], *self._span(position)), 1)
+
+    @cached_property
+    def _measured_fps(self) -> float | None:
+        """The rate of `data/timestamp`, if that is a clock in seconds."""
+        ticks = self._data.get("timestamp")
+        timed = np.flatnonzero(np.diff(self._bounds) > 1).tolist()
+        if ticks is None or ticks.dtype.kind != "f" or math.prod(ticks.shape[1:]) != 1 or not timed:
+            return None
+        try:
+            fps = measured_fps(self._clock(timed[0]))
+        except DAMAGE:
+            fps = measured_fps(self._clock(timed[-1]))
+        # Steps of a second or more are a count, or another unit.
+        return fps if fps and fps > 1 else None
+
+
+def _read_bounds(folder: Source, ends: StoredArray | None) -> Indices:
+    if ends is None or len(ends.shape) != 1 or ends.dtype.kind not in "iu":
+        raise folder.damaged("is not a list of whole numbers", "Correct it, or copy the buffer again.")
+    Limit.EPISODES.check(ends.shape[0], folder.url)
+    bounds = np.concatenate([[0], ends.read_all().astype(np.int64)])
+    if (bounds < 0).any() or (np.diff(bounds) < 0).any():
+        raise folder.damaged("is damaged: it does not rise from 0", "Correct it, or copy the buffer again.")
+    Limit.FRAMES.check(int(np.diff(bounds).max(initial=0)), folder.url)
+    return bounds

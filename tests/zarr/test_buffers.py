@@ -1,0 +1,167 @@
+"""Replay buffers as episodes."""
+
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import zarr
+
+import potato_core as potato
+from tests.support.numbered_frames import frame_numbers, numbered_frames, write_numbered_video
+from tests.support.zarr_files import ACTION, write_array, write_buffer, zipped
+
+
+def real_robot(folder, counts=(10, 14)):
+    """Episodes of 3 and 4 steps at 10 Hz, with two cameras at 30 Hz."""
+    seconds = np.concatenate([1.7e9 + np.arange(3) / 10, 1.7e9 + 60 + np.arange(4) / 10])
+    write_buffer(folder / "replay_buffer.zarr", (3, 7), 4, action=np.ones((7, 2)), timestamp=seconds)
+    for episode, count in enumerate(counts):
+        for camera in range(2):
+            write_numbered_video(folder / f"videos/{episode}/{camera}.mp4", count, first=100 * episode + 50 * camera)
+    return folder
+
+
+def test_fields_roles_extras_and_rate(tmp_path):
+    pictures = np.ones((5, 8, 8, 3), np.float32)
+    arrays = {"img": pictures, "depth": pictures[..., 0], "robot0_eef_pos": ACTION, "keypoint": np.ones((5, 9, 2))}
+    write_buffer(tmp_path, attributes={"fps": 60}, **arrays)
+    for path, values in {"meta/seed": [7, 8], "meta/gains": np.ones(3), "data/version": 2}.items():
+        write_array(tmp_path / path, values)
+    episode = potato.read(tmp_path, 1)
+    assert {name: one.modality for name, one in episode.streams.items()} == {"img": "other", "depth": "depth"}
+    roles = {name: one.role for name, one in episode.signals.items()}
+    assert roles == {"action": "action", "keypoint": "observation", "robot0_eef_pos": "state"}
+    extras = {name: np.asarray(extra.read()).tolist() for name, extra in episode.extras.items()}
+    assert extras == {"meta/seed": 8, "meta/gains": [1, 1, 1], "data/version": 2}
+    assert (episode.fps, episode.fps_source) == (60, "stated")
+
+
+@pytest.mark.parametrize("ticks", [np.arange(5.0), 33.0 * np.arange(5), np.arange(5), np.zeros(5)])
+def test_a_timestamp_that_is_not_in_seconds_gives_no_rate(tmp_path, ticks):
+    episode = potato.read(write_buffer(tmp_path, timestamp=ticks))
+    assert (episode.fps, episode.fps_source, episode.clock) == (10, "default", None)
+
+
+@pytest.mark.parametrize("opened", [".", "replay_buffer.zarr", "zip"])
+def test_videos_beside_the_buffer_give_a_picture_for_each_step(tmp_path, opened):
+    folder = real_robot(tmp_path / "run")
+    url = shutil.make_archive(str(folder), "zip", tmp_path, "run") if opened == "zip" else folder / opened
+    episode = potato.open(url)[1]
+    assert (episode.fps, episode.fps_source) == (10, "timestamps")
+    np.testing.assert_allclose(episode.timestamps, [0, 0.1, 0.2, 0.3], atol=1e-6)
+    found = {name: frame_numbers(stream[:]) for name, stream in episode.streams.items()}
+    assert found == {"camera_0": [100, 103, 106, 109], "camera_1": [150, 153, 156, 159]}
+
+
+def test_a_lost_or_short_video_costs_only_its_own_camera(tmp_path):
+    real_robot(tmp_path, counts=(6, 5))
+    (tmp_path / "videos/0/1.mp4").unlink()
+    first, second = potato.open(tmp_path)
+    assert frame_numbers(first.streams["camera_0"][:]) == [0, 3, 5]
+    with pytest.raises(potato.SourceNotFoundError, match="videos/0/1.mp4"):
+        first.streams["camera_1"][0]
+    assert (second.num_frames, len(second.streams["camera_0"])) == (4, 3)
+
+
+@pytest.mark.parametrize("chunks", [1, 3])
+def test_the_loader_gives_each_frame_its_own_picture(tmp_path, chunks):
+    action = np.arange(10, dtype=np.float32)[:, None] + 1
+    write_buffer(tmp_path, (4, 10), chunks, action=action, top=numbered_frames(10, first=1))
+    batches = list(potato.open(tmp_path).numpy(batch_size=5, horizon=2))
+    numbers = [number for batch in batches for number in frame_numbers(batch["top"])]
+    assert numbers == [int(first) for batch in batches for first in batch["action"][:, 0, 0]]
+    assert sorted(numbers) == list(range(1, 11))
+
+
+def test_a_missing_chunk_is_an_error_in_its_own_episodes(tmp_path):
+    write_buffer(tmp_path, (2, 40, 42), action=np.ones((42, 1)), top=np.ones((42, 6, 6, 3), np.uint8))
+    (tmp_path / "data/top/17.0.0.0").unlink()
+    dataset = potato.open(tmp_path)
+    assert dataset[0].streams["top"][:].all()
+    assert dataset[1].streams["top"][:15].all()
+    with pytest.raises(potato.CorruptDataError, match="top/17.0.0.0 is missing"):
+        dataset[1].streams["top"][:]
+    errors = [one for one in potato.check(dataset, workers=1).findings if one.severity == "error"]
+    assert {(one.episode, one.field) for one in errors} == {("1", "top")}
+    assert "zarr-chunk-missing" in {one.code for one in errors}
+
+
+def test_a_short_array_fails_only_the_episodes_that_it_lacks(tmp_path):
+    write_buffer(tmp_path, ends=(2, 6))
+    assert len(potato.read(tmp_path, 0).signals["action"][:]) == 2
+    with pytest.raises(potato.CorruptDataError, match="has 5 rows, and meta/episode_ends needs 6"):
+        potato.read(tmp_path, 1).signals["action"][:]
+
+
+@pytest.mark.parametrize(("ends", "seen"), [((5, 2), "does not rise"), ((2.0, 5.0), "whole"), ((10**12,), "limit")])
+def test_false_episode_ends(tmp_path, ends, seen):
+    with pytest.raises(potato.CorruptDataError, match=seen):
+        potato.open(write_buffer(tmp_path, ends=ends))
+
+
+def test_a_copy_without_hidden_files_says_so(tmp_path):
+    for file in write_buffer(tmp_path).rglob(".z*"):
+        file.unlink()
+    with pytest.raises(potato.CorruptDataError, match="with its hidden files"):
+        potato.open(tmp_path)
+
+
+def test_zips_that_are_cut_off_or_hold_two_buffers(tmp_path):
+    for name in "ab":
+        write_buffer(tmp_path / f"both/{name}.zarr")
+    archive = zipped(tmp_path / "both")
+    with pytest.raises(potato.UnknownFormatError, match="holds 2 replay buffers: zip://a.zarr::"):
+        potato.open(archive)
+    assert len(potato.open(f"zip://a.zarr::{archive}")) == 2
+    archive.write_bytes(archive.read_bytes()[:-50])
+    with pytest.raises(potato.CorruptDataError, match="both.zip .* cut off"):
+        potato.open(archive)
+
+
+def test_an_export_names_only_the_files_that_are_not_the_buffers(tmp_path):
+    real_robot(tmp_path / "run")
+    (tmp_path / "run/calibration.bin").write_bytes(b"mine")
+    with pytest.warns(potato.PotatoWarning, match=r"Not carried over from .*run: calibration.bin.$"):
+        potato.export(tmp_path / "run", tmp_path / "out", "lerobot", workers=1)
+    assert frame_numbers(potato.read(tmp_path / "out", 1).streams["camera_1"][:]) == [150, 153, 156, 159]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("store", ["s3", "web", "hub"])
+def test_any_store(tmp_path, request, store):
+    store = request.getfixturevalue(store)
+    folder = real_robot(tmp_path / "run")
+    for url in (store.upload(folder), store.upload(zipped(folder))):
+        episode = potato.open(url, storage_options=store.options)[1]
+        assert frame_numbers(episode.streams["camera_1"][:]) == [150, 153, 156, 159]
+        assert episode.signals["action"][:].tolist() == [[1, 1]] * 4
+
+
+@pytest.mark.slow
+def test_a_server_without_listings_needs_consolidated_metadata(tmp_path, web_without_listings):
+    with pytest.raises(potato.IncompatibleError, match="consolidate_metadata"):
+        potato.open(web_without_listings.upload(real_robot(tmp_path)))
+    zarr.consolidate_metadata(str(tmp_path / "replay_buffer.zarr"))
+    episode = potato.open(web_without_listings.upload(tmp_path))[1]
+    assert frame_numbers(episode.streams["camera_1"][:]) == [150, 153, 156, 159]
+
+
+@pytest.mark.slow
+def test_detection_loads_no_codec_and_reading_needs_no_zarr(tmp_path):
+    script = (
+        "import sys, potato_core as potato; print(potato.detect(sys.argv[1]), 'numcodecs' in sys.modules);"
+        "print(potato.read(sys.argv[1]).signals['action'][:].sum(), 'zarr' in sys.modules)"
+    )
+    found = subprocess.check_output([sys.executable, "-c", script, write_buffer(tmp_path)], text=True)
+    assert found.split() == ["zarr", "False", "10.0", "False"]
+
+
+def test_push_t_has_pictures_for_two_episodes_only(corpus):
+    dataset = potato.open(corpus / "zarr/pusht.zarr")
+    assert sum(summary.num_frames for summary in dataset.reader.summaries(range(206), False)) == 25650
+    assert sum(rows.sum(dtype=np.float64) for rows in dataset.reader.column("action", range(206))) == 13395167
+    for episode in dataset[2::50]:
+        with pytest.raises(potato.CorruptDataError, match=r"img/\d+.0.0.0 is missing"):
+            episode.streams["img"][:]
