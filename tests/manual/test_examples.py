@@ -11,6 +11,8 @@ import pytest
 import peers
 import potato_core as potato
 from potato_core.cli.parsing import command_names
+from potato_lerobot.training import launch, versions
+from potato_lerobot.training.staging import StagedDataset
 from potato_viewer import Viewer
 from potato_viewer.catalogue import Catalogue
 from tests.manual.lab import ROOT, blocks, commands
@@ -29,6 +31,7 @@ PAGES = [
     if page not in TESTED_APART and blocks(page, *SHELLS, *PYTHONS)
 ]
 TORCH_PAGES = [page for page in PAGES if any(".torch(" in code for _, code in blocks(page, *PYTHONS))]
+LEROBOT_PAGES = [page for page in PAGES if any("PotatoDataset" in code for _, code in blocks(page, *PYTHONS))]
 # What the training examples leave to the reader's own program.
 TRAINING_NAMES = """
 import jax, numpy, torch
@@ -44,6 +47,18 @@ def brief_viewer(monkeypatch):
     monkeypatch.setattr(Viewer, "wait", lambda self: None)
     monkeypatch.setattr(Catalogue, "start", lambda self: None)
     monkeypatch.setattr(webbrowser, "open", lambda url: True)
+
+
+@pytest.fixture(autouse=True)
+def no_trainer(monkeypatch):
+    """`potato train` stops where lerobot would take over. tests/training goes on from there."""
+
+    def prepare(data, arguments, *, common, allow_mixed, **others):
+        launch.refuse_unlearnable(StagedDataset(data, common, allow_mixed), needs_action=True)
+        return 0
+
+    monkeypatch.setattr(versions, "require_lerobot", lambda purpose: None)
+    monkeypatch.setattr(launch, "train", prepare)
 
 
 def run_commands(script):
@@ -80,7 +95,7 @@ def test_page(lab, s3, page):
     for language, code in blocks(page, *SHELLS, *PYTHONS):
         if language in SHELLS:
             run_commands(code)
-        elif page in TORCH_PAGES or ".ray(" in code:
+        elif page in TORCH_PAGES or ".ray(" in code or "PotatoDataset" in code:
             compile(code, page, "exec")
         else:
             run_python(code, names, page)
@@ -97,6 +112,15 @@ def test_page_beside_torch_and_jax(lab, tmp_path, page):
     script = tmp_path / "page.py"
     script.write_text(f"{TRAINING_NAMES}\n{code}\nprint(type(batch['top']).__name__)")
     assert peers.run_with_checkout(script).split() == ["Tensor"]
+
+
+@pytest.mark.interop
+@pytest.mark.parametrize("page", LEROBOT_PAGES)
+def test_page_beside_lerobot(lab, tmp_path, page):
+    code = "\n".join(text for _, text in blocks(page, *PYTHONS) if "PotatoDataset" in text)
+    script = tmp_path / "page.py"
+    script.write_text(f"{code}\nprint(*batch['action'].shape)")
+    assert peers.run_with_checkout(script, peer="lerobot").split() == ["8", "50", "14"]
 
 
 def test_the_sample_is_a_valid_manifest(stocked):

@@ -70,12 +70,15 @@ def command_parser(name: str) -> argparse.ArgumentParser:
     )
     command.configure(parser)
     parser.add_argument("--debug", action="store_true", help="show the traceback of an error")
-    parser.usage = _short_usage(parser)
+    parser.usage = f"{_short_usage(parser)} {getattr(command, 'REST', '')}".rstrip()
     return parser
 
 
 def parse(name: str, words: Sequence[str]) -> argparse.Namespace:
     parser = command_parser(name)
+    if hasattr(load_command(name), "REST"):
+        cut = words.index("--") if "--" in words else len(words)
+        return parser.parse_intermixed_args(words[:cut], argparse.Namespace(rest=list(words[cut + 1 :])))
     # Intermixed parsing lets sources follow options, and before Python 3.12 it mishandles `--`.
     return parser.parse_args(words) if "--" in words else parser.parse_intermixed_args(words)
 

@@ -1,0 +1,103 @@
+"""Episodes under a trainer's names, checked as an export checks them, with nothing written."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from potato_core.engines import start_engine
+from potato_core.model.compare import compare, explained
+from potato_core.model.errors import IncompatibleError
+from potato_core.model.naming import list_names
+from potato_core.model.reader import Reader
+from potato_core.model.schema import Schema, SignalInfo
+from potato_core.ops.export.plan.compatibility import Compatibility
+from potato_core.ops.export.plan.layout import ArrangedReader, FieldLayout, arrange
+from potato_core.ops.export.plan.notes import notes_on_changes
+from potato_core.ops.export.plan.prepare import assumptions, layout_holders
+from potato_core.ops.export.plan.scan import scan_episodes
+from potato_core.ops.export.plan.usable import refusal
+from potato_core.ops.export.request import ExportRequest
+from potato_core.ops.export.writers import Target
+from potato_core.plugins.writing import Writer
+from potato_core.storage import Destination
+
+_DELIVERED = {"f": "float32", "i": "int64", "u": "int64", "b": "bool"}
+
+
+class TrainingEpisodes:
+    """`reader` has the episodes under the names that `writer` gives. `schema` has the fields that they all share.
+
+    The episodes must agree on their cameras, and on the signals named in `needed`. Any other signal on which they
+    differ is left out. In `schema`, numbers have the dtype that tensors get: float32, int64 or bool.
+
+    Args:
+        common: Leave out the cameras and needed signals that only some episodes have.
+    """
+
+    def __init__(
+        self, source: Reader, writer: Writer, needed: Collection[str], common: bool, allow_mixed: Sequence[str]
+    ) -> None:
+        nowhere, target = Destination("memory://unwritten"), Target(writer, writer.name)
+        request = ExportRequest("export", source, nowhere, target, {}, common=common, allow_mixed=allow_mixed)
+        with start_engine("local", None, [source]) as engine:
+            scan = scan_episodes(source, request, engine, False)
+        if scan.problems:
+            error = refusal(source, scan.problems)
+            raise type(error)(str(error).replace("be written, so nothing was", "be trained on", 1))
+        layouts, layout_of = arrange(list(scan.layouts), writer, source.metadata(), "none"), np.array(scan.layout_of)
+        delivered = [_as_delivered(layout) for layout in layouts]
+        #: The fields that are left out because the episodes differ in them.
+        self.dropped = _dispensable(delivered, needed, common)
+        shared = [_without(layout, self.dropped) for layout in delivered]
+
+        compatibility = Compatibility(shared, partial(layout_holders, source, layout_of))
+        # Windows are counted in frames, so rates that are nearly equal need no resampling.
+        has_rates = any(one.aspect == "rate" for one in compare([layout.description for layout in shared]))
+        in_fields = [one for one in compatibility.in_fields() if has_rates or one.title != "frame rate"]
+        if obstacles := [*in_fields, *compatibility.in_conventions(request.allow_mixed)]:
+            heading = "these episodes differ in ways that one policy cannot be trained on:"
+            raise IncompatibleError("\n".join([heading, *(explained(*one) for one in obstacles)]))
+
+        named = compatibility.shared_components()
+        self.reader = ArrangedReader(source, np.array(scan.lengths, np.int64), layouts, layout_of, named)
+        signals = (replace(one, names=named.get(one.name, one.names)) for one in shared[0].schema.signals)
+        self.schema = Schema(tuple(signals), shared[0].schema.streams)
+        typical = sorted(layouts, key=lambda layout: layout.fps)[len(layouts) // 2]
+        self.fps = float(f"{typical.fps:.3g}") if typical.description.is_rate_measured else typical.fps
+        self.notes = [
+            *dict.fromkeys(assumptions(scan, self.reader)),
+            *(f"{name} is {list_names(parts)}, joined." for name, (_, parts) in layouts[0].joins.items()),
+            *notes_on_changes(source, scan.gaps),
+            *compatibility.convention_notes(),
+        ]
+
+
+def _as_delivered(layout: FieldLayout) -> FieldLayout:
+    def delivered(info: SignalInfo) -> SignalInfo:
+        kind = "" if info.dtype in ("text", "bytes") else np.dtype(info.dtype).kind
+        return replace(info, dtype=_DELIVERED.get(kind, info.dtype))
+
+    schema = replace(layout.schema, signals=tuple(map(delivered, layout.schema.signals)))
+    return replace(layout, description=replace(layout.description, schema=schema))
+
+
+def _dispensable(layouts: Sequence[FieldLayout], needed: Collection[str], common: bool) -> list[str]:
+    kept = {*needed, *(name for layout in layouts for name in layout.encoding_of)}
+    names = (
+        one.subject
+        for one in compare([layout.description for layout in layouts])
+        if one.subject and one.aspect not in ("convention", "role") and (one.is_conflict or one.aspect == "presence")
+        if one.subject not in kept or (common and one.aspect == "presence")
+    )
+    return list(dict.fromkeys(names))
+
+
+def _without(layout: FieldLayout, dropped: Collection[str]) -> FieldLayout:
+    fields = [*(one.name for one in layout.schema.signals), *layout.encoding_of]
+    return replace(
+        layout,
+        description=layout.description.renamed({name: name for name in fields if name not in dropped}),
+        encodings=tuple(encoding for name, encoding in layout.encoding_of.items() if name not in dropped),
+    )
