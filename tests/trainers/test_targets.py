@@ -1,5 +1,6 @@
 import json
 import shlex
+import shutil
 
 import av
 import numpy as np
@@ -71,6 +72,13 @@ def test_openpis_statistics_are_over_the_chunks_that_its_config_makes(source, tm
     written = json.loads((tmp_path / "towels/norm_stats.json").read_text())["norm_stats"]["actions"]
     true = [np.mean(rows, 0), np.std(rows, 0), *np.quantile(rows, [0.01, 0.99], axis=0)]
     np.testing.assert_allclose([written[key] for key in ("mean", "std", "q01", "q99")], true, atol=1e-5)
+
+
+def test_a_component_that_seldom_moves_gets_a_range_that_openpi_can_divide_by(tmp_path):
+    source = aloha(tmp_path / "in", lengths=(150,), size=(16, 16), action=lambda length: np.eye(length, 14) * 5)
+    export(source, tmp_path / "out", "openpi", horizon=1)
+    written = json.loads((tmp_path / "out/norm_stats.json").read_text())["norm_stats"]["actions"]
+    assert (written["q01"], written["q99"]) == ([0] * 14, [5] * 14)
 
 
 def test_only_an_action_that_is_known_to_hold_positions_becomes_relative(source, lift):
@@ -149,7 +157,10 @@ def test_a_groot_dataset_stays_one(source, tmp_path):
     first = tmp_path / "first"
     export(source, first, "groot", **NAMED)
     parts = {"left_arm": (0, 6), "left_gripper": (6, 7), "right_arm": (7, 13), "right_gripper": (13, 14)}
-    potato.merge([first, first], tmp_path / "merged", workers=1, on_plan=id)
+    other = shutil.copytree(first, tmp_path / "other")
+    annotations = {"annotation": {"human.goal": {"original_key": "task_index"}}}
+    (other / "meta/modality.json").write_text(json.dumps(meta(first, "modality") | annotations))
+    potato.merge([first, other], tmp_path / "merged", workers=1, on_plan=id)
     export(first, tmp_path / "resized", format="lerobot-v2", resize=(32, 32), action="observation.state:next")
     export(first, tmp_path / "renamed", format="lerobot-v2", rename={"action": "actions", "cam_high": "top"})
     run_cli("stats", tmp_path / "renamed", "--write", "--workers", 1)
@@ -161,6 +172,13 @@ def test_a_groot_dataset_stays_one(source, tmp_path):
         }
         assert modality["video"]["cam_high"]["original_key"] in meta(root, "info")["features"]
         assert codec(root) == "h264"
+
+
+@pytest.mark.parametrize("target", ["lerobot", "openpi", "groot", "openvla"])
+def test_a_remote_output_is_to_be_copied_to_a_disk(source, target):
+    report = export(source, f"memory://{target}/towels", target)
+    assert any("Copy the output to datasets/towels" in one for one in report.notes)
+    assert "memory:" not in report.command + report.config
 
 
 def test_a_merge_for_a_trainer_unites_dtypes_and_replaces_the_old_config(source, tmp_path):

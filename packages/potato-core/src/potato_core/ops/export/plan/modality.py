@@ -16,7 +16,7 @@ def with_true_slices(
     metadata: Mapping[str, Any], reader: Reader, layout: FieldLayout, format: str
 ) -> tuple[dict[str, Any], list[str]]:
     """The attributes with each slice moved to where its components are written, and a sentence on those left out."""
-    if not isinstance(recorded := metadata.get("modality"), Mapping):
+    if not isinstance(recorded := metadata.get("modality") or _joined(metadata), Mapping):
         return dict(metadata), []
     modality, lost = dict(recorded), []
 
@@ -47,6 +47,20 @@ def with_true_slices(
         }
     loss = f"modality.json loses {list_names(lost)}, whose components are replaced or no longer side by side."
     return {**metadata, "modality": modality}, [loss] if lost else []
+
+
+def _joined(metadata: Mapping[str, Any]) -> dict[str, Any] | None:
+    """From sources whose files differ: the slices that all have, and the cameras and annotations that any has."""
+    by_source = metadata.get("by_source")
+    stated = by_source.get("modality") if isinstance(by_source, Mapping) else None
+    joined: dict[str, Any] = {}
+    for modality in stated if isinstance(stated, list) else ():
+        for section, entries in modality.items() if isinstance(modality, Mapping) else ():
+            if isinstance(entries, Mapping):
+                earlier = joined.get(section, entries)
+                shared = {name: entry for name, entry in earlier.items() if entries.get(name) == entry}
+                joined[section] = shared if section in _SLICED else {**entries, **earlier}
+    return joined or None
 
 
 def _written_name(name: str, reader: Reader, layout: FieldLayout) -> str | None:

@@ -54,6 +54,10 @@ class LeRobot(Trainer):
         if not cameras and "observation.environment_state" not in vectors:
             self.cameras(survey)
         lines.append(["--policy.type=act", "--policy.push_to_hub=false", f"--output_dir=outputs/{name}"])
+        # The command cannot have this option, since lerobot 0.6 would refuse it.
+        notes.append(
+            "If you are logged in to the Hub, lerobot 0.7 sends its logs there. --trackio.push_to_hub=false stops it."
+        )
         return Recipe(command(*lines), notes=notes)
 
 

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
+import numpy as np
+
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
@@ -136,5 +138,9 @@ def _norm_stats(action: str, state: str, horizon: int, relative: Sequence[int], 
         "state": chunk_statistics(written, state, 1).figures(),
         "actions": chunk_statistics(written, action, horizon, state, relative).figures(),
     }
+    for one in found.values():
+        # openpi divides by q99 - q01, which is zero for a component that moves in under 1% of the frames.
+        is_flat = one["q01"] == one["q99"]
+        one["q01"], one["q99"] = np.where(is_flat, one["min"], one["q01"]), np.where(is_flat, one["max"], one["q99"])
     figures = {name: {key: one[key].tolist() for key in ("mean", "std", "q01", "q99")} for name, one in found.items()}
     return json.dumps({"norm_stats": figures}, indent=2).encode() + b"\n"

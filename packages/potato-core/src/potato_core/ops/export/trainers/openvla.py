@@ -1,5 +1,6 @@
 """OpenVLA: RLDS where TFDS finds it by name, and the entries for OpenVLA's tables of datasets."""
 
+import posixpath
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -9,7 +10,7 @@ from potato_core.model.errors import IncompatibleError, OptionError, OutputError
 from potato_core.model.naming import list_names
 from potato_core.model.splits import held_out_names, purpose_of
 from potato_core.ops.export.trainers.cameras import is_on_wrist, main_view
-from potato_core.ops.export.trainers.trainer import Recipe, Trainer, command, require_name, without_instruction
+from potato_core.ops.export.trainers.trainer import Recipe, Trainer, command, on_disk, require_name, without_instruction
 from potato_core.plugins.writing import Plan, Survey, body_parts, principal
 from potato_core.storage import Destination
 
@@ -85,7 +86,9 @@ class OpenVla(Trainer):
         # The mask only fills chunks past an episode's end, where a delta becomes zero and anything else is held.
         parts = body_parts(action, "action")
         held = [is_absolute is not False or one.kind == "gripper" for one in parts for _ in range(one.start, one.end)]
-        name, data_dir = out.parent.name, out.parent.parent.url
+        # TensorFlow reads Google's buckets itself.
+        root, notes = (out.parent.url, []) if out.url.startswith("gs://") else on_disk(out.parent)
+        data_dir, name = posixpath.split(root)
         config = _CONFIG.format(
             name=name,
             images=images,
@@ -93,7 +96,6 @@ class OpenVla(Trainer):
             absolute=", ".join(map(str, held)),
             width=len(held),
         )
-        notes = []
         if "val" not in survey.splits:
             notes.append("There is no split named val, so OpenVLA holds out the last 5% of train.")
         if is_absolute or len(held) != 7:

@@ -95,7 +95,9 @@ def color_cameras(survey: Survey) -> list[str]:
 
 def require_name(name: str, usual: str, trainer: str) -> None:
     if name != usual:
-        raise OptionError(f"{trainer} finds this field only as {usual}, and it would be {name}. Leave out that name.")
+        raise OptionError(
+            f"{trainer} finds this field only as {usual}, and it would be {name}. Use --rename to call it {usual}."
+        )
 
 
 def without_instruction(survey: Survey) -> str:
