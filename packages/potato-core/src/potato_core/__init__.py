@@ -37,9 +37,11 @@ if TYPE_CHECKING:
     from potato_core.ops.diff import diff
     from potato_core.ops.export import export, merge
     from potato_core.ops.stats import stats
+    from potato_core.transforms.rotation_forms import convert_rotation
 
 _LAZY = {
     "check": "ops.check",
+    "convert_rotation": "transforms.rotation_forms",
     "diff": "ops.diff",
     "export": "ops.export",
     "merge": "ops.export",
@@ -73,6 +75,7 @@ __all__ = [
     "WorkerError",
     "__version__",
     "check",
+    "convert_rotation",
     "detect",
     "diff",
     "export",

@@ -18,6 +18,7 @@ from potato_core.cli.options import (
 from potato_core.cli.output import counted, note
 from potato_core.dataset import Dataset
 from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.transforms.components import split_fields
 
 _PASSED_AS_GIVEN = (
     *("episodes", "only_usable", "labels", "cameras", "drop", "fps", "max_gap", "action", "state", "task"),
@@ -27,7 +28,7 @@ _PASSED_AS_GIVEN = (
 
 def add_view_options(parser: argparse.ArgumentParser) -> tuple[argparse._ArgumentGroup, argparse._ArgumentGroup]:
     """Add the groups "choosing" and "changing", and return them. The parser also needs `add_source_options`."""
-    names: dict[str, Any] = {"type": name_list, "action": "extend"}
+    names: dict[str, Any] = {"type": _field_list, "action": "extend"}
     flag: dict[str, Any] = {"action": "store_const", "const": True}
     choosing = parser.add_argument_group("choosing")
     add = choosing.add_argument
@@ -36,7 +37,7 @@ def add_view_options(parser: argparse.ArgumentParser) -> tuple[argparse._Argumen
     labels = "add this labels file's phases and outcomes; --only-usable heeds its verdicts"
     add("--labels", action=Once, metavar="URL", help=labels)
     add("--cameras", **names, metavar="A,B", help="keep only these cameras")
-    add("--drop", **names, metavar="A,B", help="leave out these fields")
+    add("--drop", **names, metavar="A,B", help="leave out these fields, or components such as state[7:]")
 
     changing = parser.add_argument_group("changing (by the source's own field names)")
     add = changing.add_argument
@@ -44,7 +45,7 @@ def add_view_options(parser: argparse.ArgumentParser) -> tuple[argparse._Argumen
     methods = "nearest, hold, linear, slerp, angle or sum; sum:6,nearest by component"
     add("--interpolate", **repeatable_pair("FIELD=HOW"), help=methods)
     add("--max-gap", type=float, metavar="SECONDS", help="the longest gap that --fps may fill (default: 1)")
-    add("--action", **names, metavar="A,B", help="recorded fields, joints/position or joints/position_delta")
+    add("--action", **names, metavar="A,B", help="fields, parts such as pose[0:3], or joints/position_delta")
     add("--state", **names, metavar="A,B", help="the fields that make the state")
     add("--rename", **repeatable_pair("A=B"), help="rename a field")
     add("--resize", type=_camera_size, action="append", metavar="[CAM=]WxH", help="resize one camera, or all")
@@ -52,6 +53,8 @@ def add_view_options(parser: argparse.ArgumentParser) -> tuple[argparse._Argumen
     add("--swap-channels", **names, metavar="CAM", help="exchange a camera's red and blue")
     add("--cast", **repeatable_pair("FIELD=DTYPE"), help="give a signal one dtype")
     add("--components", **repeatable_pair("FIELD=A,B"), help="put a vector's components in this order, or name them")
+    forms = "convert a rotation, as in pose[3:6]=euler_xyz:rot6d; also quat_xyzw, quat_wxyz, rotvec, matrix"
+    add("--rotation", **repeatable_pair("FIELD=FROM:TO"), help=forms)
     add("--trim-idle", **flag, help="cut the motionless frames at both ends")
     add("--task", action=Once, type=_instruction, metavar="TEXT", help="give every episode this instruction")
     add("--retask", **repeatable_pair("OLD=NEW"), help="reword one instruction, and keep the others")
@@ -82,6 +85,7 @@ def view_options(arguments: argparse.Namespace) -> dict[str, Any]:
     options |= {name: by_field(arguments, name) for name in ("interpolate", "rename", "cast")}
     options["retask"] = one_each(arguments.retask, "retask")
     options["components"] = {name: comma_list(parts) for name, parts in by_field(arguments, "components").items()}
+    options["rotation"] = {name: _forms(name, text) for name, text in by_field(arguments, "rotation").items()}
     flips = (one.partition("=") for one in arguments.flip or ())
     options["flip"] = one_each(((camera, how or "vertical") for camera, _, how in flips), "flip")
     options["resize"] = _sizes(arguments.resize or ())
@@ -101,6 +105,16 @@ def _usable(view: Dataset) -> Dataset:
         return view
     note(f"--only-usable leaves out {len(view) - len(kept):,} of the {counted(len(view), 'episode')} of {view.url}.")
     return view.select(kept)
+
+
+def _field_list(text: str) -> list[str]:
+    return [name for name in split_fields(text) if name] or name_list(text)
+
+
+def _forms(name: str, text: str) -> list[str]:
+    if len(forms := text.split(":")) != 2:
+        raise OptionError(f"--rotation takes the old form and the new, as in {name}=euler_xyz:rot6d.")
+    return forms
 
 
 def _instruction(text: str) -> str:

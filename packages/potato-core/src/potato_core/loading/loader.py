@@ -34,7 +34,7 @@ class Loader:
     Attributes:
         tasks: The instructions that a batch's `task` indexes.
         phases: The phases that a batch's `phase_index` indexes.
-        normalizer: The scales in use, or None.
+        normalizer: The scales in use and the inverse of `relative_to`, or None without either.
         skipped: Under `on_error="skip"`, what is wrong with each damaged episode met so far, by its name.
         skipped_samples: How many samples have been left out of batches because of that damage.
     """
@@ -132,8 +132,7 @@ class Loader:
         self._set_up()
 
     def __repr__(self) -> str:
-        keys = [column.key for column in self._spec.columns]
-        return f"Loader(batches={len(self)}, batch_size={self.batch_size}, fields={keys})"
+        return f"Loader(batches={len(self)}, batch_size={self.batch_size}, fields={self._spec.keys})"
 
     def _set_up(self) -> None:
         """Make the parts that belong to one process, and are not pickled."""

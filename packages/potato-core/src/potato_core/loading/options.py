@@ -16,6 +16,7 @@ from potato_core.loading.normalizer import MODES, Normalizer
 from potato_core.model.arguments import require_choice
 from potato_core.model.errors import OptionError
 from potato_core.model.naming import offer_names
+from potato_core.transforms.components import split_selector
 from potato_core.transforms.field_names import as_names
 from potato_core.transforms.fields.agreement import checked_allow_mixed
 
@@ -42,6 +43,9 @@ class SampleOptions:
     on_error: Literal["raise", "skip"] = "raise"
     allow_mixed: Sequence[str] = ()
     memory: int | None = None
+    frame_cache: str | None = None
+    frame_cache_size: int | None = None
+    relative_to: str | Mapping[str, str] | None = None
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Self:
@@ -63,6 +67,10 @@ class SampleOptions:
         self.offsets = {name: _offsets(name, steps) for name, steps in (self.offsets or {}).items()}
         self.float_dtype = None if self.float_dtype is None else _float_dtype(self.float_dtype)
         self.memory = _bytes("memory", self.memory)
+        self.frame_cache_size = _bytes("frame_cache_size", self.frame_cache_size)
+        self.frame_cache = None if self.frame_cache is None else _local_folder("frame_cache", self.frame_cache)
+        if self.frame_cache is None and self.frame_cache_size is not None:
+            raise OptionError("frame_cache_size bounds a frame cache. Give its folder with frame_cache=.")
         self.allow_mixed = checked_allow_mixed(self.allow_mixed)
         require_choice("pooled", self.pooled, (True, False))
         require_choice("pad", self.pad, (True, False))
@@ -76,6 +84,13 @@ class SampleOptions:
             raise OptionError(f"pooled=True needs a scaling to pool. Give normalize= one of: {', '.join(MODES)}.")
         if self.transform is not None and not callable(self.transform):
             raise OptionError(f"transform is {self.transform!r}. Give a function that takes a batch and returns one.")
+        if self.relative_to is None and isinstance(self.normalize, Normalizer):
+            self.relative_to = self.normalize.relative_to
+        if self.relative_to is not None:
+            states = _states(self.relative_to)
+            if self.signals is not None:
+                # The inverse needs them.
+                self.signals += [split_selector(state)[0] for state in states if state not in self.signals]
 
 
 @dataclass
@@ -131,6 +146,21 @@ def _offsets(name: str, steps: Iterable[int]) -> tuple[int, ...]:
     if not offsets:
         raise OptionError(f"the offsets of {name} are {steps!r}. Give whole numbers of frames, such as [-1, 0, 1].")
     return offsets
+
+
+def _states(relative_to: object) -> list[str]:
+    pairs = relative_to.items() if isinstance(relative_to, Mapping) else [("action", relative_to)]
+    if not pairs or not all(isinstance(name, str) and name for pair in pairs for name in pair):
+        raise OptionError(
+            f"relative_to is {relative_to!r}. Give the state's name, or pairs such as {{'action[0:6]': 'state[0:6]'}}."
+        )
+    return [str(state) for _, state in pairs]
+
+
+def _local_folder(name: str, given: Any) -> str:
+    if not isinstance(given, str | os.PathLike) or not str(given) or "://" in str(given):
+        raise OptionError(f"{name} is {given!r}. Give the path of a folder on a local disk.")
+    return os.path.abspath(os.path.expanduser(given))
 
 
 def _float_dtype(given: Any) -> np.dtype[Any]:

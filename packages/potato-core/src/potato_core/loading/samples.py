@@ -102,7 +102,7 @@ class Samples:
         return {name: value for name, value in vars(self).items() if name != "_chunk_readers"}
 
     def __repr__(self) -> str:
-        return f"Samples({len(self)}, fields={[column.key for column in self._spec.columns]})"
+        return f"Samples({len(self)}, fields={self._spec.keys})"
 
 
 def narrowed(samples: Samples, keys: Collection[str] | None) -> Samples:

@@ -21,7 +21,7 @@ class Trainable(ABC):
         Validation and test splits are left out, unless the dataset was opened with that split or with `all`.
 
         Args:
-            signals: By default, every numeric one but index columns.
+            signals: By default, every numeric one but index columns. A name may choose components, as in `state[0:6]`.
             cameras: By default, all. Their keys are the names asked for, and channels come last.
             horizon: Give actions as `(B, horizon, ...)`, from the sample's frame on.
             history: Give states, observations and cameras as `(B, history, ...)`, up to the sample's frame.
@@ -29,6 +29,8 @@ class Trainable(ABC):
             resize: `(height, width)` for every camera, or by camera.
             float_dtype: For all floating-point values, which otherwise keep their own.
             normalize: `mean_std`, `min_max` or `quantile`; one of them by signal; or another loader's `normalizer`.
+            relative_to: The state that action chunks are relative to, or such a state for each part of the action.
+                Grippers stay absolute and rotations compose. `normalizer.invert(..., state=)` undoes it.
             pooled: In a mix, scale all sources by the statistics of their weighted frames.
             pad: In a mix, fill narrower signals and absent fields with zeros, and add a `<name>_mask` for each.
             transform: Called in the workers with each batch. What it returns is delivered. Its random numbers follow
@@ -43,6 +45,8 @@ class Trainable(ABC):
             num_workers: Threads that decode; by default one for each core. With 0, the caller's thread does it all.
             memory: Bytes, or text such as `"4 GiB"`, for batches and stored data together.
             cache: The part of `memory` that holds stored data, and so sizes the shuffle buffer. Half by default.
+            frame_cache: A local folder that keeps decoded, resized frames for later epochs and runs.
+            frame_cache_size: Its bound, in bytes or as text. By default 64 GiB.
         """
         from potato_core.loading.loader import Loader
 

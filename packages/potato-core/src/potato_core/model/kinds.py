@@ -119,6 +119,7 @@ _ANGLE = _words("roll|pitch|yaw|euler|rpy|theta|heading|angles?")
 _JOINT = _words("qpos|joints?|motor|shoulder|elbow|wrist|waist")
 _QUATERNION = _words("d?quat|quaternions?|q[xyzw]")
 _ROTATION_VECTOR = _words("rotvec|rot_vec|rotation_vector|axis_?angle|ee_ori")
+_CONVERTED = re.compile(r"(q[xyzw]|rotvec_[xyz]|euler_\w{3}_[012]|rot_[012]{2})(_deg)?$")
 _ORIENTATION = _words("ori|orientations?|rot|rotations?")
 _STRAIGHT = re.compile(r"(^|[._/])[xyz]$|(?<![a-z])(grip|gripper|width|xyz|(eef?|tcp)_pos)(?![a-z])", re.IGNORECASE)
 _RATE = _words("q?vel|velocity|velocities|speed|twist|rate|effort|torques?|forces?|sin|cos")
@@ -132,6 +133,11 @@ def is_next_name(name: str) -> bool:
 
 def is_gripper(name: str) -> bool:
     return _GRIPPER.search(name) is not None
+
+
+def is_rate(name: str) -> bool:
+    """Whether a component is a velocity, a force or the like, and so no rotation whatever else its name says."""
+    return _RATE.search(name) is not None
 
 
 def kind_of(signal: Signal) -> Kind:
@@ -214,7 +220,8 @@ def joined_unit(units: Mapping[str, str | None]) -> str | None:
     return "; ".join(f"{part}: {unit}" for part, unit in units.items() if unit) or None
 
 
-def _unit_of(component: str, unit: str | None) -> str | None:
+def unit_of(component: str, unit: str | None) -> str | None:
+    """One component's unit, from that of its signal, which may be joined."""
     if unit is None or ": " not in unit:
         return unit
     parts = (entry.partition(": ") for entry in unit.split("; "))
@@ -230,10 +237,12 @@ def components_of(name: str, width: int, names: tuple[str, ...] | None, unit: st
     """
     found = []
     for label, usual in zip(names or [""] * width, _layout(name, width), strict=True):
-        own = _unit_of(label, unit)
+        own = unit_of(label, unit)
         turn = _TURNS.get((own or "").lower().removesuffix("s"))
         rotation = _rotation_named(label)
-        if rotation is Rotation.UNKNOWN or usual in (Rotation.QUATERNION, Rotation.ROTATION_VECTOR):
+        is_overruled = rotation is Rotation.UNKNOWN or usual in (Rotation.QUATERNION, Rotation.ROTATION_VECTOR)
+        # After `with_rotation`, a signal's own name may still tell its old form.
+        if is_overruled and not _CONVERTED.search(label):
             rotation = usual
         if turn and rotation in (Rotation.UNKNOWN, Rotation.JOINT):
             rotation = Rotation.ANGLE

@@ -10,6 +10,9 @@ from potato_core.model.errors import DAMAGE, FieldNotFoundError, OptionError
 from potato_core.model.naming import fits_any_field, match_field, offer_names, short_names
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
+from potato_core.model.schema import SignalInfo
+from potato_core.model.signal import Signal
+from potato_core.transforms.components import FieldPart, part_of, split_selector
 
 FieldType: TypeAlias = Literal["signal", "camera", "field"]
 Names: TypeAlias = str | Iterable[str]
@@ -26,6 +29,10 @@ def as_names(names: Names) -> list[str]:
     return listed
 
 
+def _split(wanted: str, kind: FieldType) -> tuple[str, str | None]:
+    return split_selector(wanted) if isinstance(wanted, str) and kind != "camera" else (wanted, None)
+
+
 class FieldNames:
     """A reader's field names: its schema's, and those of further episodes when a name is not among them.
 
@@ -34,7 +41,7 @@ class FieldNames:
 
     def __init__(self, reader: Reader, *, searches_all: bool = False) -> None:
         self.schema = reader.schema()
-        self._signals = dict.fromkeys(signal.name for signal in self.schema.signals)
+        self._signals: dict[str, SignalInfo | Signal] = {info.name: info for info in self.schema.signals}
         self._cameras = dict.fromkeys(stream.name for stream in self.schema.streams)
         self._extras = dict.fromkeys(self.schema.extras)
         self._by_short_name: dict[str, list[str]] | None = None
@@ -59,6 +66,23 @@ class FieldNames:
                 return False
         return True
 
+    def has_part(self, wanted: str, kind: FieldType) -> bool:
+        """Whether a name fits a field, or chooses components of a signal."""
+        name, selector = _split(wanted, kind)
+        return (selector is not None and self.has(name, "signal")) or self.has(wanted, kind)
+
+    def part(self, wanted: str, kind: FieldType) -> FieldPart:
+        """A field, or some components of a signal, as in `pose[0:3]`. A field's own name may have brackets too."""
+        name, selector = _split(wanted, kind)
+        is_whole = selector is not None and (self._is_full(wanted, kind) or self._fitting(wanted, kind))
+        if selector is None or is_whole or (not self.has(name, "signal") and self.has(wanted, kind)):
+            return FieldPart(self.full(wanted, kind))
+        return part_of(self.info(name), selector)
+
+    def info(self, wanted: str) -> SignalInfo:
+        found = self._signals[self.full(wanted, "signal")]
+        return SignalInfo.of(found) if isinstance(found, Signal) else found
+
     def all(self, wanted: Names, kind: FieldType) -> list[str]:
         return list(dict.fromkeys(self.full(name, kind) for name in as_names(wanted)))
 
@@ -67,17 +91,20 @@ class FieldNames:
         for what, names in (("a signal", self._signals), ("a camera", self._cameras), ("an extra", self._extras)):
             if fits_any_field(wanted, names):
                 return f"That is {what}, and a {kind} is needed here. "
+        if (name := split_selector(wanted)[0]) != wanted and fits_any_field(name, self._signals):
+            return f"That is part of {name}, and a whole {kind} is needed here. Narrow it first, with keep or drop. "
         if "," in wanted and all(fits_any_field(part.strip(), self.known(kind)) for part in wanted.split(",")):
             return "Give each name separately. "
         for info in self.schema.signals:
             if fits_any_field(wanted, (f"{info.name}.{component}" for component in info.names or ())):
-                return f"That is one component of {info.name}, and a whole {kind} is needed here. "
+                choice = f"Where components can be chosen, write {info.name}[NAME]. "
+                return f"That is one component of {info.name}, and a whole {kind} is needed here. {choice}"
         return ""
 
-    def known(self, kind: FieldType) -> dict[str, None]:
+    def known(self, kind: FieldType) -> Mapping[str, object]:
         """The names seen so far."""
         if kind == "field":
-            return self._signals | self._cameras | self._extras
+            return {**self._signals, **self._cameras, **self._extras}
         return self._signals if kind == "signal" else self._cameras
 
     def _is_full(self, wanted: object, kind: FieldType) -> bool:
@@ -113,7 +140,7 @@ class FieldNames:
             except DAMAGE:
                 continue
             before = len(self._signals), len(self._cameras), len(self._extras)
-            self._signals |= dict.fromkeys(episode.signals)
+            self._signals |= {name: one for name, one in episode.signals.items() if name not in self._signals}
             self._cameras |= dict.fromkeys(episode.streams)
             self._extras |= dict.fromkeys(episode.extras)
             if before != (len(self._signals), len(self._cameras), len(self._extras)):

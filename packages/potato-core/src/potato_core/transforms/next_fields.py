@@ -87,8 +87,10 @@ def with_signals(episode: Episode, changed: Mapping[str, tuple[Signal, Callable[
         if owner is None or owner.name not in changed or rows.dtype.kind not in "biuf":
             return None
         signal, change = changed[owner.name]
-        dtype = rows.dtype if signal.dtype == episode.signals.exact(owner.name).dtype else signal.dtype
-        return ComputedRows(partial(_changed_rows, rows, change), rows.shape, dtype)
+        before = episode.signals.exact(owner.name)
+        dtype = rows.dtype if signal.dtype == before.dtype else signal.dtype
+        shape = rows.shape if signal.row_shape == before.row_shape else (rows.shape[0], *signal.row_shape)
+        return ComputedRows(partial(_changed_rows, rows, change, dtype), shape, dtype)
 
     for name, extra in episode.extras.items():
         continues = name.startswith(FINAL_ROW) or is_next_name(name)
@@ -102,8 +104,8 @@ def with_signals(episode: Episode, changed: Mapping[str, tuple[Signal, Callable[
     return episode.replace(signals=signals, extras=extras)
 
 
-def _changed_rows(rows: Rows, change: Callable[[Array], Array]) -> Array:
-    return change(rows.read_all())
+def _changed_rows(rows: Rows, change: Callable[[Array], Array], dtype: np.dtype[np.generic]) -> Array:
+    return change(rows.read_all()).astype(dtype, copy=False)
 
 
 def find_current_field(name: str, later: Rows, episode: Episode) -> Signal | Stream | None:

@@ -1,7 +1,7 @@
 """The steps between a signal's rows, with rotations taken the short way round."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -21,11 +21,11 @@ _STEADY, _SPEEDING_UP = 0.02, 3
 
 
 @np.errstate(invalid="ignore", divide="ignore")
-def short_steps(info: SignalInfo, values: Array, *, refuses: bool = True) -> Array:
+def short_steps(info: SignalInfo, values: Array, *, refuses: bool = True, only: Sequence[int] | None = None) -> Array:
     """What must be added to each row to reach the next, or the same rotation as the next. The last step is zero.
 
     `values` has the shape (rows, components). A jump that may be a rotation's, in components of unknown kind,
-    is an error. Without `refuses` it is kept as it is.
+    is an error. Without `refuses` it is kept as it is, and so it is outside the components that are `only` wanted.
     """
     steps = np.diff(values, axis=0, append=values[-1:])
     if len(values) < 2:
@@ -38,6 +38,8 @@ def short_steps(info: SignalInfo, values: Array, *, refuses: bool = True) -> Arr
             # Only the jumps are replaced, so that every other step stays exact in its own dtype.
             steps[:-1, columns] = np.where(shorter == np.diff(own, axis=0), steps[:-1, columns], shorter)
         for suspects in _suspects(component, own, info.names is not None) if refuses else ():
+            if only is not None:
+                suspects = suspects & np.isin(start + np.arange(suspects.shape[1]), only)
             if suspects.any():
                 row, column = np.argwhere(suspects)[0].tolist()
                 raise _refusal(info, row, start + column)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
-from potato_core.model.conventions import stated_conventions, without_action_conventions
+from potato_core.model.conventions import stated_conventions, without_action_conventions, without_controller
 from potato_core.model.episode import Episode
 from potato_core.model.reader import Reader, ReaderView, lineage
 
@@ -46,6 +46,17 @@ class ActionView(ReaderView):
     @abstractmethod
     def discards_action(self) -> bool:
         """Whether the new action takes nothing from the old one, whose conventions then no longer matter."""
+
+
+def with_changed_action(episode: Episode, discards: bool = False) -> Episode:
+    """The episode without the settings of a controller that its action no longer fits."""
+    metadata, conventions = without_controller(episode.metadata), episode.conventions
+    if discards:
+        conventions = conventions and without_action_conventions(conventions)
+    elif (stated := stated_conventions(episode.metadata)) != stated_conventions(metadata):
+        # Values computed from the old commands agree only where those did.
+        conventions = {**(conventions or {}), **stated}
+    return episode.replace(metadata=metadata, conventions=conventions)
 
 
 class SourceConventions:

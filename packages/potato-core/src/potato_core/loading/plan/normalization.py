@@ -7,9 +7,11 @@ import numpy as np
 
 from potato_core.loading.normalizer import Meaning, Normalizer, Scale
 from potato_core.loading.options import SampleOptions
+from potato_core.loading.plan.chunk_statistics import action_chunks
 from potato_core.loading.plan.columns import BatchColumn, columns_named
 from potato_core.loading.plan.listing import SourceListing
 from potato_core.loading.plan.sources import prefers_columns
+from potato_core.loading.relative import Link, made_relative
 from potato_core.model.compare import canonical_unit
 from potato_core.model.errors import UNUSABLE, IncompatibleError
 from potato_core.model.indexing import Array
@@ -38,9 +40,12 @@ def normalizer_for(
     weights: Sequence[float],
     columns: Sequence[BatchColumn],
     options: SampleOptions,
+    links: Sequence[Mapping[str, Sequence[Link]]],
 ) -> Normalizer:
+    """`links` says for each source which actions are relative. Their statistics are those of their chunks."""
     signals = [column for column in columns if not column.is_camera]
     if isinstance(options.normalize, Normalizer):
+        _require_same_links(options.normalize, links, options)
         _require_fit(options.normalize, signals, len(readers))
         _refuse_other_names(options.normalize, signals)
         _refuse_other_meanings(options.normalize, signals, options.allow_mixed)
@@ -49,16 +54,25 @@ def normalizer_for(
         named = columns_named(options.normalize, signals, "loaded signal")
         modes = dict(zip(named, options.normalize.values(), strict=True))
     else:
-        modes = dict.fromkeys(filter(_is_scaled_by_default, signals), str(options.normalize))
+        scaled = filter(_is_scaled_by_default, signals) if options.normalize else ()
+        modes = dict.fromkeys(scaled, str(options.normalize))
     reads = [
-        partial(_tables, reader, listing, source, list(modes), options.on_error == "skip")
+        partial(_tables, reader, listing, source, list(modes), signals, links[source], options.on_error == "skip")
         for source, (reader, listing) in enumerate(zip(readers, listings, strict=True))
     ]
-    found = [describe_pooled(reads, weights, _LEVELS)] if options.pooled else [describe(one, _LEVELS) for one in reads]
+    found: list[dict[str, Statistics]] = [{}]
+    if options.normalize is not None:
+        found = (
+            [describe_pooled(reads, weights, _LEVELS)] if options.pooled else [describe(one, _LEVELS) for one in reads]
+        )
     scales = [{column.key: _scale(one.get(column.key), column, modes[column]) for column in modes} for one in found]
-    groups = [slice(None)] if options.pooled else [slice(source, source + 1) for source in range(len(readers))]
-    meanings = [{column.key: one for column in modes if any(one := _meaning(column.infos[group]))} for group in groups]
-    return Normalizer(scales, meanings)
+    groups = [slice(None)] if len(found) == 1 else [slice(source, source + 1) for source in range(len(readers))]
+    linked = {key for source in links for name, own in source.items() for link in own for key in (name, link.state)}
+    meant = [*modes, *(column for column in signals if column.key in linked)]
+    meanings = [{column.key: one for column in meant if any(one := _meaning(column.infos[group]))} for group in groups]
+    return Normalizer(
+        scales, meanings, links[:1] if all(one == links[0] for one in links) else links, options.relative_to
+    )
 
 
 def _meaning(infos: Sequence[SignalInfo | None]) -> Meaning:
@@ -75,23 +89,47 @@ def _is_scaled_by_default(column: BatchColumn) -> bool:
 
 
 def _tables(
-    reader: Reader, listing: SourceListing, source: int, columns: Sequence[BatchColumn], skips: bool
+    reader: Reader,
+    listing: SourceListing,
+    source: int,
+    scaled: Sequence[BatchColumn],
+    signals: Sequence[BatchColumn],
+    links: Mapping[str, Sequence[Link]],
+    skips: bool,
 ) -> Iterator[dict[str, Array]]:
-    wanted = [(column, name) for column in columns if (name := column.names[source]) is not None]
-    names = [name for _, name in wanted]
+    """The rows of the `scaled` columns. Those of a relative action are the rows of every frame's chunk."""
+    scaled = [column for column in scaled if column.names[source] is not None]
+    states = {link.state for column in scaled for link in links.get(column.key, ())}
+    columns = list(dict.fromkeys([*scaled, *(column for column in signals if column.key in states)]))
+    for episodes in _columns(reader, listing, source, columns, skips, aligned=bool(states)):
+        yield {column.key: np.concatenate(episodes[column.key]) for column in scaled if column.key not in links}
+        for column in (column for column in scaled if column.key in links):
+            for number, actions in enumerate(episodes[column.key]):
+                for frames, chunks in action_chunks(actions, column.offsets or (0,)):
+                    current = {state: episodes[state][number][frames] for state in states}
+                    yield {column.key: made_relative(links[column.key], chunks, current).reshape(-1, actions.shape[1])}
+
+
+def _columns(
+    reader: Reader, listing: SourceListing, source: int, columns: Sequence[BatchColumn], skips: bool, aligned: bool
+) -> Iterator[dict[str, Sequence[Array]]]:
+    """For some episodes at a time, each column's rows in each of them."""
+    names = [column.names[source] or "" for column in columns]
     as_columns = not names or prefers_columns(reader, len(names))
 
-    def read(positions: list[int]) -> dict[str, Array]:
+    def read(positions: list[int]) -> dict[str, Sequence[Array]]:
         if as_columns:
             found: Iterable[Sequence[Array]] = (reader.column(name, positions) for name in names)
         else:
             episodes = map(reader.episode, positions)
             found = zip(*([episode.signals.exact(name)[:] for name in names] for episode in episodes), strict=True)
         table = {}
-        for (column, name), arrays in zip(wanted, found, strict=True):
+        for column, name, arrays in zip(columns, names, found, strict=True):
             if odd := {array.shape[1:] for array in arrays} - {column.shapes[source]}:
                 raise IncompatibleError(f"{name} has rows of shape {odd.pop()}, not {column.shapes[source]}.")
-            table[column.key] = np.concatenate(arrays)
+            table[column.key] = arrays
+        if aligned and any(list(map(len, arrays)) != listing.lengths[positions].tolist() for arrays in table.values()):
+            raise IncompatibleError(f"one of {list_names(names)} does not have a row for each frame.")
         return table
 
     positions = np.flatnonzero(listing.lengths)
@@ -149,14 +187,28 @@ def _safe_spread(centre: Array, spread: Array, reach: Array) -> Array:
     return np.where(reach > _MOST_SCALED * spread, reach / _RARE_SCALED, spread)
 
 
+def _require_same_links(
+    normalizer: Normalizer, links: Sequence[Mapping[str, Sequence[Link]]], options: SampleOptions
+) -> None:
+    """Scales of absolute actions do not suit relative ones, and the inverse must undo what the loader does."""
+    theirs = list(normalizer.links) * len(links) if len(normalizer.links) == 1 else list(normalizer.links)
+    if theirs != list(links):
+        made = f"with relative_to={normalizer.relative_to!r}" if any(theirs) else "without relative_to"
+        here = "that pairs other components" if normalizer.relative_to == options.relative_to else "it differs"
+        raise IncompatibleError(
+            f"the normalizer was made {made}, and here {here}. Give the same views and the same relative_to as then. "
+            "For one source of a mix, give normalizer.of_source(number)."
+        )
+
+
 def _require_fit(normalizer: Normalizer, signals: Sequence[BatchColumn], sources: int) -> None:
     if len(normalizer.scales) not in (1, sources):
         raise IncompatibleError(
             f"the normalizer has scales for {len(normalizer.scales)} sources, and this loader has {sources}. "
-            "Mix as many, or for one of them give Normalizer([normalizer.scales[number]])."
+            "Mix as many, or for one of them give normalizer.of_source(number)."
         )
     scaled = [column for column in signals if column.key in normalizer.scales[0]]
-    if not scaled:
+    if not scaled and not any(normalizer.links):
         raise IncompatibleError(f"{normalizer} scales none of the signals that are loaded. Use .rename().")
     for column in scaled:
         if not _fits(scale := normalizer.scales[0][column.key], column):

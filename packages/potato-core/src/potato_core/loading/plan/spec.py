@@ -15,12 +15,14 @@ from potato_core.loading.plan.agreement import Agreement
 from potato_core.loading.plan.columns import BatchColumn, batch_columns
 from potato_core.loading.plan.listing import SourceListing
 from potato_core.loading.plan.reference_episode import ReferenceEpisode, find
+from potato_core.loading.plan.relative_actions import RelativeActions
 from potato_core.loading.plan.sources import Sources
 from potato_core.model.errors import CorruptDataError, FieldNotFoundError
 from potato_core.model.indexing import Array
 from potato_core.model.naming import offer_names
 from potato_core.model.reader import Reader
 from potato_core.transforms.episodes.task_numbers import number_tasks
+from potato_core.transforms.fields.reshaping import with_parts
 
 
 class LoaderSpec:
@@ -32,7 +34,7 @@ class LoaderSpec:
         self.transform: Callable[[dict[str, Array], int], Any] | None = None
         self.is_mix = sources.weights is not None
         self.weights = sources.weights or (1.0,)
-        self.readers = _resized(sources.readers, options)
+        self.readers = [with_parts(reader, options.signals or ()) for reader in _resized(sources.readers, options)]
         self.listings: list[SourceListing] = []
         self.references: list[ReferenceEpisode] = []
         for reader, label in zip(self.readers, sources.labels, strict=True):
@@ -54,28 +56,36 @@ class LoaderSpec:
         columns = batch_columns(self.references, options, self.is_mix)
         agreement = Agreement(self.readers, self.references, columns, options)
         self.readers, self.phases = agreement.readers, agreement.phases
+        columns = agreement.with_infos(columns)
+        self._relative = RelativeActions(columns, self.references, options)
         for reference in self.references:
             # An episode keeps what it has read, which must not be pickled for workers with the spec.
             reference.probes.clear()
-        columns = agreement.with_infos(columns)
         self.normalizer: Normalizer | None = None
-        if options.normalize is not None:
+        if options.normalize is not None or options.relative_to is not None:
             from potato_core.loading.plan.normalization import normalizer_for
 
-            self.normalizer = normalizer_for(self.readers, self.listings, self.weights, columns, options)
+            links = self._relative.links
+            self.normalizer = normalizer_for(self.readers, self.listings, self.weights, columns, options, links)
         scaled = self.normalizer.scales[0] if self.normalizer else {}
         agreement.scale_apart(scaled if self.normalizer and len(self.normalizer.scales) > 1 else ())
         scaled_dtype = np.dtype(np.float32 if options.float_dtype is None else options.float_dtype)
-        self._keep([replace(s, dtype=scaled_dtype) if s.key in scaled and s.dtype.kind != "f" else s for s in columns])
+        columns = [replace(s, dtype=scaled_dtype) if s.key in scaled and s.dtype.kind != "f" else s for s in columns]
+        #: The keys of a batch's signals and cameras. `columns` is what is read for them.
+        self.keys = [column.key for column in columns]
+        self._keep(self._relative.as_read(columns))
 
     def scales_as_read(self, source: int) -> Mapping[str, Scale]:
         """The scales that apply to a source's rows before they are cut into windows."""
-        scales = self.normalizer.scales if self.normalizer else [{}]
-        return scales[source if len(scales) > 1 else 0]
+        return {key: scale for key, scale in self._scales(source).items() if key not in self._relative.dtypes}
 
     def finished(self, arrays: dict[str, Array], source: int) -> dict[str, Array]:
         """Samples of one source as they are delivered, from their `columns`."""
-        return arrays
+        return self._relative.finished(arrays, source, self._scales(source)) if self._relative.dtypes else arrays
+
+    def _scales(self, source: int) -> Mapping[str, Scale]:
+        scales = self.normalizer.scales if self.normalizer else [{}]
+        return scales[source if len(scales) > 1 else 0]
 
     def narrowed_to(self, keys: Collection[str]) -> "LoaderSpec":
         """A copy with only the columns that are needed for these keys of a batch."""
@@ -86,8 +96,8 @@ class LoaderSpec:
             if column.pad_key in missing:
                 missing.remove(column.pad_key)
                 kept[column.key] = column
-        spec = copy.copy(self)
-        spec._keep([column for column in self.columns if column.key in kept])
+        spec, needed = copy.copy(self), {*kept, *self._relative.states_for(kept)}
+        spec._keep([column for column in self.columns if column.key in needed])
         return spec
 
     @property

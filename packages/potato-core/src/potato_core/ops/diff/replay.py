@@ -14,9 +14,11 @@ from potato_core.transforms.fields.cast import Cast
 from potato_core.transforms.fields.definitions import SignalPart
 from potato_core.transforms.fields.relabel import Relabelled
 from potato_core.transforms.fields.rename import Renamed
+from potato_core.transforms.fields.reshaping import Narrowed
 from potato_core.transforms.fields.subset import Dropped, Kept
 from potato_core.transforms.fields.with_components import WithComponents
 from potato_core.transforms.fields.with_role import WithRole
+from potato_core.transforms.fields.with_rotation import WithRotation
 from potato_core.transforms.pictures.flip import Flipped
 from potato_core.transforms.pictures.resize import Resized
 from potato_core.transforms.pictures.swap_channels import ChannelsSwapped
@@ -31,6 +33,7 @@ _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
     "drop": Dropped,
     "flip": lambda parent, how: Flipped(parent, **how),
     "keep": lambda parent, kept: Kept(parent, kept.get("signals"), kept.get("cameras")),
+    "narrow": lambda parent, how: Narrowed(parent, **how),
     "relabel": lambda parent, labels: Relabelled(parent, **labels),
     "rename": lambda parent, names: Renamed(parent, names, is_replay=True),
     "resample": lambda parent, how: Resampled(parent, **how, is_replay=True),
@@ -42,6 +45,7 @@ _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
         parent, "action", how["name"], [SignalPart(**one) for one in how["parts"]]
     ),
     "with_components": WithComponents,
+    "with_rotation": WithRotation,
     "with_state": lambda parent, how: WithRole(
         parent, "state", how["name"], [SignalPart(**one) for one in how["parts"]]
     ),

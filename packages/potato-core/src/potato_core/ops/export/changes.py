@@ -18,6 +18,7 @@ from potato_core.transforms.episodes.with_task import WithTask, known_tasks
 from potato_core.transforms.field_names import FieldNames, FieldType, Names, as_names
 from potato_core.transforms.fields.relabel import Relabelled
 from potato_core.transforms.fields.with_role import replaced_actions
+from potato_core.transforms.fields.with_rotation import WithRotation
 from potato_core.transforms.time.resample import MAX_GAP, Resampled
 
 Value = TypeVar("Value")
@@ -44,6 +45,8 @@ class Changes:
     max_gap: float | None = None
     #: True, or the signals whose motion counts.
     trim_idle: bool | Names = False
+    #: The old form and the new, by field.
+    rotation: Mapping[str, Sequence[str]] = field(default_factory=dict)
     state: Names = ()
     action: Names = ()
     #: A direction by camera, or the cameras to flip upside down.
@@ -54,7 +57,7 @@ class Changes:
     rename: Mapping[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for name in ("units", "roles", "retask", "cast", "components", "interpolate", "rename"):
+        for name in ("units", "roles", "retask", "cast", "components", "rotation", "interpolate", "rename"):
             object.__setattr__(self, name, by_name(getattr(self, name), f"{name}=", "{name: value}"))
         if self.task is not None and self.retask:
             raise OptionError("--task replaces every instruction, so there is none left for --retask. Give one.")
@@ -114,11 +117,11 @@ class _SharedNames:
             return names
         known = FieldNames(source.reader, searches_all=searches_all)
         for name in names:
-            if known.has(name, kind):
+            if known.has_part(name, kind):
                 self._used.add((name, kind))
             else:
                 self._missing[name, kind].append(known)
-        return [name for name in names if known.has(name, kind)]
+        return [name for name in names if known.has_part(name, kind)]
 
     def rewordings(self, source: Dataset, given: Mapping[str, str]) -> dict[str, str]:
         known = known_tasks(source.reader, given) if given else ()
@@ -198,6 +201,8 @@ def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Data
         source = Dataset(view, source.format, source.url)
     if changes.trim_idle:
         source = source.trim_idle(None if changes.trim_idle is True else changes.trim_idle)
+    if rotations := names.settings(source, changes.rotation, "signal"):
+        source = Dataset(WithRotation(source.reader, rotations), source.format, source.url)
     if changes.state:
         source = source.with_state(changes.state)
     return source.with_action(changes.action) if changes.action else source

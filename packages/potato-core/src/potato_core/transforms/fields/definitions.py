@@ -15,7 +15,9 @@ from potato_core.model.naming import list_names, suggest_names
 from potato_core.model.rows import ComputedRows
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
+from potato_core.transforms.components import Components, places_in, split_fields
 from potato_core.transforms.field_names import FieldNames
+from potato_core.transforms.fields.reshaping import flat_rows, narrowing, reshaped
 from potato_core.transforms.rotations import short_steps
 
 Step = Literal["recorded", "next", "delta"]
@@ -26,11 +28,12 @@ _JOINT_COMPONENT = re.compile(r"joint|motor|shoulder|elbow|wrist|\.pos$", re.IGN
 class SignalPart(NamedTuple):
     signal: str
     step: Step
+    components: Components | None = None
 
 
 def parse(wanted: Sequence[str], role: Role, known: FieldNames) -> list[SignalPart]:
     recorded = {info.name: info.role for info in known.schema.signals}
-    texts = [text.strip() for given in wanted for text in ([given] if given in recorded else given.split(","))]
+    texts = [text.strip() for given in wanted for text in ([given] if given in recorded else split_fields(given))]
     if not texts:
         raise OptionError(f"the {role} needs at least one signal. There are: {list_names(recorded, 40)}.")
     parts = []
@@ -41,12 +44,14 @@ def parse(wanted: Sequence[str], role: Role, known: FieldNames) -> list[SignalPa
         elif text == "joints/position_delta" and text not in recorded:
             parts.append(SignalPart(_joint_positions(known.schema), "delta"))
         elif name and step in ("next", "delta") and text not in recorded:
-            parts.append(SignalPart(known.full(name, "signal"), "next" if step == "next" else "delta"))
-        elif name and not known.has(text, "signal") and known.has(name, "signal"):
+            part = known.part(name, "signal")
+            parts.append(SignalPart(part.name, "next" if step == "next" else "delta", part.components))
+        elif name and "]" not in step and not known.has(text, "signal") and known.has_part(name, "signal"):
             near = suggest_names(step, ("next", "delta"))
             raise OptionError(f"{text!r} ends in no known step. {near}Use :next or :delta.")
         else:
-            parts.append(SignalPart(known.full(text, "signal"), "recorded"))
+            part = known.part(text, "signal")
+            parts.append(SignalPart(part.name, "recorded", part.components))
     return parts
 
 
@@ -77,11 +82,16 @@ def described(name: str, role: Role, parts: Sequence[SignalPart], infos: Sequenc
         raise IncompatibleError(f"{texts[0]} holds no numbers, so it cannot be part of the {role}. Choose another.")
     dtypes = [_dtype(np.dtype(info.dtype), part.step) for part, info in zip(parts, infos, strict=True)]
     dtype = np.result_type(*dtypes).name
+    chosen = [_chosen(part, info) for part, info in zip(parts, infos, strict=True)]
     if len(infos) == 1:
-        return SignalInfo(name, infos[0].row_shape, dtype, role, infos[0].names, infos[0].unit)
+        return SignalInfo(name, chosen[0].row_shape, dtype, role, chosen[0].names, chosen[0].unit)
     labels = [label for part, info in zip(parts, infos, strict=True) for label in _labels(part, info)]
-    unit = joined_unit({_prefix(part, info): info.unit for part, info in zip(parts, infos, strict=True)})
+    unit = joined_unit({_prefix(part, info): info.unit for part, info in zip(parts, chosen, strict=True)})
     return SignalInfo(name, (len(labels),), dtype, role, tuple(labels), unit)
+
+
+def _chosen(part: SignalPart, info: SignalInfo) -> SignalInfo:
+    return narrowing(info, places_in(info, part.components))[0] if part.components else info
 
 
 def _dtype(recorded: np.dtype[np.generic], step: Step) -> np.dtype[np.generic]:
@@ -99,13 +109,16 @@ def _labels(part: SignalPart, info: SignalInfo) -> list[str]:
     if width == 1 and not info.names:
         return [prefix]
     names = info.names if info.names and len(set(info.names)) == width else range(width)
-    return [f"{prefix}.{name}" for name in names]
+    return [f"{prefix}.{names[place]}" for place in places_in(info, part.components or range(width))]
 
 
 def kind_of_parts(parts: Sequence[SignalPart], signals: Sequence[Signal]) -> Kind:
     """What the parts make as an action. Parts of different kinds share no rule, so resampling them takes a method."""
     kinds = set()
     for part, signal in zip(parts, signals, strict=True):
+        if part.components:
+            info = SignalInfo.of(signal)
+            signal = reshaped(signal, *narrowing(info, places_in(info, part.components)))
         kind = kind_as_action(signal)
         # The next delta is still a delta.
         stays = part.step == "recorded" or (part.step == "next" and kind in (Kind.DELTA, Kind.COMMAND))
@@ -119,15 +132,16 @@ def computed(parts: Sequence[SignalPart], infos: Sequence[SignalInfo], columns: 
     """One episode's values, from those of the parts. The last frame has no next one, so it repeats its own value."""
     pieces = []
     for part, info, values in zip(parts, infos, columns, strict=True):
+        places = places_in(info, part.components) if part.components else None
         if part.step == "next":
             values = np.concatenate([values[1:], values[-1:]])
         elif part.step == "delta":
-            flat = values.astype(_dtype(values.dtype, "delta")).reshape(len(values), math.prod(values.shape[1:]))
-            values = short_steps(info, flat).reshape(values.shape)
-        pieces.append(values)
+            flat = flat_rows(values.astype(_dtype(values.dtype, "delta")))
+            values = short_steps(info, flat, only=places).reshape(values.shape)
+        pieces.append(values if places is None else flat_rows(values).take(places, axis=1))
     if len(pieces) == 1:
         return pieces[0]
-    return np.concatenate([piece.reshape(len(piece), math.prod(piece.shape[1:])) for piece in pieces], axis=1)
+    return np.concatenate([flat_rows(piece) for piece in pieces], axis=1)
 
 
 def join_signals(name: str, signals: Sequence[Signal], role: Role, parts: Sequence[SignalPart] | None = None) -> Signal:

@@ -8,7 +8,8 @@ from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.schema import Schema
-from potato_core.transforms.field_names import FieldNames, FieldType, Names
+from potato_core.transforms.field_names import FieldNames, FieldType, Names, as_names
+from potato_core.transforms.fields.reshaping import Narrowed
 
 
 class _Subset(SameFramesView):
@@ -41,8 +42,12 @@ class Kept(_Subset):
     """Only these signals and cameras. None keeps all of a kind, and extras always stay."""
 
     def __init__(self, parent: Reader, signals: Names | None, cameras: Names | None) -> None:
-        super().__init__(parent)
         known = FieldNames(parent)
+        parts = [known.part(name, "signal") for name in as_names(() if signals is None else signals)]
+        whole = {part.name for part in parts if not part.components}
+        chosen = [str(part) for part in parts if part.name not in whole]
+        super().__init__(Narrowed(parent, chosen, drops=False) if chosen else parent)
+        signals = None if signals is None else [part.name for part in parts]
         given: dict[FieldType, Names | None] = {"signal": signals, "camera": cameras}
         self._kept = {kind: set(known.all(names, kind)) for kind, names in given.items() if names is not None}
 
@@ -57,9 +62,12 @@ class Dropped(_Subset):
     """All but these signals, cameras and extras, in whichever episodes have them."""
 
     def __init__(self, parent: Reader, names: Names) -> None:
-        super().__init__(parent)
         # The field to drop is often one that a single episode has.
-        self._dropped = set(FieldNames(parent, searches_all=True).all(names, "field"))
+        known = FieldNames(parent, searches_all=True)
+        parts = [known.part(name, "field") for name in as_names(names)]
+        self._dropped = {part.name for part in parts if not part.components}
+        chosen = [str(part) for part in parts if part.name not in self._dropped]
+        super().__init__(Narrowed(parent, chosen, drops=True) if chosen else parent)
 
     def change(self) -> Mapping[str, Any]:
         return {"drop": sorted(self._dropped)}

@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import count
 from typing import Any, Literal
 
-from potato_core.model.conventions import stated_conventions, without_action_conventions, without_controller
+from potato_core.model.conventions import without_controller
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
@@ -19,7 +19,7 @@ from potato_core.transforms.field_names import FieldNames, Names, as_names
 from potato_core.transforms.fields.definitions import SignalPart, computed, described, join_signals, parse
 from potato_core.transforms.fields.rename import Renamed
 from potato_core.transforms.time.resample import Resampled, method_refusal
-from potato_core.transforms.tracing import ActionView
+from potato_core.transforms.tracing import ActionView, with_changed_action
 
 _FORMER: dict[Role, Role] = {"action": "other", "state": "observation"}
 
@@ -34,7 +34,7 @@ def with_role(parent: Reader, role: Literal["action", "state"], wanted: Sequence
     if name is None:
         # The state, taken as the action, has to be both.
         has_other_job = roles.get(parts[0].signal) in _FORMER.keys() - {role}
-        name = parts[0].signal if len(parts) == 1 and parts[0].step == "recorded" and not has_other_job else role
+        name = parts[0].signal if parts == [SignalPart(parts[0].signal, "recorded")] and not has_other_job else role
     if name in roles and parts != [SignalPart(name, "recorded")]:
         spare = (f"recorded_{name}" if number == 1 else f"recorded_{name}_{number}" for number in count(1))
         aside = next(one for one in spare if one not in roles)
@@ -87,7 +87,7 @@ class WithRole(SameFramesView, ActionView):
         sources = [episode.signals.exact(part.signal) for part in self._parts]
         if self._role == "action":
             _require_whole_motion(self._parts, sources)
-            episode = episode if self._keeps_controller else self._without_controller(episode)
+            episode = episode if self._keeps_controller else with_changed_action(episode, self.discards_action)
         signals = {
             name: one.replace(role=_FORMER[one.role]) if one.role == self._role else one
             for name, one in episode.signals.items()
@@ -122,8 +122,8 @@ class WithRole(SameFramesView, ActionView):
         if name != self._name or self._is_recorded:
             return self.parent.column(name, positions)
         infos = self._parent_infos
-        # Which components are angles may differ from one episode to the next.
-        may_differ = any(part.step == "delta" for part in self._parts) and not self.is_uniform()
+        # The components' order, and which of them are angles, may differ from one episode to the next.
+        may_differ = any(part.step == "delta" or part.components for part in self._parts) and not self.is_uniform()
         if may_differ or any(part.signal not in infos for part in self._parts):
             return self.column_from_episodes(name, positions)
         episodes = list(zip(*(self.parent.column(part.signal, positions) for part in self._parts), strict=True))
@@ -132,7 +132,11 @@ class WithRole(SameFramesView, ActionView):
         return [computed(self._parts, [infos[part.signal] for part in self._parts], columns) for columns in episodes]
 
     def change(self) -> Mapping[str, Any]:
-        return {f"with_{self._role}": {"name": self._name, "parts": [part._asdict() for part in self._parts]}}
+        parts = [
+            {"signal": signal, "step": step, **({"components": list(components)} if components else {})}
+            for signal, step, components in self._parts
+        ]
+        return {f"with_{self._role}": {"name": self._name, "parts": parts}}
 
     @cached_property
     def _parent_infos(self) -> dict[str, SignalInfo]:
@@ -143,18 +147,11 @@ class WithRole(SameFramesView, ActionView):
         """Whether the action still holds the commands that the recording's controller was given."""
         if self._role != "action":
             return True
+        if any(part.components for part in self._parts):
+            return False
         if commands := {info.name for info in principal(Schema(tuple(self._parent_infos.values())), "action")}:
             return all(part.signal in commands and part.step != "delta" for part in self._parts)
         return all(part.step == "recorded" for part in self._parts)
-
-    def _without_controller(self, episode: Episode) -> Episode:
-        metadata, conventions = without_controller(episode.metadata), episode.conventions
-        if self.discards_action:
-            conventions = conventions and without_action_conventions(conventions)
-        elif (stated := stated_conventions(episode.metadata)) != stated_conventions(metadata):
-            # Values computed from the old commands agree only where those did.
-            conventions = {**(conventions or {}), **stated}
-        return episode.replace(metadata=metadata, conventions=conventions)
 
     def _promoted(self, signal: Signal) -> Signal:
         promoted = signal.replace(role=self._role)

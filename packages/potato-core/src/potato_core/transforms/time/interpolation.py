@@ -2,7 +2,9 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from functools import partial
+from itertools import groupby
 
 import numpy as np
 
@@ -13,6 +15,7 @@ from potato_core.model.naming import suggest_names
 from potato_core.model.rows import ComputedRows
 from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Signal
+from potato_core.transforms.components import selected_places
 from potato_core.transforms.rotations import short_steps, turn_of
 from potato_core.transforms.time.clocks import latest, nearest, usual_step
 
@@ -41,6 +44,26 @@ def parse_methods(name: str, text: str) -> list[tuple[str, int | None]]:
             raise OptionError(f"{text!r} must say how many components of {name} take {method}, as in sum:6,nearest.")
         methods.append((method, int(count) if colon else None))
     return methods
+
+
+def joined_methods(info: SignalInfo, whole: str | None, by_selector: Mapping[str, str]) -> str:
+    """One text for a signal's methods, from those given for some components and for the `whole` of the rest.
+
+    >>> joined_methods(SignalInfo("pose", (8,), "float32"), None, {"0:3": "linear", "3:7": "slerp"})
+    'linear:3,slerp:4,nearest:1'
+    """
+    # An action may be a delta, so none of its components has a default.
+    whole = whole or (None if info.role == "action" else "nearest")
+    methods: list[str | None] = [None] * math.prod(info.row_shape)
+    for selector, text in ([(":", whole)] if whole else []) + list(by_selector.items()):
+        places = selected_places(info, selector)
+        for method, span in _spans(dataclasses.replace(info, row_shape=(len(places),)), text):
+            for place in places[span]:
+                methods[place] = method
+    if None in methods or "record" in methods:
+        unnamed = [place for place, method in enumerate(methods) if method in (None, "record")]
+        raise OptionError(f"{info.name} is an action, so give a method for {info.name}{unnamed} too.")
+    return ",".join(f"{method}:{len(list(run))}" for method, run in groupby(methods))
 
 
 def _spans(info: SignalInfo, text: str) -> list[tuple[str, slice]]:

@@ -25,7 +25,7 @@ from potato_core.transforms.field_names import FieldNames
 from potato_core.transforms.time.clocks import Gap, frame_map, frame_times, gaps, grid, own_times
 from potato_core.transforms.time.extras import ExtrasChange, followed_extras
 from potato_core.transforms.time.given_rate import require_agreement
-from potato_core.transforms.time.interpolation import PICKING, interpolated, parse_methods, result_dtype
+from potato_core.transforms.time.interpolation import PICKING, interpolated, joined_methods, parse_methods, result_dtype
 from potato_core.transforms.time.retiming import (
     AnyField,
     at_frames,
@@ -70,10 +70,15 @@ class Resampled(ReaderView):
         self._is_stored = any(isinstance(view, OpenedReader) for view in lineage(parent))
         self._methods: dict[str, str] = {}
         if interpolate:
-            known = FieldNames(parent)
+            known, parts = FieldNames(parent), dict[str, dict[str, str]]()
             for name, method in by_name(interpolate, "interpolate=", "{'state': 'linear'}").items():
                 parse_methods(name, method)
-                self._methods[known.full(name, "signal")] = method
+                if (part := known.part(name, "signal")).selector is None:
+                    self._methods[part.name] = method
+                else:
+                    parts.setdefault(part.name, {})[part.selector] = method
+            for name, by_selector in parts.items():
+                self._methods[name] = joined_methods(known.info(name), self._methods.get(name), by_selector)
             self._with_dtypes(known.schema)
         # Fail early if the first episode shows an error that every episode would have.
         if self._may_be_refused() and (episode := parent._first_readable()) is not None:

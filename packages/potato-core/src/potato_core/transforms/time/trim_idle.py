@@ -12,7 +12,8 @@ from potato_core.model.kinds import Kind, is_gripper, kind_of
 from potato_core.model.reader import Rate, Reader, ReaderView
 from potato_core.model.schema import Schema, SignalInfo, Summary
 from potato_core.model.signal import Signal
-from potato_core.transforms.field_names import FieldNames, Names
+from potato_core.transforms.field_names import FieldNames, Names, as_names
+from potato_core.transforms.fields.reshaping import signal_of
 from potato_core.transforms.rotations import short_steps
 from potato_core.transforms.time.retiming import for_column, scanned
 from potato_core.transforms.time.trim import cut, schema_after_cut
@@ -37,7 +38,7 @@ class IdleTrimmed(ReaderView):
         if signals is None:
             numeric = [info for info in known.schema.signals if info.dtype not in ("text", "bytes")]
             signals = [info.name for info in numeric if info.role in ("state", "action")]
-        self._signals = known.all(signals, "signal")
+        self._signals = list(dict.fromkeys(known.part(name, "signal") for name in as_names(signals)))
         if not self._signals:
             raise IncompatibleError(
                 "there is no state or action signal to tell motion from. Name one with --state, or with signals=."
@@ -73,11 +74,12 @@ class IdleTrimmed(ReaderView):
         return columns
 
     def change(self) -> Mapping[str, Any]:
-        return {"trim_idle": {"signals": self._signals, "threshold": self._threshold, "margin": self._margin}}
+        signals = list(map(str, self._signals))
+        return {"trim_idle": {"signals": signals, "threshold": self._threshold, "margin": self._margin}}
 
     def _kept(self, episode: Episode) -> tuple[int, int]:
         """The first frame that stays, and how many do."""
-        signals = [episode.signals.exact(name) for name in self._signals]
+        signals = [signal_of(part, episode) for part in self._signals]
         episode.require_aligned(signals)
         if texts := [signal.name for signal in signals if signal.content != "number"]:
             raise IncompatibleError(f"{texts[0]} holds no numbers, so it cannot tell motion. Name other signals.")
