@@ -110,6 +110,16 @@ def test_the_state_after_an_epochs_last_batch_goes_on_with_the_next_epoch(unused
     assert [identities(resumed) for _ in range(2)] == [identities(loader) for _ in range(2)]
 
 
+def test_a_trainers_epoch_places_a_new_loader_and_no_other():
+    expected, loader = dataset().numpy(batch_size=4), dataset().numpy(batch_size=4)
+    expected.set_epoch(2)
+    made_early = iter(loader)
+    loader.sampler.set_epoch(2)
+    assert identities(made_early) == identities(expected)
+    loader.sampler.set_epoch(7)
+    assert identities(loader) == identities(expected)
+
+
 @pytest.mark.parametrize("group", [1, 4])
 def test_resuming_decodes_nothing_that_is_skipped(group):
     log = []

@@ -5,6 +5,7 @@ import warnings
 import weakref
 from collections.abc import Callable, Generator, Mapping
 from functools import cached_property, partial
+from types import SimpleNamespace
 from typing import Any
 
 from typing_extensions import Self
@@ -54,8 +55,9 @@ class Loader:
         self._set_up()
         #: Where the latest loop stands, and where the next will start.
         self._position = self._next = LoaderPosition(self._options.seed, 0, 0)
-        #: The position that `load_state_dict` gave, until a loop has run from there.
+        #: The position at which a run resumes, until a loop has started from there.
         self._restored: LoaderPosition | None = None
+        self._is_new = True
         self._generation = 0
         self.tasks: list[str] = list(self._spec.task_numbers)
         self.phases: list[str] = list(self._spec.phases)
@@ -74,6 +76,11 @@ class Loader:
     def epoch(self) -> int:
         """The epoch under way, or else the next."""
         return self._position.epoch
+
+    @property
+    def sampler(self) -> SimpleNamespace:
+        """Where Lightning tells its epoch. That is all it tells when it resumes from the end of an epoch."""
+        return SimpleNamespace(set_epoch=self._start_at)
 
     def __len__(self) -> int:
         """The batches in an epoch, which is the same on every rank."""
@@ -97,7 +104,7 @@ class Loader:
             self._next = self._restored
         elif epoch != self._next.epoch:
             self._next = LoaderPosition(self._next.seed, epoch, 0)
-        self._restored = None
+        self._restored, self._is_new = None, False
         self._move(self._next)
 
     def state_dict(self) -> dict[str, Any]:
@@ -109,7 +116,8 @@ class Loader:
 
         After an epoch's last batch that is the next epoch, unless `set_epoch` asks for the saved one, which is empty.
         """
-        self._restored = at = checkpoint.restored(saved, self._identity, len(self))
+        at = checkpoint.restored(saved, self._identity, len(self))
+        self._restored, self._is_new = at, False
         self._next = LoaderPosition(at.seed, at.epoch + 1, 0) if at.batch == len(self) > 0 else at
         self._move(self._next)
 
@@ -141,6 +149,12 @@ class Loader:
         self._recycler = ArrayRecycler(self._schedule.budget.batches * len(self._spec.cameras))
         self._loops: weakref.WeakSet[Generator[Any, None, None]] = weakref.WeakSet()
 
+    def _start_at(self, epoch: int) -> None:
+        """Choose the epoch of the first loop, whose iterator may exist already. Any other position is more exact."""
+        if self._is_new:
+            self._position = self._restored = self._position._replace(epoch=whole("epoch", epoch, 0))
+            self._next = self._position._replace(epoch=self._position.epoch + 1)
+
     def _move(self, position: LoaderPosition) -> None:
         """Set the position. A loop that began earlier no longer updates it."""
         self._position = position
@@ -148,7 +162,7 @@ class Loader:
 
     def _loop(self, start: LoaderPosition, generation: int) -> Generator[Any, None, None]:
         if generation == self._generation:
-            self._restored = None
+            start, self._restored, self._is_new = self._position, None, False
         prefetcher = Prefetcher(self._spec_for(start), self._options, self._schedule, self._buffers, self._recycler)
         try:
             for count, result in enumerate(prefetcher.run(self._schedule.rounds(*start)), start.batch + 1):
