@@ -91,9 +91,13 @@ class Dataset(Trainable):
         refused unless `allow_mixed` names the difference.
         """
         from potato_core.transforms.fields.agreement import checked_allow_mixed, matched_column
+        from potato_core.transforms.fields.reshaping import with_parts
 
         allowed = checked_allow_mixed(allow_mixed)
-        return matched_column(self.reader, FieldNames(self.reader).full(name, "signal"), allowed) if len(self) else []
+        if not len(self):
+            return []
+        part = str(FieldNames(self.reader).part(name, "signal"))
+        return matched_column(with_parts(self.reader, [part]), part, allowed)
 
     def select(self, positions: slice | Sequence[int]) -> "Dataset":
         """The episodes at `positions`, in that order."""
@@ -214,6 +218,7 @@ class Dataset(Trainable):
 
         Those two are the next frame's joint position, and that minus the current one; `FIELD:next` and `FIELD:delta`
         do the same for any signal. The last frame holds its position. Former actions stay, with the role `other`.
+        Any may be part of a signal, as in `pose[0:3]` or `action[pan,lift]`.
         """
         from potato_core.transforms.fields.with_role import with_role
 
@@ -243,6 +248,16 @@ class Dataset(Trainable):
     def with_components(self, names: Mapping[str, Sequence[str]]) -> "Dataset":
         """With signals' components named. Where an episode has the same names in another order, they are reordered."""
         return self._view(transforms.WithComponents(self.reader, names))
+
+    def with_rotation(self, field: str, source: str, target: str) -> "Dataset":
+        """With the rotations in a signal, or in components such as `pose[3:6]`, converted to another form.
+
+        The forms are `euler_xyz` or any other axes (capitals for intrinsic ones), `quat_xyzw`, `quat_wxyz`, `rotvec`,
+        `rot6d`, `rot6d_rows` and `matrix`. Angles are radians, unless the form ends in `_deg` or the unit is `deg`.
+        """
+        from potato_core.transforms.fields.with_rotation import WithRotation
+
+        return self._view(WithRotation(self.reader, {field: (source, target)}))
 
     def with_task(self, task: str | Mapping[str, str]) -> "Dataset":
         """With this instruction throughout, or with instructions reworded by `{old: new}`. Each `old` must occur."""

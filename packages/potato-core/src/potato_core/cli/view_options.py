@@ -9,9 +9,11 @@ from potato_core.cli.options import (
     Once,
     by_field,
     comma_list,
+    episode_keys,
     name_list,
+    named_shares,
     one_each,
-    open_source,
+    open_whole,
     repeatable_pair,
     storage_options,
 )
@@ -22,7 +24,7 @@ from potato_core.transforms.components import split_fields
 
 _PASSED_AS_GIVEN = (
     *("episodes", "only_usable", "labels", "cameras", "drop", "fps", "max_gap", "action", "state", "task"),
-    *("trim_idle", "swap_channels"),
+    *("where", "exclude", "seed", "trim_idle", "swap_channels"),
 )
 
 
@@ -32,10 +34,13 @@ def add_view_options(parser: argparse.ArgumentParser) -> tuple[argparse._Argumen
     flag: dict[str, Any] = {"action": "store_const", "const": True}
     choosing = parser.add_argument_group("choosing")
     add = choosing.add_argument
-    add("--episodes", type=_episode_keys, action="extend", metavar="KEYS", help="such as 0-9,demo_12, of each source")
+    add("--episodes", type=episode_keys, action="extend", metavar="KEYS", help="such as 0-9,demo_12, of each source")
     add("--only-usable", **flag, help="leave out episodes that are rejected, masked out, unreadable or have errors")
     labels = "add this labels file's phases and outcomes; --only-usable heeds its verdicts"
     add("--labels", action=Once, metavar="URL", help=labels)
+    splits = "new held-out splits of about these shares, as in val=0.1; the rest is train"
+    add("--make-splits", type=named_shares, action="extend", metavar="NAME=SHARE", help=splits)
+    add("--seed", type=int, metavar="N", help="the seed of --make-splits (default: 0)")
     add("--cameras", **names, metavar="A,B", help="keep only these cameras")
     add("--drop", **names, metavar="A,B", help="leave out these fields, or components such as state[7:]")
 
@@ -76,13 +81,15 @@ def open_unchanged(urls: Sequence[str], arguments: argparse.Namespace, **default
     """The sources as they are before `view_options` apply."""
     # As changes, these apply to the sources that have the field, where opening would refuse those that do not.
     opening = argparse.Namespace(**{**vars(arguments), "unit": [], "role": []})
-    return [open_source(url, opening, **defaults) for url in urls]
+    return [open_whole(url, opening, **defaults) for url in urls]
 
 
 def view_options(arguments: argparse.Namespace) -> dict[str, Any]:
     """The options as `export` takes them."""
     options = {name: value for name in _PASSED_AS_GIVEN if (value := getattr(arguments, name)) is not None}
     options |= {name: by_field(arguments, name) for name in ("interpolate", "rename", "cast")}
+    if arguments.make_splits:
+        options["make_splits"] = one_each(arguments.make_splits, "make-splits")
     options["retask"] = one_each(arguments.retask, "retask")
     options["components"] = {name: comma_list(parts) for name, parts in by_field(arguments, "components").items()}
     options["rotation"] = {name: _forms(name, text) for name, text in by_field(arguments, "rotation").items()}
@@ -93,18 +100,13 @@ def view_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def _usable(view: Dataset) -> Dataset:
-    from potato_core.labels.view import rejections
-    from potato_core.ops.check.api import error_finder
-    from potato_core.ops.export.plan.usable import outside_usable_masks
-
-    ruled_out, errors_at = {*rejections(view.reader), *outside_usable_masks(view.reader)}, error_finder(view.reader)
-    kept = [position for position in range(len(view)) if position not in ruled_out and not errors_at(position)]
+    kept = view.usable()
     if not kept:
         raise IncompatibleError(f"no episode of {view.url} is usable. `potato check` says why.")
     if len(kept) == len(view):
         return view
     note(f"--only-usable leaves out {len(view) - len(kept):,} of the {counted(len(view), 'episode')} of {view.url}.")
-    return view.select(kept)
+    return kept
 
 
 def _field_list(text: str) -> list[str]:
@@ -122,16 +124,6 @@ def _instruction(text: str) -> str:
         # Most often a shell variable that was never set.
         raise argparse.ArgumentTypeError("is empty, and would erase every instruction")
     return text
-
-
-def _episode_keys(text: str) -> list[str]:
-    keys: list[str] = []
-    for key in comma_list(text):
-        span = re.fullmatch(r"([0-9]{1,7})-([0-9]{1,7})", key)
-        if span and int(span[1]) > int(span[2]):
-            raise argparse.ArgumentTypeError(f"{key} runs backwards. Write it as {span[2]}-{span[1]}")
-        keys += map(str, range(int(span[1]), int(span[2]) + 1)) if span else [key]
-    return keys
 
 
 def _camera_size(text: str) -> tuple[str, tuple[int, int]]:

@@ -10,9 +10,10 @@ from potato_core.dataset import Dataset
 from potato_core.labels.view import with_labels
 from potato_core.model.arguments import by_name
 from potato_core.model.compare import ComponentOrder, Description
-from potato_core.model.errors import EpisodeNotFoundError, FieldNotFoundError, OptionError
+from potato_core.model.errors import FieldNotFoundError, OptionError
 from potato_core.model.naming import list_names, offer_names
 from potato_core.ops.export import mix_ups
+from potato_core.ops.export.choosing import chosen_sources, split_sources
 from potato_core.transforms.episodes.lookup import no_such_task
 from potato_core.transforms.episodes.with_task import WithTask, known_tasks
 from potato_core.transforms.field_names import FieldNames, FieldType, Names, as_names
@@ -31,9 +32,13 @@ class Changes:
     With several sources, a name applies to those that have it, and must fit at least one.
     """
 
-    episodes: Sequence[str | int] | None = None
     units: Mapping[str, str] = field(default_factory=dict)
     roles: Mapping[str, str] = field(default_factory=dict)
+    episodes: Sequence[str | int] | None = None
+    where: str | None = None
+    exclude: Sequence[str | int] = ()
+    make_splits: Mapping[str, float] | None = None
+    seed: int | None = None
     cameras: Names | None = None
     drop: Names = ()
     task: str | Mapping[str, str] | None = None
@@ -66,9 +71,11 @@ class Changes:
             object.__setattr__(self, "task", None)
 
 
-def apply_changes(sources: Sequence[Dataset], changes: Changes) -> Dataset:
+def apply_changes(
+    sources: Sequence[Dataset], changes: Changes, workers: int | None = None, engine: str = "local"
+) -> Dataset:
     """The sources, changed and joined end to end."""
-    first, *others = changed_sources(sources, changes)
+    first, *others = changed_sources(sources, changes, workers, engine)
     return first.concatenate(*others) if others else first
 
 
@@ -82,7 +89,9 @@ def labelled_sources(
     return [Dataset(reader, source.format, source.url) for reader, source in zip(readers, sources, strict=True)]
 
 
-def changed_sources(sources: Sequence[Dataset], changes: Changes) -> list[Dataset]:
+def changed_sources(
+    sources: Sequence[Dataset], changes: Changes, workers: int | None = None, engine: str = "local"
+) -> list[Dataset]:
     if changes.fps is None and (changes.interpolate or changes.max_gap is not None):
         option = "--interpolate" if changes.interpolate else "--max-gap"
         raise OptionError(f"{option} says how to resample, so it needs --fps.")
@@ -95,6 +104,9 @@ def changed_sources(sources: Sequence[Dataset], changes: Changes) -> list[Datase
     for source in sources:
         names.settings(source, changes.interpolate, "signal")
     names.refuse_unused()
+    sources = [_relabelled(source, changes, names) if len(source) else source for source in sources]
+    sources = chosen_sources(sources, changes.episodes, changes.where, changes.exclude, workers, engine)
+    sources = split_sources(sources, changes.make_splits, changes.seed)
     changed = [_changed(source, changes, names) for source in sources]
     names.refuse_unused()
     return changed
@@ -155,16 +167,6 @@ class _SharedNames:
 
 
 def _changed(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
-    if changes.episodes is not None:
-        try:
-            source = source.select_episodes(changes.episodes)
-        except EpisodeNotFoundError as error:
-            if names.is_alone:
-                raise
-            raise EpisodeNotFoundError(
-                f"{source.url or 'a source in memory'}: {error} --episodes applies to each source. "
-                "To take different episodes of each, list them in an items file."
-            ) from None
     if len(source) == 0:
         return source
     for step in (_choose_fields, _change_rows, _change_pictures):
@@ -172,10 +174,14 @@ def _changed(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
     return source.rename(renames) if (renames := names.settings(source, changes.rename, "field")) else source
 
 
-def _choose_fields(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
+def _relabelled(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
     roles, units = names.settings(source, changes.roles, "signal"), names.settings(source, changes.units, "field")
     if roles or units:
         source = Dataset(Relabelled(source.reader, None, roles, units), source.format, source.url)
+    return source
+
+
+def _choose_fields(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
     dropped = names.fields(source, changes.drop, "field", searches_all=True)
     cameras = None if changes.cameras is None else names.fields(source, changes.cameras, "camera")
     source = source.drop(dropped) if dropped else source
