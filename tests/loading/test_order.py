@@ -114,9 +114,9 @@ def test_a_trainers_epoch_places_a_new_loader_and_no_other():
     expected, loader = dataset().numpy(batch_size=4), dataset().numpy(batch_size=4)
     expected.set_epoch(2)
     made_early = iter(loader)
-    loader.sampler.set_epoch(2)
+    loader.batch_sampler.sampler.set_epoch(2)
     assert identities(made_early) == identities(expected)
-    loader.sampler.set_epoch(7)
+    loader.batch_sampler.sampler.set_epoch(7)
     assert identities(loader) == identities(expected)
 
 

@@ -78,9 +78,9 @@ class Loader:
         return self._position.epoch
 
     @property
-    def sampler(self) -> SimpleNamespace:
+    def batch_sampler(self) -> SimpleNamespace:
         """Where Lightning tells its epoch. That is all it tells when it resumes from the end of an epoch."""
-        return SimpleNamespace(set_epoch=self._start_at)
+        return SimpleNamespace(sampler=SimpleNamespace(set_epoch=self._start_at), batch_size=self.batch_size)
 
     def __len__(self) -> int:
         """The batches in an epoch, which is the same on every rank."""

@@ -17,7 +17,7 @@ from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
 from potato_core.transforms.components import Components, places_in, split_fields
 from potato_core.transforms.field_names import FieldNames
-from potato_core.transforms.fields.reshaping import flat_rows, narrowing, reshaped
+from potato_core.transforms.narrowing import flat_rows, narrowing, reshaped
 from potato_core.transforms.rotations import short_steps
 
 Step = Literal["recorded", "next", "delta"]

@@ -3,27 +3,22 @@
 import dataclasses
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cached_property, partial
-from typing import Any, TypeAlias
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from functools import cached_property
+from typing import Any
 
 from potato_core.model.conventions import without_controller
 from potato_core.model.episode import Episode
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import Kind, is_next_name, kind_of, unit_of, with_kind
+from potato_core.model.kinds import is_next_name
 from potato_core.model.reader import Reader, SameFramesView
-from potato_core.model.rows import ComputedRows
 from potato_core.model.schema import Schema, SignalInfo
-from potato_core.model.signal import Signal
 from potato_core.transforms.components import FieldPart, places_in, split_selector
 from potato_core.transforms.field_names import FieldNames
+from potato_core.transforms.narrowing import Reshaping, narrowing, reshaped, signal_of
 from potato_core.transforms.next_fields import with_signals
-from potato_core.transforms.rotation_forms import labels_of, rotations_in
 from potato_core.transforms.tracing import with_changed_action
-
-#: A signal's new description, and the function from its old rows to the new.
-Reshaping: TypeAlias = tuple[SignalInfo, Callable[[Array], Array]]
 
 
 class Reshaped(SameFramesView):
@@ -118,43 +113,3 @@ def with_parts(reader: Reader, wanted: Iterable[str]) -> Reader:
     known = FieldNames(reader)
     parts = [known.part(text, "signal") for text in texts if known.has(split_selector(text)[0], "signal")]
     return WithParts(reader, chosen) if (chosen := [part for part in parts if part.components]) else reader
-
-
-def signal_of(part: FieldPart, episode: Episode) -> Signal:
-    signal = episode.signals.exact(part.name)
-    if part.components is None:
-        return signal
-    info = SignalInfo.of(signal)
-    return reshaped(signal, *narrowing(info, places_in(info, part.components)))
-
-
-def narrowing(info: SignalInfo, places: Sequence[int]) -> Reshaping:
-    labels = labels_of(info)
-    names = tuple(labels[place] for place in places)
-    units = {unit_of(name, info.unit) for name in names}
-    # The signal's name may be all that tells a rotation, and only at its old positions.
-    is_named = info.names or rotations_in(info)
-    unit = units.pop() if len(units) == 1 else info.unit
-    narrow = dataclasses.replace(info, row_shape=(len(places),), names=names if is_named else None, unit=unit)
-    return narrow, partial(_taken, list(places))
-
-
-def reshaped(signal: Signal, info: SignalInfo, change: Callable[[Array], Array]) -> Signal:
-    dtype = signal.dtype if signal.content != "number" else info.dtype
-    rows = ComputedRows(partial(_changed, signal, change), (len(signal), *info.row_shape), dtype)
-    # The old names may be all that says so.
-    is_stated = signal.role == "action" and (kind := kind_of(signal)) in (Kind.DELTA, Kind.POSITION)
-    metadata = with_kind(kind, signal.metadata) if is_stated else signal.metadata
-    return signal.replace(values=rows, names=info.names, unit=info.unit, metadata=metadata)
-
-
-def flat_rows(values: Array) -> Array:
-    return values.reshape(len(values), math.prod(values.shape[1:]))
-
-
-def _taken(places: list[int], values: Array) -> Array:
-    return flat_rows(values).take(places, axis=1)
-
-
-def _changed(signal: Signal, change: Callable[[Array], Array]) -> Array:
-    return change(signal[:])

@@ -14,7 +14,8 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
 from potato_core.transforms.components import places_in
 from potato_core.transforms.field_names import FieldNames
-from potato_core.transforms.fields.reshaping import Reshaped, Reshaping, flat_rows
+from potato_core.transforms.fields.reshaping import Reshaped
+from potato_core.transforms.narrowing import Reshaping, flat_rows
 from potato_core.transforms.rotation_forms import (
     FORMS,
     RotationAt,
