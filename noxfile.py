@@ -1,10 +1,11 @@
 """The project's checks. `nox` runs the everyday tests; `nox --list` shows the rest."""
 
-from collections.abc import Iterator
 from itertools import chain
 from pathlib import Path
 
 import nox
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 nox.needs_version = ">=2025.10.14"
 nox.options.default_venv_backend = "uv|virtualenv"
@@ -21,7 +22,7 @@ PACKAGES = (
     "potato-rlds",
     "potato-viewer",
 )
-PYTHONS = ("3.11", "3.12", "3.13")
+PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 # The tests start many short processes, and without this each could compile every module again.
 WITH_BYTECODE = {"PYTHONDONTWRITEBYTECODE": None}
 
@@ -31,13 +32,15 @@ def install(session: nox.Session, *groups: str, constraints: str | Path = "const
     session.install("-c", str(constraints), *editable, *nox.project.dependency_groups(PYPROJECT, *groups))
 
 
-def declared_floors() -> Iterator[str]:
-    """A pin for each dependency of the packages and of their extras, at the lowest version that it allows."""
+def declared_floors() -> dict[str, str]:
+    """The lowest version of each dependency that all the packages and their extras allow."""
+    floors = []
     for path in Path("packages").glob("*/pyproject.toml"):
         project = nox.project.load_toml(path)["project"]
-        for requirement in chain(project["dependencies"], *project.get("optional-dependencies", {}).values()):
-            name, floor = requirement.split(">=")
-            yield f"{name.partition('[')[0]}=={floor}"
+        for text in chain(project["dependencies"], *project.get("optional-dependencies", {}).values()):
+            requirement = Requirement(text)
+            floors += [(requirement.name, one.version) for one in requirement.specifier if one.operator == ">="]
+    return dict(sorted(floors, key=lambda floor: Version(floor[1])))
 
 
 def pytest(session: nox.Session, *arguments: str) -> None:
@@ -105,8 +108,8 @@ def docs(session: nox.Session) -> None:
     session.run("mkdocs", "build", "--strict")
 
 
-@nox.session(default=False)
-def packaging(session: nox.Session) -> None:
+@nox.session(default=False, name="packaging")
+def installing(session: nox.Session) -> None:
     """Builds the wheels, and installs them and the git URLs outside the checkout."""
     install(session, "test")
     pytest(session, "-m", "packaging")
@@ -130,6 +133,6 @@ def pythons(session: nox.Session) -> None:
 def lowest(session: nox.Session) -> None:
     """The everyday tests with the lowest versions that the packages declare. The tools take whatever fits those."""
     floors = Path(session.create_tmp(), "floors.txt")
-    floors.write_text("\n".join(declared_floors()))
+    floors.write_text("".join(f"{name}=={version}\n" for name, version in declared_floors().items()))
     install(session, "test", constraints=floors)
     pytest(session, "-n", "auto")

@@ -1,7 +1,7 @@
 """How each job's CPU time grows with the number of fields."""
 
-import shutil
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import h5py
@@ -9,14 +9,13 @@ import numpy as np
 
 from benchmarks.growth.bench import WORKERS, Bench, require_size
 from benchmarks.growth.building import Size
-from benchmarks.measure import Run
 from benchmarks.report import Row
 
 _SIZE = Size(episodes=2, frames=20)
 #: The first stands for start-up, whose time is subtracted from the others'.
 _COUNTS = (2, 400, 4000)
-#: Which sizes run, in which order. The small ones differ by little, so they need more runs.
-_TURNS = (*(2, 400) * 3, 4000, *(2, 400) * 2, 4000)
+#: Which sizes run, in which order. The quickest run of each counts.
+_TURNS = (400, 4000) * 2
 _MOST_GROWTH = 12
 
 
@@ -24,29 +23,18 @@ def more_fields(bench: Bench, format: str) -> Iterator[Row]:
     """An HDF5 file is exported to `format`, and the other jobs read that export."""
     sources = {count: _write(bench.folder / f"{count}.h5", count) for count in _COUNTS}
     outs = {count: bench.folder / f"out-{count}" for count in _COUNTS}
-
-    def export(count: int) -> Run:
-        shutil.rmtree(outs[count], ignore_errors=True)
-        outs[count].mkdir()
-        arguments = sources[count], "--format", format, "--out", outs[count] / "set", "--no-consumer-check"
-        return bench.potato("export", *arguments, *WORKERS)
-
-    jobs: dict[str, Callable[[int], Run]] = {
-        "export": export,
-        "info": lambda count: bench.potato("info", outs[count] / "set"),
-        "check": lambda count: bench.potato("check", outs[count] / "set", *WORKERS),
-        "stats": lambda count: bench.potato("stats", outs[count] / "set", *WORKERS),
-        "an epoch": lambda count: bench.probe("potato_batches", outs[count] / "set", "2"),
-    }
-    for name, job in jobs.items():
-        # The sizes take turns and the quickest run counts, since start-up varies by as much as 400 signals take.
-        runs = [(count, job(count).cpu_seconds) for count in _TURNS]
-        start_up, few, many = (min(seconds for size, seconds in runs if size == count) for count in _COUNTS)
-        few, many = max(few - start_up, 0.001), many - start_up
+    exporting = ("--format", format, "--no-consumer-check", *WORKERS)
+    for count in _COUNTS:
+        bench.potato("export", sources[count], "--out", outs[count], *exporting)
+    for name, options in {"export": exporting, "info": (), "check": WORKERS, "stats": WORKERS, "epoch": ()}.items():
+        paths, seconds = sources if name == "export" else outs, defaultdict(list)
+        for count in _TURNS:
+            seconds[count].append(float(bench.probe("beyond_start_up", name, paths[2], paths[count], *options).stdout))
+        few, many = min(seconds[400]), min(seconds[4000])
         figures = f"{few:.2f} to {many:.2f} CPU s ({many / few:.1f}x)"
         title = f"{format}, {_COUNTS[1]:,} to {_COUNTS[2]:,} signals: {name}"
         yield Row(title, "", figures, f"{_MOST_GROWTH}x", many <= _MOST_GROWTH * few)
-    require_size(bench.potato("info", outs[_COUNTS[-1]] / "set", "--scan", "--json"), _SIZE)
+    require_size(bench.potato("info", outs[4000], "--scan", "--json"), _SIZE)
 
 
 def _write(path: Path, signals: int) -> Path:

@@ -77,8 +77,8 @@ def test_a_wide_file_is_not_opened_again_for_each_column(tmp_path, monkeypatch):
     (file,) = export(80, tmp_path / "out").glob("data/*/*.parquet")
     pq.write_table(pq.read_table(file), file, row_group_size=3)
     clear_process_caches()
-    dataset, opened, open_file = potato.open(tmp_path / "out"), [], pq.ParquetFile
-    monkeypatch.setattr(pq, "ParquetFile", lambda *args, **options: opened.append(1) or open_file(*args, **options))
+    dataset, opened, open_file = potato.open(tmp_path / "out"), [], pq.ParquetReader
+    monkeypatch.setattr(pq, "ParquetReader", lambda *args, **options: opened.append(1) or open_file(*args, **options))
     for one in range(80):
         assert dataset.reader.column(f"s{one}", [0, 1])[1][0] == one + 1
     assert len(opened) <= 3

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 import shutil
 
 import pytest
@@ -109,6 +110,30 @@ def test_a_signed_url_that_has_expired_is_no_damaged_episode(tmp_path, job, kind
             folder.write_text("\n".join(json.dumps({"episode": f"{file}?sig={sig}"}) for sig in ("new", "old")))
         with pytest.raises(potato.AccessDeniedError, match="it may have expired"):
             job(folder, {}, tmp_path / "out")
+
+
+@pytest.mark.parametrize("job", ["export", "check", "train"])
+@pytest.mark.parametrize("store", ["drive", "web"])
+@pytest.mark.parametrize("format", ["lerobot-v2", "manifest"])
+def test_a_drive_or_a_server_that_goes_away_is_no_missing_file(tmp_path, web, format, store, job):
+    WRITERS[format](tmp_path / "set")
+    with web.proxied() as (remote, proxy):
+        dataset = potato.open(remote.upload(tmp_path / "set") if store == "web" else tmp_path / "set")
+        dataset[0]
+        # As a worker would get it.
+        dataset = pickle.loads(pickle.dumps(dataset))
+        forget_all_but_connections()
+        proxy.fail(404)
+        # An unmounted drive leaves an empty folder.
+        (tmp_path / "set").rename(tmp_path / "elsewhere")
+        (tmp_path / "set").mkdir()
+        jobs = {
+            "export": lambda: potato.export(dataset, tmp_path / "out", "manifest", only_usable=True, workers=1),
+            "check": lambda: potato.check(dataset, workers=1),
+            "train": lambda: list(dataset.numpy(on_error="skip", num_workers=0, batch_size=2)),
+        }
+        with pytest.raises(potato.SourceChangedError, match="its drive or server has gone away"):
+            jobs[job]()
 
 
 def test_an_export_that_an_expired_login_stops_resumes(s3, tmp_path, impatient):

@@ -49,7 +49,6 @@ def test_azure_gets_no_tries_beyond_the_policy_and_has_its_position_checked(stor
     ("fixture", "method"),
     [
         ("s3", "s3fs.S3FileSystem._call_s3"),
-        ("s3", "s3fs.S3FileSystem._iterdir"),
         ("gcs", "gcsfs.core.GCSFileSystem._get_object"),
         ("gcs", "gcsfs.core.GCSFileSystem._do_list_objects"),
     ],

@@ -3,6 +3,7 @@
 import importlib
 import os
 import posixpath
+import sys
 from collections.abc import Sequence
 from urllib.parse import unquote
 
@@ -17,6 +18,16 @@ _ANY, _AZURE, _SFTP = ("fsspec", "FsspecStore"), ("azure", "AzureStore"), ("sftp
 _STORES = {"s3": ("s3", "S3Store"), "gs": ("gcs", "GCSStore"), "sftp": _SFTP, "ssh": _SFTP}
 _STORES |= dict.fromkeys(("az", "abfs", "abfss"), _AZURE)
 _SPELLINGS = {"s3": ("s3", "s3a"), "gs": ("gs", "gcs")}
+
+
+def _forget_event_loop() -> None:
+    """The oldest fsspec leaves a forked child its parent's event loop, whose thread is gone, so every request hangs."""
+    if asyn := sys.modules.get("fsspec.asyn"):
+        asyn.reset_lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_event_loop)
 
 
 def connect(links: Sequence[Link], options: Options) -> tuple[Store, str]:

@@ -38,6 +38,7 @@ class Fault(Exception):
         self.seen, self.cause, self.status, self.code, self.wait = seen, cause, status, code, wait
 
 
+SILENT = "does not answer in time"
 _STATUSES = {401: Cause.LOGIN, 403: Cause.DENIED, 404: Cause.ABSENT, 410: Cause.ABSENT, 412: Cause.CHANGED}
 # S3's and Azure's codes say more than their status: an expired token comes with a 400.
 _CODES = {
@@ -54,7 +55,7 @@ _GCS_WORDS = {b"requester pays": "UserProjectMissing", b"bucket does not exist":
 _CLASSES = {
     "NameResolution|gaierror|ConnectorDNS": ("has a name that cannot be resolved", Cause.BUSY),
     "ConnectionRefused|NewConnection|EndpointConnection|NoValidConn": ("does not accept connections", Cause.BUSY),
-    "Timeout": ("does not answer in time", Cause.BUSY),
+    "Timeout": (SILENT, Cause.BUSY),
     "Proxy": ("is behind a proxy that fails", Cause.BUSY),
     "SSL": ("does not complete a TLS connection", Cause.BUSY),
     "Connect|Protocol|Payload|Incomplete|Transport|HTTPClient|EOFError": ("breaks off the connection", Cause.BUSY),

@@ -5,14 +5,14 @@ import random
 import sys
 import threading
 import time
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import TypeVar
 
 from potato_core.model.errors import PotatoError
 from potato_core.storage import settings
-from potato_core.storage.faults import Cause, Fault, from_error
+from potato_core.storage.faults import SILENT, Cause, Fault, from_error
 
 Value = TypeVar("Value")
 
@@ -72,11 +72,18 @@ async def retrying_request(request: Callable[[], Awaitable[Value]]) -> Value:
             await asyncio.sleep(seconds)
 
 
+async def within_deadline(transfer: Awaitable[Value], headers: Mapping[str, str]) -> Value:
+    """A timeout for silence never ends a transfer that drips. `headers` are those of the body that is moved."""
+    import asyncio
+
+    return await asyncio.wait_for(transfer, settings.deadline(int(headers.get("Content-Length", 0))))
+
+
 class _Tries:
     def __init__(self, url: str, contact: Contact) -> None:
         self._url, self._contact = url, contact
         self._started = time.monotonic()
-        self._busy = self._broken = 0
+        self._busy = self._broken = self._silent = 0
 
     def pauses(self, fault: Fault) -> Iterator[float]:
         """The wait before the next try, in short steps. Raises a `Fault` if there is to be no further try."""
@@ -89,7 +96,8 @@ class _Tries:
                 self._started = max(self._started, time.monotonic() - 4 * settings.timeout())
             waited = time.monotonic() - self._started
             # A silent server costs a whole timeout each time, so it gets only half of the tries.
-            has_tries = tries <= retries and (tries < max(2, retries / 2) or waited < settings.timeout() * retries / 2)
+            self._silent += fault.seen == SILENT
+            has_tries = tries <= retries and self._silent < max(2, retries / 2)
             # A server that says it throttles is no wrong address.
             is_patient = (is_alive or (fault.wait is not None and server not in _is_alive)) and patience > 0
             if (fault.wait or 0) > max((patience or settings.RETRY_SECONDS) - waited, 1):

@@ -3,6 +3,8 @@
 import copy
 import os
 import posixpath
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError
@@ -24,7 +26,7 @@ _SHARED = ("file", "s3", "gs", "hf")
 class Session:
     """Only the way to connect is pickled."""
 
-    def __init__(self, store: Store, options: Options, end: Link, is_trusted: bool) -> None:
+    def __init__(self, store: Store, options: Options, end: Link, is_trusted: bool, seen: Iterable[str] = ()) -> None:
         self.store = store
         self.options = options
         self.stats: dict[str, Stat | None] = {}
@@ -33,6 +35,11 @@ class Session:
         self._listings: dict[str, Listing | None] = {}
         self._names: dict[str, list[str]] = {}
         self._others: dict[str, Session] = {}
+        #: For each folder, a file that has been seen below it.
+        self._seen: dict[str, str] = {}
+        self._watches = store.may_vanish
+        for path in seen:
+            self._saw(path)
 
     @staticmethod
     def start(url: str, options: Options) -> tuple["Session", str]:
@@ -41,16 +48,22 @@ class Session:
         return Session(store, options, links[-1], store.is_local), path
 
     def again(self) -> "Session":
-        """A session to the same store that has seen nothing."""
+        """A session to the same store that has seen nothing, for an output, whose folders come and go."""
         store = copy.copy(self.store)
         store.opening = os.urandom(8).hex()
-        return Session(store, self.options, self._end, self._is_trusted)
+        session = Session(store, self.options, self._end, self._is_trusted)
+        session._watches = False
+        return session
 
     def stat(self, path: str) -> Stat | None:
         if path not in self.stats:
             if not self.store.is_local and self._is_surely_absent(path):
                 return None
             stat, listing = self.store.glance(path)
+            if stat is None:
+                self._check_presence(path)
+            elif self._watches and not stat.is_dir:
+                self._saw(path)
             if listing is not None or not self.store.lists_everything:
                 self._keep(path, listing)
             self.stats.setdefault(path, stat)
@@ -69,7 +82,10 @@ class Session:
         if path not in self._listings:
             known = self.stats.get(path, FOLDER)
             is_no_folder = not self.store.is_local and (not known or not known.is_dir or self._is_surely_absent(path))
-            self._keep(path, None if is_no_folder else self.store.list(path))
+            listing = None if is_no_folder else self.store.list(path)
+            if not listing and not is_no_folder:
+                self._check_presence(posixpath.join(path, ""))
+            self._keep(path, listing)
         listing = self._listings[path]
         if listing is not None and path not in self._names:
             self._names[path] = sorted((name for name in listing if not is_litter(name)), key=natural_key)
@@ -146,6 +162,21 @@ class Session:
             self.stats.setdefault(path, FOLDER)
         self._listings.setdefault(path, listing)
 
+    def _saw(self, file: str) -> None:
+        folder = posixpath.dirname(file)
+        while folder not in self._seen:
+            self._seen[folder] = file
+            folder = posixpath.dirname(folder)
+
+    def _check_presence(self, absent: str) -> None:
+        """A file counts as missing only while the folder of the nearest file that was seen is still there."""
+        folder = posixpath.dirname(absent)
+        while folder not in self._seen and folder != (above := posixpath.dirname(folder)):
+            folder = above
+        file = self._seen.get(folder)
+        if file and self.store.stat(file) is None and not self.store.list(posixpath.dirname(file)):
+            raise self.store.removed(file)
+
     def _is_surely_absent(self, path: str) -> bool:
         is_sure = self.store.lists_everything
         while path != "/":
@@ -161,4 +192,5 @@ class Session:
         return False
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Session, (self.store, self.options, self._end, self._is_trusted)
+        first = tuple(islice(self._seen.values(), 1))
+        return Session, (self.store, self.options, self._end, self._is_trusted, first)

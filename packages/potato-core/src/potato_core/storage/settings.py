@@ -16,6 +16,11 @@ def timeout() -> float:
     return _number("POTATO_TIMEOUT", 15) or math.ulp(1)
 
 
+def connect_timeout() -> float:
+    """Seconds for a new connection. It is shorter, so that an address where nothing listens fails soon."""
+    return max(timeout() / 3, min(timeout(), 1))
+
+
 def deadline(size: int) -> float:
     """Seconds for a whole call that moves `size` bytes."""
     return 4 * timeout() + size / SLOWEST_RATE

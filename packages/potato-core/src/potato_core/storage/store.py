@@ -49,6 +49,8 @@ class Store(ABC):
     is_local = False
     #: Whether what a listing lacks is surely absent.
     lists_everything = True
+    #: Whether an outage, such as a drive that has been unmounted, looks the same as missing files.
+    may_vanish = True
     #: Tells one opening from the next, where a file has no version to do so.
     opening = ""
     #: Whether a dataset's own file led here, and not the user.
@@ -122,9 +124,11 @@ class Store(ABC):
             f"{self.url(path)} changed while it was open. Wait for its writer, then open the dataset again."
         )
 
-    def removed(self, path: str) -> SourceNotFoundError:
-        return SourceNotFoundError(
-            f"{self.url(path)} was removed while it was open. Restore it, then open the dataset again."
+    def removed(self, path: str) -> SourceChangedError:
+        """It is no `SourceNotFoundError`, since an outage can look like this and must not count as damage."""
+        return SourceChangedError(
+            f"{self.url(path)} was removed while it was open, or its drive or server has gone away. "
+            "Bring it back, then open the dataset again."
         )
 
     def write(self, path: str, data: bytes | Path) -> None:

@@ -85,7 +85,7 @@ class Parquet:
             self.schema = file.schema_arrow
             self.types: dict[str, pa.DataType] = {field.name: field.type for field in self.schema}
             self._leaves: dict[str, list[int]] = {}
-            for leaf, path in enumerate(file.reader.column_paths):
+            for leaf, path in enumerate(file.column_paths):
                 self._leaves.setdefault(path[0], []).append(leaf)
             groups = listed or self._list_groups(count or file.num_row_groups, bounded)
         self.group_rows: list[int] = groups[0]
@@ -229,8 +229,15 @@ class Parquet:
             raise self.source.damaged(f"{seen} ({reason!r})") from error
 
 
-def _parse(footer: bytes) -> pq.ParquetFile:
-    return pq.ParquetFile(pa.BufferReader(b"".join((_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC))))
+def _parse(footer: bytes) -> pq.ParquetReader:
+    return _reader(pa.BufferReader(b"".join((_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC))))
+
+
+def _reader(file: pa.NativeFile, **options: Any) -> pq.ParquetReader:
+    """`ParquetFile` would also index every nested column's name, which takes as long as parsing the footer."""
+    reader = pq.ParquetReader()
+    reader.open(file, pre_buffer=False, **options)
+    return reader
 
 
 def _bounds(statistics: Any) -> tuple[Any, Any] | None:
@@ -279,8 +286,7 @@ class _Decoder:
         self.metadata = metadata
         self._fetched = fetched
         self._file = pa.PythonFile(fetched, mode="r")
-        opened = pq.ParquetFile(self._file, metadata=metadata, pre_buffer=False, page_checksum_verification=True)
-        self._reader = opened.reader
+        self._reader = _reader(self._file, metadata=metadata, page_checksum_verification=True)
         self._lock = threading.Lock()
 
     def decode(self, pieces: dict[int, bytes], groups: Sequence[int], leaves: Sequence[int]) -> pa.Table:

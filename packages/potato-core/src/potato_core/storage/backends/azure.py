@@ -10,7 +10,7 @@ from potato_core.storage.backends.bucket import BucketStore
 from potato_core.storage.faults import Cause, Fault, from_reply, unless_gateway
 from potato_core.storage.http.ranged import span
 from potato_core.storage.options import Options
-from potato_core.storage.retrying import retrying_request
+from potato_core.storage.retrying import retrying_request, within_deadline
 from potato_core.storage.store import SHORT, Stat
 from potato_core.storage.urls import Link, redact
 
@@ -41,10 +41,10 @@ class AzureStore(BucketStore):
         entries = found.values() if isinstance(found, dict) else () if deep else found
         return [entry for entry in entries if entry["name"].startswith(f"{name}/")]
 
-    def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
+    def _replace(self, fs: Any, name: str, data: bytes, seen: Stat) -> None:
         from azure.core import MatchConditions
 
-        return {"etag": seen.version, "match_condition": MatchConditions.IfNotModified}
+        self._upload(fs, name, data, etag=seen.version, match_condition=MatchConditions.IfNotModified)
 
     def _filesystem(self, options: dict[str, Any]) -> Any:
         fs = super()._filesystem({"max_concurrency": 4, **options, "use_listings_cache": False})
@@ -53,13 +53,13 @@ class AzureStore(BucketStore):
         # adlfs has no option for the SDK's retries, and passes its timeouts to only some calls.
         policy, transport = fs.service_client._config.retry_policy, fs.service_client._pipeline._transport
         policy.total_retries, policy.send = 0, partial(_request, policy.send)
-        transport.connection_config.timeout = transport.connection_config.read_timeout = settings.timeout()
+        config = transport.connection_config
+        config.timeout, config.read_timeout = settings.connect_timeout(), settings.timeout()
         return fs
 
 
 async def _request(send: Any, request: Any) -> Any:
     """Every request that the SDK makes, under the retry policy. The SDK does not check a reply's position."""
-    import asyncio
 
     headers, body = request.http_request.headers, request.http_request.body
     position = body.tell() if hasattr(body, "seek") else None
@@ -67,13 +67,10 @@ async def _request(send: Any, request: Any) -> Any:
     async def attempt() -> Any:
         if position is not None:
             body.seek(position)
-        async with asyncio.timeout(settings.deadline(int(headers.get("Content-Length", 0)))) as deadline:
-            reply = (response := await send(request)).http_response
-            size = int(reply.headers.get("Content-Length", 1 << 20))
-            deadline.reschedule((deadline.when() or 0) + size / settings.SLOWEST_RATE)
-            # A download's body is still to come.
-            if not getattr(reply, "is_stream_consumed", True):
-                await reply.read()
+        reply = (response := await within_deadline(send(request), headers)).http_response
+        # A download's body is still to come.
+        if not getattr(reply, "is_stream_consumed", True):
+            await within_deadline(reply.read(), reply.headers)
         if reply.status_code >= 400:
             fault = unless_gateway(from_reply(reply.status_code, reply.headers))
             # adlfs would report a missing container as a missing file.

@@ -21,6 +21,7 @@ UPLOAD_PART_BYTES = 16 << 20
 
 class BucketStore(FsspecStore):
     lists_versions = True
+    may_vanish = False
 
     def _object(self, path: str) -> Stat | None:
         """The object with exactly this key."""
@@ -31,8 +32,8 @@ class BucketStore(FsspecStore):
         """What is in a folder. The library's `ls` cannot stop early, and of a missing folder it lists the parent."""
 
     @abstractmethod
-    def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
-        """The options of `pipe_file` that make it replace only this version."""
+    def _replace(self, fs: Any, name: str, data: bytes, seen: Stat) -> None:
+        """Write a small file, on condition that it still has the version that was seen."""
 
     def is_root(self, path: str) -> bool:
         return path == "/" or (not self._host and path.count("/") == 1)
@@ -73,7 +74,7 @@ class BucketStore(FsspecStore):
     def write_if(self, path: str, data: bytes, seen: Stat | None) -> None:
         def is_refused(fs: Any, name: str) -> bool:
             try:
-                self._upload(fs, name, data, **({"mode": "create"} if seen is None else self._if_unchanged(seen)))
+                self._upload(fs, name, data, mode="create") if seen is None else self._replace(fs, name, data, seen)
             except Exception as error:
                 if (cause := from_error(error).cause) not in (Cause.CHANGED, Cause.ABSENT, Cause.REFUSED):
                     raise

@@ -13,7 +13,7 @@ from potato_core.storage.backends.bucket import BucketStore
 from potato_core.storage.faults import Cause, Fault, from_error, from_reply
 from potato_core.storage.http.ranged import checked_length
 from potato_core.storage.options import Options
-from potato_core.storage.retrying import retrying_request
+from potato_core.storage.retrying import retrying_request, within_deadline
 from potato_core.storage.store import FOLDER, SHORT, Stat
 from potato_core.storage.urls import Link, redact
 
@@ -50,8 +50,12 @@ class GCSStore(BucketStore):
     def _upload(self, fs: Any, name: str, data: bytes | Path, **options: Any) -> None:
         super()._upload(fs, name, data, chunksize=bucket.UPLOAD_PART_BYTES, **options)
 
-    def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
-        return {"if_generation_match": int(seen.version.partition(" ")[0])}
+    def _replace(self, fs: Any, name: str, data: bytes, seen: Stat) -> None:
+        # Only the newest gcsfs has an option for this condition.
+        where, key, _ = fs.split_path(name)
+        query = {"uploadType": "media", "name": key, "ifGenerationMatch": seen.version.partition(" ")[0]}
+        address = f"{fs.base.removesuffix('storage/v1/')}upload/storage/v1/b/{where}/o"
+        self._call(fs, "call", "POST", address, data=data, **query)
 
     def _stat(self, info: Mapping[str, Any]) -> Stat:
         version = f"{info.get('generation', '')} {info.get('crc32c', '')}"
@@ -87,7 +91,7 @@ class GCSStore(BucketStore):
         has_proxy = bool(getproxies().keys() & {"http", "https"})
         session = {"trust_env": has_proxy, "auto_decompress": False, **(options.get("session_kwargs") or {})}
         session["middlewares"] = (_request, *session.get("middlewares", ()))
-        silence = aiohttp.ClientTimeout(sock_connect=settings.timeout(), sock_read=settings.timeout())
+        silence = aiohttp.ClientTimeout(sock_connect=settings.connect_timeout(), sock_read=settings.timeout())
         own = {"session_kwargs": session, "use_listings_cache": False}
         try:
             return self._library()(**{"requests_timeout": session.get("timeout", silence), **options, **own})
@@ -110,15 +114,10 @@ def _of_the_login(error: Exception) -> Fault:
 
 async def _request(request: Any, handler: Any) -> Any:
     """Every request that gcsfs makes, under the retry policy. A `Fault` passes by the library's own retries."""
-    import asyncio
 
     async def attempt() -> Any:
-        # A rewrite works for up to 30 s before it answers, and a reply holds at most a few MiB.
-        size = int(request.headers.get("Content-Length", 0))
-        async with asyncio.timeout(settings.deadline(size)) as deadline:
-            response = await handler(request)
-            deadline.reschedule((deadline.when() or 0) + (response.content_length or 1 << 20) / settings.SLOWEST_RATE)
-            body = await response.read()
+        response = await within_deadline(handler(request), request.headers)
+        body = await within_deadline(response.read(), response.headers)
         is_of_upload = "upload_id" in request.url.query
         if is_of_upload and request.method == "DELETE":
             # It stands for a cancelled upload. Another status would hide why gcsfs cancels it.

@@ -60,6 +60,8 @@ class _Tree:
 class HubStore(RemoteStore):
     """A branch is pinned to its commit at first sight, so a push never mixes two versions."""
 
+    may_vanish = False
+
     def __init__(self, options: Options) -> None:
         endpoint = options.get("endpoint") or os.environ.get("HF_ENDPOINT") or "https://huggingface.co"
         self._options, self._endpoint = options, str(endpoint).rstrip("/")

@@ -27,6 +27,7 @@ class MirrorStore(Store):
         self._store = store
         self._folder = folder and os.path.abspath(os.path.expanduser(folder))
         self.identity, self.opening, self.lists_everything = store.identity, store.opening, store.lists_everything
+        self.may_vanish = store.may_vanish
 
     def url(self, path: str) -> str:
         return f"{self._protocol}::{self._store.url(path)}"

@@ -82,19 +82,15 @@ class S3Store(BucketStore):
             return _get(fs, name, lambda request: get_range(request, key, stat, start, stop, entity_tag))
 
     def _entries(self, fs: Any, name: str, deep: bool, most: int) -> Iterable[Mapping[str, Any]]:
-        from fsspec.asyn import sync
-
-        async def first() -> list[Mapping[str, Any]]:
-            where, key, _ = fs.split_path(name)
-            found = []
-            async with contextlib.aclosing(fs._iterdir(where, None, "" if deep else "/", key and f"{key}/")) as entries:
-                async for entry in entries:
-                    found.append(entry)
-                    if len(found) == most:
-                        break
-            return found
-
-        return sync(fs.loop, first)
+        where, key, _ = fs.split_path(name)
+        query = {"Bucket": where, "Prefix": key and f"{key}/", "Delimiter": "" if deep else "/"}
+        while most > 0:
+            page = fs.call_s3("list_objects_v2", **query)
+            folders, files = page.get("CommonPrefixes", ()), page.get("Contents", ())
+            yield from ({"name": f"{where}/{one['Prefix']}"} for one in folders)
+            yield from ({**one, "name": f"{where}/{one['Key']}", "type": "file", "size": one["Size"]} for one in files)
+            most = most - max(len(folders) + len(files), 1) if page.get("IsTruncated") else 0
+            query["ContinuationToken"] = page.get("NextContinuationToken")
 
     def _upload(self, fs: Any, name: str, data: bytes | Path, **options: Any) -> None:
         self._check_bucket(fs, name)
@@ -102,8 +98,8 @@ class S3Store(BucketStore):
         part = max(bucket.UPLOAD_PART_BYTES, 0 if isinstance(data, bytes) else data.stat().st_size // 9_999)
         super()._upload(fs, name, data, chunksize=part, **options)
 
-    def _if_unchanged(self, seen: Stat) -> dict[str, Any]:
-        return {"IfMatch": f'"{seen.version}"'}
+    def _replace(self, fs: Any, name: str, data: bytes, seen: Stat) -> None:
+        self._upload(fs, name, data, IfMatch=f'"{seen.version}"')
 
     def _stat(self, info: Mapping[str, Any]) -> Stat:
         return FOLDER if info["type"] == "directory" else Stat(info["size"], entity_tag(info))
@@ -144,7 +140,8 @@ class S3Store(BucketStore):
         if "region_name" in options:
             client["region_name"] = options.pop("region_name")
         config = {
-            **dict.fromkeys(("connect_timeout", "read_timeout"), settings.timeout()),
+            "connect_timeout": settings.connect_timeout(),
+            "read_timeout": settings.timeout(),
             **dict.fromkeys(("request_checksum_calculation", "response_checksum_validation"), "when_required"),
             "max_pool_connections": 16,
             "retries": {"total_max_attempts": 1},
@@ -153,6 +150,8 @@ class S3Store(BucketStore):
         # The key of an object that its owner encrypted must be given for a copy's origin too.
         extra = options.get("s3_additional_kwargs") or {}
         extra |= {f"CopySource{name}": extra[name] for name in extra if name.startswith("SSECustomer")}
+        # Older versions of s3fs name the payer only for reads.
+        extra |= {"RequestPayer": "requester"} if options.get("requester_pays") else {}
         own = {"client_kwargs": client, "config_kwargs": config, "s3_additional_kwargs": extra}
         own |= {"cache_regions": False, "use_listings_cache": False}
         fs = self._library()(**{"max_concurrency": 4, **options, **own})
@@ -160,9 +159,15 @@ class S3Store(BucketStore):
         fs.retries, fs._call_s3 = 1, partial(_request, fs._call_s3, timeout)
         # The class's `call_s3` would bypass that.
         fs.call_s3 = partial(sync, fs.loop, fs._call_s3)
-        events = fs.connect().meta.events
+        connected = fs.connect()
+
+        async def keep_client(*_: Any, **__: Any) -> Any:
+            """s3fs 2026.2 replaces a client that has sent nothing yet, and the new one would lack the handler."""
+            return connected
+
+        fs.set_session = keep_client
         if not self._reads_through_s3fs:
-            events.register("before-send.s3.GetObject", _keep_unsent)
+            connected.meta.events.register("before-send.s3.GetObject", _keep_unsent)
         verify = client.get("verify")
         verify = fs.session.get_config_variable("ca_bundle") or True if verify is None else verify
         fs.blank_request = Request("", {}, verify, config.get("proxies"), follows_redirects=False, timeout=timeout)

@@ -56,8 +56,8 @@ class SFTPStore(FsspecStore):
             return b"".join(file.readv([(start, stop - start)]))
 
     def _filesystem(self, options: dict[str, Any]) -> Any:
-        timeouts = dict.fromkeys(("timeout", "banner_timeout", "channel_timeout"), settings.timeout())
-        fs = super()._filesystem(timeouts | options)
+        timeouts = dict.fromkeys(("banner_timeout", "channel_timeout"), settings.timeout())
+        fs = super()._filesystem({"timeout": settings.connect_timeout(), **timeouts, **options})
         fs.ftp.get_channel().settimeout(settings.timeout())
         # paramiko's thread would keep a dropped connection open for ever.
         weakref.finalize(fs, fs.client.close).atexit = False

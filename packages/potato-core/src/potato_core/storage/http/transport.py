@@ -92,6 +92,8 @@ def _followed(
 
 
 def _start(request: Request, method: str, body: bytes | None) -> "BaseHTTPResponse":
+    from urllib3 import Timeout
+
     scheme, _, rest = request.url.partition("://")
     host = rest.partition("/")[0]
     proxy = None if request.proxies is None else request.proxies.get(scheme, "")
@@ -104,7 +106,7 @@ def _start(request: Request, method: str, body: bytes | None) -> "BaseHTTPRespon
             headers=request.headers,
             redirect=False,
             retries=False,
-            timeout=request.timeout or settings.timeout(),
+            timeout=Timeout(connect=settings.connect_timeout(), read=request.timeout or settings.timeout()),
             preload_content=False,
             decode_content=False,
         )
