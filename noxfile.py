@@ -21,6 +21,7 @@ PACKAGES = (
     "potato-mcap",
     "potato-rlds",
     "potato-viewer",
+    "potato-zarr[pictures]",
 )
 PYTHONS = ("3.10", "3.11", "3.12", "3.13", "3.14")
 # The tests start many short processes, and without this each could compile every module again.

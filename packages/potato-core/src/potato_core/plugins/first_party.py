@@ -12,6 +12,7 @@ PACKAGES = {
     "rlds": "potato-rlds",
     "mcap": "potato-mcap",
     "rosbag": "potato-mcap",
+    "zarr": "potato-zarr",
 }
 _MODULES = {"potato_core", *(package.replace("-", "_") for package in PACKAGES.values())}
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -66,11 +67,17 @@ def _is_rosbag(source: Source) -> bool:
     return _starts_with(source, b"#ROSBAG V")
 
 
+def _is_replay_buffer(source: Source) -> bool:
+    names = ("meta/episode_ends/.zarray", "meta/episode_ends/zarr.json")
+    return source.name.endswith(".zarr.zip") or any(map(source.is_file, names))
+
+
 # For each format: what gives it away, how many levels down to look, and the test.
 _SIGNS = {
     "lerobot": ("meta/info.json", 1, _has_lerobot_info),
     "hdf5": ("an HDF5 signature", 1, _has_hdf5_signature),
     "rlds": ("dataset_info.json and features.json", 2, _has_rlds_metadata),
+    "zarr": ("a Zarr replay buffer", 1, _is_replay_buffer),
     "rosbag": ("a ROS bag's header or metadata.yaml", 1, _is_rosbag),
     "mcap": ("an MCAP signature", 1, lambda source: _starts_with(source, b"\x89MCAP0\r\n")),
 }
