@@ -150,6 +150,14 @@ def test_rotations_are_known_by_their_recorded_names(names, unit, action, state,
     np.testing.assert_allclose(everything(data, relative_to="state")[0]["action"][0, 0], expected, atol=1e-9)
 
 
+def test_droids_pose_is_known_also_as_its_next_value():
+    signals = {"cartesian_position": np.array([[0, 0, 0, 0, 0, 3.1], [1, 0, 0, 0, 0, -3.1]]), "gripper": np.ones(2)}
+    data = potato.from_episodes([potato.Episode("0", fps=10, signals=signals)])
+    batch, _ = everything(data.with_action("gripper", "cartesian_position:next"), relative_to="cartesian_position")
+    np.testing.assert_allclose(batch["action"][0, 0], [1, 1, 0, 0, 0, 0, 2 * np.pi - 6.2], atol=1e-9)
+
+
+PATH = 1 + np.random.default_rng(0).normal(0, 0.01, (25, 2)).cumsum(0)
 QUATERNIONS = Rotation.from_rotvec(np.random.default_rng(0).normal(size=(24, 3))).as_quat()
 
 
@@ -164,6 +172,7 @@ QUATERNIONS = Rotation.from_rotvec(np.random.default_rng(0).normal(size=(24, 3))
         (arm(["roll", "pitch", "yaw"]), {}, "If they are degrees"),
         (arm(["roll", "pitch", "yaw"]), {"relative_to": "state[0]"}, "are one rotation"),
         (arm(["delta_a", "delta_b", "gripper"]), {}, "holds deltas"),
+        (recordings(np.diff(PATH, axis=0), PATH[:-1]), {}, "seems to hold the steps"),
         (arm(units=("rad", "deg")), {}, "action is in rad and obs.state in deg"),
         (arm(), {"relative_to": "stat"}, "stat"),
         (arm(), {"relative_to": True}, "Give the state's name"),

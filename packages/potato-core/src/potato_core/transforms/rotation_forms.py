@@ -220,7 +220,7 @@ FORMS = _forms()
 _SPELLINGS = (
     ("quat_xyzw", ("x", "y", "z", "w")),
     ("euler_xyz", ("roll", "pitch", "yaw")),
-    ("euler_xyz", ("cartesian_position.3", "cartesian_position.4", "cartesian_position.5")),
+    *(("euler_xyz", tuple(f"cartesian_position{step}.{place}" for place in "345")) for step in ("", ".next")),
     ("heading", ("yaw",)),
     ("heading", ("theta",)),
 )

@@ -62,8 +62,10 @@ def normalizer_for(
     ]
     found: list[dict[str, Statistics]] = [{}]
     if options.normalize is not None:
+        # Quantiles of much data take further passes.
+        levels = _LEVELS if "quantile" in modes.values() else ()
         found = (
-            [describe_pooled(reads, weights, _LEVELS)] if options.pooled else [describe(one, _LEVELS) for one in reads]
+            [describe_pooled(reads, weights, levels)] if options.pooled else [describe(one, levels) for one in reads]
         )
     scales = [{column.key: _scale(one.get(column.key), column, modes[column]) for column in modes} for one in found]
     groups = [slice(None)] if len(found) == 1 else [slice(source, source + 1) for source in range(len(readers))]
