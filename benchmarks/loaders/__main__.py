@@ -14,15 +14,15 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import report, workloads
-from benchmarks.loaders.jobs import JOBS, run_bare_decoder, run_peer, run_potato
+from benchmarks.loaders.jobs import JOBS, require_same_values, run_bare_decoder, run_peer, run_potato
 
 ROWS = (*JOBS, "uniform", "memory", "s3-arm", "s3-bridge")
 _ADAPTERS = ("numpy", "torch")
 _LATENCY, _KEPT_SHARE = 0.03, 0.6
 _BUDGET_MIB = 256
+_SHARE_OF_DECODER = 0.9
 # With decoded batches of 113 MiB, arm needs more than its own size whatever the cache.
 _LARGER_THAN_BUDGET = ("lift", "bridge")
-_SIGNAL_ROUNDING = 1e-6
 
 
 class Benchmark:
@@ -41,9 +41,7 @@ class Benchmark:
             turns["peer"].append(run_peer(job, workloads.path(name), peer_batch, 1))
             for adapter in _ADAPTERS:
                 turns[adapter].append(found := self._potato(name, adapter, 1, {}, peer_batch=str(peer_batch)))
-                for key, difference in found["differences"].items():
-                    if difference > max(_SIGNAL_ROUNDING, job.tolerance if "image" in key else 0):
-                        raise SystemExit(f"{name}: Potato and {job.peer_title} differ in {key}, by {difference:.3g}.")
+                require_same_values(name, job, found)
             if job.is_jpeg:
                 ceiling = run_bare_decoder(workloads.path(name), self._scratch / "indexes")
                 turns.setdefault("decoder", []).append(ceiling)
@@ -56,7 +54,12 @@ class Benchmark:
         for adapter in _ADAPTERS:
             rate = statistics.median(rates[adapter])
             ours, met = f"{rate:,.0f}/s ({rate / peer:.2f}x)", rate >= job.speedup * peer
-            self._add(f"{name}, .{adapter}()", beside, ours, f"{job.speedup:g}x", met)
+            target = f"{job.speedup:g}x"
+            if job.is_jpeg:
+                share = rate / statistics.median(rates["decoder"])
+                ours, met = f"{ours}, {share:.0%} of the decoder", share >= _SHARE_OF_DECODER
+                target = f"{_SHARE_OF_DECODER:.0%}"
+            self._add(f"{name}, .{adapter}()", beside, ours, target, met)
         self._add_shuffle(f"{name}, default", turns["numpy"][-1] | {"rates": rates["numpy"]})
 
     def settings(self) -> None:

@@ -11,7 +11,8 @@ from typing import Any
 import peers
 from potato_core.engines.engine import usable_cores
 
-_SIDES = Path(__file__).parent / "sides"
+SIDES = Path(__file__).parent / "sides"
+_SIGNAL_ROUNDING = 1e-6
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ JOBS = {
         "tfdata_side.py",
         {"batches": 250, "buffer": 4096, "parallel": 2 * _CORES, "cache": True, "dct": "INTEGER_FAST"},
         ("action", "observation/state"),
-        speedup=1.2,
+        speedup=1,
         alternatives=({"parallel": _CORES}, {"parallel": -1}, {"cache": False}, {"dct": "INTEGER_ACCURATE"}),
         tolerance=2,
         is_jpeg=True,
@@ -79,7 +80,7 @@ JOBS = {
 def run_peer(job: Job, path: Path, peer_batch: Path, runs: int, **changes: Any) -> dict[str, Any]:
     """The peer leaves its first batch in `peer_batch`."""
     settings = {**job.peer_settings, **changes, "peer_batch": str(peer_batch), "runs": runs}
-    return _run([peers.python(job.peer), _SIDES / job.script, path, json.dumps(settings)], peers.environ())
+    return run_side([peers.python(job.peer), SIDES / job.script, path, json.dumps(settings)], peers.environ())
 
 
 def run_potato(
@@ -90,15 +91,24 @@ def run_potato(
     python, environ = sys.executable, peers.environ()
     if adapter == "torch":
         python, environ = str(peers.python("training")), peers.checkout_environ()
-    return _run([python, _SIDES / "potato_side.py", url, json.dumps(settings)], environ | {"POTATO_CACHE": str(cache)})
+    return run_side(
+        [python, SIDES / "potato_side.py", url, json.dumps(settings)], environ | {"POTATO_CACHE": str(cache)}
+    )
+
+
+def require_same_values(title: str, job: Job, found: Mapping[str, Any]) -> None:
+    """`found` is what `run_potato` gave, for the peer's batch."""
+    for key, difference in found["differences"].items():
+        if difference > max(_SIGNAL_ROUNDING, job.tolerance if "image" in key else 0):
+            raise SystemExit(f"{title}: Potato and {job.peer_title} differ in {key}, by {difference:.3g}.")
 
 
 def run_bare_decoder(path: Path, cache: Path) -> dict[str, Any]:
-    command = [sys.executable, _SIDES / "bare_jpeg_side.py", path, json.dumps({"runs": 1})]
-    return _run(command, peers.environ() | {"POTATO_CACHE": str(cache)})
+    command = [sys.executable, SIDES / "bare_jpeg_side.py", path, json.dumps({"runs": 1})]
+    return run_side(command, peers.environ() | {"POTATO_CACHE": str(cache)})
 
 
-def _run(command: list[str | Path], environ: Mapping[str, str]) -> dict[str, Any]:
+def run_side(command: list[str | Path], environ: Mapping[str, str]) -> dict[str, Any]:
     # Not through `measure`, whose watching costs more the more threads a side has.
     run = subprocess.run(command, env=environ, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=False)
     if run.returncode != 0:

@@ -7,8 +7,12 @@
 | bridge | RLDS       | 400 episodes x 40 steps, two 256x256 JPEG cameras, 8 shards     |
 | lift   | robomimic  | 200 demos x 50 steps, two raw unchunked 84x84 cameras; one file |
 | aloha  | ALOHA      | 4 files x 200 steps, two raw 640x480 cameras, a chunk per frame |
+
+`real-av1` (640x480, a keyframe every 2 frames) and `real-h264` (640x360, one every 250) are LeRobot v3, with one camera
+of real footage from `POTATO_CORPUS`. Without it they hold generated footage, encoded in the same way.
 """
 
 from benchmarks.workloads._building import NAMES, path
+from benchmarks.workloads._real import has_corpus
 
-__all__ = ["NAMES", "path"]
+__all__ = ["NAMES", "has_corpus", "path"]

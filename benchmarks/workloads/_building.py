@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import peers
+from benchmarks.workloads._real import REAL, has_corpus
 from peers import cache
 
 _WRITERS = Path(__file__).parent / "writers"
@@ -24,6 +25,7 @@ _WORKLOADS = {
     "bridge": _Workload("tfds", dataset="bridge_workload/1.0.0"),
     "lift": _Workload("robomimic", dataset="lift.hdf5"),
     "aloha": _Workload("robomimic"),  # only for its h5py
+    **dict.fromkeys(REAL, _Workload("lerobot")),
 }
 
 NAMES = tuple(_WORKLOADS)
@@ -34,12 +36,16 @@ def path(name: str) -> Path:
     if name not in _WORKLOADS:
         raise ValueError(f"There is no workload named {name!r}. The workloads are {', '.join(NAMES)}.")
     workload = _WORKLOADS[name]
-    folder = cache.directory("POTATO_WORKLOADS", "workloads") / f"{name}-{workload.revision}"
+    stem = f"{name}-generated" if name in REAL and not has_corpus() else name
+    folder = cache.directory("POTATO_WORKLOADS", "workloads") / f"{stem}-{workload.revision}"
     with cache.locked(folder):
         if not folder.exists():
             print(f"Building the {name} workload in {folder}", file=sys.stderr)
             partial = folder.with_name(f"{folder.name}.partial")
             shutil.rmtree(partial, ignore_errors=True)
-            peers.run(workload.peer, _WRITERS / f"{name}.py", partial)
+            if name in REAL:
+                REAL[name].write(partial)
+            else:
+                peers.run(workload.peer, _WRITERS / f"{name}.py", partial)
             partial.rename(folder)
     return folder / workload.dataset

@@ -17,7 +17,7 @@ NEAR = 2
 
 def differences(samples: dict[int, dict[str, Any]], peer_batch: dict[str, Any]) -> dict[str, float]:
     """For each key, the largest mean difference between a sample of the peer's and the same one of Potato's."""
-    if len(samples) != protocol.BATCH_SIZE:
+    if peer_batch and len(samples) != len(next(iter(peer_batch.values()))):
         raise SystemExit(f"Potato delivered only {len(samples)} of the samples in the peer's batch.")
     return {
         key: max(float(np.abs(one[key].astype(float) - values[place]).mean()) for place, one in samples.items())
@@ -31,7 +31,7 @@ def mixing(batches: list[np.ndarray]) -> dict[str, float]:
     def near(one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return (one[:, None, 0] == other[:, 0]) & (np.abs(one[:, None, 1] - other[:, 1]) <= NEAR)
 
-    full = [batch for batch in batches if len(batch) == protocol.BATCH_SIZE]
+    full = [batch for batch in batches if len(batch) == len(batches[0])]
     return {
         "episodes": float(np.mean([len(set(batch[:, 0])) for batch in full])),
         "near_in_batch": float(np.mean([near(batch, batch).sum(axis=1) > 1 for batch in full])),
@@ -39,18 +39,28 @@ def mixing(batches: list[np.ndarray]) -> dict[str, float]:
     }
 
 
-def first_epoch(loader: Any, action: str, peer_batch: dict[str, Any]) -> tuple[list[np.ndarray], dict[str, float]]:
-    """Each batch's identities, and how the values differ from the peer's. Samples are matched by their actions."""
+def marks(batch: dict[str, Any], keys: list[str]) -> list[bytes]:
+    """What tells each sample from the others."""
+    rows = np.column_stack([np.asarray(batch[key], np.float32).reshape(len(batch[key]), -1) for key in keys])
+    return list(map(bytes, rows))
+
+
+def first_epoch(
+    loader: Any, action: str, peer_batch: dict[str, Any]
+) -> tuple[list[np.ndarray], dict[int, dict[str, Any]], float]:
+    """Each batch's identities, the samples that the peer's batch has too, and when the first batch came."""
+    keys = ["episode", "frame"] if "frame" in peer_batch else [action]
     places: dict[bytes, list[int]] = {}
-    for place, window in enumerate(peer_batch.get(action, ())):
-        places.setdefault(window.astype(np.float32).tobytes(), []).append(place)
-    identities, samples = [], {}
+    for place, mark in enumerate(marks(peer_batch, keys) if peer_batch else ()):
+        places.setdefault(mark, []).append(place)
+    identities, samples, first_at = [], {}, 0.0
     for batch in loader:
+        first_at = first_at or time.perf_counter()
         identities.append(np.stack([batch["episode"], batch["frame"]], axis=1))
-        for at, window in enumerate(np.asarray(batch[action]).astype(np.float32) if places else ()):
-            for place in places.get(window.tobytes(), ()):
+        for at, mark in enumerate(marks(batch, keys) if places else ()):
+            for place in places.get(mark, ()):
                 samples[place] = {key: np.asarray(batch[key])[at].copy() for key in peer_batch}
-    return identities, differences(samples, peer_batch) if peer_batch else {}
+    return identities, samples, first_at
 
 
 def memory_mib(name: str) -> float:
@@ -64,15 +74,15 @@ def main() -> None:
     warnings.filterwarnings("ignore", "this loader spans")
     peer_batch = dict(np.load(settings["peer_batch"])) if settings.get("peer_batch") else {}
     importlib.import_module(settings["adapter"])
-    options = {"batch_size": protocol.BATCH_SIZE, "horizon": protocol.HORIZON, **settings["options"]}
+    options = {"batch_size": settings["batch_size"], "horizon": protocol.HORIZON, **settings["options"]}
 
     started = time.perf_counter()
     dataset = potato.open(url, storage_options=settings.get("storage_options"))
     loader = getattr(dataset, settings["adapter"])(**options)
-    ready = time.perf_counter()
+    ready, used = time.perf_counter(), time.process_time()
     resting_mib = memory_mib("VmRSS")
-    batches, different = first_epoch(loader, options["signals"][0], peer_batch)
-    seconds = time.perf_counter() - ready
+    batches, shared, first_at = first_epoch(loader, options["signals"][0], peer_batch)
+    seconds, cpu_seconds = time.perf_counter() - ready, time.process_time() - used
     samples = np.concatenate(batches)
     if len(np.unique(samples, axis=0)) != len(samples):
         raise SystemExit("Potato delivered a frame twice in one epoch.")
@@ -81,10 +91,12 @@ def main() -> None:
         **protocol.timed(lambda: (len(batch["frame"]) for batch in loader), settings["runs"]),
         samples=len(samples),
         setup_seconds=ready - started,
+        first_batch_seconds=first_at - started,
         first_epoch_seconds=seconds,
+        first_epoch_cpu_seconds=cpu_seconds,
         resting_mib=resting_mib,
         peak_mib=memory_mib("VmHWM"),
-        differences=different,
+        differences=differences(shared, peer_batch),
         mixing=mixing(batches),
         uniform_mixing=mixing(uniform),
     )

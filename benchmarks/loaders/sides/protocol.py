@@ -13,7 +13,7 @@ BATCH_SIZE, HORIZON = 64, 16
 
 
 def arguments() -> tuple[str, dict[str, Any]]:
-    return sys.argv[1], json.loads(sys.argv[2])
+    return sys.argv[1], {"batch_size": BATCH_SIZE, **json.loads(sys.argv[2])}
 
 
 def timed(run: Callable[[], Iterable[int]], times: int) -> dict[str, list[float]]:

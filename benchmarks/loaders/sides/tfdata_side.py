@@ -24,8 +24,12 @@ def windowed(episode: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     directory, settings = protocol.arguments()
 
+    def picture(file: Any) -> Any:
+        pixels = tf.io.decode_jpeg(file, 3, dct_method=settings["dct"])
+        return tf.cast(tf.image.resize(pixels, settings["resize"]), tf.uint8) if settings.get("resize") else pixels
+
     def decoded(frame: dict[str, Any]) -> dict[str, Any]:
-        return frame | {key: tf.io.decode_jpeg(frame[key], 3, dct_method=settings["dct"]) for key in CAMERAS}
+        return frame | {key: picture(frame[key]) for key in CAMERAS}
 
     config = tfds.ReadConfig(
         try_autocache=False, interleave_cycle_length=2, interleave_block_length=1, override_buffer_size=256 * 1024
@@ -36,11 +40,11 @@ def main() -> None:
     frames = episodes.map(windowed).unbatch()
     frames = (frames.cache() if settings["cache"] else frames).repeat().shuffle(settings["buffer"])
     decoding = frames.map(decoded, num_parallel_calls=settings["parallel"], deterministic=False)
-    batches = iter(decoding.batch(protocol.BATCH_SIZE).prefetch(2))
+    batches = iter(decoding.batch(settings["batch_size"]).prefetch(2))
     np.savez(settings["peer_batch"], **next(batches))
 
     def run() -> list[int]:
-        return [protocol.BATCH_SIZE for _ in itertools.islice(batches, settings["batches"])]
+        return [settings["batch_size"] for _ in itertools.islice(batches, settings["batches"])]
 
     run()
     protocol.answer(**protocol.timed(run, settings["runs"]))
