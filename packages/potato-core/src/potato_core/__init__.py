@@ -32,6 +32,7 @@ from potato_core.model.version import VERSION as __version__
 from potato_core.opening import detect, from_episodes, open, open_items, read
 
 if TYPE_CHECKING:
+    from potato_core.media.images.resize import resize
     from potato_core.mixing import mix
     from potato_core.ops.check import check
     from potato_core.ops.diff import diff
@@ -46,6 +47,7 @@ _LAZY = {
     "export": "ops.export",
     "merge": "ops.export",
     "mix": "mixing",
+    "resize": "media.images.resize",
     "stats": "ops.stats",
 }
 
@@ -85,6 +87,7 @@ __all__ = [
     "open",
     "open_items",
     "read",
+    "resize",
     "stats",
 ]
 

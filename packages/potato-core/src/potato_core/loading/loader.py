@@ -3,7 +3,7 @@
 import copy
 import warnings
 import weakref
-from collections.abc import Callable, Generator, Mapping
+from collections.abc import Callable, Generator, Iterator, Mapping
 from functools import cached_property, partial
 from types import SimpleNamespace
 from typing import Any
@@ -45,7 +45,9 @@ class Loader:
         sources: Sources,
         options: Mapping[str, Any],
         adapt: Callable[[Mapping[str, Any]], Mapping[str, Any]] = dict,
+        deliver: Callable[[Iterator[BatchResult]], Iterator[BatchResult]] = iter,
     ) -> None:
+        self._deliver = deliver
         self._augmentation = Augmentation(function) if callable(function := options.get("transform")) else None
         options = adapt({**options, "transform": self._augmentation or function})
         self._options = LoaderOptions.of(options)
@@ -165,10 +167,9 @@ class Loader:
             start, self._restored, self._is_new = self._position, None, False
         prefetcher = Prefetcher(self._spec_for(start), self._options, self._schedule, self._buffers, self._recycler)
         try:
-            for count, result in enumerate(prefetcher.run(self._schedule.rounds(*start)), start.batch + 1):
+            results = map(self._transformed, prefetcher.run(self._schedule.rounds(*start)))
+            for count, result in enumerate(self._deliver(results), start.batch + 1):
                 self._report_failures(result)
-                if self._augmentation is not None:
-                    result = result._replace(batch=self._augmentation.in_caller(result.batch))
                 if generation == self._generation:
                     self._position = LoaderPosition(start.seed, start.epoch, count)
                 if result.size or self._options.keeps_empty_batches:
@@ -177,6 +178,11 @@ class Loader:
                 self._position = self._next
         finally:
             prefetcher.stop()
+
+    def _transformed(self, result: BatchResult) -> BatchResult:
+        if self._augmentation is None:
+            return result
+        return result._replace(batch=self._augmentation.in_caller(result.batch))
 
     def _spec_for(self, start: LoaderPosition) -> LoaderSpec:
         spec, transform = copy.copy(self._spec), self._options.transform

@@ -1,7 +1,6 @@
 """The methods that a dataset and a mix of datasets share."""
 
 from abc import ABC, abstractmethod
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from potato_core.loading.plan.sources import Sources
@@ -52,12 +51,14 @@ class Trainable(ABC):
 
         return Loader(self._sources(), options)
 
-    def torch(self, *, pin_memory: bool = False, **options: Any) -> "Loader":
-        """The batches of `numpy`, as tensors. Loop over it directly: it needs no `DataLoader` around it."""
-        from potato_core.loading.loader import Loader
-        from potato_core.loading.torch_adapter import with_tensors
+    def torch(self, *, pin_memory: bool = False, device: Any = None, **options: Any) -> "Loader":
+        """The batches of `numpy`, as tensors. Loop over it directly: it needs no `DataLoader` around it.
 
-        return Loader(self._sources(), options, partial(with_tensors, pin_memory=pin_memory))
+        With `device`, they arrive there. A CUDA copy goes through pinned memory while the step before it runs.
+        """
+        from potato_core.loading.torch_adapter import torch_loader
+
+        return torch_loader(self._sources(), options, pin_memory, device)
 
     def samples(self, **options: Any) -> "Samples":
         """A map-style dataset with a sample for each frame, for a sampler or `DataLoader` of your own.

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
@@ -94,6 +94,13 @@ class Frames(ABC):
         """The stored image files, or None if there are none, or they need a change such as swapping colours."""
         return None
 
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        """For each frame, a digest of the stored bytes and the settings that decide its pixels, made without decoding.
+
+        A loader's `frame_cache` keeps only frames that have one.
+        """
+        return None
+
     def select(self, indices: Indices) -> "Frames":
         """A lazy view of some frames. An override keeps its own fast paths where it can."""
         return SelectedFrames(self, indices)
@@ -103,16 +110,29 @@ class Frames(ABC):
         return self.select(indices)
 
 
+def decodes_like(kind: type[Frames], base: Any) -> bool:
+    """Whether a subclass leaves the pixels to `base`, so that shortcuts past its reading methods give the same ones."""
+    return (kind.read_frame, kind.read_into, kind.scatter_into) == (base.read_frame, base.read_into, base.scatter_into)
+
+
+def places_by_index(indices: Iterable[int]) -> dict[int, list[int]]:
+    """Where each distinct index occurs."""
+    places: dict[int, list[int]] = {}
+    for place, index in enumerate(indices):
+        places.setdefault(index, []).append(place)
+    return places
+
+
 class SelectedFrames(Frames):
     """Some frames of another `Frames`, in any order."""
 
     def __init__(self, frames: Frames, indices: Indices) -> None:
         self.parent = frames
-        self._indices = indices
+        self.indices = indices
         self.varies_in_size = frames.varies_in_size
 
     def __len__(self) -> int:
-        return len(self._indices)
+        return len(self.indices)
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
@@ -131,29 +151,32 @@ class SelectedFrames(Frames):
         return self.parent.encoding
 
     def read_frame(self, index: int) -> Array:
-        return self.parent.read_frame(int(self._indices[index]))
+        return self.parent.read_frame(int(self.indices[index]))
 
     def read_into(self, indices: Indices, out: Array) -> None:
-        self.parent.read_into(self._indices[indices], out)
+        self.parent.read_into(self.indices[indices], out)
 
     def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
-        self.parent.scatter_into(self._indices[indices], outs)
+        self.parent.scatter_into(self.indices[indices], outs)
 
     def stored_frame_bytes(self) -> int:
         return self.parent.stored_frame_bytes()
 
     def group_starts(self) -> Indices:
-        groups = np.searchsorted(self.parent.group_starts(), self._indices, side="right")
+        groups = np.searchsorted(self.parent.group_starts(), self.indices, side="right")
         return np.flatnonzero(np.diff(groups, prepend=-1)).astype(np.int64)
 
     def encoded(self, indices: Indices) -> list[EncodedPicture] | None:
-        return self.parent.encoded(self._indices[indices])
+        return self.parent.encoded(self.indices[indices])
+
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        return self.parent.content_keys(self.indices[indices])
 
     def select(self, indices: Indices) -> Frames:
-        return self.parent.select(self._indices[indices])
+        return self.parent.select(self.indices[indices])
 
     def fetch(self, indices: Indices) -> Frames:
-        return self.parent.fetch(self._indices[indices])
+        return self.parent.fetch(self.indices[indices])
 
 
 class RawFrames(Frames):

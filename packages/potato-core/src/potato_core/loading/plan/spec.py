@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from potato_core.loading.frame_cache import FrameCache
 from potato_core.loading.normalizer import Normalizer, Scale
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.plan.agreement import Agreement
@@ -32,6 +33,7 @@ class LoaderSpec:
         self.options = options
         #: What a loop does to each finished batch, given its number in that loop.
         self.transform: Callable[[dict[str, Array], int], Any] | None = None
+        self.frame_cache = FrameCache(options.frame_cache, options.frame_cache_size) if options.frame_cache else None
         self.is_mix = sources.weights is not None
         self.weights = sources.weights or (1.0,)
         self.readers = [with_parts(reader, options.signals or ()) for reader in _resized(sources.readers, options)]

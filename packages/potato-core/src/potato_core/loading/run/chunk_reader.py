@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from potato_core.loading.frame_cache import CachedFrames
 from potato_core.loading.plan.chunks import ChunkTable, window_extent
 from potato_core.loading.plan.columns import BatchColumn
 from potato_core.loading.plan.sources import prefers_columns
@@ -107,8 +108,10 @@ class ChunkReader:
         cameras, costs = {}, chunks.base_costs
         for column, name in self._cameras:
             frames = episode.streams.exact(name).frames
-            cameras[column.key] = self._camera_frames(column, frames, number)
-            costs = costs if cameras[column.key].frames is frames else chunks.costs
+            found, first = self._camera_frames(column, frames, number)
+            costs = costs if found is frames else chunks.costs
+            cache = self.spec.frame_cache
+            cameras[column.key] = ChunkFrames(found if cache is None else CachedFrames(found, cache), first)
         return Chunk(signals, self._tasks(episode, position, rows), cameras, int(costs[number]))
 
     def _episode(self, position: int) -> Episode:

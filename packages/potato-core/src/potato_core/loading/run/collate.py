@@ -9,7 +9,8 @@ import numpy as np
 
 from potato_core.loading.plan.columns import BatchColumn
 from potato_core.loading.plan.spec import LoaderSpec
-from potato_core.loading.run.decode import CameraDecoding, Task
+from potato_core.loading.run.decode import CameraDecoding, Sharing, Task
+from potato_core.loading.run.held_frames import WindowSharing
 from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffer
 from potato_core.model.errors import UNUSABLE
@@ -62,6 +63,7 @@ class Collator:
         recycler: ArrayRecycler,
         first_number: int = 0,
         keeps_empty: bool = False,
+        sharing: WindowSharing | None = None,
     ) -> None:
         self._spec = spec
         self._samples = samples
@@ -70,6 +72,7 @@ class Collator:
         self._transform = spec.transform
         self._first_number = first_number
         self._keeps_empty = keeps_empty
+        self._sharing = sharing
         self._starts = range(0, len(samples), batch_size)
         self.results = [BatchResult()] * len(self._starts)
         self._arrays: dict[str, Array] = {}
@@ -126,26 +129,39 @@ class Collator:
         streams = np.full(len(samples), None, object)
         indices = np.zeros((len(samples), len(offsets)), np.int64)
         groups = np.full_like(indices, -1)
-        groups_before = 0
+        holders, keys, leads = np.full(len(samples), None, object), np.zeros_like(indices), np.zeros_like(indices)
+        groups_before, is_shared = 0, False
         for buffer, which in samples.by_buffer():
             members, chunks = samples.members[which], buffer.reader.chunks
             streams[which], firsts = buffer.streams[column.key][members], buffer.first_frames[column.key][members, None]
             shown, _ = window(samples.frames[which], buffer.last_frames[members], offsets)
             indices[which] = shown - firsts
+            held = self._sharing and self._sharing.of(buffer, column)
+            if held:
+                holders[which], keys[which], is_shared = held, held.origins[members, None] + shown, True
+                leads[which] = (shown - chunks.phase) % (held.reach + 1)
             if chunks.group > 1:
                 most = int(buffer.last_frames.max()) // chunks.group + 2
                 numbers = groups_before + members[:, None] * most + (shown - chunks.phase) // chunks.group + 1
                 groups[which] = np.where(firsts < 0, -1, numbers)
                 groups_before += len(buffer.episodes) * most
+            elif held:
+                # A frame that several of these windows hold is a group of its own.
+                _, numbers, counts = np.unique(keys[which].ravel(), return_inverse=True, return_counts=True)
+                numbers = numbers.reshape(shown.shape)
+                groups[which] = np.where((counts[numbers] > 1) & (firsts >= 0), groups_before + numbers, -1)
+                groups_before += len(counts)
         row = column.shape if column.offsets is None else (len(offsets), *column.shape)
         outs = self._images[column.key] = [
             self._recycler.array((min(self._size, len(samples) - start), *row), column.dtype, self._size)
             for start in self._starts
         ]
         each: list[Frames | None] = np.repeat(streams, len(offsets)).tolist()
-        return CameraDecoding(
-            each, indices.reshape(-1), groups.reshape(-1), [out.reshape(-1, *column.shape) for out in outs]
-        )
+        sharing = None
+        if is_shared:
+            sharing = Sharing(np.repeat(holders, len(offsets)).tolist(), keys.ravel().tolist(), leads.ravel().tolist())
+        flat = [out.reshape(-1, *column.shape) for out in outs]
+        return CameraDecoding(each, indices.reshape(-1), groups.reshape(-1), flat, sharing)
 
     def _finish(self, numbers: range) -> None:
         for number in numbers:

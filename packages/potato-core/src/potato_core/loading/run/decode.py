@@ -3,10 +3,11 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
+from potato_core.loading.run.held_frames import HeldFrames
 from potato_core.model.errors import UNUSABLE, PotatoError
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array, Indices
@@ -15,18 +16,35 @@ Task: TypeAlias = Callable[[], None]
 _PART_BYTES = 4 << 20
 
 
+class Sharing(NamedTuple):
+    """By place: where its frame may wait for other windows, its key there, and how many of its group come before it."""
+
+    holders: Sequence[HeldFrames | None]
+    keys: Sequence[int]
+    leads: Sequence[int]
+
+
 class CameraDecoding:
-    """LoaderPosition `i` takes frame `indices[i]` of `streams[i]`, or zeros where that is None.
+    """Place `i` takes frame `indices[i]` of `streams[i]`, or zeros where that is None.
 
     The places run through `outs`, which are `(N, H, W, C)` and all but the last of one length. `groups[i]` is
     the same for the places whose frames decode together, and negative where a frame decodes alone.
     """
 
-    def __init__(self, streams: Sequence[Frames | None], indices: Indices, groups: Indices, outs: list[Array]) -> None:
+    def __init__(
+        self,
+        streams: Sequence[Frames | None],
+        indices: Indices,
+        groups: Indices,
+        outs: list[Array],
+        sharing: Sharing | None,
+    ) -> None:
         self._streams = streams
         self._indices = indices
         self._groups = groups
         self._outs = outs
+        self._sharing = sharing
+        self._size = len(outs[0])
         self._step = max(1, _PART_BYTES // max(1, outs[0][0].nbytes))
         #: What is wrong with the frames that could not be decoded, by place.
         self.failures: dict[int, PotatoError] = {}
@@ -35,8 +53,7 @@ class CameraDecoding:
         return [*self._gathers(), *self._scatters()]
 
     def _gathers(self) -> Iterator[Task]:
-        size = len(self._outs[0])
-        for first, out in zip(itertools.count(0, size), self._outs):
+        for first, out in zip(itertools.count(0, self._size), self._outs):
             for start in range(0, len(out), self._step):
                 stop = min(start + self._step, len(out))
                 if self._groups[first + start : first + stop].min() < 0:
@@ -48,6 +65,11 @@ class CameraDecoding:
         kinds: list[type | None] = list(map(type, streams))
         for place in np.flatnonzero(self._groups[part] >= 0).tolist():
             kinds[place] = None
+        if self._sharing is not None:
+            places = [first + at for at, kind in enumerate(kinds) if kind is not None]
+            missing = self._copy_held(places)
+            for place in set(places).difference(missing):
+                kinds[place - first] = None
         stop = 0
         for kind, alike in itertools.groupby(kinds):
             start, stop = stop, stop + len(list(alike))
@@ -60,6 +82,8 @@ class CameraDecoding:
                 kind.gather_into(streams[start:stop], indices[start:stop], out[start:stop])  # type: ignore[arg-type]
             except UNUSABLE:
                 self._one_by_one(range(first + start, first + stop))
+        if self._sharing is not None:
+            self._hold(missing)
 
     def _scatters(self) -> Iterator[Task]:
         places = np.flatnonzero(self._groups >= 0)
@@ -75,16 +99,21 @@ class CameraDecoding:
 
     def _scatter(self, places: list[int]) -> None:
         for _, alike in itertools.groupby(places, lambda place: id(self._streams[place])):
-            some = list(alike)
+            if not (some := self._copy_held(list(alike))):
+                continue
             try:
-                self._decode(some)
+                self._decode_and_keep_passed(some)
             except UNUSABLE:
                 self._one_by_one(some)
+            self._hold(some)
 
-    def _decode(self, places: list[int]) -> None:
-        size, frames = len(self._outs[0]), self._streams[places[0]]
+    def _decode(self, places: list[int], more: Sequence[tuple[int, Array]] = ()) -> None:
+        """Decode these places of one stream, and any `more` frames of it, each into its own array."""
+        frames, indices, outs = self._streams[places[0]], self._indices[places], list(map(self._out, places))
         assert frames is not None
-        frames.scatter_into(self._indices[places], [self._outs[place // size][place % size] for place in places])
+        if more:
+            indices, outs = np.append(indices, [index for index, _ in more]), outs + [out for _, out in more]
+        frames.scatter_into(indices, outs)
 
     def _one_by_one(self, places: Sequence[int]) -> None:
         """Find exactly which frames fail, so that what is skipped does not depend on how the work was divided."""
@@ -93,3 +122,41 @@ class CameraDecoding:
                 self._decode([place])
             except UNUSABLE as error:
                 self.failures[place] = error.with_traceback(None)
+
+    def _out(self, place: int) -> Array:
+        return self._outs[place // self._size][place % self._size]
+
+    def _copy_held(self, places: list[int]) -> list[int]:
+        """Fill the places whose frames another window has left, and return the rest."""
+        if self._sharing is None:
+            return places
+        holders, keys, _ = self._sharing
+        missing = []
+        for place in places:
+            if (held := holders[place]) is None or (picture := held.take(keys[place])) is None:
+                missing.append(place)
+            else:
+                self._out(place)[...] = picture
+        return missing
+
+    def _hold(self, places: list[int]) -> None:
+        """Leave the frames that were decoded for these places to the windows that are still to come."""
+        if self._sharing is not None:
+            holders, keys, _ = self._sharing
+            for place in places:
+                if (held := holders[place]) is not None and held.wants(keys[place]) and place not in self.failures:
+                    held.keep(keys[place], self._out(place).copy())
+
+    def _decode_and_keep_passed(self, places: list[int]) -> None:
+        """Frames that are decoded on the way to these are kept too, since their windows would decode them again."""
+        if self._sharing is None or (held := self._sharing.holders[places[0]]) is None:
+            self._decode(places)
+            return
+        _, keys, leads = self._sharing
+        passed = {keys[place] - back for place in places for back in range(1, leads[place] + 1)}
+        passed.difference_update(keys[place] for place in places)
+        pictures = {key: np.empty_like(self._outs[0][0]) for key in passed if held.wants(key)}
+        to_index = int(self._indices[places[0]]) - keys[places[0]]
+        self._decode(places, [(key + to_index, picture) for key, picture in pictures.items()])
+        for key, picture in pictures.items():
+            held.keep(key, picture)

@@ -17,6 +17,7 @@ from potato_core.loading.order.shuffle import Draw
 from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.collate import BatchResult, Collator, SampleRefs
 from potato_core.loading.run.decode import Task
+from potato_core.loading.run.held_frames import WindowSharing
 from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffer, ShuffleBuffers
 from potato_core.loading.run.thread_pool import PriorityThreadPool, StagedTasks
@@ -60,6 +61,9 @@ class Prefetcher:
         budget, batches = schedule.budget, schedule.round_batches
         rounds = 1 + math.ceil(options.num_workers * min(1, _BYTES_A_WORKER / (batches * budget.batch_bytes)))
         self._most_ahead = min(rounds * batches, schedule.most_ahead) if options.num_workers else 0
+        # The caller holds a batch too, and the allocator wastes some of what is left.
+        spare_batches = budget.batches - 1 - max(self._most_ahead, batches)
+        self._sharing = WindowSharing(spec, spare_batches * budget.batch_bytes * 3 // 4)
 
     def stop(self) -> None:
         try:
@@ -102,6 +106,8 @@ class Prefetcher:
     def _samples(self, one: Round) -> SampleRefs:
         buffers: dict[ShuffleBuffer, int] = {}
         places = [buffers.setdefault(self._buffers.of(draw), len(buffers)) for draw, _ in one.parts]
+        for draw, _ in one.parts:
+            self._sharing.expect(self._buffers.of(draw), draw)
         return SampleRefs(
             list(buffers),
             np.repeat(places, [part.stop - part.start for _, part in one.parts]),
@@ -114,7 +120,9 @@ class Prefetcher:
 
     def _start(self, samples: SampleRefs, read_ahead: list[Draw], priority: int) -> _Pending:
         size, keeps_empty = self._options.batch_size, self._options.keeps_empty_batches
-        collator = Collator(self._spec, samples, size, self._recycler, self._batches_started, keeps_empty)
+        collator = Collator(
+            self._spec, samples, size, self._recycler, self._batches_started, keeps_empty, self._sharing
+        )
         self._batches_started += len(collator.results)
 
         def stages() -> Iterator[list[tuple[PriorityThreadPool, Task]]]:

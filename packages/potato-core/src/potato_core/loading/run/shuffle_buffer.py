@@ -25,7 +25,7 @@ class ShuffleBuffer:
 
     def __init__(self, reader: ChunkReader, numbers: Indices) -> None:
         self.reader = reader
-        self._numbers = numbers
+        self.numbers = numbers
         chunks = reader.chunks
         self.episodes = chunks.episodes[numbers]
         self.last_frames = chunks.episode_lengths[numbers] - 1
@@ -61,7 +61,7 @@ class ShuffleBuffer:
             claimed = members[self._states[members] == _ABSENT]
             self._states[claimed] = _CLAIMED
         try:
-            for member, found in zip(claimed.tolist(), self.reader.read(self._numbers[claimed].tolist()), strict=True):
+            for member, found in zip(claimed.tolist(), self.reader.read(self.numbers[claimed].tolist()), strict=True):
                 if isinstance(found, Chunk):
                     self._place(member, found)
                 else:

@@ -49,7 +49,7 @@ def sniff_picture(data: PictureData) -> PictureCodec | None:
 
 def picture_header(data: PictureData, where: str, *, upright: bool = True) -> PictureHeader:
     """The codec, shape and dtype that `decode_picture` would give. `where` names the picture in an error."""
-    codec, view = sniff_picture(data), _view(data)
+    codec, view = sniff_picture(data), as_buffer(data)
     if codec is None:
         if len(view) and (accident := diagnose(bytes(view[:256]))):
             raise CorruptDataError(f"{where} {accident}")
@@ -103,7 +103,11 @@ def decode_picture(
     `channels` converts between grey, RGB and RGBA. `out` is a C-contiguous array of the right shape and dtype to fill.
     `upright=False` ignores the Exif orientation of a JPEG or PNG file.
     """
-    if out is not None and channels == out.shape[-1] and not decode_jpegs_into([_view(data)], out[None], swap_channels):
+    if (
+        out is not None
+        and channels == out.shape[-1]
+        and not decode_jpegs_into([as_buffer(data)], out[None], swap_channels)
+    ):
         return out
     codec, (height, width, stored_channels), dtype = picture_header(data, where, upright=upright)
     shape = (height, width, channels or stored_channels)
@@ -114,13 +118,13 @@ def decode_picture(
         )
     try:
         if codec == "jpeg":
-            picture = simplejpeg().decode_jpeg(_view(data), "GRAY" if 1 in (stored_channels, channels) else "RGB")
+            picture = simplejpeg().decode_jpeg(as_buffer(data), "GRAY" if 1 in (stored_channels, channels) else "RGB")
         else:
-            picture = (png if codec == "png" else tiff).decode(_view(data))
+            picture = (png if codec == "png" else tiff).decode(as_buffer(data))
     except _FAULTS as error:
         raise _damaged(where, codec, error) from None
     if upright:
-        picture = exif_orientation(_view(data)).apply(picture)
+        picture = exif_orientation(as_buffer(data)).apply(picture)
     picture = _with_channels(picture, shape[2])
     if swap_channels and shape[2] >= 3:
         picture = picture[..., [2, 1, 0, 3][: shape[2]]]
@@ -159,12 +163,15 @@ def decode_jpegs_into(files: Sequence[bytes | memoryview], out: Array, swap_chan
     decode, left = simplejpeg().decode_jpeg, []
     for place, data in enumerate(files):
         try:
-            is_plain = data[:3] == _JPEG_START and exif_orientation(data) is UPRIGHT
-            if not is_plain or decode(data, space, buffer=out[place]).shape != shape:
+            if not is_upright_jpeg(data) or decode(data, space, buffer=out[place]).shape != shape:
                 left.append(place)
         except ValueError:
             left.append(place)
     return left
+
+
+def is_upright_jpeg(data: bytes | memoryview) -> bool:
+    return data[:3] == _JPEG_START and exif_orientation(data) is UPRIGHT
 
 
 def _with_channels(picture: Array, channels: int) -> Array:
@@ -183,7 +190,7 @@ def _with_channels(picture: Array, channels: int) -> Array:
     return np.concatenate([colour, alpha], axis=2)
 
 
-def _view(data: PictureData) -> memoryview:
+def as_buffer(data: PictureData) -> memoryview:
     return np.ascontiguousarray(data).data if isinstance(data, np.ndarray) else memoryview(data)
 
 

@@ -1,5 +1,6 @@
 """Streams that are stored as one image file for each frame."""
 
+import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
@@ -12,6 +13,7 @@ from typing_extensions import Self
 from potato_core.media.images.codecs import (
     PictureData,
     PictureHeader,
+    as_buffer,
     check_complete,
     decode_jpegs_into,
     decode_picture,
@@ -19,9 +21,11 @@ from potato_core.media.images.codecs import (
     trim_picture,
 )
 from potato_core.media.images.exif import exif_orientation
+from potato_core.media.images.resize import resize_into, resize_jpeg_into
+from potato_core.media.libraries import simplejpeg
 from potato_core.media.orientation import UPRIGHT
 from potato_core.model.errors import IncompatibleError
-from potato_core.model.frames import EncodedPicture, Frames
+from potato_core.model.frames import EncodedPicture, Frames, decodes_like, places_by_index
 from potato_core.model.indexing import Array, Indices
 
 _FILES_AT_ONCE = 256
@@ -82,14 +86,30 @@ class PictureFrames(Frames):
         return self._decode(self.read_files(np.array([index], np.int64))[0], index)
 
     def read_into(self, indices: Indices, out: Array) -> None:
-        places: dict[int, list[int]] = {}
-        for place, index in enumerate(indices.tolist()):
-            places.setdefault(index, []).append(place)
+        places = places_by_index(indices.tolist())
         for index, data in self._files(indices):
             first, *repeats = places[index]
             self._decode(data, index, out[first])
             if repeats:
                 out[repeats] = out[first]
+
+    def scatter_resized(self, indices: Sequence[int], outs: Sequence[Array]) -> None:
+        """`scatter_into`, for 8-bit colour at the size of `outs`."""
+        places, size = places_by_index(indices), None if self.varies_in_size else self.frame_shape[:2]
+        for index, data in self._files(np.array(indices, np.int64)):
+            first, *repeats = (outs[place] for place in places[index])
+            if not resize_jpeg_into(as_buffer(data), size, first, self._swap_channels):
+                resize_into(self._decode(data, index), first)
+            for out in repeats:
+                out[...] = first
+
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        if not decodes_like(type(self), PictureFrames):
+            return None
+        facts = (self.frame_shape, self.dtype.str, self._swap_channels, self._upright, simplejpeg().__version__)
+        how = repr(facts).encode()
+        keys = {index: how + hashlib.sha256(as_buffer(data)).digest() for index, data in self._files(indices)}
+        return [keys[index] for index in indices.tolist()]
 
     def encoded(self, indices: Indices) -> list[EncodedPicture] | None:
         if self._swap_channels:
@@ -182,6 +202,12 @@ class _FetchedPictures(PictureFrames):
 
     def read_files(self, indices: Indices) -> Sequence[PictureData]:
         return [self._held[index] for index in indices.tolist()]
+
+    def scatter_resized(self, indices: Sequence[int], outs: Sequence[Array]) -> None:
+        # A loader comes here for each frame of a batch, so one frame takes the shortest way.
+        size = None if self.varies_in_size else self.frame_shape[:2]
+        if len(indices) > 1 or not resize_jpeg_into(self._held[indices[0]], size, outs[0], self._swap_channels):
+            super().scatter_resized(indices, outs)
 
     @classmethod
     def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:

@@ -1,11 +1,64 @@
 """Changing the size of a picture."""
 
+import operator
+from collections.abc import Sequence
+from typing import Any, get_args
+
 import numpy as np
 
-from potato_core.media.libraries import pillow
+from potato_core.media.images.codecs import decode_picture, is_upright_jpeg
+from potato_core.media.images.scaler import Size, scaler_for
+from potato_core.media.libraries import pillow, simplejpeg
+from potato_core.model.arguments import require_choice
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
+from potato_core.model.stream import Modality
+
+# A JPEG file is decoded at a reduced size only while that leaves the filter enough pixels to give nearly the same.
+_LEAST_REDUCED_SIDE, _LEAST_REDUCED_RATIO = 256, 1.5
+
+
+def resize(picture: Any, size: Sequence[int], *, modality: Modality = "color") -> Array:
+    """Resize as the loader, a view and an export do, so that a policy sees at inference what it saw in training.
+
+    Args:
+        picture: Pixels of shape `(H, W)` or `(..., H, W, C)`, or the bytes of a JPEG, PNG or TIFF file.
+        size: `(height, width)`.
+        modality: `color` is antialiased. `depth` and `other`, as for masks, take the nearest pixel.
+
+    >>> resize(np.full((480, 640, 3), 7, np.uint8), (1, 2)).tolist()
+    [[[7, 7, 7], [7, 7, 7]]]
+    """
+    size = checked_size(size)
+    require_choice("modality", modality, get_args(Modality))
+    if isinstance(picture, bytes | bytearray | memoryview):
+        data, out = bytes(picture), np.empty((*size, 3), np.uint8)
+        if modality == "color" and resize_jpeg_into(data, None, out, swap_channels=False):
+            return out
+        picture = decode_picture(data, "the picture to resize", channels=3 if modality == "color" else None)
+    pixels = np.asarray(picture)
+    if pixels.ndim == 2:
+        return resize(pixels[..., None], size, modality=modality)[..., 0]
+    if pixels.ndim < 3 or pixels.shape[-1] > 4 or 0 in pixels.shape[-3:] or pixels.dtype.kind not in "biuf":
+        raise OptionError(
+            f"the picture to resize is {pixels.dtype} of shape {pixels.shape}. "
+            "Give numbers of shape (H, W) or (..., H, W, C), with up to 4 channels, which come last."
+        )
+    out = np.empty((*pixels.shape[:-3], *size, pixels.shape[-1]), pixels.dtype)
+    for place in np.ndindex(pixels.shape[:-3]):
+        resize_into(pixels[place], out[place], nearest=modality != "color")
+    return out
+
+
+def checked_size(size: Sequence[int]) -> Size:
+    try:
+        height, width = map(operator.index, size)
+    except (TypeError, ValueError):
+        height = width = 0
+    if min(height, width) < 1 or height * width > Limit.PIXELS.maximum:
+        raise OptionError(f"a size is (height, width) in pixels, such as (224, 224), and {size!r} was given.")
+    return height, width
 
 
 def resize_picture(picture: Array, height: int, width: int, *, nearest: bool = False) -> Array:
@@ -13,24 +66,71 @@ def resize_picture(picture: Array, height: int, width: int, *, nearest: bool = F
 
     Use `nearest` for depth and masks, where a blend of two pixels would be a value that was never measured.
     """
-    if height < 1 or width < 1:
-        raise OptionError(f"a picture cannot be resized to {height} by {width}. Give a positive height and width.")
-    Limit.PIXELS.check(height * width, "a resized picture")
-    if nearest or picture.dtype == bool or picture.shape[:2] == (height, width):
-        return picture.take(_centres(picture.shape[0], height), 0).take(_centres(picture.shape[1], width), 1)
-    if picture.dtype == np.uint8 and picture.shape[2] == 3:
-        return _filtered(picture, height, width)
-    # One channel at a time, or Pillow would weigh the colours by a fourth channel.
-    planes = np.moveaxis(picture if picture.dtype == np.uint8 else picture.astype(np.float32), 2, 0)
-    resized = np.stack([_filtered(plane, height, width) for plane in planes], axis=2)
-    if picture.dtype.kind in "iu" and resized.dtype.kind == "f":
-        resized = np.rint(resized)
-    return resized.astype(picture.dtype, copy=False)
+    out = np.empty((*checked_size((height, width)), picture.shape[2]), picture.dtype)
+    resize_into(picture, out, nearest=nearest)
+    return out
+
+
+def resize_into(picture: Array, out: Array, *, nearest: bool = False) -> None:
+    """`resize_picture`, to the size of the C-contiguous `out`."""
+    height, width, channels = out.shape
+    if nearest or picture.dtype == bool or picture.shape == out.shape:
+        out[...] = picture.take(_centres(picture.shape[0], height), 0).take(_centres(picture.shape[1], width), 1)
+    elif picture.dtype == np.uint8 and channels == 3:
+        scaler = scaler_for((picture.shape[0], picture.shape[1]), (height, width))
+        scaler.fill(picture)
+        scaler.scale_into(out)
+    else:
+        # One channel at a time, or Pillow would weigh the colours by a fourth channel.
+        planes = np.moveaxis(picture if picture.dtype == np.uint8 else picture.astype(np.float32), 2, 0)
+        for channel, plane in enumerate(planes):
+            resized = np.asarray(pillow().fromarray(plane).resize((width, height), pillow().Resampling.BILINEAR))
+            out[..., channel] = np.rint(resized) if out.dtype.kind in "iu" and resized.dtype.kind == "f" else resized
+
+
+def resize_jpeg_into(data: bytes | memoryview, stored_size: Size | None, out: Array, swap_channels: bool) -> bool:
+    """The fast path that decodes a JPEG file straight into the scaler. `out` is 8-bit colour.
+
+    It returns False for what is left to `decode_picture`: other codecs, rotated images, damage, and a size other than
+    `stored_size`, if that is given.
+    """
+    if not is_upright_jpeg(data):
+        return False
+    size, library = out.shape[:2], simplejpeg()
+    try:
+        decoded_size = stored_size and reduced_size(stored_size, size)
+        if decoded_size is None or decoded_size != stored_size:
+            found = library.decode_jpeg_header(data)[:2]
+            if found != (stored_size or found) or found[0] * found[1] > Limit.PIXELS.maximum:
+                return False
+            decoded_size = reduced_size(found, size)
+        # With no least size, the file is decoded whole.
+        height, width = (0, 0) if decoded_size == stored_size else decoded_size
+        scaler, space = scaler_for(decoded_size, size), "BGRX" if swap_channels else "RGBX"
+        decoded = library.decode_jpeg(data, space, min_height=height, min_width=width, buffer=scaler.source)
+    except ValueError:
+        return False
+    if decoded.shape[:2] != decoded_size:
+        return False
+    scaler.scale_into(out)
+    return True
+
+
+def reduced_size(stored: Size, wanted: Size) -> Size:
+    """The size at which to decode a JPEG file. The decoder can halve it three times for less than it costs whole.
+
+    >>> reduced_size((1080, 1920), (224, 224)), reduced_size((480, 640), (224, 224))
+    ((540, 960), (480, 640))
+    """
+    height, width = stored
+    for _ in range(3):
+        if min(height, width) < 2 * _LEAST_REDUCED_SIDE or height % 2 or width % 2:
+            break
+        if min(height / wanted[0], width / wanted[1]) < 2 * _LEAST_REDUCED_RATIO:
+            break
+        height, width = height // 2, width // 2
+    return height, width
 
 
 def _centres(old: int, new: int) -> Array:
     return (2 * np.arange(new) + 1) * old // (2 * new)
-
-
-def _filtered(pixels: Array, height: int, width: int) -> Array:
-    return np.array(pillow().fromarray(pixels).resize((width, height), pillow().Resampling.BILINEAR))

@@ -33,7 +33,7 @@ class PixelConverter:
     def convert(self, frame: Any, pixel_format: str) -> Any:
         if self._is_recent:
             return self._reformatter.reformat(frame, format=pixel_format, threads=1)
-        if pixel_format != "rgb24" or not frame.format.name.startswith("yuv"):
+        if not pixel_format.startswith("rgb") or not frame.format.name.startswith("yuv"):
             return self._reformatter.reformat(frame, format=pixel_format)
         return self._reformatter.reformat(
             frame,
@@ -45,6 +45,13 @@ class PixelConverter:
 
     def rgb(self, frame: Any) -> Array:
         return _first_plane(self.convert(frame, "rgb24"), np.dtype(np.uint8), 3)
+
+    def rgbx(self, frame: Any) -> Array:
+        """The pixels of `rgb`, perhaps with a fourth channel to ignore, which makes them quicker to resize."""
+        # For other formats, swscale's code for four channels need not round as its code for three does.
+        if frame.format.name not in ("yuv420p", "yuvj420p") or frame.width % 16 or frame.height % 2:
+            return self.rgb(frame)
+        return _first_plane(self.convert(frame, "rgba"), np.dtype(np.uint8), 4)
 
     def grey(self, frame: Any) -> Array:
         """The stored codes of a grey frame, unscaled, or the brightness of a colour one."""

@@ -1,5 +1,6 @@
 """Decoding chosen frames of a video file."""
 
+import hashlib
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -40,6 +41,25 @@ def decoded_frames(
             f"{named(source, context)} is damaged: frame {frame} cannot be decoded ({reason}). "
             "Copy or download it again."
         ) from None
+
+
+def packet_digests(
+    source: Source, track: Track, frames: Sequence[int], settings: bytes, held: Mapping[int, bytes] | None = None
+) -> dict[int, bytes]:
+    """For each of the sorted `frames`, a digest of `settings` and of the packets that it is decoded from."""
+    packets = PacketReader(source, track, packet_ranges(track, frames), held)
+    digests, digest, start, at = {}, hashlib.sha256(), -1, 0
+    needs = (track.entries[frames].clip(0).tolist(), track.shown[frames].tolist(), frames)
+    # A packet refers only to those before it, so in decoding order one digest runs through a whole group.
+    for entry, own, frame in sorted(zip(*needs, strict=True)):
+        if entry != start:
+            digest, start, at = hashlib.sha256(settings), entry, entry
+        while at <= own:
+            digest.update(b"%d " % len(data := packets[at]))
+            digest.update(data)
+            at += 1
+        digests[frame] = digest.digest()
+    return digests
 
 
 def named(source: Source, context: str) -> str:

@@ -40,11 +40,15 @@ class Decoder:
         if coding.tag:
             context.codec_tag = coding.tag
         context.options = {"err_detect": "crccheck+explode", "max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
+        # On the way to a frame, those that nothing refers to are skipped. In HEVC a higher layer may refer to them.
+        self._skips = coding.codec == "h264"
         self._track: Track | None = None
         self._entry = self._next = 0
         self._drained = self._is_warm = False
         self._ready: dict[int, Any] = {}
         self._waiting: set[int] = set()
+        #: Packets that were sent only for the sake of later frames, and may give no picture.
+        self._passed: set[int] = set()
 
     def can_continue_to(self, track: Track, frame: int) -> bool:
         if track is not self._track:
@@ -88,13 +92,14 @@ class Decoder:
                 self._next += 1
                 continue
             else:
-                pictures = self._send(packets[self._next])
+                pictures = self._send(packets[self._next], self._skips and pts[self._next] < pts[wanted])
             for picture in pictures:
-                if picture.pts not in self._waiting or (picture.is_corrupt and pts[picture.pts] >= pts[self._entry]):
+                sent = self._passed if (number := picture.pts) in self._passed else self._waiting
+                if number not in sent or (picture.is_corrupt and pts[number] >= pts[self._entry]):
                     raise UndecodableError("the decoder found damage")
-                self._waiting.remove(picture.pts)
-                if pts[picture.pts] >= pts[wanted]:
-                    self._ready[picture.pts] = picture
+                sent.remove(number)
+                if pts[number] >= pts[wanted]:
+                    self._ready[number] = picture
         return self._ready[wanted]
 
     def _start(self, track: Track, entry: int) -> None:
@@ -103,7 +108,7 @@ class Decoder:
         # Without this, a frame that is falsely marked as a keyframe would be drawn over another file's picture.
         self._context.flush_buffers()
         self._track, self._entry, self._next, self._drained = track, entry, entry, False
-        self._ready, self._waiting, self._is_warm = {}, set(), False
+        self._ready, self._waiting, self._passed, self._is_warm = {}, set(), set(), False
 
     def _warm_up(self, track: Track, entry: int, packets: PacketReader) -> None:
         """Decode the group before the keyframe `entry`, and discard its frames.
@@ -119,7 +124,7 @@ class Decoder:
                 self._waiting.difference_update([picture.pts for picture in self._send(data)])
         self._entry, self._is_warm = entry, True
 
-    def _send(self, data: bytes) -> list[Any]:
+    def _send(self, data: bytes, is_passed: bool = False) -> list[Any]:
         if not data:
             raise UndecodableError("a packet is empty")
         if self.coding.codec == "ffv1" and fails_checksum(data):
@@ -127,7 +132,9 @@ class Decoder:
         packet = packet_of(data)
         # The number comes back on the picture, which proves which frame it is.
         packet.pts = self._next
-        self._waiting.add(self._next)
+        (self._passed if is_passed else self._waiting).add(self._next)
+        if self._skips:
+            self._context.skip_frame = "NONREF" if is_passed else "DEFAULT"
         self._next += 1
         return self._context.decode(packet)
 

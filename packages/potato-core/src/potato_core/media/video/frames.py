@@ -1,29 +1,32 @@
 """Streams that are stored as video."""
 
 import copy
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from fractions import Fraction
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from potato_core.media.images.scaler import scaler_for
 from potato_core.media.libraries import pyav
 from potato_core.media.orientation import UPRIGHT, Orientation
 from potato_core.media.video.color import PixelConverter, is_deep_grey, is_grey
-from potato_core.media.video.decode import decoded_frames, named, packet_ranges
+from potato_core.media.video.decode import decoded_frames, named, packet_digests, packet_ranges
 from potato_core.media.video.index import track_of
 from potato_core.media.video.index.track import Track
 from potato_core.media.video.info import PixelLayout, VideoInfo, info_at, layout_at
 from potato_core.media.video.packet_reader import packet_numbers, read_packets
 from potato_core.model.clock import has_own_rate
 from potato_core.model.errors import CorruptDataError, IncompatibleError
-from potato_core.model.frames import Frames, SelectedFrames
+from potato_core.model.frames import Frames, SelectedFrames, decodes_like, places_by_index
 from potato_core.model.indexing import Array, Indices, is_run
 from potato_core.storage.source import Source
 
 # Python's overhead for each packet that is held in memory.
 _BYTES_A_PACKET = 128
 _SAME_RATE = 0.02
+_Colour: TypeAlias = Callable[[PixelConverter, Any], Array]
 
 
 class VideoFrames(Frames):
@@ -140,26 +143,34 @@ class VideoFrames(Frames):
         self.scatter_into(indices, list(out))
 
     def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
-        places: dict[int, list[int]] = {}
-        for place, index in enumerate(indices.tolist()):
-            places.setdefault(self.start + index, []).append(place)
-        if not places:
+        if not len(outs):
             return
-        orientation = self._orientation
-        decoded = decoded_frames(self.source, self._track(), sorted(places), self._context, self._held)
-        for frame, picture, converter in decoded:
-            pixels = orientation.apply(self._pixels(picture, converter))
-            out = outs[places[frame][0]]
-            if (pixels.shape, pixels.itemsize) != (out.shape, out.itemsize):
-                turned = ", once its rotation tag is applied" if orientation.transposes else ""
-                raise CorruptDataError(
-                    f"{self._name} has {pixels.dtype} pictures of shape {pixels.shape} at frame {frame}{turned}, where "
-                    f"{out.dtype} of shape {out.shape} is expected. Correct what the dataset declares."
-                )
-            for place in places[frame]:
+        for pixels, places in self._decoded(indices.tolist(), PixelConverter.rgb, outs[0].shape, outs[0].dtype):
+            for place in places:
                 outs[place][...] = pixels
             # Freeing it before the next is decoded lets the allocator reuse its memory instead of mapping more.
             del pixels
+
+    def scatter_resized(self, indices: Sequence[int], outs: Sequence[Array]) -> None:
+        """`scatter_into`, for 8-bit colour at the size of `outs`."""
+        shape = self.frame_shape
+        for pixels, places in self._decoded(indices, PixelConverter.rgbx, shape, outs[0].dtype):
+            out = outs[places[0]]
+            scaler = scaler_for(shape[:2], out.shape[:2])
+            scaler.fill(pixels)
+            del pixels
+            scaler.scale_into(out)
+            for place in places[1:]:
+                outs[place][...] = out
+
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        if not decodes_like(type(self), VideoFrames):
+            return None
+        track, frames = self._track(), (self.start + indices).tolist()
+        lookup = None if self.lookup is None else hashlib.sha256(self.lookup.tobytes()).digest()
+        facts = (track.coding, self._orientation, self._shape, self._grey, lookup, pyav().__version__)
+        digests = packet_digests(self.source, track, sorted(set(frames)), repr(facts).encode(), self._held)
+        return [digests[frame] for frame in frames]
 
     def stored_frame_bytes(self) -> int:
         track = self._track()
@@ -221,7 +232,25 @@ class VideoFrames(Frames):
     def _layout(self) -> PixelLayout:
         return layout_at(self.source, max(self.start, 0), self._context)
 
-    def _pixels(self, picture: Any, converter: PixelConverter) -> Array:
+    def _decoded(
+        self, indices: Sequence[int], colour: _Colour, shape: tuple[int, ...], dtype: np.dtype[Any]
+    ) -> Iterator[tuple[Array, list[int]]]:
+        """The upright pixels of each distinct frame, which must have this shape, and its places among `indices`."""
+        track, places = self._track(), places_by_index([self.start + index for index in indices])
+        orientation = track.orientation if self.upright else UPRIGHT
+        for frame, picture, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
+            pixels = orientation.apply(self._pixels(picture, converter, colour))
+            height, width, channels = pixels.shape
+            if (seen := (height, width, min(channels, 3))) != shape or pixels.itemsize != dtype.itemsize:
+                turned = ", once its rotation tag is applied" if orientation.transposes else ""
+                raise CorruptDataError(
+                    f"{self._name} has {pixels.dtype} pictures of shape {seen} at frame {frame}{turned}, where "
+                    f"{dtype} of shape {shape} is expected. Correct what the dataset declares."
+                )
+            yield pixels, places[frame]
+            del pixels
+
+    def _pixels(self, picture: Any, converter: PixelConverter, colour: _Colour) -> Array:
         pixel_format = picture.format.name
         if self.lookup is not None:
             if not is_grey(pixel_format) or len(self.lookup) != 1 << picture.format.components[0].bits:
@@ -231,7 +260,7 @@ class VideoFrames(Frames):
                 )
             return self.lookup.take(converter.grey(picture), mode="clip")
         try:
-            return converter.grey(picture) if self._grey or is_deep_grey(pixel_format) else converter.rgb(picture)
+            return converter.grey(picture) if self._grey or is_deep_grey(pixel_format) else colour(converter, picture)
         except pyav().FFmpegError as error:
             raise IncompatibleError(
                 f"{self._name} has {pixel_format} colours that cannot be converted ({error.strerror}). "

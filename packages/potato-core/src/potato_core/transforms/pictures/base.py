@@ -29,6 +29,10 @@ class ChangedFrames(Frames):
     @abstractmethod
     def changed(self, picture: Array) -> Array: ...
 
+    def recipe(self) -> str | None:
+        """All that decides what `changed` does, for a frame cache. With None, the frames are not cached."""
+        return None
+
     def __len__(self) -> int:
         return len(self._frames)
 
@@ -61,6 +65,11 @@ class ChangedFrames(Frames):
 
     def group_starts(self) -> Indices:
         return self._frames.group_starts()
+
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        if (recipe := self.recipe()) is None or (keys := self._frames.content_keys(indices)) is None:
+            return None
+        return [recipe.encode() + key for key in keys]
 
     def select(self, indices: Indices) -> Frames:
         return self._over(self._frames.select(indices))

@@ -36,3 +36,6 @@ class _FlippedFrames(ChangedFrames):
 
     def changed(self, picture: Array) -> Array:
         return np.flip(picture, self._axes)
+
+    def recipe(self) -> str:
+        return f"flip {self._axes};"

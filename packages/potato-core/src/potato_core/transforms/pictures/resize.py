@@ -2,24 +2,25 @@
 
 import dataclasses
 import math
-import operator
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
+from typing_extensions import Self
 
-from potato_core.media.images.resize import resize_picture
-from potato_core.model.errors import DAMAGE, OptionError
-from potato_core.model.frames import Frames
+from potato_core.media.images.frames import PictureFrames
+from potato_core.media.images.resize import checked_size, resize_into, resize_picture
+from potato_core.media.images.scaler import Size, scaler_name
+from potato_core.media.video.frames import VideoFrames
+from potato_core.model.errors import DAMAGE
+from potato_core.model.frames import Frames, SelectedFrames, decodes_like, places_by_index
 from potato_core.model.indexing import Array, Indices
-from potato_core.model.limits import Limit
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, StreamInfo
 from potato_core.model.stream import Stream
 from potato_core.transforms.field_names import FieldNames
 from potato_core.transforms.pictures.base import ChangedFrames, PictureView
 
-Size: TypeAlias = tuple[int, int]
 _BATCH_BYTES = 16 << 20
 
 
@@ -30,9 +31,9 @@ class Resized(PictureView):
         self._size: Size | dict[str, Size]
         if isinstance(size, Mapping):
             known = FieldNames(parent)
-            self._size = {known.full(name, "camera"): _checked(one) for name, one in size.items()}
+            self._size = {known.full(name, "camera"): checked_size(one) for name, one in size.items()}
         else:
-            self._size = _checked(size)
+            self._size = checked_size(size)
         super().__init__(parent, self._size if isinstance(self._size, dict) else None)
 
     def frames_of(self, stream: Stream) -> Frames:
@@ -62,16 +63,6 @@ class Resized(PictureView):
         return StreamInfo.of(episode.streams.exact(info.name)) if episode and info.name in episode.streams else info
 
 
-def _checked(size: Sequence[int]) -> Size:
-    try:
-        height, width = map(operator.index, size)
-    except (TypeError, ValueError):
-        height = width = 0
-    if min(height, width) < 1 or height * width > Limit.PIXELS.maximum:
-        raise OptionError(f"a size is (height, width) in pixels, such as (224, 224), and {size!r} was given.")
-    return height, width
-
-
 def _has_size(frames: Frames, size: Size) -> bool:
     try:
         return not frames.varies_in_size and len(frames) > 0 and frames.frame_shape[:2] == size
@@ -86,25 +77,86 @@ class _ResizedFrames(ChangedFrames):
         self._size = size
         self._nearest = nearest
         self.varies_in_size = False
+        self._has_looked = False
+        self._decoder: PictureFrames | VideoFrames | None = None
 
     @property
     def frame_shape(self) -> tuple[int, int, int]:
         return (*self._size, self._frames.frame_shape[2])
 
     def changed(self, picture: Array) -> Array:
-        return np.require(resize_picture(picture, *self._size, nearest=self._nearest), requirements="W")
+        return resize_picture(picture, *self._size, nearest=self._nearest)
+
+    def recipe(self) -> str:
+        return f"resize {self._size} by {'the nearest pixel' if self._nearest else scaler_name()};"
+
+    def read_frame(self, index: int) -> Array:
+        if self._colour_decoder() is None:
+            return super().read_frame(index)
+        out = np.empty(self.frame_shape, np.uint8)
+        self._scatter([index], [out])
+        return out
 
     def read_into(self, indices: Indices, out: Array) -> None:
+        self.scatter_into(indices, list(out))
+
+    def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
+        if len(outs):
+            self._scatter(indices.tolist(), outs)
+
+    @classmethod
+    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+        for frames, index, picture in zip(streams, indices, out, strict=True):
+            frames._scatter([index], [picture])
+
+    def _over(self, frames: Frames) -> Frames:
+        return _ResizedFrames(frames, self._size, self._nearest)
+
+    def _scatter(self, indices: list[int], outs: Sequence[Array]) -> None:
+        if (decoder := self._colour_decoder()) is not None:
+            frames = self._frames
+            while isinstance(frames, SelectedFrames):
+                indices, frames = frames.indices[indices].tolist(), frames.parent
+            decoder.scatter_resized(indices, outs)
+            return
+        places = places_by_index(indices)
+        # In frame order, so that pictures which decode together are read together.
+        for index, picture in self._originals(sorted(places)):
+            first, *repeats = (outs[place] for place in places[index])
+            resize_into(picture, first, nearest=self._nearest)
+            for out in repeats:
+                out[...] = first
+
+    def _originals(self, indices: list[int]) -> Iterator[tuple[int, Array]]:
         if self._frames.varies_in_size:
-            Frames.read_into(self, indices, out)
+            yield from zip(indices, map(self._frames.read_frame, indices), strict=True)
             return
         shape = self._frames.frame_shape
         step = max(1, _BATCH_BYTES // max(1, math.prod(shape) * self.dtype.itemsize))
         originals = np.empty((min(step, len(indices)), *shape), self.dtype)
-        # In frame order, so that pictures which decode together fall into one batch.
-        order = np.argsort(indices, kind="stable")
-        for start in range(0, len(order), step):
-            places = order[start : start + step]
-            self._frames.read_into(indices[places], originals[: len(places)])
-            for place, picture in zip(places, originals, strict=False):
-                out[place] = self.changed(picture)
+        for start in range(0, len(indices), step):
+            some = indices[start : start + step]
+            self._frames.read_into(np.array(some, np.int64), originals[: len(some)])
+            yield from zip(some, originals, strict=False)
+
+    def _colour_decoder(self) -> PictureFrames | VideoFrames | None:
+        """The video or image files behind these frames, if they can be decoded straight into the scaler."""
+        if not self._has_looked:
+            frames = self._frames
+            while type(frames) is SelectedFrames:
+                frames = frames.parent
+            if isinstance(frames, PictureFrames | VideoFrames) and not self._nearest:
+                is_plain = decodes_like(type(frames), VideoFrames if isinstance(frames, VideoFrames) else PictureFrames)
+                if is_plain and frames.dtype == np.uint8 and frames.frame_shape[2] == 3:
+                    self._decoder = frames
+            self._has_looked = True
+        return self._decoder
+
+
+def resized_from(frames: Frames) -> Frames | None:
+    """The frames that a resize was applied to, if these are its result."""
+    while isinstance(frames, ChangedFrames | SelectedFrames):
+        if isinstance(frames, _ResizedFrames):
+            return frames._frames
+        frames = frames.parent if isinstance(frames, SelectedFrames) else frames._frames
+    return None

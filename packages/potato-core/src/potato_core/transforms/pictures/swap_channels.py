@@ -39,6 +39,9 @@ class _SwappedFrames(ChangedFrames):
         swapped[..., 0], swapped[..., 2] = picture[..., 2], picture[..., 0]
         return swapped
 
+    def recipe(self) -> str:
+        return "swap channels;"
+
 
 def _require_colour(name: str, channels: int) -> None:
     if channels not in (3, 4):

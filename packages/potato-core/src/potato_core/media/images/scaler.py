@@ -1,0 +1,111 @@
+"""The antialiased bilinear filter for 8-bit colour. Every resize of such a picture, stored or live, goes through it."""
+
+import threading
+from collections.abc import Callable
+from functools import cache, partial
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from potato_core.media.libraries import pillow
+from potato_core.model.indexing import Array
+from potato_core.model.limits import Limit
+
+Size: TypeAlias = tuple[int, int]
+
+_MOST_A_THREAD = 8
+# The resizer finds a Pillow image's pixels through its C struct, which is known up to this version.
+_NEWEST_SHARED_PILLOW = 13
+
+
+class ColorScaler:
+    """Scales `source`, which a decoder can fill directly, with no allocation and almost no time under the GIL.
+
+    `source` has four bytes a pixel, as SIMD code and Pillow want. The fourth is ignored.
+    """
+
+    def __init__(self, source_size: Size, size: Size) -> None:
+        Limit.PIXELS.check(source_size[0] * source_size[1], "a picture to resize")
+        self.source = np.empty((*source_size, 4), np.uint8)
+        scaled = np.empty((*size, 4), np.uint8)
+        self._scale = _scaling(self.source, scaled)
+        self._all_but_last, self._last = scaled.view(np.uint32).reshape(-1)[:-1], scaled[-1, -1, :3]
+
+    def fill(self, picture: Array) -> None:
+        """Copy `(H, W, 3)` or `(H, W, 4)` pixels to `source`."""
+        if picture.shape[2] == 4:
+            self.source.view(np.uint32)[...] = picture.view(np.uint32)
+        else:
+            self.source.view(np.uint32).reshape(-1)[:-1] = _as_words(np.ascontiguousarray(picture))
+            self.source[-1, -1, :3] = picture[-1, -1]
+
+    def scale_into(self, out: Array) -> None:
+        """`out` is `(H, W, 3)` and C-contiguous."""
+        self._scale()
+        # NumPy copies in order, so each pixel overwrites the fourth byte of the one before.
+        _as_words(out)[...] = self._all_but_last
+        out[-1, -1] = self._last
+
+
+def _as_words(picture: Array) -> Array:
+    """All but the last RGB pixel as overlapping words, which NumPy copies ten times as fast as three bytes."""
+    return np.ndarray(picture.size // 3 - 1, np.uint32, picture, strides=(3,))
+
+
+class _OfThread(threading.local):
+    def __init__(self) -> None:
+        self.scalers: dict[tuple[Size, Size], ColorScaler] = {}
+
+
+_of_thread = _OfThread()
+
+
+def scaler_for(source_size: Size, size: Size) -> ColorScaler:
+    """This thread's scaler between two sizes."""
+    scalers = _of_thread.scalers
+    if (scaler := scalers.get((source_size, size))) is None:
+        if len(scalers) == _MOST_A_THREAD:
+            scalers.clear()
+        scaler = scalers[source_size, size] = ColorScaler(source_size, size)
+    return scaler
+
+
+def scaler_name() -> str:
+    """Tells apart the implementations of the filter, which round differently."""
+    return "Pillow" if _simd_resizer() is None else "cykooz_resizer 4"
+
+
+@cache
+def _simd_resizer() -> Any:
+    """None on Linux for ARM, for which it has no wheels."""
+    try:
+        import cykooz_resizer
+    except ImportError:
+        return None
+    return cykooz_resizer
+
+
+def _scaling(source: Array, scaled: Array) -> Callable[[], None]:
+    if (simd := _simd_resizer()) is None:
+        return partial(_by_pillow, _as_image(source), scaled)
+    options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.bilinear), use_alpha=False)
+    if int(pillow().__version__.partition(".")[0]) > _NEWEST_SHARED_PILLOW:
+        return partial(_by_copying, simd.Resizer(), options, source, scaled)
+    images = (simd.rust_lib.PilImageWrapper(_as_image(pixels)) for pixels in (source, scaled))
+    return partial(simd.rust_lib.RustResizer().resize_pil, *images, options.rust_options)
+
+
+def _as_image(pixels: Array) -> Any:
+    """An image on the array's own memory. As CMYK, its four channels are filtered independently."""
+    return pillow().frombuffer("CMYK", pixels.shape[1::-1], pixels, "raw", "CMYK", 0, 1)
+
+
+def _by_pillow(image: Any, scaled: Array) -> None:
+    scaled[...] = image.resize(scaled.shape[1::-1], pillow().Resampling.BILINEAR)
+
+
+def _by_copying(resizer: Any, options: Any, source: Array, scaled: Array) -> None:
+    image_of, kind = _simd_resizer().ImageData, _simd_resizer().PixelType.U8x4
+    result = image_of(*scaled.shape[1::-1], kind)
+    resizer.resize(image_of(*source.shape[1::-1], kind, source.tobytes()), result, options)
+    scaled.reshape(-1)[:] = np.frombuffer(result.get_buffer(), np.uint8)
