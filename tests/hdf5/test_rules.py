@@ -10,7 +10,7 @@ UNWRITTEN = {"shape": (5, 16, 16, 3), "dtype": "u1", "chunks": (1, 16, 16, 3)}
 
 
 def findings(path):
-    reader = plugin.read(Source(path), {})
+    reader = plugin.read(Source(path), {}, False)
     rules = plugin.check(reader)
     found = list(rules.dataset())
     for position in range(len(reader)):

@@ -1,4 +1,4 @@
-"""Small HDF5 files, written with h5py as each convention's own programs write them."""
+"""Small HDF5 files, written with h5py as each layout's own programs write them."""
 
 import io
 import json

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import h5py
 
@@ -10,7 +10,7 @@ from potato_core.plugins import Episode, PotatoError, list_names
 from potato_core.plugins.checking import Finding, Rules, Severity
 from potato_hdf5.container.arrays import dataset_rows
 from potato_hdf5.container.errors import reading
-from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.nodes import Node, RowSpan
 from potato_hdf5.container.rows import ContiguousRows, RefusedRows
 from potato_hdf5.file_names import gap_message
 from potato_hdf5.reader.file import FileReader, is_small
@@ -24,7 +24,7 @@ class Hdf5Rules(Rules):
         "hdf5-mask": "A mask lists an episode that the file does not have, or was left as it was in a renumbering.",
         "hdf5-outside-data": "A dataset is a broken link, or its values are in another file.",
         "hdf5-unwritten": "Rows of a dataset were never written, and read as its fill value.",
-        "hdf5-row-count": "An action or observation has too few or too many rows to be read as a signal.",
+        "hdf5-row-count": "A camera lacks one frame, or an action or observation has far too few or too many rows.",
         "hdf5-gap": "A folder's numbered files skip a number.",
         "hdf5-unread": "A large dataset belongs to no episode, and is not read.",
     }
@@ -44,9 +44,16 @@ class Hdf5Rules(Rules):
     def episode(self, position: int, episode: Episode) -> Iterator[Finding]:
         reader = self._reader
         file, inner = reader.file_of(position) if isinstance(reader, FolderReader) else (reader, position)
-        where = {"episode": episode.episode_id, "file": file.source.url}
+        where: dict[str, Any] = {"episode": episode.episode_id, "file": file.source.url}
         declared = episode.metadata.get("num_samples", episode.num_frames)
-        if declared != episode.num_frames:
+        outline = file.outline(inner)
+        for camera in outline.short_cameras if outline.num_frames < outline.rows else ():
+            message = (
+                f"{camera} is one frame short, so the episode ends a frame early and the other fields' last row is "
+                "under final_row/. If the frame was lost before the end, the pictures after it are one frame early."
+            )
+            yield Finding("hdf5-row-count", "warning", message, field=camera, **where)
+        if declared not in (episode.num_frames, outline.rows):
             message = (
                 f"num_samples is {declared!r}, and the arrays have {episode.num_frames} rows. Potato goes by the "
                 "arrays, but robomimic goes by num_samples. Correct it, or export the file again."
@@ -54,7 +61,7 @@ class Hdf5Rules(Rules):
             yield Finding("hdf5-num-samples", "warning", message, field=None, **where)
         # Contiguous signals have none of these faults, and opening them again would double the work.
         sound = {name for name, signal in episode.signals.items() if isinstance(signal.rows, ContiguousRows)}
-        for name, node in file.group(inner).datasets(skip=sound):
+        for name, node in outline.group.datasets(skip=sound):
             if isinstance(node, PotatoError):
                 yield Finding("hdf5-outside-data", "error", str(node), field=name, **where)
             elif node.shape:
@@ -117,7 +124,7 @@ def _dataset_faults(name: str, node: Node, episode: Episode, file: FileReader) -
 
 
 def _unwritten_share(node: Node) -> float:
-    if 0 in node.shape:
+    if 0 in node.shape or isinstance(node, RowSpan):
         return 0
     with reading(node.source, node.path):
         settings = node.id.get_create_plist()

@@ -3,7 +3,7 @@
 from potato_core.plugins import Claim, Evidence, Miss, Source, SourceNotFoundError
 from potato_hdf5.container.signature import find_damage, find_superblock
 from potato_hdf5.file_names import candidates, families, is_named_hdf5, stem
-from potato_hdf5.layouts import LAYOUTS, what_was_looked_for
+from potato_hdf5.vocabulary import KEYWORDS, WHAT_IS_LOOKED_FOR
 
 _LARGEST_SEARCHED = 4 << 20
 _MOST_FAMILIES = 40
@@ -13,7 +13,7 @@ def detect_file(file: Source) -> Claim | Miss:
     if find_superblock(file, beyond_head=file.is_local or is_named_hdf5(file)) is None:
         return _detect_sidecar(file)
     if _lacks_every_keyword(file):
-        return Miss(f"an HDF5 file, but not a robot dataset. {what_was_looked_for()}")
+        return Miss(f"an HDF5 file, but not a robot dataset. {WHAT_IS_LOOKED_FOR}")
     return Claim("hdf5", Evidence.SIGNATURE, "it has an HDF5 signature")
 
 
@@ -43,11 +43,7 @@ def _detect_sidecar(file: Source) -> Claim | Miss:
 
 
 def _lacks_every_keyword(file: Source) -> bool:
-    """HDF5 stores names as plain text, so a whole file without any of the layouts' names holds none of them.
-
-    A file that is too large to search is claimed here, and refused later if no layout matches it.
-    """
-    keywords = [keyword for layout in LAYOUTS for keyword in layout.keywords]
-    if file.size > _LARGEST_SEARCHED or any(map(file.head().__contains__, keywords)) or find_damage(file):
+    """A file that is too large to search is claimed here, and refused later if it is no recording."""
+    if file.size > _LARGEST_SEARCHED or KEYWORDS.search(file.head().lower()) or find_damage(file):
         return False
-    return not any(map(file.read_bytes().__contains__, keywords))
+    return not KEYWORDS.search(file.read_bytes().lower())

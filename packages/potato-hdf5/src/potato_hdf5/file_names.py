@@ -16,6 +16,7 @@ _OTHER_TYPES = re.compile(
     re.IGNORECASE,
 )
 _MOST_FAMILIES_OF_A_SUFFIX = 32
+_SPLITS = frozenset({"train", "val", "valid", "validation", "test"})
 
 
 def suffix(file: Source) -> str:
@@ -32,6 +33,19 @@ def stem(file: Source) -> str:
     return posixpath.splitext(file.name)[0]
 
 
+def name_pattern(file: Source) -> str:
+    return re.sub(r"[0-9]+", "0", stem(file).lower())
+
+
+def splits_by_folder(paths: Sequence[str]) -> dict[str, list[int]]:
+    """The positions of the paths that lead through a folder or a group such as `train`."""
+    splits = defaultdict(list)
+    for position, path in enumerate(paths):
+        for name in _SPLITS.intersection(path.lower().split("/")[:-1]):
+            splits[name].append(position)
+    return dict(splits)
+
+
 def families(folder: Source) -> list[list[Source]]:
     """The files that may be HDF5, in groups whose names differ only in their numbers."""
     by_suffix: dict[str, list[Source]] = defaultdict(list)
@@ -42,7 +56,7 @@ def families(folder: Source) -> list[list[Source]]:
     for files in by_suffix.values():
         by_name: dict[str, list[Source]] = defaultdict(list)
         for file in files:
-            by_name[re.sub(r"[0-9]+", "0", stem(file).lower())].append(file)
+            by_name[name_pattern(file)].append(file)
         found.extend(by_name.values() if len(by_name) <= _MOST_FAMILIES_OF_A_SUFFIX else [files])
     # A few entries are enough to skip a family of 100,000 subfolders.
     found = [family for family in found if not all(entry.is_dir() for entry in samples(family))]

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -10,21 +11,23 @@ from h5py import h5d, h5l, h5o
 from potato_core.plugins import DAMAGE, Files, Source
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.nodes import Node
-from potato_hdf5.file_names import candidates, families
+from potato_hdf5.file_names import candidates, name_pattern
+from potato_hdf5.options import ReadOptions
 from potato_hdf5.reader.file import FileReader, is_small
 from potato_hdf5.reader.folder import FolderReader
 
+_MOST_FAMILIES = 64
+
 
 def list_files(reader: FileReader | FolderReader) -> Files:
-    if isinstance(reader, FileReader):
-        files = [reader.source]
-        groups = [files]
-    else:
-        members = set(files := reader.files())
-        groups = [family for family in families(reader.folder) if family[0] in members]
+    files = [reader.source] if isinstance(reader, FileReader) else reader.files()
+    by_name = defaultdict(list)
+    for file in files:
+        by_name[name_pattern(file)].append(file)
+    groups = list(by_name.values()) if len(by_name) <= _MOST_FAMILIES else [files]
     # A remote file's links would take a request for every few of its objects to find.
     linked = (target for file in files if file.is_local for target in _linked(file))
-    sides = (side for family in groups for side in _sidecar_files(family))
+    sides = (side for family in groups for side in _side_files(family, reader.options))
     return Files([*files, *sides], linked=linked, skipped=_skipped(reader))
 
 
@@ -36,12 +39,12 @@ def _skipped(reader: FileReader | FolderReader) -> Iterator[tuple[Source, str]]:
             yield from ((file.source, f"/{name}") for name in names)
 
 
-def _sidecar_files(family: Sequence[Source]) -> list[Source]:
+def _side_files(family: Sequence[Source], options: ReadOptions) -> list[Source]:
     """Files that are named alike follow one layout, so only one is opened."""
     for sample in candidates(family):
         with contextlib.suppress(*DAMAGE):
-            layout = FileReader(sample, None).layout
-            return [side for file in family if (side := layout.sidecar_file(file)) is not None]
+            layout = FileReader(sample, options).layout
+            return [side for file in family for side in layout.side_files(file)]
     return []
 
 

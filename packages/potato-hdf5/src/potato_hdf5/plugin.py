@@ -3,8 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from potato_core.plugins import Claim, Files, Miss, OptionError, Reader, Source, check_options, hookimpl, require
+from potato_core.plugins import Claim, Files, Miss, Reader, Source, hookimpl, require
 from potato_hdf5.detection import detect_file, detect_folder
+from potato_hdf5.nested_folders import search_subfolders
+from potato_hdf5.options import checked_options
 
 if TYPE_CHECKING:
     from potato_core.plugins.checking import Rules
@@ -19,16 +21,25 @@ def detect(source: Source) -> Claim | Miss:
 
 
 @hookimpl
-def read(source: Source, options: Mapping[str, Any]) -> Reader:
-    check_options(options, "hdf5", ["channel_order"])
-    channel_order = options.get("channel_order")
-    if channel_order not in (None, "rgb", "bgr"):
-        raise OptionError(f"channel_order is {channel_order!r}. Use rgb or bgr: the order in which a JPEG row decodes.")
+def search(source: Source) -> Claim | Miss:
+    return search_subfolders(source)
+
+
+@hookimpl
+def read(source: Source, options: Mapping[str, Any], is_chosen: bool) -> Reader:
+    checked = checked_options(options)
+    # Whoever names a file's arrays knows it to be a recording.
+    names_arrays = checked.episode_path or checked.episode_ends or checked.length_key or checked.action_key
+    checked = checked._replace(takes_any_names=is_chosen or bool(names_arrays))
     require("h5py", package="potato-hdf5", purpose="reading HDF5")
     from potato_hdf5.reader.file import FileReader
     from potato_hdf5.reader.folder import open_folder
 
-    return open_folder(source, channel_order) if source.is_dir() else FileReader(source, channel_order).opened()
+    if source.is_dir():
+        return open_folder(source, checked)
+    reader = FileReader(source, checked).opened()
+    reader.check_options()
+    return reader
 
 
 @hookimpl

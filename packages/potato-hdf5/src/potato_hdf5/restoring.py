@@ -12,6 +12,7 @@ from potato_core.plugins import (
     Extra,
     Rate,
     Rows,
+    Seconds,
     Signal,
     Stream,
 )
@@ -21,17 +22,16 @@ from potato_hdf5.container.attributes import first_positive, plain_attributes
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.values import AttributeExtra, DatasetExtra
 from potato_hdf5.episodes.builder import EpisodeBuilder
-from potato_hdf5.episodes.clock import Seconds
 from potato_hdf5.episodes.images import ArrayFrames
-from potato_hdf5.layouts import Hdf5Layout
+from potato_hdf5.episodes.outline import Outline
 from potato_hdf5.notes import CLOCK_NANOSECONDS, NOTES, UNKNOWN_UNIT, noted_attributes, read_notes, reading_attribute
 
 
 class RestoringBuilder(EpisodeBuilder):
     """Applies the notes. Whatever another program has added or changed since is read as in any other file."""
 
-    def __init__(self, group: Node, layout: Hdf5Layout, channel_order: str | None, notes: dict[str, Any]) -> None:
-        super().__init__(group, layout, channel_order)
+    def __init__(self, outline: Outline, notes: dict[str, Any]) -> None:
+        super().__init__(outline)
         self._notes = notes
 
     def build(self, episode_id: str) -> Episode:
@@ -61,7 +61,7 @@ class RestoringBuilder(EpisodeBuilder):
         if notes is None:
             super()._add(name, node)
         elif notes["kind"] == "extra":
-            value = dataset_rows(node) if node.shape else DatasetExtra(node.source, node.path)
+            value = dataset_rows(node) if node.shape else DatasetExtra(node)
             self._extras[notes.get("name", name)] = value
         elif notes["kind"] == "stream":
             self._streams.append(with_descriptors(Stream(name, ArrayFrames(dataset_rows(node))), _labels(node, notes)))

@@ -12,12 +12,14 @@ from potato_hdf5.container.chunk_index import has_true_offsets, has_true_origins
 from potato_hdf5.container.chunks import DECODED_FILTERS, ChunkedRows
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.h5py_rows import H5pyRows
-from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.nodes import Node, RowSpan
 from potato_hdf5.container.rows import ContiguousRows, DatasetRows, RefusedRows
 
 
 def dataset_rows(node: Node) -> DatasetRows:
     """The quickest safe way to read a dataset that has at least one axis. No value is read."""
+    if isinstance(node, RowSpan):
+        return dataset_rows(node.whole).between(node.span.start, node.span.stop)
     source, path, shape = node.source, node.path, node.shape
     with reading(source, path):
         element, is_plain = _dtype_of(node.id.get_type().encode())

@@ -8,7 +8,8 @@ import h5py
 
 from potato_core.plugins import ProcessCache, Source
 from potato_hdf5.container.errors import reading
-from potato_hdf5.container.signature import find_damage
+from potato_hdf5.container.signature import find_damage, find_superblock, read_superblock
+from potato_hdf5.container.unclosed import MendedFile
 
 _LARGEST_FETCHED_WHOLE = 2 << 20
 _BLOCK_BYTES = 64 << 10
@@ -23,9 +24,14 @@ class OpenFile:
         if damage := find_damage(source):
             raise damage
         block_size = source.size if source.size <= _LARGEST_FETCHED_WHOLE else _BLOCK_BYTES
+        superblock = read_superblock(source, find_superblock(source) or 0)
+        self.is_unclosed = superblock.is_unclosed
+        is_stale = self.is_unclosed and superblock.end < source.size
         with reading(source, "its header"):
             # Through a file object HDF5 takes no lock, and has no way to open any other file.
-            self.file = h5py.File(source.open(block_size), "r")
+            self.file = h5py.File(
+                MendedFile(source, block_size, superblock) if is_stale else source.open(block_size), "r"
+            )
             bound_metadata_cache(self.file)
             self.root = h5py.h5g.open(self.file.id, b"/")
         #: The path, id and address of each group that is kept open.

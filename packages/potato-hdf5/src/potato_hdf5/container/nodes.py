@@ -29,7 +29,7 @@ class Node:
         self.id = id
         self.is_group = isinstance(id, h5py.h5g.GroupID)
         self.is_dataset = isinstance(id, h5py.h5d.DatasetID)
-        self._address = address
+        self.address = address
         self._attributes: dict[str, Any] = {}
 
     @classmethod
@@ -50,7 +50,7 @@ class Node:
         groups = open_file(source).groups
         if path not in groups:
             node = cls.at(source, path)
-            groups[path] = node.path, node.id, node._address
+            groups[path] = node.path, node.id, node.address
         return cls(source, *groups[path])
 
     @cached_property
@@ -144,7 +144,7 @@ class Node:
                     heapq.heappush(pending, (path, count := count + 1, group, name, ancestors))
             Limit.FIELDS.check(count, where)
 
-        add_children(self, "", (self._address,))
+        add_children(self, "", (self.address,))
         while pending:
             path, _, group, name, ancestors = heapq.heappop(pending)
             try:
@@ -155,8 +155,8 @@ class Node:
                 continue
             if child.is_dataset:
                 yield path, child
-            elif child.is_group and child._address not in ancestors:
-                add_children(child, f"{path}/", (*ancestors, child._address))
+            elif child.is_group and child.address not in ancestors:
+                add_children(child, f"{path}/", (*ancestors, child.address))
 
     @cached_property
     def attribute_names(self) -> Collection[str]:
@@ -186,6 +186,16 @@ class Node:
             return text.item().decode("utf-8", "backslashreplace")
         value = h5py.AttributeManager(self)[name]
         return None if isinstance(value, h5py.Empty) else value
+
+
+class RowSpan(Node):
+    """Some rows of a dataset."""
+
+    def __init__(self, whole: Node, span: range) -> None:
+        super().__init__(whole.source, whole.path, whole.id, whole.address)
+        self.whole = whole
+        self.span = range(whole.shape[0])[span.start : span.stop]
+        self.shape = (len(self.span), *whole.shape[1:])
 
 
 def _encoded(name: str) -> bytes:

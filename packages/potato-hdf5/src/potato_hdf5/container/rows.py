@@ -63,6 +63,13 @@ class DatasetRows(Rows):
         rows._shape = (count, *self._shape[1:])
         return rows
 
+    def between(self, start: int, stop: int) -> "DatasetRows":
+        return _SpanRows(self, start, stop)
+
+    def member(self, name: str) -> "DatasetRows":
+        """One member of a compound dtype."""
+        return _MemberRows(self, name)
+
     def _allocate(self, count: int) -> Array:
         self._check_size(count)
         return np.empty((count, *self._shape[1:]), self._dtype)
@@ -110,6 +117,36 @@ class ContiguousRows(DatasetRows):
     def _read_run(self, start: int, out: Array) -> None:
         self.source.read_into(self._offset + start * self.row_bytes, out)
         self._to_native(out)
+
+
+class _SpanRows(DatasetRows):
+    """A run of another dataset's rows."""
+
+    def __init__(self, rows: DatasetRows, start: int, stop: int) -> None:
+        super().__init__(rows.source, rows.path, (stop - start, *rows.shape[1:]), rows.dtype)
+        self._rows = rows
+        self._start = start
+
+    @property
+    def rows_decoded_together(self) -> int:
+        return self._rows.rows_decoded_together
+
+    def row_offsets(self) -> Sequence[int] | None:
+        offsets = self._rows.row_offsets()
+        return offsets and offsets[self._start : self._start + self._shape[0]]
+
+    def take_into(self, indices: Indices, out: Array) -> None:
+        self._rows.take_into(indices + self._start, out)
+
+
+class _MemberRows(DatasetRows):
+    def __init__(self, rows: DatasetRows, name: str) -> None:
+        super().__init__(rows.source, rows.path, rows.shape + rows.dtype[name].shape, rows.dtype[name].base)
+        self._rows = rows
+        self._name = name
+
+    def take_into(self, indices: Indices, out: Array) -> None:
+        out[...] = self._rows.take(indices)[self._name]
 
 
 class RefusedRows(DatasetRows):

@@ -1,9 +1,24 @@
 """What the first bytes of a file say, without h5py."""
 
+from typing import NamedTuple
+
 from potato_core.plugins import CorruptDataError, Source
 
 _SIGNATURE = b"\x89HDF\r\n\x1a\n"
 _SUPERBLOCK_BYTES = 64
+
+
+class Superblock(NamedTuple):
+    start: int
+    data: bytes
+    version: int
+    #: The size of an address, and where in `data` the address of the file's end is.
+    width: int
+    end_offset: int
+    #: The size that the file had when it was last flushed.
+    end: int
+    #: Whether a writer has the file open, or died with it open.
+    is_unclosed: bool
 
 
 def find_superblock(source: Source, *, beyond_head: bool = True) -> int | None:
@@ -24,14 +39,15 @@ def find_damage(source: Source) -> CorruptDataError | None:
         return source.damaged("has no HDF5 signature")
     if source.size < start + _SUPERBLOCK_BYTES:
         return source.damaged(f"is cut off: it has {source.size:,} bytes, which is less than an HDF5 header")
-    block = (
-        source.head(start + _SUPERBLOCK_BYTES) if start == 0 else source.read_range(start, start + _SUPERBLOCK_BYTES)
-    )
-    version = block[8]
-    width, addresses = (block[13], 24 + 4 * version) if version < 2 else (block[9], 12)
-    base, _, end = (int.from_bytes(block[addresses + width * n :][:width], "little") for n in range(3))
-    # A user block that was put in front afterwards moves the end along with the start.
-    expected = end - base + start
-    if expected > source.size:
+    if (expected := read_superblock(source, start).end) > source.size:
         return source.damaged(f"is cut off: it has {source.size:,} bytes, and its header says {expected:,}")
     return None
+
+
+def read_superblock(source: Source, start: int) -> Superblock:
+    data = source.head(_SUPERBLOCK_BYTES) if start == 0 else source.read_range(start, start + _SUPERBLOCK_BYTES)
+    version = data[8]
+    width, addresses, flags = (data[13], 24 + 4 * version, data[20]) if version < 2 else (data[9], 12, data[11])
+    base, _, end = (int.from_bytes(data[addresses + width * n :][:width], "little") for n in range(3))
+    # A user block that was put in front afterwards moves the end along with the start.
+    return Superblock(start, data, version, width, addresses + 2 * width, end - base + start, bool(flags & 1))

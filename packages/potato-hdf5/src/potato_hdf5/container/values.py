@@ -1,6 +1,7 @@
 """Datasets and attributes as Python values: text, scalars, and the extras that read them."""
 
 import copy
+from collections.abc import Sequence
 from typing import Any
 
 import h5py
@@ -10,7 +11,7 @@ from potato_core.plugins import Array, Extra, Indices, PotatoError, Rows, Source
 from potato_hdf5.container.arrays import dataset_rows, outside_storage
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.h5py_rows import read_scalar
-from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.nodes import Node, RowSpan
 from potato_hdf5.container.rows import DatasetRows
 
 
@@ -43,6 +44,12 @@ def holds_strings(rows: Rows) -> bool:
     return h5py.check_string_dtype(rows.dtype) is not None
 
 
+def image_files(rows: DatasetRows, indices: Indices) -> Sequence[bytes | Array]:
+    values = rows.take(indices)
+    # As strings, they would lose the zeros that a file may end in.
+    return list(values.view(np.uint8).reshape(len(values), -1) if values.dtype.kind in "SV" else values)
+
+
 def read_value(node: Node) -> Any:
     """A whole dataset: an array or a scalar, text for strings, a list if ragged and a dict if compound."""
     if not node.shape:
@@ -68,12 +75,14 @@ def _simplified(value: Any) -> Any:
 class DatasetExtra(Extra):
     """A scalar, ragged or compound dataset."""
 
-    def __init__(self, source: Source, path: str) -> None:
-        self._source = source
-        self._path = path
+    def __init__(self, node: Node) -> None:
+        self._source = node.source
+        self._path = node.path
+        self._span = node.span if isinstance(node, RowSpan) else None
 
     def read(self) -> Any:
-        return read_value(Node.at(self._source, self._path))
+        node = Node.at(self._source, self._path)
+        return read_value(node if self._span is None else RowSpan(node, self._span))
 
 
 class AttributeExtra(Extra):

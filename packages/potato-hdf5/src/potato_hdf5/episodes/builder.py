@@ -2,7 +2,6 @@
 
 import math
 import warnings
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -10,25 +9,34 @@ import numpy as np
 from potato_core.plugins import (
     CorruptDataError,
     Episode,
+    Frames,
+    Inference,
     Limit,
+    OptionError,
     PotatoError,
     PotatoWarning,
     Rate,
     Rows,
+    Seconds,
     SelectedRows,
     Signal,
     Stream,
+    list_names,
+    measured_fps,
 )
+from potato_core.plugins.writing import StreamRows
+from potato_hdf5 import vocabulary
 from potato_hdf5.container.arrays import dataset_rows
-from potato_hdf5.container.attributes import plain_attribute, plain_attributes
+from potato_hdf5.container.attributes import first_positive, plain_attribute, plain_attributes
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.rows import DatasetRows
 from potato_hdf5.container.values import AttributeExtra, DatasetExtra, TextRows, UnreadableExtra, holds_strings
-from potato_hdf5.episodes.clock import Seconds, measured_fps
-from potato_hdf5.episodes.image_detection import holds_encoded_images, modality_of, raw_frames
+from potato_hdf5.episodes.clock import inferred_unit
+from potato_hdf5.episodes.image_detection import flat_frames, holds_encoded_images, modality_of, raw_frames
 from potato_hdf5.episodes.images import EncodedFrames, EncodedRow
-from potato_hdf5.layouts import Hdf5Layout
-from potato_hdf5.notes import read_notes
+from potato_hdf5.episodes.outline import Outline
+from potato_hdf5.episodes.settings import named
+from potato_hdf5.options import TICKS_A_SECOND
 
 #: Where `extras` keeps the last row of a dataset that has one more than there are frames.
 FINAL_ROW = "final_row/"
@@ -36,38 +44,28 @@ FINAL_ROW = "final_row/"
 _NEVER_READ = ("model_file",)
 _LARGEST_METADATA = 16 << 10
 _TRAINED_ON = ("action", "state", "observation")
-
-
-def count_frames(episode: Node, layout: Hdf5Layout) -> int:
-    """The actions' row count or, where there are none, the commonest one. Declared counts are often stale."""
-    actions = episode.get(layout.actions)
-    if actions is not None and actions.shape:
-        count = actions.shape[0]
-    elif isinstance(noted := (read_notes(episode) or {}).get("num_frames"), int):
-        count = max(noted, 0)
-    else:
-        counts = (_row_counts(actions, layout) if actions else None) or _row_counts(episode, layout)
-        count = max(counts, key=lambda rows: (rows > 1, counts[rows], -rows), default=0)
-    Limit.FRAMES.check(count, f"{episode.path} of {episode.source.url}")
-    return count
-
-
-def _row_counts(group: Node, layout: Hdf5Layout) -> Counter[int]:
-    datasets = (node for name, node in group.datasets() if isinstance(node, Node) and not layout.is_extra(name))
-    return Counter(node.shape[0] for node in datasets if node.shape and 0 not in node.shape[1:])
+# Beyond this, a setting named like a rate is a simulator's or a microphone's.
+_FASTEST = 1000
+# How far a clock's rate may be from such a setting, which is otherwise about something else.
+_RATE_TOLERANCE = 0.2
 
 
 class EpisodeBuilder:
     """Sorts an episode's datasets into signals, streams and extras by their dtype, shape and name."""
 
-    def __init__(self, group: Node, layout: Hdf5Layout, channel_order: str | None) -> None:
-        self._group = group
-        self._layout = layout
-        self._channel_order = channel_order
-        self._length = count_frames(group, layout)
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._group = outline.group
+        self._layout = outline.layout
+        self._options = outline.layout.options
+        self._length = outline.num_frames
         self._signals: dict[str, Signal] = {}
         self._streams: list[Stream] = []
         self._extras: dict[str, Any] = {}
+        #: The arguments of each signal but its role, which depends on the other signals.
+        self._unsettled: dict[str, dict[str, Any]] = {}
+        #: Where the clock and the rate came from, in words.
+        self._origins: dict[str, str] = {}
 
     def build(self, episode_id: str) -> Episode:
         for name, node in self._group.datasets():
@@ -79,6 +77,10 @@ class EpisodeBuilder:
                 is_field = self._layout.role(name) in _TRAINED_ON and not self._layout.is_extra(name)
                 self._extras[name] = UnreadableExtra(error, is_field)
                 warnings.warn(f"{name} of episode {episode_id} cannot be read: {error}", PotatoWarning, stacklevel=2)
+        self._settle_signals()
+        for camera, count in self._outline.side_cameras:
+            self._add_side_camera(camera, count)
+        instruction, _, instructions = self._outline.instruction
         metadata = {**self._layout.episode_metadata(self._group), **self._small_attributes()}
         clock = self._clock()
         rate = self._rate(clock)
@@ -87,7 +89,8 @@ class EpisodeBuilder:
             fps=rate.fps,
             fps_source=rate.source,
             num_frames=self._length,
-            instruction=self._layout.instruction(self._group),
+            instruction=instruction,
+            instructions=instructions,
             timestamps=clock,
             signals=self._signals.values(),
             streams=self._streams,
@@ -95,41 +98,86 @@ class EpisodeBuilder:
             metadata=metadata,
         )
 
+    def inferences(self) -> list[Inference]:
+        """What `build` has worked out."""
+        roles = {role: [name for name, one in self._signals.items() if one.role == role] for role in _TRAINED_ON}
+        action = list_names(roles["action"])
+        is_untold = not roles["action"] and self._layout.asks_for_action and self._options.action_key is None
+        shortened = ", less one that a camera lacks" if self._length < self._outline.rows else ""
+        return [
+            Inference("frames", f"the rows of {self._outline.reference}{shortened}", "--option length_key="),
+            Inference("action", None if is_untold else action, "--option action_key="),
+            Inference("state", list_names(roles["state"]), "--role FIELD=state"),
+            Inference("cameras", list_names([one.name for one in self._streams]), "--option modalities.FIELD="),
+            Inference("clock", self._origins.get("clock", "none"), "--option clock_key=, clock_unit="),
+            Inference("rate", self._origins.get("rate", "assumed"), "--source-fps"),
+            Inference("instruction", self._outline.instruction[1] or "none", "--option instruction_key="),
+        ]
+
     def _add(self, name: str, node: Node) -> None:
         if not node.shape:
-            self._extras[name] = DatasetExtra(node.source, node.path)
+            self._extras[name] = DatasetExtra(node)
             return
-        rows = dataset_rows(node)
-        if self._layout.is_extra(name) or not (
-            self._add_stream(name, node, rows) or self._add_signal(name, node, rows)
-        ):
-            self._extras[name] = _plain_rows(rows) or DatasetExtra(node.source, node.path)
+        rows, is_extra = dataset_rows(node), self._layout.is_extra(name)
+        if rows.dtype.names and self._layout.is_inferred and rows.shape == (self._outline.rows,):
+            # A logger's table, with a record for each frame.
+            added = [self._add_signal(f"{name}/{one}", node, rows.member(one)) for one in rows.dtype.names]
+            if all(added):
+                return
+        if is_extra and self._length < self._outline.rows == rows.shape[0] and _plain_rows(rows):
+            rows = self._without_final_row(name, rows)
+        if is_extra or not (self._add_stream(name, node, rows) or self._add_signal(name, node, rows)):
+            self._extras[name] = _plain_rows(rows) or DatasetExtra(node)
 
     def _add_stream(self, name: str, node: Node, rows: DatasetRows) -> bool:
+        given = self._options.modality(name)
         # A camera that stopped early is still a camera, but a single goal image is not.
-        if rows.shape[0] == 1 < self._length:
+        if given == "signal" or rows.shape[0] == 1 < self._length:
             return False
         is_encoded = holds_encoded_images(name, rows)
-        if not is_encoded and raw_frames(name, rows) is None:
+        if not is_encoded and self._raw_frames(name, rows, given) is None:
+            if given is not None:
+                raise OptionError(f"modalities names {rows.where}, which holds no pictures: its shape is {rows.shape}.")
             return False
         rows = self._without_final_row(name, rows)
-        frames = None if is_encoded else raw_frames(name, rows)
-        modality = modality_of(name, frames)
+        frames = None if is_encoded else self._raw_frames(name, rows, given)
+        modality: Any = given or modality_of(name, frames)
+        if modality == "color" and frames is not None and (frames.dtype.name, frames.frame_shape[2]) != ("uint8", 3):
+            modality = "other"
         metadata = {**plain_attributes(node), **self._layout.stream_metadata()}
         unit = self._unit(name, metadata, is_depth=modality == "depth")
         if frames is None:
-            order = self._channel_order or self._layout.channel_order
-            frames = EncodedFrames(rows, swap_channels=modality == "color" and order == "bgr")
+            order, is_assumed = self._channel_order(rows) if modality == "color" else ("rgb", False)
+            frames = EncodedFrames(rows, swap_channels=order == "bgr")
             if modality == "color":
-                metadata.update(source_channel_order=order, channel_order_is_assumed=self._channel_order is None)
+                metadata.update(source_channel_order=order, channel_order_is_assumed=is_assumed)
         self._streams.append(Stream(name, frames, modality=modality, unit=unit, metadata=metadata))
         return True
+
+    def _raw_frames(self, name: str, rows: DatasetRows, given: str | None) -> Frames | None:
+        frames = raw_frames(name, rows, is_certain=given is not None)
+        if frames is not None or not self._layout.flat_sizes or rows.dtype.kind != "O":
+            return frames
+        # These are the arrays that would have gone to OpenCV's encoder, so they are BGR where its files are RGB.
+        return flat_frames(rows, self._layout.flat_sizes, name, self._channel_order(rows)[0] == "rgb")
+
+    def _channel_order(self, rows: DatasetRows) -> tuple[str, bool]:
+        given = self._options.channel_order
+        return (given, False) if given else self._layout.channel_order(rows)
+
+    def _add_side_camera(self, camera: Stream, count: int | None) -> None:
+        if count is None or self._has_final_row(count):
+            if count is not None:
+                final = camera.frames.select(np.arange(self._length, count, dtype=np.int64))
+                self._extras[FINAL_ROW + camera.name] = StreamRows(camera.replace(frames=final))
+            camera = camera.replace(frames=camera.frames.select(np.arange(self._length, dtype=np.int64)))
+        self._streams.append(camera)
 
     def _add_signal(self, name: str, node: Node, rows: DatasetRows) -> bool:
         count, role = rows.shape[0], self._layout.role(name)
         # A recording that lost or gained some rows stays a signal, which loaders and writers then refuse by name.
         is_near = role in _TRAINED_ON and count > 1 and self._length / 2 <= count < self._length * 2
-        is_per_frame = count == self._length or count == self._length + 1 > 1 or is_near
+        is_per_frame = count == self._length or (self._has_final_row(count) and count > 1) or is_near
         if not is_per_frame or 0 in rows.shape[1:] or _plain_rows(rows) is None:
             return False
         Limit.RECORD_BYTES.check(rows.row_bytes, rows.where)
@@ -139,14 +187,24 @@ class EpisodeBuilder:
         unit, names = self._unit(name, metadata, is_depth=False), metadata.get("names")
         is_named = isinstance(names, list) and len(names) == math.prod(rows.shape[1:])
         names = [str(one) for one in metadata.pop("names")] if is_named else None
-        self._signals[name] = Signal(name, values, role=role, unit=unit, names=names, metadata=metadata)
+        self._unsettled[name] = {"values": values, "unit": unit, "names": names, "metadata": metadata}
         return True
 
+    def _settle_signals(self) -> None:
+        numeric = [name for name, one in self._unsettled.items() if one["values"].dtype.kind != "O"]
+        roles = self._layout.settled_roles(numeric)
+        for name, arguments in self._unsettled.items():
+            role = roles.get(name) or self._layout.hinted_role(name) or "other"
+            self._signals[name] = Signal(name, role=role, **arguments)
+
+    def _has_final_row(self, count: int) -> bool:
+        return self._length < count <= self._outline.rows + 1
+
     def _without_final_row(self, name: str, rows: DatasetRows) -> DatasetRows:
-        if rows.shape[0] != self._length + 1:
+        if not self._has_final_row(rows.shape[0]):
             return rows
-        final = np.array([self._length], np.int64)
-        if rows.dtype.kind in "SO" and holds_encoded_images(name, rows):
+        final = np.arange(self._length, rows.shape[0], dtype=np.int64)
+        if rows.dtype.kind in "SOV" and holds_encoded_images(name, rows):
             self._extras[FINAL_ROW + name] = EncodedRow(rows, self._length)
         else:
             self._extras[FINAL_ROW + name] = SelectedRows(_plain_rows(rows) or rows, final)
@@ -173,22 +231,56 @@ class EpisodeBuilder:
         return small
 
     def _clock(self) -> Rows | None:
-        for name, ticks_a_second in self._layout.clocks.items():
-            signal = self._signals.get(name)
-            if (
-                signal is not None
-                and signal.dtype.kind in "iuf"
-                and signal.shape in ((self._length,), (self._length, 1))
-            ):
-                return Seconds(signal.rows, ticks_a_second)
+        wanted, hint = self._options.clock_key, self._layout.clock
+        columns = {
+            name: signal.rows
+            for name, signal in self._signals.items()
+            if signal.dtype.kind in "iuf" and signal.shape in ((self._length,), (self._length, 1))
+        }
+        if wanted is not None:
+            names = [name for name in columns if wanted and vocabulary.fits(name, wanted)]
+        elif hint and hint[0] in columns:
+            names = [hint[0]]
+        else:
+            names = [one for one in columns if vocabulary.clock_unit(one) is not None]
+            names = sorted(names, key=lambda name: (vocabulary.names_picture(name), name.count("/")))
+        for name in names:
+            is_hinted = hint is not None and name == hint[0]
+            stated = (self._options.clock_unit, self._signals[name].unit, hint and is_hinted and hint[1])
+            unit = next((one for one in (*stated, vocabulary.clock_unit(name)) if one in TICKS_A_SECOND), None)
+            unit = unit or inferred_unit(columns[name], self._stated_fps()) or ("s" if wanted or is_hinted else None)
+            if unit:
+                self._origins["clock"] = f"{name}, in {unit}"
+                return Seconds(columns[name], TICKS_A_SECOND[unit])
+        return None
+
+    def _stated_fps(self) -> float | None:
+        return self._named_number(vocabulary.FRAME_RATES) or self._layout.stated_fps()
+
+    def _named_number(self, names: tuple[str, ...]) -> float | None:
+        for setting in named(self._outline.settings, names):
+            if number := first_positive(setting.value):
+                self._origins["rate"] = setting.place
+                return number
         return None
 
     def _rate(self, clock: Rows | None) -> Rate:
-        if fps := self._layout.stated_fps(self._group):
+        if fps := self._stated_fps():
+            self._origins.setdefault("rate", f"where {self._layout.name} keeps it")
             return Rate(fps, "stated")
-        if clock is not None and (fps := measured_fps(clock)):
-            return Rate(fps, "timestamps")
-        return self._layout.assumed_rate(self._group)
+        measured = None if clock is None else measured_fps(clock)
+        fps = self._named_number(vocabulary.OTHER_RATES)
+        if not fps and (period := self._named_number(vocabulary.PERIODS)):
+            fps = round(1 / period, 6)
+        if fps and fps <= _FASTEST and (measured is None or abs(measured - fps) <= _RATE_TOLERANCE * fps):
+            return Rate(fps, "stated")
+        self._origins.pop("rate", None)
+        assumed = self._layout.assumed_rate(self._group) if measured is None or self._layout.has_fixed_rate else None
+        if assumed and (measured is None or abs(measured - assumed.fps) <= _RATE_TOLERANCE * assumed.fps):
+            return assumed
+        assert measured is not None
+        self._origins["rate"] = "the clock"
+        return Rate(measured, "timestamps")
 
 
 def _plain_rows(rows: DatasetRows) -> Rows | None:

@@ -1,47 +1,31 @@
-"""Recorded timestamps, and the frame rate that they imply."""
+"""The unit of recorded timestamps that state none."""
 
-from typing import Any
+import math
 
 import numpy as np
 
-from potato_core.plugins import Array, Rows
+from potato_core.plugins import Rows, Seconds
+from potato_hdf5.options import TICKS_A_SECOND
 
-# This many steps are enough to measure the rate, however long the episode is.
+# This many steps are enough to tell the unit, however long the episode is.
 _STEPS_SAMPLED = 1024
 
 
-class Seconds(Rows):
-    """A recording's clock as float64 seconds from its first row."""
-
-    def __init__(self, ticks: Rows, ticks_a_second: float) -> None:
-        self._ticks = ticks
-        self._ticks_a_second = ticks_a_second
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return self._ticks.shape[:1]
-
-    @property
-    def dtype(self) -> np.dtype[Any]:
-        return np.dtype(np.float64)
-
-    def read(self, start: int, stop: int) -> Array:
-        # Nanoseconds since 1970 do not fit a float exactly, so the first timestamp is subtracted first.
-        exact = np.float64 if self._ticks.dtype.kind == "f" else np.int64
-        ticks = self._ticks.read(start, stop).reshape(-1).astype(exact)
-        first = ticks[:1] if start == 0 else self._ticks.read(0, 1).reshape(-1).astype(exact)
-        return (ticks - first) / self._ticks_a_second
-
-
-def measured_fps(clock: Rows) -> float | None:
-    """The rate of the median step. A jittery rate near a whole number is rounded, so that episodes agree on it."""
-    if clock.shape[0] < 2:
+def inferred_unit(ticks: Rows, fps: float | None) -> str | None:
+    """The unit that makes these numbers a plausible clock. None if they only count frames, or do not advance."""
+    if ticks.shape[0] < 2:
         return None
-    steps = np.diff(clock.read(0, min(clock.shape[0], _STEPS_SAMPLED)))
-    step = float(np.median(steps))
-    if not 1e-6 < step < 1e3:
+    steps = np.diff(Seconds(ticks, 1).read(0, min(ticks.shape[0], _STEPS_SAMPLED)))
+    step, first = float(np.median(steps)), float(ticks.read(0, 1).reshape(-1)[0])
+    if not 0 < step < math.inf:
         return None
-    fps = 1 / step
-    # A steady rate, such as 29.97, is not rounded.
-    is_steady = len(steps) > 2 and np.ptp(steps) < 1e-4 * step
-    return float(round(fps)) if not is_steady and abs(fps - round(fps)) < 0.02 * fps else float(f"{fps:.4g}")
+    for unit, rate in TICKS_A_SECOND.items():
+        # A date between 2001 and 2096.
+        if 1e9 <= first / rate < 4e9 and 1e-4 <= step / rate <= 10:
+            return unit
+    if (steps == 1).all():
+        return None
+    if fps:
+        return min(TICKS_A_SECOND, key=lambda unit: abs(math.log(step / TICKS_A_SECOND[unit]) + math.log(fps)))
+    # Robots are recorded at between 1 and 1,000 frames a second.
+    return next((unit for unit, rate in TICKS_A_SECOND.items() if step / rate <= 1.5), None)

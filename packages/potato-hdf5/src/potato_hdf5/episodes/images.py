@@ -1,6 +1,7 @@
 """Datasets that hold pictures, as raw arrays or as one image file a row."""
 
 import itertools
+import math
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
@@ -11,6 +12,7 @@ from typing_extensions import Self
 from potato_core.media import PictureFrames, trim_picture
 from potato_core.plugins import Array, ArrayRows, Extra, Frames, Indices, Limit, RawFrames
 from potato_hdf5.container.rows import DatasetRows
+from potato_hdf5.container.values import image_files
 
 
 class ArrayFrames(RawFrames):
@@ -91,6 +93,47 @@ class PlanarFrames(ArrayFrames):
         out[...] = self._rows.take(indices).transpose(0, 2, 3, 1)
 
 
+class MaskFrames(ArrayFrames):
+    """Boolean pixels, as the bytes 0 and 1 that they are stored as."""
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8)
+
+    def read_into(self, indices: Indices, out: Array) -> None:
+        super().read_into(indices, out.view(np.bool_))
+
+
+class FlatFrames(Frames):
+    """Each row is a picture's bytes, without its shape."""
+
+    def __init__(self, rows: DatasetRows, shape: tuple[int, int, int], swap_channels: bool) -> None:
+        self._rows = rows
+        self._shape = shape
+        self._step = -1 if swap_channels else 1
+
+    def __len__(self) -> int:
+        return self._rows.shape[0]
+
+    @property
+    def frame_shape(self) -> tuple[int, int, int]:
+        return self._shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.uint8)
+
+    @property
+    def url(self) -> str:
+        return self._rows.source.url
+
+    def read_frame(self, index: int) -> Array:
+        pixels = self._rows.read(index, index + 1)[0]
+        if pixels.size != math.prod(self._shape):
+            raise self._rows.source.damaged(f"has {pixels.size:,} bytes in frame {index} of {self._rows.path}")
+        return pixels.reshape(self._shape)[..., :: self._step].copy()
+
+
 class EncodedFrames(PictureFrames):
     """An image file in each row, padded with zeros or of its own length."""
 
@@ -124,9 +167,3 @@ class EncodedRow(Extra):
 
     def read(self) -> bytes:
         return trim_picture(image_files(self._rows, np.array([self._index], np.int64))[0])
-
-
-def image_files(rows: DatasetRows, indices: Indices) -> Sequence[bytes | Array]:
-    values = rows.take(indices)
-    # As strings, they would lose the zeros that a file may end in.
-    return list(values.view(np.uint8).reshape(len(values), -1) if values.dtype.kind == "S" else values)

@@ -1,11 +1,10 @@
-"""The layouts of robot data in HDF5, one to a module. None of them imports h5py.
+"""How a file arranges its episodes and fields. `Hdf5Layout` infers it, and each named layout adds hints to that.
 
-To add one, subclass `Hdf5Layout` in a new module and list it in `LAYOUTS`. Users see its name as the `convention`.
+To add one, subclass `Hdf5Layout` in a new module and list it in `LAYOUTS`.
 """
 
-from typing import TYPE_CHECKING
-
-from potato_core.plugins import UnknownFormatError, list_names
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.layouts.agibot import AgiBot
 from potato_hdf5.layouts.aloha import Aloha
 from potato_hdf5.layouts.base import Hdf5Layout
 from potato_hdf5.layouts.capture import Capture
@@ -14,26 +13,15 @@ from potato_hdf5.layouts.libero import Libero
 from potato_hdf5.layouts.maniskill import ManiSkill
 from potato_hdf5.layouts.minari import Minari
 from potato_hdf5.layouts.robomimic import Robomimic
+from potato_hdf5.layouts.robomind import RoboMind
 from potato_hdf5.layouts.robotwin import RoboTwin
+from potato_hdf5.options import ReadOptions
 
-if TYPE_CHECKING:
-    from potato_hdf5.container.nodes import Node
-
-__all__ = ["LAYOUTS", "Hdf5Layout", "identify", "what_was_looked_for"]
+__all__ = ["Hdf5Layout", "identify"]
 
 #: The first that matches is used, so a special case comes before the layout that it extends.
-LAYOUTS: tuple[type[Hdf5Layout], ...] = (Libero, Capture, Robomimic, Aloha, ManiSkill, RoboTwin, Droid, Minari)
+LAYOUTS = (Libero, Capture, Robomimic, RoboTwin, Aloha, ManiSkill, Droid, Minari, RoboMind, AgiBot)
 
 
-def identify(root: "Node") -> Hdf5Layout:
-    for layout in LAYOUTS:
-        if layout.matches(root):
-            return layout(root)
-    raise UnknownFormatError(
-        f"{root.source.url} is an HDF5 file, but not a robot dataset: its root holds {list_names(root.names())}. "
-        f"{what_was_looked_for()}\nCheck the path, or build episodes from its arrays with `from_episodes`."
-    )
-
-
-def what_was_looked_for() -> str:
-    return "\n".join(["It has none of these:", *(f"    {one.name:<10} {one.description}" for one in LAYOUTS)])
+def identify(root: Node, options: ReadOptions) -> Hdf5Layout:
+    return next((layout for layout in LAYOUTS if layout.matches(root)), Hdf5Layout)(root, options)

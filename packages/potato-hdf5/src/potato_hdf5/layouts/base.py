@@ -1,89 +1,168 @@
-"""The base class of the layouts: where a file's episodes are, and what their datasets mean."""
+"""The layout of any file, inferred from its structure and its names."""
 
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, cast
+from collections.abc import Collection, Mapping
+from functools import cached_property
+from typing import Any, ClassVar, cast
 
-from potato_core.plugins import AccessDeniedError, CorruptDataError, Rate, Role, Source, is_action_name
-from potato_hdf5.container.attributes import first_positive, first_text, plain_attribute, plain_attributes
+from potato_core.plugins import CorruptDataError, Rate, Role, Source, Stream, is_action_name
+from potato_hdf5 import vocabulary
+from potato_hdf5.container.attributes import plain_attributes
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.rows import DatasetRows
+from potato_hdf5.grouping.base import Grouping, NumberedGroups
+from potato_hdf5.grouping.inference import infer_grouping, one_table
+from potato_hdf5.grouping.survey import Survey, reference_array
+from potato_hdf5.options import ReadOptions
+from potato_hdf5.side_files import video_stream, videos_beside
 
-if TYPE_CHECKING:
-    from potato_hdf5.container.nodes import Node
+INFERRED = "inferred"
 
 
-class Hdf5Layout(ABC):
-    """One file's layout. Its patterns match a dataset's whole path below the episode's group."""
+class Hdf5Layout:
+    """One file's layout. A subclass overrides only what its writer's files cannot show.
 
-    name: ClassVar[str]
-    #: What `matches` looks for, in words.
-    description: ClassVar[str]
-    #: Such a file has at least one of these in the names of its links and attributes. Detection searches for them.
-    keywords: ClassVar[tuple[bytes, ...]]
-    #: The group that holds the episodes, or None where the file is one episode, and the prefix of their numbers.
+    The patterns match the `vocabulary.canonical` form of a dataset's whole path below the episode's group.
+    """
+
+    name: ClassVar[str] = INFERRED
+    #: The group that holds the episodes and the prefix of their numbers, or None where the file is one episode.
     container: ClassVar[str | None] = None
     prefix: ClassVar[str] = ""
-    #: The dataset or group whose row count is the episode's.
-    actions: ClassVar[str] = "actions"
-    #: The first pattern that fits gives the role.
-    roles: ClassVar[Mapping[Role, str]]
+    #: The dataset whose row count is the episode's.
+    reference: ClassVar[str] = ""
+    #: The first pattern that fits gives the role. Where none gives an action or a state, the names decide.
+    roles: ClassVar[Mapping[Role, str]] = {}
     #: The datasets that are always extras, even if they have one row for each frame.
-    extras: ClassVar[str] = ""
-    #: The datasets that may hold timestamps, with their ticks in a second.
-    clocks: ClassVar[Mapping[str, float]] = {}
-    #: The order in which a standard decoder gives the channels of an encoded picture.
-    channel_order: ClassVar[str] = "rgb"
+    extras: ClassVar[str] = r"next[_/](observation|state)(/.*)?|compress_len"
+    #: The dataset of timestamps, and its unit if that is known.
+    clock: ClassVar[tuple[str, str | None] | None] = None
+    #: Whether `assumed_rate` holds although the timestamps jitter around another.
+    has_fixed_rate: ClassVar[bool] = False
+    #: Whether an export stops if no action is found. It does not for a writer that is known to record none at times.
+    asks_for_action: ClassVar[bool] = True
+    #: The height and width of the pictures that are stored as flat rows of pixels.
+    flat_sizes: ClassVar[tuple[tuple[int, int], ...]] = ()
 
-    def __init__(self, root: "Node") -> None:
+    def __init__(self, root: Node, options: ReadOptions) -> None:
         self.source = root.source
+        self.options = options
         self._roles_pattern = re.compile("|".join(f"(?P<{role}>{pattern})" for role, pattern in self.roles.items()))
         self._extras_pattern = re.compile(self.extras)
-        #: The attributes of the root and of the container.
+        self.grouping = self._find_episodes(root)
+        #: The attributes of the groups above all episodes.
         self.attributes: dict[str, Any] = {}
+        for path in () if self.grouping.is_single else groups_down_to(self.grouping.container):
+            self.attributes.update(plain_attributes(Node.at(self.source, path)))
+
+    @classmethod
+    def matches(cls, root: Node) -> bool:
+        return True
+
+    @property
+    def is_inferred(self) -> bool:
+        return self.name == INFERRED
+
+    def _find_episodes(self, root: Node) -> Grouping:
+        if self.is_inferred:
+            return infer_grouping(root, self.options)
+        if self.options.episode_path or self.options.episode_ends:
+            return infer_grouping(root, self.options._replace(takes_any_names=True))
         if self.container is not None:
-            for path in dict.fromkeys(["/", self.container]):
-                self.attributes.update(plain_attributes(root.at(root.source, path)))
+            return NumberedGroups(self.source, self.container, self.prefix)
+        return Grouping(self.source) if self.is_named_as_episode() else one_table(root, self.options)
 
-    @classmethod
-    @abstractmethod
-    def matches(cls, root: "Node") -> bool: ...
+    def is_named_as_episode(self) -> bool:
+        """Whether the file's name shows it to be one episode, so that its flags do not cut it."""
+        return vocabulary.names_episode(self.source.name)
 
-    @classmethod
-    def sidecar_file(cls, file: Source) -> Source | None:
-        """The JSON file that may say more about the episodes in `file`."""
-        return None
+    @cached_property
+    def usual_reference(self) -> str:
+        """`reference`, or else what the first episode has in its place. It saves a survey of each other episode."""
+        if self.options.length_key or self.grouping.is_single or not self.is_inferred:
+            return self.options.length_key or self.reference
+        try:
+            return self.find_reference(self.grouping.group(self.grouping.names[0])) or ""
+        except CorruptDataError:
+            return ""
+
+    def find_reference(self, episode: Node) -> str | None:
+        shapes = {path: shape for path, shape in Survey(episode).shapes.items() if not self.is_extra(path)}
+        return reference_array(shapes, self.options)
 
     def role(self, path: str) -> Role:
-        if is_action_name(path):
+        """What a dataset may be, by its name alone."""
+        return self.hinted_role(path) or vocabulary.role_of(path)
+
+    def hinted_role(self, path: str) -> Role | None:
+        chosen = self.options.action_key
+        if chosen and any(vocabulary.fits(path, wanted) for wanted in chosen):
             return "action"
-        found = self._roles_pattern.fullmatch(path)
-        return cast(Role, found.lastgroup) if found else "other"
+        found = self._roles_pattern.fullmatch(vocabulary.canonical(path))
+        role = cast("Role | None", found and found.lastgroup)
+        return "other" if role == "action" and chosen is not None else role
+
+    def settled_roles(self, paths: Collection[str]) -> dict[str, Role]:
+        """The roles of an episode's numeric signals, with one account of its action and one of its state."""
+        hints = {path: self.hinted_role(path) for path in paths}
+        roles: dict[str, Role] = {path: hint or self._lesser_role(path) for path, hint in hints.items()}
+        infers_action = self.options.action_key is None
+        if infers_action and "action" not in hints.values():
+            actions = [path for path in paths if not hints[path] and vocabulary.role_of(path) == "action"]
+            roles |= dict.fromkeys(vocabulary.principal(actions, "action"), "action")
+        if infers_action:
+            roles |= {path: "action" for path in paths if "action" in path and is_action_name(path)}
+        if "state" not in hints.values():
+            free = [path for path in paths if hints[path] in (None, "observation")]
+            states = vocabulary.principal([path for path in free if vocabulary.role_of(path) == "state"], "state")
+            vectors = (path for path in paths if not hints[path] and vocabulary.last_part(path) == "observation")
+            roles |= dict.fromkeys(states or vectors, "state")
+        return roles
+
+    def _lesser_role(self, path: str) -> Role:
+        role = vocabulary.role_of(path)
+        if role in ("state", "observation"):
+            return "observation" if self.is_inferred else "other"
+        return "other" if role == "action" else role
 
     def is_extra(self, path: str) -> bool:
-        return self._extras_pattern.fullmatch(path) is not None
+        return self._extras_pattern.fullmatch(vocabulary.canonical(path)) is not None
 
     def unit(self, path: str, is_depth: bool) -> str | None:
         """The unit of a field whose attributes state none."""
         return None
 
-    def stated_fps(self, episode: "Node") -> float | None:
-        names = ("fps", "frame_rate")
-        return first_positive(*(plain_attribute(episode, name) for name in names), *map(self.attributes.get, names))
+    def channel_order(self, rows: DatasetRows) -> tuple[str, bool]:
+        """The order in which a standard decoder gives a camera's channels, and whether that is only assumed."""
+        return "rgb", True
 
-    def assumed_rate(self, episode: "Node") -> Rate:
+    def stated_fps(self) -> float | None:
+        """A rate in this writer's own settings."""
+        return None
+
+    def assumed_rate(self, episode: Node) -> Rate:
         return Rate(20.0, "default")
 
-    def instruction(self, episode: "Node") -> str:
-        return first_text(plain_attribute(episode, "task"))
+    def instruction(self, episode: Node, found: str) -> str:
+        """`found` is the text of an attribute or a dataset of the episode that is named like an instruction."""
+        return found
+
+    def side_files(self, file: Source) -> list[Source]:
+        """The other files that are read with `file`, which has this layout. They may be absent."""
+        return videos_beside(file) if self.is_inferred and self.grouping.is_single else []
+
+    def side_cameras(self, episode: Node) -> list[Stream]:
+        """The cameras that are recorded in other files."""
+        return [video_stream(file) for file in self.side_files(self.source)] if self.is_inferred else []
 
     def dataset_metadata(self) -> Mapping[str, Any]:
         """Metadata of the whole file, in addition to its attributes."""
         return {}
 
-    def episode_metadata(self, episode: "Node") -> Mapping[str, Any]:
+    def episode_metadata(self, episode: Node) -> Mapping[str, Any]:
         return {}
 
-    def signal_metadata(self, episode: "Node", path: str) -> Mapping[str, Any]:
+    def signal_metadata(self, episode: Node, path: str) -> Mapping[str, Any]:
         """Metadata of a signal. Its `kind` says whether an action is a position or a delta."""
         return {}
 
@@ -91,25 +170,23 @@ class Hdf5Layout(ABC):
         return {}
 
 
-def has_numbered(group: "Node", prefix: str, holding: str = ".") -> bool:
-    """Whether `group` has a child such as `demo_3`. The usual numbers are tried before anything is listed."""
+def groups_down_to(path: str) -> list[str]:
+    """
+    >>> groups_down_to("/data/lift")
+    ['/', '/data', '/data/lift']
+    """
+    return list(dict.fromkeys(path[: slash.start()] or "/" for slash in re.finditer("/", f"{path}/")))
+
+
+def first_numbered(group: Node, prefix: str) -> str | None:
+    """A child's name such as `demo_3`. The usual numbers are tried before anything is listed."""
     first = next((name for name in (f"{prefix}0", f"{prefix}1") if group.has(name)), None)
-    first = first or next((name for name in group.names() if re.fullmatch(f"{prefix}[0-9]+", name)), None)
-    return first is not None and (holding == "." or ((child := group.get(first)) is not None and child.has(holding)))
+    return first or next((name for name in group.names() if re.fullmatch(f"{prefix}[0-9]+", name)), None)
 
 
-def read_sidecar(file: Source, data: Source) -> Any:
-    """The JSON in a file that may lie beside `data`. None if there is none."""
+def may_be(group: Node, name: str, *, is_group: bool) -> bool:
+    """Whether there is such a child. One that cannot be opened counts, and fails later with its own error."""
     try:
-        if not file.is_file():
-            return None
-    except AccessDeniedError:
-        if file.is_local:
-            raise
-        # Without permission to list, a bucket denies access to a missing key. An expired login fails here too.
-        data.walk()
-        return None
-    try:
-        return file.read_json()
-    except CorruptDataError as error:
-        raise type(error)(f"{error} To read the recording without what that file says, move it away.") from None
+        return (child := group.get(name)) is not None and child.is_group == is_group
+    except CorruptDataError:
+        return True

@@ -1,39 +1,40 @@
 """The capture layout: robomimic's, with a rate, units and a clock. Potato writes it too."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from potato_hdf5.container.attributes import first_text
+from potato_hdf5.container.nodes import Node
 from potato_hdf5.layouts.robomimic import Robomimic
 from potato_hdf5.notes import NOTES, noted_attribute, noted_attributes, read_notes
-
-if TYPE_CHECKING:
-    from potato_hdf5.container.nodes import Node
+from potato_hdf5.options import ReadOptions
 
 
 class Capture(Robomimic):
     name = "capture"
-    description = "/data with the attributes fps and layout, or with one of them and groups demo_<n>"
-    keywords = (b"demo_", b"layout")
 
-    def __init__(self, root: "Node") -> None:
-        super().__init__(root)
+    def __init__(self, root: Node, options: ReadOptions) -> None:
+        super().__init__(root, options)
         data = root.at(root.source, "/data")
         if (notes := read_notes(data)) is not None:
-            del self.attributes[NOTES]
+            self.attributes.pop(NOTES, None)
             self.attributes.update(noted_attributes(data, notes))
 
     @classmethod
-    def matches(cls, root: "Node") -> bool:
+    def matches(cls, root: Node) -> bool:
         data = root.get("data")
         stated = {"fps", "layout"}.intersection(data.attribute_names if data is not None and data.is_group else ())
         return len(stated) == 2 or (len(stated) == 1 and super().matches(root))
 
-    def instruction(self, episode: "Node") -> str:
+    def instruction(self, episode: Node, found: str) -> str:
         notes = read_notes(episode)
-        return super().instruction(episode) if notes is None else first_text(noted_attribute(episode, notes, "task"))
+        return (
+            super().instruction(episode, found)
+            if notes is None
+            else first_text(noted_attribute(episode, notes, "task"))
+        )
 
-    def signal_metadata(self, episode: "Node", path: str) -> Mapping[str, Any]:
+    def signal_metadata(self, episode: Node, path: str) -> Mapping[str, Any]:
         # An export keeps its source's attributes even if its action has changed, so only its notes are trusted.
         return super().signal_metadata(episode, path) if read_notes(episode) is None else {}
 

@@ -3,56 +3,49 @@
 import posixpath
 from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from potato_core.plugins import CorruptDataError, Rate, Role, Source
 from potato_hdf5.container.attributes import dig, first_positive, first_text
+from potato_hdf5.container.nodes import Node
 from potato_hdf5.file_names import stem
 from potato_hdf5.layouts.gym import GymRecording
-
-if TYPE_CHECKING:
-    from potato_hdf5.container.nodes import Node
 
 
 class ManiSkill(GymRecording):
     name = "maniskill"
-    description = "groups /traj_<n> that hold actions"
-    keywords = (b"traj_",)
     prefix = "traj_"
     roles: ClassVar[Mapping[Role, str]] = {
-        "action": r"actions(/.*)?",
-        "state": r"obs/agent/qpos",
-        "observation": r"obs(/.*)?",
-        "reward": r"rewards",
-        "flag": r"terminated|truncated|success|fail",
+        "action": r"action(/.*)?",
+        "state": r"observation/agent/qpos",
+        "observation": r"observation(/.*)?",
     }
 
-    @classmethod
-    def sidecar_file(cls, file: Source) -> Source:
-        return file.parent / f"{stem(file)}.json"
+    def side_files(self, file: Source) -> list[Source]:
+        return [file.parent / f"{stem(file)}.json"]
 
-    def stated_fps(self, episode: "Node") -> float | None:
+    def stated_fps(self) -> float | None:
         settings = dig(self.sidecar, "env_info", "env_kwargs")
         stated = (dig(settings, "sim_config", "control_freq"), dig(settings, "control_freq"))
-        return first_positive(super().stated_fps(episode), *stated)
+        return first_positive(*stated)
 
-    def assumed_rate(self, episode: "Node") -> Rate:
+    def assumed_rate(self, episode: Node) -> Rate:
         return Rate(20.0, "published")
 
     def dataset_metadata(self) -> Mapping[str, Any]:
         return {key: value for key, value in self.sidecar.items() if key != "episodes"}
 
-    def episode_metadata(self, episode: "Node") -> Mapping[str, Any]:
+    def episode_metadata(self, episode: Node) -> Mapping[str, Any]:
         return self._episodes.get(posixpath.basename(episode.path), {})
 
-    def signal_metadata(self, episode: "Node", path: str) -> Mapping[str, Any]:
+    def signal_metadata(self, episode: Node, path: str) -> Mapping[str, Any]:
         try:
             stated = self.episode_metadata(episode).get("control_mode")
         except CorruptDataError:
             # The sidecar file is at fault and not the signal. `episode_metadata` reports it for the whole episode.
             return {}
         mode = first_text(stated, dig(self.sidecar, "env_info", "env_kwargs", "control_mode"))
-        if path != self.actions or not ("delta" in mode or mode in ("pd_joint_pos", "pd_ee_pose")):
+        if path != self.reference or not ("delta" in mode or mode in ("pd_joint_pos", "pd_ee_pose")):
             return {}
         return {"kind": "delta" if "delta" in mode else "position"}
 

@@ -1,43 +1,59 @@
-"""RoboTwin: a file for each episode, with its instructions in a folder beside the data's."""
+"""RoboTwin: a file for each episode. The older ones have `joint_action`, and their instructions in another folder."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
-from potato_core.plugins import Role, Source
+import numpy as np
+
+from potato_core.plugins import CorruptDataError, MissingDependencyError, Role, Source
 from potato_hdf5.container.attributes import dig, first_text
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.rows import DatasetRows
+from potato_hdf5.container.values import image_files
 from potato_hdf5.file_names import stem
-from potato_hdf5.layouts.base import Hdf5Layout, read_sidecar
+from potato_hdf5.layouts.base import Hdf5Layout
+from potato_hdf5.side_files import read_sidecar
 
-if TYPE_CHECKING:
-    from potato_hdf5.container.nodes import Node
+# The JPEG comment with which RoboTwin marks true colours. Without it, RGB went to OpenCV's encoder as if it were BGR.
+_TRUE_COLOURS = b"XPL-RGB1"
 
 
 class RoboTwin(Hdf5Layout):
     name = "robotwin"
-    description = "groups /joint_action and /observation"
-    keywords = (b"joint_action",)
-    actions = "joint_action"
-    # No action is recorded: `joint_action` is the joints' state, and `vector` joins its other parts.
+    # The older files record no action: `joint_action` is the joints' state, and `vector` joins its other parts.
     roles: ClassVar[Mapping[Role, str]] = {
-        "state": r"joint_action/vector",
-        "observation": r"(joint_action|observation|endpose)(/.*)?",
+        "action": r"action/\w+_joint_state",
+        "state": r"joint_action/vector|state/\w+_joint_state",
+        "observation": r"(joint_action|observation|endpose|state|vision)(/.*)?",
     }
-    channel_order = "bgr"
+    asks_for_action = False
+    extras = r"vision/\w+/shape"
 
     @classmethod
-    def matches(cls, root: "Node") -> bool:
-        return root.has_group("joint_action") and root.has_group("observation")
+    def matches(cls, root: Node) -> bool:
+        is_current = all(map(root.has_group, ("vision", "state", "additional_info")))
+        return is_current or (root.has_group("joint_action") and root.has_group("observation"))
 
-    @classmethod
-    def sidecar_file(cls, file: Source) -> Source:
-        return file.parent.parent / f"instructions/{stem(file)}.json"
+    def side_files(self, file: Source) -> list[Source]:
+        return [file.parent.parent / f"instructions/{stem(file)}.json"]
 
-    def instruction(self, episode: "Node") -> str:
-        return first_text(dig(self._instructions(), "seen"), super().instruction(episode))
+    def channel_order(self, rows: DatasetRows) -> tuple[str, bool]:
+        try:
+            head = bytes(image_files(rows, np.zeros(1, np.int64))[0][:256]) if rows.shape[0] else b""
+        except (CorruptDataError, MissingDependencyError):
+            head = b""
+        return ("rgb", False) if _TRUE_COLOURS in head else ("bgr", True)
 
-    def episode_metadata(self, episode: "Node") -> Mapping[str, Any]:
+    def signal_metadata(self, episode: Node, path: str) -> Mapping[str, Any]:
+        # Each action is the next frame's state.
+        return {"kind": "position"} if path.startswith("action/") else {}
+
+    def instruction(self, episode: Node, found: str) -> str:
+        return first_text(dig(self._instructions(), "seen"), found)
+
+    def episode_metadata(self, episode: Node) -> Mapping[str, Any]:
         wordings = self._instructions()
         return {} if wordings is None else {"instructions": wordings}
 
     def _instructions(self) -> Any:
-        return read_sidecar(self.sidecar_file(self.source), self.source)
+        return read_sidecar(self.side_files(self.source)[0], self.source)

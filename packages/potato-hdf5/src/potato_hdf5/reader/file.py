@@ -1,46 +1,59 @@
 """The episodes of one file."""
 
+import contextlib
 import math
-import re
+import posixpath
 import warnings
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import Any, TypeGuard
 
 import numpy as np
 from typing_extensions import Self
 
 from potato_core.plugins import (
+    DAMAGE,
     Array,
     CorruptDataError,
     Episode,
-    Limit,
+    Inference,
     MemoryCache,
+    OptionError,
     PotatoError,
     PotatoWarning,
     Rate,
     Reader,
     Source,
     Summary,
-    natural_key,
+    offer_names,
     plain,
     tracked,
 )
 from potato_hdf5.container.arrays import dataset_rows
-from potato_hdf5.container.attributes import plain_attribute, plain_attributes
+from potato_hdf5.container.attributes import first_positive, plain_attribute, plain_attributes
+from potato_hdf5.container.handles import open_file
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.rows import DatasetRows
 from potato_hdf5.container.values import read_value
-from potato_hdf5.episodes.builder import EpisodeBuilder, count_frames
-from potato_hdf5.file_names import stem
+from potato_hdf5.episodes.builder import EpisodeBuilder
+from potato_hdf5.episodes.outline import Outline
+from potato_hdf5.episodes.settings import Setting, read_settings
+from potato_hdf5.episodes.written_rows import without_unwritten_rows
+from potato_hdf5.file_names import splits_by_folder
+from potato_hdf5.index import load_summaries, save_summaries
 from potato_hdf5.layouts import Hdf5Layout, identify
+from potato_hdf5.layouts.base import groups_down_to
 from potato_hdf5.notes import demo_notes, read_notes
-from potato_hdf5.reader.index import GroupListing, load_listing, load_summaries, save_listing, save_summaries
+from potato_hdf5.options import ReadOptions
 from potato_hdf5.reader.masks import current_members, read_masks
+from potato_hdf5.vocabulary import FRAME_RATES, fits
 
 #: The most remote episodes that are opened for a listing when no scan was asked for.
 MOST_READ_WITHOUT_SCAN = 32
 _LARGEST_LOOSE_DATASET = 4096
+_MOST_TRIED = 16
+# A group with more episodes than this is not listed again to look for a rate or an instruction.
+_MOST_LISTED = 1000
 # Jobs ask for the same episodes several times, and building one takes a few calls to HDF5 for each of its fields.
 _FEWEST_FIELDS_CACHED = 100
 _wide_episodes = MemoryCache[Episode]("hdf5 wide episodes", 64 << 20, lambda episode: 1536 * _field_count(episode))
@@ -51,11 +64,12 @@ _located = MemoryCache[DatasetRows]("hdf5 located signals", 8 << 20, lambda rows
 class FileReader(Reader):
     """Nothing is read until it is needed, so that one episode can be found without listing the others."""
 
-    def __init__(self, source: Source, channel_order: str | None) -> None:
+    def __init__(self, source: Source, options: ReadOptions) -> None:
         self.source = source
-        self._channel_order = channel_order
+        self.options = options
         # Episodes are cached for this reader only, since a sidecar file may have changed when the next one opens.
         self._cache_key = object()
+        self._shared: dict[str, list[Setting]] = {}
 
     def opened(self) -> Self:
         """Fails now if the file is damaged, or is no robot dataset."""
@@ -64,7 +78,7 @@ class FileReader(Reader):
 
     @cached_property
     def layout(self) -> Hdf5Layout:
-        return identify(Node.root(self.source))
+        return identify(Node.root(self.source), self.options)
 
     def __len__(self) -> int:
         return len(self._names)
@@ -80,14 +94,49 @@ class FileReader(Reader):
 
     def find(self, key: str | int | None) -> Episode | None:
         """The episode that `key` names, or None if finding it would take a listing."""
-        layout, wanted = self.layout, "0" if key is None else str(key)
-        name = layout.prefix + wanted if wanted.isdecimal() else wanted
-        if layout.container is not None and self._is_numbered(name) and self._container().has(name):
-            return self._episode(name)
-        return None
+        name = self.layout.grouping.find("0" if key is None else str(key))
+        return None if name is None else self._episode(name)
 
-    def group(self, position: int) -> Node:
-        return self._group(self._container(), self._names[position])
+    def outline(self, position: int) -> Outline:
+        return self._outline(self._names[position])
+
+    def inferences(self) -> Sequence[Inference]:
+        found = [
+            Inference("layout", "by structure" if self.layout.is_inferred else self.layout.name, ""),
+            Inference("episodes", self.layout.grouping.description, "--option episode_path=, episode_ends="),
+        ]
+        for name in self._names[:_MOST_TRIED]:
+            with contextlib.suppress(*DAMAGE):
+                builder = self._builder(name)
+                if type(builder) is not EpisodeBuilder:
+                    # Potato wrote it, and noted everything.
+                    return ()
+                builder.build(name)
+                return [*found, *builder.inferences()]
+        return found
+
+    def shows_action(self) -> bool:
+        """Whether the layout is a named one, or an action was inferred."""
+        return not self.layout.is_inferred or all(one.found is not None for one in self.inferences())
+
+    def check_options(self) -> None:
+        """Refuse an option that names a dataset which the first episode lacks, since it would do nothing."""
+        options = self.options
+        wanted = [*(options.action_key or ()), *(path for path, _ in options.modalities), options.clock_key]
+        if not (any(wanted) or options.instruction_key or options.length_key) or not len(self):
+            return
+        if (episode := self._first_readable()) is None:
+            return
+        names = [field.name for field in episode.fields]
+        for name in (one for one in wanted if one):
+            if not any(fits(path, name) for path in names):
+                raise OptionError(f"{self.source.url} has no field {name!r}. {offer_names(name, names, 'fields')}")
+        if options.clock_key and episode.clock is None:
+            raise OptionError(f"clock_key is {options.clock_key!r}, which is not one number for each frame.")
+        if options.instruction_key and self._outline(episode.episode_id).instruction[1] is None:
+            raise OptionError(
+                f"instruction_key is {options.instruction_key!r}, and {self.source.url} has no such attribute or text."
+            )
 
     def splits(self) -> Mapping[str, Sequence[int]]:
         return self._splits
@@ -95,9 +144,9 @@ class FileReader(Reader):
     @cached_property
     def _splits(self) -> Mapping[str, Sequence[int]]:
         if (group := self._mask_group()) is None:
-            return {}
-        members = current_members(group, self._container(), self._names)
-        positions = {name: position for position, name in enumerate(self._names)}
+            return {} if self.layout.container else splits_by_folder(self._names)
+        members = current_members(group, Node.kept_open(self.source, self.layout.grouping.container), self._names)
+        positions = self._positions
         return {
             mask: sorted({positions[name] for name in names if name in positions}) for mask, names in members.items()
         }
@@ -108,7 +157,7 @@ class FileReader(Reader):
         return {} if group is None else {mask.name: mask.demos for mask in read_masks(group)}
 
     def _mask_group(self) -> Node | None:
-        return Node.root(self.source).get("mask") if self.layout.container == "/data" else None
+        return Node.root(self.source).get("mask") if self.layout.grouping.has_groups else None
 
     def metadata(self) -> Mapping[str, Any]:
         return self._metadata
@@ -117,34 +166,35 @@ class FileReader(Reader):
         """A file without a readable episode may still state a rate."""
         if (rate := super().rate()) is not None:
             return rate
-        fps = self.layout.stated_fps(self._container())
+        fps = first_positive(*map(self.layout.attributes.get, FRAME_RATES)) or self.layout.stated_fps()
         return Rate(fps, "stated") if fps else None
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         if not (scan or self.source.is_local or len(positions) <= MOST_READ_WITHOUT_SCAN):
             return self.indexed_summaries(positions)
-        if self._index is None and self.layout.container is not None and len(positions) > len(self) / 2:
-            self._index = save_summaries(self.source, self._scan(tracked(self._names, f"Indexing {self.source.name}")))
+        if self._index is None and not self.layout.grouping.is_single and len(positions) > len(self) / 2:
+            self._index = save_summaries(
+                self.source, self.options, map(self._summary, tracked(self._names, f"Indexing {self.source.name}"))
+            )
         if self._index is None:
-            return self._scan(self._names[position] for position in positions)
+            return (self._summary(self._names[position]) for position in positions)
         return self.indexed_summaries(positions)
 
     def indexed_summaries(self, positions: Sequence[int]) -> Iterator[Summary]:
         """What an earlier scan found, if there was one."""
         if (index := self._index) is None:
             return (Summary() for _ in positions)
-        return (index[position] or self._summary(self._container(), self._names[position]) for position in positions)
+        return (index[position] or self._summary(self._names[position]) for position in positions)
 
     @cached_property
     def _index(self) -> list[Summary | None] | None:
-        return load_summaries(self.source)
+        return load_summaries(self.source, self.options)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        container = self._container()
-        return [self._values(name, container, position) for position in positions]
+        return [self._values(name, position) for position in positions]
 
     def variant(self, name: str, position: int) -> Hashable | None:
-        group = self._group(self._container(), self._names[position])
+        group = self.layout.grouping.group(self._names[position])
         if (node := group.get(name)) is None:
             return None
         if (rows := self._plain_signal(name, node, group, position)) is not None:
@@ -154,9 +204,7 @@ class FileReader(Reader):
 
     def loose_datasets(self) -> Iterator[tuple[str, Node | PotatoError]]:
         """The datasets that belong to no episode and no mask."""
-        if self.layout.container is None:
-            return iter(())
-        return Node.root(self.source).datasets(skip={"mask"}, only={self._container().path: self._listing.others})
+        return self.layout.grouping.loose_datasets()
 
     def _loose_values(self) -> Iterator[tuple[str, Any]]:
         for name, node in self.loose_datasets():
@@ -177,80 +225,82 @@ class FileReader(Reader):
         return metadata
 
     @property
-    def _names(self) -> list[str]:
-        return self._listing.episodes
-
-    @cached_property
-    def _listing(self) -> GroupListing:
-        if self.layout.container is None:
-            return GroupListing([stem(self.source)], [])
-        if (listing := load_listing(self.source)) is None:
-            container, listing = self._container(), GroupListing([], [])
-            for name in container.names():
-                is_episode = self._is_numbered(name) or self._has_actions(container, name)
-                (listing.episodes if is_episode else listing.others).append(name)
-            Limit.EPISODES.check(len(listing.episodes), self.source.url)
-            listing.episodes.sort(key=natural_key)
-            save_listing(self.source, listing)
-        return listing
-
-    def _is_numbered(self, name: str) -> bool:
-        return re.fullmatch(f"{self.layout.prefix}[0-9]+", name) is not None
-
-    def _has_actions(self, container: Node, name: str) -> bool:
-        """Whether a group with an unusual name, such as `demo_3_retake`, is an episode all the same."""
-        try:
-            return (group := container.get(name)) is not None and group.has(self.layout.actions)
-        except CorruptDataError:
-            return True
-
-    def _container(self) -> Node:
-        return Node.kept_open(self.source, self.layout.container or "/")
-
-    def _group(self, container: Node, name: str) -> Node:
-        group = container if self.layout.container is None else container.get(name)
-        if group is None:
-            raise self.source.damaged(f"is damaged at {container.path} (it lists {name}, and cannot find it)")
-        if not group.is_group:
-            raise self.source.damaged(
-                f"has a dataset at {group.path}, where an episode belongs", "Rename or remove it."
-            )
-        return group
+    def _names(self) -> Sequence[str]:
+        return self.layout.grouping.names
 
     def _episode(self, name: str) -> Episode:
         if (episode := _wide_episodes.peek((self._cache_key, name))) is None:
-            episode = self._build(name)
+            episode = self._builder(name).build(name)
             if _field_count(episode) < _FEWEST_FIELDS_CACHED:
                 return episode
             _wide_episodes.put((self._cache_key, name), episode)
         # A copy, so that the timestamps and instructions that a caller reads do not stay in the cache.
         return episode.replace()
 
-    def _build(self, name: str) -> Episode:
-        group = self._group(self._container(), name)
-        if (notes := read_notes(group)) is None:
-            return EpisodeBuilder(group, self.layout, self._channel_order).build(name)
+    def _builder(self, name: str) -> EpisodeBuilder:
+        outline = self._outline(name)
+        if (notes := read_notes(outline.group)) is None:
+            return EpisodeBuilder(outline)
         from potato_hdf5.restoring import RestoringBuilder
 
-        return RestoringBuilder(group, self.layout, self._channel_order, notes).build(name)
+        return RestoringBuilder(outline, notes)
 
-    def _scan(self, names: Iterable[str]) -> Iterator[Summary]:
-        container = self._container()
-        return (self._summary(container, name) for name in names)
+    def _outline(self, name: str, group: Node | None = None) -> Outline:
+        group = group or self.layout.grouping.group(name)
+        shared = partial(self._shared_settings, name, group)
+        outline = Outline(group, self.layout, shared)
+        if self._is_unclosed and (written := without_unwritten_rows(group, outline.rows)) is not group:
+            return Outline(written, self.layout, shared)
+        return outline
 
-    def _summary(self, container: Node, name: str) -> Summary:
+    @cached_property
+    def _is_unclosed(self) -> bool:
+        return open_file(self.source).is_unclosed
+
+    def _shared_settings(self, name: str, group: Node) -> list[Setting]:
+        """The settings of the groups above an episode, the nearest first."""
+        grouping = self.layout.grouping
+        if grouping.is_single:
+            return []
+        above = posixpath.dirname(posixpath.join(grouping.container, name)) if grouping.has_groups else group.path
+        if above not in self._shared:
+            self._shared[above] = [one for path in groups_down_to(above)[::-1] for one in self._settings_at(path)]
+        return [own for one in self._shared[above] if (own := self._for_episode(one, name))]
+
+    def _settings_at(self, path: str) -> Iterator[Setting]:
+        group, is_container = Node.at(self.source, path), path == self.layout.grouping.container
+        is_long = (
+            is_container and self.layout.grouping.has_groups and (self.layout.container or len(self) > _MOST_LISTED)
+        )
+        names = [] if is_long else [name for name in group.names() if not name[-1:].isdigit()]
+        return read_settings(
+            group, names, self.options, None if self.layout.grouping.has_groups else self.layout.usual_reference
+        )
+
+    def _for_episode(self, setting: Setting, name: str) -> Setting | None:
+        """A dataset of several texts has one for each episode. Otherwise it says nothing about this one."""
+        if not (setting.is_dataset and isinstance(setting.value, list) and len(setting.value) > 1):
+            return setting
+        return setting._replace(value=setting.value[self._positions[name]]) if len(setting.value) == len(self) else None
+
+    @cached_property
+    def _positions(self) -> dict[str, int]:
+        return {name: position for position, name in enumerate(self._names)}
+
+    def _summary(self, name: str) -> Summary:
         try:
-            group = self._group(container, name)
-            length, opening = count_frames(group, self.layout), self.layout.instruction(group)
-            later = notes.texts([opening], length)[1:] if (notes := demo_notes(group)) else ()
-            return Summary(length, opening, later_instructions=tuple(later))
+            outline = self._outline(name)
+            length, (opening, _, texts) = outline.num_frames, outline.instruction
+            notes = demo_notes(outline.group)
+            distinct = notes.texts([opening], length) if notes else list(dict.fromkeys(texts or ()))
+            return Summary(length, opening, later_instructions=tuple(distinct[1:]))
         except CorruptDataError as error:
             return Summary(problem=str(error))
 
-    def _values(self, name: str, container: Node, position: int) -> Array:
+    def _values(self, name: str, position: int) -> Array:
         if (rows := _located.peek(key := (self._cache_key, name, position))) is not None:
             _located.discard(key)
-        elif (node := (group := self._group(container, self._names[position])).get(name)) is not None:
+        elif (node := (group := self.layout.grouping.group(self._names[position])).get(name)) is not None:
             rows = self._plain_signal(name, node, group, position)
         return self.episode(position).signals.exact(name)[:] if rows is None else rows.read_all()
 
@@ -262,22 +312,16 @@ class FileReader(Reader):
         # uint8 rows may be encoded images.
         is_numbers = rows.dtype.kind in "biuf" and rows.dtype != np.uint8 and rows.shape == node.shape
         is_as_stored = notes is None or (notes.get("kind") == "signal" and "row_shape" not in notes)
-        if (
-            is_numbers
-            and is_as_stored
-            and (name == self.layout.actions or rows.shape[0] == self._num_frames(group, position))
-        ):
-            return rows
-        return None
+        return rows if is_numbers and is_as_stored and rows.shape[0] == self._num_frames(group, position) else None
 
     def _num_frames(self, group: Node, position: int) -> int | None:
         """From the index if that is loaded already, which saves opening the actions."""
         index: list[Summary | None] | None = vars(self).get("_index")
         summary = None if index is None else index[position]
-        return count_frames(group, self.layout) if summary is None else summary.num_frames
+        return self._outline(self._names[position], group).num_frames if summary is None else summary.num_frames
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FileReader, (self.source, self._channel_order)
+        return FileReader, (self.source, self.options)
 
 
 def _field_count(episode: Episode) -> int:

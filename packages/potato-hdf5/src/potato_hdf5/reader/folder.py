@@ -2,6 +2,7 @@
 
 import bisect
 import itertools
+import posixpath
 import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
@@ -13,6 +14,7 @@ from potato_core.plugins import (
     Array,
     CorruptDataError,
     Episode,
+    Inference,
     Limit,
     PotatoError,
     PotatoWarning,
@@ -26,14 +28,25 @@ from potato_core.plugins import (
     tracked,
 )
 from potato_hdf5.container.signature import find_superblock
-from potato_hdf5.file_names import absent_names, candidates, families, gap_message, is_named_hdf5, stem, suffix
+from potato_hdf5.file_names import (
+    absent_names,
+    candidates,
+    families,
+    gap_message,
+    is_named_hdf5,
+    splits_by_folder,
+    suffix,
+)
+from potato_hdf5.nested_folders import label_of, nested_families
+from potato_hdf5.options import ReadOptions
 from potato_hdf5.reader.file import MOST_READ_WITHOUT_SCAN, FileReader
 
 _MOST_UNRELATED_OPENED = 32
 
 
 class _Member(NamedTuple):
-    file_name: str
+    #: Relative to the folder.
+    path: str
     #: Whether its siblings are one episode each, so that it need not be opened to be counted.
     is_single: bool
 
@@ -47,37 +60,66 @@ class _FileSpan(NamedTuple):
     length: int
 
 
-def open_folder(folder: Source, channel_order: str | None) -> "FolderReader":
-    members: list[_Member] = []
-    doubtful: list[tuple[list[Source], PotatoError]] = []
-    for family in families(folder):
+def open_folder(folder: Source, options: ReadOptions) -> "FolderReader":
+    """Each attempt takes more files than the one before, so naming the format changes no dataset that opens anyway."""
+    by_names = options._replace(takes_any_names=False)
+    refusal = UnknownFormatError(f"{folder.url} holds no HDF5 file. Check the path.")
+    for tried in dict.fromkeys([by_names, options]):
+        for find in (_own_families, nested_families):
+            try:
+                members = _members(folder, find(folder), tried)
+            except UnknownFormatError as error:
+                refusal = error
+                continue
+            if members:
+                Limit.FILES.check(len(members), folder.url)
+                reader = FolderReader(folder, sorted(members, key=lambda member: natural_key(member.path)), tried)
+                if absent := reader.absent_names():
+                    warnings.warn(gap_message(folder, absent), PotatoWarning, stacklevel=2)
+                return reader
+    raise refusal
+
+
+def _own_families(folder: Source) -> list[list[str]]:
+    return [[file.name for file in family] for family in families(folder)]
+
+
+def _members(folder: Source, found: Sequence[Sequence[str]], options: ReadOptions) -> list[_Member]:
+    readable: list[tuple[Sequence[str], FileReader]] = []
+    doubtful: list[tuple[Sequence[str], PotatoError]] = []
+    for family in found:
         try:
-            is_single = _first_readable_file(family).layout.container is None
+            readable.append((family, _first_readable_file([folder / path for path in family], options)))
         except DAMAGE as error:
             doubtful.append((family, error))
-        else:
-            members.extend(_Member(file.name, is_single) for file in family)
-    if not members:
-        if doubtful:
-            raise doubtful[0][1]
-        raise UnknownFormatError(f"{folder.url} holds no HDF5 file. Check the path.")
-    suffixes = {suffix(folder / member.file_name) for member in members}
+    if doubtful and not readable:
+        raise doubtful[0][1]
+    if len(readable) > 1:
+        # Beside recordings with actions, a file with poses alone is a calibration or the like.
+        readable = [one for one in readable if one[1].shows_action()] or readable
+    for _, sample in readable[:1]:
+        sample.check_options()
+    members: list[_Member] = []
+    for family, sample in readable:
+        # A take's folder may also hold a processed copy of its recording.
+        taken = {posixpath.dirname(member.path) for member in members} - {""}
+        grouping = sample.layout.grouping
+        is_single = grouping.is_single and not grouping.may_be_cut
+        is_copy = len(taken) == len(members)
+        members += [_Member(path, is_single) for path in family if not (is_copy and posixpath.dirname(path) in taken)]
+    suffixes = {suffix(folder / member.path) for member in members}
     for family, fault in doubtful:
         # An intact file of another kind, such as calibration.h5, is ignored. A damaged one counts as an episode.
-        if not isinstance(fault, UnknownFormatError) and _may_be_damaged_episode(family[0], suffixes):
-            members.extend(_Member(file.name, False) for file in family)
-    Limit.FILES.check(len(members), folder.url)
-    reader = FolderReader(folder, sorted(members, key=lambda member: natural_key(member.file_name)), channel_order)
-    if absent := reader.absent_names():
-        warnings.warn(gap_message(folder, absent), PotatoWarning, stacklevel=2)
-    return reader
+        if not isinstance(fault, UnknownFormatError) and _may_be_damaged_episode(folder / family[0], suffixes):
+            members.extend(_Member(path, False) for path in family)
+    return members
 
 
-def _first_readable_file(family: Sequence[Source]) -> FileReader:
+def _first_readable_file(family: Sequence[Source], options: ReadOptions) -> FileReader:
     faults = []
     for file in candidates(family):
         try:
-            return FileReader(file, None).opened()
+            return FileReader(file, options).opened()
         except DAMAGE as error:
             faults.append(error)
             if isinstance(error, UnknownFormatError) and len(faults) >= _MOST_UNRELATED_OPENED:
@@ -95,12 +137,12 @@ def _may_be_damaged_episode(file: Source, suffixes: set[str]) -> bool:
 
 
 class FolderReader(Reader):
-    """An episode's id is its file's stem, or `<stem>/demo_3` where files hold several."""
+    """An episode's id is its file's label, or `<label>/demo_3` where files hold several."""
 
-    def __init__(self, folder: Source, members: Sequence[_Member], channel_order: str | None) -> None:
+    def __init__(self, folder: Source, members: Sequence[_Member], options: ReadOptions) -> None:
         self.folder = folder
         self._members = members
-        self._channel_order = channel_order
+        self.options = options
 
     def __len__(self) -> int:
         return self._starts[-1]
@@ -127,7 +169,15 @@ class FolderReader(Reader):
 
     def splits(self) -> Mapping[str, Sequence[int]]:
         each = [{} if span.is_single else span.reader.splits() for span in self._spans]
-        return joined_splits(each, [span.length for span in self._spans])
+        splits = joined_splits(each, [span.length for span in self._spans])
+        is_nested = any("/" in member.path for member in self._members)
+        return splits or (splits_by_folder(self.episode_ids()) if is_nested else {})
+
+    def inferences(self) -> Sequence[Inference]:
+        try:
+            return _first_readable_file(self.files(), self.options).inferences()
+        except DAMAGE:
+            return ()
 
     def metadata(self) -> Mapping[str, Any]:
         """What all files agree on. Each episode has its own file's attributes."""
@@ -137,7 +187,7 @@ class FolderReader(Reader):
     def _metadata(self) -> Mapping[str, Any]:
         singles = [span.reader.source for span in self._spans if span.is_single]
         try:
-            readers = self.shared_files() or [FileReader(_first_readable_file(singles).source, self._channel_order)]
+            readers = self.shared_files() or [_first_readable_file(singles, self.options)]
         except DAMAGE:
             return {}
         return shared_metadata([reader.metadata() for reader in readers])
@@ -165,7 +215,7 @@ class FolderReader(Reader):
 
     def files(self) -> list[Source]:
         """The files that hold its episodes, damaged ones too."""
-        return [self.folder / member.file_name for member in self._members]
+        return [self.folder / member.path for member in self._members]
 
     def shared_files(self) -> list[FileReader]:
         """The readable files that hold several episodes."""
@@ -173,7 +223,7 @@ class FolderReader(Reader):
 
     def absent_names(self) -> list[str]:
         """The files that the others' numbers skip."""
-        return absent_names(reader.source for reader in self._readers.values())
+        return absent_names(self.folder / member.path for member in self._members if "/" not in member.path)
 
     def file_of(self, position: int) -> tuple[FileReader, int]:
         """An episode's file, and its position there."""
@@ -182,10 +232,13 @@ class FolderReader(Reader):
 
     @cached_property
     def _readers(self) -> dict[str, FileReader]:
-        files = [self.folder / member.file_name for member in self._members]
-        taken = Counter([*map(stem, files), *(file.name for file in files if file.name != stem(file))])
+        paths = [member.path for member in self._members]
+        files = [self.folder / path for path in paths]
+        labels = list(map(label_of, paths, files))
+        taken = Counter([*labels, *(path for path, label in zip(paths, labels, strict=True) if path != label)])
         return {
-            stem(file) if taken[stem(file)] == 1 else file.name: FileReader(file, self._channel_order) for file in files
+            label if taken[label] == 1 else path: FileReader(file, self.options)
+            for label, path, file in zip(labels, paths, files, strict=True)
         }
 
     @cached_property
@@ -193,7 +246,7 @@ class FolderReader(Reader):
         spans = []
         for member, (label, reader) in zip(self._members, self._readers.items(), strict=True):
             try:
-                is_single = member.is_single or reader.layout.container is None
+                is_single = member.is_single or reader.layout.grouping.is_single
                 spans.append(_FileSpan(reader, label, is_single, 1 if is_single else len(reader)))
             except DAMAGE:
                 spans.append(_FileSpan(reader, label, True, 1))
@@ -216,24 +269,24 @@ class FolderReader(Reader):
         try:
             layout = span.reader.layout
         except UnknownFormatError as error:
-            seen = "is named like an episode, and holds none in any known convention"
+            seen = "is named like an episode, and holds none that Potato can find"
             raise span.reader.source.damaged(seen, "Copy it again, or move it out of the folder.") from error
-        if span.is_single and layout.container is not None:
+        if span.is_single and not layout.grouping.is_single:
             # If its episodes cannot be listed, that error is the more useful one.
             span.reader.episode_ids()
             raise CorruptDataError(
-                f"{span.reader.source.url} is a {layout.name} file of several episodes, among files of one each. "
+                f"{span.reader.source.url} is a file of several episodes, among files of one each. "
                 "Open it alone, or move it out of the folder."
             )
         return span.reader
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return FolderReader, (self.folder, self._members, self._channel_order)
+        return FolderReader, (self.folder, self._members, self.options)
 
 
 def _with_folder_id(episode: Episode, reader: FileReader, label: str) -> Episode:
     layout = reader.layout
-    if layout.container is None:
+    if layout.grouping.is_single:
         return episode.replace(episode_id=label)
     metadata = {**episode.metadata, "file_attributes": {**layout.dataset_metadata(), **layout.attributes}}
     return episode.replace(episode_id=f"{label}/{episode.episode_id}", metadata=metadata)

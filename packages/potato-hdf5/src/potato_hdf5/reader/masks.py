@@ -14,8 +14,8 @@ from potato_core.plugins import DAMAGE, PotatoError, tracked
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.values import read_value
+from potato_hdf5.index import load_members, save_members
 from potato_hdf5.notes import demo_notes, read_notes
-from potato_hdf5.reader.index import load_members, save_members
 
 # In a larger or a remote file, the demos' notes are read only if some demo has moved since it was written.
 _MOST_ALWAYS_SCANNED = 256

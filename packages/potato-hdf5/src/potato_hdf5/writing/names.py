@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from potato_core.plugins import Schema, SignalInfo
+from potato_core.plugins import OptionError, Schema, SignalInfo
 from potato_core.plugins.writing import Arrangement, camera_name, principal
 from potato_hdf5.notes import CLOCK_NANOSECONDS
 
@@ -42,8 +42,8 @@ def arrange(schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
     if any(is_key(signal.name) for signal in states):
         states = []
     rewards = [signal for signal in schema.signals if signal.role == "reward"]
-    conventional = {"actions": actions, "obs/state": states, "rewards": rewards}
-    wanted = {signals[0].name: name for name, signals in conventional.items() if len(signals) == 1}
+    usual = {"actions": actions, "obs/state": states, "rewards": rewards}
+    wanted = {signals[0].name: name for name, signals in usual.items() if len(signals) == 1}
     for signal in schema.signals:
         wanted.setdefault(signal.name, legal_path(signal.name if is_key(signal.name) else _signal_name(signal)))
     for stream in schema.streams:
@@ -77,6 +77,20 @@ def arrange(schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
             wanted[name] = next_obs_path(name, shapes[name], placed, known) or wanted[name]
         placed[arrangement.rename(name, wanted[name])] = shapes[name]
     return arrangement
+
+
+def given_name(name: str, usual: str) -> str:
+    """An observation stays in its group.
+
+    >>> given_name("agentview_image", "obs/agentview_rgb"), given_name("action", "actions")
+    ('obs/agentview_image', 'action')
+    """
+    if name in ("obs", "next_obs", "actions", CLOCK_NANOSECONDS, CLOCK_SECONDS, SPARE_EXTRAS):
+        raise OptionError(f"the HDF5 layout has its own use for the name {name}. Give the field another name.")
+    # A path is another format's spelling.
+    if re.search("[./]", name) or not is_storable(name):
+        return usual
+    return f"obs/{name}" if usual.startswith("obs/") else name
 
 
 def next_obs_path(

@@ -8,9 +8,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from potato_core.plugins import ArrayRows, Episode, Extra, Rows, Signal, Stream, plain, progress
+from potato_core.plugins import ArrayRows, Episode, Extra, Rows, Seconds, Signal, Stream, plain, progress
 from potato_core.plugins.writing import EpisodeNotes, Job, descriptors_of, encode_value, without_rate
-from potato_hdf5.episodes.clock import Seconds
 from potato_hdf5.notes import CLOCK_NANOSECONDS, UNKNOWN_UNIT
 from potato_hdf5.writing.names import (
     CLOCK_SECONDS,

@@ -17,6 +17,9 @@ class Hdf5Writer(Writer):
     def arrange(self, schema: Schema, metadata: Mapping[str, Any]) -> Arrangement:
         return names.arrange(schema, metadata)
 
+    def given_name(self, name: str, usual: str, is_stream: bool) -> str:
+        return names.given_name(name, usual)
+
     def plan(self, survey: Survey, options: Mapping[str, Any]) -> Plan:
         require("h5py", package="potato-hdf5", purpose="writing HDF5")
         from potato_hdf5.writing.plan import Hdf5Plan

@@ -5,10 +5,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from potato_core.plugins import Source, Summary
+from potato_hdf5.options import ReadOptions
 
 # A local file with fewer episodes is scanned about as fast as its index is loaded.
 _FEWEST_INDEXED = 256
-_LISTING, _SUMMARIES, _MEMBERS = "hdf5 listing 1", "hdf5 summaries 2", "hdf5 mask members 1"
+_LISTING, _SUMMARIES, _MEMBERS = "hdf5 listing 2", "hdf5 summaries 3", "hdf5 mask members 1"
+_GROUPING = "hdf5 grouping 1"
 
 
 class GroupListing(NamedTuple):
@@ -27,8 +29,16 @@ def save_listing(source: Source, listing: GroupListing) -> None:
     _save(source, _LISTING, listing, len(listing.episodes))
 
 
-def load_summaries(source: Source) -> list[Summary | None] | None:
-    saved = _load(source, _SUMMARIES)
+def load_grouping(source: Source, options: ReadOptions) -> dict[str, Any] | None:
+    return _load(source, f"{_GROUPING} {options}")
+
+
+def save_grouping(source: Source, options: ReadOptions, found: Mapping[str, Any], episodes: int) -> None:
+    _save(source, f"{_GROUPING} {options}", found, episodes)
+
+
+def load_summaries(source: Source, options: ReadOptions) -> list[Summary | None] | None:
+    saved = _load(source, f"{_SUMMARIES} {options}")
     if saved is None:
         return None
     entries, numbers = saved
@@ -36,12 +46,12 @@ def load_summaries(source: Source) -> list[Summary | None] | None:
     return [distinct[number] for number in numbers]
 
 
-def save_summaries(source: Source, summaries: Iterable[Summary]) -> list[Summary | None]:
+def save_summaries(source: Source, options: ReadOptions, summaries: Iterable[Summary]) -> list[Summary | None]:
     """Returns what `load_summaries` will. A damaged episode has None, and is opened again for its error."""
     places: dict[Summary | None, int] = {}
     numbers = [places.setdefault(None if one.problem else one, len(places)) for one in summaries]
     distinct = list(places)
-    _save(source, _SUMMARIES, [distinct, numbers], len(numbers))
+    _save(source, f"{_SUMMARIES} {options}", [distinct, numbers], len(numbers))
     return [distinct[number] for number in numbers]
 
 

@@ -1,0 +1,124 @@
+"""What a listing and the episode builder must agree on: an episode's length and its instructions."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
+
+from potato_core.plugins import DAMAGE, CorruptDataError, Limit, OptionError, Stream, list_names
+from potato_hdf5 import vocabulary
+from potato_hdf5.container.arrays import dataset_rows
+from potato_hdf5.container.attributes import first_text
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.episodes.image_detection import holds_encoded_images, raw_frames
+from potato_hdf5.episodes.settings import Setting, instructions_among, read_settings, text_of
+from potato_hdf5.layouts import Hdf5Layout
+from potato_hdf5.notes import NOTES, read_notes
+
+_DEEPEST_CAMERA = 4
+
+
+class Outline:
+    """It opens only the datasets whose names matter. `shared` gives the settings of the groups above the episode."""
+
+    def __init__(self, group: Node, layout: Hdf5Layout, shared: Callable[[], Sequence[Setting]]) -> None:
+        self.group = group
+        self.layout = layout
+        self._shared = shared
+        #: The dataset that gave `rows`.
+        self.reference: str | None = None
+        #: The actions' row count or, where there are none, the commonest one. Declared counts are often stale.
+        self.rows = self._count_rows()
+        Limit.FRAMES.check(self.rows, f"{group.path} of {group.source.url}")
+
+    def _count_rows(self) -> int:
+        self.reference = self.layout.usual_reference
+        if self.reference and (node := self.group.get(self.reference)) is not None and node.shape:
+            return node.shape[0]
+        if isinstance(noted := (read_notes(self.group) or {}).get("num_frames"), int):
+            return max(noted, 0)
+        self.reference = self.layout.find_reference(self.group)
+        if (wanted := self.layout.options.length_key) and not vocabulary.fits(self.reference or "", wanted):
+            raise OptionError(
+                f"length_key is {wanted!r}, and {self.group.path} of {self.group.source.url} has no such array. "
+                f"It holds {list_names(self._names)}."
+            )
+        return node.shape[0] if self.reference and (node := self.group.get(self.reference)) else 0
+
+    @cached_property
+    def num_frames(self) -> int:
+        """`rows`, less one if a camera lacks the last frame, as cameras do that stop just before their recorder."""
+        if self.rows <= 2 or self._is_noted or self.layout.options.length_key:
+            return self.rows
+        is_short = any(count == self.rows - 1 for _, count in self.side_cameras)
+        return self.rows - (is_short or bool(self.short_cameras))
+
+    @cached_property
+    def short_cameras(self) -> list[str]:
+        return list(self._short_cameras(self.group, self._names, ""))
+
+    def _short_cameras(self, group: Node, names: Sequence[str], prefix: str) -> Iterator[str]:
+        for path in (prefix + name for name in names):
+            if not (vocabulary.names_picture(path) or vocabulary.holds_observations(path)) or self.layout.is_extra(
+                path
+            ):
+                continue
+            try:
+                if (node := group.get(path[len(prefix) :])) is None:
+                    continue
+                if node.is_group and path.count("/") < _DEEPEST_CAMERA:
+                    yield from self._short_cameras(node, node.names(), f"{path}/")
+                elif node.shape[:1] == (self.rows - 1,):
+                    rows = dataset_rows(node)
+                    if holds_encoded_images(path, rows) or raw_frames(path, rows) is not None:
+                        yield path
+            except CorruptDataError:
+                continue
+
+    @cached_property
+    def side_cameras(self) -> list[tuple[Stream, int | None]]:
+        """The cameras in other files, each with its frame count, which is None if it is damaged."""
+        counted = [(camera, _length(camera)) for camera in self.layout.side_cameras(self.group)]
+        # Only its length shows that a video in an unknown folder belongs to the recording.
+        is_sure = not self.layout.is_inferred
+        return [(camera, count) for camera, count in counted if is_sure or (count and abs(count - self.rows) <= 1)]
+
+    @cached_property
+    def own_settings(self) -> list[Setting]:
+        if self._is_noted:
+            return []
+        return list(read_settings(self.group, self._names, self.layout.options, self.reference))
+
+    @cached_property
+    def settings(self) -> list[Setting]:
+        return [*self.own_settings, *self._shared()]
+
+    @cached_property
+    def instruction(self) -> tuple[str, str | None, list[str] | None]:
+        """The opening instruction, where it was found, and that of each frame if they differ."""
+        options = self.layout.options
+        own = next(iter(instructions_among(self.own_settings, options)), None)
+        found = text_of(own.value) if own else ""
+        text = self.layout.instruction(self.group, found) if options.instruction_key is None else found
+        if own is not None and text == found:
+            is_per_frame = own.is_dataset and isinstance(own.value, list) and len(own.value) == self.rows
+            texts = list(map(first_text, own.value[: self.num_frames])) if is_per_frame else []
+            return text, own.place, texts if len(set(texts)) > 1 else None
+        if text or self._is_noted:
+            return text, f"where {self.layout.name} keeps it" if text else None, None
+        shared = next(iter(instructions_among(self._shared(), options)), None)
+        return (text_of(shared.value), shared.place, None) if shared else ("", None, None)
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return self.group.names()
+
+    @property
+    def _is_noted(self) -> bool:
+        """Whether Potato wrote the episode, so that nothing about it needs inferring."""
+        return NOTES in self.group.attribute_names
+
+
+def _length(camera: Stream) -> int | None:
+    try:
+        return len(camera)
+    except DAMAGE:
+        return None

@@ -1,0 +1,47 @@
+"""How far a recorder had got when it was killed, in arrays that it had made at their full size."""
+
+import numpy as np
+from h5py import h5d
+
+from potato_hdf5.container.arrays import dataset_rows
+from potato_hdf5.container.chunk_index import chunk_index
+from potato_hdf5.container.errors import reading
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.container.views import Members
+
+_LARGEST_ROW = 4096
+
+
+def without_unwritten_rows(group: Node, rows: int) -> Node:
+    """The group, cut after the last row that shows any sign of having been written."""
+    datasets = dict(group.datasets())
+    arrays = [node for node in datasets.values() if isinstance(node, Node) and node.shape[:1] == (rows,)]
+    counted = [count for node in arrays if (count := _rows_with_chunks(node))]
+    written = max(counted) if rows in counted else max([*counted, *map(_rows_with_values, arrays)], default=0)
+    # The recorder may have been killed between a frame's signals and its pictures.
+    written -= written - 1 in counted
+    if not 0 < written < rows:
+        return group
+    return Members(group, dict(zip(datasets, datasets, strict=True)), range(written), rows)
+
+
+def _rows_with_chunks(node: Node) -> int:
+    """The rows up to the last that has a chunk. It is 0 unless each row has chunks of its own."""
+    with reading(node.source, node.path):
+        settings = node.id.get_create_plist()
+        if settings.get_layout() != h5d.CHUNKED or settings.get_chunk()[0] != 1:
+            return 0
+    return int(chunk_index(node.source, node.path).first_rows.max(initial=-1)) + 1
+
+
+def _rows_with_values(node: Node) -> int:
+    """The rows up to the last that is not the fill value. It is 0 for anything but a small signal."""
+    rows = dataset_rows(node)
+    if rows.dtype.kind not in "biuf" or not 0 < rows.row_bytes <= _LARGEST_ROW:
+        return 0
+    fill = np.zeros(1, rows.dtype)
+    with reading(node.source, node.path):
+        node.id.get_create_plist().get_fill_value(fill)
+    values = rows.read_all().reshape(rows.shape[0], -1)
+    is_fill = (values == fill) | ((values != values) & (fill != fill))
+    return int(np.flatnonzero(~is_fill.all(axis=1)).max(initial=-1)) + 1

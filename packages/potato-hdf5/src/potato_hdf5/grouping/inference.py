@@ -1,0 +1,98 @@
+"""Working out how a file divides into episodes."""
+
+from typing import Any
+
+from potato_core.plugins import OptionError, Source, UnknownFormatError, list_names, natural_key
+from potato_hdf5 import vocabulary
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.grouping.base import Grouping, NumberedArrays, SiblingGroups, Transitions
+from potato_hdf5.grouping.groups import GroupFinder, matching_paths
+from potato_hdf5.grouping.numbered_arrays import find_numbered_arrays
+from potato_hdf5.grouping.survey import Survey, is_recording
+from potato_hdf5.grouping.transitions import cut_table, names_marker
+from potato_hdf5.index import load_grouping, save_grouping
+from potato_hdf5.options import ReadOptions
+
+
+def infer_grouping(root: Node, options: ReadOptions) -> Grouping:
+    source = root.source
+    if (found := load_grouping(source, options)) is not None:
+        return _grouping(source, found)
+    survey = Survey(root)
+    if options.episode_path:
+        found = _as_given(survey, options.episode_path, options)
+    else:
+        # Names that mean something come first, so that naming the format changes nothing about a file that opens.
+        found = _inferred(survey, options._replace(takes_any_names=False))
+        found = found or (_inferred(survey, options) if options.takes_any_names else None)
+    if found is None:
+        raise survey.faults[0] if survey.faults else _refusal(root, options)
+    grouping = _grouping(source, found)
+    if not grouping.is_single:
+        save_grouping(source, options, found, len(grouping.names))
+    return grouping
+
+
+def one_table(root: Node, options: ReadOptions) -> Grouping:
+    """For a file whose root is known to hold the fields: one episode, unless an array marks several."""
+    if options.episode_ends is False or not (options.episode_ends or any(map(names_marker, root.names()))):
+        return Grouping(root.source)
+    return _grouping(root.source, {"tables": [cut_table(root, options)]})
+
+
+def _grouping(source: Source, found: dict[str, Any]) -> Grouping:
+    if "groups" in found:
+        return SiblingGroups(source, found["groups"])
+    if "arrays" in found:
+        return NumberedArrays(source, found["arrays"])
+    if sum(len(table["ends"]) for table in found["tables"]) > 1:
+        return Transitions(source, found["tables"])
+    whole = Grouping(source)
+    whole.may_be_cut = any(table["markers"] for table in found["tables"])
+    return whole
+
+
+def _inferred(survey: Survey, options: ReadOptions) -> dict[str, Any] | None:
+    if groups := GroupFinder(options).episodes(survey):
+        return _of_groups(survey, groups, options)
+    if arrays := find_numbered_arrays(survey, options):
+        return {"arrays": arrays}
+    return _of_whole_file(survey, options) if is_recording(survey.shapes, options) else None
+
+
+def _as_given(survey: Survey, pattern: str, options: ReadOptions) -> dict[str, Any]:
+    if not pattern.strip("/"):
+        return _of_whole_file(survey, options)
+    paths = list(matching_paths(survey, pattern.strip("/").split("/")))
+    if groups := list(filter(survey.node.has_group, paths)):
+        return _of_groups(survey, groups, options)
+    if paths and (arrays := find_numbered_arrays(survey, options, is_certain=True)):
+        return {"arrays": arrays}
+    raise OptionError(
+        f"episode_path is {pattern!r}, which fits no groups and no numbered arrays in {survey.node.source.url}. "
+        f"Its root holds {list_names(survey.node.names())}. Give a pattern such as data/run_*, or / for the whole file."
+    )
+
+
+def _of_whole_file(survey: Survey, options: ReadOptions) -> dict[str, Any]:
+    is_marked = options.episode_ends or (options.episode_ends is None and any(map(names_marker, survey.shapes)))
+    return {"tables": [cut_table(survey.node, options)] if is_marked else []}
+
+
+def _of_groups(survey: Survey, paths: list[str], options: ReadOptions) -> dict[str, Any]:
+    """Groups such as `train` and `test` may each be a table of many episodes."""
+    paths, source = sorted(paths, key=natural_key), survey.node.source
+    is_named = options.episode_path or vocabulary.numbers_episode(paths[0].rpartition("/")[2])
+    if options.episode_ends or (options.episode_ends is None and not is_named):
+        first = Node.at(source, paths[0])
+        if options.episode_ends or (
+            any(map(names_marker, first.names())) and len(cut_table(first, options)["ends"]) > 1
+        ):
+            return {"tables": [cut_table(Node.at(source, path), options) for path in paths]}
+    return {"groups": paths}
+
+
+def _refusal(root: Node, options: ReadOptions) -> UnknownFormatError:
+    reason = "It has no array with a row for each frame." if options.takes_any_names else vocabulary.WHAT_IS_LOOKED_FOR
+    seen = f"is an HDF5 file, but not a robot dataset: its root holds {list_names(root.names())}"
+    return UnknownFormatError(f"{root.source.url} {seen}. {reason}")

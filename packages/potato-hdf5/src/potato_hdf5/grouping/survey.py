@@ -1,0 +1,120 @@
+"""A sample of a file's names and shapes, which is all that inference looks at."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+from itertools import islice
+from typing import TypeAlias
+
+from potato_core.plugins import CorruptDataError, Limit, Role, natural_key
+from potato_hdf5 import vocabulary
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.options import ReadOptions
+
+Shapes: TypeAlias = Mapping[str, tuple[int, ...]]
+# Of names that differ only in their numbers, this many are opened.
+_SAMPLED = 4
+_MOST_ARRAYS = 4096
+# Fewer rows than this may be a matrix or a list of joints, so they count for less.
+_CONVINCING_ROWS = 32
+
+
+class Survey:
+    """A group, whose children are opened on demand and once."""
+
+    def __init__(self, node: Node, parent: "Survey | None" = None) -> None:
+        self.node = node
+        self._ancestors: tuple[int, ...] = (*(parent._ancestors if parent else ()), node.address)
+        self._known: dict[int, Survey] = parent._known if parent else {}
+        #: What could not be opened, anywhere in the file.
+        self.faults: list[CorruptDataError] = parent.faults if parent else []
+        self._children: dict[str, Survey | tuple[int, ...]] = {}
+        Limit.NESTING.check(len(self._ancestors), node.source.url)
+
+    @cached_property
+    def series(self) -> list[list[str]]:
+        """The children's names, in runs that differ only in their numbers."""
+        found = defaultdict(list)
+        for name in sorted(self.node.names(), key=natural_key):
+            found[re.sub(r"[0-9a-f]{8,}|(?<=-)[0-9a-f]{4}(?=-)|[0-9]+", "0", name)].append(name)
+        return list(found.values())
+
+    def child(self, name: str) -> "Survey | tuple[int, ...]":
+        """A group, or a dataset's shape. The shape is empty for a scalar, and for what cannot be opened."""
+        if name not in self._children:
+            self._children[name] = ()
+            try:
+                if (node := self.node.get(name)) is not None and node.address not in self._ancestors:
+                    is_group = node.is_group
+                    self._children[name] = (
+                        self._known.setdefault(node.address, Survey(node, self)) if is_group else node.shape
+                    )
+            except CorruptDataError as error:
+                self.faults.append(error)
+        return self._children[name]
+
+    def groups(self, names: Iterable[str]) -> dict[str, "Survey"]:
+        return {name: child for name in names if isinstance(child := self.child(name), Survey)}
+
+    @cached_property
+    def shapes(self) -> Shapes:
+        """The shapes of a sample of the arrays below this group, by their relative paths."""
+        # Through a link, a group may be reached again while it is being looked at.
+        self.shapes = {}
+        return dict(islice(self.shapes_of(name for names in self.series for name in sample(names)), _MOST_ARRAYS))
+
+    def shapes_of(self, names: Iterable[str]) -> Iterator[tuple[str, tuple[int, ...]]]:
+        for name in names:
+            if isinstance(child := self.child(name), Survey):
+                yield from ((f"{name}/{path}", shape) for path, shape in child.shapes.items())
+            elif child and 0 not in child[1:]:
+                yield name, child
+
+
+def sample(names: Sequence[str]) -> Sequence[str]:
+    if len(names) <= _SAMPLED:
+        return names
+    return [names[place * (len(names) - 1) // (_SAMPLED - 1)] for place in range(_SAMPLED)]
+
+
+def role_of(path: str, options: ReadOptions) -> Role:
+    is_chosen = any(vocabulary.fits(path, wanted) for wanted in options.action_key or ())
+    return "action" if is_chosen else vocabulary.role_of(path)
+
+
+def reference_array(shapes: Shapes, options: ReadOptions) -> str | None:
+    """The array whose rows are the frames: an action, or else one with the commonest row count."""
+    if given := [path for path in shapes if options.length_key and vocabulary.fits(path, options.length_key)]:
+        return given[0]
+    roles = {path: role_of(path, options) for path, shape in shapes.items() if shape[0] > 0}
+    actions = [path for path, role in roles.items() if role == "action"]
+    named = [path for path, role in roles.items() if role != "other" and shapes[path][0] > 1]
+    paths = actions or named or list(roles)
+    counts = Counter(shapes[path][0] for path in paths)
+    count = max(counts, key=lambda rows: (counts[rows] * min(rows, _CONVINCING_ROWS), -rows), default=0)
+    # Observations often have one row more than there are frames.
+    count -= counts[count - 1] >= counts[count]
+    return next((path for path in paths if shapes[path][0] == count), None)
+
+
+def per_frame(shapes: Shapes, options: ReadOptions) -> Shapes:
+    if (reference := reference_array(shapes, options)) is None:
+        return {}
+    return {path: shape for path, shape in shapes.items() if abs(shape[0] - shapes[reference][0]) <= 1}
+
+
+def is_recording(shapes: Shapes, options: ReadOptions) -> bool:
+    """Whether these arrays are a robot's: one of them is an action, or is named for a part of a robot."""
+    fields = per_frame(shapes, options)
+    if options.takes_any_names:
+        return bool(fields)
+    roles = {path: role_of(path, options) for path in fields}
+    has_context = not {"state", "observation", "reward", "flag"}.isdisjoint(roles.values())
+    for path, role in roles.items():
+        is_vector = len(fields[path]) > 1 and "action" in vocabulary.words_of(path)
+        if role == "action" and (is_vector or has_context or options.action_key):
+            return True
+        if role in ("action", "state") and vocabulary.names_robot(path) and (len(fields[path]) > 1 or len(fields) > 1):
+            return True
+    return False

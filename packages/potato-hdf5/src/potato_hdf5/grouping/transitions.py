@@ -1,0 +1,115 @@
+"""Cutting a table of transitions into episodes."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from potato_core.plugins import Array, Limit, OptionError, UnknownFormatError, offer_names
+from potato_hdf5 import vocabulary
+from potato_hdf5.container.arrays import dataset_rows
+from potato_hdf5.container.nodes import Node
+from potato_hdf5.grouping.survey import reference_array
+from potato_hdf5.options import ReadOptions
+
+#: The kinds of array that mark episodes. Those of the first kind that a table has are used.
+_MARKERS = {
+    "end": re.compile(r"(episode|ep|traj|trajectory)_end(_index|_idx)?"),
+    "length": re.compile(r"(episode|ep|traj|trajectory)_len(gth)?"),
+    "number": re.compile(r"(episode|ep|traj|trajectory|demo)(_(id|idx|index|number))?"),
+    "start": re.compile(r"is_first|(episode|ep)_start"),
+    "flag": re.compile(r"(is_)?(done|terminal|terminated|termination|timeout|truncated|truncation)|is_last"),
+}
+_TERMINAL = re.compile(r"(is_)?(done|terminal|terminated|termination)")
+_MOST_COMPARED = 10_000
+
+
+def names_marker(path: str) -> bool:
+    return _kind(path) is not None
+
+
+def _kind(path: str) -> str | None:
+    return next((kind for kind, names in _MARKERS.items() if names.fullmatch(vocabulary.last_part(path))), None)
+
+
+def cut_table(group: Node, options: ReadOptions) -> dict[str, Any]:
+    """The per-frame arrays of a group, the arrays that mark its episodes, and the row at which each episode ends."""
+    shapes = {path: node.shape for path, node in group.datasets() if isinstance(node, Node) and node.shape}
+    unmarked = {path: shape for path, shape in shapes.items() if not names_marker(path)}
+    total = shapes[reference][0] if (reference := reference_array(unmarked, options)) else 0
+    Limit.FRAMES.check(total, group.source.url)
+    markers = _chosen_markers(group, shapes, options) or _named_markers(group, shapes, total)
+    ends = [_ends(group, path, total, shapes, is_chosen=bool(options.episode_ends)) for path in markers]
+    return {
+        "group": group.path.strip("/"),
+        "fields": [path for path, shape in shapes.items() if abs(shape[0] - total) <= 1],
+        "markers": markers,
+        "ends": np.setdiff1d(np.concatenate([*ends, [total]]), [0] if total else []).tolist(),
+    }
+
+
+def _chosen_markers(group: Node, shapes: Mapping[str, tuple[int, ...]], options: ReadOptions) -> list[str]:
+    markers = []
+    for wanted in options.episode_ends or ():
+        path = next((path for path in shapes if vocabulary.fits(path, wanted)), None)
+        if path is None or not _is_column(group, path):
+            seen = f"episode_ends is {wanted!r}, and {group.source.url} has no such column of numbers."
+            raise OptionError(f"{seen} {offer_names(wanted, shapes, 'arrays')}")
+        markers.append(path)
+    return markers
+
+
+def _named_markers(group: Node, shapes: Mapping[str, tuple[int, ...]], total: int) -> list[str]:
+    columns = [path for path in shapes if names_marker(path) and _is_column(group, path)]
+    for kind in _MARKERS:
+        is_list = kind in ("end", "length", "start")
+        if paths := [path for path in columns if _kind(path) == kind and (is_list or shapes[path][0] == total)]:
+            return paths
+    return []
+
+
+def _is_column(group: Node, path: str) -> bool:
+    node = group.get(path)
+    return node is not None and node.shape[1:] in ((), (1,)) and dataset_rows(node).dtype.kind in "biuf"
+
+
+def _values(group: Node, path: str, rows: Array | None = None) -> Array:
+    stored = dataset_rows(Node.at(group.source, f"{group.path}/{path}"))
+    return stored.read_all().reshape(-1) if rows is None else stored.take(rows).reshape(len(rows), -1)
+
+
+def _ends(group: Node, path: str, total: int, shapes: Mapping[str, tuple[int, ...]], is_chosen: bool) -> Array:
+    values, kind = _values(group, path), _kind(path)
+    if len(values) != total or (kind == "length" and values.sum() == total):
+        ends = np.cumsum(values) if kind == "length" else values
+        ends = np.append(ends[1:], total) if kind == "start" else ends
+        # A list of ends may have each episode's last row, or the row after it.
+        ends = ends + (len(ends) > 0 and ends[-1] == total - 1)
+        if len(ends) == 0 or ends[-1] != total or (np.diff(ends.astype(np.int64), prepend=0) < 0).any():
+            raise UnknownFormatError(
+                f"{path} of {group.source.url} does not divide its {total:,} rows into episodes. Name the array that "
+                "does with --option episode_ends=NAME, or read them as one with episode_ends=false."
+            )
+        return ends.astype(np.int64)
+    is_flag = values.dtype.kind == "b" or bool(np.isin(values, (0, 1)).all())
+    if kind == "number" or (not is_flag and kind != "flag"):
+        return np.flatnonzero(values[1:] != values[:-1]) + 1
+    rows = np.flatnonzero(values)
+    if kind == "start":
+        return rows
+    if _TERMINAL.fullmatch(vocabulary.last_part(path)) and not is_chosen:
+        rows = np.setdiff1d(rows, _held(group, rows[:-1][np.diff(rows) == 1], shapes))
+    return rows + 1
+
+
+def _held(group: Node, rows: Array, shapes: Mapping[str, tuple[int, ...]]) -> Array:
+    """Which of these terminal rows, each followed by another, only say that the goal is still reached.
+
+    The next observation tells, where the file has it. Without it they all do, as in D4RL's mazes.
+    """
+    by_name = {vocabulary.last_part(path): path for path, shape in shapes.items() if len(shape) <= 2}
+    now, later = by_name.get("observation"), by_name.get("next_observation")
+    if now is None or later is None or shapes[now] != shapes[later] or not 0 < len(rows) <= _MOST_COMPARED:
+        return rows
+    return rows[(_values(group, later, rows) == _values(group, now, rows + 1)).all(axis=1)]

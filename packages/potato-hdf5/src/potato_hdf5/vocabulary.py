@@ -1,0 +1,215 @@
+"""What the names in a recording mean. Letter case, plurals, and dots in place of slashes make no difference."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import lru_cache
+
+from potato_core.plugins import Role
+
+WHAT_IS_LOOKED_FOR = (
+    "It has no array with a row for each frame that is named like an action, a joint position or a gripper, whether "
+    "at its root or in groups such as demo_<n> or traj_<n>. If it is a recording all the same, open it with "
+    '--from hdf5 (format="hdf5").'
+)
+#: A recording has one of these in its bytes, since HDF5 stores names as plain text.
+KEYWORDS = re.compile(
+    rb"action|joint|qpos|gripper|eef|effector|tcp_|ee_|proprio|cartesian|puppet|rgb_images|demo_|env_args|env_info"
+    rb"|layout|obs|command|cmd|ctrl|master|leader|follower|reward|endpose"
+)
+# Every episode asks about each of its datasets in turn, so a cache with fewer entries than datasets would never hit.
+_CACHED_NAMES = 1 << 15
+
+
+def _words(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+_NO_PLURALS = _words("obs pos qpos dpos abs cos ms ns us fps is axis s")
+_SPELLINGS = {"obs": "observation", "act": "action", "pos": "position", "vel": "velocity", "cmd": "command"}
+_EXPANSIONS = {"qpos": ("joint", "position"), "qvel": ("joint", "velocity"), "q": ("joint",), "dq": ("velocity",)}
+
+_EPISODE = _words("episode ep demo demonstration traj trajectory trial take run rollout recording session seq sequence")
+_STEP = _words("step frame timestep t transition")
+_DEVICE = _words(
+    "robot arm left right agent cam camera joint motor sensor hand finger gripper leg base wrist head top front ur "
+    "axis channel ch imu master puppet leader follower"
+)
+_ASIDE = _words(
+    "info meta metadata config stat statistic mean std min max limit name init initial home default calibration next "
+    "prev previous last scale offset space dim gain goal"
+)
+_PICTURE = _words("image img rgb color colour depth cam camera video pixel vision segmentation seg mask")
+_FIELD = _PICTURE | _words("action observation state reward proprio position velocity command timestamp time done")
+_COMMAND = _words("action command commanded target desired setpoint ctrl control master leader teleop")
+_CARTESIAN = _words("cartesian ee eef tcp end endpose pose tool flange")
+_OWN_MOTORS = _words("joint gripper hand finger base")
+_ROBOT = _words("joint gripper eef ee tcp effector cartesian proprio puppet follower endpose")
+#: Of several accounts of one part's motion, the lowest is used.
+_QUANTITIES = {
+    **dict.fromkeys(("position", "angle", "state", "abs", "absolute"), 0),
+    **dict.fromkeys(("delta", "rel", "relative", "raw"), 1),
+    **dict.fromkeys(("velocity", "speed", "twist"), 2),
+    **dict.fromkeys(("effort", "torque", "force", "current", "wrench", "acceleration", "temperature", "sin", "cos"), 3),
+}
+_MOTION = _COMMAND | _DEVICE | _ROBOT | _CARTESIAN | {*_QUANTITIES} | _words("quat orientation rot rotation width")
+_NOT_MOTION = _words("mask valid index idx log prob type mode id timestamp time text label")
+
+_CLOCK = re.compile(
+    r"((sim|wall|ros|system|host|unix|sample|elapsed)_)?(time_?stamp|time|stamp|t|ts)(_seq)?"
+    r"(_(?P<unit>s|sec|second|ms|msec|millisecond|us|usec|microsecond|ns|nsec|nanosecond))?"
+)
+_COUNTER = re.compile(r"(\w+_)?(index|idx|id)|(time_?)?step|frame")
+_FLAG = re.compile(r"(is_)?(done|terminal|terminated|termination|truncated|truncation|timeout|success|fail|first|last)")
+_WHOLE_STATE = re.compile(r"(robot_|low_dim_)?state|proprio(ception)?|agent_position")
+_NOT_THE_ROBOT = _words("env environment object sim scene target")
+
+#: The last parts of the names of settings, in order of preference.
+INSTRUCTIONS = (
+    *("instruction", "language_instruction", "natural_language_instruction", "task_instruction", "language_raw"),
+    *("task_description", "task", "current_task", "language", "lang", "prompt", "task_name"),
+)
+FRAME_RATES = ("fps", "frame_rate", "framerate")
+#: These may be a controller's rate and not the recording's.
+OTHER_RATES = tuple(
+    f"{kind}{rate}"
+    for kind in ("record_", "recording_", "sample_", "sampling_", "", "control_")
+    for rate in ("fps", "frequency", "freq", "hz", "rate", "frequency_hz", "rate_hz")
+)
+PERIODS = ("control_dt", "dt")
+_SETTINGS = frozenset((*INSTRUCTIONS, *FRAME_RATES, *OTHER_RATES, *PERIODS))
+_SETTINGS_GROUPS = _words("meta metadata info additional_info config setting header")
+
+
+@lru_cache(_CACHED_NAMES)
+def canonical(path: str) -> str:
+    """
+    >>> canonical("Obs.jointPositions"), canonical("observations/qpos")
+    ('observation/joint_position', 'observation/qpos')
+    """
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-z])|[ -]", "_", path).lower().replace(".", "/")
+    return re.sub("[a-z]+", lambda word: _singular(word[0]), spaced)
+
+
+def _singular(word: str) -> str:
+    if word.endswith("s") and not word.endswith("ss") and word not in _NO_PLURALS and len(word) > 2:
+        word = f"{word[:-3]}y" if word.endswith("ies") else word[:-1]
+    return _SPELLINGS.get(word, word)
+
+
+@lru_cache(_CACHED_NAMES)
+def words_of(path: str) -> frozenset[str]:
+    return frozenset(one for word in re.findall("[a-z]+", canonical(path)) for one in _EXPANSIONS.get(word, (word,)))
+
+
+def last_part(path: str) -> str:
+    return canonical(path).rpartition("/")[2]
+
+
+def fits(path: str, wanted: str) -> bool:
+    """Whether an option's `wanted` is this path or its ending."""
+    return f"/{canonical(path)}".endswith(f"/{canonical(wanted.strip('/'))}")
+
+
+def names_episode(name: str) -> bool:
+    return not _EPISODE.isdisjoint(words_of(name))
+
+
+def numbers_episode(name: str) -> bool:
+    return names_episode(name) and any(map(str.isdigit, name))
+
+
+def names_step(name: str) -> bool:
+    return bool(words_of(name)) and words_of(name) <= _STEP
+
+
+def names_device(name: str) -> bool:
+    return bool(words_of(name)) and words_of(name) <= _DEVICE
+
+
+def names_part(name: str) -> bool:
+    """Whether a group of this name is a part of an episode or a note about it, such as `left_arm` or `meta`."""
+    words = words_of(name)
+    return bool(words) and all(word in _DEVICE or word in _FIELD or word in _ASIDE for word in words)
+
+
+def names_robot(path: str) -> bool:
+    return not _ROBOT.isdisjoint(words_of(path))
+
+
+def names_picture(path: str) -> bool:
+    return not _PICTURE.isdisjoint(words_of(path))
+
+
+def names_setting(path: str) -> bool:
+    return last_part(path) in _SETTINGS
+
+
+def holds_settings(path: str) -> bool:
+    return canonical(path) in _SETTINGS_GROUPS
+
+
+def holds_observations(path: str) -> bool:
+    return canonical(path) in ("observation", "observation/sensor_data", "sensor")
+
+
+def clock_unit(path: str) -> str | None:
+    """`s`, `ms`, `us` or `ns`, or empty for a clock whose name states no unit. None if it is not named like a clock."""
+    if (found := _CLOCK.fullmatch(last_part(path))) is None:
+        return None
+    unit = found["unit"] or ""
+    return {"mic": "us"}.get(unit[:3], f"{unit[0]}s" if unit.startswith(("m", "u", "n")) else unit[:1])
+
+
+@lru_cache(_CACHED_NAMES)
+def role_of(path: str) -> Role:
+    """The role that a name suggests. `principal` then chooses among the actions, and among the states."""
+    words, parts = words_of(path), canonical(path).split("/")
+    if _FLAG.fullmatch(parts[-1]):
+        return "flag"
+    if parts[-1] == "reward":
+        return "reward"
+    if not _ASIDE.isdisjoint(words):
+        return "other"
+    if clock_unit(path) is not None or _COUNTER.fullmatch(parts[-1]):
+        return "index"
+    is_observed = "observation" in words
+    if not is_observed and _is_command(parts, words):
+        return "action" if _NOT_MOTION.isdisjoint(words) else "other"
+    is_robot = names_robot(path) or _WHOLE_STATE.fullmatch(parts[-1]) is not None or "state" in parts
+    if is_robot and _rank(words) < 2 and words.isdisjoint(_COMMAND | _NOT_THE_ROBOT | _NOT_MOTION | _PICTURE):
+        return "state"
+    return "observation" if is_observed or is_robot else "other"
+
+
+def _is_command(parts: list[str], words: frozenset[str]) -> bool:
+    if any(part in ("action", "command", "master", "leader") for part in parts):
+        return True
+    # Alone, `target` or `control` may be anything.
+    is_plain = not words.isdisjoint({"action", "command", "ctrl"}) or not words.isdisjoint(_ROBOT)
+    return is_plain and not words.isdisjoint(_COMMAND) and words_of(parts[-1]) <= _MOTION
+
+
+def _rank(words: Iterable[str]) -> int:
+    return max((_QUANTITIES.get(word, 0) for word in words), default=0)
+
+
+def principal(paths: list[str], role: Role) -> list[str]:
+    """Those of these actions or states that describe each part of the robot once.
+
+    >>> principal(["action/joint_pos", "action/joint_vel", "action/ee_pose", "action/gripper"], "action")
+    ['action/joint_pos', 'action/gripper']
+    """
+    if role == "action":
+        named = [path for path in paths if "action" in canonical(path).split("/")]
+        paths = [path for path in named if last_part(path) == "action"] or named or paths
+    elif whole := [path for path in paths if _WHOLE_STATE.fullmatch(last_part(path))]:
+        return whole
+    by_part = defaultdict(list)
+    for path in paths:
+        by_part[words_of(path).difference(_QUANTITIES)].append(path)
+    best = {part: min(_rank(words_of(path)) for path in accounts) for part, accounts in by_part.items()}
+    paths = [path for part, accounts in by_part.items() for path in accounts if _rank(words_of(path)) == best[part]]
+    if any("joint" in part and part.isdisjoint({"gripper", "hand", "finger"}) for part in by_part):
+        return [path for path in paths if words_of(path).isdisjoint(_CARTESIAN) or words_of(path) & _OWN_MOTORS]
+    return paths
