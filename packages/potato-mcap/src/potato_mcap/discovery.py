@@ -52,6 +52,10 @@ def _in_folder(root: Source, relative: str, names: Sequence[str], options: Optio
     if METADATA in names and _describes_a_bag(folder / METADATA, files):
         yield Recording(relative or folder.name, files, folder / METADATA, options)
         return
+    if relative and len(files) == 1 and SUFFIX.sub("", files[0].name) in (folder.name, f"{folder.name}_0"):
+        # A bag keeps its id if it loses its metadata.yaml.
+        yield Recording(relative, files, None, options)
+        return
     series: dict[tuple[str, str], dict[int, Source]] = defaultdict(dict)
     for file in files:
         stem = SUFFIX.sub("", file.name)
@@ -83,9 +87,7 @@ def _are_parts(prefix: str, folder: Source, members: dict[int, Source], options:
     if options.parts is not None:
         return options.parts == "join"
     is_named_as_bag = prefix == folder.name
-    if len(members) == 1:
-        return is_named_as_bag and 0 in members and not _TAKE_WORD.search(prefix)
-    if _TAKE_WORD.search(prefix) and not is_named_as_bag:
+    if len(members) == 1 or (_TAKE_WORD.search(prefix) and not is_named_as_bag):
         return False
     first, second = sorted(members)[:2]
     try:

@@ -1,7 +1,9 @@
 """Video that is stored as one packet for each frame, in a file that is not a video container."""
 
 from abc import abstractmethod
+from collections import deque
 from collections.abc import Hashable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +11,7 @@ import numpy as np
 
 from potato_core.media.libraries import pyav
 from potato_core.media.video.color import PixelConverter
+from potato_core.media.video.h264_order import FrameOrder
 from potato_core.media.video.packet_kinds import PacketKind
 from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.frames import Frames
@@ -28,6 +31,7 @@ class _Decoding:
         self.context.thread_count = 1
         self.context.options = {"err_detect": "explode", "max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
         self.converter = PixelConverter()
+        self.order = FrameOrder() if codec == "h264" else None
         self.entry = self.next = entry
         self.last_shown = -1
         self.ready: dict[int, Any] = {}
@@ -68,8 +72,11 @@ class PacketFrames(Frames):
     @cached_property
     def frame_shape(self) -> tuple[int, int, int]:
         # Decoding a few frames shows B-frames before any picture is handed out.
-        shapes = [picture.shape for _, picture in self._pictures(self._packets[:_PROBED].tolist())]
-        return shapes[0]
+        pictures = self._pictures(self._packets[:_PROBED].tolist())
+        shape = next(pictures)[1].shape
+        with suppress(CorruptDataError):
+            deque(pictures, maxlen=0)
+        return shape
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -130,8 +137,8 @@ class PacketFrames(Frames):
                 decoding = _Decoding(self._codec, entry)
             try:
                 self._advance(decoding, packet, lasts[entry], held)
-            except pyav().FFmpegError as error:
-                raise self._damaged(packet, error.strerror) from None
+            except (pyav().FFmpegError, ValueError) as error:
+                raise self._damaged(packet, getattr(error, "strerror", str(error))) from None
             yield packet, decoding.converter.rgb(decoding.ready[packet])
         idle[:] = [] if decoding is None else [decoding]
 
@@ -152,6 +159,8 @@ class PacketFrames(Frames):
                     settings += held[number]
                     continue
                 sent, settings = pyav().Packet(len(data := settings + held[number])), b""
+                if decoding.order is not None:
+                    decoding.order.check(data)
                 sent.update(data)
                 # The number comes back on the picture, which proves which frame it is.
                 sent.pts = number
@@ -178,7 +187,8 @@ class PacketFrames(Frames):
                 decoding.ready[picture.pts] = picture
 
     def _damaged(self, packet: int, reason: str) -> CorruptDataError:
-        return CorruptDataError(f"{self.describe(packet)} cannot be decoded ({reason}). Copy or download it again.")
+        next_step = "Copy the file again or, if it was recorded so, leave the episode or the camera out."
+        return CorruptDataError(f"{self.describe(packet)} cannot be decoded ({reason}). {next_step}")
 
 
 class _FetchedPackets(PacketFrames):
