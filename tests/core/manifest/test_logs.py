@@ -81,6 +81,7 @@ def test_an_unclear_csv_file_gets_a_message_that_names_the_cause(tmp_path, text,
     [
         ("pan;lift\n1,234;5\n", {"decimal": ","}, [[1.234, 5]]),
         ("pan;lift\n1.234;0,5\n", {}, [[1234, 0.5]]),
+        ("pan;lift\n1\xa0234,5;\u22122\n", {}, [[1234.5, -2]]),
         ('pan,lift\n"1,234",0.5\n', {}, [[1234, 0.5]]),
         ("pan,lift\n,1\nNA,2\n3,4\n5,6\n", {}, [[np.nan, 1], [np.nan, 2], [3, 4], [5, 6]]),
         ('pan\n1\n""\n\n2\n', {"columns": "pan"}, [1.0, np.nan, 2]),

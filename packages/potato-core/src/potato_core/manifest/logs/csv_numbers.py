@@ -21,13 +21,18 @@ _GROUPED = {
 }
 
 
+def plainly_spelt(text: str) -> str:
+    """Without the typographic minus, and the unbreakable spaces between thousands, that spreadsheets write."""
+    return text if text.isascii() else re.sub(r"(?<=[0-9])[\xa0\u202f](?=[0-9]{3})", "", text).replace("\u2212", "-")
+
+
 def is_number(cell: str) -> bool:
-    return _NUMBER.fullmatch(cell) is not None
+    return _NUMBER.fullmatch(plainly_spelt(cell)) is not None
 
 
 def decimal_mark(columns: Iterable[str], delimiter: str) -> str | None:
     """The mark that a file's numbers prove, or None if they leave it open. A column is its cells joined by NULs."""
-    cells = "\0".join(["", *columns, ""])
+    cells = plainly_spelt("\0".join(["", *columns, ""]))
     if "," not in cells and delimiter != ";":
         return "."
     proven = [mark for mark, proof in _PROVES.items() if proof.search(cells)]
@@ -35,12 +40,13 @@ def decimal_mark(columns: Iterable[str], delimiter: str) -> str | None:
 
 
 def is_ambiguous(cell: str) -> bool:
-    return _IS_AMBIGUOUS.fullmatch(cell) is not None
+    return _IS_AMBIGUOUS.fullmatch(plainly_spelt(cell)) is not None
 
 
 def python_spelling(cell: str, mark: str | None) -> str:
     if cell.lower() in MISSING:
         return "nan"
+    cell = plainly_spelt(cell)
     if mark is not None and _GROUPED[mark].fullmatch(cell):
         cell = cell.replace(_MARKS[mark], "")
     return cell.replace(",", ".")

@@ -55,7 +55,10 @@ class ParquetTable(Table):
         if types.is_integer(kind) or types.is_floating(kind) or types.is_boolean(kind):
             return column.to_numpy(zero_copy_only=False)
         if types.is_dictionary(kind) and not column.null_count and "string" in str(kind.value_type):
-            return np.array(column.dictionary.to_pylist(), object)[column.indices.to_numpy()]
+            texts, indices = column.dictionary.to_pylist(), column.indices.to_numpy()
+            # Each row's text is written out in full by whatever uses it.
+            Limit.TEXT_BYTES.check(int(np.array(list(map(len, texts)))[indices].sum()), self.file.url)
+            return np.array(texts, object)[indices]
         if types.is_list(kind) or types.is_large_list(kind) or types.is_fixed_size_list(kind):
             widths = column.value_lengths().unique().to_pylist() or [0]
             if len(widths) == 1 and widths[0] is not None:
