@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from tests.lerobot.building import write_v3
-from tests.support import rlds_files
+from tests.support import rlds_files, teleop
 from tests.support.hdf5_files import aloha, noise, robomimic, write_tree
 from tests.support.manifests import write_manifest
 from tests.support.recordings import write_capture
@@ -50,6 +50,7 @@ def write_lab(folder):
         write_tree(folder / f"aloha/episode_{number}.hdf5", aloha(start=number) | pictures)
     _write_bridge(folder / "bridge/1.0.0")
     write_takes(folder / "takes")
+    teleop.write_takes(folder / "bags", (0.8, 0.6))
     write_buffer(folder / "pusht.zarr", img=noise(5, 96, 96, 3).astype(np.float32))
     for name in ("logs/run_7", "month-long-log"):
         write_manifest(folder / name)
