@@ -36,10 +36,11 @@ def export(sources: Sources, out: str | os.PathLike[str], format: str | None = N
 
             - `target`, instead of a format: `lerobot`, `openpi`, `groot` or `openvla`. The report then has the `config`
               and the `command` that train on the result. openpi and GR00T take `horizon`, `relative` and `grippers`.
-            - Choosing: `episodes`, `only_usable`, `labels`, `cameras`, `drop`, `common`, `allow_mixed`.
+            - Choosing: `episodes`, `where`, `exclude`, `only_usable`, `make_splits`, `seed`, `labels`, `cameras`,
+              `drop`, `common`, `allow_mixed`.
             - Changing: `fps`, `interpolate`, `max_gap`, `action`, `state`, `rename`, `resize`, `task`, `retask`,
-              `fold_tasks`, `trim_idle`, `flip`, `swap_channels`, `cast`, `components`, `units`, `roles`, `robot_type`.
-              Each takes what the `Dataset` method of that name takes.
+              `fold_tasks`, `trim_idle`, `flip`, `swap_channels`, `cast`, `components`, `units`, `roles`, `robot_type`,
+              `rotation`. Each takes what the `Dataset` method of that name takes.
             - The writer's own, such as `codec`, `crf` and `lossless`.
             - Running: `overwrite`, `dry_run`, `consumer_check`, `verify_with`, `workers`, `engine`, `storage_options`
               (for the output, and for sources given as URLs), and `on_plan`, which is called with the report before
@@ -89,7 +90,7 @@ def _start(
     datasets = [as_dataset(source, storage_options=storage_options, verify=True) for source in given]
     datasets = labelled_sources(datasets, labels, storage_options)
     datasets, changes = with_storable_pictures(datasets, changes, chosen.writer.picture_dtypes if chosen else {})
-    reader, place = apply_changes(datasets, changes).reader, Destination(out, storage_options)
+    reader, place = apply_changes(datasets, changes, workers, engine).reader, Destination(out, storage_options)
     if trainer:
         reader, place = with_dtypes(reader, trainer), trainer.place(place)
     chosen = chosen or shared_target(reader)

@@ -25,7 +25,7 @@ from potato_core.ops.export.plan.layout import ArrangedReader, Drops, FieldLayou
 from potato_core.ops.export.plan.modality import with_true_slices
 from potato_core.ops.export.plan.notes import notes_on_changes
 from potato_core.ops.export.plan.scan import Scan, scan_episodes
-from potato_core.ops.export.plan.usable import leave_out, outside_usable_masks, refusal
+from potato_core.ops.export.plan.usable import leave_out, refusal
 from potato_core.ops.export.report import ExportReport, LeftOut
 from potato_core.ops.export.request import ExportRequest
 from potato_core.ops.export.trainers.trainer import Recipe
@@ -103,6 +103,9 @@ def _scan_usable(
         reason = f"it is held out, and {trainer.name} would train on it. --split all keeps it."
         reader = leave_out(reader, dict.fromkeys(held_out(reader).tolist(), reason), left_out)
     if request.only_usable:
+        # This loads the checks, which most exports do not need.
+        from potato_core.review.choosing import outside_usable_masks
+
         reader = leave_out(reader, rejections(reader), left_out)
         unlisted = dict.fromkeys(outside_usable_masks(reader), "it is not in its source's usable mask.")
         reader = leave_out(reader, unlisted, left_out)

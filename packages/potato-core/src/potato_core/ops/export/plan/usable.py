@@ -27,12 +27,6 @@ def leave_out(reader: Reader, reasons: Mapping[int, str], left_out: list[LeftOut
     return Selection(reader, kept)
 
 
-def outside_usable_masks(reader: Reader) -> list[int]:
-    """The positions that their own source's `usable` mask does not list. A source with no mask rules out nothing."""
-    mask = reader.splits().get("usable")
-    return [] if mask is None else sorted(set(range(len(reader))) - set(mask))
-
-
 def reason_of(finding: Finding) -> str:
     """The finding's text, without its advice to use --only-usable."""
     return f"{finding.code}: {_ADVICE_TO_LEAVE_OUT.sub('', finding.message)}"
