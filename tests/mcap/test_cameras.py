@@ -80,8 +80,14 @@ def test_the_encoding_alone_does_not_prove_depth(stream_of):
 
 @pytest.mark.parametrize(
     ("encoding", "ffmpeg_name"),
-    [("yuyv", "yuyv422"), ("yuv422_yuy2", "yuyv422"), ("uyvy", "uyvy422"), ("yuv422", "uyvy422")]
-    + [("nv12", "nv12"), ("nv21", "nv21")],
+    [
+        ("yuyv", "yuyv422"),
+        ("yuv422_yuy2", "yuyv422"),
+        ("uyvy", "uyvy422"),
+        ("yuv422", "uyvy422"),
+        ("nv12", "nv12"),
+        ("nv21", "nv21"),
+    ],
 )
 def test_yuv_agrees_with_ffmpeg(stream_of, encoding, ffmpeg_name):
     picture = numbered_frame(0x5A)
