@@ -4,7 +4,7 @@ import hashlib
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
@@ -21,7 +21,7 @@ from potato_core.media.images.codecs import (
     trim_picture,
 )
 from potato_core.media.images.exif import exif_orientation
-from potato_core.media.images.resize import resize_into, resize_jpeg_into
+from potato_core.media.images.resize import resize_into, resize_jpegs_into
 from potato_core.media.libraries import simplejpeg
 from potato_core.media.orientation import UPRIGHT
 from potato_core.model.errors import IncompatibleError
@@ -31,6 +31,14 @@ from potato_core.model.indexing import Array, Indices
 _FILES_AT_ONCE = 256
 # Python's overhead for each file that is held in memory.
 _BYTES_A_FILE = 256
+
+
+class FilesInMemory(NamedTuple):
+    """Each frame's image file, and how to decode them. `size` is None if they differ in it."""
+
+    files: Sequence[bytes]
+    size: tuple[int, int] | None
+    swap_channels: bool
 
 
 class PictureFrames(Frames):
@@ -98,10 +106,14 @@ class PictureFrames(Frames):
         places, size = places_by_index(indices), None if self.varies_in_size else self.frame_shape[:2]
         for index, data in self._files(np.array(indices, np.int64)):
             first, *repeats = (outs[place] for place in places[index])
-            if not resize_jpeg_into(as_buffer(data), size, first, self._swap_channels):
+            if resize_jpegs_into([as_buffer(data)], size, [first], self._swap_channels):
                 resize_into(self._decode(data, index), first)
             for out in repeats:
                 out[...] = first
+
+    def in_memory(self) -> FilesInMemory | None:
+        """The files, if these frames were fetched."""
+        return None
 
     def content_keys(self, indices: Indices) -> list[bytes] | None:
         if not decodes_like(type(self), PictureFrames):
@@ -203,11 +215,8 @@ class _FetchedPictures(PictureFrames):
     def read_files(self, indices: Indices) -> Sequence[PictureData]:
         return [self._held[index] for index in indices.tolist()]
 
-    def scatter_resized(self, indices: Sequence[int], outs: Sequence[Array]) -> None:
-        # A loader comes here for each frame of a batch, so one frame takes the shortest way.
-        size = None if self.varies_in_size else self.frame_shape[:2]
-        if len(indices) > 1 or not resize_jpeg_into(self._held[indices[0]], size, outs[0], self._swap_channels):
-            super().scatter_resized(indices, outs)
+    def in_memory(self) -> FilesInMemory:
+        return FilesInMemory(self._held, None if self.varies_in_size else self.frame_shape[:2], self._swap_channels)
 
     @classmethod
     def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:

@@ -34,7 +34,7 @@ def resize(picture: Any, size: Sequence[int], *, modality: Modality = "color") -
     require_choice("modality", modality, get_args(Modality))
     if isinstance(picture, bytes | bytearray | memoryview):
         data, out = bytes(picture), np.empty((*size, 3), np.uint8)
-        if modality == "color" and resize_jpeg_into(data, None, out, swap_channels=False):
+        if modality == "color" and not resize_jpegs_into([data], None, [out], swap_channels=False):
             return out
         picture = decode_picture(data, "the picture to resize", channels=3 if modality == "color" else None)
     pixels = np.asarray(picture)
@@ -72,7 +72,7 @@ def resize_picture(picture: Array, height: int, width: int, *, nearest: bool = F
 
 
 def resize_into(picture: Array, out: Array, *, nearest: bool = False) -> None:
-    """`resize_picture`, to the size of the C-contiguous `out`."""
+    """`resize_picture`, to the size of `out`."""
     height, width, channels = out.shape
     if nearest or picture.dtype == bool or picture.shape == out.shape:
         out[...] = picture.take(_centres(picture.shape[0], height), 0).take(_centres(picture.shape[1], width), 1)
@@ -88,29 +88,43 @@ def resize_into(picture: Array, out: Array, *, nearest: bool = False) -> None:
             out[..., channel] = np.rint(resized) if out.dtype.kind in "iu" and resized.dtype.kind == "f" else resized
 
 
-def resize_jpeg_into(data: bytes | memoryview, stored_size: Size | None, out: Array, swap_channels: bool) -> bool:
-    """The fast path that decodes a JPEG file straight into the scaler. `out` is 8-bit colour.
+def resize_jpegs_into(
+    files: Sequence[bytes | memoryview], stored_size: Size | None, outs: Sequence[Array] | Array, swap_channels: bool
+) -> list[int]:
+    """The fast path that decodes JPEG files straight into the scaler. `outs` are 8-bit colour, of one size.
 
-    It returns False for what is left to `decode_picture`: other codecs, rotated images, damage, and a size other than
-    `stored_size`, if that is given.
+    It returns the places that are left for `decode_picture`: other codecs, rotated images, damage, and sizes other
+    than `stored_size`, if that is given.
     """
+    size, space, left = outs[0].shape[:2], "BGRX" if swap_channels else "RGBX", []
+    if stored_size is None or reduced_size(stored_size, size) != stored_size:
+        return [at for at, data in enumerate(files) if not _resize_by_header(data, stored_size, outs[at], space)]
+    decode, scaler = simplejpeg().decode_jpeg, scaler_for(stored_size, size)
+    source = scaler.source
+    for place, data in enumerate(files):
+        try:
+            if is_upright_jpeg(data) and decode(data, space, buffer=source).shape == source.shape:
+                scaler.scale_into(outs[place])
+            else:
+                left.append(place)
+        except ValueError:
+            left.append(place)
+    return left
+
+
+def _resize_by_header(data: bytes | memoryview, stored_size: Size | None, out: Array, space: str) -> bool:
     if not is_upright_jpeg(data):
         return False
-    size, library = out.shape[:2], simplejpeg()
     try:
-        decoded_size = stored_size and reduced_size(stored_size, size)
-        if decoded_size is None or decoded_size != stored_size:
-            found = library.decode_jpeg_header(data)[:2]
-            if found != (stored_size or found) or found[0] * found[1] > Limit.PIXELS.maximum:
-                return False
-            decoded_size = reduced_size(found, size)
-        # With no least size, the file is decoded whole.
-        height, width = (0, 0) if decoded_size == stored_size else decoded_size
-        scaler, space = scaler_for(decoded_size, size), "BGRX" if swap_channels else "RGBX"
-        decoded = library.decode_jpeg(data, space, min_height=height, min_width=width, buffer=scaler.source)
+        found = simplejpeg().decode_jpeg_header(data)[:2]
+        if found != (stored_size or found) or not 0 < found[0] * found[1] <= Limit.PIXELS.maximum:
+            return False
+        height, width = reduced_size(found, out.shape[:2])
+        scaler = scaler_for((height, width), out.shape[:2])
+        decoded = simplejpeg().decode_jpeg(data, space, min_height=height, min_width=width, buffer=scaler.source)
     except ValueError:
         return False
-    if decoded.shape[:2] != decoded_size:
+    if decoded.shape != scaler.source.shape:
         return False
     scaler.scale_into(out)
     return True

@@ -27,29 +27,31 @@ class ColorScaler:
     def __init__(self, source_size: Size, size: Size) -> None:
         Limit.PIXELS.check(source_size[0] * source_size[1], "a picture to resize")
         self.source = np.empty((*source_size, 4), np.uint8)
+        self._source_words = self.source.view(np.uint32)
         scaled = np.empty((*size, 4), np.uint8)
         self._scale = _scaling(self.source, scaled)
-        self._all_but_last, self._last = scaled.view(np.uint32).reshape(-1)[:-1], scaled[-1, -1, :3]
+        packed = np.empty(3 * size[0] * size[1] + 1, np.uint8)
+        self._scaled_words, self._packed_words = scaled.view(np.uint32).reshape(-1), _as_words(packed)
+        self._packed = packed[:-1].reshape(*size, 3)
 
     def fill(self, picture: Array) -> None:
-        """Copy `(H, W, 3)` or `(H, W, 4)` pixels to `source`."""
-        if picture.shape[2] == 4:
-            self.source.view(np.uint32)[...] = picture.view(np.uint32)
+        """Copy pixels to `source`. They are `(H, W, 3)`, or `(H, W, 1)` with each in a 32-bit word."""
+        if picture.itemsize == 4:
+            self._source_words[...] = picture
         else:
-            self.source.view(np.uint32).reshape(-1)[:-1] = _as_words(np.ascontiguousarray(picture))
+            self._source_words.reshape(-1)[:-1] = _as_words(np.ascontiguousarray(picture))
             self.source[-1, -1, :3] = picture[-1, -1]
 
     def scale_into(self, out: Array) -> None:
-        """`out` is `(H, W, 3)` and C-contiguous."""
         self._scale()
         # NumPy copies in order, so each pixel overwrites the fourth byte of the one before.
-        _as_words(out)[...] = self._all_but_last
-        out[-1, -1] = self._last
+        self._packed_words[...] = self._scaled_words
+        out[...] = self._packed
 
 
-def _as_words(picture: Array) -> Array:
-    """All but the last RGB pixel as overlapping words, which NumPy copies ten times as fast as three bytes."""
-    return np.ndarray(picture.size // 3 - 1, np.uint32, picture, strides=(3,))
+def _as_words(rgb: Array) -> Array:
+    """Each pixel that has a byte after it, as overlapping words. NumPy copies one ten times as fast as three bytes."""
+    return np.ndarray((rgb.size - 1) // 3, np.uint32, rgb, strides=(3,))
 
 
 class _OfThread(threading.local):

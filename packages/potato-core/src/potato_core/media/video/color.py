@@ -9,6 +9,7 @@ from potato_core.model.indexing import Array
 
 # From a frame's matrix number to swscale's name for it. The rest are BT.601.
 _MATRICES = {1: "ITU709", 4: "FCC", 7: "SMPTE240M"}
+_COMMON_FORMATS = ("yuv420p", "yuvj420p")
 #: FFmpeg's numbers for colour matrices and ranges.
 RGB_MATRIX, UNSPECIFIED_MATRIX, BT601_MATRIX = 0, 2, 6
 UNSPECIFIED_RANGE, LIMITED_RANGE, FULL_RANGE = 0, 1, 2
@@ -46,12 +47,15 @@ class PixelConverter:
     def rgb(self, frame: Any) -> Array:
         return _first_plane(self.convert(frame, "rgb24"), np.dtype(np.uint8), 3)
 
-    def rgbx(self, frame: Any) -> Array:
-        """The pixels of `rgb`, perhaps with a fourth channel to ignore, which makes them quicker to resize."""
+    def words(self, frame: Any, height: int, width: int) -> Array | None:
+        """The pixels of `rgb` with a 32-bit word for each, which is quicker to resize, if the frame has this size."""
         # For other formats, swscale's code for four channels need not round as its code for three does.
-        if frame.format.name not in ("yuv420p", "yuvj420p") or frame.width % 16 or frame.height % 2:
-            return self.rgb(frame)
-        return _first_plane(self.convert(frame, "rgba"), np.dtype(np.uint8), 4)
+        if frame.format.name not in _COMMON_FORMATS or (frame.height, frame.width) != (height, width):
+            return None
+        if width % 16 or height % 2:
+            return None
+        plane = self.convert(frame, "rgba").planes[0]
+        return np.ndarray((height, width, 1), np.uint32, plane, 0, (plane.line_size, 4, 4))
 
     def grey(self, frame: Any) -> Array:
         """The stored codes of a grey frame, unscaled, or the brightness of a colour one."""

@@ -29,7 +29,7 @@ def decoded_frames(
     source: Source, track: Track, frames: Sequence[int], context: str, held: Mapping[int, bytes] | None = None
 ) -> Iterator[tuple[int, Any, PixelConverter]]:
     """Each of the sorted `frames`, with its PyAV frame and a converter that the caller may use until the next."""
-    packets = PacketReader(source, track, packet_ranges(track, frames), held)
+    packets = PacketReader(source, track, [] if held else packet_ranges(track, frames), held)
     frame = frames[0]
     try:
         with borrow_decoder(track, frame) as decoder:
@@ -47,7 +47,7 @@ def packet_digests(
     source: Source, track: Track, frames: Sequence[int], settings: bytes, held: Mapping[int, bytes] | None = None
 ) -> dict[int, bytes]:
     """For each of the sorted `frames`, a digest of `settings` and of the packets that it is decoded from."""
-    packets = PacketReader(source, track, packet_ranges(track, frames), held)
+    packets = PacketReader(source, track, [] if held else packet_ranges(track, frames), held)
     digests, digest, start, at = {}, hashlib.sha256(), -1, 0
     needs = (track.entries[frames].clip(0).tolist(), track.shown[frames].tolist(), frames)
     # A packet refers only to those before it, so in decoding order one digest runs through a whole group.

@@ -1,9 +1,9 @@
 """Long-lived video decoders, shared by all files with the same codec settings."""
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,15 @@ class UndecodableError(Exception):
     """A frame could not be decoded. The caller knows how to name it."""
 
 
+class _Index(NamedTuple):
+    """A track's arrays as memoryviews. NumPy's indexing would hold the GIL several times as long for each frame."""
+
+    shown: Sequence[int]
+    entries: Sequence[int]
+    stops: Sequence[int]
+    pts: Sequence[int]
+
+
 class Decoder:
     """A single-threaded decoder that remembers its position, so that a later read can continue without seeking."""
 
@@ -43,6 +52,7 @@ class Decoder:
         # On the way to a frame, those that nothing refers to are skipped. In HEVC a higher layer may refer to them.
         self._skips = coding.codec == "h264"
         self._track: Track | None = None
+        self._index = _Index((), (), (), ())
         self._entry = self._next = 0
         self._drained = self._is_warm = False
         self._ready: dict[int, Any] = {}
@@ -53,7 +63,7 @@ class Decoder:
     def can_continue_to(self, track: Track, frame: int) -> bool:
         if track is not self._track:
             return False
-        packet, entry = int(track.shown[frame]), int(track.entries[frame])
+        packet, entry = self._index.shown[frame], self._index.entries[frame]
         if packet in self._ready:
             return True
         is_ahead = packet >= self._next or packet in self._waiting
@@ -68,19 +78,21 @@ class Decoder:
 
     def decode(self, track: Track, frame: int, packets: PacketReader) -> Any:
         """One frame, as PyAV gives it."""
-        entry = int(track.entries[frame])
+        if track is not self._track:
+            self._index = _Index(track.shown.data, track.entries.data, track.stops.data, track.packets.pts.data)
+        entry = self._index.entries[frame]
         if not self.can_continue_to(track, frame):
             self._start(track, entry)
         try:
-            return self._advance(track, frame, packets)
+            return self._advance(frame, packets)
         except pyav().InvalidDataError:
             if self.coding.codec != "h264" or entry == 0:
                 raise
         self._warm_up(track, entry, packets)
-        return self._advance(track, frame, packets)
+        return self._advance(frame, packets)
 
-    def _advance(self, track: Track, frame: int, packets: PacketReader) -> Any:
-        wanted, stop, pts = int(track.shown[frame]), int(track.stops[frame]), track.packets.pts
+    def _advance(self, frame: int, packets: PacketReader) -> Any:
+        wanted, stop, pts = self._index.shown[frame], self._index.stops[frame], self._index.pts
         self._ready = {number: ready for number, ready in self._ready.items() if pts[number] >= pts[wanted]}
         while wanted not in self._ready:
             if self._drained:

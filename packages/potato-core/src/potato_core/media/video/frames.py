@@ -2,9 +2,9 @@
 
 import copy
 import hashlib
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 
@@ -26,7 +26,6 @@ from potato_core.storage.source import Source
 # Python's overhead for each packet that is held in memory.
 _BYTES_A_PACKET = 128
 _SAME_RATE = 0.02
-_Colour: TypeAlias = Callable[[PixelConverter, Any], Array]
 
 
 class VideoFrames(Frames):
@@ -68,7 +67,7 @@ class VideoFrames(Frames):
         self._listed = listed
         self._count = count
         self._context = context
-        self._shape = shape
+        self._shape = self._seen_shape = shape
         self._grey = grey or lookup is not None or (shape is not None and shape[2] == 1)
         self._held: Mapping[int, bytes] | None = None
 
@@ -143,25 +142,35 @@ class VideoFrames(Frames):
         self.scatter_into(indices, list(out))
 
     def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
-        if not len(outs):
+        if not (places := places_by_index((self.start + indices).tolist())):
             return
-        for pixels, places in self._decoded(indices.tolist(), PixelConverter.rgb, outs[0].shape, outs[0].dtype):
-            for place in places:
+        track = self._track()
+        for frame, picture, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
+            out = outs[places[frame][0]]
+            pixels = self._upright_pixels(track, frame, picture, converter, out.shape, out.dtype)
+            for place in places[frame]:
                 outs[place][...] = pixels
             # Freeing it before the next is decoded lets the allocator reuse its memory instead of mapping more.
             del pixels
 
     def scatter_resized(self, indices: Sequence[int], outs: Sequence[Array]) -> None:
         """`scatter_into`, for 8-bit colour at the size of `outs`."""
-        shape = self.frame_shape
-        for pixels, places in self._decoded(indices, PixelConverter.rgbx, shape, outs[0].dtype):
-            out = outs[places[0]]
-            scaler = scaler_for(shape[:2], out.shape[:2])
+        track, places = self._track(), places_by_index([self.start + index for index in indices])
+        shape = self._seen_shape = self._seen_shape or self.frame_shape
+        scaler, is_turned = scaler_for(shape[:2], outs[0].shape[:2]), self.upright and any(track.orientation)
+        for frame, picture, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
+            first, *repeats = places[frame]
+            try:
+                pixels = None if is_turned else converter.words(picture, shape[0], shape[1])
+            except pyav().FFmpegError:
+                pixels = None
+            if pixels is None:
+                pixels = self._upright_pixels(track, frame, picture, converter, shape, outs[first].dtype)
             scaler.fill(pixels)
             del pixels
-            scaler.scale_into(out)
-            for place in places[1:]:
-                outs[place][...] = out
+            scaler.scale_into(outs[first])
+            for place in repeats:
+                outs[place][...] = outs[first]
 
     def content_keys(self, indices: Indices) -> list[bytes] | None:
         if not decodes_like(type(self), VideoFrames):
@@ -232,25 +241,21 @@ class VideoFrames(Frames):
     def _layout(self) -> PixelLayout:
         return layout_at(self.source, max(self.start, 0), self._context)
 
-    def _decoded(
-        self, indices: Sequence[int], colour: _Colour, shape: tuple[int, ...], dtype: np.dtype[Any]
-    ) -> Iterator[tuple[Array, list[int]]]:
-        """The upright pixels of each distinct frame, which must have this shape, and its places among `indices`."""
-        track, places = self._track(), places_by_index([self.start + index for index in indices])
+    def _upright_pixels(
+        self, track: Track, frame: int, picture: Any, converter: PixelConverter, shape: tuple[int, ...], dtype: Any
+    ) -> Array:
+        """They must have this shape and dtype."""
         orientation = track.orientation if self.upright else UPRIGHT
-        for frame, picture, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
-            pixels = orientation.apply(self._pixels(picture, converter, colour))
-            height, width, channels = pixels.shape
-            if (seen := (height, width, min(channels, 3))) != shape or pixels.itemsize != dtype.itemsize:
-                turned = ", once its rotation tag is applied" if orientation.transposes else ""
-                raise CorruptDataError(
-                    f"{self._name} has {pixels.dtype} pictures of shape {seen} at frame {frame}{turned}, where "
-                    f"{dtype} of shape {shape} is expected. Correct what the dataset declares."
-                )
-            yield pixels, places[frame]
-            del pixels
+        pixels = orientation.apply(self._pixels(picture, converter))
+        if (pixels.shape, pixels.itemsize) != (shape, dtype.itemsize):
+            turned = ", once its rotation tag is applied" if orientation.transposes else ""
+            raise CorruptDataError(
+                f"{self._name} has {pixels.dtype} pictures of shape {pixels.shape} at frame {frame}{turned}, where "
+                f"{dtype} of shape {shape} is expected. Correct what the dataset declares."
+            )
+        return pixels
 
-    def _pixels(self, picture: Any, converter: PixelConverter, colour: _Colour) -> Array:
+    def _pixels(self, picture: Any, converter: PixelConverter) -> Array:
         pixel_format = picture.format.name
         if self.lookup is not None:
             if not is_grey(pixel_format) or len(self.lookup) != 1 << picture.format.components[0].bits:
@@ -260,7 +265,7 @@ class VideoFrames(Frames):
                 )
             return self.lookup.take(converter.grey(picture), mode="clip")
         try:
-            return converter.grey(picture) if self._grey or is_deep_grey(pixel_format) else colour(converter, picture)
+            return converter.grey(picture) if self._grey or is_deep_grey(pixel_format) else converter.rgb(picture)
         except pyav().FFmpegError as error:
             raise IncompatibleError(
                 f"{self._name} has {pixel_format} colours that cannot be converted ({error.strerror}). "

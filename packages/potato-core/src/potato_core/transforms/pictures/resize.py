@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from typing_extensions import Self
 
-from potato_core.media.images.frames import PictureFrames
-from potato_core.media.images.resize import checked_size, resize_into, resize_picture
+from potato_core.media.images.frames import FilesInMemory, PictureFrames
+from potato_core.media.images.resize import checked_size, resize_into, resize_jpegs_into, resize_picture
 from potato_core.media.images.scaler import Size, scaler_name
 from potato_core.media.video.frames import VideoFrames
 from potato_core.model.errors import DAMAGE
@@ -78,6 +78,7 @@ class _ResizedFrames(ChangedFrames):
         self._nearest = nearest
         self.varies_in_size = False
         self._has_looked = False
+        self._in_memory: FilesInMemory | None = None
         self._decoder: PictureFrames | VideoFrames | None = None
 
     @property
@@ -106,16 +107,24 @@ class _ResizedFrames(ChangedFrames):
 
     @classmethod
     def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
-        for frames, index, picture in zip(streams, indices, out, strict=True):
-            frames._scatter([index], [picture])
+        left: Sequence[int] = range(len(out))
+        held = [frames._in_memory for frames in streams if frames._in_memory]
+        if len(held) == len(out) and len({one[1:] for one in held}) == 1:
+            files = [one.files[index] for one, index in zip(held, indices, strict=True)]
+            left = resize_jpegs_into(files, held[0].size, out, held[0].swap_channels)
+        for place in left:
+            streams[place]._scatter([indices[place]], [out[place]])
 
     def _over(self, frames: Frames) -> Frames:
-        return _ResizedFrames(frames, self._size, self._nearest)
+        resized = _ResizedFrames(frames, self._size, self._nearest)
+        if isinstance(frames, PictureFrames) and (files := frames.in_memory()) and resized._colour_decoder() is frames:
+            resized._in_memory = files
+        return resized
 
     def _scatter(self, indices: list[int], outs: Sequence[Array]) -> None:
         if (decoder := self._colour_decoder()) is not None:
             frames = self._frames
-            while isinstance(frames, SelectedFrames):
+            while frames is not decoder and isinstance(frames, SelectedFrames):
                 indices, frames = frames.indices[indices].tolist(), frames.parent
             decoder.scatter_resized(indices, outs)
             return
