@@ -7,6 +7,7 @@ RENAMES = {"action": "actions", "qpos": "state", "cam_high": "wrist_image"}
 WRITTEN = {
     "lerobot-v2": {"actions", "state", "wrist_image"},
     "rlds": {"actions", "observation/state", "observation/wrist_image"},
+    "hdf5": {"actions", "obs/state", "obs/wrist_image"},
 }
 
 
