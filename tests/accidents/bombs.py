@@ -9,8 +9,10 @@ import h5py
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from mcap.writer import CompressionType
 
 from tests.lerobot import building as lerobot
+from tests.support import bags
 from tests.support import rlds_files as rlds
 
 MEGABYTE = 1 << 20
@@ -307,3 +309,56 @@ def zip_member(folder):
         member.compress_type, member.file_size = zipfile.ZIP_DEFLATED, 3000 * MEGABYTE
     overwrite(folder / "set.zip", b"PK\3\4", 8, struct.pack("<H", zipfile.ZIP_DEFLATED))
     return folder / "set.zip"
+
+
+def one_message(folder, message, **settings):
+    return bags.write_mcap(folder / "set/take_1.mcap", [message], **settings)
+
+
+@bomb("mcap_folder")
+def false_chunk_size(folder):
+    # Without statistics, the chunk's own size is the one that is used.
+    file = one_message(folder, bags.text("/t", 0, "a" * 99), use_statistics=False)
+    return overwrite(file, b"zstd", -16, struct.pack("<Q", 1900 * MEGABYTE))
+
+
+@bomb("mcap_folder")
+def huge_compressed_message(folder):
+    return one_message(folder, bags.text("/t", 0, ""), encode=lambda message: zstd_zeros(1500))
+
+
+@bomb("mcap_folder")
+def huge_compressed_bag(folder):
+    (file := folder / "set/take_3.mcap.zstd").write_bytes(zstd_zeros(3000))
+    return file
+
+
+@bomb("mcap_folder")
+def false_array_length(folder):
+    payload = b"\0\1\0\0" + struct.pack("<I", 4_000_000_000)
+    settings = {"definitions": {bags.STRING: "string[] data"}, "compression": CompressionType.NONE}
+    return one_message(folder, bags.text("/t", 0, ""), encode=lambda message: payload, **settings)
+
+
+@bomb("mcap_folder")
+def type_that_holds_itself(folder):
+    return one_message(folder, bags.text("/t", 0, ""), definitions={bags.STRING: "String inner"})
+
+
+@bomb("mcap_folder")
+def billions_of_empty_fields(folder):
+    levels = "".join(f"\n===\nMSG: std_msgs/L{level}\nL{level + 1}[1000] more" for level in range(4))
+    definition = f"L0 first{levels}\n===\nMSG: std_msgs/L4\nuint8[0] none"
+    return one_message(folder, bags.text("/t", 0, ""), definitions={bags.STRING: definition})
+
+
+@bomb("mcap_folder")
+def huge_raw_image(folder):
+    fields = {"height": 60000, "width": 60000, "step": 180000, "encoding": "rgb8", "data": bytes(9)}
+    return one_message(folder, bags.Message("/top", 0, "sensor_msgs/msg/Image", fields))
+
+
+@bomb("mcap_folder")
+def huge_rvl_picture(folder):
+    data = bytes(12) + struct.pack("<III", 11000, 11000, 0)
+    return one_message(folder, bags.compressed_image("/top", 0, data, "16UC1; compressedDepth rvl"))

@@ -14,7 +14,7 @@ from PIL import Image
 
 import potato_core as potato
 from tests.lerobot import building as lerobot
-from tests.support import hdf5_files, rlds_files
+from tests.support import bags, hdf5_files, rlds_files
 from tests.support.manifests import write_manifest
 from tests.support.numbered_frames import numbered_frame, write_numbered_video
 
@@ -82,6 +82,36 @@ def manifest(folder, take):
     (folder / "set/dataset.json").write_text(json.dumps({"episodes": [f"run_{number}" for number in range(3)]}))
 
 
+def _bag_messages(number, take):
+    """Each number continues the one before. The pictures make a file's one chunk most of it."""
+    for frame in range(3 * number, 3 * number + 3):
+        yield bags.joint_state("/joints", frame / 10, "ab", [frame, take])
+        picture = rlds_files.picture_file(hdf5_files.noise(32, 32, 3, seed=frame + 10 * take), "PNG")
+        yield bags.compressed_image("/top", frame / 10, picture, "png")
+
+
+def mcap_folder(folder, take):
+    for number in range(3):
+        bags.write_mcap(folder / f"set/take_{number}.mcap", _bag_messages(number, take))
+
+
+def ros1_folder(folder, take):
+    for number in range(3):
+        bags.write_ros1(folder / f"set/take_{number}.bag", _bag_messages(number, take), "BZ2")
+
+
+def ros2_folder(folder, take):
+    for number, compression in enumerate((None, None, "FILE")):
+        bags.write_ros2(folder / f"set/take_{number}", _bag_messages(number, take), compression=compression)
+
+
+def split_bag(folder, take):
+    parts = [bags.write_mcap(folder / f"set/set_{number}.mcap", _bag_messages(number, take)) for number in range(3)]
+    listed = "".join(f"    - {part.name}\n" for part in parts)
+    text = f"rosbag2_bagfile_information:\n  version: {5 + take}\n  relative_file_paths:\n{listed}"
+    (folder / "set/metadata.yaml").write_text(text)
+
+
 def items(folder, take):
     hdf5_file(folder, 0)
     rows = [{"id": f"pick {row}", "episode": "set.hdf5", "episode_index": (row + take) % 3} for row in range(3)]
@@ -119,6 +149,7 @@ def exported(format):
 
 BUILDERS = {one.__name__: one for one in (lerobot_v3, lerobot_v2, hdf5_file, hdf5_folder, rlds, array_record)}
 BUILDERS |= {one.__name__: one for one in (manifest, items, labels)}
+BUILDERS |= {one.__name__: one for one in (mcap_folder, ros1_folder, ros2_folder, split_bag)}
 BUILDERS |= {f"exported_{format}": exported(format) for format in ("lerobot", "rlds", "manifest")}
 
 
@@ -136,6 +167,8 @@ class Kind(NamedTuple):
     merged_as: str = "manifest"
     #: Whether the rest is still a dataset without it.
     is_dispensable: bool = False
+    #: The rate that a bag is resampled to.
+    fps: float | None = None
 
 
 _JSON, _PAGE, _CODEC = _after(b'":', 1), lambda data: 45, _after(b"avcC", 4 + 6)
@@ -170,6 +203,12 @@ KINDS = {
     "rlds notes": Kind("exported_rlds", "set/potato.json", _JSON, merged_as="rlds", is_dispensable=True),
     "written dataset.json": Kind("exported_manifest", "set/dataset.json", _JSON),
     "provenance": Kind("exported_manifest", "set/provenance.json", _JSON),
+    "mcap": Kind("split_bag", "set/set_1.mcap", _after(b"zstd", 2000), fps=10),
+    "bag metadata": Kind("split_bag", "set/metadata.yaml", _after(b"paths:", 5), is_dispensable=True, fps=10),
+    "mcap take": Kind("mcap_folder", "set/take_1.mcap", _after(b"zstd", 2000), is_dispensable=True, fps=10),
+    "ros1 take": Kind("ros1_folder", "set/take_1.bag", _after(b"BZh", 2000), is_dispensable=True, fps=10),
+    "db3": Kind("ros2_folder", "set/take_1/take_1.db3", lambda data: 100, fps=10),
+    "db3.zstd": Kind("ros2_folder", "set/take_2/take_2.db3.zstd", lambda data: 1, fps=10),
     "items csv": Kind("items", "picks.csv", None, "picks.csv"),
     "items json": Kind("items", "picks.json", _JSON, "picks.json"),
     "items jsonl": Kind("items", "picks.jsonl", _JSON, "picks.jsonl"),

@@ -57,7 +57,7 @@ EVERYDAY = {("v3 parquet", "cut off"), ("hdf5 member", "LFS pointer"), ("tfrecor
 def subject_in(folder, kind):
     (folder / "outputs").mkdir()
     labels = folder / kind.file if kind.sample == "labels" else None
-    return Subject(folder / kind.opened, folder / "outputs", labels, kind.merged_as)
+    return Subject(folder / kind.opened, folder / "outputs", labels, kind.merged_as, fps=kind.fps)
 
 
 @functools.cache

@@ -28,15 +28,19 @@ class Subject(NamedTuple):
     labels: Path | None = None
     merged_as: str = "manifest"
     held: potato.Dataset | None = None
+    #: The rate to resample to, for a bag, whose topics have clocks of their own.
+    fps: float | None = None
 
     def dataset(self):
         if self.held is not None:
             return self.held
+        if self.fps is not None:
+            return potato.open(self.path).resample(self.fps, {"joints/position": "hold"}).with_action("joints/position")
         return potato.open(self.path).with_labels(self.labels) if self.labels else potato.open(self.path)
 
     def source(self):
         """As a user would give it to an operation."""
-        return self.path if self.held is None and self.labels is None else self.dataset()
+        return self.path if self.held is None and self.labels is None and self.fps is None else self.dataset()
 
 
 def attempt(action, *arguments):

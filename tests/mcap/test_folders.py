@@ -6,6 +6,7 @@ import yaml
 import potato_core as potato
 from tests.support import bags
 from tests.support.cli import run_cli
+from tests.support.hdf5_files import aloha, write_tree
 
 
 def counting(first, count=5, topics=("/a", "/b")):
@@ -38,6 +39,12 @@ def test_a_folder_of_bags_is_a_dataset_in_natural_order(tmp_path):
     dataset = potato.open(tmp_path)
     found = [(episode.episode_id, values(episode)[0]) for episode in dataset]
     assert found == [("take_2", 2), ("take_3", 3), ("take_10", 10), ("tuesday/take_1", 1)]
+
+
+def test_bags_beside_hdf5_files(tmp_path):
+    write_tree(tmp_path / "episode_0.hdf5", aloha())
+    assert potato.detect(write_parts(tmp_path, "take", count=1)) == "hdf5"
+    assert potato.detect(write_parts(tmp_path, "take", count=2)) == "mcap"
 
 
 def test_a_folder_of_ros2_bags_is_detected(tmp_path):
@@ -86,6 +93,12 @@ def test_a_renamed_only_file_is_read_with_a_warning(tmp_path):
     describe(write_parts(tmp_path, count=1), ["old.mcap"])
     with pytest.warns(potato.PotatoWarning, match="old.mcap, which is missing.*run_0.mcap"):
         assert values(potato.read(tmp_path)) == [0, 1, 2, 3, 4]
+
+
+def test_a_gap_in_the_numbers_of_takes_is_reported(tmp_path):
+    (write_parts(tmp_path, "take") / "take_1.mcap").unlink()
+    with pytest.warns(potato.PotatoWarning, match="has no take_1.mcap"):
+        assert len(potato.open(tmp_path)) == 2
 
 
 def test_damage_stays_in_its_take(tmp_path):

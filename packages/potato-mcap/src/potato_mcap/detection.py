@@ -16,7 +16,7 @@ SUFFIX = re.compile(r"\.((mcap|db3)(\.zstd)?|bag(\.active)?)\Z", re.IGNORECASE)
 
 # The folders of other formats may have many thousands of subfolders, so they are not searched.
 _OTHER_FORMATS = re.compile(r"meta|(dataset|episode|dataset_info|zarr)\.json|.*\.(hdf5|h5|parquet|zarr)")
-_MOST_PROBES = 3
+_MOST_LOOKED_AT, _MOST_PROBES = 32, 3
 _DEPTH = 2
 
 
@@ -54,8 +54,11 @@ def _detect_folder(folder: Source, depth: int) -> Claim | None:
         return Claim("rosbag", Evidence.DECLARED, f"its {METADATA} describes a ROS 2 bag")
     # The name is enough here, so that a damaged file is reported as that, and does not hide its neighbours.
     if bags := [entry.name for entry in entries or () if SUFFIX.search(entry.name) and entry.is_file()]:
-        is_mcap = all(name.lower().endswith(".mcap") for name in bags)
-        return Claim("mcap" if is_mcap else "rosbag", Evidence.SIGNATURE, f"it has {bags[0]}")
+        # HDF5 files may be what the bags were converted to, or a calibration beside them. The majority decides.
+        if (rivals := sum(name.endswith((".hdf5", ".h5")) for name in names)) >= len(bags):
+            return None
+        format = "mcap" if all(name.lower().endswith(".mcap") for name in bags) else "rosbag"
+        return Claim(format, Evidence.LAYOUT if rivals else Evidence.SIGNATURE, f"it has {bags[0]}")
     if not depth or not entries or any(map(_OTHER_FORMATS.fullmatch, names)):
         return None
     return _detect_below(entries, depth)
@@ -63,7 +66,7 @@ def _detect_folder(folder: Source, depth: int) -> Claim | None:
 
 def _detect_below(entries: Sequence[Source], depth: int) -> Claim | None:
     """Most of the subfolders that are tried must hold bags, or this is a folder of several kinds of dataset."""
-    folders = [entry for entry in entries if entry.is_dir()]
+    folders = [entry for entry in entries[:: len(entries) // _MOST_LOOKED_AT + 1] if entry.is_dir()]
     if len(folders) > _MOST_PROBES:
         folders = [folders[0], folders[len(folders) // 2], folders[-1]]
     claims, misses = [], 0

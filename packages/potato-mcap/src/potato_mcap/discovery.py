@@ -2,10 +2,11 @@
 
 import posixpath
 import re
+import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from potato_core.plugins import DAMAGE, Limit, Source, natural_key
+from potato_core.plugins import DAMAGE, Limit, PotatoWarning, Source, absent_names, gap_message, natural_key
 from potato_mcap.containers.container import Index
 from potato_mcap.containers.opening import open_container
 from potato_mcap.detection import METADATA, METADATA_KEY, SUFFIX
@@ -36,6 +37,9 @@ def find_recordings(source: Source, options: Options) -> list[Recording]:
     found = [one for folder, names in folders.items() for one in _in_folder(source, folder, names, options)]
     if not found:
         raise source.damaged(f"has no .mcap, .bag or .db3 file and no {METADATA}", "Check the path.")
+    suffixes = ["" if one.metadata else posixpath.splitext(one.files[0].name)[1] for one in found]
+    if absent := absent_names(one.name + suffix for one, suffix in zip(found, suffixes, strict=True)):
+        warnings.warn(gap_message(source.url, absent), PotatoWarning, stacklevel=2)
     uses = Counter(recording.name for recording in found)
     for recording in found:
         if uses[recording.name] > 1:

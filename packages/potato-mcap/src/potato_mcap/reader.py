@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from potato_core.plugins import DAMAGE, Episode, Files, Limit, Reader, Source, Summary, tracked
+from potato_core.plugins import DAMAGE, Episode, Files, Limit, Reader, Schema, Source, Summary, tracked
 from potato_mcap.containers.container import journal_of
 from potato_mcap.discovery import find_recordings
 from potato_mcap.episodes.builder import build_episode, topic_facts
@@ -32,6 +32,10 @@ class BagReader(Reader):
 
     def episode_ids(self) -> Sequence[str]:
         return [name for name, _, _ in self._episodes]
+
+    def schema(self) -> Schema:
+        """If no episode can be read, this raises the first one's error, since "no such field" would hide it."""
+        return schema if (schema := super().schema()) != Schema() else Schema.of(self.episode(0))
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         return super().summaries(positions, scan) if scan else (Summary() for _ in positions)

@@ -27,6 +27,7 @@ from potato_core.model.frames import EncodedPicture, Frames, RawFrames
 from potato_core.model.indexing import Array, Indices, is_run
 from potato_core.model.limits import Limit
 from potato_core.model.naming import is_action_name, list_names, natural_key, offer_names
+from potato_core.model.numbering import absent_names, gap_message
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress, tracked
 from potato_core.model.reader import Inference, Rate, Reader
@@ -94,8 +95,10 @@ __all__ = [
     "StreamInfo",
     "Summary",
     "UnknownFormatError",
+    "absent_names",
     "check_options",
     "concurrently",
+    "gap_message",
     "held_out_names",
     "hookimpl",
     "is_action_name",

@@ -36,13 +36,16 @@ def _decode_rvl(data: bytes, where: str) -> Array:
     places = np.arange(ends[-1]) - np.repeat(starts, ends - starts)
     numbers = np.add.reduceat((nibbles[: ends[-1]] & 7) << 3 * places, starts)
 
-    steps, is_measured = np.zeros(height * width, np.int64), np.zeros(height * width, bool)
-    at = pixel = 0
-    while pixel < len(steps):
-        zeros, count = numbers[at : at + 2].tolist() if at + 2 <= len(numbers) else (len(steps) + 1, 0)
+    runs, at, pixel = [], 0, 0
+    while pixel < height * width and at + 2 <= len(numbers):
+        zeros, count = numbers[at : at + 2].tolist()
         at, pixel = at + 2 + count, pixel + zeros + count
-        if pixel > len(steps) or at > len(numbers):
-            raise ValueError("its RVL data does not fill the picture")
-        steps[pixel - count : pixel], is_measured[pixel - count : pixel] = numbers[at - count : at], True
-    depth = np.cumsum(steps >> 1 ^ -(steps & 1)) * is_measured
-    return depth.astype(np.uint16).reshape(height, width, 1)
+        runs.append((at, pixel, count))
+    if pixel != height * width or at > len(numbers):
+        raise ValueError("its RVL data does not fill the picture")
+    is_step, is_measured = np.zeros(len(numbers), bool), np.zeros(pixel, bool)
+    for at, pixel, count in runs:
+        is_step[at - count : at] = is_measured[pixel - count : pixel] = True
+    steps, depth = numbers[is_step], np.zeros(len(is_measured), np.uint16)
+    depth[is_measured] = np.cumsum(steps >> 1 ^ -(steps & 1))
+    return depth.reshape(height, width, 1)

@@ -5,6 +5,7 @@ import base64
 import numpy as np
 
 from potato_core.media import decode_picture, sniff_picture
+from potato_core.plugins import Limit
 from potato_mcap.cameras.depth import PREFIX_BYTES, decode_depth
 from potato_mcap.cameras.raw import Pixels, RawImage, to_pixels
 from potato_mcap.messages.decoder import Leaves, UnreadableError
@@ -50,6 +51,7 @@ def pixels_of(leaves: Leaves, channel_order: str | None, where: str) -> Pixels:
     height, width, step, is_big_endian = (
         int(leaves.get(one, 0)) for one in ("height", "width", "step", "is_bigendian")
     )
+    Limit.PIXELS.check(height * width, where)
     data = leaves["data"] if leaves["data"].dtype == np.uint8 else np.frombuffer(data_of(leaves), np.uint8)
     return to_pixels(
         RawImage(text_of(leaves, "encoding"), height, width, step, bool(is_big_endian), data), channel_order

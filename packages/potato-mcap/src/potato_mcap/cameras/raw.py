@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from potato_core.plugins import Array, Limit
+from potato_core.plugins import Array
 from potato_mcap.messages.decoder import UnreadableError
 
 _COLOUR = re.compile(r"(rgb|bgr)(a?)(8|16)")
@@ -35,7 +35,6 @@ class Pixels(NamedTuple):
 def to_pixels(image: RawImage, channel_order: str | None) -> Pixels:
     """Raises `ValueError` for data that is too short, and `UnreadableError` for an unknown encoding."""
     encoding = image.encoding
-    Limit.PIXELS.check(image.height * image.width, "a picture")
     if found := _COLOUR.fullmatch(encoding):
         values = _plane(image, f"u{int(found[3]) // 8}", 4 if found[2] else 3)
         return Pixels(values[..., :3] if found[1] == "rgb" else values[..., 2::-1], found[3] == "8")

@@ -19,8 +19,7 @@ from potato_core.plugins import (
     Stream,
 )
 from potato_mcap.cameras.pictures import data_of, pixels_of
-from potato_mcap.containers.container import MALFORMED
-from potato_mcap.messages.decoder import UnreadableError
+from potato_mcap.messages.decoder import MISFIT, UnreadableError
 from potato_mcap.recording import Recording, malformed
 from potato_mcap.table import Table
 
@@ -40,7 +39,7 @@ class _Messages:
         for at, leaves in self.recording.messages(self.topic, rows):
             try:
                 found[at] = data_of(leaves)
-            except MALFORMED as error:
+            except MISFIT as error:
                 raise self.damaged(rows[at], error) from None
         return [found[at] for at in range(len(rows))]
 
@@ -108,7 +107,7 @@ class _Converted(Frames):
             where = self._messages.describe(rows[at])
             try:
                 picture = pixels_of(leaves, recording.options.channel_order, where).values
-            except (*MALFORMED, UnreadableError) as error:
+            except (*MISFIT, UnreadableError) as error:
                 raise self._messages.damaged(rows[at], error) from None
             if (picture.shape, picture.dtype) != (self.frame_shape, self.dtype):
                 raise IncompatibleError(

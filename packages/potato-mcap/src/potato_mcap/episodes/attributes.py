@@ -44,8 +44,8 @@ def attributes(recording: Recording) -> dict[str, Any]:
     for name, values in records:
         if name != "rosbag2":
             found |= values
-        elif recording.metadata is None:
-            found |= _custom_data(values.get("serialized_metadata", ""))
+        elif recording.metadata is None and "custom_data: ~" not in (text := values.get("serialized_metadata", "")):
+            found |= _custom_data(text)
     if recording.metadata is not None:
         found |= read_bag_metadata(recording.metadata).attributes
     return found | ({"records": [{"name": name, "values": values} for name, values in records]} if records else {})

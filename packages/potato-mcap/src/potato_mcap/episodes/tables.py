@@ -9,12 +9,11 @@ import numpy as np
 from potato_core.plugins import Array, CorruptDataError, IncompatibleError, MemoryCache, Rows
 from potato_mcap import disk_cache
 from potato_mcap.cameras.collector import CameraCollector
-from potato_mcap.containers.container import MALFORMED
 from potato_mcap.episodes.poses import PoseCollector
 from potato_mcap.episodes.selection import Selection, select_topics
 from potato_mcap.episodes.signals import SignalCollector
 from potato_mcap.message_kinds import CAMERAS, short_type
-from potato_mcap.messages.decoder import UnreadableError
+from potato_mcap.messages.decoder import MISFIT, UnreadableError
 from potato_mcap.recording import Recording, Topic, malformed
 from potato_mcap.table import Group, Table
 
@@ -45,7 +44,7 @@ def read_tables(recording: Recording, topics: Sequence[Topic], transforms: Seque
                 collectors[name].add(recording.decoder(channel), found)
         except UnreadableError as error:
             failed[name] = Table(unread=str(error))
-        except (*MALFORMED, TypeError, AttributeError) as error:
+        except MISFIT as error:
             part = recording.parts[topic.publishers[topic.senders[found.picks[0]]].part]
             failed[name] = Table(problem=str(part.damaged(malformed(topic.original, error))))
     tables = {}
@@ -54,7 +53,7 @@ def read_tables(recording: Recording, topics: Sequence[Topic], transforms: Seque
             tables[name] = failed.get(name) or collector.finish()
         except UnreadableError as error:
             tables[name] = Table(unread=str(error))
-        except MALFORMED as error:
+        except MISFIT as error:
             tables[name] = Table(problem=str(recording.parts[0].damaged(malformed(name, error))))
     if transforms:
         tables[POSES] = failed.get(POSES) or poses.finish(recording.options.poses)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from potato_core.plugins import Array, Indices
+from potato_mcap.containers.container import MALFORMED
 
 #: A message's numbers and texts by path, such as `pose/position/x`. An array of messages adds a first axis to the
 #: leaves below it. Text has the dtype `object`, and a leaf whose parts differ in length is a list of them.
@@ -18,6 +19,10 @@ _STAMPS = [
     for path in ("header/stamp", "timestamp", "stamp")
     for seconds, nanoseconds in (("sec", "nanosec"), ("seconds", "nanos"), ("sec", "nsec"), ("secs", "nsecs"))
 ]
+
+
+#: What using a message can raise if it lacks the fields that its type's name promises, or has them in other shapes.
+MISFIT = (*MALFORMED, TypeError, AttributeError)
 
 
 class UnreadableError(Exception):
