@@ -362,3 +362,33 @@ def huge_raw_image(folder):
 def huge_rvl_picture(folder):
     data = bytes(12) + struct.pack("<III", 11000, 11000, 0)
     return one_message(folder, bags.compressed_image("/top", 0, data, "16UC1; compressedDepth rvl"))
+
+
+@bomb("zarr")
+def zarr_chunk_past_its_shape(folder):
+    (file := folder / "set/data/action/0.0").write_bytes(deflated_zeros(3000))
+    return file
+
+
+@bomb("zarr")
+def huge_blosc_header(folder):
+    data = (file := folder / "set/data/top/0.0.0.0").read_bytes()
+    file.write_bytes(data[:4] + struct.pack("<I", 2000 * MEGABYTE) + data[8:])
+    return file
+
+
+@bomb("zarr")
+def huge_zarr_chunk(folder):
+    return _with_json(folder / "set/data/action/.zarray", lambda array: array.update(chunks=[1 << 40, 2])).parent
+
+
+@bomb("zarr")
+def huge_zarr_row(folder):
+    return _with_json(folder / "set/data/action/.zarray", lambda array: array.update(shape=[9, 1 << 40])).parent
+
+
+@bomb("takes")
+def parquet_log_of_one_repeated_text(folder):
+    file = folder / "set/run_0/force.parquet"
+    _write_packed(file, {"force": _repeated_text(2000)})
+    return file

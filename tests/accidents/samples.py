@@ -14,7 +14,7 @@ from PIL import Image
 
 import potato_core as potato
 from tests.lerobot import building as lerobot
-from tests.support import bags, hdf5_files, rlds_files
+from tests.support import bags, hdf5_files, rlds_files, zarr_files
 from tests.support.manifests import write_manifest
 from tests.support.numbered_frames import numbered_frame, write_numbered_video
 
@@ -112,6 +112,36 @@ def split_bag(folder, take):
     (folder / "set/metadata.yaml").write_text(text)
 
 
+def takes(folder, take):
+    for number, length in enumerate(LENGTHS):
+        (run := folder / f"set/run_{number}").mkdir(parents=True)
+        values = lerobot.actions(10 * number + 100 * take, length)
+        rows = "".join(f"{row / 10},{pan},{lift}\n" for row, (pan, lift) in enumerate(values))
+        (run / "log.csv").write_text(f"t,pan,lift\n{rows}")
+        pq.write_table(pa.table({"force": values[:, 0]}), run / "force.parquet", write_page_checksum=True)
+        np.savez(run / "log.npz", qpos=values)
+    series = [
+        {"name": "action", "url": "{take}/log.csv", "columns": ["pan", "lift"]},
+        {"name": "force", "url": "{take}/force.parquet"},
+        {"name": "state", "url": "{take}/log.npz", "key": "qpos"},
+    ]
+    episode = {"fps": 10, "instruction": f"take {take}", "series": series}
+    (folder / "set/dataset.json").write_text(json.dumps({"manifest_version": 2, "episode": episode}))
+
+
+def zarr(folder, take):
+    import numcodecs
+
+    action, top = lerobot.actions(1 + 100 * take, sum(LENGTHS)), hdf5_files.noise(sum(LENGTHS), 16, 16, 3, seed=take)
+    zarr_files.write_buffer(folder / "set", np.cumsum(LENGTHS), 1, {"fps": 10}, action=None, top=top)
+    zarr_files.write_array(folder / "set/data/action", action, 4, compressor=numcodecs.GZip())
+
+
+def zarr_zip(folder, take):
+    zarr(folder, take)
+    zarr_files.zipped(folder / "set")
+
+
 def items(folder, take):
     hdf5_file(folder, 0)
     rows = [{"id": f"pick {row}", "episode": "set.hdf5", "episode_index": (row + take) % 3} for row in range(3)]
@@ -150,6 +180,7 @@ def exported(format):
 BUILDERS = {one.__name__: one for one in (lerobot_v3, lerobot_v2, hdf5_file, hdf5_folder, rlds, array_record)}
 BUILDERS |= {one.__name__: one for one in (manifest, items, labels)}
 BUILDERS |= {one.__name__: one for one in (mcap_folder, ros1_folder, ros2_folder, split_bag)}
+BUILDERS |= {one.__name__: one for one in (manifest, takes, zarr, zarr_zip, items, labels)}
 BUILDERS |= {f"exported_{format}": exported(format) for format in ("lerobot", "rlds", "manifest")}
 
 
@@ -199,6 +230,13 @@ KINDS = {
     "png": Kind("manifest", "set/run_1/1.png", _after(b"IDAT", 20)),
     "jpeg": Kind("manifest", "set/run_1/1.jpg", _after(b"\xff\xc0")),
     "manifest video": Kind("manifest", "set/run_1/top.mp4", _CODEC),
+    "csv log": Kind("takes", "set/run_1/log.csv", None),
+    "parquet log": Kind("takes", "set/run_1/force.parquet", _after(b"PAR1", 30)),
+    "npz log": Kind("takes", "set/run_1/log.npz", _after(b"descr")),
+    "zarray": Kind("zarr", "set/data/action/.zarray", _JSON),
+    "zarr chunk": Kind("zarr", "set/data/action/1.0", lambda data: -6),
+    "zarr picture": Kind("zarr", "set/data/top/4.0.0.0", lambda data: 12),
+    "zarr zip": Kind("zarr_zip", "set.zip", _after(b"PK\1\2", 2), "set.zip"),
     "lerobot notes": Kind("exported_lerobot", "set/meta/potato/notes.json", _JSON, **_V3, is_dispensable=True),
     "rlds notes": Kind("exported_rlds", "set/potato.json", _JSON, merged_as="rlds", is_dispensable=True),
     "written dataset.json": Kind("exported_manifest", "set/dataset.json", _JSON),
