@@ -14,7 +14,7 @@ from benchmarks import report, workloads
 
 _PROBE = Path(__file__).parent / "probes/lerobot_train_waits.py"
 #: The batch size and the steps, by workload.
-JOBS = {"arm": (8, 58), "wide": (64, 58)}
+JOBS = {"arm": (8, 58), "wide": (64, 58), "real-av1": (8, 58), "real-h264": (8, 24)}
 
 
 def compare(workload: str, rounds: int) -> tuple[report.Row, str]:

@@ -33,7 +33,8 @@ from potato_core.storage.concurrency import concurrently
 ReadColumn: TypeAlias = Callable[[Episode], Any]
 
 _TASK_BYTES = 16 << 20
-_EPISODES_KEPT = 128
+# Building a remote episode takes requests, and finding its pictures may take a read of them all.
+_LOCAL_EPISODES_KEPT, _REMOTE_EPISODES_KEPT = 256, 4096
 _REMOTE_THREADS = 16
 _SAMPLED_FRAMES, _SAMPLED_AT_ONCE = 128, 16
 _ROWS_AT_ONCE = 1 << 16
@@ -173,7 +174,7 @@ class FrameTable:
 
     @cached_property
     def _episodes(self) -> ProcessCache[Episode]:
-        return ProcessCache(_EPISODES_KEPT)
+        return ProcessCache(_REMOTE_EPISODES_KEPT if self._is_remote else _LOCAL_EPISODES_KEPT)
 
     def __getstate__(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if name not in ("_arrays", "_episodes")}
