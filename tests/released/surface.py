@@ -205,6 +205,11 @@ def _extends(new, old):
     if new is None or not old.endswith(")"):
         return False
     (placed, named, rests), (placed_before, named_before, rests_before) = _parameters(new), _parameters(old)
+    # A required parameter may become optional.
+    required = {name for name, default in (*placed_before, *named_before) if default is None}
+    placed, named = (
+        [(name, None if name in required else default) for name, default in one] for one in (placed, named)
+    )
     before, now = {*placed_before, *named_before}, {*placed, *named}
     keeps_places = placed[: len(placed_before)] == placed_before and (not rests_before[0] or placed == placed_before)
     keeps_rests = all(has or not had for has, had in zip(rests, rests_before, strict=True))

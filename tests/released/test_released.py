@@ -34,6 +34,7 @@ def test_every_exported_name_is_in_a_doc():
         ("f(a, b=1, *, c='x', **rest)", True),
         ("f(a, b=1, d=None, *, e=(), c='x', **rest)", True),
         ("f(a, b=1, c='x', **rest)", True),
+        ("f(a=0, b=1, *, c='x', **rest)", True),
         ("g(a, b=1, *, c='x', **rest)", False),
         ("f", False),
         ("f(z, b=1, *, c='x', **rest)", False),

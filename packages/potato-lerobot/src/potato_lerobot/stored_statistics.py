@@ -1,19 +1,31 @@
-"""Reading and repairing `meta/stats.json`."""
+"""Reading and repairing `meta/stats.json`, and v2.1's statistics of each episode."""
 
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import cached_property
 from itertools import count
 
 import numpy as np
 
-from potato_core.plugins import Array, CorruptDataError, IncompatibleError, plain, tracked
+from potato_core.plugins import Array, CorruptDataError, IncompatibleError, Source, plain
 from potato_core.plugins.checking import Runner, StoredStatistics
 from potato_core.plugins.writing import Destination
-from potato_core.statistics import Moments, PictureStatistics, RowSource, exact_statistics
+from potato_core.statistics import (
+    Moments,
+    PictureStatistics,
+    RowSource,
+    Statistics,
+    contradicted_figure,
+    exact_statistics,
+    sampled_figures,
+)
 from potato_lerobot.metadata.modality import MODALITY
 from potato_lerobot.metadata.statistics_files import (
+    EPISODE_STATISTICS,
     STATISTICS,
+    is_normalised,
+    pooled_statistics,
     read_statistics,
     shaped_figures,
     statistics_file,
@@ -24,8 +36,12 @@ from potato_lerobot.reader import LeRobotReader
 
 _VALUES_IN_A_TASK = 1 << 21
 _MOST_EPISODES_IN_A_TASK = 1000
-# For a camera that has no statistics at all.
-_SAMPLED_EPISODES = 32
+_EPISODES_DECODED_IN_A_TASK = 16
+_OF_AN_EPISODE = ("min", "max", "mean", "std")
+# Pooled figures may be off by this share of the standard deviation, and of their own size.
+_SPREAD_TOLERANCE, _ROUNDING = 0.01, 1e-3
+
+_Figures = Mapping[str, Mapping[str, Array]]
 
 
 class LeRobotStatistics(StoredStatistics):
@@ -42,20 +58,44 @@ class LeRobotStatistics(StoredStatistics):
         stored = read_statistics(self._root).items()
         return {name: figures for name, figures in stored if name in features and not features[name].is_camera}
 
+    def cameras(self) -> Mapping[str, Mapping[str, Array]]:
+        return {name: figures for name, figures in read_statistics(self._root).items() if name in self._colour_cameras}
+
     def repair(self, runner: Runner) -> str | None:
         reader, file = self._reader, self._root / STATISTICS
         if not reader.episodes.listed.lengths.any():
             raise IncompatibleError(f"{self._root.url} has no frames, so it has no statistics to write.")
-        figures = self._true_figures(runner) | self._camera_figures()
+        samples = {one.name: found for one in reader.info.cameras if (found := sampled_figures(reader, one.name))}
+        signals, cameras = self._true_figures(runner), self._camera_figures(samples)
         is_groot = reader.info.major == 2 and self._root.exists(MODALITY)
-        text = json.dumps(stored_figures(figures, reader.info.features, is_groot), indent=4, default=plain)
+        text = json.dumps(stored_figures(signals | cameras, reader.info.features, is_groot), indent=4, default=plain)
         kept = None
-        if file.exists():
-            names = (f"{STATISTICS}.{number}.bak" if number else f"{STATISTICS}.bak" for number in count())
-            kept = next(one for name in names if not (one := Destination.of(self._root / name)).source().exists())
-            kept.write_bytes(file.read_bytes(), durable=True)
-        Destination.of(file).write_bytes(text.encode() + b"\n", durable=True)
-        return None if kept is None else kept.url
+        if reader.info.major == 2 and self._root.exists(EPISODE_STATISTICS):
+            kept = self._repair_episodes(signals, samples, runner)
+        return _replace(file, text) or kept
+
+    @cached_property
+    def _colour_cameras(self) -> set[str]:
+        return {one.name for one in self._reader.schema().streams if one.modality == "color"}
+
+    def _repair_episodes(self, signals: _Figures, cameras: _Figures, runner: Runner) -> str | None:
+        """lerobot 0.3.3 normalises by these, so they are written again if they do not add up to the true figures."""
+        reader, file, pooled = self._reader, self._root / EPISODE_STATISTICS, {}
+        with suppress(CorruptDataError):
+            pooled = pooled_statistics(file)
+        used = [name for name in signals if is_normalised(name)]
+        if all(name in pooled and _adds_up(pooled[name], signals[name]) for name in used) and all(
+            name in pooled and not contradicted_figure(pooled[name], one)
+            for name, one in cameras.items()
+            if name in self._colour_cameras
+        ):
+            return None
+        filled = np.flatnonzero(reader.episodes.listed.lengths).tolist()
+        tasks = [
+            filled[start : start + _EPISODES_DECODED_IN_A_TASK]
+            for start in range(0, len(filled), _EPISODES_DECODED_IN_A_TASK)
+        ]
+        return _replace(file, "\n".join(runner.map(_episode_lines, (reader, list(signals), list(cameras)), tasks)))
 
     def _true_figures(self, runner: Runner) -> dict[str, dict[str, Array]]:
         reader = self._reader
@@ -68,25 +108,53 @@ class LeRobotStatistics(StoredStatistics):
         found = exact_statistics(moments, RowSource(_tables, (reader, shapes), tasks), runner)
         return {name: shaped_figures(one, shapes[name]) for name, one in found.items()}
 
-    def _camera_figures(self) -> dict[str, dict[str, Array]]:
-        """Stored camera statistics are kept, since better ones would need all the video to be decoded."""
-        reader, stored = self._reader, {}
+    def _camera_figures(self, samples: _Figures) -> dict[str, Mapping[str, Array]]:
+        """Stored figures are of more frames than a sample, so they are kept unless the sample contradicts them."""
+        stored = {}
         with suppress(CorruptDataError):
             stored = read_statistics(self._root)
         figures = {}
-        filled = np.flatnonzero(reader.episodes.listed.lengths)
-        sample = filled[:: -(-len(filled) // _SAMPLED_EPISODES)].tolist()
-        for name in (camera.name for camera in reader.info.cameras):
-            if name in stored:
-                figures[name] = {key: one.astype(int) if key == "count" else one for key, one in stored[name].items()}
-                continue
-            parts = []
-            for position in tracked(sample, f"Sampling {name}"):
-                with suppress(CorruptDataError, FileNotFoundError):
-                    parts.append(PictureStatistics.of_stream(reader.episode(position).streams.exact(name)))
-            if parts:
-                figures[name] = PictureStatistics.merged(parts).figures()
+        for name in (camera.name for camera in self._reader.info.cameras):
+            old, sampled = stored.get(name), samples.get(name)
+            if sampled and (not old or (name in self._colour_cameras and contradicted_figure(old, sampled))):
+                figures[name] = sampled
+            elif old:
+                figures[name] = {key: one.astype(int) if key == "count" else one for key, one in old.items()}
         return figures
+
+
+def _replace(file: Source, text: str) -> str | None:
+    """Returns where the old file was kept, if there was one."""
+    kept = None
+    if file.exists():
+        names = (f"{file.name}.{number}.bak" if number else f"{file.name}.bak" for number in count())
+        kept = next(one for name in names if not (one := Destination.of(file.parent / name)).source().exists())
+        kept.write_bytes(file.read_bytes(), durable=True)
+    Destination.of(file).write_bytes(text.encode() + b"\n", durable=True)
+    return None if kept is None else kept.url
+
+
+def _adds_up(pooled: Mapping[str, Array], true: Mapping[str, Array]) -> bool:
+    # lerobot pools the rows of a matrix, and such figures cannot be compared with these.
+    if true["std"].ndim > 1:
+        return True
+    allowed = _SPREAD_TOLERANCE * true["std"] + _ROUNDING * np.abs(true["mean"]) + 1e-6
+    return all(
+        pooled[key].shape == true[key].shape
+        and not (np.isfinite(true[key]) & ~(np.abs(pooled[key] - true[key]) <= allowed)).any()
+        for key in _OF_AN_EPISODE
+    )
+
+
+def _episode_lines(shared: tuple[LeRobotReader, list[str], list[str]], positions: list[int]) -> str:
+    reader, signals, cameras = shared
+    lines = []
+    for episode in map(reader.episode, positions):
+        figures = {name: PictureStatistics.of_stream(episode.streams.exact(name)).figures(()) for name in cameras}
+        for signal in map(episode.signals.exact, signals):
+            figures[signal.name] = shaped_figures(Statistics.of(signal[:], ()), signal.row_shape or (1,))
+        lines.append(json.dumps({"episode_index": int(episode.episode_id), "stats": figures}, default=plain))
+    return "\n".join(lines)
 
 
 _Shared = tuple[LeRobotReader, Mapping[str, tuple[int, ...]]]

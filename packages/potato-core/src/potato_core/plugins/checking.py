@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
@@ -26,7 +26,7 @@ class Finding:
     field: str | None = None
     file: str | None = None
     #: The frame to look at, where the fault has a place.
-    frame: Any = None
+    frame: int | None = None
 
 
 class Rules:
@@ -61,6 +61,10 @@ class StoredStatistics(ABC):
 
         Each figure but `count` broadcasts against one row.
         """
+
+    def cameras(self) -> Mapping[str, Mapping[str, Array]]:
+        """The same for each colour camera, by channel and from 0 to 1. `check --deep` compares them with its frames."""
+        return {}
 
     @abstractmethod
     def repair(self, runner: Runner) -> str | None:

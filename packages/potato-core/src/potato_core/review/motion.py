@@ -63,11 +63,11 @@ class Motion:
         """The median of each five frames, which has no spike of one or two frames."""
         if (count := len(self.values)) < 5:
             return self.values
-        padded = np.concatenate([self.values[2:0:-1], self.values, self.values[-2:-4:-1]])
-        a, b, c, d, e = (padded[start : start + count] for start in range(5))
+        a, b, c, d, e = (self.values[start : start + count - 4] for start in range(5))
         # The least and the greatest of the four neighbours cannot be the median. This is far quicker than sorting.
         one, other = np.maximum(np.minimum(a, b), np.minimum(d, e)), np.minimum(np.maximum(a, b), np.maximum(d, e))
-        return np.maximum(np.minimum(one, other), np.minimum(np.maximum(one, other), c))
+        medians = np.maximum(np.minimum(one, other), np.minimum(np.maximum(one, other), c))
+        return np.concatenate([medians[:1], medians[:1], medians, medians[-1:], medians[-1:]])
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:

@@ -9,6 +9,7 @@ from potato_core.statistics.exact import RowSource, exact_statistics
 from potato_core.statistics.moments import Moments
 from potato_core.statistics.pictures import PictureStatistics, sample_frames
 from potato_core.statistics.quantiles import Statistics
+from potato_core.statistics.soundness import contradicted_figure, sampled_figures, with_usable_quantiles
 
 __all__ = [
     "EpisodeStatistics",
@@ -16,6 +17,9 @@ __all__ = [
     "PictureStatistics",
     "RowSource",
     "Statistics",
+    "contradicted_figure",
     "exact_statistics",
     "sample_frames",
+    "sampled_figures",
+    "with_usable_quantiles",
 ]

@@ -10,7 +10,6 @@ import numpy as np
 from potato_core.media import VideoFrames
 from potato_core.plugins import DAMAGE, Array, Signal, Stream, list_names
 from potato_core.plugins.checking import Finding, Severity
-from potato_lerobot.check.codes import REWRITE
 from potato_lerobot.episodes import LeRobotEpisodes
 from potato_lerobot.metadata.features import LeRobotFeature, role_of
 from potato_lerobot.metadata.modality import MODALITY, SLICED, annotation_columns, feature_name
@@ -122,7 +121,7 @@ def episode_statistics(episodes: LeRobotEpisodes) -> Iterator[Finding]:
         if differing := [name for name in used if _differ(whole[name], pooled[name])]:
             message = (
                 f"the episodes' figures for {list_names(differing, 8)} do not add up to those in {STATISTICS}, and "
-                f"lerobot 0.3.3 normalises by the episodes'. {REWRITE}"
+                f"lerobot 0.3.3 normalises by the episodes'. Run `potato stats --write`."
             )
             yield Finding("lerobot-episode-statistics", "warning", message, file=(root / EPISODE_STATISTICS).url)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from potato_core.plugins import Array, Source
+from potato_lerobot.metadata.features import role_of
 
 if TYPE_CHECKING:
     from potato_core.statistics import Statistics
@@ -52,11 +53,17 @@ def stored_figures(
     figures: Mapping[str, Mapping[str, Array]], features: Iterable[str], is_groot: bool
 ) -> dict[str, Any]:
     """The content of `stats.json`. GR00T slices every figure by joint, and would fail on `count`."""
-    return {
-        name: {key: one for key, one in figures[name].items() if not is_groot or key != "count"}
-        for name in features
-        if name in figures
-    }
+    from potato_core.statistics import with_usable_quantiles
+
+    stored = {}
+    for name in (name for name in features if name in figures):
+        own = with_usable_quantiles(figures[name]) if is_normalised(name) else figures[name]
+        stored[name] = {key: one for key, one in own.items() if not is_groot or key != "count"}
+    return stored
+
+
+def is_normalised(name: str) -> bool:
+    return role_of(name, True) in ("action", "state", "observation")
 
 
 def _figures(file: Source, stored: Any) -> dict[str, dict[str, Array]]:

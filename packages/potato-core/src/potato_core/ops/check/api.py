@@ -65,7 +65,7 @@ def check(
         findings += checked.findings
         skipped: list[str] = []
         for opened in stored_datasets(reader):
-            findings += check_statistics(opened, runner, max_outside, skipped)
+            findings += check_statistics(opened, runner, max_outside, deep, skipped)
     findings = [one if one.file or not dataset.url else replace(one, file=dataset.url) for one in findings]
     findings.sort(key=lambda one: one.severity != "error")
     return CheckReport(dataset.url, dataset.format, len(ids), checked.num_frames, deep, tuple(findings), tuple(skipped))

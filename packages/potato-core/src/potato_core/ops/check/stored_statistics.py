@@ -9,10 +9,11 @@ from potato_core.engines import Engine
 from potato_core.model.reader import Reader
 from potato_core.ops.stats.figures import SignalStatistics
 from potato_core.ops.stats.measure import measure, stored_statistics
-from potato_core.plugins.checking import Finding
+from potato_core.plugins.checking import Finding, StoredStatistics
 from potato_core.plugins.opened import OpenedReader
 from potato_core.review.checks.codes import finding
 from potato_core.review.checks.failures import failure
+from potato_core.statistics.soundness import contradicted_figure, is_empty_range, sampled_figures
 
 _NORMALISED_ROLES = ("action", "state", "observation")
 _ADVICE = "Repair them with `potato stats --write`."
@@ -26,11 +27,15 @@ _HISTOGRAM_ERROR, _FLOAT32_ERROR = 1e-3, 1e-6
 _MOST_DIMENSIONS_SHOWN = 8
 
 
-def check_statistics(opened: OpenedReader, engine: Engine, max_outside: float, skipped: list[str]) -> Iterator[Finding]:
+def check_statistics(
+    opened: OpenedReader, engine: Engine, max_outside: float, deep: bool, skipped: list[str]
+) -> Iterator[Finding]:
     """Statistics describe a whole stored dataset, so all of it is read, even if only a part is being checked."""
     try:
         statistics = stored_statistics(opened)
         stored = {} if statistics is None else statistics.read()
+        if deep and statistics is not None:
+            yield from _check_cameras(opened, statistics)
     except Exception as error:
         yield failure(error, opened.source.url)
         return
@@ -47,6 +52,8 @@ def check_statistics(opened: OpenedReader, engine: Engine, max_outside: float, s
     for signal in measured.signals:
         if not measured.problems:
             yield from _check_figures(signal, statistics.url)
+        if signal.role in _NORMALISED_ROLES:
+            yield from _check_ranges(signal, statistics.url, max_outside < 1)
         if signal.role != "index" and 2 * len(measured.problems) <= len(opened):
             yield from _check_outside(signal, statistics.url, max_outside, opened if is_as_recorded else None)
 
@@ -64,6 +71,26 @@ def _check_figures(signal: SignalStatistics, url: str) -> Iterator[Finding]:
         seen = f"the stored {figure}{where} is {signal.stored[figure][place]:.6g}{true}"
         message = f"{seen} (stale: {', '.join(stale)}). {_ADVICE}"
         yield finding("statistics-wrong" if far else "statistics-stale", message, None, signal.name, url)
+
+
+def _check_ranges(signal: SignalStatistics, url: str, with_quantiles: bool) -> Iterator[Finding]:
+    for low, high in [("min", "max"), *[("q01", "q99")] * with_quantiles]:
+        if low in signal.stored and high in signal.stored:
+            for place in np.flatnonzero(is_empty_range(signal.stored[low], signal.stored[high], signal.true))[:1]:
+                message = (
+                    f"the stored {low}..{high} of {signal.dimensions[place]} is {signal.stored[low][place]:.6g} to "
+                    f"{signal.stored[high][place]:.6g}, and it moves from {signal.true['min'][place]:.6g} to "
+                    f"{signal.true['max'][place]:.6g}. A trainer that divides by that range gets huge values. {_ADVICE}"
+                )
+                yield finding("statistics-empty-range", message, None, signal.name, url)
+
+
+def _check_cameras(reader: Reader, statistics: StoredStatistics) -> Iterator[Finding]:
+    for camera, stored in statistics.cameras().items():
+        if (sampled := sampled_figures(reader, camera)) and (name := contradicted_figure(stored, sampled)):
+            said, seen = (", ".join(f"{value:.3g}" for value in one[name].ravel()[:4]) for one in (stored, sampled))
+            message = f"the stored {name} is {said}, and a sample of its frames has {seen}. {_ADVICE}"
+            yield finding("statistics-camera", message, None, camera, statistics.url)
 
 
 def _check_outside(

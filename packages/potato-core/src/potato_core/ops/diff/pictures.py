@@ -13,6 +13,7 @@ from potato_core.model.pixels import frame_spans
 from potato_core.model.stream import Stream
 from potato_core.ops.diff.lossy_match import FrameMismatch, LossyMatch
 from potato_core.ops.diff.report import Difference
+from potato_core.ops.diff.resizing import ResizeMatch
 from potato_core.ops.diff.values import unequal
 
 # LeRobot quantises depth to twelve bits over ten metres. The tolerance also allows for rounding to whole millimetres.
@@ -47,6 +48,8 @@ class StreamComparison:
         if self._have_equal_files():
             return
         is_depth = "depth" in (self._a.modality, self._b.modality)
+        original = {"A": self._b.frames, "B": self._a.frames, None: None}[self._resized]
+        resize_match = ResizeMatch(self._a.frames, self._b.frames, original)
         for index, (mine, theirs) in enumerate(self._frames()):
             if mine.shape != theirs.shape:
                 yield FrameMismatch(index, f"has shape {theirs.shape}, and in A {mine.shape}")
@@ -58,7 +61,7 @@ class StreamComparison:
                 continue
             if self._is_lossy and is_depth and differs.any():
                 differs &= ~self._within_quantisation(mine, theirs)
-            if differs.any():
+            if differs.any() and not (self._a.modality == "color" and resize_match.accepts(mine, theirs)):
                 place = tuple(map(int, np.unravel_index(differs.argmax(), differs.shape)))
                 seen = f"first at {list(place)}: {theirs[place]}, where A has {mine[place]}"
                 yield FrameMismatch(index, f"differs in {int(differs.sum()):,} of {differs.size:,} values, {seen}")

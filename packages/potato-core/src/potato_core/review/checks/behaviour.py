@@ -22,7 +22,7 @@ _LENGTH_FACTOR, _JERK_FACTOR, _UNIT_FACTOR = 2.5, 2.5, 8.0
 # Less roughness than this share of a component's range cannot be seen.
 _LEAST_ROUGHNESS = 0.005
 # A spike is this share of the component's range, and this many times the usual episode's worst.
-_SPIKE_SHARE, _SPIKE_FACTOR = 0.4, 4.0
+_SPIKE_SHARE, _LARGE_SPIKE_SHARE, _SPIKE_FACTOR = 0.4, 1.8, 4.0
 _FROZEN_SECONDS, _LEAST_FROZEN_FRAMES, _FROZEN_FACTOR = 0.5, 4, 3.0
 _COPIED_SHARE = 0.75
 # A gripper is expected where this share of the episodes use it, and is unused below this share of its usual travel.
@@ -194,9 +194,12 @@ class _Judge:
     def _spikes(self) -> Iterator[_Fault]:
         records = self._records
         heights = records["spike"]
-        # A gripper's command may flip for a frame or two, which is no spike.
-        shares = np.where(self._is_gripper, 3, _SPIKE_SHARE).astype(np.float32)
-        limits = np.maximum(records["extent"], np.maximum(self._extent, self._floor)) * shares
+        # A gripper's command may flip for a frame or two, and at either end a quick motion looks like a spike.
+        is_at_end = (records["spike_frame"] < 2) | (records["spike_frame"] >= records["frames"][:, None] - 2)
+        shares = np.where(self._is_gripper | is_at_end, np.float32(_LARGE_SPIKE_SHARE), np.float32(_SPIKE_SHARE))
+        floor = np.maximum(2 * self._floor, self._is_gripper * np.quantile(records["magnitude"], 0.75, 0))
+        floor = np.maximum(floor, is_at_end * (self._floor / _RESTING_IN_FIELD))
+        limits = np.maximum(records["extent"], np.maximum(self._extent, floor)) * shares
         worst = np.quantile(heights, 0.75, 0, method="lower")
         limits = np.maximum(limits, _SPIKE_FACTOR * np.maximum(worst, records["roughness"]))
         excess = np.where(limits > 0, heights / np.maximum(limits, 1e-15), 0)
@@ -207,7 +210,7 @@ class _Judge:
             ranges[at] = ranges.get(at) or usual_range(heights[:, at], is_odd)
             frame, component = int(records["spike_frame"][place, at]), self._components[at]
             message = (
-                f"{component.label} jumps by {figure(heights[place, at])} and back at frame {frame:,}, and an "
+                f"{component.label} jumps by {figure(heights[place, at])} at frame {frame:,}, and an "
                 f"episode's largest such jump is usually {ranges[at]}. One such value can spoil normalisation."
             )
             yield place, "signal-spike", message, component.field, frame

@@ -23,9 +23,9 @@ _LOOK = np.dtype(
     ]
 )
 # The least factors by which an episode must fall short of the median one.
-_DARK_FACTOR, _BLUR_FACTOR = 2.0, 1.4
-# Each of two swapped cameras is at most this share as far from the other's usual picture as from its own.
-_SWAPPED_SHARE = 0.7
+_DARK_FACTOR, _BLUR_FACTOR = 2.0, 1.3
+# Two swapped cameras are at most this share as far from each other's usual picture as from their own.
+_SWAPPED_SHARE = 0.8
 _FAULTS = (
     ("camera-dark", "brightness", _DARK_FACTOR, "of 255", "See whether the light was off or the lens covered."),
     ("camera-blurred", "sharpness", _BLUR_FACTOR, "of 100", "See whether it was out of focus or smeared."),
@@ -104,7 +104,7 @@ def _swaps(thumbnails: Array, positions: Array, tasks: Array, second: str) -> It
         pair = thumbnails[peers.places].astype(np.float32)
         usual = np.median(pair, 0)
         own, crossed = np.abs(pair - usual).mean(2), np.abs(pair - usual[::-1]).mean(2)
-        is_odd = (crossed < _SWAPPED_SHARE * own).all(1)
+        is_odd = (crossed < own).all(1) & (crossed.sum(1) < _SWAPPED_SHARE * own.sum(1))
         usual_distance = usual_range(own[:, 0], is_odd) if is_odd.any() else ""
         for place in np.flatnonzero(is_odd & peers.is_judged):
             message = (

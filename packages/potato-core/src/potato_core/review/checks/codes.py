@@ -39,6 +39,8 @@ CODES: Mapping[str, Severity] = {
     "splits-overlap": "warning",
     "statistics-stale": "warning",
     "statistics-wrong": "error",
+    "statistics-empty-range": "error",
+    "statistics-camera": "error",
     "statistics-outside": "error",
     "statistics-outside-minor": "warning",
     "frame-undecodable": "error",

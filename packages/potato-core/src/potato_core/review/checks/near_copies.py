@@ -11,7 +11,7 @@ from potato_core.review.checks.usual import LEAST_EPISODES
 # Each tree halves the episodes along random directions. Close ones seldom part, and hardly ever in every tree.
 _TREES, _LEAF_SIZE = 3, 64
 # A copy is within these shares of the episode's own motion, and of the distance to its next few neighbours.
-_OF_MOTION, _OF_NEIGHBOURS, _NEIGHBOUR = 0.05, 0.12, 3
+_OF_MOTION, _OF_NEIGHBOURS, _NEIGHBOUR = 0.08, 0.12, 3
 # With many copies the neighbours are copies too. This share of the distance to a typical episode then settles it.
 _OF_TYPICAL = 0.005
 

@@ -18,7 +18,7 @@ _ACTIVE_SHARE = 0.25
 _BY_COMPONENT = ("extent", "magnitude", "roughness", "spike", "spike_frame")
 _SCALARS = (
     *("roughest_frame", "frozen", "frozen_frame", "frozen_seconds", "copied", "is_zero"),
-    *("gripper_events", "gripper_extent", "spread"),
+    *("gripper_events", "gripper_extent", "spread", "frames"),
 )
 
 
@@ -39,6 +39,7 @@ def traits_of(motion: Motion | None) -> Traits | None:
         return None
     values, (low, high) = motion.values, motion.bounds
     record = np.zeros((), traits_dtype(len(low)))
+    record["frames"] = len(values)
     record["extent"], record["magnitude"] = high - low, np.maximum(-low, high)
 
     departures = np.abs(values - motion.filtered)
@@ -96,8 +97,13 @@ def _copied_share(motion: Motion, is_moving: Array) -> float:
 
 def _sketch(values: Array) -> tuple[Array, float]:
     """A short vector that keeps the distances between episodes' courses, and the size of this one's own motion."""
-    edges = np.arange(_SKETCH_BINS + 1) * len(values) // _SKETCH_BINS
-    means = np.add.reduceat(values, edges[:-1], dtype=np.float64) / (edges[1:] - edges[:-1])[:, None]
+    edges, rest = np.divmod(np.arange(_SKETCH_BINS) * len(values), _SKETCH_BINS)
+    sums = np.add.reduceat(values, edges, dtype=np.float64)
+    # A frame on the edge of two bins is shared between them, so that cutting a frame off changes little.
+    shared = values[edges[1:]] * (rest[1:, None] / _SKETCH_BINS)
+    sums[1:] -= shared
+    sums[:-1] += shared
+    means = sums * (_SKETCH_BINS / len(values))
     spread = math.sqrt(np.square(means - means.sum(0) / _SKETCH_BINS).sum())
     return np.einsum("i,ij->j", means.ravel(), _projection(means.size)), spread
 
