@@ -176,8 +176,9 @@ def _unwrapped(signal: Signal, values: Array) -> Array:
     if np.abs(steps).max() < 1 or values.shape[1] != math.prod(signal.row_shape):
         return values
     jumps = steps - short_steps(SignalInfo.of(signal), values, refuses=False)[:-1]
-    # Unnamed components may be angles too.
-    is_wrap = (np.abs(steps) > 0.9 * math.tau) & (np.abs(values).max(0) <= 1.001 * math.tau) & (jumps == 0)
+    # An unnamed component is an angle if it leaps from one end of a turn to the other.
+    is_angle = (np.abs(values).max(0) <= 1.001 * math.pi) | ((values >= 0) & (values <= 1.001 * math.tau)).all(0)
+    is_wrap = (np.abs(steps) > 0.9 * math.tau) & is_angle & (jumps == 0)
     jumps += is_wrap * np.sign(steps) * np.float32(math.tau)
     values[1:] -= np.cumsum(jumps, 0)
     return values
