@@ -32,7 +32,7 @@ class StoredArray:
         self.has_a_row_a_chunk = metadata.chunk_shape[:1] == (1,)
         self._metadata = metadata
         self._may_fill = may_fill
-        self._is_local = is_local
+        self.is_local = is_local
         self._key = uuid.uuid4()
         self._held: Mapping[Place, bytes | None] = {}
         # NumPy refuses a huge shape even when one empty axis leaves it with no values.
@@ -89,7 +89,7 @@ class StoredArray:
 
     def require_chunks(self, rows: Indices) -> None:
         """Raise unless every chunk of these rows is there. None is read."""
-        if not self._is_local:
+        if not self.is_local:
             # One listing answers for a thousand chunks.
             self.folder.list()
         for chunk in self._each(self._locate, self._places_of(rows)):
@@ -116,7 +116,7 @@ class StoredArray:
         return list(itertools.product(bands, *map(range, counts[1:]))) if bands else []
 
     def _each(self, work: Callable[[Place], _Result], places: Sequence[Place]) -> list[_Result]:
-        if self._is_local or self._held:
+        if self.is_local or self._held:
             return list(map(work, places))
         chunk_bytes = math.prod(self._metadata.chunk_shape) * self._metadata.dtype.itemsize
         return concurrently(work, places, max(1, min(_MOST_REQUESTS, _CACHE_BYTES // chunk_bytes)))

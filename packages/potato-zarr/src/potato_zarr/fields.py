@@ -1,6 +1,7 @@
 """One episode's part of an array, as a signal, a stream or an extra."""
 
 import re
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ _ROLES: dict[str, Role] = {
 }
 # Python's overhead for each chunk that is held in memory.
 _BYTES_A_CHUNK = 256
+_HARDLY_COMPRESSED = 0.9
 
 
 def role_of(name: str) -> Role:
@@ -87,15 +89,24 @@ class EpisodeFrames(RawFrames):
         self._array.read_into(indices + self._start, out.reshape(len(out), *self._array.shape[1:]))
 
     def stored_frame_bytes(self) -> int:
-        stored = self._array.has_a_row_a_chunk and self._array.stored_bytes(np.array([self._start]))
-        return stored + _BYTES_A_CHUNK if stored else super().stored_frame_bytes()
+        return self._compressed_bytes or super().stored_frame_bytes()
 
     def fetch(self, indices: Indices) -> Frames:
         rows = indices + self._start
-        if self._array.has_a_row_a_chunk:
+        if self._compressed_bytes:
             return EpisodeFrames(self._array.fetched(rows), self._start, self._start + len(self)).select(indices)
+        if self._array.has_a_row_a_chunk and self._array.is_local:
+            # The operating system caches the files, and a second copy would cost more than reading them.
+            return self.select(indices)
         # A chunk of many frames is decoded now, or else each sample would decode all of it again.
         return RawFrames(ArrayRows(self._array.take(rows)), self.url)
+
+    @cached_property
+    def _compressed_bytes(self) -> int:
+        """The memory that a frame takes as it is stored, if it decodes alone and is worth keeping so. Else 0."""
+        stored = self._array.has_a_row_a_chunk and self._array.stored_bytes(np.array([self._start]))
+        is_worth_it = self.encoding != "raw" or stored < _HARDLY_COMPRESSED * super().stored_frame_bytes()
+        return stored + _BYTES_A_CHUNK if stored and is_worth_it else 0
 
 
 class ArrayExtra(Extra):

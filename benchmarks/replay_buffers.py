@@ -1,0 +1,138 @@
+"""Potato's loader beside sampling the same windows through zarr: `python -m benchmarks.replay_buffers [ROW...]`.
+
+A sample has two pictures and 16 actions, as Diffusion Policy's has. zarr gets a process for each core, keeps the
+signals in memory and sends no batch anywhere. Potato's figure is a new process's first epoch, with the opening.
+Exits with status 1 when a target is missed. It needs zarr 3 and imagecodecs.
+"""
+
+import argparse
+import multiprocessing
+import statistics
+import sys
+import tempfile
+import time
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numcodecs
+import numpy as np
+import zarr
+from imagecodecs.numcodecs import Jpegxl
+
+import potato_core as potato
+from benchmarks import report
+from benchmarks.workloads.writers.synthetic import footage, trajectory
+from potato_core.engines.engine import usable_cores
+
+numcodecs.register_codec(Jpegxl)
+_BATCH_SIZE, _HISTORY, _HORIZON, _STEPS = 64, 2, 16, 125
+_SPEEDUP = 3
+_DISTINCT_FRAMES = 161
+
+
+class Workload(NamedTuple):
+    episodes: int
+    side: int
+    dtype: str
+    frames_a_chunk: int
+    compressor: Any
+    #: How many samples each of zarr's processes is timed over.
+    peer_samples: int
+
+
+WORKLOADS = {
+    "pusht": Workload(206, 96, "float32", 161, numcodecs.Blosc("zstd", 5, numcodecs.Blosc.BITSHUFFLE), 64),
+    "lz4": Workload(48, 224, "uint8", 1, numcodecs.Blosc("lz4", 5, numcodecs.Blosc.NOSHUFFLE), 1024),
+    "umi": Workload(24, 224, "uint8", 1, Jpegxl(level=99, lossless=False, numthreads=1), 256),
+}
+
+
+def write(path: Path, workload: Workload) -> None:
+    rng, frames = np.random.default_rng(0), workload.episodes * _STEPS
+    root = zarr.open_group(path, mode="w", zarr_format=2)
+    root.create_array("meta/episode_ends", data=np.arange(_STEPS, frames + 1, _STEPS))
+    for name, width in (("action", 2), ("state", 5)):
+        root.create_array(f"data/{name}", data=trajectory(rng, frames, width), chunks=(161, width))
+    pictures = np.stack(list(footage(rng, _DISTINCT_FRAMES, workload.side, workload.side))).astype(workload.dtype)
+    shape, chunks = ((count, *pictures.shape[1:]) for count in (frames, workload.frames_a_chunk))
+    array = root.create_array(
+        "data/img", shape=shape, dtype=workload.dtype, chunks=chunks, compressors=workload.compressor
+    )
+    array[:_DISTINCT_FRAMES] = pictures
+    # The later chunks repeat these, since encoding them would take longer than the benchmark.
+    distinct = _DISTINCT_FRAMES // workload.frames_a_chunk
+    for number in range(distinct, -(-frames // workload.frames_a_chunk)):
+        (path / f"data/img/{number}.0.0.0").hardlink_to(path / f"data/img/{number % distinct}.0.0.0")
+
+
+class ZarrSampler:
+    def __init__(self, path: Path) -> None:
+        root = zarr.open_group(path, mode="r")
+        self._action, self._state, self._pictures = root["data/action"][:], root["data/state"][:], root["data/img"]
+        self.frames = len(self._action)
+
+    def sample(self, row: int) -> dict[str, np.ndarray]:
+        start = row - row % _STEPS
+        past = np.arange(row - _HISTORY + 1, row + 1).clip(min=start)
+        future = np.arange(row, row + _HORIZON).clip(max=start + _STEPS - 1)
+        pictures = self._pictures[past[0] : row + 1][past - past[0]]
+        return {"action": self._action[future], "state": self._state[past], "img": pictures}
+
+
+def zarr_rate(path: Path, samples: int, seed: int, together: Any) -> float:
+    numcodecs.blosc.use_threads = False
+    sampler = ZarrSampler(path)
+    sampler.sample(0)
+    together.wait()
+    started = time.perf_counter()
+    for rows in np.random.default_rng(seed).integers(sampler.frames, size=(samples // _BATCH_SIZE, _BATCH_SIZE)):
+        batch = list(map(sampler.sample, rows.tolist()))
+        for key in batch[0]:
+            np.stack([sample[key] for sample in batch])
+    return samples / (time.perf_counter() - started)
+
+
+def potato_rate(path: Path) -> float:
+    started, count, first = time.perf_counter(), 0, {}
+    for batch in potato.open(path).numpy(batch_size=_BATCH_SIZE, history=_HISTORY, horizon=_HORIZON):
+        first = first or {key: values[:8].copy() for key, values in batch.items()}
+        count += len(batch["frame"])
+    rate, sampler = count / (time.perf_counter() - started), ZarrSampler(path)
+    for place, row in enumerate(first["episode"] * _STEPS + first["frame"]):
+        for key, values in sampler.sample(int(row)).items():
+            np.testing.assert_array_equal(first[key][place], values, err_msg=f"Potato and zarr differ in {key}")
+    return rate
+
+
+def measure(name: str, path: Path, runs: int) -> report.Row:
+    workload, context, cores = WORKLOADS[name], multiprocessing.get_context("spawn"), usable_cores()
+    write(path, workload)
+    peers, ours = [], []
+    for _ in range(runs):
+        with context.Manager() as manager, ProcessPoolExecutor(cores, context) as pool:
+            together = manager.Barrier(cores)
+            turns = [pool.submit(zarr_rate, path, workload.peer_samples, seed, together) for seed in range(cores)]
+            peers.append(sum(turn.result() for turn in turns))
+        with ProcessPoolExecutor(1, context) as pool:
+            ours.append(pool.submit(potato_rate, path).result())
+    peer, rate = statistics.median(peers), statistics.median(ours)
+    beside, found = f"zarr {zarr.__version__} {peer:,.0f}/s", f"{rate:,.0f}/s ({rate / peer:.1f}x)"
+    return report.Row(f"Zarr, {name}", beside, found, f"{_SPEEDUP}x", rate >= _SPEEDUP * peer)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.replay_buffers", description=__doc__)
+    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(WORKLOADS)} (default: all)")
+    parser.add_argument("--runs", type=int, default=3, help="turns to take the median of (default: 3)")
+    arguments = parser.parse_args()
+    if arguments.runs < 1 or set(arguments.rows) - set(WORKLOADS):
+        parser.error(f"--runs must be at least 1, and the rows are {', '.join(WORKLOADS)}")
+    with tempfile.TemporaryDirectory() as scratch:
+        rows = [measure(name, Path(scratch, name), arguments.runs) for name in arguments.rows or WORKLOADS]
+    print(report.table(rows))
+    return 0 if all(row.met for row in rows) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
