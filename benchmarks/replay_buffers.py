@@ -1,7 +1,8 @@
 """Potato's loader beside sampling the same windows through zarr: `python -m benchmarks.replay_buffers [ROW...]`.
 
 A sample has two pictures and 16 actions, as Diffusion Policy's has. zarr gets a process for each core, keeps the
-signals in memory and sends no batch anywhere. Potato's figure is a new process's first epoch, with the opening.
+signals in memory and sends no batch anywhere. Potato is timed over a new process's first epoch, with the opening,
+and over the second.
 Exits with status 1 when a target is missed. It needs zarr 3 and imagecodecs.
 """
 
@@ -11,6 +12,7 @@ import statistics
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -28,7 +30,9 @@ from potato_core.engines.engine import usable_cores
 numcodecs.register_codec(Jpegxl)
 _BATCH_SIZE, _HISTORY, _HORIZON, _STEPS = 64, 2, 16, 125
 _SPEEDUP = 3
+_LZ4 = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.NOSHUFFLE)
 _DISTINCT_FRAMES = 161
+_EPOCHS = ("first epoch", "second epoch")
 
 
 class Workload(NamedTuple):
@@ -43,8 +47,10 @@ class Workload(NamedTuple):
 
 WORKLOADS = {
     "pusht": Workload(206, 96, "float32", 161, numcodecs.Blosc("zstd", 5, numcodecs.Blosc.BITSHUFFLE), 64),
-    "lz4": Workload(48, 224, "uint8", 1, numcodecs.Blosc("lz4", 5, numcodecs.Blosc.NOSHUFFLE), 1024),
-    "umi": Workload(24, 224, "uint8", 1, Jpegxl(level=99, lossless=False, numthreads=1), 256),
+    # Diffusion Policy's defaults: LZ4, in chunks of about 2 MB.
+    "lz4": Workload(40, 224, "uint8", 13, _LZ4, 512),
+    "lz4-frames": Workload(40, 224, "uint8", 1, _LZ4, 1024),
+    "umi": Workload(16, 224, "uint8", 1, Jpegxl(level=99, lossless=False, numthreads=1), 256),
 }
 
 
@@ -59,9 +65,9 @@ def write(path: Path, workload: Workload) -> None:
     array = root.create_array(
         "data/img", shape=shape, dtype=workload.dtype, chunks=chunks, compressors=workload.compressor
     )
-    array[:_DISTINCT_FRAMES] = pictures
-    # The later chunks repeat these, since encoding them would take longer than the benchmark.
     distinct = _DISTINCT_FRAMES // workload.frames_a_chunk
+    array[: distinct * chunks[0]] = pictures[: distinct * chunks[0]]
+    # The later chunks repeat these, since encoding them would take longer than the benchmark.
     for number in range(distinct, -(-frames // workload.frames_a_chunk)):
         (path / f"data/img/{number}.0.0.0").hardlink_to(path / f"data/img/{number % distinct}.0.0.0")
 
@@ -93,19 +99,24 @@ def zarr_rate(path: Path, samples: int, seed: int, together: Any) -> float:
     return samples / (time.perf_counter() - started)
 
 
-def potato_rate(path: Path) -> float:
-    started, count, first = time.perf_counter(), 0, {}
-    for batch in potato.open(path).numpy(batch_size=_BATCH_SIZE, history=_HISTORY, horizon=_HORIZON):
-        first = first or {key: values[:8].copy() for key, values in batch.items()}
-        count += len(batch["frame"])
-    rate, sampler = count / (time.perf_counter() - started), ZarrSampler(path)
+def potato_rates(path: Path) -> list[float]:
+    sampler, marks, first = ZarrSampler(path), [time.perf_counter()], {}
+    loader = potato.open(path).numpy(batch_size=_BATCH_SIZE, history=_HISTORY, horizon=_HORIZON)
+    rates = []
+    for _ in _EPOCHS:
+        count = 0
+        for batch in loader:
+            first = first or {key: values[:8].copy() for key, values in batch.items()}
+            count += len(batch["frame"])
+        marks.append(time.perf_counter())
+        rates.append(count / (marks[-1] - marks[-2]))
     for place, row in enumerate(first["episode"] * _STEPS + first["frame"]):
         for key, values in sampler.sample(int(row)).items():
             np.testing.assert_array_equal(first[key][place], values, err_msg=f"Potato and zarr differ in {key}")
-    return rate
+    return rates
 
 
-def measure(name: str, path: Path, runs: int) -> report.Row:
+def measure(name: str, path: Path, runs: int) -> Iterator[report.Row]:
     workload, context, cores = WORKLOADS[name], multiprocessing.get_context("spawn"), usable_cores()
     write(path, workload)
     peers, ours = [], []
@@ -115,10 +126,11 @@ def measure(name: str, path: Path, runs: int) -> report.Row:
             turns = [pool.submit(zarr_rate, path, workload.peer_samples, seed, together) for seed in range(cores)]
             peers.append(sum(turn.result() for turn in turns))
         with ProcessPoolExecutor(1, context) as pool:
-            ours.append(pool.submit(potato_rate, path).result())
-    peer, rate = statistics.median(peers), statistics.median(ours)
-    beside, found = f"zarr {zarr.__version__} {peer:,.0f}/s", f"{rate:,.0f}/s ({rate / peer:.1f}x)"
-    return report.Row(f"Zarr, {name}", beside, found, f"{_SPEEDUP}x", rate >= _SPEEDUP * peer)
+            ours.append(pool.submit(potato_rates, path).result())
+    peer = statistics.median(peers)
+    for epoch, rate in zip(_EPOCHS, map(statistics.median, zip(*ours, strict=True)), strict=True):
+        beside, found = f"zarr {zarr.__version__} {peer:,.0f}/s", f"{rate:,.0f}/s ({rate / peer:.1f}x)"
+        yield report.Row(f"Zarr, {name}, {epoch}", beside, found, f"{_SPEEDUP}x", rate >= _SPEEDUP * peer)
 
 
 def main() -> int:
@@ -129,7 +141,9 @@ def main() -> int:
     if arguments.runs < 1 or set(arguments.rows) - set(WORKLOADS):
         parser.error(f"--runs must be at least 1, and the rows are {', '.join(WORKLOADS)}")
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [measure(name, Path(scratch, name), arguments.runs) for name in arguments.rows or WORKLOADS]
+        rows = [
+            row for name in arguments.rows or WORKLOADS for row in measure(name, Path(scratch, name), arguments.runs)
+        ]
     print(report.table(rows))
     return 0 if all(row.met for row in rows) else 1
 

@@ -18,8 +18,8 @@ from tests.support.takes import write_take, write_takes
 # ruff: noqa: E501
 LAYOUTS = {
     "a folder a take": ("t1/j.csv t1/cam0.mp4 t1/cam1.mp4 t2/j.csv t2/cam0.mp4 t2/cam1.mp4", "t1 t2", "{take}/cam0.mp4 {take}/cam1.mp4 {take}/j.csv"),
-    "a phone's names": ("a/j.csv a/IMG_1.MOV b/j.csv b/IMG_7.MOV", "a b", "{take}/IMG_*.MOV {take}/j.csv"),
-    "two phones": ("a/j.csv a/IMG_1.MOV b/j.csv b/clip.mov", "a b", "{take}/*.mov {take}/j.csv"),
+    "a phone's names": ("a/j.csv a/IMG_1.MOV b/j.csv b/IMG_7.mov", "a b", "{take}/IMG_*.MOV {take}/j.csv"),
+    "two phones": ("a/j.csv a/IMG_1.MOV b/j.csv b/clip.mov", "a b", "{take}/*.MOV {take}/j.csv"),
     "its name again": ("a/a.csv a/a_top.mp4 b/b.csv b/b_top.mp4", "a b", "{take}/{take}.csv {take}/{take}_top.mp4"),
     "days": ("d1/t1/j.csv d1/t2/j.csv d2/t1/j.csv", "d1/t1 d1/t2 d2/t1", "{group}/{take}/j.csv"),
     "flat": ("r1.csv r1.mp4 r1_wrist.mp4 r2.csv r2.mp4 r2_wrist.mp4", "r1 r2", "{take}.csv {take}.mp4 {take}_wrist.mp4"),
@@ -80,6 +80,7 @@ def test_check_warns_until_the_guesses_are_confirmed(tmp_path):
 
     run_cli("init", write_takes(tmp_path))
     assert any("The frames' clock is column 'time_ms'" in one.message for one in guesses())
+    assert "The state is joints (pan, lift)." in run_cli("info", tmp_path).stdout
     edit(tmp_path, lambda document: document.pop("confirm"))
     assert guesses() == []
 

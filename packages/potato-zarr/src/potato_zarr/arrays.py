@@ -32,7 +32,7 @@ class StoredArray:
         self.has_a_row_a_chunk = metadata.chunk_shape[:1] == (1,)
         self._metadata = metadata
         self._may_fill = may_fill
-        self.is_local = is_local
+        self._is_local = is_local
         self._key = uuid.uuid4()
         self._held: Mapping[Place, bytes | None] = {}
         # NumPy refuses a huge shape even when one empty axis leaves it with no values.
@@ -58,9 +58,10 @@ class StoredArray:
             require_decodable(self._metadata, self.folder.url)
         self._require_row(int(rows.max()))
         step, *sizes = self._metadata.chunk_shape
-        if step == 1 and len(rows) == 1 and tuple(sizes) == self.shape[1:]:
-            # The loader asks for one picture at a time.
-            out[...] = self._chunk((int(rows[0]), *(0 for _ in sizes)))
+        if step == 1 and tuple(sizes) == self.shape[1:] and (self._is_local or len(rows) == 1):
+            # This is the loader's path for pictures, so it skips the sorting below.
+            for at, row in enumerate(rows.tolist()):
+                out[at : at + 1] = self._decode((row, *(0 for _ in sizes)))
             return
         order = np.argsort(rows, kind="stable")
         bands, starts = np.unique(rows[order] // step, return_index=True)
@@ -89,7 +90,7 @@ class StoredArray:
 
     def require_chunks(self, rows: Indices) -> None:
         """Raise unless every chunk of these rows is there. None is read."""
-        if not self.is_local:
+        if not self._is_local:
             # One listing answers for a thousand chunks.
             self.folder.list()
         for chunk in self._each(self._locate, self._places_of(rows)):
@@ -116,7 +117,7 @@ class StoredArray:
         return list(itertools.product(bands, *map(range, counts[1:]))) if bands else []
 
     def _each(self, work: Callable[[Place], _Result], places: Sequence[Place]) -> list[_Result]:
-        if self.is_local or self._held:
+        if self._is_local or self._held:
             return list(map(work, places))
         chunk_bytes = math.prod(self._metadata.chunk_shape) * self._metadata.dtype.itemsize
         return concurrently(work, places, max(1, min(_MOST_REQUESTS, _CACHE_BYTES // chunk_bytes)))

@@ -95,10 +95,7 @@ class EpisodeFrames(RawFrames):
         rows = indices + self._start
         if self._compressed_bytes:
             return EpisodeFrames(self._array.fetched(rows), self._start, self._start + len(self)).select(indices)
-        if self._array.has_a_row_a_chunk and self._array.is_local:
-            # The operating system caches the files, and a second copy would cost more than reading them.
-            return self.select(indices)
-        # A chunk of many frames is decoded now, or else each sample would decode all of it again.
+        # Each sample would decode all of its chunk again, or else keeping it compressed saves nothing.
         return RawFrames(ArrayRows(self._array.take(rows)), self.url)
 
     @cached_property

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import ClassVar
 
+from potato_core.manifest.locations import DATASET_FILE
 from potato_core.plugins.checking import Finding, Rules
 
 
@@ -15,5 +16,5 @@ class GuessRules(Rules):
 
     def dataset(self) -> Iterator[Finding]:
         for guess in self._guesses:
-            message = f'{guess} When the description is right, remove this line from "confirm" in {self._url}.'
+            message = f'{guess} Once it is right, remove this line from "confirm" in {DATASET_FILE}.'
             yield Finding("guess-unconfirmed", "warning", message, file=self._url)

@@ -18,7 +18,7 @@ from potato_core.model.errors import (
     SourceNotFoundError,
 )
 from potato_core.model.progress import tracked
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Inference, Reader
 from potato_core.model.schema import Summary
 from potato_core.storage import Source
 from potato_core.storage.concurrency import concurrently
@@ -135,6 +135,9 @@ class ManifestFolderReader(Reader):
             batch = range(len(self))[start : start + _MANIFESTS_AT_ONCE]
             for found in map(of_episode, batch) if self._root.is_local else concurrently(of_episode, batch):
                 yield from found
+
+    def inferences(self) -> Sequence[Inference]:
+        return [Inference("guess", guess, "") for guess in self._listing.guesses]
 
     def rules(self) -> "Rules | None":
         from potato_core.manifest.check import GuessRules

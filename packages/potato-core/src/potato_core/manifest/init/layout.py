@@ -75,9 +75,12 @@ def _layout(paths: list[str], rule: _Rule, may_vary: bool) -> Layout:
     loosenings += [str, _without_numbers, _without_name] if may_vary else [str]
     for loosen in loosenings:
         fitting: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))
+        spellings: dict[str, str] = {}
         for take, own in left.items():
             for pattern in own:
-                fitting[loosen(pattern)][take].append(pattern)
+                # A pattern fits a name in any case.
+                loose = loosen(pattern)
+                fitting[spellings.setdefault(loose.lower(), loose)][take].append(pattern)
         for pattern, found_in in fitting.items():
             single = {take: own[0] for take, own in found_in.items() if len(own) == 1}
             if 2 * len(single) > len(left) and pattern not in patterns:
@@ -97,7 +100,7 @@ def _without_numbers(pattern: str) -> str:
 
 def _without_name(pattern: str) -> str:
     stem, ending = split_ending(pattern)
-    return _with_name(stem + ending.lower(), lambda name: "*") if ending and "*" not in stem else pattern
+    return _with_name(pattern, lambda name: "*") if ending and "*" not in stem else pattern
 
 
 def _with_name(pattern: str, change: Callable[[str], str]) -> str:
