@@ -137,6 +137,15 @@ def test_arrays_pictures_and_a_sensor_at_its_own_rate(tmp_path):
     assert episode.extras["gains"].read().tolist() == [1]
 
 
+def test_a_tables_task_is_the_instruction_and_its_counters_are_not_state(tmp_path):
+    rows = "".join(f"{row},7,{row / 10},{row % 2},{task}\n" for row, task in enumerate(["reach", "reach", "lift"]))
+    (tmp_path / "run_1.csv").write_text(f",episode_index,t,elbow,task\n{rows}")
+    run_cli("init", tmp_path)
+    episode = potato.open(tmp_path)[0]
+    assert (episode.instruction, episode.instructions) == ("reach", ("reach", "reach", "lift"))
+    assert {name: signal.names for name, signal in episode.signals.items()} == {"state": ("elbow",)}
+
+
 def test_a_rate_from_the_video_stays_marked_as_assumed(tmp_path):
     for name in ("a1", "a2"):
         np.savetxt(tmp_path / f"{name}.csv", np.ones((6, 2)), delimiter=",")

@@ -93,7 +93,8 @@ class StoredArray:
         if not self._is_local:
             # One listing answers for a thousand chunks.
             self.folder.list()
-        for chunk in self._each(self._locate, self._places_of(rows)):
+        # `check` reads the last picture too, and reports an error once if both name the same chunk.
+        for chunk in reversed(self._each(self._locate, self._places_of(rows))):
             if chunk.span is None and not self._may_fill:
                 raise chunk.missing()
             if chunk.span is not None and not 0 < chunk.span[1] <= chunk.file.size:

@@ -59,6 +59,9 @@ def read_episode(manifest: Entry, episode_id: str) -> Episode:
     untimed = [entry for entry in cameras if is_video(entry) and "timestamps" not in entry and "fps" not in entry]
     untimed = [entry for entry in untimed if not has_offset(entry)]
     episode = with_video_clocks(episode, [episode.streams.exact(entry.name("name")) for entry in untimed], num_frames)
+    if isinstance(given := manifest.fields.get("instructions"), dict):
+        texts = read_array(manifest.child("instructions", {**given, "dtype": "text", "shape": []}))
+        return episode.replace(instructions=texts)
     if not manifest.array("instructions"):
         return episode
     return episode.replace(instructions=_read_instructions(manifest, episode))

@@ -15,7 +15,8 @@ def linked_files(manifest: Entry) -> Iterator[Source]:
     file = manifest.file
     yield file
     fields = [*_objects(manifest.fields.get("series")), *_objects(manifest.fields.get("streams"))]
-    inner = _objects([field.get(key) for field in (manifest.fields, *fields) for key in ("timestamps", "lookup")])
+    keys = ("timestamps", "lookup", "instructions")
+    inner = _objects([field.get(key) for field in (manifest.fields, *fields) for key in keys])
     for array in (*fields, *inner, *_tagged_arrays(manifest.fields.get("extras"))):
         if isinstance(url := array.get("url"), str):
             yield LinkedUrl(file, url).source

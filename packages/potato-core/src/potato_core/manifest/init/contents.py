@@ -23,7 +23,9 @@ from potato_core.storage import Source
 
 _TIME_WORDS = {"time", "times", "timestamp", "timestamps", "stamp", "datetime", "elapsed", "clock", "millis", "micros"}
 _TIME_NAME = re.compile(r"(.*_)?(ts?|secs?|seconds|nanosec|nsecs?)([ _(\[]+(s|ms|us|ns|sec)[)\]]?)?", re.IGNORECASE)
-_COUNTERS = {"frame", "index", "idx", "step", "row", "sample", "unnamed", "i", "n", "id", "number"}
+_COUNTERS = {"frame", "index", "idx", "step", "row", "sample", "unnamed", "id", "number"}
+_COUNTERS |= {"episode", "take", "task"}
+_TASK_NAMES = ("task", "instruction", "language_instruction", "prompt")
 _ACTION_WORDS = {"action", "actions", "cmd", "cmds", "command", "commands", "target", "targets", "goal", "setpoint"}
 _ACTION_WORDS |= {"leader", "ctrl", "desired"}
 _STATE_WORDS = {"state", "states", "joint", "joints", "qpos", "pos", "position", "positions", "pose", "follower"}
@@ -35,7 +37,7 @@ _FEWEST_PIXELS = 16
 
 @dataclass
 class Content:
-    kind: Literal["series", "stream", "clock", "unread"]
+    kind: Literal["series", "stream", "clock", "task", "unread"]
     #: The manifest's object for it.
     entry: dict[str, Any]
     length: int = 0
@@ -71,7 +73,9 @@ def _role(name: str) -> str:
         return _ROLES[name.lower()]
     if named & _ACTION_WORDS:
         return "action"
-    return "other" if _is_time(name) else "state" if named & _STATE_WORDS else "observation"
+    if _is_time(name) or (named and named <= _COUNTERS):
+        return "other"
+    return "state" if named & _STATE_WORDS else "observation"
 
 
 def _is_time(name: str) -> bool:
@@ -113,6 +117,8 @@ def _table(link: LinkedUrl, pattern: str) -> Iterator[Content]:
             yield clock
         elif _says_nothing(name, values):
             continue
+        elif is_text and name.lower() in _TASK_NAMES:
+            yield Content("task", {"url": pattern, "columns": column}, length)
         elif is_text or values.ndim > 1 or _role(name) in ("reward", "flag", "other") or _is_huge(values):
             role = "other" if is_text else _role(name)
             yield _series(name or f"column_{position}", role, length, url=pattern, columns=column)
@@ -129,10 +135,11 @@ def _is_steady(values: Array) -> bool:
 
 
 def _says_nothing(name: str, values: Array) -> bool:
-    """A column that counts the rows, or the empty one after a trailing delimiter."""
+    """A column that counts the rows or numbers the take, or the empty one after a trailing delimiter."""
     if values.dtype.kind not in "iuf" or values.ndim > 1 or not set(words(name)) <= _COUNTERS:
         return False
-    return bool((np.diff(values) == 1).all() or np.isnan(values).all())
+    is_takes_number = bool({"episode", "take"} & set(words(name))) and (np.diff(values) == 0).all()
+    return bool((np.diff(values) == 1).all() or np.isnan(values).all() or is_takes_number)
 
 
 def _is_huge(values: Array) -> bool:

@@ -18,6 +18,9 @@ def describe_episode(contents: list[Content], guesses: list[str]) -> dict[str, A
     )
     clock = _clock_of(main, clocks, None)
     episode: dict[str, Any] = {"instruction": ""}
+    task = next((one for one in contents if one.kind == "task" and one.length == main.length), None)
+    if task is not None:
+        episode = {"instructions": task.entry}
     if clock is not None:
         episode["timestamps"] = clock.entry
         guesses.append(f"The frames' clock is {_described(clock)}.")
@@ -36,7 +39,7 @@ def describe_episode(contents: list[Content], guesses: list[str]) -> dict[str, A
         arrays = [{key: one.entry[key] for key in ("url", "key") if key in one.entry} for one in extras]
         episode["extras"] = {one.entry["name"]: {"$array": array} for one, array in zip(extras, arrays, strict=True)}
     guesses += _role_guesses(series)
-    guesses.append('No task is known. Write it as "instruction".')
+    guesses.append(f"The task is {_described(task)}." if task else 'No task is known. Write it as "instruction".')
     return episode
 
 
@@ -58,12 +61,12 @@ def _is_same(one: Content, other: Content) -> bool:
     return bool(np.abs(one.seconds - other.seconds).max() < np.median(np.diff(other.seconds)) / 2)
 
 
-def _described(clock: Content) -> str:
-    entry = clock.entry
+def _described(content: Content) -> str:
+    entry = content.entry
     part = (
         f"column {entry['columns']!r} of " if "columns" in entry else f"{entry['key']!r} in " if "key" in entry else ""
     )
-    fps = None if clock.seconds is None else measured_fps(ArrayRows(clock.seconds))
+    fps = None if content.seconds is None else measured_fps(ArrayRows(content.seconds))
     details = [*[f"in {entry.get('unit')}"] * ("unit" in entry), *([f"{fps:g} Hz"] if fps else [])]
     return f"{part}{entry['url']}" + f" ({', '.join(details)})" * bool(details)
 
