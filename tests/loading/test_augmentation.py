@@ -39,6 +39,11 @@ def test_the_programs_own_generators_are_left_alone(make):
     assert (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]) == before
 
 
+def test_a_transform_that_runs_out_of_something_does_not_end_the_epoch():
+    with pytest.raises(RuntimeError, match="StopIteration"):
+        list(dataset().numpy(transform=lambda batch: next(iter(()))))
+
+
 def test_an_rng_with_a_default_is_the_users_own_and_samples_get_one_too():
     assert set(dataset().numpy(transform=lambda batch, rng="mine": rng)) == {"mine"}
     samples = dataset().samples(transform=DRAWS["rng"])

@@ -182,7 +182,11 @@ class Loader:
     def _transformed(self, result: BatchResult) -> BatchResult:
         if self._augmentation is None:
             return result
-        return result._replace(batch=self._augmentation.in_caller(result.batch))
+        try:
+            return result._replace(batch=self._augmentation.in_caller(result.batch))
+        except Exception as error:
+            # As in a worker, it is raised in its batch's turn. Here a StopIteration would silently end the epoch.
+            return BatchResult(error=error)
 
     def _spec_for(self, start: LoaderPosition) -> LoaderSpec:
         spec, transform = copy.copy(self._spec), self._options.transform
