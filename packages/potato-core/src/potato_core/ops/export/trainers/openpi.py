@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar
 
-import numpy as np
-
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
@@ -17,6 +15,7 @@ from potato_core.ops.export.trainers.cameras import is_on_wrist, main_view
 from potato_core.ops.export.trainers.chunked import ChunkedTrainer
 from potato_core.ops.export.trainers.trainer import Recipe, command, config_name, on_disk, without_instruction
 from potato_core.plugins.writing import Plan, Survey, camera_name
+from potato_core.statistics import with_usable_quantiles
 from potato_core.storage import Destination
 
 # The models pad the state and the action to this width.
@@ -135,12 +134,8 @@ def _norm_stats(action: str, state: str, horizon: int, relative: Sequence[int], 
     from potato_core.loading.plan.chunk_statistics import chunk_statistics
 
     found = {
-        "state": chunk_statistics(written, state, 1).figures(),
-        "actions": chunk_statistics(written, action, horizon, state, relative).figures(),
+        "state": with_usable_quantiles(chunk_statistics(written, state, 1).figures()),
+        "actions": with_usable_quantiles(chunk_statistics(written, action, horizon, state, relative).figures()),
     }
-    for one in found.values():
-        # openpi divides by q99 - q01, which is zero for a component that moves in under 1% of the frames.
-        is_flat = one["q01"] == one["q99"]
-        one["q01"], one["q99"] = np.where(is_flat, one["min"], one["q01"]), np.where(is_flat, one["max"], one["q99"])
     figures = {name: {key: one[key].tolist() for key in ("mean", "std", "q01", "q99")} for name, one in found.items()}
     return json.dumps({"norm_stats": figures}, indent=2).encode() + b"\n"
