@@ -44,22 +44,20 @@ def decoded_frames(
 
 
 def packet_digests(
-    source: Source, track: Track, frames: Sequence[int], settings: bytes, held: Mapping[int, bytes] | None = None
-) -> dict[int, bytes]:
-    """For each of the sorted `frames`, a digest of `settings` and of the packets that it is decoded from."""
-    packets = PacketReader(source, track, [] if held else packet_ranges(track, frames), held)
+    needs: Sequence[tuple[int, int]], packets: PacketReader | Mapping[int, bytes], settings: bytes
+) -> list[bytes]:
+    """For each frame, a digest of `settings` and of its packets: `needs` has its keyframe's and its own."""
     digests, digest, start, at = {}, hashlib.sha256(), -1, 0
-    needs = (track.entries[frames].clip(0).tolist(), track.shown[frames].tolist(), frames)
     # A packet refers only to those before it, so in decoding order one digest runs through a whole group.
-    for entry, own, frame in sorted(zip(*needs, strict=True)):
+    for entry, own in sorted(needs):
         if entry != start:
             digest, start, at = hashlib.sha256(settings), entry, entry
         while at <= own:
             digest.update(b"%d " % len(data := packets[at]))
             digest.update(data)
             at += 1
-        digests[frame] = digest.digest()
-    return digests
+        digests[entry, own] = digest.digest()
+    return [digests[need] for need in needs]
 
 
 def named(source: Source, context: str) -> str:

@@ -16,7 +16,7 @@ from potato_core.media.video.decode import decoded_frames, named, packet_digests
 from potato_core.media.video.index import track_of
 from potato_core.media.video.index.track import Track
 from potato_core.media.video.info import PixelLayout, VideoInfo, info_at, layout_at
-from potato_core.media.video.packet_reader import packet_numbers, read_packets
+from potato_core.media.video.packet_reader import PacketReader, packet_numbers, read_packets
 from potato_core.model.clock import has_own_rate
 from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.frames import Frames, SelectedFrames, decodes_like, places_by_index
@@ -178,8 +178,9 @@ class VideoFrames(Frames):
         track, frames = self._track(), (self.start + indices).tolist()
         lookup = None if self.lookup is None else hashlib.sha256(self.lookup.tobytes()).digest()
         facts = (track.coding, self._orientation, self._shape, self._grey, lookup, pyav().__version__)
-        digests = packet_digests(self.source, track, sorted(set(frames)), repr(facts).encode(), self._held)
-        return [digests[frame] for frame in frames]
+        packets = PacketReader(self.source, track, packet_ranges(track, sorted(frames)), self._held)
+        needs = zip(track.entries[frames].clip(0).tolist(), track.shown[frames].tolist(), strict=True)
+        return packet_digests(list(needs), packets, repr(facts).encode())
 
     def stored_frame_bytes(self) -> int:
         track = self._track()
