@@ -1,7 +1,9 @@
 """Files that follow no named layout."""
 
 import json
+import pickle
 
+import h5py
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -112,6 +114,7 @@ def test_d4rl(opened, tmp_path):
         ("cmd/joint_pos cmd/joint_vel cmd/ee_pose cmd/gripper joint_pos ee_pose", [0, 3], [4]),
         ("action prev_action policy_action obs/actions obs/state obs/env_state", [0], [4]),
         ("target_qpos qpos target_pos", [0], [1]),
+        ("robot/q_des robot/q robot/dq", [0], [1]),
         ("leader/joints follower/joints follower/gripper", [0], [1, 2]),
         ("eef_pos eef_quat object_pos", [], [0, 1]),
     ],
@@ -293,3 +296,23 @@ def test_a_large_file_is_inferred_from_a_sample_and_once(opened, monkeypatch):
     assert (len(dataset), len(asked) < 10) == (300, True)
     monkeypatch.setattr(Survey, "child", None)
     assert len(potato.open(dataset.url)) == 300
+
+
+@pytest.mark.parametrize("format", [None, "hdf5"])
+def test_links_that_repeat_or_loop_do_not_keep_inference_busy(tmp_path, format):
+    with h5py.File(tmp_path / "links.h5", "w") as file:
+        file["joint_limits"], group = 0, file
+        for _ in range(30):
+            below = group.create_group("x")
+            group["y"], group["z"], below["up"] = below, below, file["/"]
+            group = below
+    with pytest.raises(potato.UnknownFormatError):
+        potato.open(tmp_path / "links.h5", format=format)
+
+
+@pytest.mark.parametrize("tree", [TABLE | {"dones": flags(9, 3)}, {"actions/0": ramp(4, 2), "actions/1": ramp(5, 2)}])
+def test_cut_episodes_pickle_and_feed_a_loader(opened, tree):
+    dataset = pickle.loads(pickle.dumps(opened(tree)))
+    rows = np.concatenate([pickle.loads(pickle.dumps(episode)).signals["actions"][:] for episode in dataset])
+    (batch,) = dataset.numpy(batch_size=9, shuffle=False)
+    assert_array_equal(batch["action"].reshape(9, 2), rows)

@@ -8,14 +8,14 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import potato_core as potato
-from tests.support.hdf5_files import aloha, noise, ramp, robomimic, write_tree
+from tests.support.hdf5_files import aloha, capture, noise, ramp, write_tree
 
 
 @pytest.mark.parametrize(
     ("tree", "action"),
     [
         (aloha() | {"observations/images/top": noise(4, 24, 32, 3)}, "action"),
-        (robomimic([0]) | {"data/demo_0/obs/wrist_image": noise(4, 16, 16, 3)}, "actions"),
+        (capture() | {"data/demo_0/obs/wrist_rgb": noise(4, 16, 16, 3)}, "actions"),
     ],
 )
 def test_a_camera_one_frame_short_ends_the_episode(tmp_path, tree, action):

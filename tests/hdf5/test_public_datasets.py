@@ -1,6 +1,7 @@
 """Public datasets that keep their cameras and instructions in other files, as their own programs lay them out."""
 
 import json
+import pickle
 
 import h5py
 import numpy as np
@@ -119,3 +120,11 @@ def test_robotwin(tmp_path, is_marked):
     assert (episode.fps, episode.fps_source, episode.instruction) == (15, "stated", "stack them")
     assert_allclose(episode.streams["colors"][0][0, 0], RED, atol=3)
     assert exported(path, tmp_path / "out")[0].signals["action"].shape == (3, 7)
+
+
+def test_nested_takes_in_a_bucket_and_in_another_process(tmp_path, s3):
+    for take in ("t0", "t1"):
+        droid(tmp_path / f"raw/success/day/{take}", 67, ["19", "11"], f"A+{take}")
+    dataset = potato.open(s3.upload(tmp_path / "raw"), storage_options=s3.options)
+    episode = pickle.loads(pickle.dumps(pickle.loads(pickle.dumps(dataset))[1]))
+    assert (episode.episode_id, episode.streams["wrist"][:].shape) == ("success/day/t1", (5, 32, 32, 3))

@@ -46,7 +46,8 @@ def _checked(name: str, value: Any) -> Any:
         if not isinstance(value, Mapping) or not all(one in _MODALITIES for one in value.values()):
             raise OptionError(f"modalities is {value!r}. Give each array's name with one of: {', '.join(_MODALITIES)}.")
         return tuple((str(path), modality) for path, modality in value.items())
-    if value is False and name not in ("episode_path", "length_key"):
+    # The command line leaves the value of any option that ends in `key` as text.
+    if str(value).lower() == "false" and name not in ("episode_path", "length_key"):
         return False
     takes_several = name in ("episode_ends", "action_key")
     paths = value if takes_several and isinstance(value, list | tuple) else [value]

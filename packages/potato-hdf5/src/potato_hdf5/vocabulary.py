@@ -15,7 +15,7 @@ WHAT_IS_LOOKED_FOR = (
 #: A recording has one of these in its bytes, since HDF5 stores names as plain text.
 KEYWORDS = re.compile(
     rb"action|joint|qpos|gripper|eef|effector|tcp_|ee_|proprio|cartesian|puppet|rgb_images|demo_|env_args|env_info"
-    rb"|layout|obs|command|cmd|ctrl|master|leader|follower|reward|endpose"
+    rb"|layout|robot|obs|command|cmd|ctrl|master|leader|follower|reward|endpose"
 )
 # Every episode asks about each of its datasets in turn, so a cache with fewer entries than datasets would never hit.
 _CACHED_NAMES = 1 << 15
@@ -25,8 +25,9 @@ def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-_NO_PLURALS = _words("obs pos qpos dpos abs cos ms ns us fps is axis s")
+_NO_PLURALS = _words("obs pos qpos dpos abs cos ms ns us fps is axis s des")
 _SPELLINGS = {"obs": "observation", "act": "action", "pos": "position", "vel": "velocity", "cmd": "command"}
+_SPELLINGS |= {"des": "desired", "tgt": "target", "ref": "desired", "reference": "desired"}
 _EXPANSIONS = {"qpos": ("joint", "position"), "qvel": ("joint", "velocity"), "q": ("joint",), "dq": ("velocity",)}
 
 _EPISODE = _words("episode ep demo demonstration traj trajectory trial take run rollout recording session seq sequence")
@@ -53,7 +54,7 @@ _QUANTITIES = {
     **dict.fromkeys(("effort", "torque", "force", "current", "wrench", "acceleration", "temperature", "sin", "cos"), 3),
 }
 _MOTION = _COMMAND | _DEVICE | _ROBOT | _CARTESIAN | {*_QUANTITIES} | _words("quat orientation rot rotation width")
-_NOT_MOTION = _words("mask valid index idx log prob type mode id timestamp time text label")
+_NOT_MOTION = _words("mask valid index idx prob type mode id timestamp time text label")
 
 _CLOCK = re.compile(
     r"((sim|wall|ros|system|host|unix|sample|elapsed)_)?(time_?stamp|time|stamp|t|ts)(_seq)?"
@@ -175,7 +176,7 @@ def role_of(path: str) -> Role:
         return "index"
     is_observed = "observation" in words
     if not is_observed and _is_command(parts, words):
-        return "action" if _NOT_MOTION.isdisjoint(words) else "other"
+        return "action" if _NOT_MOTION.isdisjoint(words_of(parts[-1])) else "other"
     is_robot = names_robot(path) or _WHOLE_STATE.fullmatch(parts[-1]) is not None or "state" in parts
     if is_robot and _rank(words) < 2 and words.isdisjoint(_COMMAND | _NOT_THE_ROBOT | _NOT_MOTION | _PICTURE):
         return "state"

@@ -31,6 +31,8 @@ class Node:
         self.is_dataset = isinstance(id, h5py.h5d.DatasetID)
         self.address = address
         self._attributes: dict[str, Any] = {}
+        self._groups: dict[str, Node] | None = None
+        self._names: list[str] | None = None
 
     @classmethod
     def root(cls, source: Source) -> Self:
@@ -70,13 +72,17 @@ class Node:
             "Copy them into the file, as `h5repack -l CONTI` does."
         )
 
+    def keep_groups_open(self) -> None:
+        """Open the groups below this one only once, for an episode that is walked several times."""
+        self._groups = self._groups or {}
+
     def names(self) -> list[str]:
-        if not self.is_group:
-            return []
-        found: list[bytes] = []
-        with reading(self.source, self.path):
-            self.id.links.iterate(found.append)
-        return [_decoded(name) for name in found]
+        if self._names is None and self.is_group:
+            found: list[bytes] = []
+            with reading(self.source, self.path):
+                self.id.links.iterate(found.append)
+            self._names = [_decoded(name) for name in found]
+        return self._names or []
 
     def has(self, name: str) -> bool:
         """Whether there is a link of this name, wherever it leads."""
@@ -99,6 +105,8 @@ class Node:
         return node
 
     def _child(self, name: str, allowance: Iterator[int]) -> "Node | None":
+        if self._groups and name in self._groups:
+            return self._groups[name]
         path, encoded = f"{self.path.rstrip('/')}/{name}", _encoded(name)
         with reading(self.source, path):
             links = self.id.links
@@ -109,7 +117,10 @@ class Node:
                     raise
                 return None
             if link.type == h5l.TYPE_HARD:
-                return Node(self.source, path, h5o.open(self.id, encoded), link.u)
+                child = Node(self.source, path, h5o.open(self.id, encoded), link.u)
+                if self._groups is not None and child.is_group:
+                    self._groups[name], child._groups = child, {}
+                return child
             target = links.get_val(encoded)
         if link.type != h5l.TYPE_SOFT:
             raise CorruptDataError(

@@ -21,6 +21,7 @@ class Outline:
 
     def __init__(self, group: Node, layout: Hdf5Layout, shared: Callable[[], Sequence[Setting]]) -> None:
         self.group = group
+        group.keep_groups_open()
         self.layout = layout
         self._shared = shared
         #: The dataset that gave `rows`.
@@ -53,7 +54,7 @@ class Outline:
 
     @cached_property
     def short_cameras(self) -> list[str]:
-        return list(self._short_cameras(self.group, self._names, ""))
+        return [] if self.layout.is_simulated else list(self._short_cameras(self.group, self._names, ""))
 
     def _short_cameras(self, group: Node, names: Sequence[str], prefix: str) -> Iterator[str]:
         for path in (prefix + name for name in names):
@@ -85,7 +86,9 @@ class Outline:
     def own_settings(self) -> list[Setting]:
         if self._is_noted:
             return []
-        return list(read_settings(self.group, self._names, self.layout.options, self.reference))
+        options = self.layout.options
+        names = [] if self.layout.is_simulated and not options.instruction_key else self._names
+        return list(read_settings(self.group, names, options, self.reference))
 
     @cached_property
     def settings(self) -> list[Setting]:

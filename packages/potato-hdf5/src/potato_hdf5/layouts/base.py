@@ -63,6 +63,11 @@ class Hdf5Layout:
     def is_inferred(self) -> bool:
         return self.name == INFERRED
 
+    @property
+    def is_simulated(self) -> bool:
+        """Whether each episode was written whole, with its settings in attributes. A listing then opens far less."""
+        return False
+
     def _find_episodes(self, root: Node) -> Grouping:
         if self.is_inferred:
             return infer_grouping(root, self.options)

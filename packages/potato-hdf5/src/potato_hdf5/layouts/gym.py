@@ -6,7 +6,7 @@ from typing import Any
 
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.layouts.base import Hdf5Layout, first_numbered
-from potato_hdf5.side_files import read_sidecar
+from potato_hdf5.side_files import exists, read_sidecar
 
 
 class GymRecording(Hdf5Layout):
@@ -19,6 +19,14 @@ class GymRecording(Hdf5Layout):
     def matches(cls, root: Node) -> bool:
         first = first_numbered(root, cls.prefix)
         return first is not None and (group := root.get(first)) is not None and group.has(cls.reference)
+
+    @property
+    def is_simulated(self) -> bool:
+        return self._has_sidecar
+
+    @cached_property
+    def _has_sidecar(self) -> bool:
+        return exists(self.side_files(self.source)[0], self.source)
 
     @cached_property
     def sidecar(self) -> Mapping[str, Any]:

@@ -35,6 +35,10 @@ class Robomimic(Hdf5Layout):
             return True
         return (first := first_numbered(data, cls.prefix)) is not None and may_be(data, first, is_group=True)
 
+    @property
+    def is_simulated(self) -> bool:
+        return "env_args" in self.attributes or "env_info" in self.attributes
+
     def hinted_role(self, path: str) -> Role | None:
         # `states` is the simulator's, and not the robot's.
         is_simulator = path.partition("/")[0] == "states"
