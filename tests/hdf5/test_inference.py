@@ -315,4 +315,4 @@ def test_cut_episodes_pickle_and_feed_a_loader(opened, tree):
     dataset = pickle.loads(pickle.dumps(opened(tree)))
     rows = np.concatenate([pickle.loads(pickle.dumps(episode)).signals["actions"][:] for episode in dataset])
     (batch,) = dataset.numpy(batch_size=9, shuffle=False)
-    assert_array_equal(batch["action"].reshape(9, 2), rows)
+    assert_array_equal(batch["actions"].reshape(9, 2), rows)

@@ -6,13 +6,12 @@ from typing import Any, ClassVar
 
 import h5py
 
-from potato_core.plugins import Episode, PotatoError, list_names
+from potato_core.plugins import Episode, PotatoError, gap_message, list_names
 from potato_core.plugins.checking import Finding, Rules, Severity
 from potato_hdf5.container.arrays import dataset_rows
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.nodes import Node, RowSpan
 from potato_hdf5.container.rows import ContiguousRows, RefusedRows
-from potato_hdf5.file_names import gap_message
 from potato_hdf5.reader.file import FileReader, is_small
 from potato_hdf5.reader.folder import FolderReader
 
@@ -38,7 +37,7 @@ class Hdf5Rules(Rules):
             yield from _file_findings(file)
         if isinstance(reader, FolderReader) and (absent := reader.absent_names()):
             yield Finding(
-                "hdf5-gap", "warning", gap_message(reader.folder, absent), file=(reader.folder / absent[0]).url
+                "hdf5-gap", "warning", gap_message(reader.folder.url, absent), file=(reader.folder / absent[0]).url
             )
 
     def episode(self, position: int, episode: Episode) -> Iterator[Finding]:

@@ -3,10 +3,9 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import pairwise
+from collections.abc import Iterator, Sequence
 
-from potato_core.plugins import Source, list_names
+from potato_core.plugins import Source
 
 _HDF5_SUFFIXES = (".hdf5", ".h5", ".hdf", ".he5")
 # Detection runs on folders of every format, so the files of other formats are skipped by their suffix.
@@ -77,29 +76,3 @@ def candidates(family: Sequence[Source]) -> Iterator[Source]:
     yield from (tried := samples(family))
     if family[0].is_local and is_named_hdf5(family[0]):
         yield from (file for file in family if file not in tried)
-
-
-# A number with more digits is a date or a time.
-_NUMBERED = re.compile(r"(.*[^0-9]|)(0*[0-9]{1,7})")
-
-
-def absent_names(files: Iterable[Source]) -> list[str]:
-    """The names that would fill gaps in the numbering. Numbers that are mostly skipped, such as seeds, are ignored."""
-    series: dict[tuple[str, str], list[tuple[int, int, str]]] = defaultdict(list)
-    for file in files:
-        if found := _NUMBERED.fullmatch(stem(file)):
-            series[found[1], suffix(file)].append((int(found[2]), len(found[2]), file.name[found.end() :]))
-    absent: list[str] = []
-    for (prefix, _), takes in series.items():
-        takes.sort()
-        if takes[-1][0] - takes[0][0] < 2 * len(takes):
-            for (number, width, ending), (following, _, _) in pairwise(takes):
-                absent.extend(f"{prefix}{skipped:0{width}}{ending}" for skipped in range(number + 1, following))
-    return absent
-
-
-def gap_message(folder: Source, absent: Sequence[str]) -> str:
-    return (
-        f"{folder.url} has no {list_names(absent, 8)}, though it has lower and higher numbers. "
-        "Check that no take was lost in copying; if you deleted it, nothing is wrong."
-    )

@@ -22,21 +22,15 @@ from potato_core.plugins import (
     Source,
     Summary,
     UnknownFormatError,
+    absent_names,
+    gap_message,
     joined_splits,
     natural_key,
     shared_metadata,
     tracked,
 )
 from potato_hdf5.container.signature import find_superblock
-from potato_hdf5.file_names import (
-    absent_names,
-    candidates,
-    families,
-    gap_message,
-    is_named_hdf5,
-    splits_by_folder,
-    suffix,
-)
+from potato_hdf5.file_names import candidates, families, is_named_hdf5, splits_by_folder, suffix
 from potato_hdf5.nested_folders import label_of, nested_families
 from potato_hdf5.options import ReadOptions
 from potato_hdf5.reader.file import MOST_READ_WITHOUT_SCAN, FileReader
@@ -75,7 +69,7 @@ def open_folder(folder: Source, options: ReadOptions) -> "FolderReader":
                 Limit.FILES.check(len(members), folder.url)
                 reader = FolderReader(folder, sorted(members, key=lambda member: natural_key(member.path)), tried)
                 if absent := reader.absent_names():
-                    warnings.warn(gap_message(folder, absent), PotatoWarning, stacklevel=2)
+                    warnings.warn(gap_message(folder.url, absent), PotatoWarning, stacklevel=2)
                 return reader
     raise refusal
 
@@ -223,7 +217,7 @@ class FolderReader(Reader):
 
     def absent_names(self) -> list[str]:
         """The files that the others' numbers skip."""
-        return absent_names(self.folder / member.path for member in self._members if "/" not in member.path)
+        return absent_names(member.path for member in self._members if "/" not in member.path)
 
     def file_of(self, position: int) -> tuple[FileReader, int]:
         """An episode's file, and its position there."""
