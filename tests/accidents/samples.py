@@ -178,7 +178,6 @@ def exported(format):
 
 
 BUILDERS = {one.__name__: one for one in (lerobot_v3, lerobot_v2, hdf5_file, hdf5_folder, rlds, array_record)}
-BUILDERS |= {one.__name__: one for one in (manifest, items, labels)}
 BUILDERS |= {one.__name__: one for one in (mcap_folder, ros1_folder, ros2_folder, split_bag)}
 BUILDERS |= {one.__name__: one for one in (manifest, takes, zarr, zarr_zip, items, labels)}
 BUILDERS |= {f"exported_{format}": exported(format) for format in ("lerobot", "rlds", "manifest")}

@@ -124,7 +124,8 @@ def test_short_data_and_a_change_of_size_are_refused(stream_of):
 
 def test_an_unknown_encoding_is_listed_by_name(tmp_path):
     messages = [image(RGB, "nv24"), bags.compressed_image("/w", 0, b"RIFF....WEBP", "webp")]
-    episode = potato.read(bags.write_mcap(tmp_path / "a.mcap", messages))
+    with pytest.warns(potato.PotatoWarning, match="gives no field"):
+        episode = potato.read(bags.write_mcap(tmp_path / "a.mcap", messages))
     assert not episode.streams
     assert "'nv24'" in episode.metadata["topics"]["/camera"]["unread"]
     assert "'webp'" in episode.metadata["topics"]["/w"]["unread"]

@@ -214,7 +214,8 @@ def test_a_trajectory_of_one_point_is_a_command(read_either):
 
 def test_a_plan_is_no_sample_until_the_user_chooses(read):
     plans = [trajectory(0, "a", [(n, [n]) for n in range(5)]), trajectory(2, "a", [(0, [10]), (1, [11])], begins=2.5)]
-    episode = read(plans)
+    with pytest.warns(potato.PotatoWarning, match="option plans"):
+        episode = read(plans)
     assert not episode.signals
     assert "option plans" in episode.metadata["topics"]["/t"]["unread"]
     assert episode.extras["t/points/positions"].read()[1].tolist() == [[10], [11]]

@@ -28,7 +28,7 @@ def test_log_time_and_stamps_are_both_exact(opened):
 
 
 def test_each_topic_has_its_count_rate_and_longest_gap(opened):
-    dataset = opened(teleop.take_messages(1, silent={teleop.LEADER: (0.3, 0.6)}))
+    dataset = opened(teleop.take_messages(1, silent=dict.fromkeys((teleop.LEADER, teleop.TOP), (0.3, 0.6))))
     facts = dataset[0].metadata["topics"]
     assert (facts[teleop.FOLLOWER]["count"], facts[teleop.FOLLOWER]["rate"]) == (101, pytest.approx(100))
     assert facts[teleop.LEADER]["longest_gap"] == pytest.approx(0.32)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import warnings
 from collections import Counter
 from pathlib import Path
@@ -42,7 +43,7 @@ def assert_bag_matches(path, expected):
         warnings.simplefilter("always")
         (plain,) = potato.open(path)
         (episode,) = potato.open(path, topics=named or None, poses="all" if has_transforms else None)
-    assert all("ros2.db3, which is missing" in str(one.message) for one in caught)
+    assert all(re.search("ros2.db3, which is missing|option plans", str(one.message)) for one in caught)
     assert bool(caught) == (path.name == "ur10_trajectory")
 
     listed = plain.metadata["topics"]

@@ -23,7 +23,7 @@ from potato_core.plugins import (
 )
 from potato_mcap.cameras.streams import make_stream
 from potato_mcap.episodes.attributes import attachments, attributes, instruction_changes
-from potato_mcap.episodes.clocks import mean_rate, require_agreement, times_on_clock
+from potato_mcap.episodes.clocks import mean_rate, require_agreement, times_on_clock, usual_rate
 from potato_mcap.episodes.cutting import Span
 from potato_mcap.episodes.roles import guess_role
 from potato_mcap.episodes.selection import select_topics
@@ -108,10 +108,10 @@ def build_episode(name: str, recording: Recording, span: Span) -> Episode:
         instructions = [texts[at] for at in since[1:].searchsorted(log_times, "right")]
     unread = selection.unread | {topic: why for topic in read if (why := tables[topic].unread or tables[topic].problem)}
     metadata |= {"topics": topic_facts(recording, span, unread), "clock": recording.options.clock, "start_ns": start}
-    rate = None if lead is None else mean_rate(lead.times)
+    rate = None if lead is None else usual_rate(lead.times)
     return Episode(
         name,
-        fps=_DEFAULT_FPS if rate is None else _rounded(rate),
+        fps=_DEFAULT_FPS if rate is None else rate,
         fps_source="default" if rate is None else "timestamps",
         num_frames=0 if lead is None else len(lead.times),
         timestamps=None if lead is None else (lead.times - start) / 1e9,
@@ -143,6 +143,9 @@ def _parts(recording: Recording, topic: str, table: Table, span: Span, extras: d
     if table.problem:
         warnings.warn(f"{table.problem} {name} is left out.", PotatoWarning, stacklevel=2)
         extras[name] = Damaged(table.problem)
+    elif table.unread:
+        # The index does not show this, so an export would not name the topic among those that it leaves out.
+        warnings.warn(f"{topic} in {recording.url} gives no field: {table.unread}.", PotatoWarning, stacklevel=2)
     for path in table.set_aside:
         extras[f"{name}/{path}"] = SetAside(recording, topic, path, span.rows(recording.topics[topic].times))
     for group in table.groups:
@@ -197,8 +200,3 @@ def _leading(parts: list[_Part], streams: list[Stream]) -> _Part | None:
     if cameras:
         return min(cameras, key=lambda part: part.group.name not in colour)
     return max(parts, key=lambda part: len(part.times), default=None)
-
-
-def _rounded(rate: float) -> float:
-    """Jitter must not give each take a rate of its own. The timestamps stay exact."""
-    return float(round(rate)) if abs(rate - round(rate)) < 0.01 * rate else float(f"{rate:.4g}")

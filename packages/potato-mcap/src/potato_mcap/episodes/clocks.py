@@ -41,3 +41,14 @@ def require_agreement(recording: Recording, groups: Sequence[tuple[Group, Array]
 def mean_rate(times: Array) -> float | None:
     """Messages come in bursts, often with equal log times, so the median step says nothing of the rate."""
     return (len(times) - 1) * 1e9 / span if len(times) and (span := int(times[-1]) - int(times[0])) else None
+
+
+def usual_rate(times: Array) -> float | None:
+    """The rate of a steady topic without its dropouts, or else the mean. Jitter must not give each take its own."""
+    if (rate := mean_rate(times)) is None:
+        return None
+    steps = np.diff(times)
+    is_usual = np.abs(steps - (median := np.median(steps))) < median / 2
+    if is_usual.mean() > 0.75:
+        rate = 1e9 / float(steps[is_usual].mean())
+    return float(round(rate)) if abs(rate - round(rate)) < 0.01 * rate else float(f"{rate:.4g}")

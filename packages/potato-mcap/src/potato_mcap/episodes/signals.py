@@ -11,6 +11,7 @@ import numpy as np
 from potato_core.plugins import Array, Indices, Limit
 from potato_mcap.containers.container import Payloads
 from potato_mcap.episodes import trajectories
+from potato_mcap.episodes.growing import GrowingColumn
 from potato_mcap.episodes.joints import JointMatcher, JointSet, labels
 from potato_mcap.message_kinds import short_type
 from potato_mcap.messages.decoder import Batch, Decoder, Leaves, UnreadableError, stamp_paths, stamps_of
@@ -22,14 +23,12 @@ _FRAME_IDS = ("header/frame_id", "frame_id", "child_frame_id")
 _VELOCITY = re.compile(r"(^|[/_])(twist|velocity|velocities)($|/(linear|angular)$)")
 _POSITION = re.compile(r"(^|/)(positions?|translation|orientation|rotation)$")
 
-_Pieces = list[tuple[Indices, Array]]
-
 
 class SignalCollector:
     def __init__(self, topic: Topic, plans: str | None) -> None:
         self._topic, self._kind, self._plans = topic, short_type(topic.type), plans
         self._clocks, self._matcher = Clocks(topic.times), JointMatcher()
-        self._pieces: dict[JointSet, dict[str, _Pieces]] = defaultdict(lambda: defaultdict(list))
+        self._kept: dict[JointSet, dict[str, GrowingColumn]] = defaultdict(dict)
         self._set_aside: dict[str, None] = {}
         self._has_plans = False
 
@@ -42,16 +41,16 @@ class SignalCollector:
                 leaves.pop(path, None)
             for batch in self._as_samples(Batch(rows, leaves)):
                 for joints, (own_rows, own) in self._matcher.split(batch):
-                    self._keep(self._pieces[joints], own_rows, own)
-            if len(self._pieces) > _MOST_SETS:
+                    self._keep(self._kept[joints], own_rows, own)
+            if len(self._kept) > _MOST_SETS:
                 raise UnreadableError(f"its messages have more than {_MOST_SETS} different sets of names")
 
     def finish(self) -> Table:
         if self._has_plans:
-            paths = [*self._set_aside, *(path for pieces in self._pieces.values() for path in pieces)]
+            paths = [*self._set_aside, *(path for kept in self._kept.values() for path in kept)]
             return Table(set_aside=list(dict.fromkeys(paths)), unread=trajectories.PLAN)
-        sets = sorted((one for one, pieces in self._pieces.items() if _has_numbers(pieces)), key=repr)
-        sets, groups = sets or list(self._pieces), list[Group]()
+        sets = sorted((one for one, kept in self._kept.items() if _has_numbers(kept)), key=repr)
+        sets, groups = sets or list(self._kept), list[Group]()
         for joints, label in labels(sets).items():
             prefix = self._topic.name if len(sets) == 1 else f"{self._topic.name}/{label}"
             groups += self._groups(prefix, joints)
@@ -69,28 +68,28 @@ class SignalCollector:
             self._has_plans = True
             self._set_aside |= dict.fromkeys(batch.leaves)
 
-    def _keep(self, pieces: dict[str, _Pieces], rows: Indices, leaves: Leaves) -> None:
+    def _keep(self, kept: dict[str, GrowingColumn], rows: Indices, leaves: Leaves) -> None:
         for path, leaf in leaves.items():
-            if isinstance(leaf, list):
+            if isinstance(leaf, list) or (path in kept and not kept[path].fits(leaf)):
                 self._set_aside[path] = None
             elif path not in self._set_aside:
-                pieces[path].append((rows, leaf))
-        Limit.FIELDS.check(len(pieces), self._topic.original)
+                if path not in kept:
+                    kept[path] = GrowingColumn(leaf, len(self._topic.places))
+                kept[path].append(rows, leaf)
+        Limit.FIELDS.check(len(kept), self._topic.original)
 
     def _groups(self, prefix: str, joints: JointSet) -> Iterator[Group]:
         """One group, unless some values are only in some of the messages."""
-        pieces, metadata = self._pieces[joints], dict[str, Any]()
+        kept, metadata = self._kept[joints], dict[str, Any]()
         by_rows: list[tuple[Indices, dict[str, Array]]] = []
-        for path in list(pieces):
-            own = pieces.pop(path)
-            if path in self._set_aside or not any(values.size for _, values in own):
+        for path in list(kept):
+            own = kept.pop(path)
+            if path in self._set_aside or own.is_empty:
                 continue
-            if len({(values.shape[1:], values.dtype == object) for _, values in own}) > 1:
-                self._set_aside[path] = None
-            elif own[0][1].dtype == object and (path in _FRAME_IDS or own[0][1].ndim > 1) and _is_constant(own):
-                metadata[path.removeprefix("header/")] = own[0][1][:1].tolist()[0]
+            if own.is_text and (path in _FRAME_IDS or own.row_shape) and (text := own.constant_text()) is not None:
+                metadata[path.removeprefix("header/")] = text
             else:
-                rows, values = _joined(own)
+                rows, values = own.finish()
                 if (same := next((one for known, one in by_rows if np.array_equal(known, rows)), None)) is None:
                     by_rows.append((rows, same := {}))
                 same[path] = values
@@ -135,21 +134,8 @@ class SignalCollector:
         return {"kind": "position"} if is_standard and _POSITION.search(path) and "error" not in path else {}
 
 
-def _has_numbers(pieces: dict[str, _Pieces]) -> bool:
-    return any(values.size and values.dtype != object for own in pieces.values() for _, values in own)
-
-
-def _is_constant(pieces: _Pieces) -> bool:
-    first = pieces[0][1][:1]
-    return all(((values[:1] if values.strides[0] == 0 else values) == first).all() for _, values in pieces)
-
-
-def _joined(pieces: _Pieces) -> tuple[Indices, Array]:
-    rows, values = (np.concatenate(parts) for parts in zip(*pieces, strict=True))
-    if (rows[1:] >= rows[:-1]).all():
-        return rows, values
-    order = np.argsort(rows, kind="stable")
-    return rows[order], values[order]
+def _has_numbers(kept: dict[str, GrowingColumn]) -> bool:
+    return any(not (column.is_empty or column.is_text) for column in kept.values())
 
 
 def _shaped(batch: Batch) -> Iterator[Batch]:
