@@ -228,6 +228,13 @@ def test_h264_in_a_compressed_image_with_parameter_sets_of_their_own(stream_of):
     assert frame_numbers(stream[::-1]) == list(range(17))[::-1]
 
 
+def test_a_frame_cache_knows_each_frame_by_its_packets(stream_of):
+    frames, some = stream_of(video("h264", packets("h264"))).frames, np.array([12, 3, 7])
+    keys = frames.content_keys(np.arange(len(frames)))
+    assert len(set(keys)) == len(frames)
+    assert frames.fetch(some).content_keys(np.arange(3)) == [keys[index] for index in some]
+
+
 def test_a_piece_of_video_decodes_from_the_keyframe_before_it(stream_of):
     stream = stream_of(video("h264", packets("h264")), cut_ranges="0.75:1.25")
     assert frame_numbers(stream[:]) == [8, 9, 10, 11, 12]

@@ -11,10 +11,11 @@ import numpy as np
 
 from potato_core.media.libraries import pyav
 from potato_core.media.video.color import PixelConverter
+from potato_core.media.video.decode import packet_digests
 from potato_core.media.video.h264_order import FrameOrder
 from potato_core.media.video.packet_kinds import PacketKind
 from potato_core.model.errors import CorruptDataError, IncompatibleError
-from potato_core.model.frames import Frames
+from potato_core.model.frames import Frames, decodes_like
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
 from potato_core.storage.caches import ProcessCache
@@ -108,14 +109,22 @@ class PacketFrames(Frames):
         first = self.read_packets(self._packets[:_PACKETS_AT_ONCE])
         return sum(map(len, first)) // len(first) + 100
 
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        if not decodes_like(type(self), PacketFrames):
+            return None
+        needs = [(self._entry_of(packet), packet) for packet in self._packets[indices].tolist()]
+        return packet_digests(needs, self._needed(indices), f"{self._codec} {pyav().__version__}".encode())
+
     def fetch(self, indices: Indices) -> Frames:
+        return _FetchedPackets(self, self._needed(indices)).select(indices)
+
+    def _needed(self, indices: Indices) -> dict[int, bytes]:
+        """The packets that these frames are decoded from, by number."""
         needed = np.zeros(len(self._kinds), bool)
         for packet in np.unique(self._packets[indices]).tolist():
             needed[self._entry_of(packet) : packet + 1] = True
         numbers = np.flatnonzero(needed)
-        return _FetchedPackets(self, dict(zip(numbers.tolist(), self.read_packets(numbers), strict=True))).select(
-            indices
-        )
+        return dict(zip(numbers.tolist(), self.read_packets(numbers), strict=True))
 
     def _entry_of(self, packet: int) -> int:
         return int(self._entries[self._entries.searchsorted(packet, "right") - 1])
