@@ -28,7 +28,7 @@ _COMMANDS = {
 
 
 def workload(count: int) -> Path:
-    """An MCAP file of seven noisy joints, in zstd chunks of 768 KiB as rosbag2 writes them."""
+    """An MCAP file of seven joints that swing, with noise, in zstd chunks of 768 KiB as rosbag2 writes them."""
     path = cache.directory("POTATO_WORKLOADS", "workloads") / f"joints-{count}.mcap"
     with cache.locked(path):
         if not path.exists():
@@ -37,7 +37,9 @@ def workload(count: int) -> Path:
 
 
 def _messages(count: int) -> Iterator[bags.Message]:
-    values = np.random.default_rng(0).normal(size=(count, 3, len(teleop.JOINTS)))
+    random = np.random.default_rng(0)
+    values = np.sin(np.arange(count)[:, None, None] / _RATE * random.uniform(0.2, 2, (3, len(teleop.JOINTS))))
+    values += random.normal(0, 1e-3, values.shape)
     for number, (position, velocity, effort) in enumerate(values):
         yield bags.joint_state(
             "/joint_states", number / _RATE, teleop.JOINTS, position, velocity=velocity, effort=effort

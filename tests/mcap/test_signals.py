@@ -153,6 +153,10 @@ def test_without_definitions_common_types_are_read_and_a_folder_gives_the_rest(t
         text = bags.CUSTOM_TYPES[f"lab/msg/{name}"].replace("\n", "\r\n")
         (tmp_path / f"src/lab/msg/{name}.msg").write_text(text, "utf-8-sig")
     assert_hands(potato.read(path, definitions=tmp_path / "src", topics="hand"))
+    assert_hands(potato.read(path, definitions=(tmp_path / "src/lab/msg").rename(tmp_path / "copies"), topics="hand"))
+    (tmp_path / "copies/Bad.msg").write_text("???")
+    with pytest.raises(potato.OptionError, match="Bad.msg cannot be parsed"):
+        potato.read(path, definitions=tmp_path / "copies")
 
 
 def test_the_shipped_types_agree_with_rosbags():

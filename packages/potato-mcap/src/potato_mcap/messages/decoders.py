@@ -10,22 +10,25 @@ from potato_mcap.messages.json_messages import JsonDecoder
 from potato_mcap.messages.ros import RosDecoder
 from potato_mcap.messages.standard_types import standard_types
 
-#: The name and text of each `.msg` file that the user gave.
-Definitions = tuple[tuple[str, str], ...]
+#: The name and fields of each type in the `.msg` files that the user gave.
+Definitions = tuple[tuple[str, tuple[Field, ...]], ...]
 
 _decoders = ProcessCache[Decoder](512)
 
 
 def read_definitions(folder: Source) -> Definitions:
     """The `.msg` files in a package, in its `msg` folder or anywhere in a workspace."""
-    found = []
+    found: dict[str, tuple[Field, ...]] = {}
     for relative in sorted(name for name in (folder.walk() if folder.is_dir() else ()) if name.endswith(".msg")):
         file = folder / relative
         package = file.parent.parent if file.parent.name == "msg" else file.parent
-        found.append((f"{package.name}/{file.name.removesuffix('.msg')}", file.read_text()))
+        try:
+            found |= parse_msg(f"{package.name}/{file.name.removesuffix('.msg')}", file.read_text())
+        except ValueError as error:
+            raise OptionError(f"{file.url} cannot be parsed: {error}. Correct that line.") from None
     if not found:
         raise OptionError(f"{folder.url} holds no .msg files. Give definitions the folder of a ROS package.")
-    return tuple(found)
+    return tuple(found.items())
 
 
 def decoder_for(channel: Channel, definitions: Definitions, where: str) -> Decoder:
@@ -42,14 +45,14 @@ def _make(channel: Channel, definitions: Definitions, where: str) -> Decoder:
         return ProtobufDecoder(channel.type, channel.definition)
     if channel.encoding not in ("cdr", "ros1"):
         raise UnreadableError(f"its encoding is {channel.encoding!r}, and Potato reads cdr, ros1, protobuf and json")
-    given: dict[str, tuple[Field, ...]] = {}
-    own: dict[str, tuple[Field, ...]] = {}
+    name, text = type_name(channel.type), channel.definition.decode(errors="replace")
+    given, own = dict(definitions), {}
     try:
-        for name, text in definitions:
-            given |= parse_msg(name, text)
-        if (text := channel.definition.decode(errors="replace")).strip():
+        if text.strip():
             own = parse_idl(text) if channel.schema_encoding.endswith("idl") else parse_msg(channel.type, text)
     except ValueError as error:
         raise UnreadableError(str(error)) from None
-    types = ChainMap(own, given, dict(standard_types()))
-    return RosDecoder(types, type_name(channel.type), channel.encoding == "cdr", where)
+    # A folder need not be named after its package.
+    namesakes = [fields for one, fields in definitions if one.rpartition("/")[2] == name.rpartition("/")[2]]
+    last_resort = {name: namesakes[0]} if len(set(namesakes)) == 1 else {}
+    return RosDecoder(ChainMap(own, given, dict(standard_types()), last_resort), name, channel.encoding == "cdr", where)
