@@ -32,7 +32,10 @@ nav:
   - index.md
   - quick-start.md
   - whole-job.md
+  - Open your own recordings:
+      - formats/logs.md
   - Look at data:
+      - review.md
       - viewer.md
       - labels.md
       - check.md
@@ -46,6 +49,11 @@ nav:
       - merge.md
   - Train:
       - training.md
+      - action-spaces.md
+      - trainers/lerobot.md
+      - trainers/openpi.md
+      - trainers/groot.md
+      - trainers/openvla.md
   - Use a bucket or a cluster:
       - cloud-storage.md
       - scaling.md
@@ -57,6 +65,8 @@ nav:
           - formats/lerobot.md
           - formats/hdf5.md
           - formats/rlds.md
+          - formats/bags.md
+          - formats/zarr.md
           - formats/manifest.md
           - formats/items.md
       - video.md
