@@ -5,6 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 FENCED = re.compile(r"^ *```.*?^ *```", re.M | re.S)
+SPAN = re.compile(r"(`+)(.+?)\1", re.S)
 # These need no mention, since `potato COMMAND --help` lists the options and the docs show the tree as a pattern.
 ALWAYS_SHOWN = re.compile(r"potato \w+ [-\w]+$|potato://")
 
@@ -14,7 +15,7 @@ class Text:
 
     def __init__(self, markdown):
         blocks = "\n".join(FENCED.findall(markdown))
-        spans = "\n".join(re.findall(r"`([^`]+)`", FENCED.sub("", markdown)))
+        spans = "\n".join(span for _, span in SPAN.findall(FENCED.sub("", markdown)))
         self.code = f"{blocks}\n{spans}"
         self.first_example = blocks.partition("\n```")[0]
         self.words = {*re.findall(r"\w+", self.code), *re.findall(r"[-\w]+", self.code)}
