@@ -14,7 +14,7 @@ from potato_core import Episode, Signal
 from potato_core.ops.training.sources import copies
 from potato_lerobot.training.launch import refuse_unlearnable, with_defaults
 from potato_lerobot.training.staging import StagedDataset
-from tests.lerobot.building import CAMERA, write_v3
+from tests.lerobot.building import CAMERA, DATA, edit_info, edit_table, write_v3
 from tests.support.cli import run_cli
 from tests.support.hdf5_files import aloha, noise, ramp, robomimic, write_tree
 from tests.support.numbered_frames import frame_number
@@ -77,6 +77,14 @@ def test_a_chosen_action_replaces_that_of_a_lerobot_dataset(tmp_path):
     columns = {"command": ({"dtype": "float32", "shape": [1], "names": None}, np.full(9, 5, "f4"))}
     staged = StagedDataset(potato.open(write_v3(tmp_path, columns=columns)).with_action("command"))
     assert column(staged, "action").tolist() == [5] * 9
+
+
+def test_a_policy_finds_the_action_of_a_lerobot_dataset_with_other_names(tmp_path):
+    root = write_v3(tmp_path)
+    edit_table(root / DATA, {"actions": pq.read_table(root / DATA)["action"]}, drop=["action"])
+    edit_info(root, lambda info: info["features"].update(actions=info["features"].pop("action")))
+    assert column(StagedDataset(root), "actions")[:, 0].tolist() == list(range(9))
+    assert column(StagedDataset(root, for_policy=True), "action")[:, 0].tolist() == list(range(9))
 
 
 def test_a_mix_lists_episodes_by_weight_and_has_their_statistics():

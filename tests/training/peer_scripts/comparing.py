@@ -6,11 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from lerobot.datasets.factory import make_dataset
 from lerobot.datasets.lerobot_dataset import LeRobotDataset
+from lerobot.scripts import lerobot_train
 from torchvision.transforms import v2
 
 import potato_core as potato
 from potato_lerobot.training import PotatoDataset
+from potato_lerobot.training.launch import train
 
 sys.path.insert(0, str(Path(__file__).parents[2] / "lerobot/peer_scripts"))
 from recording import record
@@ -87,11 +90,26 @@ def check_refusals(root):
         assert message in refusal, (options, refusal)
 
 
+def check_relative_statistics():
+    """Everything up to the training itself, for a policy whose own libraries are not installed."""
+    state = np.arange(100, 120.0).reshape(10, 2)
+    signals = [potato.Signal("action", state + 3, role="action", names=["arm", "gripper"])]
+    episode = potato.Episode("0", fps=10, signals=[*signals, potato.Signal("state", state, role="state")])
+    means = []
+    lerobot_train.train = lambda config: means.append(make_dataset(config).meta.stats["action"]["mean"])
+    policy = {"type": "pi0", "device": "cpu", "chunk_size": 2, "n_action_steps": 2, "use_relative_actions": "true"}
+    arguments = [f"--policy.{name}={value}" for name, value in policy.items()]
+    train(potato.from_episodes([episode]), arguments, common=False, allow_mixed=(), allow_new_data=False, note=print)
+    # The arm is 3 and then 5 ahead of the state, and the gripper stays absolute.
+    np.testing.assert_allclose(means, [[4, 113]])
+
+
 if __name__ == "__main__":
     recorded, *others = map(Path, sys.argv[1:])
     record(recorded)
     check_recording(recorded)
     check_refusals(recorded)
+    check_relative_statistics()
     for other in others:
         compare(other)
     print("equal")

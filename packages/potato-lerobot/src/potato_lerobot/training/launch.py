@@ -42,10 +42,10 @@ def train(
             _track_locally(config.trackio)
         if not config.resume:
             config.validate()
-        staged = StagedDataset(data, common, allow_mixed, HAS_READER_REGISTRY)
+        staged = StagedDataset(data, common, allow_mixed, HAS_READER_REGISTRY, for_policy=True)
+        refuse_unlearnable(staged, needs_action=config.reward_model is None)
         for sentence in (*staged.notes, *staged.losses, _summary(staged)):
             note(sentence)
-        refuse_unlearnable(staged, needs_action=config.reward_model is None)
         _point_at(staged, config, allow_new_data)
         if unseen := _choose_inputs(staged, config.policy):
             note(f"The policy is not given {list_names(unseen)}, since it takes only RGB. --drop saves reading them.")
@@ -89,8 +89,7 @@ def refuse_unlearnable(staged: StagedDataset, needs_action: bool) -> None:
     table = staged.table
     if needs_action and "action" not in table.columns:
         raise IncompatibleError(
-            f"a policy learns `action`, and the dataset has only {list_names(staged.features)}. Choose the field with "
-            "--action, and name it with --rename FIELD=action."
+            "no field is known to be the action. Choose it with --action; `potato info` lists the fields."
         )
     for name in POLICY_SIGNALS:
         if name in table.columns and (episodes := table.not_finite(name)):

@@ -34,14 +34,23 @@ STAGED: "weakref.WeakValueDictionary[Path, StagedDataset]" = weakref.WeakValueDi
 class StagedDataset:
     """Making one checks every episode and reads its signals. Pictures are read when a sample needs them.
 
-    `names_format` says whether `info.json` names the reader, which only lerobot 0.7 knows of.
+    Args:
+        names_format: Name the reader in `info.json`, which only lerobot 0.7 knows of.
+        for_policy: Give even a LeRobot dataset the names that policies look for, if it has no `action`.
     """
 
     def __init__(
-        self, data: Data, common: bool = False, allow_mixed: Sequence[str] = (), names_format: bool = True
+        self,
+        data: Data,
+        common: bool = False,
+        allow_mixed: Sequence[str] = (),
+        names_format: bool = True,
+        for_policy: bool = False,
     ) -> None:
         sources = TrainingSources(data)
         lone = sources.stored[0] if len(sources.stored) == 1 and isinstance(sources.stored[0], LeRobotReader) else None
+        if for_policy and lone is not None and "action" not in lone.info.features:
+            lone = None
         episodes = TrainingEpisodes(sources.reader, TrainingNames(lone), POLICY_SIGNALS, common, allow_mixed)
         for camera in episodes.schema.streams:
             if camera.frame_shape is None:
