@@ -37,12 +37,12 @@ def turn(name: str, scratch: Path) -> dict[str, float]:
     if case.floors:
         figures["floor_ms"] = 1e3 * floor(case)["cpu_seconds_a_sample"][0]
     if name == _CACHED_CASE:
+        # The epoch that fills the cache is not reported, since the workload's copies would find each other's frames.
         with tempfile.TemporaryDirectory(dir=scratch) as frames:
             filling = case.potato(indexes, {"frame_cache": frames}, runs=1)
             again = case.potato(indexes, {"frame_cache": frames}, peer_batch=str(peer_batch))
         require_same_values(f"{name} from the frame cache", case.job, again)
         figures |= {
-            "filling": filling["samples"] / filling["first_epoch_seconds"],
             "later_epoch": filling["rates"][0],
             "later_run": again["samples"] / again["first_epoch_seconds"],
         }
@@ -72,7 +72,6 @@ def rows(name: str, turns: list[dict[str, float]]) -> Iterator[report.Row]:
         seconds = found["first_batch"]
         yield report.Row(f"{name}, open to first batch", "", f"{seconds:.2f} s", f"{most:g} s", seconds <= most)
     if name == _CACHED_CASE:
-        yield rate(f"{name}, filling frame_cache", "filling", None)
         yield rate(f"{name}, frame_cache, a later epoch", "later_epoch", _CACHED_SPEEDUP)
         yield rate(f"{name}, frame_cache, a later run", "later_run", _CACHED_SPEEDUP)
 
