@@ -162,7 +162,8 @@ def test_a_frame_is_decoded_and_scaled_once_for_all_its_windows(kind, history, t
 
 
 @pytest.mark.parametrize("options", [{}, {"rank": 1, "world_size": 3}, {"memory": 120_000}, {"shuffle": "uniform"}])
-def test_held_frames_are_right_within_the_budget_and_all_dropped(options, tmp_path, monkeypatch):
+@pytest.mark.parametrize("group", [3, 45])
+def test_held_frames_are_right_within_the_budget_and_all_dropped(options, group, tmp_path, monkeypatch):
     holders, least_free, keep = set(), [], HeldFrames.keep
 
     def watched_keep(self, key, picture):
@@ -171,7 +172,7 @@ def test_held_frames_are_right_within_the_budget_and_all_dropped(options, tmp_pa
         least_free.append(self._room.free_bytes)
 
     monkeypatch.setattr(HeldFrames, "keep", watched_keep)
-    ds = videos(tmp_path, length=60, group=3)
+    ds = videos(tmp_path, length=100, group=group)
     loader = ds.numpy(resize=SIZE, history=2, batch_size=1, num_workers=0, **options)
     assert_matches_direct_reads(ds.resize(SIZE), list(loader), loader.tasks, HISTORY)
     assert min(least_free) >= 0

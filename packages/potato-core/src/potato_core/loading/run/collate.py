@@ -139,7 +139,7 @@ class Collator:
             held = self._sharing and self._sharing.of(buffer, column)
             if held:
                 holders[which], keys[which], is_shared = held, held.origins[members, None] + shown, True
-                leads[which] = (shown - chunks.phase) % (held.reach + 1)
+                leads[which] = held.leads(shown, is_urgent=self._first_number == 0)
             if chunks.group > 1:
                 most = int(buffer.last_frames.max()) // chunks.group + 2
                 numbers = groups_before + members[:, None] * most + (shown - chunks.phase) // chunks.group + 1

@@ -17,7 +17,7 @@ _PART_BYTES = 4 << 20
 
 
 class Sharing(NamedTuple):
-    """By place: where its frame may wait for other windows, its key there, and how many of its group come before it."""
+    """By place: where its frame may wait for other windows, its key there, and its `HeldFrames.leads`."""
 
     holders: Sequence[HeldFrames | None]
     keys: Sequence[int]
@@ -153,10 +153,12 @@ class CameraDecoding:
             self._decode(places)
             return
         _, keys, leads = self._sharing
-        passed = {keys[place] - back for place in places for back in range(1, leads[place] + 1)}
-        passed.difference_update(keys[place] for place in places)
-        pictures = {key: np.empty_like(self._outs[0][0]) for key in passed if held.wants(key)}
+        shown = {keys[place]: leads[place] for place in places}
+        # The last frame of each group, by the key of the first that is worth keeping.
+        spans = {key - lead: key for key, lead in sorted(shown.items())}
+        if not (passed := [key for span in spans.items() for key in reversed(range(*span)) if key not in shown]):
+            self._decode(places)
+            return
         to_index = int(self._indices[places[0]]) - keys[places[0]]
-        self._decode(places, [(key + to_index, picture) for key, picture in pictures.items()])
-        for key, picture in pictures.items():
-            held.keep(key, picture)
+        with held.keeping(passed) as pictures:
+            self._decode(places, [(key + to_index, picture) for key, picture in pictures.items()])

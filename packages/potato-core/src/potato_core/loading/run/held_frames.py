@@ -1,7 +1,10 @@
 """Decoded frames that wait in memory for the other windows that hold them."""
 
+import itertools
 import threading
 import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -9,10 +12,11 @@ from potato_core.loading.order.shuffle import Draw
 from potato_core.loading.plan.columns import BatchColumn
 from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffer
-from potato_core.model.indexing import Array
+from potato_core.model.indexing import Array, Indices
 
-# The rest of a longer group would take too long to scale, and too much room.
-_LONGEST_GROUP_KEPT = 8
+_LONGEST_SHORT_GROUP = 8
+# Frames that were only passed leave this share of the room to those that a window has shown, which save more.
+_SHARE_FOR_SHOWN = 8
 
 
 class _Room:
@@ -20,6 +24,7 @@ class _Room:
 
     def __init__(self, size: int) -> None:
         self.free_bytes = size
+        self.kept_for_shown = size // _SHARE_FOR_SHOWN
         # The garbage collector may free some frames in a thread that holds it.
         self.lock = threading.RLock()
 
@@ -32,25 +37,49 @@ class HeldFrames:
 
     def __init__(self, buffer: ShuffleBuffer, column: BatchColumn, room: _Room) -> None:
         chunks = buffer.reader.chunks
-        self._offsets = column.offsets or ()
+        self._column = column
         self._frame_bytes = column.row_bytes
         self._room = room
         self._pictures: dict[int, Array] = {}
-        #: How far before a frame the others of its group may lie, if those are worth keeping as they go by.
-        self.reach = chunks.group - 1 if chunks.group <= _LONGEST_GROUP_KEPT else 0
+        self._group, self._phase = chunks.group, chunks.phase
         firsts, ends = (rows[buffer.numbers] for rows in chunks.widened([column]))
-        # The gap before each member keeps a key that is within reach from being its neighbour's.
-        bounds = np.cumsum(ends - firsts + self.reach)
+        # The gap before each member keeps the keys of a group that began before it from being its neighbour's.
+        bounds = np.cumsum(ends - firsts + self._group - 1)
         self.origins = bounds - ends
         self._last_frames = buffer.last_frames
         self._uses = np.zeros(bounds[-1], np.int32)
 
     def expect(self, draw: Draw) -> None:
         origins, last_frames = self.origins[draw.members], self._last_frames[draw.members]
-        for offset in self._offsets:
+        for offset in self._column.offsets or ():
             counts = np.bincount(origins + (draw.frames + offset).clip(0, last_frames), minlength=len(self._uses))
             with self._room.lock:
                 self._uses += counts
+
+    def leads(self, frames: Indices, is_urgent: bool) -> Indices:
+        """How many of the frames that a decoder passes on the way to each of these are worth keeping."""
+        places = (frames - self._phase) % self._group
+        if self._group <= _LONGEST_SHORT_GROUP:
+            return places
+        # The start of a long group is quick to reach again, and scaling the rest would hold up a loop's first batch.
+        return np.zeros_like(places) if is_urgent else (places - self._group // 4).clip(0)
+
+    @contextmanager
+    def keeping(self, keys: Iterable[int]) -> Iterator[dict[int, Array]]:
+        """Arrays for those of these passed frames that are wanted and fit. They are kept if the block succeeds."""
+        room, column = self._room, self._column
+        with room.lock:
+            count = max(0, room.free_bytes - room.kept_for_shown) // self._frame_bytes
+            wanted = list(itertools.islice(filter(self.wants, keys), count))
+            room.free_bytes -= len(wanted) * self._frame_bytes
+        pictures = {key: np.empty(column.shape, column.dtype) for key in wanted}
+        try:
+            yield pictures
+        finally:
+            with room.lock:
+                room.free_bytes += len(wanted) * self._frame_bytes
+        for key, picture in pictures.items():
+            self.keep(key, picture)
 
     def take(self, key: int) -> Array | None:
         """Count one use of a frame, and give it if it is here."""
