@@ -115,7 +115,7 @@ class Recording:
                 part, position, channel = topic.publishers[sender]
                 wanted[part][position] = topic, channel, rows
         for part, channels in sorted(wanted.items()):
-            places = {position: topic.places[rows] for position, (topic, _, rows) in channels.items()}
+            places = {position: topic.places.take(rows) for position, (topic, _, rows) in channels.items()}
             for found in self.containers[part].read(places, keep):
                 topic, channel, rows = channels[found.channel]
                 found = _unpacked(found, self.parts[part]) if channel.encoding == "cdr" else found

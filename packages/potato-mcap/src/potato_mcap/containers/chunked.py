@@ -61,8 +61,10 @@ class ChunkedContainer(Container):
                 by_chunk[number].append((channel, picks))
         for number, chunk in self._unpacked(index, sorted(by_chunk), keep):
             for channel, picks in by_chunk[number]:
+                # For records, `take` is many times faster than square brackets.
+                places = wanted[channel].take(picks)
                 try:
-                    starts, sizes, published = self.locate(chunk, index.channels[channel].id, wanted[channel][picks])
+                    starts, sizes, published = self.locate(chunk, index.channels[channel].id, places)
                     if sizes.min() < 0 or sizes.max() > len(chunk) or (starts + sizes).max() > len(chunk):
                         raise ValueError("a message runs past its end")
                 except MALFORMED as error:
@@ -111,7 +113,7 @@ class PlaceCollector:
     """Builds each channel's places, a chunk at a time."""
 
     def __init__(self) -> None:
-        self._pieces: dict[int, list[Array]] = defaultdict(list)
+        self._pieces: dict[int, list[bytes]] = defaultdict(list)
 
     def add(self, chunk: int, size: int, entries: Mapping[int, tuple[Array, Array]]) -> None:
         """`entries` has the log times and offsets of each channel's messages, in a chunk of `size` bytes."""
@@ -125,7 +127,7 @@ class PlaceCollector:
             order = np.argsort(offsets, kind="stable")
             places["time"], places["chunk"], places["offset"] = times[order], chunk, offsets[order]
             places["size"] = ends[ends.searchsorted(places["offset"], "right")] - places["offset"]
-            self._pieces[channel_id].append(places)
+            self._pieces[channel_id].append(places.tobytes())
 
     def add_listed(self, chunk: int, size: int, entries: Mapping[int, Sequence[tuple[int, int]]]) -> None:
         tables = {channel_id: np.array(pairs, np.int64) for channel_id, pairs in entries.items()}
@@ -136,4 +138,4 @@ class PlaceCollector:
         return set(self._pieces)
 
     def of(self, channel_id: int) -> Array:
-        return np.concatenate(self._pieces.get(channel_id) or [np.empty(0, PLACE)])
+        return np.frombuffer(b"".join(self._pieces.get(channel_id, ())), PLACE)

@@ -15,7 +15,7 @@ CODECS = ("zstd", "lz4", "bz2")
 
 
 def pieces(codec: str, file: Any, piece_bytes: int = _PIECE_BYTES) -> Iterator[bytes]:
-    """The decompressed content of a file object. Damage raises a `ValueError`."""
+    """The decompressed content of a file object, or of bytes in zstd. Damage raises a `ValueError`."""
     try:
         if codec == "zstd":
             reader: Any = zstandard.ZstdDecompressor().stream_reader(file, 1 << 20, read_across_frames=True)
@@ -32,7 +32,7 @@ def pieces(codec: str, file: Any, piece_bytes: int = _PIECE_BYTES) -> Iterator[b
 def decompress(codec: str, data: bytes | memoryview, most: int) -> bytes:
     """All of the content, or a little more than `most` bytes of it."""
     found, total = [], 0
-    for piece in pieces(codec, io.BytesIO(data), min(most + 1, _PIECE_BYTES)):
+    for piece in pieces(codec, data if codec == "zstd" else io.BytesIO(data), min(most + 1, _PIECE_BYTES)):
         found.append(piece)
         if (total := total + len(piece)) > most:
             break

@@ -4,6 +4,8 @@ import numpy as np
 
 from potato_core.plugins import Array, Indices
 
+_FIRST_BYTES = 32 << 20
+
 
 class GrowingColumn:
     """Numbers go into one array that grows in place, since joining the batches at the end would double the memory."""
@@ -12,7 +14,9 @@ class GrowingColumn:
         self.row_shape, self.is_text = first.shape[1:], first.dtype == object
         self._expected_rows, self._count = expected_rows, 0
         self._rows: list[Indices] = []
-        self._numbers = np.empty((0, *self.row_shape), first.dtype)
+        # Pages that are never filled cost nothing.
+        rows = 0 if self.is_text else min(expected_rows, _FIRST_BYTES // max(first[:1].nbytes, 1))
+        self._numbers = np.empty((rows, *self.row_shape), first.dtype)
         # A batch whose texts are all alike is a view of one row.
         self._texts: list[Array] = []
 
@@ -29,7 +33,8 @@ class GrowingColumn:
             self._texts.append(values)
             return
         start, self._count = self._count, self._count + len(values)
-        self._numbers = self._numbers.astype(np.result_type(self._numbers, values), copy=False)
+        if values.dtype != self._numbers.dtype:
+            self._numbers = self._numbers[:start].astype(np.result_type(self._numbers, values))
         if self._count > len(self._numbers):
             room = self._expected_rows if self._count <= self._expected_rows else 2 * self._count
             self._numbers.resize((min(room, 2 * self._count), *self.row_shape), refcheck=False)

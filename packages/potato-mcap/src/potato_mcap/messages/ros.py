@@ -39,10 +39,16 @@ class _Layout:
             (self._order, self._alignment), self.end, self._length_bytes = encapsulation, 4, [0, 1]
         # Types without fields take no bytes in ROS 1, so the size alone would not bound the work.
         self._steps_left = 8 * len(payload) + 4096
-        self.leaves = self._message(name, "")
+        self._leaves = self._message(name, "")
         self.lengths = np.array(self._length_bytes, np.int64)
-        self.expected = np.frombuffer(payload, np.uint8)[self.lengths]
+        self._expected = np.frombuffer(payload, np.uint8)[self.lengths]
         del self._payload, self._length_bytes
+
+    def fits(self, messages: Array) -> Array:
+        return (messages[:, self.lengths] == self._expected).all(axis=1)
+
+    def values(self, messages: Array, varies: Array | None) -> Leaves:
+        return {path: _values(leaf, messages, varies) for path, leaf in self._leaves.items()}
 
     def _message(self, name: str, prefix: str) -> dict[str, _Leaf]:
         if (steps := self._steps_left - 1) < 0:
@@ -96,13 +102,16 @@ def _merged(elements: list[dict[str, _Leaf]]) -> dict[str, _Leaf]:
     return merged
 
 
-def _values(leaf: _Leaf, messages: Array) -> Any:
-    """One leaf of each row of `messages`. Numbers may be a view of them."""
+def _values(leaf: _Leaf, messages: Array, varies: Array | None) -> Any:
+    """One leaf of each row of `messages`. Numbers may be a view of them. `varies` marks the bytes that differ."""
     if leaf.shape is None:
         parts = [_run(leaf.dtype, messages[:, start:stop]) for start, stop in leaf.runs]
         return [[part[row] for part in parts] for row in range(len(messages))]
     if leaf.dtype is None:
-        return _texts(leaf.runs, messages).reshape(len(messages), *leaf.shape)
+        # Names seldom change, so rows that are all alike share one row, with a stride of 0.
+        is_constant = varies is None or not any(varies[start:stop].any() for start, stop in leaf.runs)
+        texts = _texts(leaf.runs, messages[:1] if is_constant else messages)
+        return np.broadcast_to(texts.reshape(len(texts), *leaf.shape), (len(messages), *leaf.shape))
     stored = [messages[:, start:stop] for start, stop in leaf.runs]
     return _run(leaf.dtype, stored[0] if len(stored) == 1 else np.hstack(stored)).reshape(len(messages), *leaf.shape)
 
@@ -112,15 +121,12 @@ def _run(dtype: np.dtype[Any] | None, stored: Array) -> Array:
         return _texts([(0, stored.shape[1])], stored)[:, 0]
     if dtype.kind == "b":
         return stored != 0
-    return np.ascontiguousarray(stored).view(dtype).astype(dtype.newbyteorder("="), copy=False)
+    return stored.view(dtype).astype(dtype.newbyteorder("="), copy=False)
 
 
 def _texts(runs: list[tuple[int, int]], messages: Array) -> Array:
-    """Names seldom change, so rows that are all alike share one row, with a stride of 0."""
-    is_constant = len(messages) == 1 or all((messages[:, a:b] == messages[0, a:b]).all() for a, b in runs)
-    rows = map(bytes, messages[:1] if is_constant else messages)
-    texts = np.array([[row[start:stop].decode(errors="replace") for start, stop in runs] for row in rows], object)
-    return np.broadcast_to(texts, (len(messages), len(runs)))
+    rows = map(bytes, messages)
+    return np.array([[row[start:stop].decode(errors="replace") for start, stop in runs] for row in rows], object)
 
 
 class RosDecoder(Decoder):
@@ -132,24 +138,27 @@ class RosDecoder(Decoder):
         """Bytes after the last field are ignored here, since camera makers append fields of their own."""
         message = np.frombuffer(payload, np.uint8)[None]
         layout = self._layouts.get(len(payload))
-        if layout is None or (message[0, layout.lengths] != layout.expected).any():
+        if layout is None or not layout.fits(message)[0]:
             layout = self._learn(payload)
-        values = {path: _values(leaf, message) for path, leaf in layout.leaves.items()}
+        values = layout.values(message, None)
         return {path: one[0] if isinstance(one, list) else one[0, ...] for path, one in values.items()}
 
     def batches(self, buffer: bytes, starts: Indices, sizes: Indices) -> Iterator[Batch]:
         for size, rows in split_by(sizes):
             messages = gather(buffer, starts[rows], size)
-            layout = self._layouts.get(size)
+            layout, varies = self._layouts.get(size), messages.min(axis=0) != messages.max(axis=0)
             while len(rows):
                 layout = layout or self._learn(messages[0].data)
                 # CDR may pad a message to a multiple of four bytes.
                 if size - layout.end > (3 if self._is_cdr else 0):
                     raise ValueError("it is longer than its definition")
-                fits = (messages[:, layout.lengths] == layout.expected).all(axis=1)
+                fits = layout.fits(messages if varies[layout.lengths].any() else messages[:1])
+                if fits.all():
+                    yield Batch(rows, layout.values(messages, varies))
+                    break
+                fits = np.broadcast_to(fits, len(rows))
                 if fits.any():
-                    alike = messages if fits.all() else messages[fits]
-                    yield Batch(rows[fits], {path: _values(leaf, alike) for path, leaf in layout.leaves.items()})
+                    yield Batch(rows[fits], layout.values(messages[fits], varies))
                 rows, messages, layout = rows[~fits], messages[~fits], None
 
     def _learn(self, payload: memoryview) -> _Layout:
