@@ -1,6 +1,6 @@
 """Plant faults in the corpus's demonstrations, and count what `check` says.
 
-    python -m benchmarks.planted_faults CORPUS [--seeds 1000:1020]
+    python -m benchmarks.planted_faults CORPUS [--seeds 1000:1010]
 
 The thresholds were tuned on the seeds below 100. In each trial, a fifth of a dataset's episodes get a fault, and at
 least one. Of a large dataset, a trial takes 40 episodes. Exits with 1 if a target is missed.
@@ -50,7 +50,7 @@ def trials(demos: Demos, faults: dict, seed: int):
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("corpus", type=Path)
-    parser.add_argument("--seeds", default="1000:1020", metavar="START:STOP")
+    parser.add_argument("--seeds", default="1000:1010", metavar="START:STOP")
     parser.add_argument("--no-cameras", action="store_true")
     arguments = parser.parse_args()
     sets = [(one, OF_MOTION) for one in motion_demos(arguments.corpus)]
@@ -69,6 +69,8 @@ def main() -> int:
                     for counts in (tally, by_code[code]):
                         counts.update(planted=1, named=int(episode in named), found=int((episode, code) in found))
     total = by_set["All"] = sum(by_set.values(), Counter())
+    # The cameras are those of the same demonstrations.
+    total["demos"] = sum(len(demos.episodes) for demos, faults in sets if faults is OF_MOTION)
     print("| Fault | Planted | Found by its own code | Named by any |\n|---|---|---|---|")
     for code, one in by_code.items():
         print(

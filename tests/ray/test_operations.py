@@ -58,3 +58,13 @@ def test_check_and_diff_find_the_same_from_the_command_line(s3, url, tmp_path):
     for command in (("check", other, "--deep"), ("diff", url, other)):
         local, on_ray = (run_cli(*command, *login, "--json", "--engine", engine, status=1).json() for engine in ENGINES)
         assert local == on_ray
+
+
+def test_the_table_is_the_same(s3, url, tmp_path, monkeypatch):
+    tables = []
+    for engine in ENGINES:
+        monkeypatch.setenv("POTATO_CACHE", str(tmp_path / engine))
+        dataset = potato.open(url, storage_options=s3.options)
+        tables.append([dict(dataset.table(findings=findings, engine=engine)) for findings in (False, True)])
+    np.testing.assert_equal(*tables)
+    assert np.isfinite(tables[1][0]["path_length"]).all()

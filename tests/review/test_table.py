@@ -111,3 +111,16 @@ def test_a_notebook_shows_pictures_and_plots_and_runs_no_markup():
     assert (pages[0].count("<polyline"), "fields-differ" in pages[3]) == (14, True)
     shown = Image.open(io.BytesIO(base64.b64decode(re.search('base64,([^"]+)', pages[0])[1])))
     np.testing.assert_array_equal(shown, pictures[0])
+
+
+@pytest.mark.slow
+def test_the_cache_serves_a_bucket_until_a_file_is_replaced(s3, tmp_path, monkeypatch):
+    for number in range(3):
+        folder = write_demo(tmp_path / "takes", number, station=1)
+    url = s3.upload(folder, "reviewed")
+    assert potato.open(url, storage_options=s3.options).table()["station"].tolist() == [1, 1, 1]
+    with monkeypatch.context() as patch:
+        patch.setattr(scan, "start_engine", None)
+        assert potato.open(url, storage_options=s3.options).table()["station"].tolist() == [1, 1, 1]
+    s3.upload(write_demo(folder, 1, station=2), "reviewed")
+    assert potato.open(url, storage_options=s3.options).table()["station"].tolist() == [1, 2, 1]

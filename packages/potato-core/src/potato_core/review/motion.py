@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from potato_core.model.blocks import read_blocks
+from potato_core.model.blocks import read_blocks, spans_of
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
 from potato_core.model.kinds import Kind, is_gripper, kind_of
@@ -19,6 +19,7 @@ from potato_core.transforms.rotations import short_steps
 MOST_COMPONENTS = 64
 # Squares of larger values would not fit float32.
 _LARGEST = 1e18
+_BLOCK_FRAMES = 4096
 # The usual widths of one arm's vector with its gripper last, and of two arms'.
 _ONE_ARM, _TWO_ARMS = range(4, 10), (12, 14, 16, 20)
 # A gripper is open or closed within this share of its range from either end.
@@ -63,11 +64,14 @@ class Motion:
         """The median of each five frames, which has no spike of one or two frames."""
         if (count := len(self.values)) < 5:
             return self.values
-        a, b, c, d, e = (self.values[start : start + count - 4] for start in range(5))
-        # The least and the greatest of the four neighbours cannot be the median. This is far quicker than sorting.
-        one, other = np.maximum(np.minimum(a, b), np.minimum(d, e)), np.minimum(np.maximum(a, b), np.maximum(d, e))
-        medians = np.maximum(np.minimum(one, other), np.minimum(np.maximum(one, other), c))
-        return np.concatenate([medians[:1], medians[:1], medians, medians[-1:], medians[-1:]])
+        filtered = np.empty_like(self.values)
+        for start, stop in spans_of(count - 4, _BLOCK_FRAMES):
+            a, b, c, d, e = (self.values[start + shift : stop + shift] for shift in range(5))
+            # The least and the greatest of the four neighbours cannot be the median. This is far quicker than sorting.
+            one, other = np.maximum(np.minimum(a, b), np.minimum(d, e)), np.minimum(np.maximum(a, b), np.maximum(d, e))
+            filtered[start + 2 : stop + 2] = np.maximum(np.minimum(one, other), np.minimum(np.maximum(one, other), c))
+        filtered[:2], filtered[-2:] = filtered[2], filtered[-3]
+        return filtered
 
     @cached_property
     def bounds(self) -> tuple[Array, Array]:
@@ -133,7 +137,7 @@ class MotionReader:
             self._blocks[name].append(kept.astype(np.float32))
 
     def motion(self) -> Motion | None:
-        """None if there is nothing to measure, or if a signal has missing rows or values that are not finite."""
+        """Call it once. None if there is nothing to measure, or a signal lacks rows or is not finite."""
         episode, columns, components = self._episode, [], list[Component]()
         for name, blocks in self._blocks.items():
             signal = episode.signals.exact(name)
@@ -141,6 +145,7 @@ class MotionReader:
             if not blocks or sum(map(len, blocks)) != (episode.num_frames if times is None else len(times)):
                 return None
             values = np.concatenate(blocks)
+            blocks.clear()
             if times is not None:
                 values = values[np.maximum(times.searchsorted(episode.timestamps, "right") - 1, 0)]
             if len(values) < 2 or not np.isfinite(values).all():

@@ -22,7 +22,7 @@ from potato_core.review.rows import Row, RowCollector
 from potato_core.storage import index_cache
 
 # Raise this whenever a measure or a check changes.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
 class Depth(IntEnum):
@@ -38,7 +38,7 @@ class Scan(NamedTuple):
     #: The fields of `Row` and of `Measures`, with a cell for each episode.
     columns: dict[str, list[Any]]
     attributes: dict[str, list[Any]]
-    #: Those that name an episode, and every code that was looked for.
+    #: The findings, and every code of an episode that was looked for.
     findings: list[Finding]
     codes: list[str]
 
@@ -57,9 +57,11 @@ def scan(reader: Reader, depth: Depth, workers: int | None, engine: str) -> Scan
             _read_rows(reader, depth, runner, rows)
         else:
             job = CheckJob(reader, FormatRules(reader), depth is Depth.PICTURES, wants_profile=True, wants_row=True)
-            findings = [one for one in check_all(job, runner, rows.add).findings if one.episode is not None]
+            findings = check_all(job, runner, rows.add).findings
             own = (code for code in EPISODE_CODES if job.deep or code not in PICTURE_CODES)
-            codes = list(dict.fromkeys([*own, *job.rules.codes(), *(one.code for one in findings)]))
+            codes = list(
+                dict.fromkeys([*own, *job.rules.codes(), *(one.code for one in findings if one.episode is not None)])
+            )
     found = Scan(rows.columns(), rows.attributes(), findings, codes)
     if key:
         index_cache.save(name, json.dumps([*found[:2], [*map(astuple, findings)], codes]).encode())

@@ -43,6 +43,8 @@ class Table(dict[str, Array]):
 
     #: The findings that name an episode, if the table has columns for them.
     findings: Sequence[Finding] = ()
+    #: The findings that came of comparing the episodes, and name none.
+    general_findings: Sequence[Finding] = ()
     #: The codes that were looked for. `column` takes each, although none is a key.
     codes: Sequence[str] = ()
 
@@ -52,7 +54,7 @@ class Table(dict[str, Array]):
 
     def copy(self) -> "Table":
         table = Table({name: column.copy() for name, column in self.items()})
-        table.findings, table.codes = self.findings, self.codes
+        vars(table).update(vars(self))
         return table
 
     def has(self, name: str) -> bool:
@@ -140,7 +142,9 @@ def _table(reader: Reader, depth: Depth, found: Scan) -> Table:
             table[name] = _array(cells)
         elif cells != found.columns.get(name):
             table[f"metadata.{name}"] = _array(cells)
-    table.findings, table.codes = found.findings, found.codes
+    table.findings = [one for one in found.findings if one.episode is not None]
+    table.general_findings = [one for one in found.findings if one.episode is None]
+    table.codes = found.codes
     return table
 
 

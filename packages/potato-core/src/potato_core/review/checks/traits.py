@@ -2,6 +2,7 @@
 
 import math
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,15 +43,18 @@ def traits_of(motion: Motion | None) -> Traits | None:
     record["frames"] = len(values)
     record["extent"], record["magnitude"] = high - low, np.maximum(-low, high)
 
-    departures = np.abs(values - motion.filtered)
+    departures = values - motion.filtered
+    np.abs(departures, out=departures)
     record["spike"], record["spike_frame"] = departures.max(0), departures.argmax(0)
-    del departures
-    bends = np.abs(motion.steps[1:] - motion.steps[:-1])
-    record["roughest_frame"] = 1 + (bends * (~motion.grippers / np.maximum(high - low, 1e-9))).sum(1).argmax()
+    # An episode may last an hour, so the same memory serves again.
+    bends = np.subtract(motion.steps[1:], motion.steps[:-1], out=departures[2:])
+    np.abs(bends, out=bends)
+    weights = ~motion.grippers / np.maximum(high - low, 1e-9)
+    record["roughest_frame"] = 1 + np.einsum("ij,j->i", bends, weights).argmax()
     kept = len(bends) - max(_LEAST_TRIMMED, int(_TRIMMED_SHARE * len(bends)))
     bends.partition(kept, 0)
     record["roughness"] = bends[:kept].sum(0) / kept
-    del bends
+    del bends, departures
 
     record["frozen"], record["frozen_frame"] = _frozen(motion)
     record["frozen_seconds"] = record["frozen"] / motion.fps
@@ -98,7 +102,7 @@ def _copied_share(motion: Motion, is_moving: Array) -> float:
 def _sketch(values: Array) -> tuple[Array, float]:
     """A short vector that keeps the distances between episodes' courses, and the size of this one's own motion."""
     edges, rest = np.divmod(np.arange(_SKETCH_BINS) * len(values), _SKETCH_BINS)
-    sums = np.add.reduceat(values, edges, dtype=np.float64)
+    sums = np.array([values[start:stop].sum(0, np.float64) for start, stop in pairwise([*edges, len(values)])])
     # A frame on the edge of two bins is shared between them, so that cutting a frame off changes little.
     shared = values[edges[1:]] * (rest[1:, None] / _SKETCH_BINS)
     sums[1:] -= shared

@@ -23,6 +23,8 @@ class InstructionView(SameFramesView):
 
     #: One text for every frame, or a new text for each old one.
     task: str | Mapping[str, str]
+    #: Texts that only some episodes are given. They are numbered after the others.
+    added: Sequence[str] = ()
 
 
 def texts_in(summaries: Iterable[Summary]) -> list[str]:
@@ -61,7 +63,7 @@ def _stored_texts(reader: Reader, listed: Mapping[Reader, Sequence[str]]) -> Ite
     elif isinstance(reader, OpenedReader) or not reader.parents():
         yield from _scanned(reader)
     elif isinstance(reader, InstructionView):
-        yield _reworded(every_text(reader.parent, listed), reader.task)
+        yield [*_reworded(every_text(reader.parent, listed), reader.task), *reader.added]
     else:
         for parent in reader.parents():
             yield from _stored_texts(parent, listed)
@@ -134,7 +136,7 @@ class TaskIndex:
     @cached_property
     def _keeps_stored_numbers(self) -> bool:
         """The stored numbers stay valid if the rewording merges no two instructions."""
-        if not isinstance(self._reader, InstructionView):
+        if not isinstance(self._reader, InstructionView) or self._reader.added:
             return False
         old, task = every_text(self._reader.parent, {}), self._reader.task
         return len({task if isinstance(task, str) else task.get(text, text) for text in old}) == len(old)
