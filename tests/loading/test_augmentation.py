@@ -1,11 +1,24 @@
 import random
+import threading
 
 import numpy as np
 import pytest
 
 from tests.loading.making import dataset
 
+
+def late_draw():
+    return np.random.normal()
+
+
+class Sometimes:
+    def __call__(self, batch, rng):
+        return [random.uniform(0, 1) for _ in "a"][0] if rng.random() < 0.3 else rng.random()
+
+
 DRAWS = {
+    "numpy in some batches": lambda batch, rng: late_draw() if rng.random() < 0.3 else rng.random(),
+    "python in some batches": Sometimes(),
     "rng": lambda batch, rng: rng.random(),
     "numpy": lambda batch: np.random.random(),
     "python": lambda batch: random.random(),
@@ -37,6 +50,14 @@ def test_the_programs_own_generators_are_left_alone(make):
     before = random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]
     list(make(num_workers=2))
     assert (random.getstate(), np.random.get_state()[1].tolist(), np.random.get_state()[2]) == before
+
+
+def test_a_transform_with_generators_of_its_own_runs_in_the_workers():
+    def transform(batch, rng):
+        np.clip(rng.random(), 0, np.random.default_rng(0).random())
+        return threading.get_ident()
+
+    assert set(dataset().numpy(batch_size=1, transform=transform, num_workers=1)) != {threading.get_ident()}
 
 
 def test_a_transform_that_runs_out_of_something_does_not_end_the_epoch():

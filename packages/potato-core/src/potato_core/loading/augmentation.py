@@ -1,5 +1,6 @@
 """Running the user's `transform` so that its random numbers depend only on the seed, epoch, rank and batch."""
 
+import dis
 import inspect
 import random
 import sys
@@ -7,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 from functools import cache
+from types import CodeType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -42,13 +44,13 @@ class Augmentation:
     """The user's function, with generators of its own for each batch: the argument `rng`, and one for torch.
 
     Threads cannot each seed `np.random` or `random`. So batches are transformed in the caller's thread, with those
-    seeded and then restored, until one shows that the function does not draw from them.
+    seeded and then restored, unless neither the function's code nor its first batch shows a draw from them.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self._function = function
         self._takes_rng = _needs_rng(function)
-        self._uses_globals: bool | None = None
+        self._uses_globals: bool | None = _names_global_generator(function, set()) or None
 
     def __call__(self, batch: Batch) -> Any:
         key = _KEY.get()
@@ -90,6 +92,34 @@ def _needs_rng(function: Callable[..., Any]) -> bool:
     except (TypeError, ValueError):
         return False
     return any(one.name == "rng" and one.default is one.empty for one in parameters[1:])
+
+
+def _names_global_generator(function: Any, seen: set[CodeType]) -> bool:
+    """Whether the function, or one of its module that it uses, has a draw in its code, which some batches may skip."""
+    method = function if inspect.isroutine(function) else getattr(function, "forward", function.__call__)
+    if not isinstance(code := getattr(method, "__code__", None), CodeType) or code in seen:
+        return False
+    seen.add(code)
+    generators = [getattr(draw, "__self__", draw) for draw in (random.random, np.random.normal)]
+    return any(
+        any(getattr(used, "__self__", None) is one for one in generators)
+        or (inspect.isfunction(used) and used.__module__ == method.__module__ and _names_global_generator(used, seen))
+        for used in _globals_used(code, method.__globals__)
+        if inspect.isroutine(used)
+    )
+
+
+def _globals_used(code: CodeType, known: dict[str, Any]) -> Iterator[Any]:
+    """The values of the global names in some code, and of those that follow a module's, as in `np.random.normal`."""
+    value = None
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_ATTR", "LOAD_METHOD") and isinstance(value, ModuleType):
+            value = vars(value).get(step.argval)
+        else:
+            value = known.get(step.argval) if step.opname == "LOAD_GLOBAL" else None
+        yield value
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _globals_used(inner, known)
 
 
 def _run(postponed: Postponed) -> Any:
