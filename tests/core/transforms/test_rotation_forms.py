@@ -69,6 +69,11 @@ def test_a_view_changes_only_the_rotations_and_names_them():
     np.testing.assert_allclose(back, np.c_[rest, written(left, "matrix"), rest, written(right, "matrix")], atol=1e-6)
 
 
+def test_names_of_angles_leave_the_order_of_the_turns_open():
+    angles = one("p", written(RANDOM, "euler_ZYX"), names=["yaw", "pitch", "roll"])
+    np.testing.assert_allclose(angles.with_rotation("p", "euler_ZYX", "rotvec").column("p")[0], RANDOM.as_rotvec())
+
+
 def test_a_stated_unit_and_a_square_matrix():
     view = one("turn", written(RANDOM, "euler_xyz_deg"), unit="degrees").with_rotation("turn", "euler_xyz", "rotvec")
     assert view.schema.signals[0].unit == "rad"
@@ -93,6 +98,8 @@ def test_a_converted_rotation_is_stepped_by_its_new_form():
         ([np.diag([1.0, 1, -1])], None, ("p", "matrix", "rot6d"), "no matrix"),
         ([[0.0, 90, 0]], None, ("p", "euler_xyz", "rot6d"), "euler_xyz_deg"),
         ([[1.0, 0, 0, 0]], ["qw", "qx", "qy", "qz"], ("p", "quat_xyzw", "rot6d"), "named qw, qx, qy, qz"),
+        ([[0.1, 0.2, 0.3]], ["yaw", "pitch", "roll"], ("p", "euler_xyz", "rot6d"), "named yaw, pitch, roll"),
+        ([[0.1, 0.2, 0.3]], ["rotvec_x", "rotvec_y", "rotvec_z"], ("p", "euler_xyz", "rot6d"), "not euler_xyz"),
     ],
 )
 def test_what_is_not_that_rotation_is_refused(values, names, arguments, message):

@@ -135,6 +135,11 @@ def is_gripper(name: str) -> bool:
     return _GRIPPER.search(name) is not None
 
 
+def is_converted_rotation(name: str) -> bool:
+    """Whether a component has one of the names that `with_rotation` gives."""
+    return _CONVERTED.search(name) is not None
+
+
 def is_rate(name: str) -> bool:
     """Whether a component is a velocity, a force or the like, and so no rotation whatever else its name says."""
     return _RATE.search(name) is not None
@@ -242,7 +247,7 @@ def components_of(name: str, width: int, names: tuple[str, ...] | None, unit: st
         rotation = _rotation_named(label)
         is_overruled = rotation is Rotation.UNKNOWN or usual in (Rotation.QUATERNION, Rotation.ROTATION_VECTOR)
         # After `with_rotation`, a signal's own name may still tell its old form.
-        if is_overruled and not _CONVERTED.search(label):
+        if is_overruled and not is_converted_rotation(label):
             rotation = usual
         if turn and rotation in (Rotation.UNKNOWN, Rotation.JOINT):
             rotation = Rotation.ANGLE

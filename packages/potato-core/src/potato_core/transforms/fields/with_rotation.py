@@ -9,7 +9,7 @@ import numpy as np
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import components_of, unit_of
+from potato_core.model.kinds import components_of, is_converted_rotation, unit_of
 from potato_core.model.reader import Reader
 from potato_core.model.schema import SignalInfo
 from potato_core.transforms.components import places_in
@@ -100,15 +100,28 @@ def _turn(info: SignalInfo, place: int) -> float | None:
 
 
 def _refuse_other_order(info: SignalInfo, given: RotationAt) -> None:
-    """A quaternion in the wrong order is still a rotation, so its values cannot show the mistake."""
-    in_order = given.places[1:] + given.places[:1] if given.form == "quat_wxyz" else given.places
-    for form, places in rotations_in(info) if given.form.startswith("quat") else ():
-        if form == "quat_xyzw" and set(places) == set(in_order) and places != in_order:
+    """Components in the wrong order are still a rotation, so their values cannot show the mistake."""
+    for stated in rotations_in(info):
+        if set(stated.places) == set(given.places) and not _agrees(stated, given, labels_of(info)):
             named = ", ".join(labels_of(info)[place] for place in given.places)
             raise IncompatibleError(
                 f"those components of {info.name} are named {named}, which is not {given.form}. "
                 "Give the form that they have, or correct their names with with_components (--components)."
             )
+
+
+def _agrees(stated: RotationAt, given: RotationAt, labels: Sequence[str]) -> bool:
+    """Whether `given` reads each component as its name says. A name need not tell the unit."""
+    named, form = (one.form.removesuffix("_deg") for one in (stated, given))
+    if is_converted_rotation(labels[stated.places[0]]) or named.startswith("quat"):
+        return _by_place(stated, FORMS[named].names) == _by_place(given, FORMS[form].names)
+    # Roll, pitch and yaw tell each angle's axis, but not the order of the turns. Other names are only hints.
+    is_euler = named.startswith("euler") and form.startswith("euler")
+    return not is_euler or _by_place(stated, "xyz") == _by_place(given, form[-3:].lower())
+
+
+def _by_place(rotation: RotationAt, meanings: Sequence[str]) -> dict[int, str]:
+    return dict(zip(rotation.places, meanings, strict=True))
 
 
 def _converted(conversions: Sequence[_Conversion], dtype: str, where: str, values: Array) -> Array:
