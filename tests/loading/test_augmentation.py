@@ -13,7 +13,7 @@ def late_draw():
 
 class Sometimes:
     def __call__(self, batch, rng):
-        return [random.uniform(0, 1) for _ in "a"][0] if rng.random() < 0.3 else rng.random()
+        return sum(random.uniform(0, 1) for _ in range(2)) if rng.random() < 0.3 else rng.random()
 
 
 DRAWS = {

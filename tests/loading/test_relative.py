@@ -10,6 +10,7 @@ from potato_core.loading import Normalizer
 from potato_core.loading.plan.chunk_statistics import chunk_statistics
 from potato_core.loading.samples import narrowed
 from tests.core.transforms.test_rotation_forms import written
+from tests.support.hdf5_files import write_tree
 
 JOINTS = ["pan", "lift", "gripper"]
 
@@ -157,7 +158,9 @@ def test_droids_pose_is_known_also_as_its_next_value():
     np.testing.assert_allclose(batch["action"][0, 0], [1, 1, 0, 0, 0, 0, 2 * np.pi - 6.2], atol=1e-9)
 
 
-PATH = 1 + np.random.default_rng(0).normal(0, 0.01, (25, 2)).cumsum(0)
+PATH = np.sin(np.arange(25)[:, None] / [5, 7]) / 10
+# Only the last episode's angle passes half a turn.
+TURNING = np.c_[PATH, (np.arange(25) / 50 + 2.8 + np.pi) % (2 * np.pi) - np.pi]
 QUATERNIONS = Rotation.from_rotvec(np.random.default_rng(0).normal(size=(24, 3))).as_quat()
 
 
@@ -172,7 +175,12 @@ QUATERNIONS = Rotation.from_rotvec(np.random.default_rng(0).normal(size=(24, 3))
         (arm(["roll", "pitch", "yaw"]), {}, "If they are degrees"),
         (arm(["roll", "pitch", "yaw"]), {"relative_to": "state[0]"}, "are one rotation"),
         (arm(["delta_a", "delta_b", "gripper"]), {}, "holds deltas"),
-        (recordings(np.diff(PATH, axis=0), PATH[:-1]), {}, "seems to hold the steps"),
+        (recordings(np.diff(PATH, axis=0), PATH[:-1]), {}, "does not follow"),
+        (recordings(100 * np.diff(PATH, axis=0), PATH[:-1]), {"relative_to": "state[0:2]"}, "does not follow"),
+        (recordings(np.degrees(PATH[1:]), PATH[:-1]), {}, "another space or unit"),
+        (recordings(TURNING[1:], TURNING[:-1]), {"relative_to": "state[:]"}, "seems to hold a rotation that wraps"),
+        (recordings(TURNING[1:], TURNING[:-1], ["x", "y", "yaw"]), {}, "component 2 of action is an angle that wraps"),
+        (recordings(TURNING[1:], TURNING[:-1], ["a", "b", "wrist"]), {}, "is an angle that wraps"),
         (arm(units=("rad", "deg")), {}, "action is in rad and obs.state in deg"),
         (arm(), {"relative_to": "stat"}, "stat"),
         (arm(), {"relative_to": True}, "Give the state's name"),
@@ -184,6 +192,22 @@ QUATERNIONS = Rotation.from_rotvec(np.random.default_rng(0).normal(size=(24, 3))
 def test_what_would_be_wrong_is_refused(data, options, message):
     with pytest.raises(potato.PotatoError, match=message):
         data.numpy(**{"relative_to": "state", **options})
+
+
+def test_targets_pass_and_the_advice_for_a_refusal_works():
+    assert everything(recordings(PATH[1:] + 5, PATH[:-1]), relative_to="state")[1].links
+    assert everything(recordings(TURNING[1:], TURNING[:-1]), relative_to="state[0:2]")[1].links
+    lagging = recordings(-PATH[1:], PATH[:-1]).rename({"action": "absolute_action"})
+    assert everything(lagging, relative_to="state")[1].links
+
+
+def test_a_delta_controller_is_believed(tmp_path):
+    settings = {"env_kwargs": {"control_freq": 20, "controller_configs": {"type": "OSC_POSE", "control_delta": True}}}
+    tree = {"data/demo_0/actions": np.ones((3, 3)), "data/demo_0/obs/robot0_eef_pos": np.ones((3, 3))}
+    data = potato.open(write_tree(tmp_path / "lift.hdf5", tree | {"data@env_args": json.dumps(settings)}))
+    with pytest.raises(potato.IncompatibleError, match="holds deltas"):
+        data.numpy(relative_to="robot0_eef_pos")
+    assert data.with_action("robot0_eef_pos:next").numpy(relative_to="robot0_eef_pos").normalizer.links
 
 
 def test_chunk_statistics_for_an_export_are_those_of_the_batches():

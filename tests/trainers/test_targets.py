@@ -1,3 +1,4 @@
+import errno
 import json
 import shlex
 import shutil
@@ -8,6 +9,7 @@ import pytest
 
 import potato_core as potato
 from potato_core.model.schema import SignalInfo
+from potato_core.ops.export.plan.for_trainer import _PlanWithFiles
 from potato_core.plugins.writing import body_parts
 from tests.support.cli import run_cli
 from tests.support.hdf5_files import robomimic, write_tree
@@ -51,6 +53,8 @@ def slices(root, section):
         ("obs/eef_pos.0 obs/eef_pos.1 obs/gripper_qpos.0 obs/gripper_qpos.1", {"eef_pos": 2, "gripper_qpos": 4}),
         ("action.joint_1 action.gripper base_action.0 base_action.1", {"arm": 1, "gripper": 2, "base_action": 4}),
         ("joint_1 gripper joint_2", {"arm": 1, "gripper": 2, "arm_2": 3}),
+        ("shoulder.pos elbow.pos x.vel theta.vel", {"arm": 2, "rate": 4}),
+        ("joint_1 x euler_xyz_0 euler_xyz_1 euler_xyz_2", {"arm": 1, "position": 2, "rotation": 5}),
         ("a b c", {"action": 3}),
     ],
 )
@@ -105,6 +109,51 @@ def test_only_an_action_that_is_known_to_hold_positions_becomes_relative(source,
     assert "DeltaActions" not in plan(recording(joints, joints[::-1]), "openpi").config
     with pytest.raises(potato.IncompatibleError, match="cannot be made relative"):
         plan(recording(joints, joints[::-1]), "openpi", relative=True)
+
+
+@pytest.mark.parametrize("target", ["openpi", "groot"])
+def test_a_config_subtracts_only_what_the_state_follows_without_wrapping(tmp_path, target):
+    def path(length):
+        return np.sin(np.arange(length)[:, None] / np.arange(5, 19))
+
+    def turning(length):
+        return (path(length) / 2 + 3 + np.pi) % (2 * np.pi) - np.pi
+
+    def planned(name, action, state, **options):
+        source = aloha(tmp_path / name, lengths=(30,), size=(16, 16), action=action, **{"observations/qpos": state})
+        return plan(source, target, grippers=[6, 13], **options)
+
+    assert any("makes arm, arm_2 relative" in one for one in planned("targets", path, path).assumptions)
+    with pytest.raises(potato.IncompatibleError, match="does not follow.*--no-relative"):
+        planned("steps", lambda length: np.diff(path(length + 1), axis=0), path)
+    with pytest.raises(potato.IncompatibleError, match="wraps around.*--no-relative"):
+        planned("turns", turning, turning)
+    assert planned("stored", turning, turning, relative=False).config
+
+
+def test_the_command_for_lerobot_sends_nothing_to_the_hub(source):
+    words = shlex.split(plan(source, "lerobot").command)
+    assert {"--policy.push_to_hub=false", "--trackio.push_to_hub=false"} <= set(words)
+
+
+@pytest.mark.parametrize(("target", "options"), [("openpi", {"grippers": [6, 13]}), ("openvla", {})])
+def test_an_interrupted_export_resumes_to_the_same_files(source, tmp_path, monkeypatch, target, options):
+    def files():
+        return {one: one.read_bytes() for one in out.rglob("*") if one.is_file()}
+
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    export(source, out := tmp_path / "towels", target, **options)
+    whole = files()
+    shutil.rmtree(out)
+    with monkeypatch.context() as patch:
+        patch.setattr(_PlanWithFiles, "commit", full_disk)
+        with pytest.raises((OSError, potato.PotatoError), match="space"):
+            export(source, out, target, **options)
+    monkeypatch.setattr(_PlanWithFiles, "write_part", full_disk)
+    export(source, out, target, **options)
+    assert files() == whole
 
 
 def test_a_mobile_base_stays_as_stored(tmp_path):

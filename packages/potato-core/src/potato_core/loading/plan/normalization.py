@@ -103,7 +103,7 @@ def _tables(
     scaled = [column for column in scaled if column.names[source] is not None]
     states = {link.state for column in scaled for link in links.get(column.key, ())}
     columns = list(dict.fromkeys([*scaled, *(column for column in signals if column.key in states)]))
-    for episodes in _columns(reader, listing, source, columns, skips, aligned=bool(states)):
+    for episodes in episode_columns(reader, listing, source, columns, skips, aligned=bool(states)):
         yield {column.key: np.concatenate(episodes[column.key]) for column in scaled if column.key not in links}
         for column in (column for column in scaled if column.key in links):
             for number, actions in enumerate(episodes[column.key]):
@@ -112,7 +112,7 @@ def _tables(
                     yield {column.key: made_relative(links[column.key], chunks, current).reshape(-1, actions.shape[1])}
 
 
-def _columns(
+def episode_columns(
     reader: Reader, listing: SourceListing, source: int, columns: Sequence[BatchColumn], skips: bool, aligned: bool
 ) -> Iterator[dict[str, Sequence[Array]]]:
     """For some episodes at a time, each column's rows in each of them."""

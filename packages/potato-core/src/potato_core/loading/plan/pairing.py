@@ -24,7 +24,6 @@ from potato_core.transforms.rotation_forms import (
 _POSE = re.compile(r"(?<![a-z])(pose|cartesian|eef?|tcp|end_effector)(?![a-z])", re.IGNORECASE)
 # The names that stand only for a position.
 _NUMBERED = re.compile(r"(^|\.)(dim_)?[0-9]+$")
-_LEAST_ROWS, _FAR, _CORRELATED = 8, 3, 0.5
 
 
 class Side(NamedTuple):
@@ -48,16 +47,13 @@ def paired(action: Side, state: Side) -> list[Link]:
 
     Unless the user chose components, grippers stay absolute, and so do those named as velocities or deltas.
     """
-    is_chosen = action.places is not None or state.places is not None
     pairs = _pairs(action, state)
-    if not is_chosen:
+    if action.places is None and state.places is None:
         pairs = [(own, other) for own, other in pairs if not _stays(own) and not _stays(other)]
     if not pairs:
         raise IncompatibleError(f"every component of {action.info.name} would stay absolute. Choose some with [...].")
     _refuse_unknown_rotations(action, [own for own, _ in pairs])
     _refuse_unknown_rotations(state, [other for _, other in pairs])
-    if not is_chosen:
-        _refuse_steps(action, state, [(own.places[0], other.places[0]) for own, other in pairs if not own.form])
     plain, links = [], []
     for own, other in pairs:
         if own.form and other.form:
@@ -162,24 +158,6 @@ def _refuse_unknown_rotations(side: Side, items: Collection[_Item]) -> None:
             f"components {suspects} of {info.name} seem to hold a rotation, and their names do not say in which form. "
             f"State it, as in .with_rotation('{info.name}[3:6]', 'euler_xyz', 'euler_xyz'). If they are plain numbers, "
             "give them other names with .with_components()."
-        )
-
-
-@np.errstate(invalid="ignore", divide="ignore")
-def _refuse_steps(action: Side, state: Side, pairs: Sequence[tuple[int, int]]) -> None:
-    """Many deltas are not named as such. They lie far from the state, and follow its steps."""
-    if len(action.rows) != len(state.rows) or len(action.rows) < _LEAST_ROWS:
-        return
-    alike = 0
-    for own, other in pairs:
-        values, states = action.rows[:-1, own].astype(np.float64), state.rows[:, other].astype(np.float64)
-        is_far = np.abs(values - states[:-1]).mean() > _FAR * np.abs(values).mean()
-        alike += bool(is_far and np.corrcoef(values, np.diff(states))[0, 1] > _CORRELATED)
-    if alike > len(pairs) / 3:
-        raise IncompatibleError(
-            f"{action.info.name} seems to hold the steps of {state.info.name}, and relative_to is for targets. "
-            f"Leave it out, or use .with_action('{state.info.name}:next'). If they are targets, name the components, "
-            f"as in relative_to='{state.info.name}[:]'."
         )
 
 

@@ -9,13 +9,16 @@ import numpy as np
 from potato_core.loading.normalizer import Scale
 from potato_core.loading.options import SampleOptions
 from potato_core.loading.plan.columns import BatchColumn, columns_named
+from potato_core.loading.plan.listing import SourceListing
 from potato_core.loading.plan.pairing import Side, paired
 from potato_core.loading.plan.reference_episode import ReferenceEpisode, find
 from potato_core.loading.relative import Link, made_relative
+from potato_core.model.conventions import stated_conventions
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
 from potato_core.model.kinds import Kind, kind_of
 from potato_core.model.naming import list_names
+from potato_core.model.reader import Reader
 from potato_core.transforms.components import selected_places, split_selector
 from potato_core.transforms.fields.matching import reordered
 
@@ -33,6 +36,8 @@ class RelativeActions:
         #: The dtype in which each of them is delivered.
         self.dtypes: dict[str, np.dtype[Any]] = {}
         self._float_dtype = options.float_dtype
+        #: The sources and keys of the actions that are known to hold positions.
+        self._targets: set[tuple[int, str]] = set()
         self._shapes = {column.key: column.shapes for column in columns}
         signals = [column for column in columns if not column.is_camera]
         for action_text, state_text in _wanted(options.relative_to, signals).items():
@@ -44,6 +49,30 @@ class RelativeActions:
                     if len(places := [place for link in links for place in link.places]) > len(set(places)):
                         raise OptionError(f"relative_to names a component of {action.key} twice. Name each once.")
                     self.links[source][action.key] = links
+                    if _is_target(action, source, reference):
+                        self._targets.add((source, action.key))
+
+    def check_values(
+        self, source: int, reader: Reader, listing: SourceListing, columns: Sequence[BatchColumn], skips: bool
+    ) -> None:
+        """Read all of a source's linked signals, and refuse what cannot be subtracted."""
+        from potato_core.loading.plan.normalization import episode_columns
+        from potato_core.loading.plan.subtraction import Subtraction
+
+        by_key = {column.key: column for column in columns}
+        for key, link in ((key, one) for key, links in self.links[source].items() for one in links if not one.forms):
+            pair = by_key[key], by_key[link.state]
+            action, state = (info for column in pair if (info := column.infos[source]))
+            groups = episode_columns(reader, listing, source, pair, skips, aligned=True)
+            Subtraction(
+                action,
+                state,
+                link,
+                (source, key) in self._targets,
+                "State Euler angles with with_rotation. Unwrap a joint with with_signal, or leave it out with [...].",
+                f"Leave out relative_to, or use .with_action('{state.name}:next'). If they are its targets, say so "
+                f"with .rename({{{action.name!r}: 'absolute_action'}}).",
+            ).check(rows for group in groups for rows in zip(group[key], group[link.state], strict=True))
 
     def as_read(self, columns: Sequence[BatchColumn]) -> list[BatchColumn]:
         """The columns to read for those of a batch. This settles `dtypes`."""
@@ -106,6 +135,23 @@ def _part(text: str, signals: Sequence[BatchColumn]) -> tuple[BatchColumn, str |
     return columns_named([name], signals, "loaded signal")[0], selector
 
 
+def _is_target(action: BatchColumn, source: int, reference: ReferenceEpisode) -> bool:
+    """False if that is unknown."""
+    episode = reference.probes[0][0]
+    if kind_of(episode.signals.exact(action.names[source] or "")) in (Kind.POSITION, Kind.NEXT):
+        return True
+    if {**(episode.conventions or {}), **stated_conventions(episode.metadata)}.get("control_delta") is True:
+        raise _of_deltas(action, reference)
+    return False
+
+
+def _of_deltas(column: BatchColumn, reference: ReferenceEpisode) -> IncompatibleError:
+    return IncompatibleError(
+        f"{column.key} of {reference.label} holds deltas or velocities, and relative_to is for absolute targets. "
+        "Leave it out, or choose such a target with .with_action(), such as 'STATE:next'."
+    )
+
+
 def _side(column: BatchColumn, selector: str | None, source: int, reference: ReferenceEpisode) -> Side:
     if (info := column.infos[source]) is None:
         raise IncompatibleError(f"{reference.label} has no {column.key} for its action to be relative to.")
@@ -116,10 +162,7 @@ def _side(column: BatchColumn, selector: str | None, source: int, reference: Ref
         )
     signal = reference.probes[0][0].signals.exact(column.names[source] or "")
     if kind_of(signal) is Kind.DELTA:
-        raise IncompatibleError(
-            f"{column.key} of {reference.label} holds deltas or velocities, and relative_to is for absolute targets. "
-            "Leave it out, or choose such a target with .with_action(), such as 'STATE:next'."
-        )
+        raise _of_deltas(column, reference)
     rows = signal[:_ROWS_EXAMINED]
     if signal.names and info.names and signal.names != info.names:
         rows = reordered(rows, signal.names, info.names)

@@ -63,6 +63,10 @@ class LoaderSpec:
         for reference in self.references:
             # An episode keeps what it has read, which must not be pickled for workers with the spec.
             reference.probes.clear()
+        # A given normalizer comes from a loader that has checked its data, and promises no pass over this data.
+        if options.relative_to is not None and not isinstance(options.normalize, Normalizer):
+            for source, (reader, listing) in enumerate(zip(self.readers, self.listings, strict=True)):
+                self._relative.check_values(source, reader, listing, columns, options.on_error == "skip")
         self.normalizer: Normalizer | None = None
         if options.normalize is not None or options.relative_to is not None:
             from potato_core.loading.plan.normalization import normalizer_for

@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
-from potato_core.model.kinds import Rotation, components_of, is_gripper
+from potato_core.model.kinds import Rotation, components_of, is_converted_rotation, is_gripper, is_rate
 from potato_core.model.schema import SignalInfo
 
 _SIDE = re.compile(r"(?<![a-z])(left|right)(?![a-z])", re.IGNORECASE)
@@ -20,7 +20,7 @@ class BodyPart(NamedTuple):
     name: str
     start: int
     end: int
-    #: `arm`, `gripper`, `hand`, `position` or `rotation`. It is empty where the names do not tell.
+    #: `arm`, `gripper`, `hand`, `position`, `rotation` or `rate`. It is empty where the names do not tell.
     kind: str
 
 
@@ -75,6 +75,10 @@ def _kinds(signal: str, labels: Sequence[str]) -> list[str]:
     has_joints = Rotation.JOINT in rotations
 
     def kind(label: str, rotation: Rotation) -> str:
+        if is_rate(label) and not is_gripper(label):
+            return "rate"
+        if is_converted_rotation(label):
+            return "rotation"
         is_orientation = rotation is Rotation.ANGLE or _ORIENTATION.search(label)
         if rotation in (Rotation.QUATERNION, Rotation.ROTATION_VECTOR) or (is_orientation and not has_joints):
             return "rotation"

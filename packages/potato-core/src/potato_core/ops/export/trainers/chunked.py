@@ -4,17 +4,19 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.naming import list_names
 from potato_core.model.schema import SignalInfo
 from potato_core.ops.export.trainers.trainer import Trainer
+from potato_core.plugins.writing import Survey
 from potato_core.plugins.writing.slices import BodyPart, body_parts
 
 # What joining signals adds to the name of a component.
 _JOINED = re.compile(r"^((recorded_)?(actions?|observations?|obs|state)[./])+|\.next(?![^.])")
 _MOST_STEPS = 1000
+Slice: TypeAlias = tuple[SignalInfo, BodyPart]
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,25 @@ class ChunkedTrainer(Trainer):
         others = [name for name in pairs if name not in able]
         rest = f", and takes {list_names(others)} as stored" if others else ""
         return able, f"The config makes {list_names(able)} relative to the state{rest}. --no-relative turns that off."
+
+
+def require_subtractable(survey: Survey, pairs: Sequence[tuple[Slice, Slice]]) -> None:
+    """Each pair is a part of an action, and the part of a state that the trainer will subtract from it."""
+    from potato_core.loading.plan.subtraction import Subtraction
+    from potato_core.loading.relative import Link
+
+    places: dict[tuple[SignalInfo, SignalInfo], tuple[list[int], list[int]]] = {}
+    for (action, moved), (state, measured) in pairs:
+        own, others = places.setdefault((action, state), ([], []))
+        own += range(moved.start, moved.end)
+        others += range(measured.start, measured.end)
+    remedy = "--no-relative trains on the action as it is stored."
+    for (action, state), (own, others) in places.items():
+        episodes = (survey.reader.episode(position).signals for position in range(len(survey.lengths)))
+        link = Link(tuple(own), state.name, tuple(others))
+        Subtraction(action, state, link, False, remedy, remedy).check(
+            (signals.exact(action.name)[:], signals.exact(state.name)[:]) for signals in episodes
+        )
 
 
 def _is_whole(value: object) -> bool:

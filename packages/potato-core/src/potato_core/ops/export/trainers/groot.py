@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from potato_core.model.errors import OptionError
 from potato_core.model.schema import SignalInfo
-from potato_core.ops.export.trainers.chunked import ChunkedTrainer
+from potato_core.ops.export.trainers.chunked import ChunkedTrainer, Slice, require_subtractable
 from potato_core.ops.export.trainers.trainer import Recipe, command, config_name, on_disk, without_instruction
 from potato_core.plugins.writing import Plan, Survey, VideoFacts
 from potato_core.plugins.writing.slices import BodyPart, kind_of_part
@@ -74,6 +74,7 @@ class Groot(ChunkedTrainer):
             for name in modality["action"]
         }
         relative, on_action = self.relative_parts(pairs, is_absolute)
+        require_subtractable(survey, [(actions[name], states[name]) for name in relative])
         config = _CONFIG.format(
             parts={name: "RELATIVE" if name in relative else "ABSOLUTE" for name in modality["action"]},
             cameras=list(modality["video"]),
@@ -106,9 +107,7 @@ def _instructions(annotations: Mapping[str, Any]) -> list[str]:
     return [name for name, one in annotations.items() if "task_desc" in name or one.get("original_key") == "task_index"]
 
 
-def _slices(
-    modality: Mapping[str, Any], role: str, signals: Mapping[str, SignalInfo]
-) -> dict[str, tuple[SignalInfo, BodyPart]]:
+def _slices(modality: Mapping[str, Any], role: str, signals: Mapping[str, SignalInfo]) -> dict[str, Slice]:
     """Each slice that holds plain, absolute values, with its signal."""
     return {
         name: (signal, BodyPart(name, one["start"], one["end"], kind_of_part(name, signal, one["start"], one["end"])))

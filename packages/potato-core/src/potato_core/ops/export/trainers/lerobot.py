@@ -1,8 +1,10 @@
 """lerobot's own trainer, `lerobot-train`."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from importlib.metadata import distributions
 from typing import Any, ClassVar
 
 from potato_core.ops.export.trainers.trainer import (
@@ -54,11 +56,15 @@ class LeRobot(Trainer):
         if not cameras and "observation.environment_state" not in vectors:
             self.cameras(survey)
         lines.append(["--policy.type=act", "--policy.push_to_hub=false", f"--output_dir=outputs/{name}"])
-        # The command cannot have this option, since lerobot 0.6 would refuse it.
-        notes.append(
-            "If you are logged in to the Hub, lerobot 0.7 sends its logs there. --trackio.push_to_hub=false stops it."
-        )
+        # By default, lerobot 0.7 sends its logs to the Hub. Earlier versions refuse the option.
+        if not _has_older_lerobot():
+            lines.append(["--trackio.push_to_hub=false"])
+            notes.append("The command is for lerobot 0.7. With 0.6, leave out its last option.")
         return Recipe(command(*lines), notes=notes)
+
+
+def _has_older_lerobot() -> bool:
+    return any(re.match(r"0\.[0-6]\.", one.version) for one in distributions(name="lerobot"))
 
 
 def _input(kind: str, shape: tuple[int, ...]) -> dict[str, Any]:

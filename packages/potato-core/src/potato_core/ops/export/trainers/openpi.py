@@ -12,7 +12,7 @@ from potato_core.model.errors import IncompatibleError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.ops.export.trainers.cameras import is_on_wrist, main_view
-from potato_core.ops.export.trainers.chunked import ChunkedTrainer
+from potato_core.ops.export.trainers.chunked import ChunkedTrainer, require_subtractable
 from potato_core.ops.export.trainers.trainer import Recipe, command, config_name, on_disk, without_instruction
 from potato_core.plugins.writing import Plan, Survey, camera_name
 from potato_core.statistics import with_usable_quantiles
@@ -78,6 +78,7 @@ class OpenPi(ChunkedTrainer):
         }
         names, on_action = self.relative_parts(pairs, is_absolute)
         relative = [one for one in parts if one.name in names]
+        require_subtractable(survey, [((action, one), (state, measured[one.start])) for one in relative])
         runs = [
             (one.end - one.start) * (1 if one in relative else -1) for one in parts if one.end <= state.row_shape[0]
         ]
