@@ -17,8 +17,12 @@ from potato_core.cli.view_options import add_view_options, open_unchanged, view_
 
 if TYPE_CHECKING:
     from potato_core.ops.export import ExportReport
+    from potato_core.ops.export.plan.alignment import TopicReport
 
 _MOST_LISTED = 20
+_TOPIC_HEADERS = [
+    Styled(text, "dim") for text in ("topic", "rate", "delay", "oldest held", "allowed", "repeated", "stale frames")
+]
 _PASSED_AS_GIVEN = (
     *("common", "fold_tasks", "robot_type", "codec", "crf", "lossless", "chunk_size", "data_file_mb", "video_file_mb"),
     *("concatenate", "modality", "overwrite", "dry_run", "consumer_check", "verify_with", "allow_mixed", "workers"),
@@ -105,6 +109,7 @@ def _plan_lines(plan: "ExportReport") -> Iterator[str | Styled]:
         "Tasks": [(counted(count, "episode"), text or Styled("(none)", "dim")) for text, count in plan.tasks.items()],
         "Fields": fields,
         "Cameras": streams,
+        "Topics": [_TOPIC_HEADERS, *(_topic_row(*entry) for entry in plan.topics.items())] if plan.topics else [],
         "Assumed": [(one,) for one in plan.assumptions],
         "Not kept": [(Styled(one, "yellow"),) for one in plan.losses],
         "Left out": [(str(one),) for one in plan.left_out],
@@ -118,6 +123,16 @@ def _plan_lines(plan: "ExportReport") -> Iterator[str | Styled]:
             yield from table(rows[:most], indent=2)
             if len(rows) > most:
                 yield Styled(f"  and {len(rows) - most:,} more, which --json lists", "dim")
+
+
+def _topic_row(name: str, topic: "TopicReport") -> Sequence[object]:
+    delay, oldest, allowed = (
+        "-" if seconds is None else f"{seconds * 1000:,.1f} ms"
+        for seconds in (topic.delay, topic.oldest, topic.max_age)
+    )
+    rate = "-" if topic.rate is None else f"{topic.rate:.1f} Hz"
+    stale = Styled(f"{topic.stale_frames:,}", "yellow") if topic.stale_frames else "0"
+    return name, rate, delay, oldest, allowed, f"{topic.repeated_frames:,}", stale
 
 
 def _outcome_lines(report: "ExportReport") -> Iterator[str | Styled]:

@@ -40,8 +40,10 @@ def dataset_page(facts: Mapping[str, Any]) -> list[str]:
         *_overview(overview),
         *_section("Inferred", table(map(_inference, facts["inferred"]), indent=2)),
         *_tasks(tasks or {}, "episode"),
+        *_topics(facts),
         *_fields(facts),
         *_section("Unreadable episodes", _first_rows(failures)),
+        *_section("Suggested export", _suggestion(facts.get("suggested_command"))),
     ]
 
 
@@ -56,6 +58,7 @@ def episode_page(facts: Mapping[str, Any]) -> list[str]:
         line(Styled(facts["episode_id"], "bold"), " in ", facts["url"]),
         *_overview(overview),
         *_tasks(facts["tasks"] if len(facts["tasks"]) > 1 else {}, "frame"),
+        *_topics(facts),
         *_fields(facts),
     ]
 
@@ -98,11 +101,33 @@ def _tasks(tasks: Mapping[str, int], noun: str) -> list[str]:
     return _section("Tasks", _first_rows(rows))
 
 
+def _topics(facts: Mapping[str, Any]) -> list[str]:
+    read, rows = facts.get("topics_of_episodes", 0), []
+    for one in facts.get("topics", ()):
+        rate, gap = (None, None) if one["rate"] is None else (f"{one['rate']:.1f} Hz", f"{one['longest_gap']:.3f} s")
+        episodes = Styled(f"{one['episodes']:,} of {read:,}", "yellow") if 0 < one["episodes"] < read else None
+        unread = Styled(one["unread"] or "", "dim")
+        rows.append((Styled(one["topic"], "cyan"), one["type"], f"{one['count']:,}", rate, gap, episodes, unread))
+    headers = ("topic", "type", "messages", "rate", "longest gap", "in episodes", "not read, since")
+    title = "Topics" if read == facts.get("num_episodes", 1) else f"Topics, in {counted(read, 'episode')}"
+    remarks = [(Styled(name, "cyan"), Styled(text, "yellow")) for name, text in facts.get("camera_remarks", ())]
+    return [
+        *_section(title, table(rows, headers, right=(2, 3, 4), indent=2)),
+        *_section("About the cameras", _first_rows(remarks)),
+    ]
+
+
+def _suggestion(command: str | None) -> list[str]:
+    caution = "The state and the action are guesses from the topics' names. Running this confirms them."
+    return [line("  ", command), line("  ", Styled(caution, "yellow"))] if command else []
+
+
 def _fields(facts: Mapping[str, Any]) -> list[str]:
     signals = table(map(_signal, facts["signals"]), ("name", "shape", "dtype", "role", "unit", "components"), indent=2)
     headers = ("name", "size", "dtype", "modality", "unit", "stored as", "kind")
     failures = [(one.name, Styled(first_line(one.problem), "red")) for one in facts["streams"] if one.problem]
-    metadata = [(Styled(key, "dim"), _briefly(value)) for key, value in facts["metadata"].items()]
+    shown = "topics" if "topics" in facts else None
+    metadata = [(Styled(key, "dim"), _briefly(value)) for key, value in facts["metadata"].items() if key != shown]
     return [
         *_section("Signals", signals),
         *_section("Cameras", table(map(_stream, facts["streams"]), headers, indent=2)),

@@ -24,7 +24,7 @@ from potato_core.transforms.components import split_fields
 
 _PASSED_AS_GIVEN = (
     *("episodes", "only_usable", "labels", "cameras", "drop", "fps", "max_gap", "action", "state", "task"),
-    *("where", "exclude", "seed", "trim_idle", "swap_channels"),
+    *("where", "exclude", "seed", "trim_idle", "swap_channels", "signals", "stale"),
 )
 
 
@@ -42,6 +42,7 @@ def add_view_options(parser: argparse.ArgumentParser) -> tuple[argparse._Argumen
     add("--make-splits", type=named_shares, action="extend", metavar="NAME=SHARE", help=splits)
     add("--seed", type=int, metavar="N", help="the seed of --make-splits (default: 0)")
     add("--cameras", **names, metavar="A,B", help="keep only these cameras")
+    add("--signals", **names, metavar="A,B", help="keep only these signals, besides the state and the action")
     add("--drop", **names, metavar="A,B", help="leave out these fields, or components such as state[7:]")
 
     changing = parser.add_argument_group("changing (by the source's own field names)")
@@ -50,6 +51,10 @@ def add_view_options(parser: argparse.ArgumentParser) -> tuple[argparse._Argumen
     methods = "nearest, hold, linear, slerp, angle or sum; sum:6,nearest by component"
     add("--interpolate", **repeatable_pair("FIELD=HOW"), help=methods)
     add("--max-gap", type=float, metavar="SECONDS", help="the longest gap that --fps may fill (default: 1)")
+    ages = "for how long --fps may hold a bag's message, or one field's; inf is no limit"
+    add("--max-age", type=_field_age, action="append", metavar="[FIELD=]SECONDS", help=ages)
+    stale = "frames beyond --max-age: refuse (default), trim those at the end, or drop all"
+    add("--stale", choices=("refuse", "trim", "drop"), metavar="HOW", help=stale)
     add("--action", **names, metavar="A,B", help="fields, parts such as pose[0:3], or joints/position_delta")
     add("--state", **names, metavar="A,B", help="the fields that make the state")
     add("--rename", **repeatable_pair("A=B"), help="rename a field")
@@ -95,6 +100,7 @@ def view_options(arguments: argparse.Namespace) -> dict[str, Any]:
     options["rotation"] = {name: _forms(name, text) for name, text in by_field(arguments, "rotation").items()}
     flips = (one.partition("=") for one in arguments.flip or ())
     options["flip"] = one_each(((camera, how or "vertical") for camera, _, how in flips), "flip")
+    options["max_age"] = one_each(arguments.max_age or (), "max-age") or None
     options["resize"] = _sizes(arguments.resize or ())
     return options | {"units": by_field(arguments, "unit"), "roles": by_field(arguments, "role")}
 
@@ -124,6 +130,14 @@ def _instruction(text: str) -> str:
         # Most often a shell variable that was never set.
         raise argparse.ArgumentTypeError("is empty, and would erase every instruction")
     return text
+
+
+def _field_age(text: str) -> tuple[str, float]:
+    field, _, seconds = text.rpartition("=")
+    try:
+        return field or "*", float(seconds)
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds, alone or after FIELD=") from None
 
 
 def _camera_size(text: str) -> tuple[str, tuple[int, int]]:

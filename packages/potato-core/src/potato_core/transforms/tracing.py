@@ -39,6 +39,11 @@ def has_several_sources(reader: Reader) -> bool:
     return any(len(view.parents()) > 1 for view in lineage(reader))
 
 
+def is_bag(reader: Reader) -> bool:
+    """Whether some of its episodes come from a reader with the method `topics`. Nothing is read."""
+    return any(callable(getattr(view, "topics", None)) for view in lineage(reader))
+
+
 class ActionView(ReaderView):
     """A view that may define another action."""
 

@@ -14,6 +14,7 @@ from potato_core.model.errors import CorruptDataError
 from potato_core.model.schema import Schema
 from potato_core.plugins.opened import opened_readers
 from potato_core.transforms.fields.agreement import changes_meaning
+from potato_core.transforms.tracing import is_bag
 
 EXAMPLES = """
     potato info kitchen
@@ -36,6 +37,10 @@ def run(arguments: argparse.Namespace) -> int:
         dataset = open_source(url, arguments)
         if arguments.episode is None:
             facts, page = _describe_dataset(dataset, arguments.scan), dataset_page
+            if is_bag(dataset.reader):
+                from potato_core.cli.info_topics import describe_topics
+
+                facts |= describe_topics(dataset, arguments.scan, [url, *_opening_words(arguments)])
         else:
             facts, page = _describe_episode(dataset, arguments.episode), episode_page
         if not arguments.json:
@@ -44,6 +49,19 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.json:
         show_json(results if len(results) > 1 else results[0])
     return 0
+
+
+def _opening_words(arguments: argparse.Namespace) -> list[str]:
+    """The options that another command needs to open the same episodes. A store's settings may be secret."""
+    words = [
+        word
+        for name in ("option", "role", "unit")
+        for pair in getattr(arguments, name)
+        for word in (f"--{name}", "=".join(pair))
+    ]
+    exclude = ",".join(map(str, arguments.exclude or ()))
+    given = {"--from": arguments.source_format, "--where": arguments.where, "--exclude": exclude}
+    return words + [word for pair in given.items() if pair[1] for word in pair] + ["--anon"] * arguments.anon
 
 
 def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
@@ -92,8 +110,13 @@ def _describe_dataset(dataset: Dataset, scan: bool) -> dict[str, Any]:
 
 
 def _describe_episode(dataset: Dataset, key: str) -> dict[str, Any]:
-    episode = dataset.episode(key)
+    episode, topics = dataset.episode(key), {}
+    if is_bag(dataset.reader) and "topics" in episode.metadata:
+        from potato_core.cli.info_topics import summed_topics
+
+        topics = {"topics": summed_topics([episode.metadata["topics"]]), "topics_of_episodes": 1}
     return {
+        **topics,
         "url": dataset.url,
         "format": dataset.format,
         "episode_id": episode.episode_id,

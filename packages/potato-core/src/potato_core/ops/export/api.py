@@ -37,10 +37,10 @@ def export(sources: Sources, out: str | os.PathLike[str], format: str | None = N
             - `target`, instead of a format: `lerobot`, `openpi`, `groot` or `openvla`. The report then has the `config`
               and the `command` that train on the result. openpi and GR00T take `horizon`, `relative` and `grippers`.
             - Choosing: `episodes`, `where`, `exclude`, `only_usable`, `make_splits`, `seed`, `labels`, `cameras`,
-              `drop`, `common`, `allow_mixed`.
+              `signals`, `drop`, `common`, `allow_mixed`.
             - Changing: `fps`, `interpolate`, `max_gap`, `action`, `state`, `rename`, `resize`, `task`, `retask`,
               `fold_tasks`, `trim_idle`, `flip`, `swap_channels`, `cast`, `components`, `units`, `roles`, `robot_type`,
-              `rotation`. Each takes what the `Dataset` method of that name takes.
+              `rotation`, `max_age`, `stale`. Each takes what the `Dataset` method of that name takes.
             - The writer's own, such as `codec`, `crf` and `lossless`.
             - Running: `overwrite`, `dry_run`, `consumer_check`, `verify_with`, `workers`, `engine`, `storage_options`
               (for the output, and for sources given as URLs), and `on_plan`, which is called with the report before

@@ -12,15 +12,20 @@ from potato_core.model.arguments import by_name
 from potato_core.model.compare import ComponentOrder, Description
 from potato_core.model.errors import FieldNotFoundError, OptionError
 from potato_core.model.naming import list_names, offer_names
+from potato_core.model.signal import Role
 from potato_core.ops.export import mix_ups
 from potato_core.ops.export.choosing import chosen_sources, split_sources
+from potato_core.ops.export.topics import chosen_signals
 from potato_core.transforms.episodes.lookup import no_such_task
 from potato_core.transforms.episodes.with_task import WithTask, known_tasks
 from potato_core.transforms.field_names import FieldNames, FieldType, Names, as_names
+from potato_core.transforms.fields.definitions import parse
 from potato_core.transforms.fields.relabel import Relabelled
 from potato_core.transforms.fields.with_role import replaced_actions
 from potato_core.transforms.fields.with_rotation import WithRotation
+from potato_core.transforms.time.holding import OTHERS, MaxAge, Stale
 from potato_core.transforms.time.resample import MAX_GAP, Resampled
+from potato_core.transforms.tracing import is_bag
 
 Value = TypeVar("Value")
 
@@ -40,6 +45,8 @@ class Changes:
     make_splits: Mapping[str, float] | None = None
     seed: int | None = None
     cameras: Names | None = None
+    #: The signals to keep besides those that other options name. Of a bag, `state` and `action` keep no others.
+    signals: Names | None = None
     drop: Names = ()
     task: str | Mapping[str, str] | None = None
     retask: Mapping[str, str] = field(default_factory=dict)
@@ -48,6 +55,8 @@ class Changes:
     fps: float | None = None
     interpolate: Mapping[str, str] = field(default_factory=dict)
     max_gap: float | None = None
+    max_age: MaxAge | None = None
+    stale: Stale | None = None
     #: True, or the signals whose motion counts.
     trim_idle: bool | Names = False
     #: The old form and the new, by field.
@@ -92,9 +101,9 @@ def labelled_sources(
 def changed_sources(
     sources: Sequence[Dataset], changes: Changes, workers: int | None = None, engine: str = "local"
 ) -> list[Dataset]:
-    if changes.fps is None and (changes.interpolate or changes.max_gap is not None):
-        option = "--interpolate" if changes.interpolate else "--max-gap"
-        raise OptionError(f"{option} says how to resample, so it needs --fps.")
+    for option in ("interpolate", "max_gap", "max_age", "stale") if changes.fps is None else ():
+        if getattr(changes, option) not in (None, {}):
+            raise OptionError(f"--{option.replace('_', '-')} says how to resample, so it needs --fps.")
     mix_ups.refuse_in_task(sources, changes.task)
     mix_ups.refuse_in_rename(sources, changes.rename)
     mix_ups.refuse_in_components(sources, changes.components)
@@ -185,7 +194,28 @@ def _choose_fields(source: Dataset, changes: Changes, names: _SharedNames) -> Da
     dropped = names.fields(source, changes.drop, "field", searches_all=True)
     cameras = None if changes.cameras is None else names.fields(source, changes.cameras, "camera")
     source = source.drop(dropped) if dropped else source
-    return source if cameras is None else source.keep(cameras=cameras)
+    signals = _chosen_signals(source, changes, names)
+    return source if cameras is None and signals is None else source.keep(signals, cameras)
+
+
+def _chosen_signals(source: Dataset, changes: Changes, names: _SharedNames) -> list[str] | None:
+    """None is all. A topic that nobody asked for must not decide when a bag's episodes start, nor make them stale."""
+    if changes.signals is None and not ((changes.state or changes.action) and is_bag(source.reader)):
+        return None
+    known = FieldNames(source.reader)
+    given: dict[Role, Names] = {"state": changes.state, "action": changes.action}
+    named = [part.signal for role, some in given.items() if some for part in parse(as_names(some), role, known)]
+    settings = (changes.interpolate, changes.cast, changes.components, changes.rotation, changes.rename, changes.roles)
+    mentioned = [name for some in (*settings, _ages(changes)) for name in some if name != OTHERS]
+    mentioned += [] if isinstance(changes.trim_idle, bool) else as_names(changes.trim_idle)
+    named += [known.part(name, "signal").name for name in mentioned if known.has_part(name, "signal")]
+    named += names.fields(source, changes.signals or (), "signal")
+    return chosen_signals(source.reader, named, [role for role, some in given.items() if not some])
+
+
+def _ages(changes: Changes) -> Mapping[str, float]:
+    ages = changes.max_age
+    return {} if ages is None else ages if isinstance(ages, Mapping) else {OTHERS: ages}
 
 
 def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
@@ -203,7 +233,11 @@ def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Data
     if changes.fps is not None:
         methods = names.settings(source, changes.interpolate, "signal")
         methods = replaced_actions(source.reader, changes.action) | methods
-        view = Resampled(source.reader, changes.fps, methods, MAX_GAP if changes.max_gap is None else changes.max_gap)
+        ages = dict(_ages(changes))
+        others = {OTHERS: ages.pop(OTHERS)} if OTHERS in ages else {}
+        ages = names.settings(source, ages, "field") | others
+        max_gap = MAX_GAP if changes.max_gap is None else changes.max_gap
+        view = Resampled(source.reader, changes.fps, methods, max_gap, ages, changes.stale or "refuse")
         source = Dataset(view, source.format, source.url)
     if changes.trim_idle:
         source = source.trim_idle(None if changes.trim_idle is True else changes.trim_idle)

@@ -1,8 +1,10 @@
 """What an export tells its caller."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
+
+from potato_core.ops.export.plan.alignment import TopicReport
 
 
 class LeftOut(NamedTuple):
@@ -42,6 +44,9 @@ class ExportReport:
     #: With a `target`: the entry for the trainer's own code, if it needs one, and the shell command that trains.
     config: str = ""
     command: str = ""
+    #: For bags, each aligned topic's rate, delay and stale frames.
+    topics: Mapping[str, TopicReport] = field(default_factory=dict)
 
     def to_json(self) -> dict[str, Any]:
-        return {**asdict(self), "left_out": [episode._asdict() for episode in self.left_out]}
+        topics = {name: topic._asdict() for name, topic in self.topics.items()}
+        return {**asdict(self), "left_out": [episode._asdict() for episode in self.left_out], "topics": topics}

@@ -10,7 +10,7 @@ from potato_core.model.conventions import without_controller
 from potato_core.model.episode import Episode
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.indexing import Array
-from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_as_action, kind_of, with_kind
+from potato_core.model.kinds import SAMPLED_KEY, kind_as_action, kind_of, with_kind
 from potato_core.model.reader import Reader, SameFramesView, lineage
 from potato_core.model.schema import Schema, SignalInfo
 from potato_core.model.signal import Role, Signal
@@ -18,8 +18,8 @@ from potato_core.plugins.writing.arrangement import principal
 from potato_core.transforms.field_names import FieldNames, Names, as_names
 from potato_core.transforms.fields.definitions import SignalPart, computed, described, join_signals, parse
 from potato_core.transforms.fields.rename import Renamed
-from potato_core.transforms.time.resample import Resampled, method_refusal
-from potato_core.transforms.tracing import ActionView, with_changed_action
+from potato_core.transforms.time.resample import HOLES_KEY, Resampled, method_refusal
+from potato_core.transforms.tracing import ActionView, is_bag, with_changed_action
 
 _FORMER: dict[Role, Role] = {"action": "other", "state": "observation"}
 
@@ -58,10 +58,11 @@ def _require_resampled_as_actions(parent: Reader, parts: Sequence[SignalPart]) -
     """A signal that was resampled as a plain measurement cannot become an action that may be a delta."""
     names = [part.signal for part in parts if part.step == "recorded"]
     for view in lineage(parent):
-        if isinstance(view, Resampled) and view.changes_rate and (episode := view.parent._first_readable()):
+        if not isinstance(view, Resampled) or not (view.changes_rate or is_bag(view)):
+            continue
+        if episode := view.parent._first_readable():
             signals = [episode.signals.exact(name) for name in names if name in episode.signals]
-            doubtful = [one for one in signals if one.role != "action" and not view.has_method(one.name)]
-            if unsettled := [one.name for one in doubtful if kind_as_action(one) in (Kind.DELTA, Kind.COMMAND)]:
+            if unsettled := [one.name for one in signals if one.role != "action" and not view.may_be_action(one)]:
                 raise method_refusal(unsettled, "resampling")
 
 
@@ -99,6 +100,11 @@ class WithRole(SameFramesView, ActionView):
                 f"episode {episode.episode_id} already has a field {self._name}. Rename it, or give another name."
             )
         episode.require_aligned(sources)
+        if episode.metadata.get(HOLES_KEY) and any(part.step != "recorded" for part in self._parts):
+            raise IncompatibleError(
+                f"episode {episode.episode_id} has lost stale frames between others, so {self._name} cannot be "
+                "computed from the next frame. Use --stale trim or --max-age, or leave it out with --only-usable."
+            )
         made = join_signals(self._name, sources, self._role, self._parts)
         return episode.replace(signals={**signals, self._name: made})
 

@@ -10,10 +10,11 @@ from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.field import Field
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
+from potato_core.model.topics import usual_step
 from potato_core.transforms.time.rules import FrameMap
 
 # Times that are closer than this differ only by rounding, even in float32.
-_SAME_SECONDS = 1e-6
+SAME_SECONDS = 1e-6
 _GAP_STEPS = 1.5
 
 
@@ -71,22 +72,16 @@ def grid(episode: Episode, fps: float) -> Array:
     return times[0] + np.arange(count) / fps
 
 
-def usual_step(times: Array) -> float:
-    steps = np.diff(times)
-    steps = np.sort(steps[steps > 0])
-    return float(steps[(len(steps) - 1) // 2]) if len(steps) else 0.0
-
-
 def nearest(times: Array, wanted: Array) -> Indices:
     """The sample nearest to each wanted time, and the earlier of two that are equally near."""
     if len(times) == 0:
         return np.empty(0, np.int64)
-    return ((times[:-1] + times[1:]) / 2 + _SAME_SECONDS).searchsorted(wanted).astype(np.int64)
+    return ((times[:-1] + times[1:]) / 2 + SAME_SECONDS).searchsorted(wanted).astype(np.int64)
 
 
 def latest(times: Array, wanted: Array) -> Indices:
     """The last sample at or before each wanted time, and the first sample until there is one."""
-    return times[1:].searchsorted(wanted + _SAME_SECONDS, "right").astype(np.int64)
+    return times[1:].searchsorted(wanted + SAME_SECONDS, "right").astype(np.int64)
 
 
 def frame_map(times: Array, wanted: Array) -> FrameMap:
@@ -108,6 +103,6 @@ def gaps(episode: Episode, longer_than: float = 0.0) -> list[Gap]:
         if times is None or len(frames) == 0:
             continue
         marks = np.concatenate([frames[:1], times.clip(frames[0], frames[-1]), frames[-1:]])
-        least = max(_GAP_STEPS * usual_step(times), longer_than) + _SAME_SECONDS
+        least = max(_GAP_STEPS * usual_step(times), longer_than) + SAME_SECONDS
         found += [Gap(name, float(marks[at]), float(marks[at + 1])) for at in np.flatnonzero(np.diff(marks) > least)]
     return found

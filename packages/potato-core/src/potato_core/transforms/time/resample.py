@@ -11,20 +11,23 @@ from typing import Any
 import numpy as np
 
 from potato_core.model.arguments import by_name
-from potato_core.model.episode import Episode, checked_fps, is_assumed
+from potato_core.model.episode import Episode, checked_fps, is_assumed, without_rate
 from potato_core.model.errors import DAMAGE, IncompatibleError, OptionError, PotatoWarning
-from potato_core.model.indexing import Array
-from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_of
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.kinds import SAMPLED_KEY, Kind, kind_as_action, kind_of
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Rate, Reader, ReaderView, lineage
 from potato_core.model.rows import ComputedRows
 from potato_core.model.schema import Schema, Summary
 from potato_core.model.signal import Signal
+from potato_core.model.topics import is_topic
 from potato_core.plugins.opened import OpenedReader
 from potato_core.transforms.field_names import FieldNames
-from potato_core.transforms.time.clocks import Gap, frame_map, frame_times, gaps, grid, own_times
+from potato_core.transforms.time.aligning import held_extras, held_field, later_start
+from potato_core.transforms.time.clocks import Gap, frame_map, frame_times, gaps, grid, latest, own_times
 from potato_core.transforms.time.extras import ExtrasChange, followed_extras
 from potato_core.transforms.time.given_rate import require_agreement
+from potato_core.transforms.time.holding import OTHERS, Alignment, Holding, MaxAge, Stale, topic_times
 from potato_core.transforms.time.interpolation import PICKING, interpolated, joined_methods, parse_methods, result_dtype
 from potato_core.transforms.time.retiming import (
     AnyField,
@@ -41,11 +44,13 @@ from potato_core.transforms.time.rules import RULES, FrameMap, by_rule
 
 #: The longest gap between samples, in seconds, that is filled unless the user allows more.
 MAX_GAP = 1.0
+#: The attribute that counts the frames which were left out between others.
+HOLES_KEY = "stale_frames_left_out"
 _UNBLENDED = ("nearest", "record")
 
 
 class Resampled(ReaderView):
-    """Each field follows the rule for its kind, except for the signals in `interpolate`.
+    """Each field follows the rule for its kind, except for the signals in `interpolate`. A bag's topics are held.
 
     `is_replay` repeats what an export recorded. Nothing is then refused or warned of that the export let pass.
     """
@@ -56,6 +61,8 @@ class Resampled(ReaderView):
         fps: float,
         interpolate: Mapping[str, str] | None = None,
         max_gap: float = MAX_GAP,
+        max_age: MaxAge | None = None,
+        stale: Stale = "refuse",
         *,
         is_replay: bool = False,
     ) -> None:
@@ -64,6 +71,7 @@ class Resampled(ReaderView):
             raise OptionError(f"the longest gap to fill is a number of seconds, and {max_gap!r} was given.")
         self._fps = checked_fps(fps)
         self._max_gap = float(max_gap)
+        self._holding = Holding.of(parent, max_age, stale)
         self._is_replay = is_replay
         self._has_warned = False
         # An episode in memory says that its rate is given by default. A stored one says so only if it was.
@@ -81,7 +89,7 @@ class Resampled(ReaderView):
                 self._methods[name] = joined_methods(known.info(name), self._methods.get(name), by_selector)
             self._with_dtypes(known.schema)
         # Fail early if the first episode shows an error that every episode would have.
-        if self._may_be_refused() and (episode := parent._first_readable()) is not None:
+        if self._may_be_refused() and (episode := parent._first_readable()) is not None and not _has_topics(episode):
             with suppress(*DAMAGE):
                 self._require_methods(episode, grid(episode, self._fps))
 
@@ -90,14 +98,26 @@ class Resampled(ReaderView):
         rate = self.parent.rate()
         return rate is not None and not math.isclose(rate.fps, self._fps, rel_tol=1e-3)
 
-    def has_method(self, name: str) -> bool:
-        return name in self._methods
+    def may_be_action(self, signal: Signal) -> bool:
+        """Whether a signal of the parent that is no action is resampled as an action would have to be."""
+        if signal.name in self._methods:
+            return True
+        if is_topic(signal):
+            # A command stays in force until the next, so only one that is known to be a delta cannot be held.
+            return kind_as_action(signal) is not Kind.DELTA
+        return not self.changes_rate or kind_as_action(signal) not in (Kind.DELTA, Kind.COMMAND)
+
+    def alignment(self, episode: Episode) -> Alignment | None:
+        """Where the frames lie among the topics of an episode of the parent. None if it is no bag."""
+        return self._holding.of_topics(episode, self._fps) if _has_topics(episode) else None
 
     def gaps(self, position: int) -> list[Gap]:
         """The gaps between an episode's samples that are longer than a new frame, and are filled."""
-        return self._gaps(self.parent.episode(position))
+        return [] if _has_topics(episode := self.parent.episode(position)) else self._gaps(episode)
 
     def apply(self, episode: Episode) -> Episode:
+        if (alignment := self.alignment(episode)) is not None:
+            return self._aligned(episode, alignment)
         wanted = grid(episode, self._fps)
         if len(wanted) == 0:
             return self._without_frames(episode)
@@ -105,6 +125,7 @@ class Resampled(ReaderView):
             require_agreement(episode)
         self._require_methods(episode, wanted)
         self._require_short_gaps(episode)
+        self._require_young_samples(episode, wanted)
         frames = frame_map(episode.timestamps, wanted)
         named = {name: one for name, one in episode.signals.items() if name in self._methods}
         named = {name: self._by_method(signal, episode, wanted) for name, signal in named.items()}
@@ -129,16 +150,82 @@ class Resampled(ReaderView):
 
     def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
         if scan:
-            return scanned(self.parent, positions, lambda episode: (0, len(grid(episode, self._fps))))
+            return scanned(self.parent, positions, self._kept)
         return (summary._replace(num_frames=None) for summary in self.parent.summaries(positions, scan))
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
-        episodes = (for_column(self.parent.episode(position), name) for position in positions)
+        # All of a bag's topics decide where its frames lie.
+        episodes = (one if _has_topics(one) else for_column(one, name) for one in map(self.parent.episode, positions))
         return [self.apply(episode).signals.exact(name)[:] for episode in episodes]
 
     def change(self) -> Mapping[str, Any]:
         gap = {} if self._max_gap == MAX_GAP else {"max_gap": self._max_gap}
-        return {"resample": {"fps": self._fps, "interpolate": dict(self._methods), **gap}}
+        return {"resample": {"fps": self._fps, "interpolate": dict(self._methods), **gap, **self._holding.to_json()}}
+
+    def _kept(self, episode: Episode) -> tuple[int, int]:
+        if (alignment := self.alignment(episode)) is None:
+            return 0, len(grid(episode, self._fps))
+        fresh = self._fresh(episode, alignment)
+        return int(latest(episode.timestamps, alignment.grid[fresh[:1]])[0]), len(fresh)
+
+    def _fresh(self, episode: Episode, alignment: Alignment) -> Indices:
+        self._holding.require_fresh(alignment, episode)
+        return alignment.fresh
+
+    def _aligned(self, episode: Episode, alignment: Alignment) -> Episode:
+        actions = (one for one in episode.signals.values() if one.role == "action")
+        if deltas := [one.name for one in actions if not self.may_be_action(one)]:
+            raise method_refusal(deltas, f"aligning episode {episode.episode_id}")
+        fresh = self._fresh(episode, alignment)
+        wanted = alignment.grid[fresh]
+        frames = frame_map(episode.timestamps, wanted)
+
+        def aligned(field: AnyField) -> AnyField:
+            if isinstance(field, Signal) and field.name in self._methods:
+                # The times before the first frame and after the last get rows too, so that `sum` leaves theirs out.
+                times = topic_times(field, episode) if is_topic(field) else _times_of(field, episode)
+                padded = np.concatenate(
+                    [[min(times[0], wanted[0])], alignment.grid, alignment.grid[-1:] + 1 / self._fps]
+                )
+                method = self._methods[field.name]
+                if method in PICKING:
+                    return picked(field, PICKING[method](times, wanted)).replace(timestamps=None)
+                return picked(interpolated(field, method, times, padded), fresh + 1).replace(timestamps=None)
+            return (
+                held_field(field, episode, wanted) if is_topic(field) else _by_kind(field, episode, wanted, frames, {})
+            )
+
+        signals = [self._marked_topic(aligned(signal), signal) for signal in episode.signals.values()]
+        changed = with_frames(episode, latest(episode.timestamps, wanted), signals, each_stream(episode, aligned))
+        holes = int(fresh[-1] - fresh[0]) + 1 - len(fresh)
+        return changed.replace(
+            fps=self._fps,
+            fps_source="given",
+            timestamps=(fresh - fresh[0]) / self._fps if holes else None,
+            extras=held_extras(episode, wanted),
+            metadata=later_start(without_rate(changed.metadata), wanted[0]) | ({HOLES_KEY: holes} if holes else {}),
+        )
+
+    def _marked_topic(self, signal: Signal, recorded: Signal) -> Signal:
+        """As `_marked`, for a command that was held although it is a delta."""
+        is_command = recorded.metadata.get("suggested_role") == "action" or recorded.role == "action"
+        is_held = self._methods.get(signal.name, "record") == "record"
+        if is_command and is_held and kind_as_action(recorded) is Kind.DELTA:
+            return signal.replace(metadata={**signal.metadata, SAMPLED_KEY: True})
+        return signal
+
+    def _require_young_samples(self, episode: Episode, wanted: Array) -> None:
+        """Outside a bag, `hold` is for values that are logged on change, so it has a greatest age only on request."""
+        ages = self._holding.ages
+        for name, signal in episode.signals.items() if ages and not self._is_replay else ():
+            if (name in ages or (OTHERS in ages and self._methods.get(name) == "hold")) and len(signal):
+                held = self._holding.held(name, [signal], _times_of(signal, episode), wanted)
+                if held.is_stale.any():
+                    raise IncompatibleError(
+                        f"{name} in episode {episode.episode_id} is {held.ages.max():.3f} s old at "
+                        f"{wanted[held.ages.argmax()]:.3f} s, and --stale leaves out frames only in a bag. Raise "
+                        "--max-age (max_age= in resample), or leave the episode out with --exclude or --only-usable."
+                    )
 
     def _may_be_refused(self) -> bool:
         if (rate := self.parent.rate()) is not None and is_assumed(rate.source):
@@ -216,6 +303,10 @@ class Resampled(ReaderView):
                 PotatoWarning,
                 stacklevel=3,
             )
+
+
+def _has_topics(episode: Episode) -> bool:
+    return any(map(is_topic, episode.fields))
 
 
 def method_refusal(actions: Sequence[str], change: str) -> OptionError:

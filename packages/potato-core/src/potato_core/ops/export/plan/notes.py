@@ -9,6 +9,7 @@ from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.schema import Origin
 from potato_core.ops.origins import origins_at
+from potato_core.transforms.tracing import is_bag
 
 _MOST_SHOWN = 5
 _STEPS = {
@@ -30,6 +31,9 @@ def _of_view(view: Reader) -> Iterator[str]:
         if kind in ("with_action", "with_state"):
             parts = [_STEPS[part["step"]].format(_named(part)) for part in details["parts"]]
             yield f"The {kind.removeprefix('with_')} is {', then '.join(parts)}."
+        elif kind == "keep" and "signals" in details and is_bag(view):
+            if others := [one.name for one in view.parents()[0].schema().signals if one.name not in details["signals"]]:
+                yield f"These signals were not chosen, and --signals adds them: {list_names(others, 12)}."
         elif kind == "with_rotation":
             yield from (f"{field} is converted from {old} to {new}." for field, (old, new) in details.items())
         elif kind == "resample" and (kept := [name for name, how in details["interpolate"].items() if how == "record"]):

@@ -16,15 +16,17 @@ from potato_core.model.progress import progress
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.schema import Origin, Schema, SignalInfo, StreamInfo
 from potato_core.model.stream import Stream
+from potato_core.ops.export.plan.alignment import TopicReport, add_topics, aligned_topics
 from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.ops.export.plan.usable import reason_of
 from potato_core.ops.export.request import ExportRequest
+from potato_core.ops.export.topics import require_confirmed_action
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import reusing_episodes
 from potato_core.plugins.writing import VideoFacts
 from potato_core.storage.caches import drop_idle_values
 from potato_core.transforms.time.resample import Resampled
-from potato_core.transforms.tracing import SourceConventions, trace
+from potato_core.transforms.tracing import SourceConventions, is_bag, trace
 
 # A worker takes longer to start and load its libraries than fewer episodes take to scan.
 _LEAST_IN_A_TASK = 64
@@ -46,6 +48,8 @@ class Scan:
     rates: set[tuple[float, FpsSource]] = field(default_factory=set)
     #: The episodes in which resampling fills gaps, each with those gaps in words.
     gaps: list[tuple[Origin, str]] = field(default_factory=list)
+    #: What aligning does to each of a bag's topics.
+    topics: dict[str, TopicReport] = field(default_factory=dict)
     #: Why an episode cannot be written, by position.
     problems: dict[int, Exception] = field(default_factory=dict)
     #: The codes of `check`'s errors by position, for a writer that records them.
@@ -59,6 +63,7 @@ class Scan:
         self.tasks.update(later.tasks)
         self.rates |= later.rates
         self.gaps += later.gaps
+        add_topics(self.topics, later.topics.items())
         self.problems |= later.problems
         self.error_codes |= later.error_codes
 
@@ -82,6 +87,8 @@ def scan_episodes(reader: Reader, request: ExportRequest, engine: Engine, decode
     # This loads the codecs and parsers that the episodes need once, for all forked workers.
     with contextlib.suppress(*UNUSABLE):
         reader.schema()
+    if writer.is_uniform:
+        require_confirmed_action(reader)
     whole, job = Scan(), _ScanJob(reader, writer.is_uniform, request.only_usable, errors_at)
     batches = (
         batches_of(len(reader), least=1, most=64) if decodes_pictures else batches_of(len(reader), _LEAST_IN_A_TASK)
@@ -103,6 +110,7 @@ def _scan_batch(job: _ScanJob, positions: range) -> Scan:
     trim_caches(job.reader)
     reader, batch, conventions = job.reader, Scan(), SourceConventions(job.reader)
     is_resampled = any(isinstance(view, Resampled) for view in lineage(reader))
+    is_aligned = is_resampled and is_bag(reader)
     reusing = reusing_episodes if is_resampled or job.errors_at else contextlib.nullcontext
     for position in positions:
         with reusing():
@@ -116,6 +124,7 @@ def _scan_batch(job: _ScanJob, positions: range) -> Scan:
                 copyable = tuple(name for name, stream in episode.streams.items() if copy_key(stream.frames))
                 if is_resampled and (gaps := _filled_gaps(reader, position)):
                     batch.gaps.append((reader.origin(position), gaps))
+                add_topics(batch.topics, list(aligned_topics(reader, position)) if is_aligned else ())
             except UNUSABLE as error:
                 batch.problems[position] = error.with_traceback(None)
                 continue

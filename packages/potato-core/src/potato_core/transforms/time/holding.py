@@ -1,0 +1,147 @@
+"""Where a bag's frames lie, and which of them would hold a message for longer than its greatest age."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, TypeAlias, get_args
+
+import numpy as np
+
+from potato_core.model.episode import Episode
+from potato_core.model.errors import IncompatibleError, OptionError
+from potato_core.model.field import Field
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.kinds import Kind, kind_of
+from potato_core.model.limits import Limit
+from potato_core.model.naming import list_names
+from potato_core.model.reader import Reader
+from potato_core.model.signal import Signal
+from potato_core.model.topics import FRESH_SECONDS, default_age, topics_of
+from potato_core.transforms.field_names import FieldNames
+from potato_core.transforms.time.clocks import SAME_SECONDS, latest, own_times
+
+Stale: TypeAlias = Literal["refuse", "trim", "drop"]
+#: Seconds for every field, or by field. The key `*` stands for the fields that are not named.
+MaxAge: TypeAlias = float | Mapping[str, float]
+OTHERS = "*"
+
+
+class Held(NamedTuple):
+    """One clock at the new frames."""
+
+    name: str
+    #: The field that an option names it by.
+    field: str
+    times: Array
+    max_age: float
+    #: For each frame, the row that it holds, and how old that is in seconds.
+    rows: Indices
+    ages: Array
+
+    @property
+    def is_stale(self) -> Array:
+        return self.ages > self.max_age + SAME_SECONDS
+
+
+class Alignment(NamedTuple):
+    #: The times of all frames, stale ones included.
+    grid: Array
+    clocks: Sequence[Held]
+
+    @property
+    def fresh(self) -> Indices:
+        return np.flatnonzero(~np.any([np.zeros(len(self.grid), bool), *(one.is_stale for one in self.clocks)], 0))
+
+    @property
+    def has_holes(self) -> bool:
+        """Whether a stale frame comes before a fresh one."""
+        return len(fresh := self.fresh) > 0 and fresh[-1] >= len(fresh)
+
+
+@dataclass(frozen=True)
+class Holding:
+    """The user's choices: the greatest ages by full field name, and what becomes of a frame beyond one."""
+
+    ages: Mapping[str, float]
+    stale: Stale
+
+    @classmethod
+    def of(cls, reader: Reader, max_age: MaxAge | None, stale: Stale) -> "Holding":
+        if stale not in get_args(Stale):
+            raise OptionError(f"stale is {stale!r}. Use one of: {', '.join(get_args(Stale))}.")
+        given = {} if max_age is None else max_age if isinstance(max_age, Mapping) else {OTHERS: max_age}
+        ages = {name: _seconds(age) for name, age in given.items()}
+        if ages.keys() - {OTHERS}:
+            known = FieldNames(reader)
+            ages = {name if name == OTHERS else known.full(name, "field"): age for name, age in ages.items()}
+        return cls(ages, stale)
+
+    def to_json(self) -> dict[str, Any]:
+        """Only what is not the default. JSON has no infinity."""
+        ages = {name: age if age < math.inf else "inf" for name, age in self.ages.items()}
+        return ({"max_age": ages} if ages else {}) | ({} if self.stale == "refuse" else {"stale": self.stale})
+
+    def of_topics(self, episode: Episode, fps: float) -> Alignment:
+        """The frames begin once every topic has spoken, and end with the recording."""
+        topics = topics_of(episode)
+        topics = {name: fields for name, fields in topics.items() if not all(map(is_outcome, fields))} or topics
+        clocks = {name: topic_times(fields[0], episode) for name, fields in topics.items()}
+        start, finish = (max(float(times[at]) for times in clocks.values()) for at in (0, -1))
+        # Topics stop a moment apart. One that stops sooner makes the rest stale, and does not cut it off unseen.
+        end = min(float(times[-1]) for times in clocks.values() if times[-1] >= finish - FRESH_SECONDS)
+        count = math.floor(min((max(end - start, 0) + SAME_SECONDS) * fps, 2.0**62)) + 1
+        Limit.FRAMES.check(count, f"episode {episode.episode_id} at {fps:g} fps")
+        grid = start + np.arange(count) / fps
+        return Alignment(grid, [self.held(name, topics[name], times, grid) for name, times in clocks.items()])
+
+    def held(self, name: str, fields: Sequence[Field], times: Array, grid: Array) -> Held:
+        """An age that is given for one field of a topic holds for all of them."""
+        named = [self.ages[field.name] for field in fields if field.name in self.ages]
+        max_age = min(named) if named else self.ages.get(OTHERS, default_age(times))
+        rows = latest(times, grid)
+        return Held(name, fields[0].name, times, max_age, rows, (grid - times[rows]).clip(min=0))
+
+    def require_fresh(self, alignment: Alignment, episode: Episode) -> None:
+        count, fresh = len(alignment.grid), len(alignment.fresh)
+        is_left_out = self.stale == "drop" or (self.stale == "trim" and not alignment.has_holes)
+        if fresh == count or (fresh and is_left_out):
+            return
+        stale = sorted((one for one in alignment.clocks if one.is_stale.any()), key=lambda one: -one.ages.max())
+        seen = list_names([_silence(one, alignment.grid) for one in stale], 3)
+        choice = "drop" if alignment.has_holes else "trim"
+        leaving = f"Leave those frames out with --stale {choice} (stale= in resample), or allow" if fresh else "Allow"
+        raise IncompatibleError(
+            f"{count - fresh:,} of the {count:,} frames of episode {episode.episode_id} are stale: {seen}. {leaving} "
+            f"the age with --max-age {stale[0].field}={math.ceil(stale[0].ages.max() * 10) / 10:g} (max_age=). "
+            "Or leave out the field with --drop, or the episode with --exclude or --only-usable."
+        )
+
+
+def is_outcome(field: Field) -> bool:
+    """Rewards and terminal flags need no message while nothing happens."""
+    return isinstance(field, Signal) and kind_of(field) in (Kind.REWARD, Kind.TERMINAL)
+
+
+def topic_times(field: Field, episode: Episode) -> Array:
+    times = np.asarray(field.timestamps)
+    if len(times) == 0:
+        raise IncompatibleError(
+            f"{field.name} has no message in episode {episode.episode_id}. Leave it out with --drop."
+        )
+    # Unlike other clocks, a topic may have spoken only once, in a burst.
+    is_burst = len(times) == len(field) and (times == times[0]).all()
+    return times if is_burst else np.asarray(own_times(field, episode))
+
+
+def _silence(held: Held, grid: Array) -> str:
+    row = held.rows[held.ages.argmax()]
+    until = f"{held.times[row + 1]:.3f} s" if row + 1 < len(held.times) else f"the end at {grid[-1]:.3f} s"
+    return f"{held.name} is silent from {held.times[row]:.3f} s to {until} (greatest age {held.max_age:.3g} s)"
+
+
+def _seconds(age: object) -> float:
+    if age == "inf":
+        return math.inf
+    if isinstance(age, bool) or not isinstance(age, int | float) or not age >= 0:
+        raise OptionError(f"a greatest age is a number of seconds, and {age!r} was given.")
+    return float(age)
