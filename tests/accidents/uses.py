@@ -35,7 +35,7 @@ class Subject(NamedTuple):
         if self.held is not None:
             return self.held
         if self.fps is not None:
-            return potato.open(self.path).resample(self.fps, {"joints/position": "hold"}).with_action("joints/position")
+            return potato.open(self.path).resample(self.fps).with_action("joints/position")
         return potato.open(self.path).with_labels(self.labels) if self.labels else potato.open(self.path)
 
     def source(self):

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from potato_core.plugins import Claim, Files, Miss, Reader, Source, hookimpl
+from potato_core.plugins import Claim, Files, Miss, Reader, Rules, Source, hookimpl
 from potato_mcap.detection import detect_as
 
 if TYPE_CHECKING:
@@ -20,6 +20,13 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_mcap.reader import open_reader
 
     return open_reader(source, options, "mcap")
+
+
+@hookimpl
+def check(source: Source, reader: "BagReader") -> Rules:
+    from potato_mcap.check import BagRules
+
+    return BagRules(reader)
 
 
 @hookimpl

@@ -5,9 +5,9 @@ from typing import Any
 
 from potato_core.plugins import Claim, Miss, Reader, Source, hookimpl
 from potato_mcap.detection import detect_as
-from potato_mcap.plugin import files
+from potato_mcap.plugin import check, files
 
-__all__ = ["detect", "files", "read"]
+__all__ = ["check", "detect", "files", "read"]
 
 
 @hookimpl

@@ -181,21 +181,23 @@ class Resampled(ReaderView):
         frames = frame_map(episode.timestamps, wanted)
 
         def aligned(field: AnyField) -> AnyField:
-            if isinstance(field, Signal) and field.name in self._methods:
-                # The times before the first frame and after the last get rows too, so that `sum` leaves theirs out.
-                times = topic_times(field, episode) if is_topic(field) else _times_of(field, episode)
-                padded = np.concatenate(
-                    [[min(times[0], wanted[0])], alignment.grid, alignment.grid[-1:] + 1 / self._fps]
-                )
-                method = self._methods[field.name]
-                if method in PICKING:
-                    return picked(field, PICKING[method](times, wanted)).replace(timestamps=None)
-                return picked(interpolated(field, method, times, padded), fresh + 1).replace(timestamps=None)
-            return (
-                held_field(field, episode, wanted) if is_topic(field) else _by_kind(field, episode, wanted, frames, {})
-            )
+            if is_topic(field):
+                return held_field(field, episode, wanted)
+            return _by_kind(field, episode, wanted, frames, {})
 
-        signals = [self._marked_topic(aligned(signal), signal) for signal in episode.signals.values()]
+        def by_method(signal: Signal, method: str) -> Signal:
+            times = topic_times(signal, episode) if is_topic(signal) else _times_of(signal, episode)
+            if method in PICKING:
+                return picked(signal, PICKING[method](times, wanted)).replace(timestamps=None)
+            # The times before the first frame and after the last get rows too, so that `sum` leaves theirs out.
+            before, after = min(times[0], alignment.grid[0]), alignment.grid[-1] + 1 / self._fps
+            padded = np.concatenate([[before], alignment.grid, [after]])
+            return picked(interpolated(signal, method, times, padded), fresh + 1).replace(timestamps=None)
+
+        signals = [
+            self._marked_topic(by_method(one, self._methods[name]) if name in self._methods else aligned(one), one)
+            for name, one in episode.signals.items()
+        ]
         changed = with_frames(episode, latest(episode.timestamps, wanted), signals, each_stream(episode, aligned))
         holes = int(fresh[-1] - fresh[0]) + 1 - len(fresh)
         return changed.replace(
