@@ -17,7 +17,7 @@ from potato_core.cli.view_options import add_view_options, open_unchanged, view_
 
 if TYPE_CHECKING:
     from potato_core.ops.export import ExportReport
-    from potato_core.ops.export.plan.alignment import TopicReport
+    from potato_core.ops.export.report import TopicReport
 
 _MOST_LISTED = 20
 _TOPIC_HEADERS = [

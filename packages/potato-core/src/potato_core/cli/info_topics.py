@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -88,9 +88,12 @@ def _telling_episodes(reader: Reader, each: Mapping[int, Facts]) -> Iterator[Epi
 
 def _export_options(episodes: Sequence[Episode], has_others: bool) -> list[str]:
     """Nothing if there is no signal to learn from. `has_others` says that some episodes could not be looked at."""
-    # The episode with the fields that most have.
-    usual = max(episodes, key=lambda one: sum(_names(one.fields) == _names(other.fields) for other in episodes))
+    # The episode with the fields that most have, and on a tie the one with more.
+    layouts = Counter(frozenset(_names(one.fields)) for one in episodes)
+    usual = max(episodes, key=lambda one: (layouts[frozenset(_names(one.fields))], len(one.fields)))
     cameras = [one for one in usual.streams.values() if one.modality == "color" and len(one) > 1]
+    # An episode that lacks a camera is not unusable, so no option would leave it out.
+    cameras = [one for one in cameras if all(one.name in episode.streams for episode in episodes)]
     state = [one for one in usual.signals.values() if one.role == "state"]
     action = [one for one in usual.signals.values() if one.role == "action"] or suggested_action(usual.signals.values())
     if not state and not action:

@@ -4,8 +4,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any, NamedTuple
 
-from potato_core.ops.export.plan.alignment import TopicReport
-
 
 class LeftOut(NamedTuple):
     url: str
@@ -14,6 +12,42 @@ class LeftOut(NamedTuple):
 
     def __str__(self) -> str:
         return f"episode {self.episode_id}{f' of {self.url}' if self.url else ''}: {self.reason}"
+
+
+class TopicReport(NamedTuple):
+    """Times are in seconds."""
+
+    #: Messages a second, on average.
+    rate: float | None
+    #: The median of log time minus header stamp, in the episode where that is largest. None without stamps.
+    delay: float | None
+    #: The age of the oldest message that a kept frame has, and the greatest that was allowed. None is no limit.
+    oldest: float
+    max_age: float | None
+    #: The frames at which its message was too old, which are left out.
+    stale_frames: int
+    #: The kept frames that have the same message as the frame before.
+    repeated_frames: int
+    #: The longest wait for its first message, from the first of any chosen topic.
+    first_message: float
+    #: What is wrong with its header stamps, if anything.
+    clock_fault: str
+    episodes: int = 1
+
+    def joined(self, other: "TopicReport") -> "TopicReport":
+        episodes, rates = self.episodes + other.episodes, (self.rate, other.rate)
+        rate = sum((one.rate or 0) * one.episodes for one in (self, other)) / episodes if any(rates) else None
+        return TopicReport(
+            rate,
+            max((one for one in (self.delay, other.delay) if one is not None), key=abs, default=None),
+            max(self.oldest, other.oldest),
+            None if self.max_age is None or other.max_age is None else max(self.max_age, other.max_age),
+            self.stale_frames + other.stale_frames,
+            self.repeated_frames + other.repeated_frames,
+            max(self.first_message, other.first_message),
+            self.clock_fault or other.clock_fault,
+            episodes,
+        )
 
 
 @dataclass(frozen=True)

@@ -1,50 +1,14 @@
 """What aligning does to each of a bag's topics, summed over the episodes for the plan."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from potato_core.model.reader import Reader
 from potato_core.model.topics import stamps_of
+from potato_core.ops.export.report import TopicReport
 from potato_core.transforms.time.resample import Resampled
 from potato_core.transforms.tracing import trace
-
-
-class TopicReport(NamedTuple):
-    """Times are in seconds."""
-
-    #: Messages a second, on average.
-    rate: float | None
-    #: The median of log time minus header stamp, in the episode where that is largest. None without stamps.
-    delay: float | None
-    #: The age of the oldest message that a kept frame has, and the greatest that was allowed. None is no limit.
-    oldest: float
-    max_age: float | None
-    #: The frames at which its message was too old, which are left out.
-    stale_frames: int
-    #: The kept frames that have the same message as the frame before.
-    repeated_frames: int
-    #: The longest wait for its first message, from the first of any chosen topic.
-    first_message: float
-    #: What is wrong with its header stamps, if anything.
-    clock_fault: str
-    episodes: int = 1
-
-    def joined(self, other: "TopicReport") -> "TopicReport":
-        episodes, rates = self.episodes + other.episodes, (self.rate, other.rate)
-        rate = sum((one.rate or 0) * one.episodes for one in (self, other)) / episodes if any(rates) else None
-        return TopicReport(
-            rate,
-            max((one for one in (self.delay, other.delay) if one is not None), key=abs, default=None),
-            max(self.oldest, other.oldest),
-            None if self.max_age is None or other.max_age is None else max(self.max_age, other.max_age),
-            self.stale_frames + other.stale_frames,
-            self.repeated_frames + other.repeated_frames,
-            max(self.first_message, other.first_message),
-            self.clock_fault or other.clock_fault,
-            episodes,
-        )
 
 
 def aligned_topics(reader: Reader, position: int) -> Iterator[tuple[str, TopicReport]]:

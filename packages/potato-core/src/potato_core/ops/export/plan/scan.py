@@ -16,9 +16,10 @@ from potato_core.model.progress import progress
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.schema import Origin, Schema, SignalInfo, StreamInfo
 from potato_core.model.stream import Stream
-from potato_core.ops.export.plan.alignment import TopicReport, add_topics, aligned_topics
+from potato_core.ops.export.plan.alignment import add_topics, aligned_topics
 from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.ops.export.plan.usable import reason_of
+from potato_core.ops.export.report import TopicReport
 from potato_core.ops.export.request import ExportRequest
 from potato_core.ops.export.topics import require_confirmed_action
 from potato_core.plugins.checking import Finding
