@@ -167,11 +167,12 @@ def test_a_copy_reads_the_same_and_the_folder_goes_with_the_last(folder):
 
 def test_the_digest_follows_the_data_and_not_its_place(tmp_path, s3):
     here = potato.open(write_toy(tmp_path / "toy"))
-    there = potato.open(s3.upload(tmp_path / "toy"), storage_options=s3.options)
+    url = s3.upload(tmp_path / "toy")
+    there, mirrored = (potato.open(one, storage_options=s3.options) for one in (url, f"simplecache::{url}"))
     camera = here.schema.streams[0].name
-    views = (here, there, here[:2], here.flip(camera), here.with_task("other"))
+    views = (here, there, mirrored, here[:2], here.flip(camera), here.with_task("other"))
     digests = [StagedDataset(view).table.digest() for view in views]
-    assert digests[0] == digests[1]
+    assert digests[0] == digests[1] == digests[2]
     assert len(set(digests)) == 4
 
 
