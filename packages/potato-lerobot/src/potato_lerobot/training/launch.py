@@ -38,7 +38,8 @@ def train(
 
     def run(config: TrainPipelineConfig) -> None:
         _refuse_other_data(config)
-        if hasattr(config, "trackio") and not any(one.startswith(("--trackio.", "--config_path")) for one in arguments):
+        is_set = any(one.startswith("--trackio.") for one in arguments)
+        if hasattr(config, "trackio") and not is_set and config.trackio == type(config.trackio)():
             _track_locally(config.trackio)
         if not config.resume:
             config.validate()
