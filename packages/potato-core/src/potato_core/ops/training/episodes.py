@@ -12,6 +12,7 @@ from potato_core.model.errors import IncompatibleError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, SignalInfo
+from potato_core.ops.export.plan.alignment import notes_on_topics
 from potato_core.ops.export.plan.compatibility import Compatibility
 from potato_core.ops.export.plan.layout import ArrangedReader, FieldLayout, arrange
 from potato_core.ops.export.plan.notes import notes_on_changes
@@ -70,6 +71,7 @@ class TrainingEpisodes:
             *dict.fromkeys(assumptions(scan, self.reader)),
             *(f"{name} is {list_names(parts)}, joined." for name, (_, parts) in layouts[0].joins.items()),
             *notes_on_changes(source, scan.gaps),
+            *notes_on_topics(scan.topics),
             *compatibility.convention_notes(),
         ]
 
