@@ -1,6 +1,7 @@
 """Every way to use a dataset. Each is a generator of `(what, value)`, where a `Refusal` may stand for the value."""
 
 import asyncio
+import contextlib
 import json
 import warnings
 from pathlib import Path
@@ -149,11 +150,11 @@ def _leaves(what, value):
 def viewing(subject):
     dataset = potato.open(subject.path) if subject.labels else subject.dataset()
     labels = Labelling(dataset, subject.labels or subject.outputs / "labels.jsonl", None)
-    with asyncio.Runner() as runner:
+    with contextlib.closing(asyncio.new_event_loop()) as loop:
         app = make_app(dataset, Catalogue(dataset), labels, None)
 
         def get(path, **query):
-            return runner.run(ask(app, path, query))
+            return loop.run_until_complete(ask(app, path, query))
 
         for position in range(len(dataset)):
             yield from _label(position, get("/api/label", episode=position))

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import ClassVar
 
-from potato_core.plugins import DAMAGE, Episode, Finding, Rules, list_names
+from potato_core.plugins import DAMAGE, Episode, list_names
+from potato_core.plugins.checking import Finding, Rules
 from potato_mcap.reader import BagReader
 
 

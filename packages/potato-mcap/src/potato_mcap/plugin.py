@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from potato_core.plugins import Claim, Files, Miss, Reader, Rules, Source, hookimpl
+from potato_core.plugins import Claim, Files, Miss, Reader, Source, hookimpl
+from potato_core.plugins.checking import Rules
 from potato_mcap.detection import detect_as
 
 if TYPE_CHECKING:
