@@ -1,5 +1,6 @@
 import random
 import threading
+from functools import partial
 
 import numpy as np
 import pytest
@@ -18,7 +19,7 @@ class Sometimes:
 
 DRAWS = {
     "numpy in some batches": lambda batch, rng: late_draw() if rng.random() < 0.3 else rng.random(),
-    "python in some batches": Sometimes(),
+    "python in some batches": partial(Sometimes()),
     "rng": lambda batch, rng: rng.random(),
     "numpy": lambda batch: np.random.random(),
     "python": lambda batch: random.random(),

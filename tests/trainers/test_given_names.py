@@ -22,7 +22,8 @@ def names(root):
 
 @pytest.mark.parametrize("format", WRITTEN)
 def test_a_given_name_is_written_and_lasts(source, tmp_path, format):
-    export(source, tmp_path / "a", format=format, rename=RENAMES)
+    report = export(source, tmp_path / "a", format=format, rename=RENAMES)
+    assert not any("There is no" in note for note in report.notes)
     export(tmp_path / "a", tmp_path / "b", format=format)
     potato.merge([tmp_path / "a", tmp_path / "b"], tmp_path / "c", workers=1, on_plan=id)
     for name in "abc":

@@ -260,6 +260,7 @@ def test_the_command_line_ends_with_the_config_and_the_command(source, tmp_path)
         ("--format lerobot --no-relative", "needs --for"),
         ("--for openpi --grippers 14", "0 to 13"),
         ("--for openpi --grippers left", "not a list of positions"),
+        ("--for groot --grippers 6 --rotation action[3:6]=rotvec_deg:rot6d", "part of a rotation"),
         ("--for groot --relative", "--grippers"),
         ("--for groot --drop cam_high", "needs a colour camera"),
         ("--for lerobot --drop action", "--action"),

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
-from functools import cache
+from functools import cache, partial
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple, TypeAlias
 
@@ -96,8 +96,11 @@ def _needs_rng(function: Callable[..., Any]) -> bool:
 
 def _names_global_generator(function: Any, seen: set[CodeType]) -> bool:
     """Whether the function, or one of its module that it uses, has a draw in its code, which some batches may skip."""
+    if isinstance(function, partial):
+        return _names_global_generator(function.func, seen)
     method = function if inspect.isroutine(function) else getattr(function, "forward", function.__call__)
-    if not isinstance(code := getattr(method, "__code__", None), CodeType) or code in seen:
+    method = getattr(method, "__func__", method)
+    if not inspect.isfunction(method) or (code := method.__code__) in seen:
         return False
     seen.add(code)
     generators = [getattr(draw, "__self__", draw) for draw in (random.random, np.random.normal)]

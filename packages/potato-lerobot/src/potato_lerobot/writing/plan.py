@@ -15,7 +15,7 @@ from potato_lerobot.writing.commit import commit
 from potato_lerobot.writing.consumer import load_with_lerobot
 from potato_lerobot.writing.file_assignment import LONGEST_SECONDS
 from potato_lerobot.writing.gr00t import has_modality, plan_modality
-from potato_lerobot.writing.names import LANGUAGE_COLUMNS, is_task_column
+from potato_lerobot.writing.names import LANGUAGE_COLUMNS, PRINCIPALS, is_task_column
 from potato_lerobot.writing.options import LeRobotOptions
 from potato_lerobot.writing.output import LeRobotOutput
 from potato_lerobot.writing.part import write_part
@@ -172,9 +172,9 @@ def _notes(output: LeRobotOutput) -> Iterator[str]:
         yield f"LeRobot has no type for {list_names(noted)}: kept in meta/potato, where only Potato reads."
     if any(camera.storage != "notes" for camera in output.cameras):
         yield "Camera statistics come from a sample of each episode's frames. All other statistics are exact."
-    for name, option in (("action", "--action"), ("observation.state", "--state")):
-        if name not in output.features:
-            yield f"There is no {name}, which most of LeRobot's policies need. Choose one with {option}."
+    for role, name in PRINCIPALS.items():
+        if name not in output.features and not any(signal.role == role for signal in output.signals):
+            yield f"There is no {name}, which most of LeRobot's policies need. Choose one with --{role}."
     if output.major == 2 and output.lengths.max() / output.fps > LONGEST_SECONDS:
         yield (
             f"Some episodes last over {LONGEST_SECONDS:,} s, where float32 timestamps are coarser than lerobot 0.3.3 "

@@ -44,6 +44,13 @@ class ChunkedTrainer(Trainer):
         width = action.row_shape[0]
         if outside := [place for place in self.grippers if not 0 <= place < width]:
             raise OptionError(f"--grippers has {outside[0]}, and the action's components are 0 to {width - 1}.")
+        for part in body_parts(action, "action"):
+            inside = [place for place in self.grippers if part.start <= place < part.end]
+            if inside and part.kind == "rotation":
+                raise OptionError(
+                    f"--grippers has {inside[0]}, and that component is named as part of a rotation. Count in the "
+                    "action as it is written, after --rotation and --action."
+                )
         # The state may lack the last parts of the action, such as a mobile base's speed.
         is_alike = signal.row_shape[0] in {one.end for one in body_parts(action, "action", self.grippers)}
         return body_parts(
