@@ -18,6 +18,7 @@ from potato_core.model.naming import list_names, similar_texts
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema
 from potato_core.model.splits import covering_splits
+from potato_core.ops.export.plan.alignment import notes_on_topics
 from potato_core.ops.export.plan.compatibility import Compatibility, Obstacle, in_robot_types, refuse
 from potato_core.ops.export.plan.for_trainer import plan_for_trainer
 from potato_core.ops.export.plan.given_names import with_given_names
@@ -83,11 +84,12 @@ def prepare(
         lossy=list(plan.lossy),
         assumptions=[*dict.fromkeys(assumptions(scan, arranged)), *recipe.assumptions],
         losses=[*losses, *lost_slices, *plan.losses],
-        notes=[*notes_on_changes(reader, scan.gaps), *notes, *plan.notes],
+        notes=[*notes_on_changes(reader, scan.gaps), *notes_on_topics(scan.topics), *notes, *plan.notes],
         left_out=left_out,
         parts=len(plan.parts),
         config=recipe.config,
         command=recipe.command,
+        topics=scan.topics,
     )
     return arranged, plan, report
 
