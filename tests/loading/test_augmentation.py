@@ -58,7 +58,9 @@ def test_a_transform_with_generators_of_its_own_runs_in_the_workers():
         np.clip(rng.random(), 0, np.random.default_rng(0).random())
         return threading.get_ident()
 
-    assert set(dataset().numpy(batch_size=1, transform=transform, num_workers=1)) != {threading.get_ident()}
+    loader = dataset().numpy(transform=transform, num_workers=1)
+    next(iter(loader))
+    assert threading.get_ident() not in list(loader)
 
 
 def test_a_transform_that_runs_out_of_something_does_not_end_the_epoch():

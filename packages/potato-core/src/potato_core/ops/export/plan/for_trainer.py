@@ -10,7 +10,7 @@ from potato_core.model.reader import Reader, lineage
 from potato_core.model.runner import Runner
 from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.ops.export.request import ExportRequest
-from potato_core.ops.export.trainers.trainer import Recipe, Trainer
+from potato_core.ops.export.trainers.trainer import Trainer, TrainingSetup
 from potato_core.plugins.opened import open_reader
 from potato_core.plugins.writing import Job, Plan, Survey
 from potato_core.storage import Source
@@ -35,15 +35,15 @@ def with_dtypes(reader: Reader, trainer: Trainer) -> Reader:
 
 def plan_for_trainer(
     trainer: Trainer, request: ExportRequest, survey: Survey, layout: FieldLayout
-) -> tuple[Plan, Recipe]:
+) -> tuple[Plan, TrainingSetup]:
     survey, options = trainer.adapt(survey, request.writer_options)
     plan = request.target.writer.plan(survey, options)
     is_absolute = _is_absolute(trainer.vector(survey, "action").name, survey, layout)
-    recipe = trainer.recipe(survey, plan, request.out, is_absolute)
+    setup = trainer.setup(survey, plan, request.out, is_absolute)
     if isinstance(request.reader, _AsFloats):
         cast = f"{trainer.name} reads float32, so that is the dtype of {list_names(request.reader.change()['cast'])}."
-        recipe = replace(recipe, notes=[cast, *recipe.notes])
-    return _PlanWithFiles(plan, request.target.format, f"{trainer.name}_config.py", recipe), recipe
+        setup = replace(setup, notes=[cast, *setup.notes])
+    return _PlanWithFiles(plan, request.target.format, f"{trainer.name}_config.py", setup), setup
 
 
 def _is_absolute(action: str, survey: Survey, layout: FieldLayout) -> bool | None:
@@ -57,22 +57,22 @@ def _is_absolute(action: str, survey: Survey, layout: FieldLayout) -> bool | Non
 
 
 class _PlanWithFiles(Plan):
-    def __init__(self, plan: Plan, format: str, config_file: str, recipe: Recipe) -> None:
+    def __init__(self, plan: Plan, format: str, config_file: str, setup: TrainingSetup) -> None:
         self._plan = plan
         self._format = format
         self._config_file = config_file
-        self._recipe = recipe
+        self._setup = setup
         self.parts, self.treatments, self.lossy, self.losses = plan.parts, plan.treatments, plan.lossy, plan.losses
-        self.notes = [*plan.notes, *recipe.notes]
+        self.notes = [*plan.notes, *setup.notes]
 
     def write_part(self, job: Job, number: int) -> Any:
         return self._plan.write_part(job, number)
 
     def commit(self, job: Job, summaries: Sequence[Any], runner: Runner) -> None:
         self._plan.commit(job, summaries, runner)
-        if self._recipe.config:
-            (job.out / self._config_file).write_bytes(self._recipe.config.encode())
-        for path, compute in self._recipe.computed_files.items():
+        if self._setup.config:
+            (job.out / self._config_file).write_bytes(self._setup.config.encode())
+        for path, compute in self._setup.computed_files.items():
             (job.out / path).write_bytes(compute(open_reader(job.out.source(), self._format, {})))
 
     def verify(self, written: Source) -> Sequence[str]:

@@ -29,7 +29,7 @@ from potato_core.ops.export.plan.scan import Scan, scan_episodes
 from potato_core.ops.export.plan.usable import leave_out, refusal
 from potato_core.ops.export.report import ExportReport, LeftOut
 from potato_core.ops.export.request import ExportRequest
-from potato_core.ops.export.trainers.trainer import Recipe
+from potato_core.ops.export.trainers.trainer import TrainingSetup
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import Plan, Survey, VideoFacts
 from potato_core.transforms.episodes.held_out import held_out
@@ -60,9 +60,9 @@ def prepare(
     arranged = ArrangedReader(reader, np.array(scan.lengths, np.int64), layouts, layout_of, components)
     survey = _survey(request, arranged, scan, tasks, metadata)
     if trainer := request.target.trainer:
-        plan, recipe = plan_for_trainer(trainer, request, survey, layouts[0])
+        plan, setup = plan_for_trainer(trainer, request, survey, layouts[0])
     else:
-        plan, recipe = writer.plan(survey, request.writer_options), Recipe("")
+        plan, setup = writer.plan(survey, request.writer_options), TrainingSetup("")
 
     notes += [*compatibility.convention_notes(), *_unshared_settings(metadata)]
     if len(rates := sorted({layout.fps for layout in layouts})) > 1:
@@ -82,13 +82,13 @@ def prepare(
         joined={name: list(parts) for layout in layouts for name, (_, parts) in layout.joins.items()},
         streams=dict(plan.treatments),
         lossy=list(plan.lossy),
-        assumptions=[*dict.fromkeys(assumptions(scan, arranged)), *recipe.assumptions],
+        assumptions=[*dict.fromkeys(assumptions(scan, arranged)), *setup.assumptions],
         losses=[*losses, *lost_slices, *plan.losses],
         notes=[*notes_on_changes(reader, scan.gaps), *notes_on_topics(scan.topics), *notes, *plan.notes],
         left_out=left_out,
         parts=len(plan.parts),
-        config=recipe.config,
-        command=recipe.command,
+        config=setup.config,
+        command=setup.command,
         topics=scan.topics,
     )
     return arranged, plan, report

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from potato_core.model.errors import OptionError
 from potato_core.model.schema import SignalInfo
 from potato_core.ops.export.trainers.chunked import ChunkedTrainer, Slice, require_subtractable
-from potato_core.ops.export.trainers.trainer import Recipe, command, config_name, on_disk, without_instruction
+from potato_core.ops.export.trainers.trainer import TrainingSetup, command, config_name, on_disk, without_instruction
 from potato_core.plugins.writing import Plan, Survey, VideoFacts
 from potato_core.plugins.writing.slices import BodyPart, kind_of_part
 from potato_core.storage import Destination
@@ -62,7 +62,7 @@ class Groot(ChunkedTrainer):
         survey = replace(survey, metadata={**survey.metadata, "modality": modality}) if modality else survey
         return survey, {"modality": True, **({} if is_readable else {"codec": "h264"}), **options}
 
-    def recipe(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> Recipe:
+    def setup(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> TrainingSetup:
         modality = plan.side_files["meta/modality.json"]
         language = _instructions(modality.get("annotation", {}))
         if not (language and all(modality.get(section) for section in ("state", "action", "video"))):
@@ -99,7 +99,7 @@ class Groot(ChunkedTrainer):
             ["--modality-config-path", f"{root}/groot_config.py"],
             ["--embodiment-tag", "NEW_EMBODIMENT", "--num-gpus", "1", "--output-dir", f"outputs/{config_name(out)}"],
         )
-        return Recipe(run, config, [*slices, on_action], [*notes, *filter(None, [without_instruction(survey)])])
+        return TrainingSetup(run, config, [*slices, on_action], [*notes, *filter(None, [without_instruction(survey)])])
 
 
 def _instructions(annotations: Mapping[str, Any]) -> list[str]:

@@ -8,8 +8,8 @@ from importlib.metadata import distributions
 from typing import Any, ClassVar
 
 from potato_core.ops.export.trainers.trainer import (
-    Recipe,
     Trainer,
+    TrainingSetup,
     color_cameras,
     command,
     config_name,
@@ -37,7 +37,7 @@ class LeRobot(Trainer):
             require_name(camera, usual, self.name)
         return survey, options
 
-    def recipe(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> Recipe:
+    def setup(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> TrainingSetup:
         (root, notes), name, cameras = on_disk(out), config_name(out), color_cameras(survey)
         lines = [["lerobot-train", f"--dataset.repo_id=local/{name}", f"--dataset.root={root}"]]
         if skipped := set(held_out(survey.reader).tolist()):
@@ -60,7 +60,7 @@ class LeRobot(Trainer):
         if not _has_older_lerobot():
             lines.append(["--trackio.push_to_hub=false"])
             notes.append("The command is for lerobot 0.7. With 0.6, leave out its last option.")
-        return Recipe(command(*lines), notes=notes)
+        return TrainingSetup(command(*lines), notes=notes)
 
 
 def _has_older_lerobot() -> bool:

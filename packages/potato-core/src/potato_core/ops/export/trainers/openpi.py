@@ -13,7 +13,7 @@ from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.ops.export.trainers.cameras import is_on_wrist, main_view
 from potato_core.ops.export.trainers.chunked import ChunkedTrainer, require_subtractable
-from potato_core.ops.export.trainers.trainer import Recipe, command, config_name, on_disk, without_instruction
+from potato_core.ops.export.trainers.trainer import TrainingSetup, command, config_name, on_disk, without_instruction
 from potato_core.plugins.writing import Plan, Survey, camera_name
 from potato_core.statistics import with_usable_quantiles
 from potato_core.storage import Destination
@@ -63,7 +63,7 @@ class OpenPi(ChunkedTrainer):
 
     horizon: int = 50
 
-    def recipe(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> Recipe:
+    def setup(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> TrainingSetup:
         action, state = self.vector(survey, "action"), self.vector(survey, "state")
         for signal in (action, state):
             if signal.row_shape[0] > _MOST_COMPONENTS:
@@ -99,7 +99,7 @@ class OpenPi(ChunkedTrainer):
         )
         run = command(["uv", "run", "scripts/train.py", name, f"--exp-name={name}"])
         positions = [place for one in relative for place in range(one.start, one.end)]
-        return Recipe(
+        return TrainingSetup(
             f"HF_LEROBOT_HOME={shlex.quote(parent)} {run}",
             config,
             [on_action, on_cameras],

@@ -10,7 +10,14 @@ from potato_core.model.errors import IncompatibleError, OptionError, OutputError
 from potato_core.model.naming import list_names
 from potato_core.model.splits import held_out_names, purpose_of
 from potato_core.ops.export.trainers.cameras import is_on_wrist, main_view
-from potato_core.ops.export.trainers.trainer import Recipe, Trainer, command, on_disk, require_name, without_instruction
+from potato_core.ops.export.trainers.trainer import (
+    Trainer,
+    TrainingSetup,
+    command,
+    on_disk,
+    require_name,
+    without_instruction,
+)
 from potato_core.plugins.writing import Plan, Survey, body_parts, principal
 from potato_core.storage import Destination
 
@@ -69,7 +76,7 @@ class OpenVla(Trainer):
         codec = {"codec": "jpeg"} if is_raw and not options.get("lossless") else {}
         return replace(survey, splits=_splits(survey.splits, len(survey.lengths))), {**codec, **options}
 
-    def recipe(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> Recipe:
+    def setup(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> TrainingSetup:
         action, cameras = self.vector(survey, "action"), self.cameras(survey)
         if (main := main_view(cameras)) is None:
             raise IncompatibleError(
@@ -104,7 +111,7 @@ class OpenVla(Trainer):
             ["torchrun", "--standalone", "--nnodes", "1", "--nproc-per-node", "1", "vla-scripts/finetune.py"],
             ["--vla_path", "openvla/openvla-7b", "--data_root_dir", data_dir, "--dataset_name", name],
         )
-        return Recipe(run, config, [f"The model sees {main}. --cameras chooses another."], notes)
+        return TrainingSetup(run, config, [f"The model sees {main}. --cameras chooses another."], notes)
 
 
 def _numbers(version: str) -> list[int]:

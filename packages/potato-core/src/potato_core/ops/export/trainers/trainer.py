@@ -18,7 +18,7 @@ _CLOCK = re.compile("time|stamp", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
-class Recipe:
+class TrainingSetup:
     """How to train on an export."""
 
     command: str
@@ -57,7 +57,7 @@ class Trainer(ABC):
         return survey, options
 
     @abstractmethod
-    def recipe(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> Recipe:
+    def setup(self, survey: Survey, plan: Plan, out: Destination, is_absolute: bool | None) -> TrainingSetup:
         """`is_absolute` says whether the action is a target, and not a delta. It is None if that is unknown."""
 
     def vector(self, survey: Survey, role: Literal["action", "state"]) -> SignalInfo:
