@@ -23,6 +23,7 @@ from potato_core.transforms.tracing import SourceConventions
 if TYPE_CHECKING:
     from potato_core.engines import EngineName
     from potato_core.review.table import Table, Tables
+    from potato_core.transforms.time.holding import MaxAge, Stale
 
 
 class Dataset(Trainable):
@@ -205,13 +206,24 @@ class Dataset(Trainable):
         """Without these signals, cameras and extras, in whichever episodes have them."""
         return self._view(transforms.Dropped(self.reader, _flattened(names)))
 
-    def resample(self, fps: float, interpolate: Mapping[str, str] | None = None, max_gap: float = 1.0) -> "Dataset":
+    def resample(
+        self,
+        fps: float,
+        interpolate: Mapping[str, str] | None = None,
+        max_gap: float = 1.0,
+        *,
+        max_age: "MaxAge | None" = None,
+        stale: "Stale" = "refuse",
+    ) -> "Dataset":
         """Every field at `fps`, by recorded timestamps where there are any, a field's own included.
 
         Each field follows the rule for its kind, unless `interpolate` gives a signal `nearest`, `hold`, `linear`,
         `slerp`, `angle` or `sum`. An action that may be a delta needs one. Gaps of over `max_gap` seconds are refused.
+
+        A bag's topics are held, from when all have spoken, for up to `max_age` seconds: one number, or one by field.
+        Frames beyond it are refused, unless `stale` is `trim` (those at the end are left out) or `drop` (all are).
         """
-        return self._view(transforms.Resampled(self.reader, fps, interpolate, max_gap))
+        return self._view(transforms.Resampled(self.reader, fps, interpolate, max_gap, max_age, stale))
 
     def with_action(self, *fields: Names, name: str | None = None) -> "Dataset":
         """With one action signal: a recorded one, several joined, `joints/position` or `joints/position_delta`.

@@ -17,6 +17,7 @@ from potato_core.model.limits import Limit
 from potato_core.model.reader import Reader
 from potato_core.model.schema import Origin, Schema, SignalInfo, StreamInfo
 from potato_core.model.stream import Stream
+from potato_core.model.topics import is_topic
 from potato_core.plugins.checking import Finding
 from potato_core.review.checks.cameras import Look
 from potato_core.review.checks.clocks import check_clock
@@ -26,6 +27,7 @@ from potato_core.review.checks.format_rules import FormatRules
 from potato_core.review.checks.instructions import distinct_instructions
 from potato_core.review.checks.pictures import check_frames, verify_stored_bytes
 from potato_core.review.checks.signals import SignalProfile, check_values
+from potato_core.review.checks.topics import check_topics
 from potato_core.review.checks.traits import Traits, traits_of
 from potato_core.review.measures import measures_of
 from potato_core.review.motion import Motion, MotionReader, motion_signals
@@ -162,7 +164,10 @@ class _EpisodeCheck:
         return self._descriptions.setdefault(description, description)
 
     def _check_clock(self, episode: Episode) -> None:
-        if episode.clock is not None:
+        # A bag's frames are only those of one of its topics.
+        if any(map(is_topic, episode.fields)):
+            self._found += check_topics(episode)
+        elif episode.clock is not None:
             self._check_length(episode.clock.shape[0], episode.num_frames, "timestamps for {:,} frames")
             self._found += check_clock(episode.timestamps, episode.fps)
         if episode.instruction_rows is not None:
@@ -174,7 +179,7 @@ class _EpisodeCheck:
             self._check_length(len(field), episode.num_frames, f"{rows} for {{:,}} frames", field)
         else:
             self._check_length(len(field), len(field.timestamps), f"{rows} for {{:,}} timestamps", field)
-            self._found += check_clock(field.timestamps, None, field.name)
+            self._found += () if is_topic(field) else check_clock(field.timestamps, None, field.name)
 
     def _check_length(self, count: int, expected: int, wording: str, field: Field | None = None) -> None:
         if count != expected:
