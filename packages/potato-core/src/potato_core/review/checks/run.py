@@ -9,8 +9,11 @@ from potato_core.engines import Engine, batches_of
 from potato_core.model.progress import progress
 from potato_core.plugins.checking import Finding
 from potato_core.review.checks.across_episodes import CrossEpisodeChecks
-from potato_core.review.checks.episode import CheckJob, check_episodes
+from potato_core.review.checks.episode import CheckedEpisode, CheckJob, check_episodes
 from potato_core.review.rows import Row
+from potato_core.storage.caches import drop_idle_values
+
+_MOST_KEPT_CACHED = 4096
 
 
 class Checked(NamedTuple):
@@ -23,7 +26,7 @@ def check_all(job: CheckJob, engine: Engine, on_row: Callable[[int, Row], None] 
     findings, across = list[Finding](), CrossEpisodeChecks(ids)
     batches = batches_of(len(ids), least=1, most=64) if job.deep else batches_of(len(ids))
     with progress("Checking", len(ids)) as advance:
-        for batch, results in zip(batches, engine.map(check_episodes, job, batches), strict=True):
+        for batch, results in zip(batches, engine.map(_check_batch, job, batches), strict=True):
             for position, (found, profile, row) in zip(batch, results, strict=True):
                 findings += [_interned(one, ids[position]) for one in found]
                 if profile is not None:
@@ -33,6 +36,13 @@ def check_all(job: CheckJob, engine: Engine, on_row: Callable[[int, Row], None] 
             advance(len(batch))
     findings += across.findings(job.reader.splits())
     return Checked(findings, across.num_frames)
+
+
+def _check_batch(job: CheckJob, positions: range) -> list[CheckedEpisode]:
+    # Each file is read once, so a worker would otherwise fill its caches with what it never needs again.
+    if len(job.reader) > _MOST_KEPT_CACHED:
+        drop_idle_values()
+    return check_episodes(job, positions)
 
 
 def _interned(one: Finding, episode_id: str) -> Finding:
