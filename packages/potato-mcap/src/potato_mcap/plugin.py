@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from potato_core.plugins import Claim, Files, Miss, Reader, Source, hookimpl
-from potato_core.plugins.checking import Rules
 from potato_mcap.detection import detect_as
 
 if TYPE_CHECKING:
+    from potato_core.plugins.checking import Rules
     from potato_mcap.reader import BagReader
 
 
@@ -24,7 +24,7 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
 
 
 @hookimpl
-def check(source: Source, reader: "BagReader") -> Rules:
+def check(source: Source, reader: "BagReader") -> "Rules":
     from potato_mcap.check import BagRules
 
     return BagRules(reader)
