@@ -50,7 +50,7 @@ def _pictures(topic: str, seed: int, seconds: int) -> Iterator[bags.Message]:
     """A longer take shows the same footage again."""
     files = []
     for frame in footage(np.random.default_rng(seed), _SECONDS * _FPS, 480, 640):
-        Image.fromarray(frame).save(file := io.BytesIO(), "JPEG", quality=85)
+        Image.fromarray(frame).save(file := io.BytesIO(), "JPEG", quality=93)
         files.append(file.getvalue())
     for number in range(seconds * _FPS):
         yield bags.compressed_image(topic, 0.0105 * seed + number / _FPS, files[number % len(files)])

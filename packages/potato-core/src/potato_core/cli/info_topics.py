@@ -8,6 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from potato_core.dataset import Dataset
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE
@@ -16,7 +18,7 @@ from potato_core.model.kinds import Kind, is_rate, kind_as_action
 from potato_core.model.naming import short_names
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
-from potato_core.model.topics import FRESH_SECONDS
+from potato_core.model.topics import FRESH_SECONDS, default_age, usual_step
 from potato_core.ops.export.topics import suggested_action
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import camera_name
@@ -135,8 +137,12 @@ def _for_stale_frames(
     options = [word for name in ages for word in ("--max-age", f"{name}=inf")]
     alignments = aligned(ages)
     unbroken = [one for one in alignments if len(one.fresh) and not one.has_holes]
+    if not unbroken and actions and all(len(one.fresh) for one in alignments):
+        return [*options, "--stale", "drop"], True
     if not unbroken:
-        return [*options, "--stale", "drop"], all(len(one.fresh) for one in alignments)
+        # An action that is computed from the next frame needs every frame.
+        oldest = max(held.ages.max() for one in alignments for held in one.clocks if held.field not in ages)
+        return [*options, "--max-age", f"{math.ceil(oldest * 10) / 10:g}"], True
     options += ["--stale", "trim"] if any(len(one.fresh) < len(one.grid) for one in unbroken) else []
     return options, len(unbroken) == len(alignments)
 
@@ -146,8 +152,13 @@ def _names(fields: Sequence[Field]) -> list[str]:
 
 
 def _rate(field: Field) -> float:
-    times = field.timestamps
-    return _USUAL_FPS if times is None or times[-1] == times[0] else float((len(times) - 1) / (times[-1] - times[0]))
+    """The rate that a camera is meant to have. Lost pictures lower the mean, and bursts raise the median."""
+    times = np.asarray(field.timestamps)
+    steps = np.diff(times)
+    if not (steps := steps[steps <= default_age(times)]).any():
+        return 1
+    usual = steps[steps <= 1.75 * usual_step(times)].mean()
+    return float(1 / (usual if usual > 0.75 * steps.mean() else steps.mean()))
 
 
 def _short(name: str, episode: Episode) -> str:

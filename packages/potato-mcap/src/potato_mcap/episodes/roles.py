@@ -11,7 +11,7 @@ _COMMANDED = re.compile(
     re.IGNORECASE,
 )
 _POSITIONS = re.compile(r"(^|/)positions?$")
-_NO_COMMAND = re.compile(r"time_from_start|covariance|(^|/)(effort|duration)$")
+_NO_COMMAND = re.compile(r"time_from_start|time_ref|covariance|(^|/)(effort|duration)$")
 
 
 def guess_role(name: str, column: Column, type: str) -> tuple[Role, str | None]:
