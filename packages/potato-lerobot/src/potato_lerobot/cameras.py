@@ -19,7 +19,7 @@ _DEPTH_KEYS = ("depth_unit", "video.depth_min", "video.depth_max", "video.shift"
 
 
 def camera_stream(info: Info, paths: DatasetPaths, feature: LeRobotFeature, position: int, rows: EpisodeRows) -> Stream:
-    """Reads nothing. If something is wrong with a camera, the error is raised when its frames are read."""
+    """Reads nothing, as a rule. If something is wrong with a camera, the error is raised when its frames are read."""
     unit = feature.info.get("depth_unit") if feature.is_depth else None
     frames: Frames
     if feature.dtype == "image":
@@ -28,7 +28,9 @@ def camera_stream(info: Info, paths: DatasetPaths, feature: LeRobotFeature, posi
         try:
             scale = _depth_scale(info, feature)
             unit = scale.unit if scale else unit
-            frames = EpisodeVideo(paths.video_place(feature.name, position), info.fps, rows, feature, scale)
+            place = paths.video_place(feature.name, position)
+            frames = EpisodeVideo(place, info.fps, rows, feature, scale)
+            frames = _among_short_spans(frames, place) if place.has_short_spans else frames
         except DAMAGE as error:
             frames = LostFrames(error, rows.length, feature)
     return Stream(
@@ -38,6 +40,14 @@ def camera_stream(info: Info, paths: DatasetPaths, feature: LeRobotFeature, posi
         unit=unit if isinstance(unit, str) else None,
         metadata={key: feature.info[key] for key in _DEPTH_KEYS if key in feature.info and feature.is_depth},
     )
+
+
+def _among_short_spans(video: VideoFrames, place: VideoPlace) -> Frames:
+    """Only the video's length tells a camera that lacked a frame from a list whose spans slip by one each."""
+    if (count := len(VideoFrames(place.file))) > place.file_frames:
+        seen = f"has {count:,} frames, and the episode list packs its episodes into {place.file_frames:,}"
+        raise place.file.damaged(seen, "Correct from_timestamp and to_timestamp in the list.")
+    return video.select(np.arange(len(video), dtype=np.int64).clip(max=len(video) - 2)) if place.is_short else video
 
 
 def modality_of(feature: LeRobotFeature) -> Modality:

@@ -1,4 +1,4 @@
-"""From an `episode.json` to an `Episode`. No other file is fetched, unless `fps` must be measured from it."""
+"""From an `episode.json` to an `Episode`. Other files are only looked at to measure `fps` and to count frames."""
 
 import re
 from collections import Counter
@@ -10,6 +10,7 @@ import numpy as np
 from potato_core.manifest.arrays import ARRAY_KEYS, column_names, log_keys, read_array, read_clock, read_own_clock
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.logs.clock import LogClock
+from potato_core.manifest.short_camera import ended_with_cameras
 from potato_core.manifest.streams import has_offset, is_video, read_stream
 from potato_core.manifest.values import read_extras, read_metadata
 from potato_core.manifest.video_clock import with_video_clocks
@@ -61,10 +62,14 @@ def read_episode(manifest: Entry, episode_id: str) -> Episode:
     episode = with_video_clocks(episode, [episode.streams.exact(entry.name("name")) for entry in untimed], num_frames)
     if isinstance(given := manifest.fields.get("instructions"), dict):
         texts = read_array(manifest.child("instructions", {**given, "dtype": "text", "shape": []}))
-        return episode.replace(instructions=texts)
-    if not manifest.array("instructions"):
-        return episode
-    return episode.replace(instructions=_read_instructions(manifest, episode))
+        episode = episode.replace(instructions=texts)
+    elif manifest.array("instructions"):
+        episode = episode.replace(instructions=_read_instructions(manifest, episode))
+    # An export has the lengths that it was given, and an absolute URL is only fetched when its frames are read.
+    own = [
+        entry for entry in cameras if upright and "://" not in str(entry.fields.get("url", entry.fields.get("images")))
+    ]
+    return ended_with_cameras(episode, [entry.name("name") for entry in own])
 
 
 def _share_origin(clock: Rows | None, fields: Sequence[Field]) -> None:

@@ -32,10 +32,11 @@ def files(reader: Reader | None, positions: Sequence[int]) -> Files | None:
 
 
 @hookimpl
-def check(reader: Reader) -> "Rules | None":
+def check(reader: Reader) -> "Rules":
+    from potato_core.manifest.check import ManifestRules
     from potato_core.manifest.reader import ManifestFolderReader
 
-    return reader.rules() if isinstance(reader, ManifestFolderReader) else None
+    return reader.rules() if isinstance(reader, ManifestFolderReader) else ManifestRules()
 
 
 @hookimpl

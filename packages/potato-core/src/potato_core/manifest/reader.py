@@ -139,11 +139,10 @@ class ManifestFolderReader(Reader):
     def inferences(self) -> Sequence[Inference]:
         return [Inference("guess", guess, "") for guess in self._listing.guesses]
 
-    def rules(self) -> "Rules | None":
-        from potato_core.manifest.check import GuessRules
+    def rules(self) -> "Rules":
+        from potato_core.manifest.check import ManifestRules
 
-        guesses = self._listing.guesses
-        return GuessRules(self._listing_file.url, guesses) if guesses and self._listing_file else None
+        return ManifestRules(self._listing_file.url, self._listing.guesses) if self._listing_file else ManifestRules()
 
     def _manifest(self, position: int) -> Entry:
         if self._listing.takes is not None:

@@ -16,5 +16,5 @@ CODES = {
     "lerobot-counters": "an episode's frame_index, episode_index or index is not what its place implies",
     "lerobot-tasks": "the episode list gives an episode other tasks than its rows have",
     "lerobot-timestamps": "an episode's timestamps are off the frame grid, by which lerobot finds frames",
-    "lerobot-video": "an episode's video has more frames than it has rows, or is timed for another rate",
+    "lerobot-video": "an episode's video has more frames than it has rows, lacks one, or is timed for another rate",
 }

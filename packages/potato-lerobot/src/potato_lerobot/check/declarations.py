@@ -13,6 +13,7 @@ from potato_core.plugins.checking import Finding, Severity
 from potato_lerobot.episodes import LeRobotEpisodes
 from potato_lerobot.metadata.features import LeRobotFeature, role_of
 from potato_lerobot.metadata.modality import MODALITY, SLICED, annotation_columns, feature_name
+from potato_lerobot.metadata.numbers import finite
 from potato_lerobot.metadata.statistics_files import (
     EPISODE_STATISTICS,
     STATISTICS,
@@ -33,6 +34,7 @@ _CODEC_NAMES = {
 }
 # As a share of the standard deviation.
 _POOLED_TOLERANCE = 0.05
+_SAME_RATE = 0.02
 _Problems = Iterator[tuple[Severity, str]]
 
 
@@ -84,10 +86,19 @@ def _of_camera(feature: LeRobotFeature, stream: Stream) -> _Problems:
                 "has a rotation tag, which only some of lerobot's decoders apply. An export stores it upright",
             )
         found = {"codec": video.codec, "pix_fmt": video.pixel_format, "height": video.height, "width": video.width}
+        found["channels"] = frames.frame_shape[2]
         for key, value in found.items():
             declared = feature.info.get(f"video.{key}", value)
             if _CODEC_NAMES.get(str(declared), declared) != value:
                 yield "warning", f"is declared with video.{key} {declared!r:.40}, and its video has {value}"
+        fps = finite(feature.info.get("video.fps"))
+        if fps is not None and video.fps and not math.isclose(fps, video.fps, rel_tol=_SAME_RATE):
+            yield "warning", f"is declared with video.fps {fps:g}, and its video has {float(video.fps):g}"
+        if feature.info.get("has_audio") is (not video.has_audio):
+            yield (
+                "warning",
+                f"is declared {'without' if video.has_audio else 'with'} audio, which its video contradicts",
+            )
 
 
 def statistics(episodes: LeRobotEpisodes) -> Iterator[Finding]:

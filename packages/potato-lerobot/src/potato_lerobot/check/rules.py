@@ -19,6 +19,10 @@ from potato_lerobot.reader import LeRobotReader
 
 # lerobot's default tolerance for timestamps, in seconds.
 _TOLERANCE = 1e-4
+_SHORT = (
+    "it is one frame short, so its last picture is repeated. If the frame was lost before the end, the pictures after "
+    "it are one frame early"
+)
 # Each is what was seen, the field, and the file if it is not the episode's data file.
 _Seen = Iterator[tuple[str, str | None, str | None]]
 
@@ -88,16 +92,25 @@ def _timestamps(episodes: LeRobotEpisodes, position: int, episode: Episode) -> _
 def _videos(episodes: LeRobotEpisodes, position: int, episode: Episode) -> _Seen:
     fps, length = episodes.info.fps, episode.num_frames
     for name, stream in episode.streams.items():
-        if not isinstance(frames := stream.frames, VideoFrames):
+        if name not in episodes.info.features or episodes.info.features[name].dtype != "video":
             continue
         with suppress(*DAMAGE):
-            times = frames.times()
+            place = episodes.paths.video_place(name, position)
+            if place.is_short:
+                yield _SHORT, name, place.file.url
+            if not isinstance(frames := stream.frames, VideoFrames):
+                continue
+            times, video = frames.times(), frames.info
+            is_last = place.first_frame + length == place.file_frames
+            if is_last and video.num_frames < place.file_frames:
+                yield _SHORT, name, frames.url
             start, stop = (
                 episodes.listed.location(f"videos/{name}/{end}_timestamp", position) for end in ("from", "to")
             )
-            count = frames.info.num_frames if episodes.info.major == 2 else length
-            count = count if start is None or stop is None else round((stop - start) * fps)
-            if count > length:
+            count = length if start is None or stop is None else round((stop - start) * fps)
+            if is_last and count > max(length, held := video.num_frames - place.first_frame):
+                yield f"its span has {count:,} frames, and the video ends after {held:,}", name, frames.url
+            elif (count := max(count, video.num_frames - place.first_frame if is_last else 0)) > length:
                 yield f"it has {count:,} frames for {length:,} rows, and the last ones are not used", name, frames.url
             sought = (start or 0) + np.arange(length) / fps
             if (off := np.abs(times - sought)).max() > _TOLERANCE:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from potato_core.plugins import CorruptDataError, Limit, Source, UnknownFormatError
-from potato_lerobot.detection import INFO
+from potato_lerobot.detection import CONVERT_V1, INFO
 from potato_lerobot.metadata.features import LeRobotFeature
 from potato_lerobot.metadata.numbers import finite, whole
 from potato_lerobot.metadata.templates import Template
@@ -38,6 +38,11 @@ class Info:
         if not isinstance(self.declared, dict):
             raise self.source.damaged("is not a JSON object")
         self.major = self._major_version()
+        if str(self.declared.get("storage_format")).lower() == "lance":
+            raise UnknownFormatError(
+                f"{self.source.url} declares LeRobot's Lance storage, and Potato reads parquet and MP4 files. "
+                "Open the dataset that it was converted from, or write its frames to a new one with lerobot."
+            )
         self.fps = self._fps()
         self.features = self._features()
         self.cameras = [feature for feature in self.features.values() if feature.is_camera]
@@ -70,10 +75,12 @@ class Info:
     def _major_version(self) -> int:
         version = self.declared.get("codebase_version")
         known = re.fullmatch(r"v?([23])(\.[0-9]+)*", str(version))
+        if re.match(r"v?1\b", str(version)):
+            raise UnknownFormatError(f"{self.source.url} declares LeRobot {version!s:.20}. {CONVERT_V1}")
         if known is None:
             raise UnknownFormatError(
                 f"{self.source.url} declares codebase_version {version!r}, and Potato reads v2.0, v2.1 and v3.0. "
-                "Convert an older dataset with lerobot's scripts, or upgrade potato-lerobot for a newer one."
+                "Correct it, or upgrade potato-lerobot for a newer one."
             )
         return int(known[1])
 

@@ -17,6 +17,10 @@ class VideoPlace(NamedTuple):
     first_frame: int
     #: How many frames the whole file should have, by the episode list.
     file_frames: int
+    #: Whether the next episode starts one frame before this one's rows end.
+    is_short: bool = False
+    #: Whether that is so for any episode in the file.
+    has_short_spans: bool = False
 
 
 class DatasetPaths:
@@ -28,6 +32,7 @@ class DatasetPaths:
         # By column prefix: the last file named, which the next episode usually shares.
         self._recent: dict[str, tuple[tuple[object, ...], Source]] = {}
         self._misplaced: dict[str, dict[int, int]] = {}
+        self._short: dict[str, Array] = {}
         self._ends: dict[str, Array] = {}
         self._first_in_file: dict[str, set[int]] = {}
 
@@ -74,11 +79,13 @@ class DatasetPaths:
         first = round(start * self._info.fps)
         if first < 0:
             raise refusal(f"says that it starts at {start:g} s")
-        if stop is not None and (span := round((stop - start) * self._info.fps)) < length:
+        # Some writers give the last frame's time as the end.
+        if stop is not None and (span := round((stop - start) * self._info.fps)) < length - 1:
             raise refusal(f"gives it {span} frames ({start:g} to {stop:g} s) for {length} rows")
         if (other := self._misplaced_spans(camera).get(position)) is not None:
             raise refusal(f"gives some of the same frames to episode {episodes.indices[other]}")
-        return VideoPlace(file, first, int(self._file_frames(camera)[position]))
+        is_short, has_short_spans = self._short_spans(camera)[:, position].tolist()
+        return VideoPlace(file, first, int(self._file_frames(camera)[position]), is_short, has_short_spans)
 
     @property
     def _video_path(self) -> Template:
@@ -140,8 +147,20 @@ class DatasetPaths:
             self._ends[camera] = ends[files]
         return self._ends[camera]
 
+    def _short_spans(self, camera: str) -> Array:
+        """For each episode, `is_short` and `has_short_spans`."""
+        if camera not in self._short:
+            listed, files = self._episodes, self._video_numbers(camera)
+            starts = np.rint(listed.locations[f"videos/{camera}/from_timestamp"] * self._info.fps)
+            stops = np.rint(listed.locations.get(f"videos/{camera}/to_timestamp", np.nan * starts) * self._info.fps)
+            is_followed = np.append((files[1:] == files[:-1]) & (starts[1:] == stops[:-1]), False)
+            is_short = is_followed & (stops - starts == listed.lengths - 1) & (listed.lengths > 2)
+            self._short[camera] = np.stack([is_short, np.isin(files, files[is_short])])
+        return self._short[camera]
+
     def _misplaced_spans(self, camera: str) -> dict[int, int]:
         if camera not in self._misplaced:
             starts = np.rint(self._episodes.locations[f"videos/{camera}/from_timestamp"] * self._info.fps)
-            self._misplaced[camera] = misplaced(self._video_numbers(camera), starts, self._episodes.lengths)
+            lengths = self._episodes.lengths - self._short_spans(camera)[0]
+            self._misplaced[camera] = misplaced(self._video_numbers(camera), starts, lengths)
         return self._misplaced[camera]

@@ -10,6 +10,7 @@ import numpy as np
 from potato_core.media.libraries import pyav
 from potato_core.media.video.color import PixelConverter
 from potato_core.media.video.ffv1 import fails_checksum
+from potato_core.media.video.index.keyframes import starts_refresh
 from potato_core.media.video.index.track import Coding, Track
 from potato_core.media.video.packet_reader import PacketReader, packet_of
 from potato_core.model.limits import Limit
@@ -54,7 +55,7 @@ class Decoder:
         self._track: Track | None = None
         self._index = _Index((), (), (), ())
         self._entry = self._next = 0
-        self._drained = self._is_warm = False
+        self._drained = self._is_warm = self._has_picture = False
         self._ready: dict[int, Any] = {}
         self._waiting: set[int] = set()
         #: Packets that were sent only for the sake of later frames, and may give no picture.
@@ -88,6 +89,9 @@ class Decoder:
         except pyav().InvalidDataError:
             if self.coding.codec != "h264" or entry == 0:
                 raise
+        except UndecodableError:
+            if entry == 0 or not starts_refresh(self.coding, packets[entry]):
+                raise
         self._warm_up(track, entry, packets)
         return self._advance(frame, packets)
 
@@ -99,15 +103,15 @@ class Decoder:
                 raise UndecodableError("the decoder gave no picture for it")
             if self._next >= stop:
                 self._drained, pictures = True, self._context.decode(None)
-            elif pts[self._next] < pts[self._entry] and not self._is_warm:
+            elif pts[self._next] < pts[self._entry] <= pts[wanted] and not self._is_warm:
                 # It refers to the previous group, and no frame that is shown after the keyframe refers to it.
                 self._next += 1
                 continue
             else:
-                pictures = self._send(packets[self._next], self._skips and pts[self._next] < pts[wanted])
+                pictures = self._feed(packets, self._skips and pts[self._next] < pts[wanted])
             for picture in pictures:
                 sent = self._passed if (number := picture.pts) in self._passed else self._waiting
-                if number not in sent or (picture.is_corrupt and pts[number] >= pts[self._entry]):
+                if number not in sent or (picture.is_corrupt and pts[number] >= min(pts[self._entry], pts[wanted])):
                     raise UndecodableError("the decoder found damage")
                 sent.remove(number)
                 if pts[number] >= pts[wanted]:
@@ -121,20 +125,32 @@ class Decoder:
         self._context.flush_buffers()
         self._track, self._entry, self._next, self._drained = track, entry, entry, False
         self._ready, self._waiting, self._passed, self._is_warm = {}, set(), set(), False
+        self._has_picture = False
 
     def _warm_up(self, track: Track, entry: int, packets: PacketReader) -> None:
         """Decode the group before the keyframe `entry`, and discard its frames.
 
         After the keyframe of an open group, H.264 tells the decoder to drop earlier pictures, and a strict decoder
-        that never had them takes that for damage.
+        that never had them takes that for damage. With intra refresh, the frames after it still need those pictures.
         """
+        is_needed = starts_refresh(self.coding, packets[entry])
         self._start(track, int(np.flatnonzero(track.packets.is_key[:entry]).max(initial=0)))
         packets.plan(range(self._next, entry))
         while self._next < entry:
-            data = packets[self._next]
-            with suppress(pyav().InvalidDataError):
-                self._waiting.difference_update([picture.pts for picture in self._send(data)])
+            with suppress(() if is_needed else pyav().InvalidDataError):
+                self._waiting.difference_update([picture.pts for picture in self._feed(packets)])
         self._entry, self._is_warm = entry, True
+
+    def _feed(self, packets: PacketReader, is_passed: bool = False) -> list[Any]:
+        try:
+            pictures = self._send(packets[self._next], is_passed)
+        except pyav().InvalidDataError:
+            # Until an intra refresh has renewed the picture, packets refer to pictures that were never decoded.
+            if self._has_picture or not starts_refresh(self.coding, packets[self._entry]):
+                raise
+            return []
+        self._has_picture |= bool(pictures)
+        return pictures
 
     def _send(self, data: bytes, is_passed: bool = False) -> list[Any]:
         if not data:

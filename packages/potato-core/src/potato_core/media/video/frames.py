@@ -14,7 +14,7 @@ from potato_core.media.orientation import UPRIGHT, Orientation
 from potato_core.media.video.color import PixelConverter, is_deep_grey, is_grey
 from potato_core.media.video.decode import decoded_frames, named, packet_digests, packet_ranges
 from potato_core.media.video.index import track_of
-from potato_core.media.video.index.track import Track
+from potato_core.media.video.index.track import Track, is_gapless
 from potato_core.media.video.info import PixelLayout, VideoInfo, info_at, layout_at
 from potato_core.media.video.packet_reader import PacketReader, packet_numbers, read_packets
 from potato_core.model.clock import has_own_rate
@@ -43,6 +43,7 @@ class VideoFrames(Frames):
         upright: Apply the file's rotation tag. `shape` is then that of the rotated image.
         listed: The frame count and the rate that the dataset gives the whole file. A file with that duration but
             another frame count has another rate. Its frames do not match the rows, so reading it is an error.
+            If it only lacks the last frame, the one before is repeated.
     """
 
     def __init__(
@@ -121,6 +122,10 @@ class VideoFrames(Frames):
         # With no edit list to hide it, the delay that reordered frames need makes the first one look late.
         delay = int((track.shown - track.shown[0] - np.arange(len(track))).max()) * (times[1] - times[0])
         return times - times[0] if times[0] <= 1.01 * delay else times
+
+    def is_gapless(self) -> bool:
+        """Whether the file's times show that no frame was lost before the last of these."""
+        return is_gapless(self.elapsed())
 
     def verify_span(self) -> None:
         """Raise unless the file has all these frames and their bytes. Only its index is read."""
@@ -219,6 +224,7 @@ class VideoFrames(Frames):
         track = track_of(self.source)
         if self._listed is not None and len(track) != self._listed[0]:
             self._require_rate(track, *self._listed)
+            track = track.with_last_repeated if len(track) == self._listed[0] - 1 else track
         stop = self.start + (self._count or 0)
         if not 0 <= self.start <= stop <= len(track):
             raise CorruptDataError(

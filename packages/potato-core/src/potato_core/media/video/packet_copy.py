@@ -7,14 +7,14 @@ import numpy as np
 from potato_core.media.orientation import UPRIGHT
 from potato_core.media.video.frames import VideoFrames
 from potato_core.media.video.index import track_of
-from potato_core.media.video.index.track import REORDERING_CODECS, Track
+from potato_core.media.video.index.keyframes import is_idr
+from potato_core.media.video.index.track import REORDERING_CODECS
 from potato_core.media.video.packet_reader import PacketReader, read_packets
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Indices
 
 _COPYABLE_CODECS = ("av1", "h264", "hevc", "vp9", "ffv1")
 _USUAL_DELAY = 2
-_H264_IDR, _HEVC_IDR = (5,), (19, 20)
 
 
 def copy_key(frames: Frames) -> str | None:
@@ -26,6 +26,8 @@ def copy_key(frames: Frames) -> str | None:
         return None
     frames.verify_span()
     track, shown = track_of(frames.source), span_packets(frames)
+    if len(shown) < len(frames):
+        return None
     coding, first = track.coding, int(shown[0])
     if coding.codec not in _COPYABLE_CODECS or track.container == "avi" or not track.packets.is_key[first]:
         return None
@@ -34,7 +36,7 @@ def copy_key(frames: Frames) -> str | None:
         return None
     if not np.array_equal(np.sort(shown), np.arange(first, first + len(shown))):
         return None
-    if coding.codec in REORDERING_CODECS and first > 0 and not _is_idr(frames, track, first):
+    if coding.codec in REORDERING_CODECS and not is_idr(coding, read_packets(frames.source, track, shown[:1])[first]):
         return None
     # These two keep their pixel format outside the extradata.
     pixel_format = frames.info.pixel_format if coding.codec in ("vp9", "ffv1") else ""
@@ -55,22 +57,6 @@ def decoding_delay(frames: VideoFrames) -> int:
     shown = span_packets(frames)
     needed = int((shown - shown[0] - np.arange(len(shown))).max())
     return max(needed, _USUAL_DELAY if frames.encoding in REORDERING_CODECS else 0)
-
-
-def _is_idr(frames: VideoFrames, track: Track, number: int) -> bool:
-    """Whether a keyframe is an IDR picture. Other keyframes continue the numbering of the frames before them."""
-    is_h264, extradata = track.coding.codec == "h264", track.coding.extradata
-    length_at = 4 if is_h264 else 21
-    if len(extradata) <= length_at:
-        return False
-    length_size = (extradata[length_at] & 3) + 1
-    data, position = read_packets(frames.source, track, np.array([number]))[number], 0
-    while position + length_size < len(data):
-        header = data[position + length_size]
-        if (header & 0x1F in _H264_IDR) if is_h264 else (header >> 1 & 0x3F in _HEVC_IDR):
-            return True
-        position += length_size + int.from_bytes(data[position : position + length_size], "big")
-    return False
 
 
 def same_packets(one: Frames, other: Frames) -> bool:

@@ -16,6 +16,7 @@ from potato_core.media.video.color import BT601_MATRIX, FULL_RANGE, LIMITED_RANG
 from potato_core.media.video.frames import VideoFrames
 from potato_core.media.video.index import track_of
 from potato_core.media.video.index.demuxer import video_stream
+from potato_core.media.video.index.keyframes import starts_refresh
 from potato_core.media.video.packet_copy import copy_key, decoding_delay, span_packets
 from potato_core.media.video.packet_reader import PacketReader, packet_of
 from potato_core.media.video.settings import VideoEncoding, VideoSettings
@@ -94,10 +95,13 @@ class VideoWriter:
             first, delay = int(shown[0]), decoding_delay(frames)
             reader = PacketReader(frames.source, track, [range(first, first + len(shown))])
             for offset, position in enumerate(np.argsort(shown).tolist()):
-                packet = packet_of(reader[first + offset])
+                packet = packet_of(data := reader[first + offset])
                 packet.stream, packet.time_base = self._stream, 1 / self._rate
                 packet.pts, packet.dts = self.num_frames + position, self.num_frames + offset - delay
-                packet.is_keyframe = bool(track.packets.is_key[first + offset])
+                # A trainer that sought the start of an intra refresh would be given a later frame.
+                packet.is_keyframe = bool(track.packets.is_key[first + offset]) and not starts_refresh(
+                    track.coding, data
+                )
                 self._mux([packet])
             self.num_frames += len(shown)
 

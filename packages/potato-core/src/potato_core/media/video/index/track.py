@@ -69,13 +69,25 @@ class Track:
     def __len__(self) -> int:
         return len(self.shown)
 
+    def showing(self, shown: Indices, times: Array) -> "Track":
+        return Track(self.container, self.coding, self.packets, shown, times, self.has_audio, self.orientation)
+
+    @cached_property
+    def with_last_repeated(self) -> "Track":
+        """One frame longer, if no frame is missing before its end."""
+        if not is_gapless(self.times - self.times[:1]) or self.shown[0]:
+            return self
+        return self.showing(
+            np.append(self.shown, self.shown[-1]), np.append(self.times, 2 * self.times[-1] - self.times[-2])
+        )
+
     @cached_property
     def entries(self) -> Indices:
         """For each frame, the keyframe packet at which its decoding starts; -1 if there is none."""
         keys, pts = np.append(np.flatnonzero(self.packets.is_key), -1), self.packets.pts
         latest = np.searchsorted(keys[:-1], self.shown, side="right") - 1
-        # In an open group, the frames that are shown before the keyframe refer to the previous group.
-        latest -= (latest >= 0) & (pts[self.shown] < pts[keys[latest]])
+        # In an open group, the frames that are shown before the keyframe refer to the previous group, if any.
+        latest -= (latest > 0) & (pts[self.shown] < pts[keys[latest]])
         return keys[latest]
 
     @cached_property
@@ -129,6 +141,14 @@ class Track:
         *packets, shown, times = (np.load(file) for _ in range(len(Packets._fields) + 2))
         coding["extradata"] = bytes.fromhex(coding["extradata"])
         return cls(container, Coding(**coding), Packets(*packets), shown, times, has_audio, Orientation(*orientation))
+
+
+def is_gapless(times: Array) -> bool:
+    """Whether frames at these times, counted from the start, leave no room for a lost one before their end."""
+    if len(times) < 2:
+        return False
+    step = np.median(steps := np.diff(times))
+    return bool(times[0] < step / 2 and steps.max() < 1.75 * step)
 
 
 def packets_from_rows(rows: Array) -> Packets:

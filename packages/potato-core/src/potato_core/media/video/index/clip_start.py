@@ -1,0 +1,58 @@
+"""A clip that was cut by stream copy may begin with packets that refer to pictures which were cut off.
+
+Players skip them, so they are no frames.
+"""
+
+from contextlib import suppress
+
+import numpy as np
+
+from potato_core.media.libraries import pyav
+from potato_core.media.video.index.keyframes import starts_refresh
+from potato_core.media.video.index.track import REORDERING_CODECS, Track
+from potato_core.model.limits import Limit
+from potato_core.storage.source import Source
+
+_COMPARED, _MOST_PROBED = 16, 1024
+
+
+def from_first_picture(source: Source, track: Track) -> Track:
+    """`track` without the frames before the first that a decoder gives."""
+    if track.coding.codec not in REORDERING_CODECS or not len(track) or not _starts_midway(source, track):
+        return track
+    if (first := _first_picture(source, track)) is None:
+        return track
+    kept = track.packets.pts[track.shown] >= track.packets.pts[first]
+    return track.showing(track.shown[kept], track.times[kept])
+
+
+def _starts_midway(source: Source, track: Track) -> bool:
+    _, sizes, pts, is_key = track.packets
+    if not is_key[0] or pts[track.shown].min() < pts[0]:
+        return True
+    # A whole picture is larger than the predicted ones after it, which spares most files this read.
+    is_small = sizes[0] < 2 * sizes[:_COMPARED][~is_key[:_COMPARED]].max(initial=0)
+    return bool(is_small) and track.coding.codec == "h264" and starts_refresh(track.coding, _packet(source, track, 0))
+
+
+def _first_picture(source: Source, track: Track) -> int | None:
+    """The packet of the first picture. It must come before the third keyframe, or else the file is damaged."""
+    context = pyav().CodecContext.create(track.coding.codec, "r")
+    context.thread_count, context.extradata = 1, track.coding.extradata or None
+    context.options = {"max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
+    later_keys = np.flatnonzero(track.packets.is_key)[2:3]
+    for number in range(min(len(track.packets.pts), _MOST_PROBED, *later_keys)):
+        packet = pyav().Packet(len(data := _packet(source, track, number)))
+        packet.update(data)
+        packet.pts = number
+        with suppress(pyav().InvalidDataError):
+            if data and (pictures := context.decode(packet)):
+                return pictures[0].pts
+    return next((picture.pts for picture in context.decode(None)), None)
+
+
+def _packet(source: Source, track: Track, number: int) -> bytes:
+    """Empty if the file is cut off before it, which the frames that need it report."""
+    start = int(track.packets.offsets[number])
+    stop = start + int(track.packets.sizes[number])
+    return source.read_range(start, stop) if stop <= source.size else b""

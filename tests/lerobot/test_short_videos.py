@@ -1,0 +1,83 @@
+"""Spans and videos that are, or only seem, one frame short."""
+
+import json
+
+import pyarrow as pa
+import pytest
+
+import potato_core as potato
+from tests.lerobot.building import CAMERA, EPISODES, edit_info, edit_table, write_v2, write_v3
+from tests.support.numbered_frames import frame_numbers, write_numbered_video
+
+
+def with_spans(root, count, starts, stops):
+    write_numbered_video(next(write_v3(root, (4, 5), video=True).rglob("*.mp4")), count, fps=10)
+    spans = {f"videos/{CAMERA}/from_timestamp": starts, f"videos/{CAMERA}/to_timestamp": stops}
+    edit_table(root / EPISODES, {name: pa.array(values) for name, values in spans.items()})
+    return potato.open(root)
+
+
+def pictures(dataset):
+    return [frame_numbers(episode.streams["top"][:]) for episode in dataset]
+
+
+def messages(dataset, code):
+    return [one.message for one in potato.check(dataset, workers=1).findings if one.code == code]
+
+
+@pytest.mark.parametrize(
+    ("count", "starts", "stops", "expected", "short"),
+    [
+        (9, [0.0, 0.4], [0.3, 0.8], [[0, 1, 2, 3], [4, 5, 6, 7, 8]], 0),
+        (8, [0.0, 0.3], [0.3, 0.8], [[0, 1, 2, 2], [3, 4, 5, 6, 7]], 1),
+        (8, [0.0, 0.4], [0.4, 0.8], [[0, 1, 2, 3], [4, 5, 6, 7, 7]], 1),
+    ],
+)
+def test_spans_give_their_own_frames(tmp_path, count, starts, stops, expected, short):
+    dataset = with_spans(tmp_path / "set", count, starts, stops)
+    assert pictures(dataset) == expected
+    assert ["one frame short" in one for one in messages(dataset, "lerobot-video")] == [True] * short
+    assert frame_numbers(next(iter(dataset.numpy(shuffle=False, num_workers=0)))[CAMERA]) == [
+        *expected[0],
+        *expected[1],
+    ]
+    potato.export(dataset, tmp_path / "out", format="lerobot", workers=1)
+    assert pictures(potato.open(tmp_path / "out")) == expected
+
+
+def test_spans_that_slip_by_one_frame_each_are_refused(tmp_path):
+    with pytest.raises(potato.CorruptDataError, match="has 9 frames, and the episode list packs its episodes into 8"):
+        with_spans(tmp_path, 9, [0.0, 0.3], [0.3, 0.7])[1].streams["top"][0]
+
+
+def test_a_video_of_one_episode_may_lack_one_frame_and_no_more(tmp_path):
+    first, second = sorted(write_v2(tmp_path, (5, 5), video=True).rglob("*.mp4"))
+    write_numbered_video(first, 4, fps=10), write_numbered_video(second, 3, fps=10)
+    dataset = potato.open(tmp_path)
+    assert frame_numbers(dataset[0].streams["top"][:]) == [0, 1, 2, 3, 3]
+    with pytest.raises(potato.CorruptDataError, match="has 3 frames"):
+        dataset[1].streams["top"][0]
+
+
+@pytest.mark.parametrize(("count", "stop", "seen"), [(12, 0.9, "8 frames for 5 rows"), (9, 1.4, "video ends after 5")])
+def test_check_compares_the_list_with_the_end_of_the_video(tmp_path, count, stop, seen):
+    (message,) = messages(with_spans(tmp_path, count, [0.0, 0.4], [0.4, stop]), "lerobot-video")
+    assert seen in message
+
+
+@pytest.mark.parametrize(("key", "value"), [("video.fps", 30), ("video.channels", 1), ("has_audio", True)])
+def test_check_finds_what_the_video_contradicts(tmp_path, key, value):
+    write_v3(tmp_path, video=True)
+    edit_info(tmp_path, lambda info: info["features"][CAMERA].update(info={key: value}))
+    assert any(key.removeprefix("has_") in one for one in messages(potato.open(tmp_path), "lerobot-declaration"))
+
+
+def test_lance_storage_and_v1_are_refused_by_name(tmp_path):
+    edit_info(write_v3(tmp_path / "lance"), storage_format="lance")
+    with pytest.raises(potato.UnknownFormatError, match=r"Lance storage.*converted from"):
+        potato.open(tmp_path / "lance")
+    (tmp_path / "old/meta_data").mkdir(parents=True)
+    (tmp_path / "old/meta_data/info.json").write_text(json.dumps({"codebase_version": "v1.6", "fps": 10}))
+    (tmp_path / "old/meta_data/episode_data_index.safetensors").write_bytes(b"\0")
+    with pytest.raises(potato.UnknownFormatError, match=r"LeRobot v1.*convert_dataset_v1_to_v2"):
+        potato.open(tmp_path / "old")
