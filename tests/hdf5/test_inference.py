@@ -279,12 +279,12 @@ def test_a_folder_for_each_take_with_its_videos(tmp_path):
     assert (dataset.episode_ids, [list(one.streams) for one in dataset]) == (["monday", "tuesday"], [["top"]] * 2)
 
 
-def test_subfolders_of_many_recordings_are_still_datasets_of_their_own(tmp_path):
-    for path in ("cup/episode_0.h5", "cup/episode_1.h5", "pan/episode_0.h5", "pan/episode_1.h5"):
+def test_subfolders_of_unlike_recordings_are_datasets_of_their_own(tmp_path):
+    for path in ("cup/episode_0.h5", "cup/episode_1.h5", "pan/run_0.h5", "pan/run_1.h5"):
         write_tree(tmp_path / path, take("", 6))
     with pytest.raises(potato.UnknownFormatError, match="holds 2 datasets"):
         potato.open(tmp_path)
-    assert potato.open(tmp_path, format="hdf5").episode_ids[-1] == "pan/episode_1"
+    assert potato.open(tmp_path, format="hdf5").episode_ids[-1] == "pan/run_1"
 
 
 def test_a_large_file_is_inferred_from_a_sample_and_once(opened, monkeypatch):

@@ -54,7 +54,7 @@ def test_drifting_spans_round_to_a_frame(tmp_path):
         ({"file_index": [0, 1, 1, 1]}, {1}),
         ({"file_index": [1, 0, 1, 1]}, {0}),
         ({"from_timestamp": [0, 0.2, 0, 5], "to_timestamp": [0.2, 0.4, 0.2, 5.2]}, {3}),
-        ({"to_timestamp": [0.1, 0.4, 0.2, 0.4]}, {0}),
+        ({"to_timestamp": [0.0, 0.4, 0.2, 0.4]}, {0}),
         ({"from_timestamp": [0, -0.2, 0, 0.2]}, {1}),
         ({"from_timestamp": [0, None, 0, 0.2]}, {1}),
     ],

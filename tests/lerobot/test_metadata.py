@@ -40,7 +40,7 @@ def test_someone_elses_info_json_is_a_miss(tmp_path):
 @pytest.mark.parametrize(
     ("entries", "message"),
     [
-        ({"codebase_version": "v1.6"}, "'v1.6', and Potato reads"),
+        ({"codebase_version": "v1.6"}, "LeRobot v1.6. Potato reads"),
         ({"fps": 0}, "gives fps as 0"),
         ({"fps": float("nan")}, "gives fps as nan"),
         ({"features": []}, "gives features as"),

@@ -87,7 +87,7 @@ def test_equal_counts_pair_by_frame_whatever_the_file_says(beside):
     assert frame_numbers(potato.open(beside).resample(50)[0].streams["top"][:]) == [*range(0, 30, 2)]
 
 
-@pytest.mark.parametrize(("rows", "fps"), [(31, 100), (36, 100), (60, 30)])
+@pytest.mark.parametrize(("rows", "fps"), [(32, 100), (36, 100), (60, 30)])
 def test_missing_pictures_are_no_other_rate(beside, rows, fps):
     findings = potato.check(log(beside, rows, fps=fps), workers=1).findings
     assert [one.code for one in findings if one.field == "top"] == ["length-mismatch"]

@@ -16,14 +16,14 @@ _RECORDINGS = "proprio_stats"
 
 
 def search_subfolders(folder: Source) -> Claim | Miss:
-    """Subfolders that each hold many recordings, or differently named ones, are datasets of their own."""
+    """Subfolders whose recordings are named differently are datasets of their own."""
     found: list[list[Source]] = []
     for subfolder in _subfolders(_top(folder))[:_MOST_SUBFOLDERS]:
         for depth, files in islice(_recordings(subfolder, 0), _MOST_LISTINGS):
             if files:
                 found.append(files)
                 patterns = [{name_pattern(file) for file in one} for one in found]
-                are_takes = len(patterns[-1]) == len(files) and any(one & patterns[-1] for one in patterns[:-1])
+                are_takes = any(one & patterns[-1] for one in patterns[:-1])
                 if depth or are_takes or _top(folder) != folder:
                     return Claim("hdf5", Evidence.SIGNATURE, f"its subfolders hold files such as {files[0].name}")
                 break

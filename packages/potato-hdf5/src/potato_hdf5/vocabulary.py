@@ -15,7 +15,7 @@ WHAT_IS_LOOKED_FOR = (
 #: A recording has one of these in its bytes, since HDF5 stores names as plain text.
 KEYWORDS = re.compile(
     rb"action|joint|qpos|gripper|eef|effector|tcp_|ee_|proprio|cartesian|puppet|rgb_images|demo_|env_args|env_info"
-    rb"|layout|robot|obs|command|cmd|ctrl|master|leader|follower|reward|endpose"
+    rb"|layout|robot|obs|command|cmd|ctrl|master|leader|follower|reward|endpose|_des|target"
 )
 # Every episode asks about each of its datasets in turn, so a cache with fewer entries than datasets would never hit.
 _CACHED_NAMES = 1 << 15
@@ -38,7 +38,7 @@ _DEVICE = _words(
 )
 _ASIDE = _words(
     "info meta metadata config stat statistic mean std min max limit name init initial home default calibration next "
-    "prev previous last scale offset space dim gain goal"
+    "prev previous last scale offset space dim gain goal kernel bias weight"
 )
 _PICTURE = _words("image img rgb color colour depth cam camera video pixel vision segmentation seg mask")
 _FIELD = _PICTURE | _words("action observation state reward proprio position velocity command timestamp time done")
@@ -54,10 +54,18 @@ _QUANTITIES = {
     **dict.fromkeys(("effort", "torque", "force", "current", "wrench", "acceleration", "temperature", "sin", "cos"), 3),
 }
 _MOTION = _COMMAND | _DEVICE | _ROBOT | _CARTESIAN | {*_QUANTITIES} | _words("quat orientation rot rotation width")
-_NOT_MOTION = _words("mask valid index idx prob type mode id timestamp time text label")
+_NOT_MOTION = _words(
+    "mask valid index idx prob type mode id timestamp time text label latency delay intervention source status error "
+    "battery enabled"
+)
+_LEADERS = _words("master leader")
+_GRIPPERS = _words("gripper hand finger")
+_SIDES = _words("left right")
+#: Who chose an action. Where a file has several, it does not say which was carried out.
+_AUTHORS = _words("policy human expert teleop model operator")
 
 _CLOCK = re.compile(
-    r"((sim|wall|ros|system|host|unix|sample|elapsed)_)?(time_?stamp|time|stamp|t|ts)(_seq)?"
+    r"(((sim|wall|ros|system|host|unix|sample|elapsed|robot)_)?(time|stamp|t|ts)|(\w+_)?time_?stamp)(_seq)?"
     r"(_(?P<unit>s|sec|second|ms|msec|millisecond|us|usec|microsecond|ns|nsec|nanosecond))?"
 )
 _COUNTER = re.compile(r"(\w+_)?(index|idx|id)|(time_?)?step|frame")
@@ -74,11 +82,13 @@ FRAME_RATES = ("fps", "frame_rate", "framerate")
 #: These may be a controller's rate and not the recording's.
 OTHER_RATES = tuple(
     f"{kind}{rate}"
-    for kind in ("record_", "recording_", "sample_", "sampling_", "", "control_")
+    for kind in ("record_", "recording_", "sample_", "sampling_", "data_", "", "control_")
     for rate in ("fps", "frequency", "freq", "hz", "rate", "frequency_hz", "rate_hz")
 )
 PERIODS = ("control_dt", "dt")
-_SETTINGS = frozenset((*INSTRUCTIONS, *FRAME_RATES, *OTHER_RATES, *PERIODS))
+#: Beside one of these, `dt` may be a physics step or a whole frame.
+SUBSTEPS = ("frame_skip", "frameskip", "decimation", "control_decimation", "substep", "n_substep", "action_repeat")
+_SETTINGS = frozenset((*INSTRUCTIONS, *FRAME_RATES, *OTHER_RATES, *PERIODS, *SUBSTEPS))
 _SETTINGS_GROUPS = _words("meta metadata info additional_info config setting header")
 
 
@@ -103,6 +113,7 @@ def words_of(path: str) -> frozenset[str]:
     return frozenset(one for word in re.findall("[a-z]+", canonical(path)) for one in _EXPANSIONS.get(word, (word,)))
 
 
+@lru_cache(_CACHED_NAMES)
 def last_part(path: str) -> str:
     return canonical(path).rpartition("/")[2]
 
@@ -142,6 +153,14 @@ def names_picture(path: str) -> bool:
     return not _PICTURE.isdisjoint(words_of(path))
 
 
+@lru_cache(_CACHED_NAMES)
+def may_be_picture(path: str) -> bool:
+    """Whether the name leaves it open that this is a camera, or a group with one."""
+    is_motion = names_robot(path) or not words_of(path).isdisjoint(_QUANTITIES)
+    return names_picture(path) or (role_of(path) in ("observation", "other") and not is_motion)
+
+
+@lru_cache(_CACHED_NAMES)
 def names_setting(path: str) -> bool:
     return last_part(path) in _SETTINGS
 
@@ -154,6 +173,7 @@ def holds_observations(path: str) -> bool:
     return canonical(path) in ("observation", "observation/sensor_data", "sensor")
 
 
+@lru_cache(_CACHED_NAMES)
 def clock_unit(path: str) -> str | None:
     """`s`, `ms`, `us` or `ns`, or empty for a clock whose name states no unit. None if it is not named like a clock."""
     if (found := _CLOCK.fullmatch(last_part(path))) is None:
@@ -184,8 +204,11 @@ def role_of(path: str) -> Role:
 
 
 def _is_command(parts: list[str], words: frozenset[str]) -> bool:
-    if any(part in ("action", "command", "master", "leader") for part in parts):
+    if "action" in parts or "command" in parts:
         return True
+    if not _LEADERS.isdisjoint(parts):
+        # A leader arm also has buttons and the like.
+        return not words_of(parts[-1]).isdisjoint(_MOTION | {"trigger"})
     # Alone, `target` or `control` may be anything.
     is_plain = not words.isdisjoint({"action", "command", "ctrl"}) or not words.isdisjoint(_ROBOT)
     return is_plain and not words.isdisjoint(_COMMAND) and words_of(parts[-1]) <= _MOTION
@@ -202,8 +225,7 @@ def principal(paths: list[str], role: Role) -> list[str]:
     ['action/joint_pos', 'action/gripper']
     """
     if role == "action":
-        named = [path for path in paths if "action" in canonical(path).split("/")]
-        paths = [path for path in named if last_part(path) == "action"] or named or paths
+        paths = _most_direct(paths)
     elif whole := [path for path in paths if _WHOLE_STATE.fullmatch(last_part(path))]:
         return whole
     by_part = defaultdict(list)
@@ -211,6 +233,26 @@ def principal(paths: list[str], role: Role) -> list[str]:
         by_part[words_of(path).difference(_QUANTITIES)].append(path)
     best = {part: min(_rank(words_of(path)) for path in accounts) for part, accounts in by_part.items()}
     paths = [path for part, accounts in by_part.items() for path in accounts if _rank(words_of(path)) == best[part]]
-    if any("joint" in part and part.isdisjoint({"gripper", "hand", "finger"}) for part in by_part):
-        return [path for path in paths if words_of(path).isdisjoint(_CARTESIAN) or words_of(path) & _OWN_MOTORS]
-    return paths
+    jointed = {part & _SIDES for part in by_part if "joint" in part and part.isdisjoint(_GRIPPERS)}
+
+    def repeats_joints(words: frozenset[str]) -> bool:
+        side = words & _SIDES
+        is_pose = not words.isdisjoint(_CARTESIAN) and words.isdisjoint(_OWN_MOTORS)
+        return is_pose and any(not side or not one or one == side for one in jointed)
+
+    return [path for path in paths if not repeats_joints(words_of(path))]
+
+
+def _most_direct(paths: list[str]) -> list[str]:
+    """What is called the action, else other commands, else a leader arm. A gripper may be recorded apart."""
+    if whole := [path for path in paths if last_part(path) == "action"]:
+        return whole if len({words_of(path) & _AUTHORS for path in whole}) == 1 else []
+    named = [path for path in paths if "action" in canonical(path).split("/")]
+    commands = [path for path in paths if words_of(path).isdisjoint(_LEADERS)]
+    grippers = [path for path in paths if not words_of(path).isdisjoint(_GRIPPERS)]
+    tiers = (named, commands, paths)
+    arms = next(filter(None, ([path for path in tier if path not in grippers] for tier in tiers)), [])
+    hands = next(filter(None, ([path for path in tier if path in grippers] for tier in tiers)), [])
+    # A leader's gripper is no command, since the command may already include it.
+    hands = [path for path in hands if path in commands or path in named or set(arms).isdisjoint(commands)]
+    return [path for path in paths if path in arms or path in hands]

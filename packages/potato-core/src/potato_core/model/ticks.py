@@ -12,9 +12,10 @@ _STEPS_SAMPLED = 1024
 
 
 class Seconds(Rows):
-    """A recording's clock as float64 seconds from its first row."""
+    """A recording's clock as float64 seconds from its first row, or from that of `origin`, in the same ticks."""
 
-    def __init__(self, ticks: Rows, ticks_a_second: float) -> None:
+    def __init__(self, ticks: Rows, ticks_a_second: float, origin: Rows | None = None) -> None:
+        self._origin = origin
         self._ticks = ticks
         self._ticks_a_second = ticks_a_second
 
@@ -30,7 +31,8 @@ class Seconds(Rows):
         # Nanoseconds since 1970 do not fit a float exactly, so the first timestamp is subtracted first.
         exact = np.float64 if self._ticks.dtype.kind == "f" else np.int64
         ticks = self._ticks.read(start, stop).reshape(-1).astype(exact)
-        first = ticks[:1] if start == 0 else self._ticks.read(0, 1).reshape(-1).astype(exact)
+        is_own = start == 0 and self._origin is None
+        first = ticks[:1] if is_own else (self._origin or self._ticks).read(0, 1).reshape(-1).astype(exact)
         return (ticks - first) / self._ticks_a_second
 
 

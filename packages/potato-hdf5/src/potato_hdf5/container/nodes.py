@@ -31,7 +31,7 @@ class Node:
         self.is_dataset = isinstance(id, h5py.h5d.DatasetID)
         self.address = address
         self._attributes: dict[str, Any] = {}
-        self._groups: dict[str, Node] | None = None
+        self._groups: dict[str, Node | None] | None = None
         self._names: list[str] | None = None
 
     @classmethod
@@ -91,10 +91,19 @@ class Node:
 
     def get(self, path: str) -> "Node | None":
         """The object at a path below this one, or None. A link that leads nowhere or out of the file is an error."""
+        if self._groups and path in self._groups:
+            return self._groups[path]
         return self._walk(path, iter(range(_MOST_SOFT_LINKS)))
 
+    def keep(self, path: str, node: "Node") -> None:
+        """Spare the next walk of an episode from opening this dataset again."""
+        above, _, name = path.rpartition("/")
+        if (parent := self.get(above)) is not None and parent._groups is not None:
+            parent._groups[name] = node
+
     def has_group(self, path: str) -> bool:
-        return (node := self.get(path)) is not None and node.is_group
+        # Asking is quicker than failing to open.
+        return self.has(path.lstrip("/").partition("/")[0]) and (node := self.get(path)) is not None and node.is_group
 
     def _walk(self, path: str, allowance: Iterator[int]) -> "Node | None":
         """Each soft link takes one from `allowance`. All share it, as a link's target may itself name many links."""
@@ -115,6 +124,8 @@ class Node:
             except (KeyError, RuntimeError):
                 if links.exists(encoded):
                     raise
+                if self._groups is not None:
+                    self._groups[name] = None
                 return None
             if link.type == h5l.TYPE_HARD:
                 child = Node(self.source, path, h5o.open(self.id, encoded), link.u)

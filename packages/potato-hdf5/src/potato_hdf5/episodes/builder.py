@@ -31,7 +31,7 @@ from potato_hdf5.container.attributes import first_positive, plain_attribute, pl
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.rows import DatasetRows
 from potato_hdf5.container.values import AttributeExtra, DatasetExtra, TextRows, UnreadableExtra, holds_strings
-from potato_hdf5.episodes.clock import inferred_unit
+from potato_hdf5.episodes.clock import inferred_unit, own_clock
 from potato_hdf5.episodes.image_detection import flat_frames, holds_encoded_images, modality_of, raw_frames
 from potato_hdf5.episodes.images import EncodedFrames, EncodedRow
 from potato_hdf5.episodes.outline import Outline
@@ -66,9 +66,12 @@ class EpisodeBuilder:
         self._unsettled: dict[str, dict[str, Any]] = {}
         #: Where the clock and the rate came from, in words.
         self._origins: dict[str, str] = {}
+        #: The episode's clock as it is stored, and its ticks a second.
+        self._ticks: tuple[Rows, float] | None = None
 
     def build(self, episode_id: str) -> Episode:
-        for name, node in self._group.datasets():
+        for path, node in self._group.datasets():
+            name = self._layout.field_name(path)
             try:
                 if isinstance(node, PotatoError):
                     raise node
@@ -84,6 +87,7 @@ class EpisodeBuilder:
         metadata = {**self._layout.episode_metadata(self._group), **self._small_attributes()}
         clock = self._clock()
         rate = self._rate(clock)
+        self._give_own_clocks()
         return Episode(
             episode_id,
             fps=rate.fps,
@@ -102,7 +106,7 @@ class EpisodeBuilder:
         """What `build` has worked out."""
         roles = {role: [name for name, one in self._signals.items() if one.role == role] for role in _TRAINED_ON}
         action = list_names(roles["action"])
-        is_untold = not roles["action"] and self._layout.asks_for_action and self._options.action_key is None
+        is_untold = not roles["action"] and self._options.action_key is None
         shortened = ", less one that a camera lacks" if self._length < self._outline.rows else ""
         return [
             Inference("frames", f"the rows of {self._outline.reference}{shortened}", "--option length_key="),
@@ -243,7 +247,7 @@ class EpisodeBuilder:
             names = [hint[0]]
         else:
             names = [one for one in columns if vocabulary.clock_unit(one) is not None]
-            names = sorted(names, key=lambda name: (vocabulary.names_picture(name), name.count("/")))
+            names = sorted(names, key=lambda name: (vocabulary.names_picture(name), name.count("/"), "_time" in name))
         for name in names:
             is_hinted = hint is not None and name == hint[0]
             stated = (self._options.clock_unit, self._signals[name].unit, hint and is_hinted and hint[1])
@@ -251,8 +255,35 @@ class EpisodeBuilder:
             unit = unit or inferred_unit(columns[name], self._stated_fps()) or ("s" if wanted or is_hinted else None)
             if unit:
                 self._origins["clock"] = f"{name}, in {unit}"
-                return Seconds(columns[name], TICKS_A_SECOND[unit])
+                self._ticks = columns[name], TICKS_A_SECOND[unit]
+                return Seconds(*self._ticks)
         return None
+
+    def _give_own_clocks(self) -> None:
+        """A sensor at another rate keeps the timestamps beside it, if they count as the episode's do."""
+        if self._ticks is None or not self._layout.is_inferred:
+            return
+        stored = {name: rows for name, rows in self._extras.items() if isinstance(rows, DatasetRows)}
+        clocks = {name: one for name, rows in stored.items() if (one := own_clock(name, rows, *self._ticks))}
+        if not clocks:
+            return
+
+        def clock_of(name: str, count: int) -> Rows | None:
+            fitting = [one for one, clock in clocks.items() if clock.shape[0] == count != self._length]
+            return (
+                clocks[max(fitting, key=lambda one: len(vocabulary.words_of(one) & vocabulary.words_of(name)))]
+                if fitting
+                else None
+            )
+
+        self._streams = [one.replace(timestamps=clock_of(one.name, len(one))) for one in self._streams]
+        for name, signal in self._signals.items():
+            self._signals[name] = signal.replace(timestamps=clock_of(name, len(signal)))
+        for name, rows in stored.items():
+            if name not in clocks and rows.dtype.kind in "biuf" and (clock := clock_of(name, rows.shape[0])):
+                self._signals[name] = Signal(name, self._extras.pop(name), timestamps=clock)
+        roles = self._layout.settled_roles([name for name, one in self._signals.items() if one.dtype.kind != "O"])
+        self._signals |= {name: self._signals[name].replace(role=role) for name, role in roles.items()}
 
     def _stated_fps(self) -> float | None:
         return self._named_number(vocabulary.FRAME_RATES) or self._layout.stated_fps()
@@ -271,7 +302,12 @@ class EpisodeBuilder:
         measured = None if clock is None else measured_fps(clock)
         fps = self._named_number(vocabulary.OTHER_RATES)
         if not fps and (period := self._named_number(vocabulary.PERIODS)):
-            fps = round(1 / period, 6)
+            settings = self._outline.settings
+            is_doubtful = (
+                measured is None and named(settings, vocabulary.SUBSTEPS) and not named(settings, ["control_dt"])
+            )
+            # A period of several seconds is in another unit.
+            fps = None if is_doubtful or (measured is None and period > 1) else round(1 / period, 6)
         if fps and fps <= _FASTEST and (measured is None or abs(measured - fps) <= _RATE_TOLERANCE * fps):
             return Rate(fps, "stated")
         self._origins.pop("rate", None)

@@ -1,14 +1,28 @@
-"""The unit of recorded timestamps that state none."""
+"""The unit of recorded timestamps that state none, and the clocks of sensors at other rates."""
 
 import math
 
 import numpy as np
 
 from potato_core.plugins import Rows, Seconds
+from potato_hdf5 import vocabulary
 from potato_hdf5.options import TICKS_A_SECOND
 
 # This many steps are enough to tell the unit, however long the episode is.
 _STEPS_SAMPLED = 1024
+
+
+def own_clock(name: str, ticks: Rows, main: Rows, ticks_a_second: float) -> Rows | None:
+    """`ticks` as seconds on the episode's clock `main`, if it is named like a clock and covers much the same time."""
+    is_column = ticks.dtype.kind in "iuf" and ticks.shape[1:] in ((), (1,)) and min(ticks.shape[0], main.shape[0]) > 1
+    if not is_column or vocabulary.clock_unit(name) is None:
+        return None
+    clock, count = Seconds(ticks, ticks_a_second, main), ticks.shape[0]
+    duration = Seconds(main, ticks_a_second).read(main.shape[0] - 1, main.shape[0])[0]
+    is_alike = (
+        abs(clock.read(0, 1)[0]) < duration / 2 and abs(clock.read(count - 1, count)[0] - duration) < duration / 2
+    )
+    return clock if is_alike else None
 
 
 def inferred_unit(ticks: Rows, fps: float | None) -> str | None:

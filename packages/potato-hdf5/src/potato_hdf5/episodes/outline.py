@@ -1,6 +1,7 @@
 """What a listing and the episode builder must agree on: an episode's length and its instructions."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 
 from potato_core.plugins import DAMAGE, CorruptDataError, Limit, OptionError, Stream, list_names
@@ -13,7 +14,7 @@ from potato_hdf5.episodes.settings import Setting, instructions_among, read_sett
 from potato_hdf5.layouts import Hdf5Layout
 from potato_hdf5.notes import NOTES, read_notes
 
-_DEEPEST_CAMERA = 4
+_DEEPEST_CAMERA, _MOST_CAMERAS = 4, 64
 
 
 class Outline:
@@ -33,6 +34,7 @@ class Outline:
     def _count_rows(self) -> int:
         self.reference = self.layout.usual_reference
         if self.reference and (node := self.group.get(self.reference)) is not None and node.shape:
+            self.group.keep(self.reference, node)
             return node.shape[0]
         if isinstance(noted := (read_notes(self.group) or {}).get("num_frames"), int):
             return max(noted, 0)
@@ -54,25 +56,47 @@ class Outline:
 
     @cached_property
     def short_cameras(self) -> list[str]:
-        return [] if self.layout.is_simulated else list(self._short_cameras(self.group, self._names, ""))
+        if self.layout.grouping.is_single:
+            return [path for path, node in self._arrays(self.group, "") if self._is_short_camera(path, node)]
+        short = []
+        for path in self._usual_cameras():
+            with suppress(CorruptDataError):
+                if (node := self.group.get(path)) is not None and self._is_short_camera(path, node):
+                    short.append(path)
+        return short
 
-    def _short_cameras(self, group: Node, names: Sequence[str], prefix: str) -> Iterator[str]:
-        for path in (prefix + name for name in names):
-            if not (vocabulary.names_picture(path) or vocabulary.holds_observations(path)) or self.layout.is_extra(
-                path
-            ):
-                continue
+    def _usual_cameras(self) -> list[str]:
+        """The first episode's. A simulator drops no frame by chance, so only its short ones need to be looked at."""
+        layout = self.layout
+        if layout.usual_cameras is None:
             try:
-                if (node := group.get(path[len(prefix) :])) is None:
-                    continue
-                if node.is_group and path.count("/") < _DEEPEST_CAMERA:
-                    yield from self._short_cameras(node, node.names(), f"{path}/")
-                elif node.shape[:1] == (self.rows - 1,):
-                    rows = dataset_rows(node)
-                    if holds_encoded_images(path, rows) or raw_frames(path, rows) is not None:
-                        yield path
+                first = Outline(layout.first_group() or self.group, layout, self._shared)
             except CorruptDataError:
-                continue
+                first = self
+            found = first._arrays(first.group, "")
+            is_wanted = first._is_short_camera if layout.is_simulated else _is_camera
+            layout.usual_cameras = [path for path, node in found if is_wanted(path, node)]
+        return layout.usual_cameras
+
+    def _arrays(self, group: Node, prefix: str) -> Iterator[tuple[str, Node]]:
+        """The datasets that may be cameras, by their names."""
+        paths = [path for name in group.names() if vocabulary.may_be_picture(path := prefix + name)]
+        for path in sorted(paths, key=lambda path: not vocabulary.names_picture(path))[:_MOST_CAMERAS]:
+            with suppress(CorruptDataError):
+                if self.layout.is_extra(path) or (node := group.get(path[len(prefix) :])) is None:
+                    continue
+                if not node.is_group:
+                    yield path, node
+                elif path.count("/") < _DEEPEST_CAMERA:
+                    yield from self._arrays(node, f"{path}/")
+
+    def _is_short_camera(self, path: str, node: Node) -> bool:
+        try:
+            if len(node.shape) > 2:
+                self.group.keep(path, node)
+            return node.shape[:1] == (self.rows - 1,) and _is_camera(path, node)
+        except CorruptDataError:
+            return False
 
     @cached_property
     def side_cameras(self) -> list[tuple[Stream, int | None]]:
@@ -118,6 +142,14 @@ class Outline:
     def _is_noted(self) -> bool:
         """Whether Potato wrote the episode, so that nothing about it needs inferring."""
         return NOTES in self.group.attribute_names
+
+
+def _is_camera(path: str, node: Node) -> bool:
+    with suppress(CorruptDataError):
+        if node.shape:
+            rows = dataset_rows(node)
+            return holds_encoded_images(path, rows) or raw_frames(path, rows) is not None
+    return False
 
 
 def _length(camera: Stream) -> int | None:

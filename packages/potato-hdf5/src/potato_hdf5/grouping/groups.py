@@ -8,6 +8,8 @@ from potato_hdf5 import vocabulary
 from potato_hdf5.grouping.survey import Shapes, Survey, is_recording, per_frame, reference_array, role_of, sample
 from potato_hdf5.options import ReadOptions
 
+_MOST_ROBOTS = 4
+
 
 class GroupFinder:
     def __init__(self, options: ReadOptions) -> None:
@@ -45,7 +47,21 @@ class GroupFinder:
         if not found or any(map(vocabulary.names_episode, found[0].split("/"))):
             return found
         # Beside an action of the group's own, they are more of its fields.
-        return [] if self._has_action(dict(group.shapes_of(others))) else found
+        own = dict(group.shapes_of(others))
+        return [] if self._has_action(own) or self._share_frames(group, found, own) else found
+
+    def _share_frames(self, group: Survey, found: list[str], own: Shapes) -> bool:
+        """Whether the group's own camera, clock or state has a row for each frame of all these, as of two robots."""
+        if len(found) > _MOST_ROBOTS or any("/" in name for name in found):
+            return False
+        each = [per_frame(one.shapes, self._options) for one in group.groups(found).values()]
+        counts = {shape[0] for shapes in each for shape in shapes.values()}
+        return len(counts) == 1 and any(
+            shape[0] in counts
+            and shape[0] != len(found)
+            and (len(shape) > 3 or role_of(path, self._options) != "other")
+            for path, shape in own.items()
+        )
 
     def _nested(self, group: Survey, names: list[str]) -> Iterator[str]:
         for name, child in group.groups(names).items():

@@ -1,14 +1,15 @@
 """Working out how a file divides into episodes."""
 
+from contextlib import suppress
 from typing import Any
 
-from potato_core.plugins import OptionError, Source, UnknownFormatError, list_names, natural_key
+from potato_core.plugins import CorruptDataError, OptionError, Source, UnknownFormatError, list_names, natural_key
 from potato_hdf5 import vocabulary
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.grouping.base import Grouping, NumberedArrays, SiblingGroups, Transitions
 from potato_hdf5.grouping.groups import GroupFinder, matching_paths
 from potato_hdf5.grouping.numbered_arrays import find_numbered_arrays
-from potato_hdf5.grouping.survey import Survey, is_recording
+from potato_hdf5.grouping.survey import Survey, is_recording, misplaced_frames
 from potato_hdf5.grouping.transitions import cut_table, names_marker
 from potato_hdf5.index import load_grouping, save_grouping
 from potato_hdf5.options import ReadOptions
@@ -28,9 +29,22 @@ def infer_grouping(root: Node, options: ReadOptions) -> Grouping:
     if found is None:
         raise survey.faults[0] if survey.faults else _refusal(root, options)
     grouping = _grouping(source, found)
+    _refuse_other_axes(survey, grouping, options)
     if not grouping.is_single:
         save_grouping(source, options, found, len(grouping.names))
     return grouping
+
+
+def _refuse_other_axes(survey: Survey, grouping: Grouping, options: ReadOptions) -> None:
+    if options.takes_any_names:
+        return
+    with suppress(CorruptDataError):
+        first = survey if grouping.is_single else Survey(grouping.group(grouping.names[0]))
+        if seen := misplaced_frames(first.shapes, options):
+            raise UnknownFormatError(
+                f"in {survey.node.source.url}, {seen}. Potato takes each row for a frame. If that is right, open it "
+                'with --from hdf5 (format="hdf5"). If not, rearrange the arrays with h5py, and use `from_episodes`.'
+            )
 
 
 def one_table(root: Node, options: ReadOptions) -> Grouping:

@@ -18,6 +18,7 @@ _SAMPLED = 4
 _MOST_ARRAYS = 4096
 # Fewer rows than this may be a matrix or a list of joints, so they count for less.
 _CONVINCING_ROWS = 32
+_WIDEST_VECTOR, _MOST_ARMS = 64, 4
 
 
 class Survey:
@@ -104,6 +105,21 @@ def per_frame(shapes: Shapes, options: ReadOptions) -> Shapes:
     return {path: shape for path, shape in shapes.items() if abs(shape[0] - shapes[reference][0]) <= 1}
 
 
+def misplaced_frames(shapes: Shapes, options: ReadOptions) -> str | None:
+    """What shows that the arrays' first axis may not be time, in words. None if nothing does."""
+    if options.takes_any_names or (reference := reference_array(shapes, options)) is None:
+        return None
+    shape, others = shapes[reference], [one for path, one in shapes.items() if path != reference]
+    if len(shape) == 2 and shape[0] <= _CONVINCING_ROWS and shape[1] > _WIDEST_VECTOR:
+        if any(one[-1] == shape[1] for one in others):
+            return f"{reference} has the shape {shape}, so its frames seem to be its columns, as MATLAB writes them"
+    elif len(shape) == 3 and shape[1] > _MOST_ARMS and role_of(reference, options) == "action":
+        alike = [one for one in others if one[0] == shape[0]]
+        if alike and all(len(one) > 1 and abs(one[1] - shape[1]) <= 1 for one in alike):
+            return f"{reference} has the shape {shape}, so one of its first two axes seems to count episodes"
+    return None
+
+
 def is_recording(shapes: Shapes, options: ReadOptions) -> bool:
     """Whether these arrays are a robot's: one of them is an action, or is named for a part of a robot."""
     fields = per_frame(shapes, options)
@@ -111,6 +127,11 @@ def is_recording(shapes: Shapes, options: ReadOptions) -> bool:
         return bool(fields)
     roles = {path: role_of(path, options) for path in fields}
     has_context = not {"state", "observation", "reward", "flag"}.isdisjoint(roles.values())
+    # The joints may be recorded at another rate than the commands.
+    has_context |= any(
+        len(shape) > 1 and vocabulary.names_robot(path) and role_of(path, options) == "state"
+        for path, shape in shapes.items()
+    )
     for path, role in roles.items():
         is_vector = len(fields[path]) > 1 and "action" in vocabulary.words_of(path)
         if role == "action" and (is_vector or has_context or options.action_key):

@@ -17,11 +17,15 @@ from potato_hdf5.options import ReadOptions
 _MARKERS = {
     "end": re.compile(r"(episode|ep|traj|trajectory)_end(_index|_idx)?"),
     "length": re.compile(r"(episode|ep|traj|trajectory)_len(gth)?"),
-    "number": re.compile(r"(episode|ep|traj|trajectory|demo)(_(id|idx|index|number))?"),
-    "start": re.compile(r"is_first|(episode|ep)_start"),
-    "flag": re.compile(r"(is_)?(done|terminal|terminated|termination|timeout|truncated|truncation)|is_last"),
+    "number": re.compile(r"(episode|ep|traj|trajectory|demo|trial|rollout)(_?(id|idx|index|number|num))?"),
+    "start": re.compile(r"is_first|(episode|ep)_start|new_episode|start_of_episode"),
+    "flag": re.compile(
+        r"(is_)?(done|terminal|terminated|termination|timeout|truncated|truncation)|is_last|end_of_episode"
+    ),
+    "counter": re.compile(r"(episode_)?(time_?)?step(_index|_idx)?|frame_(index|idx)"),
 }
 _TERMINAL = re.compile(r"(is_)?(done|terminal|terminated|termination)")
+_ONE_EPISODE = re.compile(r"(?<![a-z])(episode|ep|demo|traj|trajectory|take|trial)[_ -]?[0-9]", re.IGNORECASE)
 _MOST_COMPARED = 10_000
 
 
@@ -30,6 +34,9 @@ def names_marker(path: str) -> bool:
 
 
 def _kind(path: str) -> str | None:
+    # `gripper/done` and `camera/timeout` are about that device.
+    if vocabulary.names_device(path.rpartition("/")[0]) and vocabulary.words_of(path).isdisjoint({"robot", "agent"}):
+        return None
     return next((kind for kind, names in _MARKERS.items() if names.fullmatch(vocabulary.last_part(path))), None)
 
 
@@ -41,12 +48,22 @@ def cut_table(group: Node, options: ReadOptions) -> dict[str, Any]:
     Limit.FRAMES.check(total, group.source.url)
     markers = _chosen_markers(group, shapes, options) or _named_markers(group, shapes, total)
     ends = [_ends(group, path, total, shapes, is_chosen=bool(options.episode_ends)) for path in markers]
+    if not options.episode_ends and markers and _marks_nothing(group, _kind(markers[0]), np.concatenate(ends), total):
+        markers, ends = [], []
     return {
         "group": group.path.strip("/"),
         "fields": [path for path, shape in shapes.items() if abs(shape[0] - total) <= 1],
         "markers": markers,
         "ends": np.setdiff1d(np.concatenate([*ends, [total]]), [0] if total else []).tolist(),
     }
+
+
+def _marks_nothing(group: Node, kind: str | None, ends: Array, total: int) -> bool:
+    """A counter that never restarts, or a flag that comes and goes in a file which is named as one episode."""
+    if kind == "counter":
+        return len(ends) == 0
+    is_named = group.path == "/" and _ONE_EPISODE.search(group.source.name) is not None
+    return kind == "flag" and is_named and total not in ends and len(ends) > 0
 
 
 def _chosen_markers(group: Node, shapes: Mapping[str, tuple[int, ...]], options: ReadOptions) -> list[str]:
@@ -92,6 +109,11 @@ def _ends(group: Node, path: str, total: int, shapes: Mapping[str, tuple[int, ..
                 "does with --option episode_ends=NAME, or read them as one with episode_ends=false."
             )
         return ends.astype(np.int64)
+    if kind == "counter":
+        # One that is stored in 8 or 16 bits may only have wrapped round.
+        restarts = (values[1:] < values[:-1]) & (values[1:] == values[0]) & (values[1:] <= 1)
+        rows = np.flatnonzero(restarts & ~np.isin(values[:-1], (255, 65535))) + 1
+        return rows[values[np.minimum(rows + 1, total - 1)] > values[rows]]
     is_flag = values.dtype.kind == "b" or bool(np.isin(values, (0, 1)).all())
     if kind == "number" or (not is_flag and kind != "flag"):
         return np.flatnonzero(values[1:] != values[:-1]) + 1

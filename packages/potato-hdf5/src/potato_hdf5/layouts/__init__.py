@@ -24,4 +24,5 @@ LAYOUTS = (Libero, Capture, Robomimic, RoboTwin, Aloha, ManiSkill, Droid, Minari
 
 
 def identify(root: Node, options: ReadOptions) -> Hdf5Layout:
+    root.keep_groups_open()
     return next((layout for layout in LAYOUTS if layout.matches(root)), Hdf5Layout)(root, options)

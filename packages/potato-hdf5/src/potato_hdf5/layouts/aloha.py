@@ -21,7 +21,6 @@ class Aloha(Hdf5Layout):
         "state": r"observation/qpos",
         "observation": r"observation/.*",
     }
-    asks_for_action = False
     clock = "timestamps", None
 
     @classmethod

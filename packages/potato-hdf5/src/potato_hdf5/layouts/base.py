@@ -39,8 +39,6 @@ class Hdf5Layout:
     clock: ClassVar[tuple[str, str | None] | None] = None
     #: Whether `assumed_rate` holds although the timestamps jitter around another.
     has_fixed_rate: ClassVar[bool] = False
-    #: Whether an export stops if no action is found. It does not for a writer that is known to record none at times.
-    asks_for_action: ClassVar[bool] = True
     #: The height and width of the pictures that are stored as flat rows of pixels.
     flat_sizes: ClassVar[tuple[tuple[int, int], ...]] = ()
 
@@ -50,6 +48,8 @@ class Hdf5Layout:
         self._roles_pattern = re.compile("|".join(f"(?P<{role}>{pattern})" for role, pattern in self.roles.items()))
         self._extras_pattern = re.compile(self.extras)
         self.grouping = self._find_episodes(root)
+        #: Once `Outline` has looked: the arrays of the first episode that may be a camera which stops early.
+        self.usual_cameras: list[str] | None = None
         #: The attributes of the groups above all episodes.
         self.attributes: dict[str, Any] = {}
         for path in () if self.grouping.is_single else groups_down_to(self.grouping.container):
@@ -95,6 +95,9 @@ class Hdf5Layout:
         shapes = {path: shape for path, shape in Survey(episode).shapes.items() if not self.is_extra(path)}
         return reference_array(shapes, self.options)
 
+    def field_name(self, path: str) -> str:
+        return path
+
     def role(self, path: str) -> Role:
         """What a dataset may be, by its name alone."""
         return self.hinted_role(path) or vocabulary.role_of(path)
@@ -129,6 +132,11 @@ class Hdf5Layout:
         if role in ("state", "observation"):
             return "observation" if self.is_inferred else "other"
         return "other" if role == "action" else role
+
+    def first_group(self) -> Node | None:
+        """The first episode, found without a listing if it has the usual number."""
+        name = self.grouping.find("0") or self.grouping.find("1") or next(iter(self.grouping.names), None)
+        return None if name is None else self.grouping.group(name)
 
     def is_extra(self, path: str) -> bool:
         return self._extras_pattern.fullmatch(vocabulary.canonical(path)) is not None

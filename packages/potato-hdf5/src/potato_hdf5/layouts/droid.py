@@ -29,7 +29,6 @@ class Droid(Hdf5Layout):
         "observation": r"observation/.*",
     }
     clock = "observation/timestamp/control/step_start", "ms"
-    asks_for_action = False
     has_fixed_rate = True
 
     @classmethod
@@ -60,6 +59,13 @@ class Droid(Hdf5Layout):
         wrists = [serial for serial, node in columns.items() if node.shape and not dataset_rows(node).read_all().any()]
         others = [serial for serial in columns if serial not in wrists[:1]]
         return dict.fromkeys(wrists[:1], "wrist") | {serial: f"ext{n}" for n, serial in enumerate(others, start=1)}
+
+    def field_name(self, path: str) -> str:
+        """With the camera's place for its serial number, so that all labs have the same fields."""
+        folder, _, name = path.rpartition("/")
+        serial, separator, rest = name.partition("_")
+        place = next((one for one in _CAMERAS if self._description.get(f"{one}_cam_serial") == serial), None)
+        return path if place is None else f"{folder}/{place}{separator}{rest}"
 
     def instruction(self, episode: Node, found: str) -> str:
         # `current_task` is what the operator was asked for, often as loosely as "do anything you like".

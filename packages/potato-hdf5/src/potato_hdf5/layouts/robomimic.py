@@ -22,7 +22,6 @@ class Robomimic(Hdf5Layout):
         ),
         "observation": r"observation(/.*)?",
     }
-    asks_for_action = False
     extras = r"(next_observation|initial_state)(/.*)?|src_demo_(ind|label)"
     clock = "timestamps_ns", "ns"
 

@@ -26,7 +26,6 @@ class RoboTwin(Hdf5Layout):
         "state": r"joint_action/vector|state/\w+_joint_state",
         "observation": r"(joint_action|observation|endpose|state|vision)(/.*)?",
     }
-    asks_for_action = False
     extras = r"vision/\w+/shape"
 
     @classmethod

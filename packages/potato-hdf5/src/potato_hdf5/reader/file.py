@@ -312,7 +312,8 @@ class FileReader(Reader):
         # uint8 rows may be encoded images.
         is_numbers = rows.dtype.kind in "biuf" and rows.dtype != np.uint8 and rows.shape == node.shape
         is_as_stored = notes is None or (notes.get("kind") == "signal" and "row_shape" not in notes)
-        is_whole = name == self.layout.usual_reference and self.layout.is_simulated and not self._is_unclosed
+        is_whole = name == self.layout.usual_reference and self.layout.usual_cameras == [] and not self._is_unclosed
+        is_whole = is_whole and self.layout.is_simulated
         if is_numbers and is_as_stored and (is_whole or rows.shape[0] == self._num_frames(group, position)):
             return rows
         return None

@@ -1,0 +1,128 @@
+"""Home-made files in which a plausible guess would be silently wrong."""
+
+import json
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+
+import potato_core as potato
+from tests.support.hdf5_files import noise, ramp, write_tree
+
+ROWS = np.arange(12)
+PLAIN = {"action": ramp(12, 7), "qpos": ramp(12, 7)}
+
+
+@pytest.fixture
+def opened(tmp_path):
+    return lambda tree, name="log.h5", **options: potato.open(write_tree(tmp_path / name, tree), **options)
+
+
+@pytest.mark.parametrize(
+    ("actions", "others"),
+    [
+        (["action/arm", "gripper_cmd"], []),
+        (["follower/joint_cmd"], ["leader/joint_pos", "leader/gripper"]),
+        (["leader/gripper", "leader/joint_pos"], ["leader/battery", "leader/button"]),
+        (["action/joint_pos"], ["action/latency", "action/is_intervention"]),
+        (["action/left_joint", "action/right_ee_pose"], ["action/left_ee_pose"]),
+        (["q_des"], []),
+        ([], ["human/action", "policy/action"]),
+    ],
+)
+def test_the_action_has_each_part_once(opened, actions, others):
+    (episode,) = opened(dict.fromkeys([*actions, *others, "q"], ramp(12, 3)))
+    assert [name for name, one in episode.signals.items() if one.role == "action"] == actions
+
+
+@pytest.mark.parametrize(
+    ("name", "more", "lengths"),
+    [
+        ("log.h5", {"gripper/done": ROWS == 3, "camera/timeout": ROWS == 7}, [12]),
+        ("episode_3.h5", {"done": ROWS == 3}, [12]),
+        ("log.h5", {"step": ROWS % 5}, [5, 5, 2]),
+        ("log.h5", {"step": np.where(ROWS < 8, ROWS, 0)}, [12]),
+        ("log.h5", {"trial_id": ROWS // 6}, [6, 6]),
+        ("log.h5", {"end_of_episode": ROWS % 4 == 3}, [4, 4, 4]),
+    ],
+)
+def test_where_a_table_is_cut(opened, name, more, lengths):
+    assert [one.num_frames for one in opened(PLAIN | more, name)] == lengths
+
+
+@pytest.mark.parametrize("robots", [("panda", "xarm"), ("franka_0", "franka_1")])
+def test_two_robots_under_one_camera_are_one_episode(opened, robots):
+    tree = {f"{robot}/{name}": values for robot in robots for name, values in PLAIN.items()}
+    (episode,) = opened(tree | {"front": noise(12, 24, 32, 3)})
+    assert (len(episode.signals), list(episode.streams)) == (4, ["front"])
+
+
+@pytest.mark.parametrize(("shape", "seen"), [((7, 200), "its columns"), ((5, 40, 7), "count episodes")])
+def test_arrays_whose_rows_may_not_be_frames_are_refused(opened, shape, seen):
+    with pytest.raises(potato.UnknownFormatError, match=f"{seen}.*--from hdf5"):
+        opened(dict.fromkeys(PLAIN, ramp(*shape)))
+    assert opened(dict.fromkeys(PLAIN, ramp(*shape)), "chosen.h5", format="hdf5")[0].num_frames == shape[0]
+
+
+def test_a_policys_weights_are_no_recording(opened):
+    with pytest.raises(potato.UnknownFormatError):
+        opened({"model_weights/action/kernel:0": ramp(64, 7), "model_weights/dense/kernel:0": ramp(64, 64)})
+
+
+@pytest.mark.parametrize(
+    ("more", "rate"),
+    [
+        ({"robot_timestamp": ROWS / 25}, (25, "timestamps")),
+        ({"@dt": 0.002, "@frame_skip": 25}, (20, "default")),
+        ({"@dt": 40}, (20, "default")),
+    ],
+)
+def test_only_a_sure_rate_counts_as_known(opened, more, rate):
+    episode = opened(PLAIN | more)[0]
+    assert (episode.fps, episode.fps_source) == rate
+
+
+def test_sensors_at_other_rates_keep_their_clocks(opened):
+    tree = {"teleop/command": ramp(12, 2), "teleop/timestamp": 100 + ROWS / 10}
+    tree |= {"robot/joint_pos": ramp(60, 1), "robot/timestamp": 100 + np.arange(60) / 50}
+    tree |= {"camera/image": noise(36, 24, 32, 3), "camera/timestamp": 100.01 + np.arange(36) / 30}
+    dataset = opened(tree)
+    assert_allclose(dataset[0].streams["image"].timestamps, 0.01 + np.arange(36) / 30)
+    state = dataset.resample(10)[0].signals["robot/joint_pos"]
+    assert state.role == "state"
+    assert_allclose(state[:12].ravel(), 5 * ROWS, atol=1e-3)
+
+
+@pytest.mark.parametrize(("prefix", "more"), [("", {}), ("run_0/", {}), ("data/demo_0/", {"data@env_args": "{}"})])
+def test_any_camera_may_be_one_frame_short(opened, prefix, more):
+    tree = {f"{prefix}actions": ramp(12, 7), f"{prefix}obs/front": noise(11, 24, 32, 3)}
+    dataset = opened(tree | more)
+    assert len(dataset.column("actions")[0]) == dataset[0].num_frames == len(dataset[0].streams["front"]) == 11
+
+
+def test_subfolders_of_like_recordings_are_one_dataset(tmp_path):
+    ids = [f"{day}/episode_{number}" for day in ("monday", "tuesday") for number in range(2)]
+    for one in ids:
+        write_tree(tmp_path / f"{one}.hdf5", PLAIN)
+    assert list(potato.open(tmp_path).episode_ids) == ids
+
+
+@pytest.mark.parametrize("tree", [{"observations/qpos": ramp(5, 2)}, {"data/demo_0/obs/joint_pos": ramp(5, 2)}])
+def test_a_named_layout_without_an_action_asks_for_one(opened, tmp_path, tree):
+    with pytest.raises(potato.IncompatibleError, match="--action"):
+        potato.export(opened(tree), tmp_path / "out", format="lerobot", workers=1)
+
+
+def test_droid_from_labs_with_other_serial_numbers_exports_as_one(tmp_path):
+    for lab, serial in (("A", "19824535"), ("B", "25916956")):
+        tree = {"action/joint_position": ramp(6, 7), "observation/robot_state/joint_positions": ramp(6, 7)}
+        tree |= {
+            f"observation/camera_extrinsics/{serial}_left": ramp(6, 6),
+            f"observation/camera_type/{serial}": ROWS[:6],
+        }
+        take = write_tree(tmp_path / f"raw/{lab}/success/day/take/trajectory.h5", tree).parent
+        (take / "metadata_1.json").write_text(json.dumps({"wrist_cam_serial": serial}))
+    dataset = potato.open(tmp_path / "raw")
+    assert len(dataset.column("observation/camera_extrinsics/wrist_left")) == 2
+    potato.export(dataset, tmp_path / "out", format="lerobot", workers=1)
+    assert len(potato.open(tmp_path / "out")) == 2
