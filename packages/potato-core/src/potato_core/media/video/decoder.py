@@ -133,11 +133,11 @@ class Decoder:
         After the keyframe of an open group, H.264 tells the decoder to drop earlier pictures, and a strict decoder
         that never had them takes that for damage. With intra refresh, the frames after it still need those pictures.
         """
-        is_needed = starts_refresh(self.coding, packets[entry])
+        forgiven = () if starts_refresh(self.coding, packets[entry]) else (pyav().InvalidDataError,)
         self._start(track, int(np.flatnonzero(track.packets.is_key[:entry]).max(initial=0)))
         packets.plan(range(self._next, entry))
         while self._next < entry:
-            with suppress(() if is_needed else pyav().InvalidDataError):
+            with suppress(*forgiven):
                 self._waiting.difference_update([picture.pts for picture in self._feed(packets)])
         self._entry, self._is_warm = entry, True
 
