@@ -43,7 +43,9 @@ def workload(seconds: int) -> Path:
 
 def _joints(topic: str, seconds: int) -> Iterator[bags.Message]:
     for time in np.arange(seconds * _JOINT_RATES[topic]) / _JOINT_RATES[topic]:
-        yield bags.joint_state(topic, time, teleop.JOINTS, teleop.positions(time, topic == teleop.LEADER))
+        position = teleop.positions(time, topic == teleop.LEADER)
+        # The peer cannot decode a JointState with empty arrays.
+        yield bags.joint_state(topic, time, teleop.JOINTS, position, velocity=position / 2, effort=-position)
 
 
 def _pictures(topic: str, seed: int, seconds: int) -> Iterator[bags.Message]:
