@@ -76,7 +76,7 @@ def test_every_implementation_of_the_filter_agrees(size, monkeypatch):
         return potato.resize(noise(48, 61), size)
 
     shared = afresh()
-    monkeypatch.setattr(scaler, "_NEWEST_SHARED_PILLOW", 0)
+    monkeypatch.setattr(scaler, "_SHARED_PILLOWS", ())
     assert_array_equal(afresh(), shared)
     monkeypatch.setattr(scaler, "_simd_resizer", lambda: None)
     assert_array_equal(afresh(), by_pillow(noise(48, 61), size))

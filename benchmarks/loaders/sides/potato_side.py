@@ -2,7 +2,6 @@
 
 import importlib
 import time
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -70,14 +69,13 @@ def memory_mib(name: str) -> float:
 
 def main() -> None:
     url, settings = protocol.arguments()
-    # The peers read lift's held-out demos too.
-    warnings.filterwarnings("ignore", "this loader spans")
     peer_batch = dict(np.load(settings["peer_batch"])) if settings.get("peer_batch") else {}
     importlib.import_module(settings["adapter"])
     options = {"batch_size": settings["batch_size"], "horizon": protocol.HORIZON, **settings["options"]}
 
     started = time.perf_counter()
-    dataset = potato.open(url, storage_options=settings.get("storage_options"))
+    # The peers read lift's held-out demos too.
+    dataset = potato.open(url, split="all", storage_options=settings.get("storage_options"))
     loader = getattr(dataset, settings["adapter"])(**options)
     ready, used = time.perf_counter(), time.process_time()
     resting_mib = memory_mib("VmRSS")

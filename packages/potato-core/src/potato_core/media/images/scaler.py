@@ -14,8 +14,8 @@ from potato_core.model.limits import Limit
 Size: TypeAlias = tuple[int, int]
 
 _MOST_A_THREAD = 8
-# The resizer finds a Pillow image's pixels through its C struct, which is known up to this version.
-_NEWEST_SHARED_PILLOW = 13
+# The resizer finds a Pillow image's pixels through its C struct, which it knows for these versions.
+_SHARED_PILLOWS = range(11, 14)
 
 
 class ColorScaler:
@@ -91,7 +91,7 @@ def _scaling(source: Array, scaled: Array) -> Callable[[], None]:
     if (simd := _simd_resizer()) is None:
         return partial(_by_pillow, _as_image(source), scaled)
     options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.bilinear), use_alpha=False)
-    if int(pillow().__version__.partition(".")[0]) > _NEWEST_SHARED_PILLOW:
+    if int(pillow().__version__.partition(".")[0]) not in _SHARED_PILLOWS:
         return partial(_by_copying, simd.Resizer(), options, source, scaled)
     images = (simd.rust_lib.PilImageWrapper(_as_image(pixels)) for pixels in (source, scaled))
     return partial(simd.rust_lib.RustResizer().resize_pil, *images, options.rust_options)
