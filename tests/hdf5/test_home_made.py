@@ -126,3 +126,10 @@ def test_droid_from_labs_with_other_serial_numbers_exports_as_one(tmp_path):
     assert len(dataset.column("observation/camera_extrinsics/wrist_left")) == 2
     potato.export(dataset, tmp_path / "out", format="lerobot", workers=1)
     assert len(potato.open(tmp_path / "out")) == 2
+
+
+@pytest.mark.parametrize(("written", "stated", "length"), [(8, 8, 8), (12, 8, 12), (8, 12, 12)])
+def test_a_stated_count_cuts_off_only_padding(opened, written, stated, length):
+    tree = {name: values * (ROWS[:, None] < written) for name, values in PLAIN.items()}
+    dataset = opened(tree | {"@num_steps": stated})
+    assert dataset[0].num_frames == len(dataset.column("action")[0]) == length

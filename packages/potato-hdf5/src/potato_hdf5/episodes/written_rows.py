@@ -1,15 +1,27 @@
-"""How far a recorder had got when it was killed, in arrays that it had made at their full size."""
+"""How far a recorder had got when it stopped or was killed, in arrays that it had made at their full size."""
+
+import re
 
 import numpy as np
 from h5py import h5d
 
+from potato_hdf5 import vocabulary
 from potato_hdf5.container.arrays import dataset_rows
+from potato_hdf5.container.attributes import first_positive, plain_attribute
 from potato_hdf5.container.chunk_index import chunk_index
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.views import Members
 
 _LARGEST_ROW = 4096
+_COUNT = re.compile(r"(num|n|total|valid)_(step|frame|sample|timestep)|(episode_|ep_)?(length|len)|(step|frame)_count")
+
+
+def stated_count(group: Node, rows: int) -> float | None:
+    """The frame count in the group's attributes, if it is below `rows`."""
+    names = [name for name in group.attribute_names if _COUNT.fullmatch(vocabulary.canonical(name))]
+    count = first_positive(*(plain_attribute(group, name) for name in names))
+    return count if count and count < rows else None
 
 
 def without_unwritten_rows(group: Node, rows: int) -> Node:

@@ -49,7 +49,8 @@ def cut_table(group: Node, options: ReadOptions) -> dict[str, Any]:
     markers = _chosen_markers(group, shapes, options) or _named_markers(group, shapes, total)
     ends = [_ends(group, path, total, shapes, is_chosen=bool(options.episode_ends)) for path in markers]
     if not options.episode_ends and markers and _marks_nothing(group, _kind(markers[0]), np.concatenate(ends), total):
-        markers, ends = [], []
+        # The same flag may still cut a file beside this one.
+        markers, ends = markers if _kind(markers[0]) == "flag" else [], []
     return {
         "group": group.path.strip("/"),
         "fields": [path for path, shape in shapes.items() if abs(shape[0] - total) <= 1],

@@ -38,7 +38,7 @@ from potato_hdf5.container.values import read_value
 from potato_hdf5.episodes.builder import EpisodeBuilder
 from potato_hdf5.episodes.outline import Outline
 from potato_hdf5.episodes.settings import Setting, read_settings
-from potato_hdf5.episodes.written_rows import without_unwritten_rows
+from potato_hdf5.episodes.written_rows import stated_count, without_unwritten_rows
 from potato_hdf5.file_names import splits_by_folder
 from potato_hdf5.index import load_summaries, save_summaries
 from potato_hdf5.layouts import Hdf5Layout, identify
@@ -251,6 +251,10 @@ class FileReader(Reader):
         outline = Outline(group, self.layout, shared)
         if self._is_unclosed and (written := without_unwritten_rows(group, outline.rows)) is not group:
             return Outline(written, self.layout, shared)
+        if self.layout.is_inferred and (count := stated_count(group, outline.rows)):
+            # A count may be stale, so it holds only if nothing was written after it.
+            padded = Outline(without_unwritten_rows(group, outline.rows), self.layout, shared)
+            return padded if padded.rows == count else outline
         return outline
 
     @cached_property
