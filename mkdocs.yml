@@ -49,6 +49,7 @@ nav:
       - merge.md
   - Train:
       - training.md
+      - loader-speed.md
       - action-spaces.md
       - trainers/lerobot.md
       - trainers/openpi.md
