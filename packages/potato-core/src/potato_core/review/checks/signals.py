@@ -1,6 +1,7 @@
 """The checks on a signal's values, which are read once for all of them."""
 
 import hashlib
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from potato_core.model.blocks import read_blocks
 from potato_core.model.indexing import Array
 from potato_core.model.series import series_names
 from potato_core.model.signal import Signal
+from potato_core.model.topics import is_topic
 from potato_core.plugins.checking import Finding
 from potato_core.review.checks.codes import finding
 from potato_core.review.motion import MotionReader
@@ -38,6 +40,8 @@ def check_values(
             motion.add(signal.name, block)
         start += len(block)
     if not_finite.first is not None:
+        if _says_no_reading(signal, not_finite.nan):
+            return
         row, component = not_finite.first
         yield finding(
             "not-finite",
@@ -50,6 +54,16 @@ def check_values(
         profiles[signal.name] = SignalProfile(
             digest.digest(), float(np.ptp(np.array(bounds, np.float64), axis=0).sum())
         )
+
+
+def _says_no_reading(signal: Signal, nan: int) -> bool:
+    """ROS fills what a driver does not measure with NaN, and a beam that meets nothing has an infinite range.
+
+    That is no fault of a recording. It is one of a state, an action or an aligned view, which a policy would get.
+    """
+    is_unmeasured = nan == math.prod(signal.shape) and "suggested_role" not in signal.metadata
+    is_range = signal.name.endswith(("/ranges", "/range"))
+    return is_topic(signal) and signal.role not in ("state", "action") and (is_unmeasured or is_range)
 
 
 class _NotFinite:
