@@ -63,9 +63,14 @@ def _row(job: str, amount: float, at_most: float, unit: str) -> report.Row:
     return report.Row(job, "", f"{amount:.3g} {unit}", f"{at_most:g} {unit}", amount <= at_most)
 
 
+def _open_first(page) -> None:
+    page.locator(".row").first.click()
+    page.wait_for_selector(".lane.drawn")
+
+
 def _lanes(browser, folder: Path, name: str) -> list[report.Row]:
     with _viewing(browser, workloads.path(name), folder) as (page, _, _):
-        page.wait_for_selector(".lane.drawn")
+        _open_first(page)
         slowest = max(page.evaluate(_CLICK_TO_LANES, index) for index in (1, 2, 3))
     return [_row(f"Click to lanes, slowest of 3, {name}", slowest, 1, "s")]
 
@@ -78,7 +83,7 @@ def _hour(browser, folder: Path) -> list[report.Row]:
     dataset = write_v3(folder / "hour", (frames, frames), columns={"observation.state": (declared, column)})
     # Tall enough for all 50 lanes to be in sight at once.
     with _viewing(browser, dataset, folder, height=2200) as (page, _, _):
-        page.wait_for_selector(".lane.drawn")
+        _open_first(page)
         seconds = page.evaluate(_CLICK_TO_LANES, 1)
         assert page.locator(".lane.drawn").count() == 50
         scrubbing, zooming = (page.evaluate(_FRAME_TIMES, is_zooming) for is_zooming in (False, True))
@@ -94,7 +99,14 @@ def _list(browser, folder: Path) -> list[report.Row]:
     with _viewing(browser, dataset, folder) as (page, process, seconds):
         page.wait_for_selector("#list-status:has-text('Check')")
         rows = [_row("100,000 episodes, new process to the list", seconds, 3, "s")]
-        for job, query in (("search", "search=place+9"), ("sort", "sort=instruction")):
+        start = time.perf_counter()
+        page.wait_for_selector("#export-facts:not(:empty)")
+        rows.append(_row("The same, from there to the overview", time.perf_counter() - start, 2, "s"))
+        for job, query in (
+            ("search", "search=place+9"),
+            ("sort", "sort=instruction"),
+            ("expression", "where=length<9"),
+        ):
             start = time.perf_counter()
             assert json.loads(page.request.get(f"{page.url.partition('?')[0]}api/episodes?{query}").body())["rows"]
             rows.append(_row(f"The same, {job}", time.perf_counter() - start, 0.5, "s"))

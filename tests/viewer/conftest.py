@@ -16,13 +16,20 @@ def labels(tmp_path):
 
 
 @pytest.fixture
+def checking_here(monkeypatch, tmp_path):
+    """Checks run in this process, which is quicker. An export goes into the test's folder."""
+    monkeypatch.setattr("potato_viewer.background_scan.stored_readers", lambda reader: [])
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
 def serve(labels, monkeypatch):
     """Starts a viewer. Its checks take a new process, so they run only where a test asks for them."""
     with contextlib.ExitStack() as stack:
 
         def start(dataset, checked=False, **options):
             if not checked:
-                monkeypatch.setattr(BackgroundScan, "run", lambda self, unknown: iter([("findings", [])]))
+                monkeypatch.setattr(BackgroundScan, "run", lambda *arguments: iter([("findings", [])]))
             dataset = dataset if isinstance(dataset, potato.Dataset) else potato.open(dataset)
             return stack.enter_context(Viewer(dataset, **{"port": 0, "labels": labels, **options}))
 
@@ -52,5 +59,5 @@ def visit(browser):
     errors = []
     with browser.new_context(viewport={"width": 1400, "height": 900}) as context:
         context.on("weberror", lambda error: errors.append(error.error))
-        yield lambda url: Tab(context.new_page(), url)
+        yield lambda url, **options: Tab(context.new_page(), url, **options)
     assert errors == []

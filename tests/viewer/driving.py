@@ -9,10 +9,26 @@ from tests.support.numbered_frames import frame_number
 
 
 class Tab:
-    def __init__(self, page, url):
+    def __init__(self, page, url, stays_in_overview=False):
+        """Where the address leads to the overview, it goes on to the first episode."""
         self.page = page
         page.goto(url)
+        page.wait_for_selector("body:not([data-page=loading])")
+        if stays_in_overview:
+            page.wait_for_selector("#export-facts:not(:empty)")
+            return
+        if self["#overview"].is_visible():
+            self.press("ArrowDown")
         page.wait_for_selector("#episode[aria-busy=false], #episode-problem:not([hidden])")
+
+    def throttle(self, times=1, latency_ms=0):
+        """Slows the page's CPU, and each of the server's answers."""
+        session = self.page.context.new_cdp_session(self.page)
+        session.send("Emulation.setCPUThrottlingRate", {"rate": times})
+        session.send("Network.enable")
+        speeds = {"downloadThroughput": -1, "uploadThroughput": -1}
+        session.send("Network.emulateNetworkConditions", {"offline": False, "latency": latency_ms, **speeds})
+        return self
 
     def __getitem__(self, selector):
         return self.page.locator(selector)

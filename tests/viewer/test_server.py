@@ -16,7 +16,7 @@ from PIL import Image
 import potato_core as potato
 from potato_core.labels.file import LabelFile
 from potato_core.labels.label import Label
-from potato_viewer import Viewer, server
+from potato_viewer import Viewer, episode_layout, server
 from tests.lerobot.building import CAMERA, write_v3
 from tests.support.cli import run_cli
 from tests.support.manifests import write_manifest
@@ -47,8 +47,9 @@ def listed(client, **parameters):
 
 
 def put(client, after, headers=None, run=None):
-    edit = {"before": {}, "after": after, "run": run or client.get("/api/dataset").json()["run"]}
-    return client.put("/api/label?episode=1", json=edit, headers=headers)
+    edits = [{"position": 1, "before": {}, "after": after}]
+    run = run or client.get("/api/dataset").json()["run"]
+    return client.put("/api/labels", json={"edits": edits, "run": run}, headers=headers)
 
 
 def test_the_list_is_searched_sorted_and_paged(connect, capture):
@@ -79,6 +80,24 @@ def test_values_are_exact(connect):
     assert np.frombuffer(reply.content, reply.headers["Potato-Dtype"]).tolist() == [5, 2**53 + 1]
 
 
+def test_each_long_signal_has_its_own_values(connect):
+    signals = {name: np.full((300_000, 2), [first, first + 1], np.float64) for name, first in (("a", 0), ("b", 5))}
+    client = connect(potato.from_episodes([potato.Episode("0", fps=10, signals=signals)]))
+    asked = [f"/api/values?episode=0&signal={name}&first={first}&count=1" for name in "ab" for first in (0, 1)]
+    assert [np.frombuffer(client.get(one).content).mean() for one in asked] == [0, 1, 5, 6]
+
+
+def test_a_field_is_placed_among_frames_whose_times_repeat(connect):
+    times = [5, 5.1, 5.1, 5.2]
+    signals = [
+        potato.Signal("same", range(4), timestamps=times),
+        potato.Signal("other", [0, 1], timestamps=[5.05, 5.3]),
+    ]
+    client = connect(potato.from_episodes([potato.Episode("0", fps=10, signals=signals, timestamps=times)]))
+    same, other = (np.frombuffer(client.get(f"/api/places?episode=0&signal={one.name}").content) for one in signals)
+    assert (same.tolist(), other.round(6).tolist()) == ([0, 1, 2, 3], [0.5, 4])
+
+
 def test_an_action_is_matched_by_name_and_never_across_units(connect):
     signals = [
         potato.Signal("q", np.zeros((2, 3)), names=["a", "b", "c"], role="state", unit="rad"),
@@ -88,6 +107,19 @@ def test_an_action_is_matched_by_name_and_never_across_units(connect):
     client = connect(potato.from_episodes([potato.Episode("0", fps=10, signals=signals)]))
     state = client.get("/api/episode?episode=0").json()["groups"][0]
     assert state["overlays"] == [{"name": "goal", "lanes": [1, None, 0]}]
+
+
+def test_each_of_many_states_is_tried_with_a_few_actions(monkeypatch):
+    signals = [
+        potato.Signal(f"{role}/joint_{number}", np.zeros(2), role=role)
+        for role in ("state", "action")
+        for number in range(200)
+    ]
+    tries, overlay = [], episode_layout._overlay
+    monkeypatch.setattr(episode_layout, "_overlay", lambda *pair: tries.append(pair) or overlay(*pair))
+    states = episode_layout.describe_episode(potato.Episode("0", fps=10, signals=signals))["groups"][:200]
+    assert [state["overlays"][0]["name"] for state in states] == [signal.name for signal in signals[200:]]
+    assert len(tries) <= 4 * 200
 
 
 def test_stored_video_is_sent_as_it_is_in_ranges(connect, shared_video):
@@ -187,7 +219,7 @@ def test_another_host_needs_the_token(serve, capture, monkeypatch):
 
 def test_edits_that_do_not_fit_are_refused(connect, capture, labels):
     client = connect(capture)
-    assert put(client, {"phases": [{"name": "a", "start": 0, "stop": 5}]}).status_code == 400
+    assert "goes past" in put(client, {"phases": [{"name": "a", "start": 0, "stop": 5}]}).json()["refused"]["0"]
     assert put(client, {"verdict": "maybe"}).status_code == 400
     assert "restarted" in put(client, {"note": "x"}, run="an earlier one").text
     assert "trimmed" in put(connect(potato.open(capture).trim(1)), {"note": "x"}).text

@@ -5,6 +5,7 @@ import potato_core as potato
 from potato_core.labels.file import LabelFile
 from potato_core.labels.label import Label, Phase
 from potato_core.labels.view import rejections
+from tests.lerobot.building import write_v3
 from tests.support.cli import run_cli
 from tests.support.recordings import write_capture
 from tests.support.view_contract import checked
@@ -107,3 +108,28 @@ def test_a_dataset_with_no_phases_of_its_own_gets_the_signals_of_the_others(tmp_
     other = potato.open(write_capture(tmp_path / "b.h5"))
     LabelFile(labels).edit((other.url, "demo_0"), Label(), Label(verdict="keep"))
     assert checked(other.trim(1).with_labels(labels))[0].signals["phase_index"][:].tolist() == [-1] * 5
+
+
+def test_a_corrected_instruction_reaches_the_loader_and_an_export(tmp_path):
+    write_v3(tmp_path / "data")
+    dataset, file = potato.open(tmp_path / "data"), tmp_path / "labels.jsonl"
+    LabelFile(file).edit((dataset.url, "2"), Label(), Label(corrected_instruction="wave"))
+    wanted = [dataset[0].instruction, dataset[1].instruction, "wave"]
+    view = checked(dataset.with_labels(file))
+    assert [episode.instruction for episode in view] == view.table()["task"].tolist() == wanted
+    assert len({int(episode.signals["task_index"][0]) for episode in view}) == len(set(wanted))
+    loader = view.numpy(batch_size=9, num_workers=0, shuffle=False)
+    assert [loader.tasks[task] for task in next(iter(loader))["task"]] == np.repeat(wanted, (3, 4, 2)).tolist()
+    assert view[2:].numpy(batch_size=2, num_workers=0).tasks == loader.tasks
+    for format in ("lerobot", "hdf5"):
+        out = tmp_path / format
+        run_cli("export", dataset.url, "--labels", file, "--format", format, "--out", out, "--workers", 1)
+        assert [set(episode.instructions) for episode in potato.open(out)] == [{text} for text in wanted]
+
+
+def test_a_correction_keeps_the_later_instructions(tmp_path):
+    episode = potato.Episode("0", fps=10, signals={"action": [1.0, 2, 3]}, instructions=["reech", "reech", "lift"])
+    potato.export(potato.from_episodes([episode]), tmp_path / "data", "manifest", workers=1)
+    dataset, file = potato.open(tmp_path / "data"), tmp_path / "labels.jsonl"
+    LabelFile(file).edit((dataset.url, dataset.episode_ids[0]), Label(), Label(corrected_instruction="reach"))
+    assert checked(dataset.with_labels(file))[0].instructions == ("reach", "reach", "lift")

@@ -11,15 +11,22 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from potato_core import Dataset, WorkerError, check
+from potato_core import Dataset, WorkerError
+from potato_core.engines import start_engine
 from potato_core.model.progress import Advance, reporting_to
-from potato_core.plugins.opened import stored_readers
+from potato_core.ops.check.stored_statistics import check_statistics
+from potato_core.plugins import Reader
+from potato_core.plugins.checking import Finding
+from potato_core.plugins.opened import stored_datasets, stored_readers
+from potato_core.review.checks.format_rules import FormatRules
 from potato_viewer.responses import safe_message
 
-#: A kind and its content: `progress` (a text), `summaries` (positions and summaries), or finally `findings`.
+#: A kind and its content: `progress` (a text), `summaries` (positions and summaries), `table`, or finally `findings`
+#: (those about the whole dataset).
 Message = tuple[str, Any]
 
 _BLOCK = 256
+_MAX_OUTSIDE = 0.1
 _START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__} as scan; scan.serve()"
 
 
@@ -30,14 +37,14 @@ class BackgroundScan:
         self._lock = threading.Lock()
         self._is_stopped = False
 
-    def run(self, unknown: Sequence[int]) -> Iterator[Message]:
+    def run(self, unknown: Sequence[int], deep: bool) -> Iterator[Message]:
         """Scan the episodes at these positions, then check them all."""
         sources = [opened.source.url for opened in stored_readers(self._dataset.reader)]
         if sources and not any("memory://" in url for url in sources):
-            yield from self._in_another_process(unknown)
+            yield from self._in_another_process(unknown, deep)
         else:
             messages: list[Message] = []
-            _scan(self._dataset, unknown, messages.append)
+            _scan(self._dataset, unknown, deep, messages.append)
             yield from messages
 
     def stop(self) -> None:
@@ -47,8 +54,8 @@ class BackgroundScan:
                 self._process.kill()
                 self._process.wait()
 
-    def _in_another_process(self, unknown: Sequence[int]) -> Iterator[Message]:
-        job = pickle.dumps(sys.path) + pickle.dumps((self._dataset, unknown))
+    def _in_another_process(self, unknown: Sequence[int], deep: bool) -> Iterator[Message]:
+        job = pickle.dumps(sys.path) + pickle.dumps((self._dataset, unknown, deep))
         with self._lock:
             if self._is_stopped:
                 return
@@ -78,7 +85,7 @@ def serve() -> None:
     """The entry point of the scanning process."""
     if hasattr(os, "nice"):
         os.nice(15)
-    dataset, unknown = pickle.load(sys.stdin.buffer)
+    dataset, unknown, deep = pickle.load(sys.stdin.buffer)
     threading.Thread(target=_end_with_viewer, daemon=True).start()
     pipe = os.fdopen(os.dup(1), "wb")
     # What a plugin prints must not mix with the messages.
@@ -90,7 +97,7 @@ def serve() -> None:
         pipe.flush()
 
     try:
-        _scan(dataset, unknown, send)
+        _scan(dataset, unknown, deep, send)
     except Exception as error:
         send(("failure", safe_message(error)))
 
@@ -100,14 +107,23 @@ def _end_with_viewer() -> None:
     os._exit(0)
 
 
-def _scan(dataset: Dataset, unknown: Sequence[int], send: Callable[[Message], None]) -> None:
+def _scan(dataset: Dataset, unknown: Sequence[int], deep: bool, send: Callable[[Message], None]) -> None:
     with _reporting(send, "Scanning", len(unknown), "episodes") as advance:
         for start in range(0, len(unknown), _BLOCK):
             block = unknown[start : start + _BLOCK]
             send(("summaries", (block, list(dataset.reader.summaries(block, True)))))
             advance(len(block))
     with reporting_to(partial(_reporting, send)):
-        send(("findings", check(dataset, workers=1).to_json()["findings"]))
+        send(("table", table := dataset.table(findings=True, deep=deep, workers=1)))
+        send(("findings", [*table.general_findings, *_stored_findings(dataset.reader, deep)]))
+
+
+def _stored_findings(reader: Reader, deep: bool) -> Iterator[Finding]:
+    """What `check` says of the declarations and statistics, which the table leaves out."""
+    yield from FormatRules(reader).dataset()
+    with start_engine("local", 1, [reader]) as engine:
+        for opened in stored_datasets(reader):
+            yield from check_statistics(opened, engine, _MAX_OUTSIDE, deep, [])
 
 
 @contextlib.contextmanager

@@ -7,9 +7,12 @@ import numpy as np
 
 from potato_core import IncompatibleError, PositionError, PotatoError, Stream
 from potato_core.media import VideoFrames, encode_picture
+from potato_core.media.images.resize import resize_picture
 from potato_core.model.frames import PictureCodec
 from potato_core.plugins import Array
 from potato_viewer.colours import COLOURS, Scale, coloured, measure_scale
+
+_THUMBNAIL_WIDTH = 256
 
 
 def describe_camera(stream: Stream) -> dict[str, Any]:
@@ -63,6 +66,19 @@ def picture(stream: Stream, index: int, scale: Scale | None, is_draft: bool) -> 
             return "jpeg", stored[0].data
     codec: PictureCodec = "jpeg" if is_draft else "png"
     return codec, encode_picture(np.ascontiguousarray(pixels), codec, quality=85)
+
+
+def thumbnail(stream: Stream) -> bytes:
+    """The middle frame, as a small JPEG file."""
+    if len(stream) == 0:
+        raise PositionError(f"{stream.name} has no frames.")
+    pixels = stream[len(stream) // 2]
+    if _needs_scale(stream):
+        pixels = coloured(pixels, measure_scale(stream), stream.modality == "depth")
+    height, width = pixels.shape[:2]
+    if width > _THUMBNAIL_WIDTH:
+        pixels = resize_picture(_opaque(pixels), max(1, height * _THUMBNAIL_WIDTH // width), _THUMBNAIL_WIDTH)
+    return encode_picture(_opaque(pixels), "jpeg", quality=80)
 
 
 def _is_plain(stream: Stream) -> bool:

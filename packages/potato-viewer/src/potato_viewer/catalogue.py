@@ -1,14 +1,19 @@
-"""Every episode's id, summary, splits and findings. A thread fills in the slow ones while the page is in use."""
+"""Every episode's id, summary, splits, measures and findings. A thread fills in the slow ones in the background."""
 
+import contextlib
+import queue
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
-from typing import Any
+
+import numpy as np
 
 from potato_core import Dataset, EpisodeNotFoundError
 from potato_core.model.naming import match_episode
 from potato_core.plugins import Summary
+from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import stored_readers
+from potato_core.review.table import Table
 from potato_viewer.background_scan import BackgroundScan
 from potato_viewer.responses import safe_message
 
@@ -30,28 +35,46 @@ class Catalogue:
             for position in positions:
                 self.splits[position] += alone
         #: By position, with those about the whole dataset under None.
-        self.findings: dict[int | None, list[dict[str, Any]]] = {}
+        self.findings: dict[int | None, list[Finding]] = {}
+        #: None until the check has ended.
+        self.checked: Table | None = None
+        #: Whether the check has looked at the pictures.
+        self.is_deep = False
+        self.is_local = all(opened.source.is_local for opened in stored_readers(dataset.reader))
         #: Goes up whenever any of the above changes.
         self.revision = 0
         #: `state` is `working`, `waiting` (to be asked), `done` or `failed`.
         self.status = {"state": "working", "text": "Listing episodes"}
         self._scan = BackgroundScan(dataset)
-        self._scan_requested = threading.Event()
+        #: For each scan that was asked for, whether it is deep.
+        self._requests = queue.SimpleQueue[bool]()
         self._is_closed = False
         self._thread = threading.Thread(target=self._fill, name="viewer catalogue", daemon=True)
 
     def start(self) -> None:
         self._thread.start()
 
-    def request_scan(self) -> None:
-        if self.status["state"] == "waiting":
+    def request_scan(self, deep: bool) -> None:
+        if self.status["state"] != "working":
             self.status = {"state": "working", "text": "Checking"}
-        self._scan_requested.set()
+            self._requests.put(deep)
 
     def close(self) -> None:
         self._is_closed = True
-        self._scan_requested.set()
+        self._requests.put(False)
         self._scan.stop()
+
+    def table(self) -> Table:
+        """A table of its own for the caller. Before the check has ended, it has only the list's columns."""
+        if (checked := self.checked) is not None:
+            return checked.copy()
+        return Table(
+            episode=np.array(self.ids, object),
+            position=np.arange(len(self.ids)),
+            length=np.array([one.num_frames for one in self.summaries], np.float64),
+            task=np.array([one.instruction for one in self.summaries], object),
+            split=np.array([",".join(names) for names in self.splits], object),
+        )
 
     def position_of(self, key: str | None) -> int:
         if not self.ids:
@@ -65,14 +88,22 @@ class Catalogue:
         return {episode_id: position for position, episode_id in enumerate(self.ids)}
 
     def _fill(self) -> None:
-        try:
+        with self._reporting_failure():
             self._list_episodes()
-            is_local = all(opened.source.is_local for opened in stored_readers(self._dataset.reader))
-            if not is_local and len(self.ids) > _MOST_SCANNED_REMOTELY and not self._scan_requested.is_set():
+            if self.is_local or len(self.ids) <= _MOST_SCANNED_REMOTELY:
+                self._requests.put(False)
+            else:
                 self.status = {"state": "waiting", "text": "Not checked, as that reads from the store"}
-                self._scan_requested.wait()
-            if not self._is_closed:
-                self._run_scan()
+        for deep in iter(self._requests.get, None):
+            if self._is_closed:
+                return
+            with self._reporting_failure():
+                self._run_scan(deep)
+
+    @contextlib.contextmanager
+    def _reporting_failure(self) -> Iterator[None]:
+        try:
+            yield
         except Exception as error:
             self.status = {"state": "failed", "text": f"Not checked: {safe_message(error)}"}
 
@@ -83,29 +114,35 @@ class Catalogue:
             self._set_summaries(block, list(self._dataset.reader.summaries(block, False)))
             start, size = block.stop, min(2 * size, _LARGEST_BLOCK)
 
-    def _run_scan(self) -> None:
+    def _run_scan(self, deep: bool) -> None:
         self.status = {"state": "working", "text": "Checking"}
         unknown = [position for position, one in enumerate(self.summaries) if None in one[:2] and not one.problem]
-        for kind, content in self._scan.run(unknown):
+        for kind, content in self._scan.run(unknown, deep):
             if kind == "progress":
                 self.status = {"state": "working", "text": content}
             elif kind == "summaries":
                 self._set_summaries(*content)
+            elif kind == "table":
+                self._set_table(content, deep)
             else:
-                self._set_findings(content)
+                self._finish(content)
 
     def _set_summaries(self, positions: Sequence[int], summaries: Sequence[Summary]) -> None:
         for position, summary in zip(positions, summaries, strict=True):
             self.summaries[position] = summary
         self.revision += 1
 
-    def _set_findings(self, findings: list[dict[str, Any]]) -> None:
-        by_position: dict[int | None, list[dict[str, Any]]] = {}
-        for finding in findings:
-            by_position.setdefault(self._positions.get(finding["episode"]), []).append(finding)
-        self.findings = by_position
+    def _set_table(self, table: Table, deep: bool) -> None:
+        by_position: dict[int | None, list[Finding]] = {}
+        for finding in table.findings:
+            by_position.setdefault(self._positions.get(finding.episode or ""), []).append(finding)
+        self.findings, self.checked, self.is_deep = by_position, table, deep
         self.revision += 1
-        errors = sum(finding["severity"] == "error" for finding in findings)
-        counts = {"error": errors, "warning": len(findings) - errors}
+
+    def _finish(self, general: list[Finding]) -> None:
+        self.findings = {**self.findings, None: general}
+        self.revision += 1
+        severities = [finding.severity for findings in self.findings.values() for finding in findings]
+        counts = {severity: severities.count(severity) for severity in ("error", "warning")}
         phrases = [f"{count:,} {kind}{'s' * (count > 1)}" for kind, count in counts.items() if count]
         self.status = {"state": "done", "text": f"Checked: {', '.join(phrases) or 'nothing found'}"}

@@ -2,6 +2,7 @@
 
 import math
 import re
+from bisect import bisect
 from difflib import SequenceMatcher
 from typing import Any
 
@@ -13,6 +14,7 @@ from potato_viewer.lanes import runs
 
 _ROLE_ORDER = ("state", "action", "observation", "reward", "flag", "other")
 _LONGEST_ATTRIBUTE = 4000
+_FEW_ACTIONS = 16
 _URL = re.compile(r"""[a-z][a-z0-9+]{0,15}://[^\s"'<>]+""", re.IGNORECASE)
 
 
@@ -25,14 +27,10 @@ def short_name(url: str) -> str:
 def describe_episode(episode: Episode) -> dict[str, Any]:
     groups = [group for signal in episode.signals.values() if (group := _group(signal))]
     groups.sort(key=lambda group: _ROLE_ORDER.index(group["role"]))
-    actions = [group for group in groups if group["role"] == "action"]
+    actions = _Actions([group for group in groups if group["role"] == "action"])
     for group in groups:
         if group["role"] in ("state", "observation"):
-            overlays = [overlay for action in actions if (overlay := _overlay(group, action))]
-            # The action with the most similar name comes first, and the keyboard shortcut overlays that one.
-            group["overlays"] = sorted(
-                overlays, key=lambda one: -SequenceMatcher(a=group["name"], b=one["name"]).ratio()
-            )
+            group["overlays"] = actions.overlays(group)
     return {
         "num_frames": episode.num_frames,
         "fps": episode.fps,
@@ -47,11 +45,34 @@ def describe_episode(episode: Episode) -> dict[str, Any]:
     }
 
 
+class _Actions:
+    """Finds the actions to lay over a state. Among many, it tries only those whose names begin or end most alike."""
+
+    def __init__(self, groups: list[dict[str, Any]]) -> None:
+        self._groups = {group["name"]: group for group in groups}
+        self._sorted = {step: sorted(name[::step] for name in self._groups) for step in (1, -1)}
+
+    def overlays(self, state: dict[str, Any]) -> list[dict[str, Any]]:
+        """The action with the most similar name comes first, and the keyboard shortcut overlays that one."""
+        names = self._groups if len(self._groups) <= _FEW_ACTIONS else self._neighbours(state["name"])
+        overlays = [overlay for name in names if (overlay := _overlay(state, self._groups[name]))]
+        return sorted(overlays, key=lambda one: -SequenceMatcher(a=state["name"], b=one["name"]).ratio())
+
+    def _neighbours(self, name: str) -> dict[str, None]:
+        found = []
+        for step, names in self._sorted.items():
+            place = bisect(names, name[::step])
+            found += [one[::step] for one in names[max(0, place - 1) : place + 1]]
+        return dict.fromkeys(found)
+
+
 def _group(signal: Signal) -> dict[str, Any] | None:
     """A signal's lanes. One that cannot be read has none, and says why."""
     if signal.role == "index":
         return None
-    group = {"name": signal.name, "role": signal.role, "unit": signal.unit, "has_clock": signal.clock is not None}
+    # A bag does not say which topic is the action, but its likely one is worth laying over the states.
+    role = "action" if signal.metadata.get("suggested_role") == "action" else signal.role
+    group = {"name": signal.name, "role": role, "unit": signal.unit, "has_clock": signal.clock is not None}
     try:
         is_text = signal.content == "text" and math.prod(signal.row_shape) == 1
         lanes = [signal.name] if is_text else list(flatten([signal]))
@@ -65,12 +86,9 @@ def _overlay(state: dict[str, Any], action: dict[str, Any]) -> dict[str, Any] | 
     """For each of the state's components, the action's that matches it: by name, or else by index."""
     if "text" in (state["dtype"], action["dtype"]) or len({state["unit"], action["unit"]} - {None}) > 1:
         return None
-    names, width = action["names"] or (), len(state["lanes"])
-    if shared := set(state["names"] or ()) & set(names):
-        return {
-            "name": action["name"],
-            "lanes": [names.index(one) if one in shared else None for one in state["names"]],
-        }
+    places, width = {name: place for place, name in enumerate(action["names"] or ())}, len(state["lanes"])
+    if not places.keys().isdisjoint(state["names"] or ()):
+        return {"name": action["name"], "lanes": [places.get(name) for name in state["names"]]}
     return {"name": action["name"], "lanes": list(range(width))} if 0 < width == len(action["lanes"]) else None
 
 

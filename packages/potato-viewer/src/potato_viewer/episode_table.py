@@ -1,18 +1,33 @@
-"""Searching, sorting and paging the episode list on the server, so that the browser holds only the visible rows."""
+"""Filtering, sorting and paging the episode list on the server, so that the browser holds only the visible rows."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Hashable
+from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from potato_core import OptionError
+from potato_core.labels.label import TEXTS
+from potato_core.plugins import Array
+from potato_core.review.checks.codes import PICTURE_CODES
+from potato_core.review.expression import Expression
+from potato_core.review.table import Table
 from potato_viewer.catalogue import Catalogue
 from potato_viewer.labelling import Labelling
+
+_MOST_CACHED = 16
 
 
 class Query(NamedTuple):
     search: str
     #: Empty for all, or `findings`, `unlabelled`, `keep`, `reject` or `split:NAME`.
     show: str
-    #: Empty for the dataset's own order, or `instruction`, `length`, `split` or `findings`.
+    #: An expression, as `--where` takes it.
+    where: str
+    #: The positions that were selected in the plot of a signal, if any were.
+    picked: tuple[int, ...] | None
+    #: Empty for the dataset's own order, or `instruction`, `findings` or a column.
     sort: str
     is_descending: bool
 
@@ -21,19 +36,32 @@ class EpisodeTable:
     def __init__(self, catalogue: Catalogue, labelling: Labelling) -> None:
         self._catalogue = catalogue
         self._labelling = labelling
-        self._last: tuple[object, object, Sequence[int]] = (None, None, ())
+        self._lock = threading.RLock()
+        self._cache: dict[Hashable, Any] = {}
+        self._cached_revision = 0
 
     def page(self, query: Query, first: int, count: int, around: int | None) -> dict[str, Any]:
         """`count` rows from `first` on, and the place in the list of the episode at position `around`."""
-        # Read the status first. Otherwise the reply could say "done" beside rows from before the scan ended.
-        status = self._catalogue.status
+        # Read these first. Otherwise the reply could say "done" beside rows from before the scan ended.
+        state = {"status": self._catalogue.status, "is_deep": self._catalogue.is_deep, "revision": self._revision}
+        listed = self.listed(query)
+        place = next(iter(np.flatnonzero(listed == around).tolist()), None) if around is not None else None
+        rows = [self.row(position) for position in listed[first : first + count].tolist()]
+        return {"total": len(listed), "first": first, "rows": rows, "place": place, **state}
+
+    def neighbour(self, query: Query, position: int | None, is_above: bool) -> dict[str, Any] | None:
+        """The listed row below or above an episode, which its label may have taken off the list. None has the first."""
+        order = self._order(query)[:: -1 if is_above else 1]
+        later = order if position is None else order[np.flatnonzero(order == position)[0] + 1 :]
+        return next(map(self.row, later[self._mask(query)[later]][:1].tolist()), None)
+
+    def listed(self, query: Query) -> Array:
+        """The positions that fit, in order."""
         order = self._order(query)
-        place = order.index(around) if around is not None and around in order else None
-        rows = [self.row(position) for position in order[first : first + count]]
-        return {"total": len(order), "first": first, "rows": rows, "place": place, "status": status}
+        return order[self._mask(query)[order]]
 
     def row(self, position: int) -> dict[str, Any]:
-        catalogue, label = self._catalogue, self._labelling.label(position)
+        catalogue = self._catalogue
         summary, (errors, warnings) = catalogue.summaries[position], self._counts(position)
         return {
             "position": position,
@@ -44,60 +72,91 @@ class EpisodeTable:
             "splits": catalogue.splits[position],
             "errors": errors,
             "warnings": warnings,
-            "codes": sorted({finding["code"] for finding in catalogue.findings.get(position, ())}),
-            "verdict": label.verdict,
-            "outcome": label.outcome,
-            "phases": len(label.phases),
+            "findings": [
+                {"code": one.code, "severity": one.severity, "frame": one.frame}
+                for one in {one.code: one for one in catalogue.findings.get(position, [])[::-1]}.values()
+            ],
+            "label": self._labelling.shown(position),
         }
 
-    def _order(self, query: Query) -> Sequence[int]:
-        state, labels = (query, self._catalogue.revision), self._labelling.labels
-        last_state, last_labels, order = self._last
-        if state == last_state and labels is last_labels:
-            return order
-        order = range(len(self._catalogue.ids))
-        if query.show:
-            order = list(filter(self._filter(query.show), order))
-        if words := query.search.casefold().split():
-            texts = zip(order, map(self._text, order), strict=True)
-            order = [position for position, text in texts if all(map(text.__contains__, words))]
-        if query.sort:
-            order = sorted(order, key=self._sort_key(query.sort), reverse=query.is_descending)
-        elif query.is_descending:
-            order = order[::-1]
-        self._last = state, labels, order
-        return order
+    def columns(self) -> Table:
+        """The table as `--labels` would make it."""
+        return self._cached("columns", self._labelled_table)
 
-    def _filter(self, show: str) -> Callable[[int], bool]:
+    @property
+    def _revision(self) -> int:
+        return self._catalogue.revision + self._labelling.revision
+
+    def _cached(self, what: Hashable, make: Callable[[], Any]) -> Any:
+        # Several parts of the page ask for the same list at once, and one of them works it out.
+        with self._lock:
+            revision = self._revision
+            if revision != self._cached_revision or len(self._cache) > _MOST_CACHED:
+                self._cache, self._cached_revision = {}, revision
+            cache = self._cache
+            if what not in cache:
+                cache[what] = make()
+            return cache[what]
+
+    def _labelled_table(self) -> Table:
+        table, labels = self._catalogue.table(), self._labelling.by_position()
+        for name, field in (*zip(TEXTS, TEXTS, strict=True), ("task", "corrected_instruction")):
+            table[name] = cells = table[name].astype(object) if name in table else np.full(table.num_rows, "", object)
+            for position, label in labels.items():
+                cells[position] = getattr(label, field) or cells[position]
+        return table
+
+    def _mask(self, query: Query) -> Array:
+        mask = np.ones(len(self._catalogue.ids), bool)
+        for make, text in ((self._showing, query.show), (self._searching, query.search), (self._fitting, query.where)):
+            if text:
+                mask &= self._cached((make, text), partial(make, text))
+        return mask if query.picked is None else mask & np.isin(np.arange(len(mask)), query.picked)
+
+    def _showing(self, show: str) -> Array:
+        catalogue = self._catalogue
+        positions = np.arange(len(catalogue.ids))
         if show.startswith("split:"):
-            return lambda position: show.removeprefix("split:") in self._catalogue.splits[position]
+            return np.array([show.removeprefix("split:") in names for names in catalogue.splits], bool)
         if show in ("keep", "reject"):
-            return lambda position: self._labelling.label(position).verdict == show
+            return self.columns()["verdict"] == show
         if show == "unlabelled":
-            return lambda position: not self._labelling.label(position)
+            return ~np.isin(positions, [at for at, label in self._labelling.by_position().items() if label])
         if show == "findings":
-            return lambda position: any(self._counts(position))
+            return np.array([any(self._counts(position)) for position in positions.tolist()], bool)
         raise OptionError(f"the list cannot show {show!r}.")
 
-    def _sort_key(self, sort: str) -> Callable[[int], Any]:
-        summaries = self._catalogue.summaries
-        keys: dict[str, Callable[[int], Any]] = {
-            "instruction": lambda position: (summaries[position].instruction or "").casefold(),
-            "length": lambda position: summaries[position].num_frames or 0,
-            "split": self._catalogue.splits.__getitem__,
-            "findings": self._counts,
-        }
-        if sort not in keys:
-            raise OptionError(f"the list cannot be sorted by {sort!r}.")
-        return keys[sort]
+    def _searching(self, search: str) -> Array:
+        words, texts = search.casefold().split(), map(self._text, range(len(self._catalogue.ids)))
+        return np.array([all(map(text.__contains__, words)) for text in texts], bool)
+
+    def _fitting(self, where: str) -> Array:
+        expression, table = Expression(where), self.columns()
+        for name in (name for name in expression.names if not table.has(name)):
+            if self._catalogue.checked is None:
+                raise OptionError(f"{name} is not known until the check has ended.")
+            if name in PICTURE_CODES:
+                raise OptionError(f"{name} is not known until the pictures are checked. Press Check pictures.")
+        return expression.mask({name: table.column(name) for name in expression.names})
+
+    def _order(self, query: Query) -> Array:
+        return self._cached((query.sort, query.is_descending), partial(self._sorted, query.sort, query.is_descending))
+
+    def _sorted(self, sort: str, is_descending: bool) -> Array:
+        positions = range(len(self._catalogue.ids))
+        if not sort:
+            return np.arange(len(positions))[:: -1 if is_descending else 1]
+        if sort == "findings":
+            return np.array(sorted(positions, key=self._counts, reverse=is_descending), np.int64)
+        return np.array(self.columns().order("task" if sort == "instruction" else sort, is_descending), np.int64)
 
     def _text(self, position: int) -> str:
         catalogue, label = self._catalogue, self._labelling.label(position)
         summary = catalogue.summaries[position]
-        parts = [catalogue.ids[position], summary.instruction or "", *summary.later_instructions]
-        parts += catalogue.splits[position]
+        parts = [catalogue.ids[position], label.corrected_instruction or summary.instruction or ""]
+        parts += [*summary.later_instructions, *catalogue.splits[position]]
         if position in catalogue.findings:
-            parts += [finding["code"] for finding in catalogue.findings[position]]
+            parts += [finding.code for finding in catalogue.findings[position]]
         if label:
             parts += [label.outcome, label.note, *(phase.name for phase in label.phases)]
         return "\n".join(parts).casefold()
@@ -105,5 +164,5 @@ class EpisodeTable:
     def _counts(self, position: int) -> tuple[int, int]:
         """Errors and warnings. An episode that does not open has an error before it is checked."""
         findings = self._catalogue.findings.get(position, ())
-        errors = sum(finding["severity"] == "error" for finding in findings) if findings else 0
+        errors = sum(finding.severity == "error" for finding in findings) if findings else 0
         return errors or int(self._catalogue.summaries[position].problem is not None), len(findings) - errors

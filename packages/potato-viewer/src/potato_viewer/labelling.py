@@ -1,22 +1,27 @@
 """The labels of the dataset that is on view."""
 
+import contextlib
+import hashlib
 import os
 import secrets
 import threading
 import warnings
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 from potato_core import Dataset, IncompatibleError, OptionError, PotatoError, PotatoWarning
-from potato_core.labels.file import Key, LabelFile
+from potato_core.labels.file import Edit, Key, LabelFile
 from potato_core.labels.label import Label
 from potato_core.labels.matching import Matcher, Matches, gone_messages
 from potato_core.labels.view import has_stored_frames
+from potato_core.model.errors import DAMAGE
 from potato_core.plugins import Source
 from potato_core.plugins.opened import stored_readers
+from potato_core.review.cache import cache_key
 from potato_core.storage import Destination
 
 _DEFAULT_NAME = "potato-labels.jsonl"
@@ -30,7 +35,7 @@ class Labelling:
         self._reader = dataset.reader
         stored = stored_readers(dataset.reader)
         sources = [opened.source for opened in stored]
-        self._file = LabelFile(_default_path(sources) if url is None else url, storage_options)
+        self._file = LabelFile(default_path(sources, _DEFAULT_NAME) if url is None else url, storage_options)
         self.url = self._file.destination.url
         if inside := next((source for source in sources if self._file.destination.overlaps(source)), None):
             raise OptionError(f"{self.url} is inside {inside.url}, which is never written to. Give other --labels.")
@@ -40,6 +45,10 @@ class Labelling:
         self._doubts: Mapping[Key, str] = {}
         #: The labels as of the last read or edit, under their episodes' current keys.
         self.labels: Mapping[Key, Label] = {}
+        #: Every phase name in the file, in order of first use.
+        self.phase_names: list[str] = []
+        #: Goes up whenever `labels` changes.
+        self.revision = 0
         for message in gone_messages(self._read() or Matches(), self.url):
             warnings.warn(message, PotatoWarning, stacklevel=2)
         #: Tells this run from an earlier one on the same port, whose pages may still be open on another dataset.
@@ -51,6 +60,16 @@ class Labelling:
         elif not has_stored_frames(dataset.reader):
             self.refusal = "Labels count stored frames, and this view is trimmed or resampled."
 
+    @cached_property
+    def identity(self) -> str:
+        """Serves as `run`, and is the same after a restart on the same files. It takes a listing of them."""
+        key = cache_key(self._reader)
+        return hashlib.sha256(f"{key} {self.url!a}".encode()).hexdigest() if key else self.run
+
+    def by_position(self) -> dict[int, Label]:
+        labels = self.labels
+        return {position: label for key, label in labels.items() for position in self._positions.get(key, ())}
+
     def label(self, position: int) -> Label:
         """The label as of the last read or edit. It does not read the file."""
         try:
@@ -60,13 +79,14 @@ class Labelling:
             return _NO_LABEL
 
     def describe(self, position: int) -> dict[str, Any]:
-        """An episode's label as the file has it now, and every phase name in the file, in order of first use."""
+        """An episode's label as the file has it now."""
         self._read()
-        label = _NO_LABEL if self.refusal else self.label(position)
-        names = dict.fromkeys(phase.name for one in self._in_file.values() for phase in one.phases)
         doubt = self._doubts.get(self._key(position)) if self._doubts and not self.refusal else None
-        shown = replace(label, fingerprint=None).to_json()
-        return {"label": shown, "phase_names": list(names), "notice": doubt or self.notice()}
+        return {"label": self.shown(position), "phase_names": self.phase_names, "notice": doubt or self.notice()}
+
+    def shown(self, position: int) -> dict[str, Any]:
+        """A label as the page has it."""
+        return {} if self.refusal else replace(self.label(position), fingerprint=None, num_frames=None).to_json()
 
     def notice(self) -> str | None:
         """What to tell the user while there is no file, since a mistyped name looks just like a first session."""
@@ -77,20 +97,40 @@ class Labelling:
         return f"{self.url} does not exist, so the first label starts a new file. Name another with --labels."
 
     def edit(self, position: int, before: Label, after: Label, run: str) -> dict[str, Any]:
-        if run != self.run:
-            raise IncompatibleError("the viewer has been restarted since this page was opened. Reload the page.")
+        for error in self.edit_many([(position, before, after)], run).values():
+            raise error
+        return self.describe(position)
+
+    def edit_many(self, edits: Sequence[tuple[int, Label, Label]], run: str) -> dict[int, PotatoError]:
+        """Returns, by index, the edits that can never be saved. If it raises an error, none is saved."""
+        if run != self.run and run != self.identity:
+            raise IncompatibleError(
+                "the viewer has been restarted, and may show other episodes. Start it as it was, or reload the page."
+            )
         if self.refusal:
             raise IncompatibleError(self.refusal)
+        fitting, refused = dict[int, Edit](), dict[int, PotatoError]()
+        for index, edit in enumerate(edits):
+            try:
+                fitting[index] = self._identified(*edit)
+            except (OptionError, IncompatibleError, *DAMAGE) as error:
+                refused[index] = error
+        if fitting:
+            refile = partial(self._matcher.refiled, edited={edit.key for edit in fitting.values()})
+            with self._lock:
+                conflicts = self._file.edit_many(list(fitting.values()), refile)
+                self._read()
+            refused |= {index: conflicts[place] for place, index in enumerate(fitting) if place in conflicts}
+        return refused
+
+    def _identified(self, position: int, before: Label, after: Label) -> Edit:
         if after.phases and after.phases != before.phases:
             num_frames = self._reader.episode(position).num_frames
             if after.phases[-1].stop > num_frames:
                 raise OptionError(f"a phase goes past the episode's {num_frames:,} frames. Shorten or delete it.")
             after = replace(after, num_frames=num_frames)
         key = self._key(position)
-        with self._lock:
-            after = self._matcher.identified(key, after)
-            self._file.edit(key, before, after, partial(self._matcher.refiled, edited=key))
-        return self.describe(position)
+        return Edit(key, before, self._matcher.identified(key, after))
 
     def _read(self) -> Matches | None:
         """Read the file and match its labels to episodes. Returns None if it has not changed."""
@@ -100,14 +140,24 @@ class Labelling:
             matches = self._matcher.match(in_file)
             self.labels = {key: in_file[line] for key, line in matches.lines.items() if key not in matches.doubts}
             self._in_file, self._doubts = in_file, matches.doubts
+            self.phase_names = list(dict.fromkeys(phase.name for one in in_file.values() for phase in one.phases))
+            self.revision += 1
             return matches
+
+    @cached_property
+    def _positions(self) -> Mapping[Key, Sequence[int]]:
+        positions = defaultdict(list)
+        for position in range(len(self._reader)):
+            with contextlib.suppress(PotatoError):
+                positions[self._key(position)].append(position)
+        return positions
 
     def _key(self, position: int) -> Key:
         origin = self._reader.origin(position)
         return origin.url, origin.episode_id
 
 
-def _default_path(sources: list[Source]) -> Path:
+def default_path(sources: list[Source], name: str) -> Path:
     """In the working directory or, where that is inside the dataset, the nearest folder above it."""
-    places = [folder / _DEFAULT_NAME for folder in (Path.cwd(), *Path.cwd().parents)]
+    places = [folder / name for folder in (Path.cwd(), *Path.cwd().parents)]
     return next((place for place in places if not any(map(Destination(place).overlaps, sources))), places[0])

@@ -1,6 +1,7 @@
 """The values behind the timeline's lanes."""
 
 import math
+import threading
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,23 @@ from potato_core.plugins import Array, Limit
 
 # Several requests read one signal at once, so each reads in small blocks to limit the memory that it allocates.
 _BLOCK_BYTES = 4 << 20
+_MOST_KEPT_BYTES = 64 << 20
+
+
+class LastSignal:
+    """Reads a long signal once, although the page asks for its components in several requests."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: tuple[Signal, Array] | None = None
+
+    def components(self, signal: Signal, first: int, count: int) -> Array:
+        if not _BLOCK_BYTES < math.prod(signal.shape) * signal.dtype.itemsize <= _MOST_KEPT_BYTES:
+            return components(signal, first, count)
+        with self._lock:
+            if self._kept is None or self._kept[0] is not signal:
+                self._kept = signal, components(signal, 0, math.prod(signal.row_shape))
+            return self._kept[1][first : first + count]
 
 
 def components(signal: Signal, first: int, count: int) -> Array:
@@ -37,9 +55,9 @@ def runs(texts: ArrayLike) -> dict[str, list[Any]]:
 def places(episode: Episode, field: Signal | Stream) -> Array:
     """Where each row of a field lies among the episode's frames, in fractions of a frame."""
     times, own = episode.timestamps, field.timestamps
-    if own is None:
+    if own is None or np.array_equal(own, times):
         return np.arange(len(field), dtype=np.float64)
-    if len(times) == 0 or not np.all(np.diff(times) > 0):
+    if len(times) == 0 or not np.all(np.diff(times) >= 0):
         return own * episode.fps
     beyond = own - np.clip(own, times[0], times[-1])
     return np.interp(own, times, np.arange(len(times))) + beyond * episode.fps

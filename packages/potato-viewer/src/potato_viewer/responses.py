@@ -12,10 +12,10 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 
 from potato_core import OptionError, PotatoError
-from potato_core.labels.label import LabelConflictError
 from potato_core.plugins import Array, Source
 
 _RANGE = re.compile(r"bytes=([0-9]{0,18})-([0-9]{0,18})")
+_POSITIONS = re.compile(r"[0-9]{1,18}(,[0-9]{1,18})*")
 _PIECE_BYTES = 2 << 20
 
 
@@ -24,6 +24,13 @@ def int_parameter(request: Request, name: str, default: int | None = None) -> in
     if not (text.isdecimal() and len(text) < 19):
         raise OptionError(f"{name} must be a whole number from 0 up.")
     return int(text)
+
+
+def positions_parameter(request: Request, name: str) -> list[int]:
+    text = request.query_params.get(name, "")
+    if not _POSITIONS.fullmatch(text):
+        raise OptionError(f"{name} must be whole numbers, joined by commas.")
+    return [int(one) for one in text.split(",")]
 
 
 def float_parameter(request: Request, name: str) -> float:
@@ -52,7 +59,7 @@ def array_response(values: Array) -> Response:
 
 
 def error_response(request: Request, error: Exception) -> Response:
-    kinds = ((LabelConflictError, 409), (LookupError, 404), (OptionError, 400), (PotatoError, 422))
+    kinds = ((LookupError, 404), (OptionError, 400), (PotatoError, 422))
     status = next((status for kind, status in kinds if isinstance(error, kind)), 500)
     return json_response({"error": safe_message(error)}, status)
 

@@ -6,7 +6,7 @@ import os
 import secrets
 import socket
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
@@ -30,6 +30,7 @@ class Viewer:
         port: By default the first free one from 8765. 0 takes any.
         labels: Where to save labels. By default `potato-labels.jsonl` in the working directory.
         storage_options: For `labels`.
+        source_arguments: What opens the dataset on the command line. Without them, the page gives its export in Python.
     """
 
     def __init__(
@@ -40,6 +41,7 @@ class Viewer:
         port: int | None = None,
         labels: str | os.PathLike[str] | None = None,
         storage_options: Mapping[str, Any] | None = None,
+        source_arguments: Sequence[str] | None = None,
     ) -> None:
         labelling = Labelling(dataset, labels, storage_options)
         self._catalogue = Catalogue(dataset)
@@ -53,7 +55,7 @@ class Viewer:
         #: A message for the user if the labels file does not exist yet.
         self.labels_notice = labelling.notice()
 
-        app = make_app(dataset, self._catalogue, labelling, token)
+        app = make_app(dataset, self._catalogue, labelling, token, source_arguments)
         # There is no access log, since a request's URL may hold the token.
         config = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=2

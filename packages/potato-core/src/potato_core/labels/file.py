@@ -5,10 +5,11 @@ import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from potato_core.labels.label import Label
+from potato_core.labels.label import ALL_TEXTS, Label, LabelConflictError
 from potato_core.model.errors import OutputError
 from potato_core.storage import Destination, Lock, Source
 from potato_core.storage.text import parse_json
@@ -19,8 +20,16 @@ Key = tuple[str, str]
 #: Appended to the id of a line whose episode is gone, once another episode has taken that id.
 REPLACED = " (replaced)"
 _FORMAT, _VERSION = "potato-labels", 2
-_KNOWN_KEYS = ("source", "episode", "outcome", "verdict", "note", "num_frames", "phases", "duplicate", "fingerprint")
+_KNOWN_KEYS = ("source", "episode", *ALL_TEXTS, "num_frames", "phases", "duplicate", "fingerprint")
 _LOCK_WAIT_SECONDS = 5
+
+
+class Edit(NamedTuple):
+    """The changes that turn `before` into `after`. Whatever else the label holds is kept."""
+
+    key: Key
+    before: Label
+    after: Label
 
 
 class _Contents(NamedTuple):
@@ -45,17 +54,19 @@ class LabelFile:
         """The labels that the file holds now. With `missing_ok`, a deleted file gives the labels last read."""
         return self._contents(missing_ok).labels
 
-    def edit(
-        self,
-        key: Key,
-        before: Label,
-        after: Label,
-        refile: Callable[[Mapping[Key, Label]], Mapping[Key, Key]] | None = None,
-    ) -> Label:
-        """Save the changes from `before` to `after`, all or nothing, and give the episode's label as it now is.
+    def edit(self, key: Key, before: Label, after: Label) -> Label:
+        """Save one edit, and give the episode's label as it now is."""
+        for conflict in self.edit_many([Edit(key, before, after)]).values():
+            raise conflict
+        return self._last.labels.get(key, Label())
+
+    def edit_many(
+        self, edits: Sequence[Edit], refile: Callable[[Mapping[Key, Label]], Mapping[Key, Key]] | None = None
+    ) -> dict[int, LabelConflictError]:
+        """Save the edits in one write. Returns, by index, those that were left out since they clash with the file.
 
         `refile` is given the labels while the file is locked. It maps each line's new key to its old one, and the
-        lines are moved before the edit is applied.
+        lines are moved before the edits are applied.
         """
         with self._thread_lock, self._locked() as lock:
             now = self._contents(missing_ok=True)
@@ -65,19 +76,28 @@ class LabelFile:
                 new: now.lines[old] if new == old else _line(new, labels[new], now.lines[old])
                 for new, old in origins.items()
             }
-            labels[key] = label = labels.get(key, Label()).edited(before, after)
-            lines[key] = _line(key, label, lines.get(key, "{}"))
-            # A dataset keeps its last line even if that is empty. With no line, it would inherit the labels of a copy.
-            is_last = sum(source == key[0] for source, _ in lines) == 1 < len(lines)
-            if len(json.loads(lines[key])) == len(key) and not is_last:
-                del labels[key], lines[key]
+            counts, conflicts = Counter(source for source, _ in lines), {}
+            for index, (key, before, after) in enumerate(edits):
+                try:
+                    labels[key] = labels.get(key, Label()).edited(before, after)
+                except LabelConflictError as conflict:
+                    conflicts[index] = conflict
+                    continue
+                counts[key[0]] += key not in lines
+                lines[key] = _line(key, labels[key], lines.get(key, "{}"))
+                # A dataset keeps its last line even if it is empty. With none, it would inherit the labels of a copy.
+                if len(json.loads(lines[key])) == len(key) and not counts[key[0]] == 1 < len(lines):
+                    del labels[key], lines[key]
+                    counts[key[0]] -= 1
+            if len(conflicts) == len(edits):
+                return conflicts
             header = json.dumps({"format": _FORMAT, "version": _VERSION, "episodes": len(lines)})
             text = "\n".join([header, *lines.values(), ""])
             lock.check()
             # A file name that is not UTF-8 holds lone surrogates, which this spells as JSON does.
             self.destination.write_bytes(text.encode(errors="backslashreplace"), durable=True)
             self._last = _Contents(text, labels, lines)
-            return label
+            return conflicts
 
     def _contents(self, missing_ok: bool) -> _Contents:
         source = self.destination.source()

@@ -7,7 +7,10 @@ from typing import Any, NamedTuple
 from potato_core.model.errors import OutputError
 from potato_core.model.fingerprint import Fingerprint
 
+#: The texts that become an episode's metadata.
 TEXTS = ("outcome", "verdict", "note")
+# Not "instruction", which a user's own tool may have put on a line of version 1, to be ignored.
+ALL_TEXTS = (*TEXTS, "corrected_instruction")
 _VERDICTS = ("", "keep", "reject")
 
 
@@ -38,9 +41,11 @@ class Label:
     num_frames: int | None = None
     fingerprint: Fingerprint | None = None
     duplicate: tuple[int, int] | None = None
+    #: It takes the place of the episode's opening instruction.
+    corrected_instruction: str = ""
 
     def __bool__(self) -> bool:
-        return bool(self.phases or self.outcome or self.verdict or self.note)
+        return bool(self.phases or self.outcome or self.verdict or self.note or self.corrected_instruction)
 
     @property
     def length(self) -> int | None:
@@ -56,7 +61,7 @@ class Label:
         """Raises `ValueError`, with a phrase that says what is wrong."""
         if not isinstance(given, dict):
             raise ValueError("it is not a JSON object")
-        texts = {key: "" if given.get(key) is None else given[key] for key in TEXTS}
+        texts = {key: "" if given.get(key) is None else given[key] for key in ALL_TEXTS}
         if wrong := [key for key, text in texts.items() if not isinstance(text, str)]:
             raise ValueError(f'"{wrong[0]}" is not a text')
         if texts["verdict"] not in _VERDICTS:
@@ -76,17 +81,18 @@ class Label:
 
     def to_json(self) -> dict[str, Any]:
         phases = [{"name": name, "start": start, "stop": stop} for start, stop, name in self.phases]
-        said = {**{key: getattr(self, key) for key in TEXTS}, "num_frames": self.num_frames, "phases": phases}
+        said = {**{key: getattr(self, key) for key in ALL_TEXTS}, "num_frames": self.num_frames, "phases": phases}
         if self.fingerprint is not None:
             said |= {"duplicate": self.duplicate and list(self.duplicate), "fingerprint": self.fingerprint.to_json()}
         return {key: value for key, value in said.items() if value}
 
     def edited(self, before: "Label", after: "Label") -> "Label":
         """This label, with the changes that turned `before` into `after`. Whatever else it holds is kept."""
-        texts = {key: getattr(after, key) for key in TEXTS if getattr(before, key) != getattr(after, key)}
+        texts = {key: getattr(after, key) for key in ALL_TEXTS if getattr(before, key) != getattr(after, key)}
         for key, text in texts.items():
             if getattr(self, key) not in (getattr(before, key), text):
-                raise LabelConflictError(f"the {key} was changed elsewhere meanwhile. Look at it, and edit it again.")
+                what = key.replace("_", " ")
+                raise LabelConflictError(f"the {what} was changed elsewhere meanwhile. Look at it, and edit it again.")
         removed, added = set(before.phases) - set(after.phases), set(after.phases) - set(before.phases)
         phases = tuple(sorted(set(self.phases) - removed | added))
         if _overlap(phases):

@@ -3,7 +3,7 @@
 import math
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from potato_core.labels.file import REPLACED, Key
@@ -69,8 +69,8 @@ class Matcher:
                 matches.unproved[url] = suspects[0]
         return matches
 
-    def refiled(self, labels: Mapping[Key, Label], edited: Key) -> dict[Key, Key]:
-        """For `LabelFile.edit`: each line under the key that its episode has now, and no other line under `edited`.
+    def refiled(self, labels: Mapping[Key, Label], edited: Container[Key]) -> dict[Key, Key]:
+        """For `LabelFile.edit_many`: each line under its episode's present key, and no other under one of `edited`.
 
         A dataset that is still at its old URL, or may be, keeps its lines as well.
         """
@@ -88,7 +88,7 @@ class Matcher:
             has_left = targets[old] and (old[0] in self._datasets or _has_vanished(old[0]))
             if not has_left and (label or old not in places):
                 new = old
-                while new in taken or new in origins or (label and new == edited) or (new != old and new in labels):
+                while new in taken or new in origins or (label and new in edited) or (new != old and new in labels):
                     new = new[0], new[1] + REPLACED
                 origins[new] = old
         return origins

@@ -1,5 +1,6 @@
 """The ids, lengths and fingerprints of a stored dataset's episodes, read on demand and cached."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 
@@ -22,6 +23,7 @@ class StoredEpisodes:
         self._search_limit = _MOST_LOCAL if opened.source.is_local else _MOST_REMOTE
         self._fingerprints: dict[int, Fingerprint | None] = {}
         self._lengths: dict[int, int | None] = {}
+        self._by_length: dict[bool, dict[int | None, list[int]]] = {}
 
     @cached_property
     def ids(self) -> Sequence[str]:
@@ -66,12 +68,11 @@ class StoredEpisodes:
         return {position: self._lengths.get(position) for position in positions}
 
     def of_length(self, wanted: Iterable[int], scan: bool = True) -> list[int]:
-        lengths = set(wanted)
-        return [position for position, one in self.lengths(range(len(self.ids)), scan).items() if one in lengths]
+        return sorted(position for length in set(wanted) for position in self._with_length(length, scan))
 
     def duplicates(self, fingerprint: Fingerprint, if_cheap: bool = False) -> list[int]:
         """The episodes with this content. With `if_cheap`, none if the search would be slow."""
-        alike = self.of_length([fingerprint.num_frames], scan=self.is_small or not if_cheap)
+        alike = self._with_length(fingerprint.num_frames, scan=self.is_small or not if_cheap)
         if if_cheap and (len(alike) > self._search_limit or len(self._lengths) < len(self.ids)):
             return []
         if fingerprint.pictures:
@@ -79,6 +80,15 @@ class StoredEpisodes:
             if if_cheap and len(alike) > _MOST_DECODED:
                 return []
         return [position for position, now in self.fingerprints(alike).items() if now and fingerprint.matches(now)]
+
+    def _with_length(self, length: int, scan: bool) -> list[int]:
+        scan = scan or len(self._lengths) == len(self.ids)
+        if scan not in self._by_length:
+            by_length = defaultdict(list)
+            for position, one in self.lengths(range(len(self.ids)), scan).items():
+                by_length[one].append(position)
+            self._by_length[scan] = by_length
+        return self._by_length[scan].get(length, [])
 
     def _has_signals_of(self, fingerprint: Fingerprint, position: int) -> bool:
         """Whether the episode's signals fit the fingerprint. No image is decoded."""

@@ -24,6 +24,8 @@ from potato_core.model.rows import ComputedRows
 from potato_core.model.schema import Schema, SignalInfo, Summary
 from potato_core.model.signal import Signal
 from potato_core.plugins.opened import stored_readers
+from potato_core.transforms.episodes.task_numbers import InstructionView, TaskIndex
+from potato_core.transforms.episodes.with_task import WithTask
 from potato_core.transforms.fields.rename import Renamed
 from potato_core.transforms.time.resample import Resampled
 from potato_core.transforms.time.trim import Trimmed
@@ -64,7 +66,8 @@ def with_labels(
             f"the phases in {where} count the stored frames, and this dataset has been trimmed or resampled. "
             "Call with_labels first, and the phases will follow."
         )
-    return [Labelled(_making_room(one) if names else one, own, matches, names, where) for one in readers]
+    kind = Corrected if any(label.corrected_instruction for label in own.values()) else Labelled
+    return [kind(_making_room(one) if names else one, own, matches, names, where) for one in readers]
 
 
 def has_stored_frames(reader: Reader) -> bool:
@@ -113,7 +116,7 @@ class Labelled(SameFramesView):
         self._url = url
 
     def episode(self, position: int) -> Episode:
-        episode, key = self.parent.episode(position), _key_at(self.parent, position)
+        episode, key = self._unlabelled(position), _key_at(self.parent, position)
         if key in self.doubts:
             raise IncompatibleError(self.doubts[key])
         label, metadata = self.labels.get(key, _NO_LABEL), dict(episode.metadata)
@@ -157,12 +160,48 @@ class Labelled(SameFramesView):
         digest = hashlib.sha256(said.encode()).hexdigest()
         return {"with_labels": {"url": self._url, "phases": self._names, "labels_sha256": digest}}
 
+    def _unlabelled(self, position: int) -> Episode:
+        return self.parent.episode(position)
+
     def _signals(self, label: Label, num_frames: int) -> list[Signal]:
         if not self._names:
             return []
         texts = ComputedRows(partial(_phase_texts, label, self._names, num_frames), (num_frames,), object)
         numbers = ComputedRows(partial(_phase_numbers, label, self._names, num_frames), (num_frames,), np.int64)
         return [Signal("phase", texts), Signal("phase_index", numbers, metadata={"phases": self._names})]
+
+
+class Corrected(Labelled, InstructionView):
+    """Labels of which some correct an instruction. A signal or attribute that repeats the old text follows."""
+
+    def __init__(self, parent: Reader, labels: Mapping[Key, Label], *others: Any) -> None:
+        super().__init__(parent, labels, *others)
+        self.task = {}
+        self.added = sorted({label.corrected_instruction for label in labels.values()} - {""})
+        self._task_index = TaskIndex(self)
+
+    def summaries(self, positions: Sequence[int], scan: bool) -> Iterator[Summary]:
+        for position, summary in zip(positions, super().summaries(positions, scan), strict=True):
+            if summary.instruction is not None and (text := self._correction(position)):
+                later = tuple(one for one in summary.later_instructions if one != text)
+                summary = summary._replace(instruction=text, later_instructions=later)
+            yield summary
+
+    def column(self, name: str, positions: Sequence[int]) -> list[Array]:
+        if name != TaskIndex.NAME:
+            columns = super().column(name, positions)
+            if all(values.dtype != object for values in columns):
+                return columns
+        return self.column_from_episodes(name, positions)
+
+    def _unlabelled(self, position: int) -> Episode:
+        episode = self.parent.episode(position)
+        if text := self._correction(position):
+            episode = WithTask(self.parent, {episode.instruction: text}, checks=False).apply(episode)
+        return self._task_index.renumbered(episode)
+
+    def _correction(self, position: int) -> str:
+        return self.labels.get(_key_at(self.parent, position), _NO_LABEL).corrected_instruction
 
 
 def _making_room(reader: Reader) -> Reader:

@@ -2,11 +2,13 @@
 
 import argparse
 import contextlib
+import os
 import threading
 
 from potato_core.cli.options import add_source_options, open_source, storage_options
 from potato_core.cli.output import note, show
 from potato_core.model.dependencies import require
+from potato_core.storage.urls import redact
 
 EXAMPLES = """
     potato view kitchen
@@ -29,11 +31,9 @@ def run(arguments: argparse.Namespace) -> int:
     package = require("potato_viewer", package="potato-viewer", purpose="`potato view`")
     dataset = open_source(arguments.url, arguments)
     where = {"host": arguments.host, "port": arguments.port, "labels": arguments.labels}
+    opening = {"storage_options": storage_options(arguments), "source_arguments": _source_arguments(arguments)}
     # Ctrl-C is how a viewer is meant to end.
-    with (
-        contextlib.suppress(KeyboardInterrupt),
-        package.Viewer(dataset, **where, storage_options=storage_options(arguments)) as viewer,
-    ):
+    with contextlib.suppress(KeyboardInterrupt), package.Viewer(dataset, **where, **opening) as viewer:
         show(viewer.url)
         note(viewer.labels_notice or f"Labels are saved in {viewer.labels_url}.")
         note("Press Ctrl-C to stop.")
@@ -44,3 +44,15 @@ def run(arguments: argparse.Namespace) -> int:
             threading.Thread(target=webbrowser.open, args=(viewer.url,), daemon=True).start()
         viewer.wait()
     return 0
+
+
+def _source_arguments(arguments: argparse.Namespace) -> list[str]:
+    """What opens the same dataset in another command, before any episodes are chosen. Credentials are left out."""
+    words = [os.path.abspath(arguments.url) if os.path.exists(arguments.url) else redact(arguments.url)]
+    for name in ("source_format", "source_fps", "split", "source_field", "episode_field"):
+        if (value := getattr(arguments, name)) is not None:
+            words.append(f"--{'from' if name == 'source_format' else name.replace('_', '-')}={value}")
+    words += [f"--{name.replace('_', '-')}" for name in ("ignore_timestamps", "anon") if getattr(arguments, name)]
+    for name in ("unit", "role", "option"):
+        words += [f"--{name}={key}={value}" for key, value in getattr(arguments, name)]
+    return words

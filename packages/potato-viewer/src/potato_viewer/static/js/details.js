@@ -1,9 +1,10 @@
 // The details of the open episode: its heading, its findings and its attributes.
 
 import { byId, element, fill, setText } from "./dom.js";
-import { brief, clockTime, counted, countUpTo } from "./numbers.js";
+import { brief, clockTime, counted, countUpTo, grouped } from "./numbers.js";
 
 const MOST_FINDINGS = 30;
+const MOST_UNFOLDED = 3;
 const RATE_SOURCES = {
   stated: "The dataset states this rate.",
   given: "This rate was given when the dataset was opened.",
@@ -26,23 +27,26 @@ export function showHeading(row, episode) {
   ];
   const splits = row.splits.map((name) => element("span.chip", {}, name));
   fill(byId("episode-facts"), element("span.clipped", {}, "Episode ", element("b", {}, row.id)), ...(facts ?? []), ...splits);
-  if (!episode) showInstruction({ starts: [0], texts: [row.instruction ?? "…"] }, 0);
+  if (!episode) showInstruction({ starts: [0], texts: [row.instruction ?? "…"] }, 0, row.label.corrected_instruction);
 }
 
-export function showInstruction({ starts, texts }, frame) {
-  const text = texts[countUpTo(starts, frame) - 1];
+/** `corrected` takes the place of the opening instruction. */
+export function showInstruction({ starts, texts }, frame, corrected) {
+  const recorded = texts[countUpTo(starts, frame) - 1];
+  const text = (recorded === texts[0] && corrected) || recorded;
   setText(byId("instruction"), text || "No instruction");
   byId("instruction").title = text ?? "";
   byId("instruction").classList.toggle("quiet", !text);
 }
 
-export function showFindings({ episode, dataset }) {
-  const item = ({ severity, code, field, message }) =>
+export function showFindings({ episode, dataset }, onVisit) {
+  const item = ({ severity, code, field, message, frame }) =>
     element(
       "details.finding",
       {},
       element("summary", {}, element(`span.chip.${severity === "error" ? "bad" : "middling"}`, {}, code), element("span.clipped.quiet", {}, field)),
       element("p", {}, message),
+      frame !== null && element("button.small", { onclick: () => onVisit(frame) }, `Go to frame ${grouped(frame)}`),
     );
   const part = (title, findings) => {
     const more = findings.length - MOST_FINDINGS;
@@ -51,7 +55,7 @@ export function showFindings({ episode, dataset }) {
   };
   fill(byId("findings"), ...part("Findings", episode), ...part("Findings in the dataset", dataset));
   byId("findings").hidden = episode.length + dataset.length === 0;
-  if (episode.length) byId("findings").querySelector("details").open = true;
+  [...byId("findings").querySelectorAll("details")].forEach((finding, index) => (finding.open = index < Math.min(episode.length, MOST_UNFOLDED)));
 }
 
 export function showAttributes(attributes) {

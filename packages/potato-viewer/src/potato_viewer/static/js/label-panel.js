@@ -1,24 +1,32 @@
-// The label's controls, and whether it has been saved.
+// The label's controls.
 
 import { byId, element, fill } from "./dom.js";
 import { iconButton } from "./icons.js";
 import { samePhase } from "./labels.js";
 import { grouped } from "./numbers.js";
+import { inTurn } from "./turns.js";
 
 export class LabelPanel {
   #choices = document.querySelectorAll("#labels [data-key]");
   #listed = null;
   #named = null;
+  #row = null;
 
   constructor(dataset, labels, phases, player) {
     Object.assign(this, { labels, phases, player, refusal: dataset.labels_refusal });
-    byId("labels-url").textContent = dataset.labels_url;
-    for (const button of this.#choices) button.onclick = () => labels.choose(button.dataset.key, button.value);
-    byId("note").oninput = ({ target }) => labels.setNote(target.value);
-    byId("undo").onclick = () => labels.undo();
-    byId("redo").onclick = () => labels.redo();
-    byId("retry").onclick = () => labels.saving.send();
-    for (const observed of [labels, labels.saving, phases]) observed.watch(() => this.#update());
+    for (const button of this.#choices) {
+      // A second click takes the choice back.
+      button.onclick = () => inTurn(() => labels.set(button.dataset.key, button.ariaPressed === "true" ? "" : button.value));
+    }
+    byId("note").oninput = ({ target }) => labels.set("note", target.value);
+    byId("correction").oninput = ({ target }) => {
+      const text = target.value.trim();
+      labels.set("corrected_instruction", text === labels.row.instruction?.trim() ? "" : text);
+    };
+    byId("correction").onblur = () => this.#update();
+    byId("undo").onclick = () => inTurn(() => labels.undo());
+    byId("redo").onclick = () => inTurn(() => labels.redo());
+    for (const observed of [labels, phases]) observed.watch(() => this.#update());
     this.#update();
   }
 
@@ -29,23 +37,17 @@ export class LabelPanel {
     if (byId("note").value !== (label?.note ?? "")) byId("note").value = label?.note ?? "";
     byId("undo").disabled = history.done.length === 0;
     byId("redo").disabled = history.undone.length === 0;
+    this.#showCorrection();
     this.#showNames();
     this.#showPhases(label?.phases ?? []);
-    this.#showSaving();
   }
 
-  #showSaving() {
-    const { problem, unsaved, hasSaved } = this.labels.saving;
-    const { notice } = this.labels;
-    const state = problem ? "failed" : unsaved ? "saving" : hasSaved && !notice ? "saved" : "ready";
-    const words = { failed: "Not saved", saving: "Saving…", saved: "Saved in", ready: notice ? "" : "Labels are saved in" };
-    byId("save-state").textContent = this.refusal ?? words[state];
-    byId("save-state").dataset.state = state;
-    byId("labels-url").hidden = this.refusal !== null || Boolean(notice);
-    Object.assign(byId("labels-notice"), { hidden: !notice, textContent: notice });
-    byId("retry").hidden = !(problem && unsaved);
-    const alert = problem ? `Your change is not saved: ${problem}` : this.labels.problem;
-    Object.assign(byId("alert"), { hidden: !alert, textContent: alert });
+  #showCorrection() {
+    const { row, label } = this.labels;
+    const [field, corrected] = [byId("correction"), label?.corrected_instruction];
+    // A field that is being typed in may be empty for a moment.
+    if (this.#row !== (this.#row = row) || field !== document.activeElement) field.value = corrected || (row?.instruction ?? "");
+    Object.assign(byId("recorded"), { hidden: !corrected, textContent: `Recorded as: ${row?.instruction || "no instruction"}` });
   }
 
   #showNames() {

@@ -1,43 +1,51 @@
-// The open episode's label, with undo. Each edit shows at once and is saved in the background.
+// The open episode's label, and verdicts for many, with undo. Each edit shows at once and is saved in the background.
 
-import { getJson } from "./api.js";
+import { getJson, patiently } from "./api.js";
 import { Observable } from "./dom.js";
 import { Saving } from "./saving.js";
 
-const BLANK = { phases: [], outcome: "", verdict: "", note: "" };
-const TEXTS = ["outcome", "verdict", "note"];
+const BLANK = { phases: [], outcome: "", verdict: "", note: "", corrected_instruction: "" };
+const TEXTS = ["outcome", "verdict", "note", "corrected_instruction"];
 const PHASE_COLOURS = 8;
 
 export const samePhase = (one, other) => one.start === other?.start && one.stop === other.stop && one.name === other.name;
 
 export class Labels extends Observable {
-  /** Null until it is known. */
+  /** The open episode's row in the list, and its label. Both are null in the overview. */
+  row = null;
   label = null;
   problem = null;
-  /** What the server says while the labels file is not there. */
-  notice = null;
-  /** Every phase name in use, in the order that gives each its colour and its key. */
-  names = [];
-  #position = null;
+  /** What this page knows of each label beyond its row in the list, which may be older. */
+  #newer = new Map();
   #histories = new Map();
-  #edits = 0;
+  /** Goes up whenever a label that is on its way from the server would be out of date. */
+  #version = 0;
 
-  constructor(run, onSaved) {
+  constructor(dataset, onSaved) {
     super();
-    this.saving = new Saving(run, (position) => {
+    /** What the server says while the labels file is not there. */
+    this.notice = dataset.labels_notice;
+    /** Every phase name in use, in the order that gives each its colour and its key. */
+    this.names = dataset.phase_names;
+    const onSettled = (notice) => {
+      this.notice = notice;
       onSaved();
-      if (position === this.#position) this.#fetch();
-    });
-    addEventListener("focus", () => this.#position !== null && this.#fetch());
+      this.#fetch();
+    };
+    this.saving = new Saving(dataset.run, onSettled, ({ position }) => this.#newer.delete(position));
+    addEventListener("focus", () => this.#fetch());
   }
 
+  /** Each episode has its own, and so has the overview. */
   get history() {
-    if (!this.#histories.has(this.#position)) this.#histories.set(this.#position, { done: [], undone: [] });
-    return this.#histories.get(this.#position);
+    const position = this.row?.position;
+    if (!this.#histories.has(position)) this.#histories.set(position, { done: [], undone: [] });
+    return this.#histories.get(position);
   }
 
-  load(position) {
-    [this.#position, this.label] = [position, this.saving.pending(position) ?? null];
+  /** The row has the label, so a key that follows at once does not wait for the server. */
+  load(row) {
+    [this.row, this.label] = [row, row && { ...BLANK, ...row.label, ...this.#newer.get(row.position) }];
     this.changed();
     this.#fetch();
   }
@@ -47,13 +55,21 @@ export class Labels extends Observable {
     return `var(--phase-${(index < 0 ? this.names.length : index) % PHASE_COLOURS})`;
   }
 
-  /** Choosing the current value again clears it. */
-  choose(key, value) {
-    this.#edit({ [key]: this.label?.[key] === value ? "" : value });
+  set(key, value) {
+    this.#edit({ [key]: value });
   }
 
-  setNote(note) {
-    this.#edit({ note });
+  /** Gives a verdict to the episodes that fit `query` and `isChosen`, as one step to undo. */
+  async judge(query, isChosen, verdict) {
+    // These may be saved too late for the server's answer.
+    const waiting = new Map(this.saving.unsaved.map(({ position, after }) => [position, after.verdict]));
+    const edits = (await patiently(() => getJson("verdicts", query)))
+      .map(([position, id, saved]) => ({ position, id, before: { verdict: waiting.get(position) ?? saved }, after: { verdict } }))
+      .filter(({ position, before }) => isChosen(position) && before.verdict !== verdict);
+    if (edits.length === 0) return;
+    this.history.done.push(edits);
+    this.history.undone.length = 0;
+    this.#save(edits);
   }
 
   /** Takes out `old` and puts in `phase`, either of which may be null. The phases in its way give up those frames. */
@@ -73,15 +89,17 @@ export class Labels extends Observable {
     const [before, after] = [this.label, { ...this.label, ...changes }];
     if (!before || JSON.stringify(before) === JSON.stringify(after)) return;
     const { done, undone } = this.history;
-    const isTyping = "note" in changes;
-    done.push({ before: isTyping && done.at(-1)?.isTyping ? { ...before, note: done.pop().before.note } : before, after, isTyping });
+    // All that is typed into one field is one step.
+    const typed = ["note", "corrected_instruction"].find((key) => key in changes);
+    done.push({ before: typed && done.at(-1)?.typed === typed ? { ...before, [typed]: done.pop().before[typed] } : before, after, typed });
     undone.length = 0;
     this.#commit(after);
   }
 
   /** Reverses one step's own changes, and keeps whatever another tab has done since. */
   #travel(from, to) {
-    if (!this.label || from.length === 0) return;
+    if (from.length === 0) return;
+    if (!this.label) return this.#travelMany(from, to);
     const { before, after } = from.pop();
     const label = { ...this.label };
     for (const key of TEXTS) if (before[key] !== after[key] && label[key] === after[key]) label[key] = before[key];
@@ -93,31 +111,45 @@ export class Labels extends Observable {
     this.#commit(label);
   }
 
+  /** An episode that has been given another verdict since keeps that. */
+  #travelMany(from, to) {
+    const standing = from.pop().filter(({ position, after }) => this.#newer.get(position)?.verdict === after.verdict);
+    to.push(standing.map((edit) => ({ ...edit, before: edit.after, after: edit.before })));
+    this.#save(to.at(-1));
+  }
+
   #commit(label) {
-    this.#edits++;
-    this.saving.add(this.#position, this.label, label);
+    const [{ position, id }, before] = [this.row, this.label];
     this.#adopt(label, []);
+    this.#save([{ position, id, before, after: label }]);
+  }
+
+  #save(edits) {
+    this.#version++;
+    for (const { position, after } of edits) this.#newer.set(position, { ...this.#newer.get(position), ...after });
+    this.saving.add(edits);
+    this.changed();
   }
 
   /** A name keeps its colour and its key for as long as the page is open. */
   #adopt(label, names) {
     this.label = label;
     this.names = [...new Set([...this.names, ...names, ...label.phases.map((phase) => phase.name)])];
-    this.changed();
   }
 
   async #fetch() {
-    const [position, edits] = [this.#position, this.#edits];
+    const [episode, version] = [this.row?.position, ++this.#version];
+    if (!this.row || this.saving.isWaiting(episode)) return;
     try {
-      const { label, phase_names, notice } = await getJson("label", { episode: position });
-      if (position !== this.#position || edits !== this.#edits) return;
-      const { num_frames, ...said } = label;
+      const { label, phase_names, notice } = await getJson("label", { episode });
+      if (version !== this.#version) return;
       [this.problem, this.notice] = [null, notice];
-      this.#adopt(this.saving.pending(position) ?? { ...BLANK, ...said }, phase_names);
+      this.#adopt({ ...BLANK, ...label }, phase_names);
+      this.#newer.set(episode, this.label);
     } catch (error) {
-      this.problem = error.message;
-      this.changed();
+      if (error.status) this.problem = error.message;
     }
+    this.changed();
   }
 }
 

@@ -1,8 +1,9 @@
 // The episode list. The server searches and sorts, and only the rows in sight are in the page.
 
-import { getJson, request } from "./api.js";
-import { byId, element, fill } from "./dom.js";
+import { address, getJson, patiently, request } from "./api.js";
+import { byId, element, fill, Observable } from "./dom.js";
 import { counted, grouped } from "./numbers.js";
+import { coalesced, inTurn } from "./turns.js";
 
 const ROW_HEIGHT = 50;
 const MARGIN_ROWS = 20;
@@ -10,91 +11,84 @@ const MARGIN_ROWS = 20;
 const TALLEST = 8e6;
 const POLL_MS = 600;
 
-export class EpisodeList {
+/** It changes whenever a page has come. */
+export class EpisodeList extends Observable {
+  page = { total: 0, first: 0, rows: [] };
+  /** What `page` answers. While an expression is wrong, it is the last that was right. */
+  query = null;
+  refresh = coalesced(() => this.#load());
   #box = byId("list");
   #rows = byId("list-rows");
-  #page = { total: 0, first: 0, rows: [] };
   #current = null;
-  #isLoading = false;
-  #isStale = false;
+  #refiltered;
   #poll;
 
-  /** `onChoose` gets a row. `onChecked` is called when the checks have ended. */
-  constructor(dataset, onChoose, onChecked) {
-    Object.assign(this, { dataset, onChoose, onChecked });
-    byId("show").append(...dataset.splits.map((name) => new Option(`Split: ${name}`, `split:${name}`)));
-    byId("search").oninput = byId("show").onchange = byId("sort").onchange = () => this.#restart();
-    byId("descending").onclick = ({ currentTarget: button }) => {
-      button.ariaPressed = button.ariaPressed !== "true";
-      this.#restart();
-    };
-    byId("scan").onclick = () => request("api/scan", {}, { method: "POST" }).finally(() => this.refresh());
-    this.#box.onscroll = () => this.refresh();
-    new ResizeObserver(() => this.refresh()).observe(this.#box);
+  /** `onChoose` gets a row and a frame. */
+  constructor(dataset, filter, onChoose) {
+    super();
+    Object.assign(this, { dataset, filter, onChoose });
+    const scan = (parameters) => () => request("api/scan", parameters, { method: "POST" }).finally(this.refresh);
+    byId("scan").onclick = scan({});
+    byId("scan-deep").onclick = scan({ deep: "" });
+    filter.watch(() => {
+      this.#box.scrollTop = 0;
+      this.#refiltered = this.refresh();
+    });
+    this.#box.onscroll = this.refresh;
+    new ResizeObserver(this.refresh).observe(this.#box);
+    this.#refiltered = this.refresh();
   }
 
-  /** One request at a time, and one more if anything changed meanwhile. */
-  async refresh() {
-    this.#isStale = true;
-    if (this.#isLoading) return;
-    this.#isLoading = true;
-    clearTimeout(this.#poll);
-    try {
-      while (this.#isStale) {
-        this.#isStale = false;
-        const first = Math.max(0, Math.floor(this.#topRow()) - MARGIN_ROWS);
-        const count = Math.ceil(this.#box.clientHeight / ROW_HEIGHT) + 2 * MARGIN_ROWS;
-        this.#show(await this.#ask({ first, count }));
-      }
-      if (this.#page.status.state === "working") this.#poll = setTimeout(() => this.refresh(), POLL_MS);
-    } catch (error) {
-      byId("list-status").textContent = byId("list-status").title = error.message;
-    } finally {
-      this.#isLoading = false;
-    }
-  }
-
-  /** Marks the open episode, and brings it into sight. */
+  /** Marks the open episode, which is null in the overview, and brings it into sight. */
   async reveal(position) {
     this.#current = position;
     for (const row of this.#rows.children) row.ariaCurrent = row.dataset.position === String(position);
-    const { place, total } = await this.#ask({ episode: position, count: 0 });
+    if (position === null) return;
+    await this.#refiltered;
+    const index = this.page.rows.findIndex((row) => row.position === position);
+    const place = index >= 0 ? this.page.first + index : await this.#placeOf(position);
     if (place === null || position !== this.#current) return;
-    this.#setLength(total);
     const [top, inSight] = [this.#topRow(), this.#box.clientHeight / ROW_HEIGHT];
     const wanted = place < top ? place : place + 1 > top + inSight ? place + 1 - inSight : top;
     this.#box.scrollTop = (wanted * ROW_HEIGHT) / this.#scrollRatio();
   }
 
-  /** Opens the episode above or below the open one. */
+  /** Opens the episode above or below the open one, or from the overview the first. */
   async step(by) {
-    // At once where the row is known, or a key that follows closely would label the episode that is being left.
-    const index = this.#page.rows.findIndex((row) => row.position === this.#current);
-    if (index >= 0 && this.#page.rows[index + by]) return this.onChoose(this.#page.rows[index + by]);
-    const { place } = await this.#ask({ episode: this.#current, count: 0 });
-    const first = place === null ? 0 : place + by;
-    const [row] = first < 0 ? [] : (await this.#ask({ first, count: 1 })).rows;
-    if (row) this.onChoose(row);
+    await this.#refiltered;
+    const index = this.page.rows.findIndex((row) => row.position === this.#current);
+    const from = this.#current === null ? {} : { episode: this.#current, ...(by < 0 && { above: "" }) };
+    const row = (index >= 0 && this.page.rows[index + by]) || (await patiently(() => getJson("neighbour", { ...this.query, ...from })));
+    if (row) this.onChoose(row, 0);
   }
 
-  #ask(parameters) {
-    const query = { search: byId("search").value, show: byId("show").value, sort: byId("sort").value };
-    if (byId("descending").ariaPressed === "true") query.descending = "";
-    return getJson("episodes", { ...query, ...parameters });
+  #placeOf(episode) {
+    return getJson("episodes", { ...this.query, episode, count: 0 }).then(({ place }) => place, () => null);
   }
 
-  #restart() {
-    this.#box.scrollTop = 0;
-    this.refresh();
+  async #load() {
+    clearTimeout(this.#poll);
+    const { query } = this.filter;
+    const first = Math.max(0, Math.floor(this.#topRow()) - MARGIN_ROWS);
+    const count = Math.ceil(this.#box.clientHeight / ROW_HEIGHT) + 2 * MARGIN_ROWS;
+    const ask = (query) => patiently(() => getJson("episodes", { ...query, first, count }));
+    try {
+      this.#show(query, await ask(query));
+      byId("list-problem").hidden = true;
+    } catch (error) {
+      Object.assign(byId("list-problem"), { hidden: false, textContent: error.message });
+      await ask(this.query).then((page) => this.#show(this.query ?? {}, page), () => {});
+    }
+    if (this.page.status?.state === "working") this.#poll = setTimeout(this.refresh, POLL_MS);
   }
 
   #setLength(total) {
-    this.#page.total = total;
+    this.page.total = total;
     this.#rows.style.height = `${Math.min(total * ROW_HEIGHT, TALLEST)}px`;
   }
 
   #scrollRatio() {
-    const [full, inSight] = [this.#page.total * ROW_HEIGHT, this.#box.clientHeight];
+    const [full, inSight] = [this.page.total * ROW_HEIGHT, this.#box.clientHeight];
     return full > TALLEST ? (full - inSight) / (TALLEST - inSight) : 1;
   }
 
@@ -102,15 +96,15 @@ export class EpisodeList {
     return (this.#box.scrollTop * this.#scrollRatio()) / ROW_HEIGHT;
   }
 
-  #show(page) {
+  #show(query, page) {
     const { status, total } = page;
-    const earlier = this.#page;
-    this.#page = page;
+    const earlier = this.page;
+    Object.assign(this, { query, page });
     this.#setLength(total);
-    if (status.state === "done" && earlier.status?.state !== "done") this.onChecked();
     byId("list-status").textContent = byId("list-status").title = status.text;
     byId("list-status").dataset.state = status.state;
-    byId("scan").hidden = status.state !== "waiting";
+    byId("scan").hidden = !["waiting", "failed"].includes(status.state);
+    byId("scan-deep").disabled = status.state === "working" || page.is_deep;
     byId("list-total").textContent = total === this.dataset.count ? "" : `${grouped(total)} shown`;
     this.#box.classList.toggle("empty", total === 0);
     // A row that is replaced between a press and its release would lose the click.
@@ -119,14 +113,18 @@ export class EpisodeList {
     }
     const top = this.#box.scrollTop + (page.first - this.#topRow()) * ROW_HEIGHT;
     [...this.#rows.children].forEach((row, index) => (row.style.top = `${top + index * ROW_HEIGHT}px`));
+    this.changed();
   }
 
   #row(row) {
-    const instruction = row.problem ?? (row.instruction === null ? "…" : row.instruction || "No instruction");
-    const codes = row.codes.join(", ");
-    const link = element(
+    const text = row.label.corrected_instruction ?? row.instruction;
+    const instruction = row.problem ?? (text === null ? "…" : text || "No instruction");
+    const codes = row.findings.map(({ code }) => code).join(", ");
+    const link = episodeLink(
       "a.row",
-      { href: `?${new URLSearchParams({ episode: row.id })}`, ariaCurrent: row.position === this.#current },
+      row,
+      null,
+      this.onChoose,
       element(
         "div",
         {},
@@ -140,23 +138,29 @@ export class EpisodeList {
       element(
         "div",
         {},
-        element(`span.clipped.${row.instruction ? "instruction" : "quiet"}`, { title: instruction }, instruction),
+        element(`span.clipped.${text ? "instruction" : "quiet"}`, { title: instruction }, instruction),
         element("span.spacer"),
-        labelChip(row),
+        labelChip(row.label),
       ),
     );
     link.dataset.position = row.position;
-    link.onclick = (event) => {
-      if (event.ctrlKey || event.metaKey || event.shiftKey) return;
-      event.preventDefault();
-      this.onChoose(row);
-    };
+    link.ariaCurrent = row.position === this.#current;
     return link;
   }
 }
 
-function labelChip({ verdict, outcome, phases }) {
-  const said = [{ keep: "kept", reject: "rejected" }[verdict], outcome, phases && counted(phases, "phase")].filter(Boolean);
+/** A link that opens an episode in this page, at `frame` unless that is null. */
+export function episodeLink(selector, row, frame, onChoose, ...children) {
+  const onclick = (event) => {
+    if (event.ctrlKey || event.metaKey || event.shiftKey) return;
+    event.preventDefault();
+    inTurn(() => onChoose(row, frame ?? 0));
+  };
+  return element(selector, { href: address("", { episode: row.id, ...(frame && { frame }) }), onclick }, ...children);
+}
+
+export function labelChip({ verdict, outcome, phases }) {
+  const said = [{ keep: "kept", reject: "rejected" }[verdict], outcome, phases && counted(phases.length, "phase")].filter(Boolean);
   const tone = { keep: ".good", reject: ".bad" }[verdict] ?? "";
   return said.length > 0 && element(`span.chip${tone}`, { title: said.join(", ") }, said[0]);
 }

@@ -59,12 +59,12 @@ export class Phases extends Observable {
   }
 
   /** With no frame marked, the phase begins where the one before it ends. */
-  markOut() {
+  markOut(name) {
     if (!this.#isOpen) return;
     const { frame } = this.player;
     const phase = this.#through(this.#markedIn ?? this.#all.findLast(({ stop }) => stop <= frame)?.stop ?? 0, frame);
     this.#markedIn = null;
-    this.#put(null, phase);
+    this.#put(null, { ...phase, name });
   }
 
   /** The selected phase, else the one at the playhead. */

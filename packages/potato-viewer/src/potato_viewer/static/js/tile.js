@@ -37,8 +37,12 @@ export class Tile {
     const { isPlaying, isScrubbing, frame } = this.player;
     const row = this.#row;
     const byVideo = this.#video && this.#hasRow(row) && (isPlaying || !this.#isReadable);
-    if (byVideo) this.#video.follow(row, this.#rowsPerFrame(row), this.player);
-    else this.#video?.pause();
+    if (byVideo) {
+      this.#video.follow(row, this.#rowsPerFrame(row), this.player);
+      this.#video.draw(Math.min(this.#length - 1, rowAt(this.#places, this.player.last)), isPlaying);
+    } else {
+      this.#video?.pause();
+    }
 
     if (!this.#hasRow(row)) {
       this.#say("No picture at this frame.", false);
@@ -126,16 +130,15 @@ export class Tile {
   }
 
   #addVideo(address, timeOf) {
-    const video = (this.#video = new Video(address, timeOf));
-    video.node.onloadedmetadata = () => this.#setShape({ width: video.node.videoWidth, height: video.node.videoHeight });
-    video.node.onloadeddata = video.node.onseeked = () => this.follow();
+    const video = (this.#video = new Video(address, timeOf, () => this.follow()));
+    video.media.onloadedmetadata = () => this.#setShape({ width: video.media.videoWidth, height: video.media.videoHeight });
     // This browser lacks the codec, or cannot reach the link. Single frames work everywhere.
-    video.node.onerror = () => {
+    video.media.onerror = () => {
       video.close();
       [this.#video, this.#isReadable] = [null, true];
       this.follow();
     };
-    this.#screen.append(video.node);
+    this.#screen.append(video.media, video.node);
   }
 
   #onPicture() {
