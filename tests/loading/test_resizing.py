@@ -14,7 +14,7 @@ from potato_core.media import VideoFrames, decode_picture, encode_picture
 from potato_core.media.images import scaler
 from potato_core.storage import Source
 from tests.loading.footage import SIZE, Files, jpegs, of_frames, videos, work  # noqa: F401
-from tests.loading.making import assert_matches_direct_reads, dataset, episode
+from tests.loading.making import assert_matches_direct_reads, dataset, episode, watched
 from tests.support.numbered_frames import frame_numbers, write_numbered_video
 
 HISTORY = {"top": ((-1, 0), "observation_is_pad")}
@@ -194,3 +194,11 @@ def test_frames_are_right_when_those_that_nothing_refers_to_are_skipped(tmp_path
     assert frame_numbers(in_order) == list(range(60))
     for indices in [*np.random.default_rng(0).integers(0, 60, (40, 3)), *np.arange(60)[::-1, None], range(0, 60, 2)]:
         assert_array_equal(stream[list(indices)], in_order[list(indices)])
+
+
+@pytest.mark.parametrize("copies", [1, 2])
+def test_held_frames_are_right_where_the_chunks_of_a_long_episode_share_one_lazy_stream(copies):
+    ds = watched([240], [], group=5)
+    loader = potato.mix([ds] * copies).numpy(history=2, batch_size=4, cache=100_000, num_workers=0)
+    for batch in loader:
+        assert_array_equal(batch["top"][:, :, 0, 0, 1], (batch["frame"][:, None] + [-1, 0]).clip(0))

@@ -98,14 +98,20 @@ class CameraDecoding:
                 start = cut
 
     def _scatter(self, places: list[int]) -> None:
-        for _, alike in itertools.groupby(places, lambda place: id(self._streams[place])):
+        for (_, held, to_index), alike in itertools.groupby(places, self._numbering):
             if not (some := self._copy_held(list(alike))):
                 continue
             try:
-                self._decode_and_keep_passed(some)
+                self._decode_and_keep_passed(some, held, to_index)
             except UNUSABLE:
                 self._one_by_one(some)
             self._hold(some)
+
+    def _numbering(self, place: int) -> tuple[int, HeldFrames | None, int]:
+        """Its stream and holder, and what turns a key into an index. Chunks with one lazy stream differ in the last."""
+        if self._sharing is None or (held := self._sharing.holders[place]) is None:
+            return id(self._streams[place]), None, 0
+        return id(self._streams[place]), held, self._indices.item(place) - self._sharing.keys[place]
 
     def _decode(self, places: list[int], more: Sequence[tuple[int, Array]] = ()) -> None:
         """Decode these places of one stream, and any `more` frames of it, each into its own array."""
@@ -147,9 +153,9 @@ class CameraDecoding:
                 if (held := holders[place]) is not None and held.wants(keys[place]) and place not in self.failures:
                     held.keep(keys[place], self._out(place).copy())
 
-    def _decode_and_keep_passed(self, places: list[int]) -> None:
+    def _decode_and_keep_passed(self, places: list[int], held: HeldFrames | None, to_index: int) -> None:
         """Frames that are decoded on the way to these are kept too, since their windows would decode them again."""
-        if self._sharing is None or (held := self._sharing.holders[places[0]]) is None:
+        if self._sharing is None or held is None:
             self._decode(places)
             return
         _, keys, leads = self._sharing
@@ -159,6 +165,5 @@ class CameraDecoding:
         if not (passed := [key for span in spans.items() for key in reversed(range(*span)) if key not in shown]):
             self._decode(places)
             return
-        to_index = int(self._indices[places[0]]) - keys[places[0]]
         with held.keeping(passed) as pictures:
             self._decode(places, [(key + to_index, picture) for key, picture in pictures.items()])
