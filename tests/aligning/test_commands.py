@@ -85,6 +85,7 @@ def test_check_finds_dropouts_bad_stamps_and_missing_topics(takes):
     frozen = [bags.joint_state("/frozen", step / 10, "a", [step], delay=step / 10) for step in range(11)]
     bags.write_mcap(takes / "take_3.mcap", [*teleop.take_messages(1), *frozen])
     findings = potato.check(potato.open("takes"), workers=1).findings
+    assert not [one for one in findings if one.severity == "error"]
     about_time = ("topic-", "stamps-", "clocks-", "timestamps-")
     assert sorted((one.episode, one.code, one.field) for one in findings if one.code.startswith(about_time)) == [
         ("take_1", "topic-dropout", teleop.TOP[1:]),
