@@ -28,8 +28,8 @@ _COMMANDS = {
 
 
 def workload(count: int) -> Path:
-    """An MCAP file of seven joints that swing, with noise, in zstd chunks of 768 KiB as rosbag2 writes them."""
-    path = cache.directory("POTATO_WORKLOADS", "workloads") / f"joints-{count}.mcap"
+    """An MCAP file of seven joints of white noise, in zstd chunks of 768 KiB as rosbag2 writes them."""
+    path = cache.directory("POTATO_WORKLOADS", "workloads") / f"noisy-joints-{count}.mcap"
     with cache.locked(path):
         if not path.exists():
             bags.write_mcap(path.with_suffix(".partial"), _messages(count), chunk_size=768 << 10).rename(path)
@@ -37,9 +37,7 @@ def workload(count: int) -> Path:
 
 
 def _messages(count: int) -> Iterator[bags.Message]:
-    random = np.random.default_rng(0)
-    values = np.sin(np.arange(count)[:, None, None] / _RATE * random.uniform(0.2, 2, (3, len(teleop.JOINTS))))
-    values += random.normal(0, 1e-3, values.shape)
+    values = np.random.default_rng(0).normal(size=(count, 3, len(teleop.JOINTS)))
     for number, (position, velocity, effort) in enumerate(values):
         yield bags.joint_state(
             "/joint_states", number / _RATE, teleop.JOINTS, position, velocity=velocity, effort=effort

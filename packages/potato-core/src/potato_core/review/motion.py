@@ -150,7 +150,7 @@ class MotionReader:
                 values = values[np.maximum(times.searchsorted(episode.timestamps, "right") - 1, 0)]
             if len(values) < 2 or not np.isfinite(values).all():
                 return None
-            columns.append(_unwrapped(signal, values.clip(-_LARGEST, _LARGEST)))
+            columns.append(_unwrapped(signal, values.clip(-_LARGEST, _LARGEST, out=values)))
             is_relative = kind_of(signal) in (Kind.DELTA, Kind.VELOCITY)
             labels = tuple(series_names(signal)[: values.shape[1]])
             components += _components(name, labels, signal.role == "action", is_relative)
@@ -180,10 +180,11 @@ def _unwrapped(signal: Signal, values: Array) -> Array:
     steps = values[1:] - values[:-1]
     if np.abs(steps).max() < 1 or values.shape[1] != math.prod(signal.row_shape):
         return values
-    jumps = steps - short_steps(SignalInfo.of(signal), values, refuses=False)[:-1]
+    jumps = short_steps(SignalInfo.of(signal), values, refuses=False)[:-1]
+    np.subtract(steps, jumps, out=jumps)
     # An unnamed component is an angle if it leaps from one end of a turn to the other.
     is_angle = (np.abs(values).max(0) <= 1.001 * math.pi) | ((values >= 0) & (values <= 1.001 * math.tau)).all(0)
     is_wrap = (np.abs(steps) > 0.9 * math.tau) & is_angle & (jumps == 0)
-    jumps += is_wrap * np.sign(steps) * np.float32(math.tau)
-    values[1:] -= np.cumsum(jumps, 0)
+    jumps[is_wrap] = np.sign(steps[is_wrap]) * np.float32(math.tau)
+    values[1:] -= np.cumsum(jumps, 0, out=jumps)
     return values

@@ -18,6 +18,7 @@ _SLACK = 0.005
 _NEAR_A_TURN = 0.25
 # Smooth motion changes its step by less than this share of a turn, or by less than this factor.
 _STEADY, _SPEEDING_UP = 0.02, 3
+_VALUES_AT_ONCE = 1 << 18
 
 
 @np.errstate(invalid="ignore", divide="ignore")
@@ -30,10 +31,8 @@ def short_steps(info: SignalInfo, values: Array, *, refuses: bool = True, only: 
     steps = np.diff(values, axis=0, append=values[-1:])
     if len(values) < 2:
         return steps
-    start = 0
-    for component, run in groupby(components_of(info.name, values.shape[1], info.names, info.unit)):
-        columns = slice(start, start + len(list(run)))
-        own = values[:, columns].astype(np.float64)
+    for component, columns in _runs(info, *values.shape):
+        own, start = values[:, columns].astype(np.float64), columns.start
         if (shorter := _shorter(component, own)) is not None:
             # Only the jumps are replaced, so that every other step stays exact in its own dtype.
             steps[:-1, columns] = np.where(shorter == np.diff(own, axis=0), steps[:-1, columns], shorter)
@@ -43,8 +42,17 @@ def short_steps(info: SignalInfo, values: Array, *, refuses: bool = True, only: 
             if suspects.any():
                 row, column = np.argwhere(suspects)[0].tolist()
                 raise _refusal(info, row, start + column)
-        start = columns.stop
     return steps
+
+
+def _runs(info: SignalInfo, rows: int, width: int) -> Iterator[tuple[Component, slice]]:
+    """Neighbouring columns of one kind. Joints are judged singly, so a long episode's are taken a few at a time."""
+    start = 0
+    for component, run in groupby(components_of(info.name, width, info.names, info.unit)):
+        stop = start + len(list(run))
+        step = max(_VALUES_AT_ONCE // rows, 1) if component.rotation is Rotation.JOINT else width
+        yield from ((component, slice(first, min(first + step, stop))) for first in range(start, stop, step))
+        start = stop
 
 
 def turn_of(component: Component, values: Array) -> float:
