@@ -260,3 +260,14 @@ def test_a_lost_packet_spoils_only_the_frames_that_need_it(stream_of, format):
     assert frame_numbers(stream[[6, 9]]) == [6, 10]
     with pytest.raises(potato.CorruptDataError, match="message 7 on /v .* cannot be decoded"):
         stream[7]
+
+
+@pytest.mark.parametrize("format", ["vp9", "av1"])
+def test_a_gap_in_video_that_does_not_number_its_pictures_is_not_decoded_unasked(stream_of, format):
+    messages = video(format, packets(format))
+    stream = stream_of(messages[:7] + messages[8:9] + messages[10:])
+    assert frame_numbers(stream[[6, 8, 9]]) == [6, 10, 11]
+    with pytest.raises(potato.CorruptDataError, match="message 7 on /v .* follows a gap.*video_gaps=decode"):
+        stream[7]
+    skipped = [*messages[:7], *video(format, [b""] * 8 + packets(format)[7:])[8:]]
+    assert frame_numbers(stream_of(skipped, video_gaps="decode")[:]) == list(range(17))

@@ -14,6 +14,7 @@ _CHOICES = {
     "plans": ("first", "last", "points"),
     "channel_order": ("rgb", "bgr"),
     "parts": ("join", "separate"),
+    "video_gaps": ("refuse", "decode"),
     "scan": (False, True),
 }
 _OTHERS = ("topics", "definitions", "poses", "instruction", "depth", "max_skew")
@@ -42,6 +43,7 @@ class Options(NamedTuple):
     plans: str | None = None
     channel_order: str | None = None
     parts: str | None = None
+    video_gaps: str = "refuse"
     scan: bool = False
 
 

@@ -16,6 +16,8 @@ from potato_mcap.table import Clocks, Group, Table
 
 _DEPTH_LABELS = ("16UC1", "32FC1", "mono16")
 _DEPTH_UNITS = {"16UC1": "mm", "32FC1": "m"}
+# These codecs' decoders cannot tell that a picture is missing, so only its time can. A lost one doubles a step.
+_UNNUMBERED, _GAP_STEPS = ("vp9", "av1"), 1.6
 
 
 class CameraCollector:
@@ -47,6 +49,8 @@ class CameraCollector:
         camera: dict[str, Any] = {"storage": self._storage, "modality": "color", "unit": None}
         group = Group(self._topic.name, self._clocks.at(slice(None)), {})
         if self._is_video:
+            if self._storage in _UNNUMBERED and self._recording.options.video_gaps == "refuse":
+                self._mark_gaps()
             group, dropped = self._from_first_keyframe()
             camera |= {"storage": "video", "codec": self._storage, "kinds": self._kinds}
             metadata["frames_before_first_keyframe"] = dropped
@@ -60,6 +64,16 @@ class CameraCollector:
     @property
     def _is_video(self) -> bool:
         return self._storage not in ("raw", "picture", "depth")
+
+    def _mark_gaps(self) -> None:
+        rows = np.flatnonzero(self._kinds != PacketKind.SETTINGS)
+        times = self._clocks.at(rows)
+        # Stamps are steadier than log times, unless they are zero or frozen.
+        steps = np.diff(times.get("header", times["log"]))
+        steps = steps if 2 * np.count_nonzero(steps) > len(steps) else np.diff(times["log"])
+        if len(steps):
+            after = rows[1:][steps > _GAP_STEPS * np.median(steps)]
+            self._kinds[after[self._kinds[after] == PacketKind.DELTA]] = PacketKind.AFTER_GAP
 
     def _from_first_keyframe(self) -> tuple[Group, int]:
         rows = np.flatnonzero(self._kinds != PacketKind.SETTINGS)

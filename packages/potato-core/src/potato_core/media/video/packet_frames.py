@@ -146,6 +146,8 @@ class PacketFrames(Frames):
                 decoding = _Decoding(self._codec, entry)
             try:
                 self._advance(decoding, packet, lasts[entry], held)
+            except CorruptDataError:
+                raise
             except (pyav().FFmpegError, ValueError) as error:
                 raise self._damaged(packet, getattr(error, "strerror", str(error))) from None
             yield packet, decoding.converter.rgb(decoding.ready[packet])
@@ -167,6 +169,12 @@ class PacketFrames(Frames):
                 if self._kinds[number] == PacketKind.SETTINGS:
                     settings += held[number]
                     continue
+                if self._kinds[number] == PacketKind.AFTER_GAP:
+                    raise CorruptDataError(
+                        f"{self.describe(number)} follows a gap in time. If a message was lost there, the pictures up "
+                        f"to the next keyframe are wrong, and {self._codec} does not show it. Leave the episode out "
+                        "or, if the camera only skipped a frame, give the option video_gaps=decode."
+                    )
                 sent, settings = pyav().Packet(len(data := settings + held[number])), b""
                 if decoding.order is not None:
                     decoding.order.check(data)

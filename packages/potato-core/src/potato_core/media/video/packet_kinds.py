@@ -16,6 +16,8 @@ class PacketKind(IntEnum):
     BARE_KEY = 2
     #: No picture. Some encoders send their parameter sets in a packet of their own.
     SETTINGS = 3
+    #: A picture that needs earlier ones, after a gap in time in which one of them may have been lost.
+    AFTER_GAP = 4
 
     @staticmethod
     def entries(kinds: Array) -> Indices:
