@@ -47,6 +47,35 @@ def test_joints_are_matched_by_name_in_every_message(read_either):
     }
 
 
+def test_a_custom_types_arrays_are_matched_whatever_they_are_called(read):
+    fields = [
+        {"joint_names": names, "q": q, "kp": q, "gravity": [0, 0, 9]} for names, q in [("ab", [1, 2]), ("ba", [4, 3])]
+    ]
+    signals = read([Message("/m", n, "lab/msg/Motors", one) for n, one in enumerate(fields)]).signals
+    assert signals["m/q"][:].tolist() == signals["m/kp"][:].tolist() == [[1, 2], [3, 4]]
+    assert (signals["m/q"].names, signals["m/gravity"].names) == (("a", "b"), None)
+
+
+def test_a_joints_interfaces_stay_with_it(read):
+    def message(seconds, names):
+        values = [{"interface_names": ["position"], "values": [ord(name)]} for name in names]
+        return Message("/d", seconds, "lab/msg/DynamicJointState", {"joint_names": names, "interface_values": values})
+
+    signal = read([message(0, "ab"), message(1, "ba")]).signals["d/interface_values/values"]
+    assert (signal[:].tolist(), signal.metadata["joint_names"]) == ([[[97], [98]]] * 2, ["a", "b"])
+
+
+def test_check_does_not_fault_what_a_sensor_did_not_measure(tmp_path):
+    messages = [
+        bags.joint_state("/j", n / 10, "a", [np.nan], effort=[np.nan], velocity=[np.nan if n else 0]) for n in range(3)
+    ]
+    messages += [Message("/scan", n / 10, "sensor_msgs/msg/LaserScan", {"ranges": [1, np.inf]}) for n in range(3)]
+    dataset = potato.open(bags.write_mcap(tmp_path / "a.mcap", messages))
+    for view, more in ((dataset, set()), (dataset.resample(10), {"j/effort", "scan/ranges"})):
+        faulted = {one.field for one in potato.check(view, workers=1).findings if one.code == "not-finite"}
+        assert faulted == {"j/position", "j/velocity", *more}
+
+
 def test_each_set_of_joints_has_its_own_signals_and_clock(read_either):
     messages = [bags.joint_state("/j", n, ["pan", "lift"], [n, -n]) for n in (1, 2, 3)]
     messages += [bags.joint_state("/j", n, ["grip"], [n], effort=[9]) for n in (0, 2.5)]
@@ -256,7 +285,7 @@ def test_json(tmp_path):
         unknown = writer.register_channel("f", "flatbuffer", 0)
         for n in range(2):
             joints = {"name": ["a", "b"][:: 1 - 2 * n], "position": [1, 2.5][:: 1 - 2 * n]}
-            fields = {"count": n, "blob": base64.b64encode(bytes([n, 9])).decode(), "gain": 1, "rare": n or None}
+            fields = {"count": n, "blob": base64.b64encode(bytes([n, 9, 9])).decode(), "gain": 1, "rare": n or None}
             writer.add_message(
                 channel, n, json.dumps(joints | fields | {"timestamp": {"sec": 5, "nsec": n}}).encode(), n
             )
@@ -266,7 +295,7 @@ def test_json(tmp_path):
     assert lists(episode) == {
         "s/position": [[1, 2.5]] * 2,
         "s/count": [0, 1],
-        "s/blob": [[0, 9], [1, 9]],
+        "s/blob": [[0, 9, 9], [1, 9, 9]],
         "s/gain": [1, 1],
         "s/rare": [1],
     }

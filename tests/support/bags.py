@@ -20,6 +20,9 @@ CUSTOM_TYPES = {
     "lab/msg/Finger": "uint8 id\nfloat32[] pads",
     "lab/msg/Hand": "uint8 OPEN=1  # a constant\nstd_msgs/Header header\nbool is_closed\nstring mode\nint16[2] limits\n"
     "geometry_msgs/Pose pose\nFinger[] fingers\nfloat64[] contacts",
+    "lab/msg/Motors": "string[] joint_names\nfloat64[] q\nfloat64[] kp\nfloat64[3] gravity",
+    "lab/msg/InterfaceValue": "string[] interface_names\nfloat64[] values",
+    "lab/msg/DynamicJointState": "string[] joint_names\nInterfaceValue[] interface_values",
     "lab/msg/Command": "string name\nfloat32 cmd",
 }
 

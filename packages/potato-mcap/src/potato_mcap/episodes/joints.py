@@ -10,6 +10,8 @@ from potato_core.plugins import Array, Indices
 from potato_mcap.messages.decoder import Batch, Leaves
 
 _NAME_LISTS = ("name", "names", "joint_names", "joints/name")
+# `DynamicJointState` has a list of values for each joint.
+_INTERFACES = "interface_values/"
 _PER_JOINT = re.compile(
     r"^(transforms|twist|wrench|joints)/"
     r"|(^|[/_])(pos|positions?|vel|velocit\w+|efforts?|accel\w*|torques?|currents?|temp\w*|cmd|commands?"
@@ -33,9 +35,8 @@ class JointMatcher:
         self.paths: set[str] = set()
 
     def split(self, batch: Batch) -> Iterator[tuple[JointSet, Batch]]:
-        candidates = [path for path, leaf in batch.leaves.items() if _is_number(leaf) and _PER_JOINT.search(path)]
         label = next((path for path in _NAME_LISTS if _is_text(batch.leaves.get(path))), None)
-        if label is None or not candidates:
+        if label is None or not (candidates := _per_joint(batch.leaves, batch.leaves[label])):
             yield JointSet(), batch
             return
         for names, picks in _distinct(batch.leaves[label]):
@@ -53,12 +54,12 @@ class JointMatcher:
         columns[np.argsort(order, kind="stable")] = np.argsort(names, kind="stable")
         for path in paths:
             values = leaves[path]
-            if values.ndim != 2:
+            if values.ndim != 2 and not path.startswith(_INTERFACES):
                 continue
             if not values.size:
                 del leaves[path]
             elif values.shape[1] == len(names):
-                self.paths.add(path)
+                self.paths |= {path} if values.ndim == 2 else set()
                 leaves[path] = values if names == order else values[:, columns]
             elif names:
                 # Nothing says which joints these values belong to.
@@ -73,8 +74,14 @@ def labels(sets: list[JointSet]) -> dict[JointSet, str]:
     return {one: firsts[one] if used.count(firsts[one]) == 1 else in_full[one] for one in sets}
 
 
-def _is_number(leaf: object) -> bool:
-    return isinstance(leaf, np.ndarray) and leaf.dtype != object
+def _per_joint(leaves: Leaves, names: Array) -> list[str]:
+    """The numbers that are named as a joint's, and whatever else has one entry for each name, such as `q` or `kp`."""
+    arrays = {path: leaf for path, leaf in leaves.items() if isinstance(leaf, np.ndarray) and leaf is not names}
+    known = [path for path, leaf in arrays.items() if leaf.dtype != object and _PER_JOINT.search(path)]
+    shapes = {path: leaf.shape[:2] if path.startswith(_INTERFACES) else leaf.shape for path, leaf in arrays.items()}
+    listed = [path for path, shape in shapes.items() if names.ndim == 2 and names.size and shape == names.shape]
+    has_numbers = known or any(arrays[path].dtype != object for path in listed)
+    return list(dict.fromkeys(known + listed)) if has_numbers else []
 
 
 def _is_text(leaf: object) -> bool:

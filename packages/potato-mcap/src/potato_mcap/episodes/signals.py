@@ -81,6 +81,9 @@ class SignalCollector:
     def _groups(self, prefix: str, joints: JointSet) -> Iterator[Group]:
         """One group, unless some values are only in some of the messages."""
         kept, metadata = self._kept[joints], dict[str, Any]()
+        if kept.keys() and not kept.keys() & self._matcher.paths:
+            # No signal will have them as its components.
+            metadata["joint_names"] = list(self._matcher.orders.get(joints, ()))
         by_rows: list[tuple[Indices, dict[str, Array]]] = []
         for path in list(kept):
             own = kept.pop(path)
