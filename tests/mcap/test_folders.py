@@ -67,6 +67,31 @@ def test_numbered_takes_are_not_parts(tmp_path, prefix, step):
     assert len(potato.open(tmp_path, parts="join")) == 1
 
 
+def test_ros1_dates_each_part_anew(tmp_path):
+    for minute, (first, number) in enumerate([(0, 0), (5, 1), (10, 2), (900, 0), (905, 1), (2000, 0)]):
+        bags.write_ros1(tmp_path / f"towel_2024-05-01-10-0{minute}-00_{number}.bag", counting(first))
+    assert [values(one) for one in potato.open(tmp_path)] == [
+        list(range(*span)) for span in [(0, 15), (900, 910), (2000, 2005)]
+    ]
+
+
+@pytest.mark.parametrize(
+    ("prefix", "firsts", "doubt"),
+    [
+        ("run", {0: 0, 1: 5, 2: 900}, "run_2.mcap does not begin as"),
+        ("towels", {0: 0, 1: 900}, "towels_1.mcap does not begin as"),
+        ("towels", {1: 5, 2: 10}, "no part 0"),
+    ],
+)
+def test_files_that_may_be_parts_or_takes_make_the_user_choose(tmp_path, prefix, firsts, doubt):
+    folder = tmp_path / "towels"
+    for number, first in firsts.items():
+        bags.write_mcap(folder / f"{prefix}_{number}.mcap", counting(first), metadata={"rosbag2": {}})
+    with pytest.raises(potato.IncompatibleError, match=f"{doubt}.*parts=join or parts=separate"):
+        potato.open(folder)
+    assert [len(potato.open(folder, parts=one)) for one in ("join", "separate")] == [1, len(firsts)]
+
+
 def test_metadata_lists_the_parts(tmp_path):
     describe(write_parts(tmp_path / "bag", "take", step=100), [f"bag/take_{number}.mcap" for number in range(3)])
     (episode,) = potato.open(tmp_path / "bag")
@@ -81,6 +106,16 @@ def test_a_missing_part_is_an_error(tmp_path, is_described):
     (folder / "run_1.mcap").unlink()
     with pytest.raises(potato.SourceNotFoundError, match="run_1.mcap"):
         potato.read(folder)
+
+
+@pytest.mark.parametrize("size", [0, 60])
+def test_a_crash_just_after_a_split_costs_only_the_new_part(tmp_path, size):
+    last = write_parts(tmp_path) / "run_2.mcap"
+    last.write_bytes(last.read_bytes()[:size])
+    with pytest.warns(potato.PotatoWarning, match="run_2.mcap is cut off.* up to 0.900 s"):
+        assert values(potato.read(tmp_path)) == list(range(10))
+    with pytest.raises(potato.CorruptDataError):
+        potato.read(last, format="mcap")
 
 
 def test_a_part_that_is_not_listed_is_an_error(tmp_path):

@@ -79,3 +79,15 @@ def test_a_database_is_read_by_range_even_without_listings(tmp_path, messages):
         served.fail(403, when=lambda seen: seen.method == "GET")
         with pytest.raises(potato.AccessDeniedError):
             stream[20]
+
+
+def test_a_folder_of_every_container_on_s3(tmp_path, s3, messages):
+    for number, write in enumerate(bags.WRITERS.values()):
+        write(tmp_path / f"takes/take_{number}", messages)
+    bags.write_ros2(tmp_path / "takes/take_3", teleop.take_messages(0.5), "MCAP", "FILE")
+    url = s3.upload(tmp_path / "takes")
+    with s3.proxied() as (store, proxy):
+        dataset = potato.open(url, storage_options=store.options)
+        assert dataset.reader.parent.topics(0)[teleop.FOLLOWER]["count"] == 301
+        assert proxy.bytes < (tmp_path / "takes/take_0.mcap").stat().st_size / 20
+        assert contents(dataset) == contents(potato.open(tmp_path / "takes"))

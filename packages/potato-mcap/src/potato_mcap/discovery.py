@@ -6,7 +6,16 @@ import warnings
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from potato_core.plugins import DAMAGE, Limit, PotatoWarning, Source, absent_names, gap_message, natural_key
+from potato_core.plugins import (
+    DAMAGE,
+    IncompatibleError,
+    Limit,
+    PotatoWarning,
+    Source,
+    absent_names,
+    gap_message,
+    natural_key,
+)
 from potato_mcap.containers.container import Index
 from potato_mcap.containers.opening import open_container
 from potato_mcap.detection import METADATA, METADATA_KEY, SUFFIX
@@ -15,6 +24,8 @@ from potato_mcap.recording import Recording
 
 # Recorders number the parts from 0, with no padding.
 _PART = re.compile(r"(.+)_(0|[1-9][0-9]{0,5})")
+# `rosbag record --split` dates each part anew.
+_ROS1_DATE = re.compile(r"\d{4}(-\d\d){5}\Z")
 _TAKE_WORD = re.compile(r"(?<![a-z])(episode|ep|take|demo|trial|rollout)s?\Z", re.IGNORECASE)
 # The next part begins within this many nanoseconds of the end of the one before.
 _LEAST_STEP, _MOST_STEP = -100_000_000, 500_000_000
@@ -60,16 +71,8 @@ def _in_folder(root: Source, relative: str, names: Sequence[str], options: Optio
         # A bag keeps its id if it loses its metadata.yaml.
         yield Recording(relative, files, None, options)
         return
-    series: dict[tuple[str, str], dict[int, Source]] = defaultdict(dict)
-    for file in files:
-        stem = SUFFIX.sub("", file.name)
-        if numbered := _PART.fullmatch(stem):
-            container = file.name[len(stem) :].split(".")[1]
-            if series[numbered[1], container].setdefault(int(numbered[2]), file) is file:
-                continue
-        yield Recording(posixpath.join(relative, stem), [file], None, options)
-    for (prefix, _), members in series.items():
-        if _are_parts(prefix, folder, members, options):
+    for prefix, members in _series(files):
+        if len(members) > 1 and _are_parts(prefix, folder, members, options):
             # A part that is missing is listed, so that reading the recording names it.
             ending = members[min(members)].name.removeprefix(f"{prefix}_{min(members)}")
             numbers = range(min(members), max(members) + 1)
@@ -79,6 +82,24 @@ def _in_folder(root: Source, relative: str, names: Sequence[str], options: Optio
         else:
             for file in members.values():
                 yield Recording(posixpath.join(relative, SUFFIX.sub("", file.name)), [file], None, options)
+
+
+def _series(files: Sequence[Source]) -> list[tuple[str, dict[int, Source]]]:
+    """The files that differ only in their rising numbers, with the first one's name before its number."""
+    found: list[tuple[str, dict[int, Source]]] = []
+    latest: dict[tuple[str, str], dict[int, Source]] = {}
+    for file in files:
+        stem = SUFFIX.sub("", file.name)
+        if not (numbered := _PART.fullmatch(stem)):
+            found.append((stem, {0: file}))
+            continue
+        prefix, number, container = numbered[1], int(numbered[2]), file.name[len(stem) :].split(".")[1]
+        key = _ROS1_DATE.sub("", prefix) if container == "bag" else prefix, container
+        if key not in latest or number <= next(reversed(latest[key])):
+            latest[key] = {}
+            found.append((prefix, latest[key]))
+        latest[key][number] = file
+    return found
 
 
 def _describes_a_bag(file: Source, beside: Sequence[Source]) -> bool:
@@ -91,17 +112,37 @@ def _are_parts(prefix: str, folder: Source, members: dict[int, Source], options:
     if options.parts is not None:
         return options.parts == "join"
     is_named_as_bag = prefix == folder.name
-    if len(members) == 1 or (_TAKE_WORD.search(prefix) and not is_named_as_bag):
+    if _TAKE_WORD.search(prefix) and not is_named_as_bag:
         return False
-    first, second = sorted(members)[:2]
-    try:
-        earlier, later = (open_container(members[one], options.verify).index for one in (first, second))
-    except DAMAGE:
-        return is_named_as_bag
-    if (step := _step(earlier, later)) is None:
-        return is_named_as_bag
-    is_from_rosbag2 = not earlier.chunks or any(name == "rosbag2" for name, _ in earlier.records)
-    return step >= _LEAST_STEP and (step <= _MOST_STEP or (is_named_as_bag and (is_from_rosbag2 or second > first + 1)))
+    is_joined = False
+    for number in (number for number in members if number - 1 in members):
+        try:
+            earlier, later = (open_container(members[one], options.verify).index for one in (number - 1, number))
+        except DAMAGE:
+            continue
+        if (step := _step(earlier, later)) is None:
+            continue
+        if _LEAST_STEP <= step <= _MOST_STEP:
+            is_joined = True
+        # A recorder that was paused leaves a gap between parts.
+        elif is_joined or (is_named_as_bag and step > 0 and _is_from_rosbag2(earlier)):
+            raise _doubt(prefix, folder, f"{members[number].name} does not begin as the one before it ends")
+        else:
+            return False
+    if is_joined and 0 not in members:
+        raise _doubt(prefix, folder, "there is no part 0")
+    return is_joined or (is_named_as_bag and 0 in members)
+
+
+def _doubt(prefix: str, folder: Source, reason: str) -> IncompatibleError:
+    return IncompatibleError(
+        f"the files {prefix}_* in {folder.url} look like the parts of one recording, but {reason}, and no {METADATA} "
+        "lists them. Say what they are with the option parts=join or parts=separate."
+    )
+
+
+def _is_from_rosbag2(index: Index) -> bool:
+    return not index.chunks or any(name == "rosbag2" for name, _ in index.records)
 
 
 def _step(earlier: Index, later: Index) -> int | None:

@@ -21,7 +21,7 @@ from potato_core.plugins import (
 )
 from potato_mcap.bag_metadata import listed_parts
 from potato_mcap.containers.compression import decompress
-from potato_mcap.containers.container import MALFORMED, Channel, Container, Payloads, split_by
+from potato_mcap.containers.container import MALFORMED, Channel, Container, Payloads, Unwritten, split_by
 from potato_mcap.containers.opening import open_container
 from potato_mcap.detection import ZSTD_MAGIC
 from potato_mcap.messages.decoder import Decoder, Leaves, UnreadableError
@@ -80,7 +80,9 @@ class Recording:
 
     @cached_property
     def containers(self) -> Sequence[Container]:
-        return [open_container(part, self.options.verify) for part in self.parts]
+        *earlier, last = self.parts
+        opens_last = Unwritten if earlier and not last.size else open_container
+        return [*(open_container(part, self.options.verify) for part in earlier), opens_last(last, self.options.verify)]
 
     @property
     def url(self) -> str:
@@ -141,9 +143,10 @@ class Recording:
     def losses(self) -> list[dict[str, object]]:
         """What a crash cost each part that was not closed. Each is also a warning."""
         found: list[dict[str, object]] = []
+        times: list[Array] = []
         for container in self.containers:
-            if (lost := (index := container.index).lost_bytes) is not None:
-                times = [places["time"] for places in index.places if len(places)]
+            times += [places["time"] for places in container.index.places if len(places)]
+            if (lost := container.index.lost_bytes) is not None:
                 first, last = min(int(one.min()) for one in times), max(int(one.max()) for one in times)
                 found.append({"file": container.source.name, "lost_bytes": lost, "last_log_ns": last})
                 warnings.warn(
@@ -159,6 +162,10 @@ class Recording:
         found: dict[str, list[tuple[Publisher, Array]]] = defaultdict(list)
         for part, container in enumerate(self.containers):
             index = container.index
+            # A crash just after a split costs only the new part.
+            is_expendable = part == len(self.parts) - 1 and any(len(one) for each in found.values() for _, one in each)
+            if index.lost_bytes is not None and not any(map(len, index.places)) and not is_expendable:
+                raise container.source.damaged("is cut off or damaged before the end of its first chunk of messages")
             for position, (channel, places) in enumerate(zip(index.channels, index.places, strict=True)):
                 found[channel.topic].append((Publisher(part, position, channel), places))
         Limit.FIELDS.check(len(found), self.url)

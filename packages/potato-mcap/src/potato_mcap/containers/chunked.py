@@ -47,11 +47,7 @@ class ChunkedContainer(Container):
         except MALFORMED:
             # The index only repeats what the chunks say.
             index = None
-        if index is None:
-            index = self.scan(file)
-        if index.lost_bytes is not None and not any(map(len, index.places)):
-            raise self.source.damaged("is cut off or damaged before the end of its first chunk of messages")
-        return index
+        return self.scan(file) if index is None else index
 
     def read(self, wanted: Mapping[int, Array], keep: bool) -> Iterator[Payloads]:
         index = self.index

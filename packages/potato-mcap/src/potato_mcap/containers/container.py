@@ -140,6 +140,16 @@ class Container(ABC):
         return index
 
 
+class Unwritten(Container):
+    """The empty file that a recorder had just opened for a new part when it crashed."""
+
+    def read(self, wanted: Mapping[int, Array], keep: bool) -> Iterator[Payloads]:
+        return iter(())
+
+    def build_index(self) -> Index:
+        return Index([], [], lost_bytes=0)
+
+
 def journal_of(database: Source) -> Source:
     """The write-ahead log, which holds the last messages if the recorder did not close the database."""
     return database.parent / f"{database.name}-wal"
