@@ -8,14 +8,20 @@ import shutil
 import signal
 import warnings
 
+import h5py
 import numpy as np
 import pytest
 
 import potato_core as potato
 from potato_core.media import VideoFrames
 from potato_core.storage import Source
+from potato_core.storage.caches import clear_process_caches
+from potato_hdf5.container.chunks import ChunkedRows
+from potato_hdf5.container.h5py_rows import H5pyRows
+from potato_zarr import arrays as zarr_arrays
 from tests.loading.footage import SIZE, Files, jpegs, of_frames, videos, work  # noqa: F401
 from tests.loading.making import assert_same_batches
+from tests.support.zarr_files import write_buffer
 
 OPTIONS = {"resize": SIZE, "batch_size": 4, "num_workers": 2}
 BLOCK = 4096
@@ -59,6 +65,57 @@ def test_later_epochs_and_runs_decode_nothing(kind, ds, cache, work):  # noqa: F
     samples = pickle.loads(pickle.dumps(ds.samples(resize=SIZE, frame_cache=cache)))
     np.testing.assert_array_equal(samples[7]["top"], sample)
     assert not work
+
+
+def compressed(folder, kind, chunks, pictures):
+    """Two episodes, of 7 and 5 frames."""
+    if kind == "zarr":
+        action = np.zeros((12, 2), np.float32)
+        return write_buffer(folder / "buffer.zarr", (7, 12), chunks, img=pictures, action=action)
+    with h5py.File(folder / "demos.hdf5", "w") as file:
+        for number, some in enumerate(np.split(pictures, [7])):
+            file[f"data/demo_{number}/actions"] = np.zeros((len(some), 2), np.float32)
+            name = f"data/demo_{number}/obs/top_image"
+            file.create_dataset(name, data=some, chunks=(chunks, 16, 9, 3), compression=kind)
+    return folder / "demos.hdf5"
+
+
+@pytest.mark.parametrize("is_remote", [False, pytest.param(True, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("kind", "chunks"), [("gzip", 1), ("gzip", 3), ("lzf", 3), ("zarr", 1), ("zarr", 3)])
+def test_compressed_arrays_are_decoded_once_until_they_change(
+    kind, chunks, is_remote, tmp_path, cache, monkeypatch, web
+):
+    def opened(name):
+        (folder := tmp_path / name).mkdir()
+        path = compressed(folder, kind, chunks, pictures)
+        return potato.open(web.upload(path) if is_remote else path)
+
+    pictures = np.random.default_rng(0).integers(0, 16, (12, 16, 16, 3), np.uint8)
+    ds = opened("first")
+    expected, sample = list(ds.numpy(history=2, **OPTIONS)), ds.samples(resize=SIZE).batch([8])
+    assert_unchanged(ds, cache, history=2)
+    assert len(frame_files(cache)) == 12
+    moved = opened("moved")
+    loader, samples = (
+        moved.numpy(history=2, frame_cache=cache, **OPTIONS),
+        moved.samples(resize=SIZE, frame_cache=cache),
+    )
+    clear_process_caches()
+    with monkeypatch.context() as patched:
+        for owner, name in ((ChunkedRows, "_decode"), (H5pyRows, "_read_slices"), (zarr_arrays, "decode")):
+            patched.setattr(owner, name, only_for_signals(getattr(owner, name)))
+        assert_same_batches(list(loader), expected)
+        assert_same_batches([samples.batch([8])], [sample])
+    pictures[4, 15, 15] += 100
+    assert_unchanged(opened("changed").trim(1), cache, history=2)
+
+
+def only_for_signals(decode):
+    def checked(rows, *more):
+        assert len(rows.shape) < 4
+        return decode(rows, *more)
+
+    return checked
 
 
 def test_other_options_and_views_have_frames_of_their_own(ds, cache):
@@ -160,6 +217,9 @@ def test_damage_is_still_damage(cache):
     assert_unchanged(of_frames(Files(files)), cache)
     damaged = of_frames(Files([*files[:4], files[4][:700], files[5]]))
     assert_unchanged(damaged, cache, on_error="skip")
+    # Nothing may ask the first file what the others are, when their shape is declared.
+    declared = [Files(one, shape=(48, 64, 3), dtype=np.uint8) for one in (files, [b"lost", *files[1:]])]
+    assert_unchanged(of_frames(*declared), cache, on_error="skip")
     with pytest.raises(potato.CorruptDataError, match="frame 4"):
         list(damaged.numpy(frame_cache=cache, **OPTIONS))
 

@@ -1,6 +1,7 @@
 """A Zarr array, read on demand."""
 
 import copy
+import hashlib
 import itertools
 import math
 import uuid
@@ -18,6 +19,7 @@ _Result = TypeVar("_Result")
 _CACHE_BYTES, _MOST_REQUESTS = 256 << 20, 32
 # Chunks ignore the episodes' ends, so neighbours share them.
 _decoded = MemoryCache[Array]("Zarr chunks", _CACHE_BYTES, weigh=lambda chunk: chunk.nbytes + 512)
+_digests = MemoryCache[bytes]("Zarr chunk digests", 32 << 20, weigh=lambda _: 512)
 
 
 class StoredArray:
@@ -84,6 +86,18 @@ class StoredArray:
         held._held = dict(zip(places, self._each(lambda place: self._locate(place).read(), places), strict=True))
         return held
 
+    def content_keys(self, rows: Indices) -> list[bytes] | None:
+        """For each row, a digest of its chunks and of how they are decoded. None if they are not compressed."""
+        stored = self._metadata
+        if not set(stored.codecs) - {"crc32c"}:
+            return None
+        how = repr((self.shape[1:], stored.chunk_shape, stored.dtype, stored.fill_value, stored.codecs, stored.axes))
+        places, step = self._places_of(rows), stored.chunk_shape[0]
+        bands: dict[int, bytes] = {}
+        for place, digest in zip(places, self._each(self._digest, places), strict=True):
+            bands[place[0]] = bands.get(place[0], how.encode()) + digest
+        return [b"%d " % (row % step) + bands[row // step] for row in rows.tolist()]
+
     def stored_bytes(self, rows: Indices) -> int:
         """The size of the chunks that hold these rows."""
         return sum(chunk.size for chunk in self._each(self._locate, self._places_of(rows)))
@@ -131,9 +145,19 @@ class StoredArray:
             return self._decode(place)
         return _decoded.get((self._key, place), lambda: self._decode(place))
 
+    def _stored(self, place: Place) -> bytes | None:
+        return self._held[place] if place in self._held else self._locate(place).read()
+
+    def _digest(self, place: Place) -> bytes:
+        def make() -> bytes:
+            if (data := self._stored(place)) is None and not self._may_fill:
+                raise self._locate(place).missing()
+            return b"not written" if data is None else hashlib.sha256(data).digest()
+
+        return _digests.get((self._key, place), make)
+
     def _decode(self, place: Place) -> Array:
-        data = self._held[place] if place in self._held else self._locate(place).read()
-        if data is None:
+        if (data := self._stored(place)) is None:
             return self._filled(place)
         try:
             return decode(self._metadata, data)

@@ -91,6 +91,9 @@ class EpisodeFrames(RawFrames):
     def stored_frame_bytes(self) -> int:
         return self._compressed_bytes or super().stored_frame_bytes()
 
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        return self._array.content_keys(indices + self._start)
+
     def fetch(self, indices: Indices) -> Frames:
         rows = indices + self._start
         if self._compressed_bytes:

@@ -20,9 +20,10 @@ from typing import Any
 import numpy as np
 
 from potato_core.model.errors import UNUSABLE, OptionError, PotatoWarning
-from potato_core.model.frames import Frames, places_by_index
+from potato_core.model.frames import Frames, RawFrames, places_by_index
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.version import VERSION
+from potato_core.transforms.pictures.base import stored_frames
 
 DEFAULT_SIZE = 64 << 30
 _FOLDER, _USAGE_FILE = "potato-frames", "usage"
@@ -170,11 +171,12 @@ def _checksum(path: str, picture: Array) -> bytes:
 
 
 class CachedFrames(Frames):
-    """Another `Frames`, of which only those that the cache lacks are decoded."""
+    """Another `Frames`, of which only those that the cache lacks are decoded. `paths` are their files, if known."""
 
-    def __init__(self, frames: Frames, cache: FrameCache) -> None:
+    def __init__(self, frames: Frames, cache: FrameCache, paths: Sequence[str] | None = None) -> None:
         self._frames = frames
         self._cache = cache
+        self._paths = paths
 
     def __len__(self) -> int:
         return len(self._frames)
@@ -210,9 +212,24 @@ class CachedFrames(Frames):
                 outs[place][...] = firsts[index]
 
     def _paths_of(self, indices: list[int]) -> dict[int, str] | None:
-        try:
-            keys = self._frames.content_keys(np.array(indices, np.int64))
-        except UNUSABLE:
-            # Decoding says what is wrong, as it would without a cache.
-            return None
-        return None if keys is None else dict(zip(indices, map(self._cache.path, keys), strict=True))
+        if self._paths is not None:
+            return {index: self._paths[index] for index in indices}
+        paths = _paths(self._frames, np.array(indices, np.int64), self._cache)
+        return None if paths is None else dict(zip(indices, paths, strict=True))
+
+
+def fetch_through(cache: FrameCache, frames: Frames, indices: Indices) -> CachedFrames | None:
+    """`fetch` for compressed arrays, which it may decompress, so the cache is asked first. None for other frames."""
+    if not isinstance(stored_frames(frames), RawFrames) or (paths := _paths(frames, indices, cache)) is None:
+        return None
+    is_cached = all(map(os.path.exists, paths))
+    return CachedFrames(frames.select(indices) if is_cached else frames.fetch(indices), cache, paths)
+
+
+def _paths(frames: Frames, indices: Indices, cache: FrameCache) -> list[str] | None:
+    try:
+        keys = frames.content_keys(indices)
+    except UNUSABLE:
+        # Decoding says what is wrong, as it would without a cache.
+        return None
+    return None if keys is None else list(map(cache.path, keys))

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from potato_core.plugins import Array, Indices, MemoryCache, Source
+from potato_hdf5.container.digests import layer_digests
 from potato_hdf5.container.rows import DatasetRows
 
 _BYTES_AT_ONCE = 32 << 20
@@ -38,6 +39,14 @@ class LayeredRows(DatasetRows):
 
     def _layer_length(self, number: int) -> int:
         return min(self.group_size, self._shape[0] - number * self.group_size)
+
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        # The chunks of variable-length values hold only references to them.
+        if not self._filters or self._dtype.kind not in "biuf":
+            return None
+        rows, size = indices.tolist(), self.group_size
+        digests = layer_digests(self.source, self.path, sorted({row - row % size for row in rows}))
+        return None if digests is None else [b"%d " % (row % size) + digests[row - row % size] for row in rows]
 
     def take_into(self, indices: Indices, out: Array) -> None:
         places: dict[int, list[int]] = {}

@@ -43,6 +43,10 @@ class DatasetRows(Rows):
         """Where each row lies in the file, if they all lie there exactly as they are in memory."""
         return None
 
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        """For each row, a digest of its compressed chunks and of how they are decoded. None if it has none."""
+        return None
+
     @abstractmethod
     def take_into(self, indices: Indices, out: Array) -> None:
         """Fill `out`, which is C-contiguous and has this dtype and a row of this shape for each index."""
@@ -134,6 +138,9 @@ class _SpanRows(DatasetRows):
     def row_offsets(self) -> Sequence[int] | None:
         offsets = self._rows.row_offsets()
         return offsets and offsets[self._start : self._start + self._shape[0]]
+
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        return self._rows.content_keys(indices + self._start)
 
     def take_into(self, indices: Indices, out: Array) -> None:
         self._rows.take_into(indices + self._start, out)

@@ -55,6 +55,10 @@ class ArrayFrames(RawFrames):
     def group_starts(self) -> Indices:
         return np.arange(0, len(self), self._rows.rows_decoded_together, dtype=np.int64)
 
+    def content_keys(self, indices: Indices) -> list[bytes] | None:
+        how, keys = f"{type(self).__name__} {self.frame_shape};".encode(), self._rows.content_keys(indices)
+        return keys and [how + key for key in keys]
+
     def fetch(self, indices: Indices) -> Frames:
         if self._rows.source.is_local:
             return self.select(indices)

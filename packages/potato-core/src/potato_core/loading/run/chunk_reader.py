@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from potato_core.loading.frame_cache import CachedFrames
+from potato_core.loading.frame_cache import CachedFrames, fetch_through
 from potato_core.loading.plan.chunks import ChunkTable, window_extent
 from potato_core.loading.plan.columns import BatchColumn
 from potato_core.loading.plan.sources import prefers_columns
@@ -110,8 +110,9 @@ class ChunkReader:
             frames = episode.streams.exact(name).frames
             found, first = self._camera_frames(column, frames, number)
             costs = costs if found is frames else chunks.costs
-            cache = self.spec.frame_cache
-            cameras[column.key] = ChunkFrames(found if cache is None else CachedFrames(found, cache), first)
+            if (cache := self.spec.frame_cache) is not None and not isinstance(found, CachedFrames):
+                found = CachedFrames(found, cache)
+            cameras[column.key] = ChunkFrames(found, first)
         return Chunk(signals, self._tasks(episode, position, rows), cameras, int(costs[number]))
 
     def _episode(self, position: int) -> Episode:
@@ -161,7 +162,10 @@ class ChunkReader:
             return ChunkFrames(frames, 0)
         before, after = window_extent([column])
         first = max(int(self.chunks.starts[number]) - before, 0)
-        fetched = frames.fetch(np.arange(first, min(int(self.chunks.stops[number]) + after, len(frames))))
+        wanted = np.arange(first, min(int(self.chunks.stops[number]) + after, len(frames)))
+        if (cache := self.spec.frame_cache) is not None and (cached := fetch_through(cache, frames, wanted)):
+            return ChunkFrames(cached, first)
+        fetched = frames.fetch(wanted)
         # A format that gains nothing by fetching returns a lazy view, which would only hide its fast paths.
         is_lazy = isinstance(fetched, SelectedFrames) and fetched.parent is frames
         return ChunkFrames(frames, 0) if is_lazy else ChunkFrames(fetched, first)

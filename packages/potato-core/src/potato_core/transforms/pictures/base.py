@@ -10,7 +10,7 @@ import numpy as np
 from potato_core.media import decode_picture
 from potato_core.model.episode import Episode
 from potato_core.model.extra import Extra, RowsExtra
-from potato_core.model.frames import Frames, RawFrames
+from potato_core.model.frames import Frames, RawFrames, SelectedFrames
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.kinds import FINAL_ROW, is_next_name
 from potato_core.model.reader import Reader, SameFramesView
@@ -81,6 +81,13 @@ class ChangedFrames(Frames):
         other = copy.copy(self)
         other._frames = frames
         return other
+
+
+def stored_frames(frames: Frames) -> Frames:
+    """The format's own frames, behind any selections and changes."""
+    while isinstance(frames, ChangedFrames | SelectedFrames):
+        frames = frames.parent if isinstance(frames, SelectedFrames) else frames._frames
+    return frames
 
 
 class PictureView(SameFramesView):
