@@ -39,7 +39,8 @@ def test_info_lists_every_takes_topics(takes):
         ({}, {"schedule": {teleop.WRIST: None}}, "--cameras top --state", 2),
         ({}, {"silent": {teleop.LEADER: (0.4, 9)}}, "30 --stale trim --for", 2),
         ({"silent": {teleop.TOP: (0.2, 0.6)}}, {}, "30 --stale drop --for", 2),
-        ({"silent": {teleop.LEADER: (0.2, 0.6)}}, {}, f"--max-age {ACTION}=inf --for", 2),
+        ({"silent": {teleop.LEADER: (0.4, 9)}}, {}, "30 --stale trim --for", 2),
+        ({"silent": {teleop.LEADER: (0.05, 9)}}, {}, f"--max-age {ACTION}=inf --for", 2),
         ({"schedule": {teleop.LEADER: None}, "task": None}, {}, f"--action {STATE}:next --fps 30 --task", 2),
         ({"schedule": {teleop.LEADER: None}, "silent": {teleop.TOP: (0.2, 0.6)}}, {}, "30 --max-age 0.5 --for", 2),
         ({"schedule": {teleop.TOP: None, teleop.WRIST: None}}, {}, "--format lerobot", 2),
@@ -84,6 +85,7 @@ def test_check_finds_dropouts_bad_stamps_and_missing_topics(takes):
     teleop.write_take(takes / "take_2.mcap", 1, schedule={teleop.WRIST: None, teleop.LEADER: (50, 0, 3600)})
     frozen = [bags.joint_state("/frozen", step / 10, "a", [step], delay=step / 10) for step in range(11)]
     bags.write_mcap(takes / "take_3.mcap", [*teleop.take_messages(1), *frozen])
+    teleop.write_take(takes / "take_4.mcap", 1.5, silent={teleop.LEADER: (0, 1.3), teleop.WRIST: (0.13, 9)})
     findings = potato.check(potato.open("takes"), workers=1).findings
     assert not [one for one in findings if one.severity == "error"]
     about_time = ("topic-", "stamps-", "clocks-", "timestamps-")
@@ -93,4 +95,6 @@ def test_check_finds_dropouts_bad_stamps_and_missing_topics(takes):
         ("take_2", "clocks-disagree", ACTION),
         ("take_2", "topic-missing", None),
         ("take_3", "stamps-frozen", "frozen/position"),
+        ("take_4", "topic-dropout", teleop.WRIST[1:]),
+        ("take_4", "topic-dropout", ACTION),
     ]

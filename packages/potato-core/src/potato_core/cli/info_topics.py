@@ -22,13 +22,14 @@ from potato_core.model.topics import FRESH_SECONDS, default_age, usual_step
 from potato_core.ops.export.topics import suggested_action
 from potato_core.plugins.opened import stored_readers
 from potato_core.plugins.writing import camera_name
-from potato_core.transforms.time.holding import Alignment, Holding
+from potato_core.transforms.time.holding import Alignment, Held, Holding
 from potato_core.transforms.tracing import trace
 
 #: The facts of each topic in one episode, as a bag's reader gives them.
 Facts = Mapping[str, Mapping[str, Any]]
 _MOST_READ = 16
 _USUAL_FPS = 30
+_FEW_MESSAGES, _FEW_PAUSES = 5, 2
 
 
 def describe_topics(dataset: Dataset, scan: bool, source: Sequence[str]) -> dict[str, Any]:
@@ -131,9 +132,10 @@ def _for_stale_frames(
         )
         return [Holding(ages, "refuse").of_topics(one, fps) for one in kept]
 
-    # A command that pauses in every episode is sent only on change, and stays in force.
-    pausing = [{held.field for held in one.clocks if held.is_stale.any()} for one in aligned({})]
-    ages = {name: math.inf for name in actions if all(name in names for names in pausing)}
+    # A command that is sent only on change stays in force.
+    clocks = [held for one in aligned({}) for held in one.clocks if held.field in actions]
+    steady = {held.field for held in clocks if _is_steady(held)}
+    ages = {held.field: math.inf for held in clocks if held.field not in steady and held.is_stale.any()}
     options = [word for name in ages for word in ("--max-age", f"{name}=inf")]
     alignments = aligned(ages)
     unbroken = [one for one in alignments if len(one.fresh) and not one.has_holes]
@@ -145,6 +147,11 @@ def _for_stale_frames(
         return [*options, "--max-age", f"{math.ceil(oldest * 10) / 10:g}"], True
     options += ["--stale", "trim"] if any(len(one.fresh) < len(one.grid) for one in unbroken) else []
     return options, len(unbroken) == len(alignments)
+
+
+def _is_steady(held: Held) -> bool:
+    """Whether a topic is sent all the time, so that a pause in it is a fault."""
+    return len(held.times) > _FEW_MESSAGES and np.count_nonzero(np.diff(held.times) > held.max_age) <= _FEW_PAUSES
 
 
 def _names(fields: Sequence[Field]) -> list[str]:

@@ -10,6 +10,8 @@ from potato_core.model.topics import default_age, stamps_of, topics_of
 from potato_core.plugins.checking import Finding
 from potato_core.review.checks.codes import finding
 
+# A recorder takes up to about this long to discover its topics.
+_START_SECONDS = 1.0
 _STAMP_ADVICE = "Align by log time, as is the default, and not with clock=header."
 
 
@@ -19,9 +21,15 @@ def check_topics(episode: Episode) -> Iterator[Finding]:
     clocks = {name: times for name, fields in topics.items() if len(times := np.asarray(fields[0].timestamps))}
     # A topic has stopped early if most others go on.
     ends = sorted(float(times[-1]) for times in clocks.values() if len(times) > 1)
+    starts = sorted(float(times[0]) for times in clocks.values() if len(times) > 1)
     for name, times in clocks.items():
         field, topic = topics[name][0].name, topics[name][0].metadata["topic"]
-        if len(times) > 1 and (silence := _silence(np.append(times, max(ends[len(ends) // 2], times[-1])))):
+        # A signal that speaks once is a setting, and a camera that does has died.
+        is_running = len(times) > 1 or (bool(ends) and field in episode.streams)
+        if is_running and (wait := times[0] - starts[(len(starts) - 1) // 2]) > max(default_age(times), _START_SECONDS):
+            message = f"{topic} starts {wait:.3f} s after the others. If it is chosen, aligning cuts that much off."
+            yield finding("topic-dropout", message, field=field, frame=0)
+        if is_running and (silence := _silence(np.append(times, max(ends[len(ends) // 2], times[-1])))):
             start, words = silence
             frame = min(int(episode.timestamps.searchsorted(start)), max(episode.num_frames - 1, 0))
             advice = "--stale drop leaves those frames out. If it speaks only on change, give it a --max-age."
