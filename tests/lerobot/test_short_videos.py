@@ -29,13 +29,13 @@ def messages(dataset, code):
     ("count", "starts", "stops", "expected", "short"),
     [
         (9, [0.0, 0.4], [0.3, 0.8], [[0, 1, 2, 3], [4, 5, 6, 7, 8]], 0),
-        (8, [0.0, 0.3], [0.3, 0.8], [[0, 1, 2, 2], [3, 4, 5, 6, 7]], 1),
-        (8, [0.0, 0.4], [0.4, 0.8], [[0, 1, 2, 3], [4, 5, 6, 7, 7]], 1),
+        (8, [0.0, 0.3], [0.3, 0.8], [[0, 1, 2], [3, 4, 5, 6, 7]], 1),
+        (8, [0.0, 0.4], [0.4, 0.8], [[0, 1, 2, 3], [4, 5, 6, 7]], 1),
     ],
 )
 def test_spans_give_their_own_frames(tmp_path, count, starts, stops, expected, short):
     dataset = with_spans(tmp_path / "set", count, starts, stops)
-    assert pictures(dataset) == expected
+    assert pictures(dataset) == pictures(potato.open(tmp_path / "set", count_frames=False)) == expected
     assert ["one frame short" in one for one in messages(dataset, "lerobot-video")] == [True] * short
     assert frame_numbers(next(iter(dataset.numpy(shuffle=False, num_workers=0)))[CAMERA]) == [
         *expected[0],
@@ -54,7 +54,13 @@ def test_a_video_of_one_episode_may_lack_one_frame_and_no_more(tmp_path):
     first, second = sorted(write_v2(tmp_path, (5, 5), video=True).rglob("*.mp4"))
     write_numbered_video(first, 4, fps=10), write_numbered_video(second, 3, fps=10)
     dataset = potato.open(tmp_path)
-    assert frame_numbers(dataset[0].streams["top"][:]) == [0, 1, 2, 3, 3]
+    assert frame_numbers(dataset[0].streams["top"][:]) == [0, 1, 2, 3]
+    assert len(dataset.column("action")[0]) == dataset[0].num_frames == 4
+    assert dataset[0].extras["final_row/action"].read().tolist() == [[4, -4]]
+    uncounted = potato.open(tmp_path, count_frames=False)[0].streams["top"]
+    assert frame_numbers(uncounted[:4]) == [0, 1, 2, 3]
+    with pytest.raises(potato.CorruptDataError, match=r"lacks the last.*count_frames=true"):
+        uncounted[4]
     with pytest.raises(potato.CorruptDataError, match="has 3 frames"):
         dataset[1].streams["top"][0]
 

@@ -18,7 +18,9 @@ from potato_lerobot.tables.episode_rows import EpisodeRows
 _DEPTH_KEYS = ("depth_unit", "video.depth_min", "video.depth_max", "video.shift", "video.use_log")
 
 
-def camera_stream(info: Info, paths: DatasetPaths, feature: LeRobotFeature, position: int, rows: EpisodeRows) -> Stream:
+def camera_stream(
+    info: Info, paths: DatasetPaths, feature: LeRobotFeature, position: int, rows: EpisodeRows, is_short: bool
+) -> Stream:
     """Reads nothing, as a rule. If something is wrong with a camera, the error is raised when its frames are read."""
     unit = feature.info.get("depth_unit") if feature.is_depth else None
     frames: Frames
@@ -30,7 +32,8 @@ def camera_stream(info: Info, paths: DatasetPaths, feature: LeRobotFeature, posi
             unit = scale.unit if scale else unit
             place = paths.video_place(feature.name, position)
             frames = EpisodeVideo(place, info.fps, rows, feature, scale)
-            frames = _among_short_spans(frames, place) if place.has_short_spans else frames
+            _require_no_slip(place)
+            frames = frames.select(np.arange(rows.length - 1, dtype=np.int64)) if is_short else frames
         except DAMAGE as error:
             frames = LostFrames(error, rows.length, feature)
     return Stream(
@@ -42,12 +45,11 @@ def camera_stream(info: Info, paths: DatasetPaths, feature: LeRobotFeature, posi
     )
 
 
-def _among_short_spans(video: VideoFrames, place: VideoPlace) -> Frames:
+def _require_no_slip(place: VideoPlace) -> None:
     """Only the video's length tells a camera that lacked a frame from a list whose spans slip by one each."""
-    if (count := len(VideoFrames(place.file))) > place.file_frames:
+    if place.has_short_spans and (count := len(VideoFrames(place.file))) > place.file_frames:
         seen = f"has {count:,} frames, and the episode list packs its episodes into {place.file_frames:,}"
         raise place.file.damaged(seen, "Correct from_timestamp and to_timestamp in the list.")
-    return video.select(np.arange(len(video), dtype=np.int64).clip(max=len(video) - 2)) if place.is_short else video
 
 
 def modality_of(feature: LeRobotFeature) -> Modality:
@@ -93,6 +95,8 @@ class _DeclaredFallback(Frames):
 
 
 class EpisodeVideo(_DeclaredFallback, VideoFrames):
+    if_one_short = "With --option count_frames=true (count_frames=True), such episodes end a frame early."
+
     def __init__(
         self, place: VideoPlace, fps: float, rows: EpisodeRows, feature: LeRobotFeature, scale: DepthScale | None
     ) -> None:

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from potato_core.plugins import DAMAGE, CorruptDataError, Episode, Extra, PotatoError, Rows, Signal, Source
+from potato_core.plugins.writing import ended_early
 from potato_lerobot.cameras import camera_stream
 from potato_lerobot.metadata.episode_list import EpisodeList
 from potato_lerobot.metadata.features import NUMBER_DTYPES, TEXT_SUFFIX, LeRobotFeature, role_of
@@ -14,6 +15,7 @@ from potato_lerobot.metadata.notes import read_notes
 from potato_lerobot.metadata.paths import DatasetPaths
 from potato_lerobot.metadata.tasks import PANDAS_INDEX, SUBTASK_FILE, TASK_FILES, TextTable
 from potato_lerobot.restoring import Restorer
+from potato_lerobot.short_cameras import ShortCameras
 from potato_lerobot.tables.columns import ColumnExtra, ColumnRows, RowNumbers, TaskTextRows
 from potato_lerobot.tables.data_file import ColumnType
 from potato_lerobot.tables.episode_rows import EpisodeRows
@@ -24,10 +26,18 @@ _VERDICTS = ("valid", "invalid")
 
 
 class LeRobotEpisodes:
-    def __init__(self, info: Info, listed: EpisodeList, modality: Mapping[str, Any] | None, has_notes: bool) -> None:
+    def __init__(
+        self,
+        info: Info,
+        listed: EpisodeList,
+        modality: Mapping[str, Any] | None,
+        has_notes: bool,
+        count_frames: bool | None,
+    ) -> None:
         self.info = info
         self.listed = listed
         self.paths = DatasetPaths(info, listed)
+        self.short_cameras = ShortCameras(info, listed, self.paths, count_frames)
         self.tasks = TextTable(info.root / TASK_FILES[info.major])
         self.notes = notes = read_notes(info, listed) if has_notes else None
         self.restorer = None if notes is None else Restorer(notes, listed, self.paths, self.as_stored)
@@ -53,12 +63,14 @@ class LeRobotEpisodes:
         )
 
     def build(self, position: int) -> Episode:
-        return self.as_stored(position) if self.restorer is None else self.restorer.episode(position)
+        episode = self.as_stored(position) if self.restorer is None else self.restorer.episode(position)
+        short = self.short_cameras.of(position)
+        return ended_early(episode, short) if short else episode
 
     def as_stored(self, position: int) -> Episode:
         """The episode as LeRobot's own files have it, without Potato's notes."""
         rows = self.rows(position)
-        columns = rows.columns()
+        columns, short = rows.columns(), self.short_cameras.of(position)
         signals, extras = self.table_fields(rows, columns)
         instruction, instructions = self._instructions(position, rows, signals, columns)
         has_clock = "timestamp" in signals and (columns is None or "timestamp" in columns)
@@ -69,7 +81,10 @@ class LeRobotEpisodes:
             fps_source="stated",
             num_frames=rows.length,
             signals=signals.values(),
-            streams=[camera_stream(self.info, self.paths, camera, position, rows) for camera in self.info.cameras],
+            streams=[
+                camera_stream(self.info, self.paths, camera, position, rows, camera.name in short)
+                for camera in self.info.cameras
+            ],
             extras=extras,
             instruction=instruction,
             instructions=instructions,

@@ -19,7 +19,10 @@ def listed_summaries(episodes: LeRobotEpisodes, positions: Sequence[int]) -> Ite
             yield Summary(problem=str(problems[position]))
         else:
             listed = episodes.listed_instructions(position)
-            yield Summary(lengths.item(position), listed[0] if len(listed) == 1 else None)
+            yield Summary(
+                lengths.item(position) - bool(episodes.short_cameras.of(position)),
+                listed[0] if len(listed) == 1 else None,
+            )
 
 
 def scanned_summaries(episodes: LeRobotEpisodes, positions: Sequence[int]) -> Iterator[Summary]:
@@ -37,6 +40,7 @@ def _scanned(episodes: LeRobotEpisodes, position: int, numbers: Array | None) ->
     if (
         numbers is not None
         and numbers.ndim == 1
+        and not episodes.short_cameras.of(position)
         and not (episodes.restorer and episodes.restorer.may_change_instruction(position))
     ):
         with suppress(*DAMAGE, KeyError):

@@ -20,8 +20,8 @@ from potato_lerobot.reader import LeRobotReader
 # lerobot's default tolerance for timestamps, in seconds.
 _TOLERANCE = 1e-4
 _SHORT = (
-    "it is one frame short, so its last picture is repeated. If the frame was lost before the end, the pictures after "
-    "it are one frame early"
+    "it is one frame short, so the episode ends a frame early. If the frame was lost before the end, the pictures "
+    "after it are one frame early"
 )
 # Each is what was seen, the field, and the file if it is not the episode's data file.
 _Seen = Iterator[tuple[str, str | None, str | None]]
@@ -92,18 +92,14 @@ def _timestamps(episodes: LeRobotEpisodes, position: int, episode: Episode) -> _
 def _videos(episodes: LeRobotEpisodes, position: int, episode: Episode) -> _Seen:
     fps, length = episodes.info.fps, episode.num_frames
     for name, stream in episode.streams.items():
-        if name not in episodes.info.features or episodes.info.features[name].dtype != "video":
+        if not isinstance(frames := stream.frames, VideoFrames):
             continue
         with suppress(*DAMAGE):
-            place = episodes.paths.video_place(name, position)
-            if place.is_short:
-                yield _SHORT, name, place.file.url
-            if not isinstance(frames := stream.frames, VideoFrames):
+            if short := episodes.short_cameras.of(position):
+                yield from [(_SHORT, name, frames.url)] if name in short else ()
                 continue
-            times, video = frames.times(), frames.info
+            place, times, video = episodes.paths.video_place(name, position), frames.times(), frames.info
             is_last = place.first_frame + length == place.file_frames
-            if is_last and video.num_frames < place.file_frames:
-                yield _SHORT, name, frames.url
             start, stop = (
                 episodes.listed.location(f"videos/{name}/{end}_timestamp", position) for end in ("from", "to")
             )

@@ -84,8 +84,13 @@ class DatasetPaths:
             raise refusal(f"gives it {span} frames ({start:g} to {stop:g} s) for {length} rows")
         if (other := self._misplaced_spans(camera).get(position)) is not None:
             raise refusal(f"gives some of the same frames to episode {episodes.indices[other]}")
-        is_short, has_short_spans = self._short_spans(camera)[:, position].tolist()
+        is_short, has_short_spans = self._short_spans(camera)[:2, position].tolist()
         return VideoPlace(file, first, int(self._file_frames(camera)[position]), is_short, has_short_spans)
+
+    def may_be_short(self, camera: str) -> Array:
+        """For each episode, whether the list suggests that the camera lacks its last frame."""
+        has_spans = len(self._episodes) and f"videos/{camera}/from_timestamp" in self._episodes.locations
+        return self._short_spans(camera)[2] if has_spans else np.zeros(len(self._episodes), bool)
 
     @property
     def _video_path(self) -> Template:
@@ -148,14 +153,17 @@ class DatasetPaths:
         return self._ends[camera]
 
     def _short_spans(self, camera: str) -> Array:
-        """For each episode, `is_short` and `has_short_spans`."""
+        """For each episode, `is_short`, `has_short_spans` and `may_be_short`."""
         if camera not in self._short:
             listed, files = self._episodes, self._video_numbers(camera)
             starts = np.rint(listed.locations[f"videos/{camera}/from_timestamp"] * self._info.fps)
             stops = np.rint(listed.locations.get(f"videos/{camera}/to_timestamp", np.nan * starts) * self._info.fps)
             is_followed = np.append((files[1:] == files[:-1]) & (starts[1:] == stops[:-1]), False)
-            is_short = is_followed & (stops - starts == listed.lengths - 1) & (listed.lengths > 2)
-            self._short[camera] = np.stack([is_short, np.isin(files, files[is_short])])
+            lacks_one = (stops - starts == listed.lengths - 1) & (listed.lengths > 2)
+            is_short, is_last = lacks_one & is_followed, np.append(files[1:] != files[:-1], True)
+            self._short[camera] = np.stack(
+                [is_short, np.isin(files, files[is_short]), is_short | (lacks_one & is_last)]
+            )
         return self._short[camera]
 
     def _misplaced_spans(self, camera: str) -> dict[int, int]:

@@ -28,9 +28,6 @@ def _adjacent(reader: Reader, camera: str) -> Iterator[tuple[range, VideoFrames]
     for position in range(len(reader)):
         found = reader.episode(position).streams.exact(camera).frames
         frames = found if isinstance(found, VideoFrames) and found.lookup is None else None
-        if frames is not None and frames.start + len(frames) > len(VideoFrames(frames.source)):
-            # Its last picture is repeated, and has no packet of its own.
-            frames = None
         if (
             run is not None
             and frames is not None

@@ -43,8 +43,11 @@ class VideoFrames(Frames):
         upright: Apply the file's rotation tag. `shape` is then that of the rotated image.
         listed: The frame count and the rate that the dataset gives the whole file. A file with that duration but
             another frame count has another rate. Its frames do not match the rows, so reading it is an error.
-            If it only lacks the last frame, the one before is repeated.
+            If it only lacks the last frame, the others can be read.
     """
+
+    #: The next step, for a `listed` file that lacks its last frame.
+    if_one_short = "Copy it again."
 
     def __init__(
         self,
@@ -149,7 +152,7 @@ class VideoFrames(Frames):
     def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
         if not (places := places_by_index((self.start + indices).tolist())):
             return
-        track = self._track()
+        track = self._track(max(places))
         for frame, picture, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
             out = outs[places[frame][0]]
             pixels = self._upright_pixels(track, frame, picture, converter, out.shape, out.dtype)
@@ -220,12 +223,20 @@ class VideoFrames(Frames):
     def _orientation(self) -> Orientation:
         return track_of(self.source).orientation if self.upright else UPRIGHT
 
-    def _track(self) -> Track:
+    def _track(self, last: int | None = None) -> Track:
+        """`last` is the last frame that is wanted, if not all are."""
         track = track_of(self.source)
         if self._listed is not None and len(track) != self._listed[0]:
             self._require_rate(track, *self._listed)
-            track = track.with_last_repeated if len(track) == self._listed[0] - 1 else track
         stop = self.start + (self._count or 0)
+        if (
+            self._listed is not None
+            and len(track) + 1 == stop == self._listed[0]
+            and is_gapless(track.times - track.times[:1])
+        ):
+            if last is not None and last < len(track):
+                return track
+            raise CorruptDataError(f"{self._name} has {len(track):,} frames, and lacks the last. {self.if_one_short}")
         if not 0 <= self.start <= stop <= len(track):
             raise CorruptDataError(
                 f"{self._name} has {len(track):,} frames, and frames {self.start:,} to {max(self.start, stop - 1):,} "

@@ -26,8 +26,6 @@ def copy_key(frames: Frames) -> str | None:
         return None
     frames.verify_span()
     track, shown = track_of(frames.source), span_packets(frames)
-    if len(shown) < len(frames):
-        return None
     coding, first = track.coding, int(shown[0])
     if coding.codec not in _COPYABLE_CODECS or track.container == "avi" or not track.packets.is_key[first]:
         return None

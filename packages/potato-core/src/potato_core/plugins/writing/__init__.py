@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from potato_core.plugins.writing.adapters import ObjectRows, StreamRows
     from potato_core.plugins.writing.arrangement import Arrangement, camera_name, principal
     from potato_core.plugins.writing.extras import ExtrasWriter, decode_value, encode_value, read_extras
+    from potato_core.plugins.writing.short_camera import ended_early
     from potato_core.plugins.writing.slices import body_parts
     from potato_core.plugins.writing.survey import Survey, VideoFacts
     from potato_core.plugins.writing.writer import Job, Plan, Writer
@@ -55,6 +56,7 @@ __all__ = [
     "descriptors_by_name",
     "descriptors_of",
     "encode_value",
+    "ended_early",
     "notes_version",
     "principal",
     "read_extras",
@@ -78,6 +80,7 @@ __getattr__ = lazy_exports(
         "ExtrasWriter": "extras",
         "decode_value": "extras",
         "encode_value": "extras",
+        "ended_early": "short_camera",
         "read_extras": "extras",
         "Survey": "survey",
         "VideoFacts": "survey",

@@ -73,15 +73,6 @@ class Track:
         return Track(self.container, self.coding, self.packets, shown, times, self.has_audio, self.orientation)
 
     @cached_property
-    def with_last_repeated(self) -> "Track":
-        """One frame longer, if no frame is missing before its end."""
-        if not is_gapless(self.times - self.times[:1]) or self.shown[0]:
-            return self
-        return self.showing(
-            np.append(self.shown, self.shown[-1]), np.append(self.times, 2 * self.times[-1] - self.times[-2])
-        )
-
-    @cached_property
     def entries(self) -> Indices:
         """For each frame, the keyframe packet at which its decoding starts; -1 if there is none."""
         keys, pts = np.append(np.flatnonzero(self.packets.is_key), -1), self.packets.pts

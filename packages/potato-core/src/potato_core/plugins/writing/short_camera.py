@@ -1,0 +1,41 @@
+"""Ending an episode a frame early, for a camera that stopped just before its recorder."""
+
+from typing import Any
+
+import numpy as np
+
+from potato_core.model.episode import Episode, without_rate
+from potato_core.model.kinds import FINAL_ROW
+from potato_core.model.rows import Rows, SelectedRows
+from potato_core.plugins.writing.adapters import StreamRows
+
+#: The key of `metadata` that names such cameras.
+SHORT_CAMERAS = "short_cameras"
+
+
+def ended_early(episode: Episode, short: list[str]) -> Episode:
+    """Without the last frame, which the cameras in `short` lack. The other fields' last row becomes an extra."""
+    count = episode.num_frames
+    kept, final = np.split(np.arange(count, dtype=np.int64), [count - 1])
+    signals, streams, extras = dict(episode.signals), dict(episode.streams), dict[str, Any](episode.extras)
+    for name, signal in episode.signals.items():
+        if signal.clock is None and len(signal) == count:
+            signals[name] = signal.replace(values=SelectedRows(signal.rows, kept))
+            extras.setdefault(FINAL_ROW + name, SelectedRows(signal.rows, final))
+    for name, stream in episode.streams.items():
+        if stream.clock is None and len(stream) == count:
+            streams[name] = stream.replace(frames=stream.frames.select(kept))
+            extras.setdefault(FINAL_ROW + name, StreamRows(stream.replace(frames=stream.frames.select(final))))
+
+    def cut(rows: Rows | None) -> Rows | None:
+        return SelectedRows(rows, kept) if rows is not None and rows.shape[0] == count else rows
+
+    return episode.replace(
+        num_frames=count - 1,
+        signals=signals,
+        streams=streams,
+        extras=extras,
+        timestamps=cut(episode.clock),
+        instructions=cut(episode.instruction_rows),
+        metadata={**without_rate(episode.metadata), SHORT_CAMERAS: short},
+    )
