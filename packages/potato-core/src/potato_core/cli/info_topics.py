@@ -151,7 +151,8 @@ def _for_stale_frames(
 
 def _is_steady(held: Held) -> bool:
     """Whether a topic is sent all the time, so that a pause in it is a fault."""
-    return len(held.times) > _FEW_MESSAGES and np.count_nonzero(np.diff(held.times) > held.max_age) <= _FEW_PAUSES
+    pauses = int(np.count_nonzero(np.diff(held.times) > held.max_age))
+    return len(held.times) > _FEW_MESSAGES and pauses <= _FEW_PAUSES
 
 
 def _names(fields: Sequence[Field]) -> list[str]:
