@@ -9,6 +9,7 @@ import pytest
 import zarr
 
 import potato_core as potato
+from tests.support.cli import run_cli
 from tests.support.numbered_frames import frame_numbers, numbered_frames, write_numbered_video
 from tests.support.zarr_files import ACTION, write_array, write_buffer, zipped
 
@@ -36,6 +37,16 @@ def test_fields_roles_extras_and_rate(tmp_path):
     extras = {name: np.asarray(extra.read()).tolist() for name, extra in episode.extras.items()}
     assert extras == {"meta/seed": 8, "meta/gains": [1, 1, 1], "data/version": 2}
     assert (episode.fps, episode.fps_source) == (60, "stated")
+
+
+def test_umi_has_its_published_rate_and_an_export_asks_for_its_action(tmp_path):
+    arrays = {"action": None, "robot0_eef_rot_axis_angle": ACTION, "robot0_gripper_width": ACTION[:, :1]}
+    buffer = write_buffer(tmp_path / "umi.zarr", **arrays)
+    assert (potato.read(buffer).fps, potato.read(buffer).fps_source) == (59.94, "published")
+    export = ("export", buffer, "--format=lerobot", "--out", tmp_path / "out", "--task=pour", "--dry-run")
+    assert "--option action=false" in run_cli(*export, status=2).stderr
+    run_cli(*export, "--option=action=false")
+    run_cli(*export, "--action=robot0_gripper_width")
 
 
 @pytest.mark.parametrize("ticks", [np.arange(5.0), 33.0 * np.arange(5), np.arange(5), np.zeros(5)])

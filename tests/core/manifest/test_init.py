@@ -85,6 +85,72 @@ def test_check_warns_until_the_guesses_are_confirmed(tmp_path):
     assert guesses() == []
 
 
+def test_nothing_is_exported_or_trained_on_until_the_guesses_are_confirmed(tmp_path):
+    run_cli("init", takes := write_takes(tmp_path / "takes"))
+    export = ("export", takes, "--format", "manifest", "--out", tmp_path / "out")
+    assert "The video camera starts at the same moment" in run_cli(*export, status=2).stderr
+    assert not (tmp_path / "out").exists()
+    with pytest.raises(potato.IncompatibleError, match="confirm=true"):
+        potato.open(takes).resample(10).numpy()
+    confirmed = pickle.loads(pickle.dumps(potato.open(takes, confirm=True)))
+    assert len(confirmed.resample(10).numpy(batch_size=10)) == 2
+    with pytest.raises(potato.OptionError, match="true or false"):
+        potato.open(takes, confirm="no")
+    edit(takes, lambda document: document.pop("confirm"))
+    run_cli(*export, "--dry-run")
+
+
+def test_an_export_asks_for_the_action_of_logs_that_name_none(tmp_path):
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/run_1.csv").write_text("t,pan\n0,1\n0.1,2\n0.2,4\n")
+    run_cli("init", tmp_path / "logs")
+    export = ("export", tmp_path / "logs", "--format=lerobot", "--out", tmp_path / "out", "--dry-run")
+    export += ("--task=wave", "--option=confirm=true")
+    assert "--option action=false" in run_cli(*export, status=2).stderr
+    run_cli(*export, "--option=action=false")
+    run_cli(*export, "--action=state")
+
+
+def write_trials(file, trials):
+    rows = [f"{trial},{row / 10},{10 * at + row},{-row}\n" for at, trial in enumerate(trials) for row in range(3 + at)]
+    file.write_text(f"trial,t,pan,cmd\n{''.join(rows)}")
+
+
+def test_a_table_of_several_episodes_is_cut_at_its_column(tmp_path):
+    write_trials(tmp_path / "day_1.csv", [1, 2])
+    write_trials(tmp_path / "day_2.csv", ["pour", "wipe", "pour"])
+    assert "Each value of the column 'trial' is an episode." in run_cli("init", tmp_path).stdout
+    validator("dataset").validate(json.loads((tmp_path / "dataset.json").read_text()))
+    write_trials(tmp_path / "day_3.csv", ["lift"])
+    dataset = potato.open(tmp_path)
+    assert list(dataset.episode_ids) == ["day_1/1", "day_1/2", "day_2/unreadable", "day_3/lift"]
+    assert dataset[1].signals["state"][:].tolist() == [[10], [11], [12], [13]]
+    assert dataset[1].timestamps.tolist() == [0, 0.1, 0.2, 0.3]
+    assert (dataset[1].signals["state"].metadata, "episode_column" in dataset.metadata) == ({}, False)
+    with pytest.raises(potato.CorruptDataError, match="returns to the episode 'pour' in row 8"):
+        dataset[2]
+
+
+def test_each_episode_of_a_table_needs_its_own_video(tmp_path):
+    write_trials(tmp_path / "log.csv", [1, 2])
+    run_cli("init", tmp_path)
+    for trial in (1, 2, 3):
+        write_numbered_video(tmp_path / f"top_{trial}.mp4", 2 + trial, first=100 * trial)
+    edit(tmp_path, lambda document: document["episode"].update(streams=[{"name": "top", "url": "top_{episode}.mp4"}]))
+    dataset = potato.open(tmp_path)
+    assert frame_numbers(dataset.episode("2").streams["top"][:]) == [200, 201, 202, 203]
+    with pytest.raises(potato.CorruptDataError, match="log.csv has no rows for it"):
+        dataset.episode("3")
+    edit(tmp_path, lambda document: document["episode"].update(streams=[{"name": "top", "url": "top_1.mp4"}]))
+    with pytest.raises(potato.CorruptDataError, match="'top_1.mp4' cannot be cut"):
+        potato.open(tmp_path)[0]
+
+
+def test_a_clock_that_starts_again_is_a_guess(tmp_path):
+    write_trials(tmp_path / "log.csv", [1, 1])
+    assert "goes back at row 4, yet the file is one episode" in run_cli("init", tmp_path).stdout
+
+
 def test_a_take_that_lacks_a_file_or_has_two_fails_alone(tmp_path):
     run_cli("init", write_takes(tmp_path, 3))
     (tmp_path / "take_1/joints.csv").unlink()

@@ -1,5 +1,7 @@
 """Arrays and timestamps from CSV, parquet and `.npz` files."""
 
+import contextlib
+import io
 import pickle
 
 import numpy as np
@@ -183,6 +185,17 @@ def test_version_1_keeps_the_newer_keys_as_metadata(tmp_path):
     assert potato.read(tmp_path / "run").timestamps.tolist() == [1, 2]
 
 
+def test_a_time_of_day_runs_on_past_midnight(tmp_path):
+    episode = logged(tmp_path, "t,pan,lift\n23:59:59.75,1,2\n00:00:00,3,4\n00:00:00.25,5,6\n")
+    assert episode.timestamps.tolist() == [0, 0.25, 0.5]
+
+
+def test_some_rows_of_a_table(tmp_path):
+    assert logged(tmp_path, CLEAN, None, rows=[1, 3]).signals["state"][:].tolist() == VALUES[1:]
+    with pytest.raises(potato.CorruptDataError, match="the end row, from 0 to 3"):
+        logged(tmp_path, CLEAN, None, rows=[1, 4])
+
+
 PIECES = ["t", "pan", "lift", "1", "0.5", "1,234", "1e999", "nan", "true", "9:00:00", "9" * 20, "#", '"', "_", "é", "s"]
 
 
@@ -195,3 +208,42 @@ def test_fuzz_csv(tmp_path_factory, pieces, header):
             assert len(episode.signals["state"][:]) == len(episode.timestamps)
         except potato.PotatoError as error:
             assert "log.csv" in str(error)  # noqa: PT017
+
+
+def saved_log(ending):
+    file, arrays = io.BytesIO(), {"t": np.arange(3) / 10, "q": np.array(VALUES), "task": np.array(["a", "a", "b"])}
+    if ending == "parquet":
+        pq.write_table(pa.table({name: values.tolist() for name, values in arrays.items()}), file, compression="none")
+    else:
+        (np.savez if ending == "npz" else np.savez_compressed)(file, **arrays)
+    return file.getvalue()
+
+
+def read_log(folder, ending, data):
+    """Each field's values, or None for one that gives a `PotatoError`."""
+    url, key = f"log.{ending}", "columns" if ending == "parquet" else "key"
+    series = [{"name": name, "url": url, key: name} for name in ("q", "task")]
+    write_manifest(folder, series=series, timestamps={"url": url, key: "t"})
+    (folder / url).write_bytes(data)
+    found = dict.fromkeys(("t", "q", "task"))
+    for name in found:
+        with contextlib.suppress(potato.PotatoError):
+            episode = potato.read(folder)
+            found[name] = (episode.timestamps if name == "t" else episode.signals[name][:]).tolist()
+    return found
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("ending", ["parquet", "npz", "deflated.npz"])
+@given(st.data())
+def test_fuzz_binary_logs(tmp_path_factory, ending, data):
+    whole = saved_log(ending)
+    sound = {"t": [0, 0.1, 0.2], "q": VALUES, "task": ["a", "a", "b"]}
+    start, junk = data.draw(st.sampled_from(range(len(whole)))), data.draw(st.binary(max_size=3))
+    damaged = whole[:start] + junk + whole[start + data.draw(st.sampled_from([len(junk), 1, len(whole)])) :]
+    found = read_log(tmp_path_factory.mktemp("log"), ending, damaged)
+    # A zip has a checksum for each array. Parquet has none unless its writer is asked.
+    if damaged == whole:
+        assert found == sound
+    elif ending == "deflated.npz":
+        assert all(found[name] in (None, values) for name, values in sound.items())

@@ -33,12 +33,14 @@ def detect(source: Source) -> Claim | Miss:
 def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_zarr.reader import ReplayBuffer
 
-    check_options(options, "zarr", ["missing_chunks"])
+    check_options(options, "zarr", ["missing_chunks", "action"])
     missing_chunks = options.get("missing_chunks", "error")
     if missing_chunks not in ("error", "fill"):
         raise OptionError(f"missing_chunks is {missing_chunks!r}. Use error or fill.")
+    if options.get("action", False) is not False:
+        raise OptionError("the option action can only be false, for a buffer that has none. Choose one with --action.")
     if (buffer := find_buffer(source)) is not None:
-        return ReplayBuffer(buffer, may_fill=missing_chunks == "fill")
+        return ReplayBuffer(buffer, may_fill=missing_chunks == "fill", needs_action="action" not in options)
     if not source.exists():
         raise source.not_found()
     raise UnknownFormatError(f"{source.url} is not a replay buffer: it has no meta/episode_ends. Check the path.")

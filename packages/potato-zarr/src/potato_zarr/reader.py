@@ -14,6 +14,7 @@ from potato_core.plugins import (
     CorruptDataError,
     Episode,
     Indices,
+    Inference,
     Limit,
     Rate,
     Reader,
@@ -31,12 +32,14 @@ from potato_zarr.groups import METADATA_FILES, read_arrays, read_attributes
 from potato_zarr.videos import Videos
 
 # Push-T and Diffusion Policy's real-robot recorder run at 10 Hz, and UMI keeps every frame of its GoPro.
-_USUAL_RATE, _UMI_RATE = Rate(10.0, "default"), Rate(60.0, "default")
+# Its pipeline and its task settings give that rate as 59.94.
+_USUAL_RATE, _UMI_RATE = Rate(10.0, "default"), Rate(59.94, "published")
 _UMI_ARRAYS = {"robot0_eef_rot_axis_angle", "robot0_gripper_width"}
 
 
 class ReplayBuffer(Reader):
-    def __init__(self, buffer: Buffer, may_fill: bool) -> None:
+    def __init__(self, buffer: Buffer, may_fill: bool, needs_action: bool) -> None:
+        self._needs_action = needs_action
         self._root = root = buffer.group
         arrays = {
             path: StoredArray(root / path, metadata, may_fill=may_fill and path != ENDS, is_local=buffer.is_local)
@@ -97,6 +100,10 @@ class ReplayBuffer(Reader):
         if self._measured_fps:
             return Rate(self._measured_fps, "timestamps")
         return _UMI_RATE if self._data.keys() >= _UMI_ARRAYS else _USUAL_RATE
+
+    def inferences(self) -> Sequence[Inference]:
+        lacks_action = self._needs_action and "action" not in map(role_of, self._data)
+        return [Inference("action", None, "--option action=")] if lacks_action else []
 
     def is_uniform(self) -> bool:
         return self._videos is None

@@ -13,7 +13,7 @@ from potato_core.manifest.logs.clock import TICKS_A_SECOND, LogClock
 from potato_core.manifest.logs.columns import TABLE_ENDINGS, ColumnRows, read_columns
 from potato_core.manifest.npy import Declared, NpyRows, check_row_size
 from potato_core.model.indexing import Array
-from potato_core.model.rows import Rows
+from potato_core.model.rows import Rows, SelectedRows
 
 ARRAY_KEYS = ("values", "url", "dtype", "shape", "length", "sizes")
 DTYPES = (
@@ -32,9 +32,17 @@ def read_array(entry: Entry) -> Rows:
     if url is not None and values is None:
         link = array_link(entry)
         if link.ending in TABLE_ENDINGS:
-            return ColumnRows(entry, link, declared)
+            return _chosen_rows(entry, ColumnRows(entry, link, declared))
         return NpyRows(link, declared, entry.wholes("sizes"))
     raise entry.fault('needs either "values" or the "url" of a .npy, .npz, CSV or parquet file', "Give exactly one.")
+
+
+def _chosen_rows(entry: Entry, rows: Rows) -> Rows:
+    if (span := entry.wholes("rows")) is None:
+        return rows
+    if len(span) != 2 or not span[0] <= span[1] <= rows.shape[0]:
+        raise entry.wrong("rows", f"the first row and the end row, from 0 to {rows.shape[0]}")
+    return SelectedRows(rows, np.arange(span[0], span[1], dtype=np.int64))
 
 
 def array_link(entry: Entry) -> LinkedUrl:
@@ -45,7 +53,7 @@ def array_link(entry: Entry) -> LinkedUrl:
 def log_keys(entry: Entry) -> tuple[str, ...]:
     """The keys that choose an array within its file. Beside any other array, they are unknown keys."""
     ending = LinkedUrl(entry.file, entry.text("url") or "").ending
-    return ("columns", "decimal") if ending in TABLE_ENDINGS else ("key",) if ending == ".npz" else ()
+    return ("columns", "decimal", "rows") if ending in TABLE_ENDINGS else ("key",) if ending == ".npz" else ()
 
 
 def column_names(entry: Entry) -> list[str] | None:

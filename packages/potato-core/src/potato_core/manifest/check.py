@@ -16,7 +16,7 @@ class ManifestRules(Rules):
     """`guesses` are those of `potato init` in the file at `url`."""
 
     codes: ClassVar[Mapping[str, str]] = {
-        "guess-unconfirmed": "`potato init` guessed it, and nobody has confirmed it.",
+        "guess-unconfirmed": "`potato init` guessed it, and exports and loaders stop until it is confirmed.",
         "manifest-short-camera": "A camera lacks one frame, so the episode ends a frame early.",
         "manifest-video-size": "A video's pictures do not have the declared shape.",
     }

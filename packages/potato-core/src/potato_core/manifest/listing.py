@@ -16,6 +16,7 @@ from potato_core.model.schema import Summary
 from potato_core.storage import Source
 
 _KEYS = ("manifest_version", "episodes", "splits")
+_KEYS_OF_TAKES = (*_KEYS, "episode", "episode_column", "exclude", "confirm")
 
 
 class Listing:
@@ -84,7 +85,7 @@ class Listing:
         return splits
 
     def metadata(self) -> Mapping[str, Any]:
-        return read_metadata(self._entry, _KEYS if self.takes is None else (*_KEYS, "episode", "exclude", "confirm"))
+        return read_metadata(self._entry, _KEYS if self.takes is None else _KEYS_OF_TAKES)
 
     @property
     def guesses(self) -> list[str]:

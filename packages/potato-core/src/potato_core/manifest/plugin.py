@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from potato_core.manifest.detection import detect_manifests
-from potato_core.plugins import Claim, Files, Miss, Reader, Source, check_options, hookimpl
+from potato_core.plugins import Claim, Files, Miss, OptionError, Reader, Source, check_options, hookimpl
 
 if TYPE_CHECKING:
     from potato_core.plugins.checking import Rules
@@ -20,8 +20,13 @@ def detect(source: Source) -> Claim | Miss:
 def read(source: Source, options: Mapping[str, Any]) -> Reader:
     from potato_core.manifest.reader import open_manifests
 
-    check_options(options, "manifest")
-    return open_manifests(source)
+    check_options(options, "manifest", ["confirm", "action"])
+    is_confirmed = options.get("confirm", False)
+    if not isinstance(is_confirmed, bool):
+        raise OptionError(f"confirm is {is_confirmed!r}. Give true or false.")
+    if options.get("action", False) is not False:
+        raise OptionError("the option action can only be false, for logs that have none. Choose one with --action.")
+    return open_manifests(source, is_confirmed, needs_action="action" not in options)
 
 
 @hookimpl

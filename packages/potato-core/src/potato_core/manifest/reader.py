@@ -15,6 +15,7 @@ from potato_core.model.episode import Episode
 from potato_core.model.errors import (
     DAMAGE,
     UNUSABLE,
+    IncompatibleError,
     SourceNotFoundError,
 )
 from potato_core.model.progress import tracked
@@ -29,13 +30,13 @@ if TYPE_CHECKING:
 _MANIFESTS_AT_ONCE = 256
 
 
-def open_manifests(source: Source) -> Reader:
+def open_manifests(source: Source, is_confirmed: bool, needs_action: bool) -> Reader:
     if source.is_file():
         return ManifestReader(source)
     file = locations.own_file(source)
     if file is not None and locations.is_episode_file(file):
         return ManifestReader(file)
-    reader = ManifestFolderReader(source, file)
+    reader = ManifestFolderReader(source, file, is_confirmed, needs_action)
     if file is None and not len(reader):
         raise SourceNotFoundError(
             f"{source.url} has no {locations.EPISODE_FILE}, in itself or in its folders, and no "
@@ -64,8 +65,17 @@ class ManifestReader(Reader):
 class ManifestFolderReader(Reader):
     """Where `dataset.json` does not give the ids, the manifests do, and a folder's name stands in for a missing one."""
 
-    def __init__(self, root: Source, listing_file: Source | None, listing: Listing | None = None) -> None:
+    def __init__(
+        self,
+        root: Source,
+        listing_file: Source | None,
+        is_confirmed: bool,
+        needs_action: bool,
+        listing: Listing | None = None,
+    ) -> None:
         self._root = root
+        self._is_confirmed = is_confirmed
+        self._needs_action = needs_action
         self._listing_file = listing_file
         self._listing = Listing(root, listing_file) if listing is None else listing
         self._found_ids: dict[int, str] = {}
@@ -137,12 +147,27 @@ class ManifestFolderReader(Reader):
                 yield from found
 
     def inferences(self) -> Sequence[Inference]:
-        return [Inference("guess", guess, "") for guess in self._listing.guesses]
+        found = [Inference("guess", guess, "") for guess in self._guesses]
+        if self._listing.takes and self._needs_action and all(one.role != "action" for one in self.schema().signals):
+            found.append(Inference("action", None, "--option action="))
+        return found
+
+    def require_confirmed(self) -> None:
+        if self._guesses:
+            listed = "".join(f"\n  {guess}" for guess in self._guesses)
+            raise IncompatibleError(
+                f"{self._root.url} has guesses that nobody has confirmed:{listed}\nIf they are right, give --option "
+                f'confirm=true. Or correct "episode" in {locations.DATASET_FILE}, and remove its "confirm".'
+            )
+
+    @property
+    def _guesses(self) -> list[str]:
+        return [] if self._is_confirmed else self._listing.guesses
 
     def rules(self) -> "Rules":
         from potato_core.manifest.check import ManifestRules
 
-        return ManifestRules(self._listing_file.url, self._listing.guesses) if self._listing_file else ManifestRules()
+        return ManifestRules(self._listing_file.url, self._guesses) if self._listing_file else ManifestRules()
 
     def _manifest(self, position: int) -> Entry:
         if self._listing.takes is not None:
@@ -184,4 +209,5 @@ class ManifestFolderReader(Reader):
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A worker must see the same takes, though more have been recorded since.
-        return ManifestFolderReader, (self._root, self._listing_file, self._listing.takes and self._listing)
+        listing = self._listing.takes and self._listing
+        return ManifestFolderReader, (self._root, self._listing_file, self._is_confirmed, self._needs_action, listing)

@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from potato_core.manifest.entry import Entry
+from potato_core.manifest.link import LinkedUrl
+from potato_core.manifest.logs.columns import TABLE_ENDINGS, open_table
+from potato_core.manifest.logs.episode_column import episode_rows
+from potato_core.model.errors import UNUSABLE
 from potato_core.model.limits import Limit
 from potato_core.model.naming import list_names, natural_key
 from potato_core.storage import Source
@@ -34,7 +38,10 @@ class _Pattern(NamedTuple):
 
 
 class Takes:
-    """A take is each set of values for the placeholders at which any of the paths exists."""
+    """A take is each set of values for the placeholders at which any of the paths exists.
+
+    With an `episode_column`, the values of that column in a table give the placeholder `{episode}`.
+    """
 
     def __init__(self, root: Source, description: Entry) -> None:
         self._description = description
@@ -45,6 +52,11 @@ class Takes:
             if any(len(_TOKEN.findall(name)) > _MOST_TOKENS_IN_A_NAME for name in pattern.text.split("/")):
                 raise description.fault(f"has too many placeholders in one name of {pattern.text[:80]!r}")
         names = list(dict.fromkeys(name for pattern in patterns for name in _PLACEHOLDER.findall(pattern.text)))
+        self._column = description.text("episode_column")
+        self._rows: dict[str, dict[str, list[int]]] = {}
+        self._whole = {pattern.text for pattern in _patterns(self._template.get("extras"))}
+        if self._column is not None:
+            names = list(dict.fromkeys([*names, "episode"]))
         self._paths: dict[tuple[str, _Values], list[str]] = defaultdict(list)
         found, seen = {}, set()
         # `{take}_wrist.mp4` takes its files before `{take}.mp4` can.
@@ -53,8 +65,9 @@ class Takes:
                 if path not in seen:
                     seen.add(path)
                     self._paths[pattern.text, tuple(sorted(values.items()))].append(path)
-                    if len(values) == len(names) > 0:
-                        found["/".join(values[name] for name in names)] = values
+                    for each in self._with_episodes(pattern.text, f"./{path}", values):
+                        if len(each) == len(names) > 0:
+                            found["/".join(each[name] for name in names)] = each
         excluded = set(description.texts("exclude") or ())
         self._values = {take: found[take] for take in sorted(found.keys() - excluded, key=natural_key)}
         if not names:
@@ -70,7 +83,42 @@ class Takes:
         if take not in self._values:
             raise description.fault(f"lists the take {take!r}, and none of its files is there", "Check its name.")
         fields = self._filled(self._template, take)
+        if self._column is not None:
+            self._require_own_files()
         return Entry(description.file, {**fields, "episode_id": take, "manifest_version": 2}, f"take {take}")
+
+    def _is_cut(self, pattern: object) -> bool:
+        is_table = isinstance(pattern, str) and pattern.lower().endswith(TABLE_ENDINGS)
+        return self._column is not None and is_table and "{episode}" not in str(pattern)
+
+    def _episode_rows(self, path: str) -> dict[str, list[int]]:
+        if path not in self._rows:
+            link = LinkedUrl(self._description.file, path)
+            self._rows[path] = episode_rows(open_table(link.source, link.ending), self._column or "")
+        return self._rows[path]
+
+    def _with_episodes(self, pattern: str, path: str, values: dict[str, str]) -> list[dict[str, str]]:
+        if not self._is_cut(pattern) or pattern in self._whole:
+            return [values]
+        try:
+            return [{**values, "episode": name} for name in self._episode_rows(path)]
+        except UNUSABLE:
+            # The table stays in the list as one take, which raises this error when it is read.
+            return [{**values, "episode": "unreadable"}]
+
+    def _require_own_files(self) -> None:
+        """A video or an array that several episodes share would give each of them its first rows."""
+        for pattern in _patterns({**self._template, "extras": None}):
+            if "{episode}" not in pattern.text and not self._is_cut(pattern.text):
+                seen = f"cuts its tables into episodes at {self._column!r}, and {pattern.text!r} cannot be cut so"
+                raise self._description.fault(seen, "Save one for each episode, and put {episode} in its path.")
+
+    def _own_rows(self, path: str, take: str) -> list[int]:
+        name, rows = self._values[take]["episode"], self._episode_rows(path)
+        if name not in rows:
+            seen = f"has the take {take!r}, and {path} has no rows for it. Its episodes are: {list_names(list(rows))}"
+            raise self._description.fault(seen, 'Correct the names, or list the take under "exclude".')
+        return rows[name]
 
     def _filled(self, value: Any, take: str, key: str = "") -> Any:
         if isinstance(value, dict) and key in _BY_TAKE_KEYS:
@@ -78,7 +126,9 @@ class Takes:
                 raise self._description.fault(f'has no "{key}" for the take {take!r}', "Give it one.")
             return value[take]
         if isinstance(value, dict) and key != "metadata":
-            return {name: self._filled(member, take, name) for name, member in value.items()}
+            fields = {name: self._filled(member, take, name) for name, member in value.items()}
+            is_cut = key != "$array" and self._is_cut(value.get("url"))
+            return {**fields, "rows": self._own_rows(fields["url"], take)} if is_cut else fields
         if isinstance(value, list) and key != "values":
             return [self._filled(member, take) for member in value]
         if isinstance(value, str) and key in (*_PATH_KEYS, "instruction"):

@@ -65,6 +65,9 @@ class Reader(ABC):
         """What was inferred about the source, which `potato info` shows. Views do not pass it on."""
         return ()
 
+    def require_confirmed(self) -> None:  # noqa: B027
+        """Raise if the episodes rest on guesses that the user has yet to confirm. Exports and loaders call it."""
+
     def is_uniform(self) -> bool:
         """Whether `schema` and `rate` hold for every episode, so that a selection need not read one to learn them."""
         return False
@@ -208,3 +211,8 @@ def lineage(reader: Reader) -> Iterator[Reader]:
     for parent in reader.parents():
         yield from lineage(parent)
     yield reader
+
+
+def require_confirmed_sources(reader: Reader) -> None:
+    for one in lineage(reader):
+        one.require_confirmed()

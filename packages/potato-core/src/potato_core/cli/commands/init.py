@@ -47,7 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
     file.write_bytes(f"{as_text(document)}\n".encode(errors="backslashreplace"), durable=True)
     show(line("Wrote ", file.url), "", line(Styled("Confirm these guesses, or correct the file", "bold")))
     show(*(line("  ", guess) for guess in document["confirm"]))
-    note(f"\nThen run: potato check {shlex.quote(root.url)}")
+    note(f'\nThen remove "confirm" from the file, and run: potato check {shlex.quote(root.url)}')
     return 0
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from potato_core.model.compare import DisagreementError
 from potato_core.model.errors import PotatoError
 from potato_core.model.indexing import Indices
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, require_confirmed_sources
 from potato_core.transforms.episodes.held_out import held_out
 from potato_core.transforms.episodes.task_numbers import full_summaries, texts_in
 
@@ -16,6 +16,7 @@ class SourceListing:
     """Each episode's length and task. A damaged or held-out episode has the length 0, so it is never drawn."""
 
     def __init__(self, reader: Reader, label: str) -> None:
+        require_confirmed_sources(reader)
         self.label = label
         self.ids: Sequence[str] = reader.episode_ids()
         self.held_out = held_out(reader)

@@ -25,6 +25,7 @@ _TIME_WORDS = {"time", "times", "timestamp", "timestamps", "stamp", "datetime", 
 _TIME_NAME = re.compile(r"(.*_)?(ts?|secs?|seconds|nanosec|nsecs?)([ _(\[]+(s|ms|us|ns|sec)[)\]]?)?", re.IGNORECASE)
 _COUNTERS = {"frame", "index", "idx", "step", "row", "sample", "unnamed", "id", "number"}
 _COUNTERS |= {"episode", "take", "task"}
+_EPISODE_NAME = re.compile(r"(episode|ep|take|trial|demo|run)[-_ ]?(id|index|idx|number|num|no|name)?", re.IGNORECASE)
 _TASK_NAMES = ("task", "instruction", "language_instruction", "prompt")
 _ACTION_WORDS = {"action", "actions", "cmd", "cmds", "command", "commands", "target", "targets", "goal", "setpoint"}
 _ACTION_WORDS |= {"leader", "ctrl", "desired"}
@@ -37,7 +38,7 @@ _FEWEST_PIXELS = 16
 
 @dataclass
 class Content:
-    kind: Literal["series", "stream", "clock", "task", "unread"]
+    kind: Literal["series", "stream", "clock", "task", "episodes", "unread"]
     #: The manifest's object for it.
     entry: dict[str, Any]
     length: int = 0
@@ -115,6 +116,8 @@ def _table(link: LinkedUrl, pattern: str) -> Iterator[Content]:
         if may_be_clock and (clock := _clock(values, table.file, name, url=pattern, columns=column)):
             has_clock = True
             yield clock
+        elif _EPISODE_NAME.fullmatch(name) and 0 < (values[1:] != values[:-1]).sum() < length / 2:
+            yield Content("episodes", {"url": pattern, "columns": name}, length)
         elif _says_nothing(name, values):
             continue
         elif is_text and name.lower() in _TASK_NAMES:

@@ -7,7 +7,7 @@ from typing import Any
 from potato_core.manifest.entry import LATEST_VERSION, Entry
 from potato_core.manifest.episodes import read_episode
 from potato_core.manifest.init.contents import Content, read_contents
-from potato_core.manifest.init.episode import describe_episode
+from potato_core.manifest.init.episode import describe_episode, restarting_clocks
 from potato_core.manifest.init.layout import Layout, find_layout
 from potato_core.manifest.init.rates import settle_rates
 from potato_core.manifest.init.recordings import find_recordings, kind_of
@@ -29,9 +29,17 @@ def describe_folder(root: Source) -> dict[str, Any]:
     guesses: list[str] = []
     episode = describe_episode(contents, guesses)
     document: dict[str, Any] = {"manifest_version": LATEST_VERSION, "confirm": guesses, "episode": episode}
+    column = next((one.entry["columns"] for one in contents if one.kind == "episodes"), None)
+    if column is not None:
+        document["episode_column"] = column
+        guesses.append(f"Each value of the column {column!r} is an episode.")
+    else:
+        guesses += restarting_clocks(contents)
     takes = Takes(root, Entry(file, document))
     ids = takes.ids
-    if strays := [take for take in ids if take not in layout.takes and "" not in layout.takes]:
+    # Without a column, a take's id is its name in the layout.
+    names = {take: take if column is None else take.rpartition("/")[0] for take in ids}
+    if strays := [take for take in ids if names[take] not in layout.takes and "" not in layout.takes]:
         document["exclude"] = strays
         guesses.append(f'These are not takes, so they are under "exclude": {list_names(strays, 5)}.')
         ids = [take for take in ids if take not in strays]

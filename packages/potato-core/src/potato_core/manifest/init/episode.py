@@ -43,6 +43,15 @@ def describe_episode(contents: list[Content], guesses: list[str]) -> dict[str, A
     return episode
 
 
+def restarting_clocks(contents: list[Content]) -> list[str]:
+    return [
+        f"The time in {_described(one)} goes back at row {steps.argmax() + 2:,}, yet the file is one episode. "
+        'If it holds several, name the column that tells them apart as "episode_column".'
+        for one in contents
+        if one.seconds is not None and (steps := np.diff(one.seconds) < 0).any()
+    ]
+
+
 def _has_clock(field: Content, clocks: list[Content]) -> bool:
     return any(clock.length == field.length for clock in clocks)
 

@@ -21,6 +21,7 @@ _UNIT_WORDS = {
 }
 # Seconds since 1970, from 2001 to 2096.
 _EARLIEST, _LATEST = 1e9, 4e9
+_DAY = 86400 * 10**9
 _TIME = re.compile(
     r"(?:(\d{4})[-/](\d\d)[-/](\d\d)[T ])?(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))? ?(?:Z|UTC|([-+])(\d\d):?(\d\d))?"
 )
@@ -76,7 +77,10 @@ def read_ticks(values: Array, file: Source, label: str) -> tuple[Array, str | No
         raise file.damaged(seen, 'Name one column of times, with "columns" or "key".')
     values = values.reshape(-1)
     if values.dtype.hasobject:
-        return np.array([_nanoseconds(text, file, label) for text in values.tolist()], np.int64), "ns"
+        ticks = np.array([_nanoseconds(text, file, label) for text in values.tolist()], np.int64)
+        # A time of day starts again at midnight.
+        midnights = np.cumsum((np.diff(ticks, prepend=ticks[:1]) < -_DAY // 2) & (ticks < _DAY))
+        return ticks + _DAY * midnights, "ns"
     if not (is_known := np.isfinite(values)).all():
         raise file.damaged(f"has no time in row {is_known.argmin() + 1} of {label!r}", "Fill it in, or remove the row.")
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64), None

@@ -19,6 +19,7 @@ from potato_core.model.errors import (
 )
 from potato_core.model.plain import plain
 from potato_core.model.progress import progress
+from potato_core.model.reader import require_confirmed_sources
 from potato_core.ops.export.plan.layout import ArrangedReader
 from potato_core.ops.export.plan.prepare import prepare
 from potato_core.ops.export.plan.scan import trim_caches
@@ -70,6 +71,7 @@ def _plan(
     request: ExportRequest, engine: Engine, decodes_pictures: bool = False
 ) -> tuple[ArrangedReader, Plan, ExportReport, SourceFiles]:
     """What `prepare` returns, with a report that also names the files that the export leaves behind."""
+    require_confirmed_sources(request.reader)
     reader, plan, report = prepare(request, engine, decodes_pictures)
     files = list_source_files(reader)
     report = replace(report, losses=[*report.losses, *files.losses], notes=[*report.notes, *files.notes])

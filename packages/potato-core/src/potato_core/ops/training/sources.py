@@ -9,7 +9,7 @@ from potato_core.dataset import Dataset
 from potato_core.mixing import Mix
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Indices
-from potato_core.model.reader import Reader
+from potato_core.model.reader import Reader, require_confirmed_sources
 from potato_core.opening import Location, as_dataset
 from potato_core.plugins.opened import stored_readers
 from potato_core.transforms.episodes.concatenation import Concatenation
@@ -60,6 +60,7 @@ class TrainingSources:
         return np.concatenate([every, np.repeat(every, copies(by_source, self._weights) - 1)])
 
     def _trained_on(self, dataset: Dataset) -> Reader:
+        require_confirmed_sources(dataset.reader)
         name, unused = dataset.url or "a dataset in memory", held_out(dataset.reader)
         if len(dataset) == 0:
             raise IncompatibleError(f"{name} has no episodes to train on. Check the options that select.")
