@@ -233,6 +233,8 @@ def test_a_long_list_holds_only_the_rows_in_sight(visit, serve):
     tab["#search"].fill("task 777.")
     tab.wait_for_text("#list-total", "1 shown")
     assert tab[".row b"].all_inner_texts() == ["777"]
+    tab.press("Enter", "ArrowDown")
+    tab.wait_for_text("#instruction", "task 777.")
 
 
 def test_text_from_a_dataset_stays_text(visit, serve):

@@ -21,6 +21,7 @@ export class EpisodeList extends Observable {
   #rows = byId("list-rows");
   #current = null;
   #refiltered;
+  #isFilterNew = false;
   #poll;
 
   /** `onChoose` gets a row and a frame. */
@@ -31,7 +32,7 @@ export class EpisodeList extends Observable {
     byId("scan").onclick = scan({});
     byId("scan-deep").onclick = scan({ deep: "" });
     filter.watch(() => {
-      this.#box.scrollTop = 0;
+      [this.#box.scrollTop, this.#isFilterNew] = [0, true];
       this.#refiltered = this.refresh();
     });
     this.#box.onscroll = this.refresh;
@@ -41,7 +42,7 @@ export class EpisodeList extends Observable {
 
   /** Marks the open episode, which is null in the overview, and brings it into sight. */
   async reveal(position) {
-    this.#current = position;
+    [this.#current, this.#isFilterNew] = [position, false];
     for (const row of this.#rows.children) row.ariaCurrent = row.dataset.position === String(position);
     if (position === null) return;
     await this.#refiltered;
@@ -53,11 +54,12 @@ export class EpisodeList extends Observable {
     this.#box.scrollTop = (wanted * ROW_HEIGHT) / this.#scrollRatio();
   }
 
-  /** Opens the episode above or below the open one, or from the overview the first. */
+  /** Opens the episode above or below the open one, or the first: from the overview, or after a filter that leaves it out. */
   async step(by) {
     await this.#refiltered;
     const index = this.page.rows.findIndex((row) => row.position === this.#current);
-    const from = this.#current === null ? {} : { episode: this.#current, ...(by < 0 && { above: "" }) };
+    const isOutside = this.#current === null || (index < 0 && this.#isFilterNew && (await this.#placeOf(this.#current)) === null);
+    const from = isOutside ? {} : { episode: this.#current, ...(by < 0 && { above: "" }) };
     const row = (index >= 0 && this.page.rows[index + by]) || (await patiently(() => getJson("neighbour", { ...this.query, ...from })));
     if (row) this.onChoose(row, 0);
   }
