@@ -187,6 +187,15 @@ def test_fields_with_their_own_clocks_and_depth(visit, serve):
     tab.wait_for_text(".legend", "mm")
 
 
+def test_the_timeline_holds_what_was_recorded_before_the_first_frame_and_after_the_last(visit, serve):
+    early = potato.Signal("action", np.arange(20.0) == 2, timestamps=np.arange(20) / 10, role="action")
+    tab = visit(serve(in_memory(signals=[early], num_frames=10, timestamps=0.5 + np.arange(10) / 10)).url)
+    upper = tab.pixels(".lane.drawn .track")[3:12, 4:-4].astype(int).mean(axis=0)
+    assert np.flatnonzero(np.ptp(upper, axis=1) > 30).mean() / len(upper) == pytest.approx(2.5 / 20, abs=0.02)
+    tab.drag("#ruler", 0.5, 0.01)
+    assert tab["#frame"].input_value() == "0"
+
+
 def test_lanes_are_read_overlaid_pinned_and_hidden(visit, serve):
     state = np.array([[0.1, 1], [0.123456789, 2]], np.float32)
     signals = [

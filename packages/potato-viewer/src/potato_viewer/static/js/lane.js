@@ -80,6 +80,9 @@ export class Lane {
       colour: COLOURS[group.role] ?? "other",
     });
     const lines = await Promise.all([this, overlay].filter(Boolean).map(line));
-    return () => new Plot(this.#track, this.#axis, lines, this.span);
+    return () => {
+      if (lines[0].places) this.span.include(lines[0].places);
+      return new Plot(this.#track, this.#axis, lines, this.span);
+    };
   }
 }

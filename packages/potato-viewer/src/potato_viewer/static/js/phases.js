@@ -2,6 +2,7 @@
 
 import { byId, drag, element, fill, Observable, setText } from "./dom.js";
 import { samePhase } from "./labels.js";
+import { clamp } from "./numbers.js";
 
 const LEAST_DRAG_PIXELS = 4;
 const SNAP_PIXELS = 6;
@@ -89,7 +90,7 @@ export class Phases extends Observable {
 
   /** The border between frames that is nearest the pointer, snapped to a neighbour's edge when that is close. */
   #borderAt(event) {
-    const place = this.span.placeAt(event);
+    const place = clamp(this.span.placeAt(event), 0, this.player.length);
     const others = this.#all.filter((phase) => phase !== this.#old);
     const edges = [0, this.player.length, ...others.flatMap(({ start, stop }) => [start, stop])];
     return edges.find((edge) => Math.abs(edge - place) * (this.span.width / this.span.size) < SNAP_PIXELS) ?? Math.round(place);

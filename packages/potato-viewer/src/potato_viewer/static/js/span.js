@@ -7,6 +7,9 @@ const FEWEST_FRAMES = 8;
 
 export class Span extends Observable {
   length = 1;
+  /** All that can be shown: the frames, and what fields with their own clocks hold before and after those. */
+  start = 0;
+  stop = 1;
   from = 0;
   to = 1;
   /** Where the tracks are in the window, in CSS pixels. */
@@ -17,18 +20,33 @@ export class Span extends Observable {
     return this.to - this.from;
   }
 
+  get whole() {
+    return this.stop - this.start;
+  }
+
   load(length) {
-    this.length = Math.max(1, length);
+    this.start = 0;
+    this.stop = this.length = Math.max(1, length);
     this.fit();
   }
 
+  /** Makes room for a field's `places`. A clock that is far out gets no more than the episode's length on each side. */
+  include(places) {
+    const start = Math.min(this.start, Math.max(Math.ceil(places[0]), -this.length));
+    const stop = Math.max(this.stop, Math.min(Math.floor(places.at(-1)) + 1, 2 * this.length));
+    if (!(stop - start > this.whole)) return;
+    const wasWhole = this.size >= this.whole;
+    Object.assign(this, { start, stop });
+    if (wasWhole) this.fit();
+  }
+
   fit() {
-    this.#set(0, this.length);
+    this.#set(this.start, this.whole);
   }
 
   /** `anchor` stays where it is. */
   zoom(factor, anchor) {
-    const size = clamp(this.size / factor, Math.min(FEWEST_FRAMES, this.length), this.length);
+    const size = clamp(this.size / factor, Math.min(FEWEST_FRAMES, this.whole), this.whole);
     this.#set(anchor - ((anchor - this.from) * size) / this.size, size);
   }
 
@@ -57,7 +75,7 @@ export class Span extends Observable {
   }
 
   frameAt(event) {
-    return Math.min(Math.floor(this.placeAt(event)), Math.ceil(this.to - 0.5) - 1, this.length - 1);
+    return clamp(Math.min(Math.floor(this.placeAt(event)), Math.ceil(this.to - 0.5) - 1), 0, this.length - 1);
   }
 
   /** Stretches an element over the frames `[start:stop]`. */
@@ -68,7 +86,7 @@ export class Span extends Observable {
   }
 
   #set(from, size) {
-    this.from = clamp(from, 0, this.length - size);
+    this.from = clamp(from, this.start, this.stop - size);
     this.to = this.from + size;
     this.changed();
   }

@@ -18,7 +18,7 @@ export class TextPlot {
     for (let run = Math.max(0, countUpTo(starts, span.from) - 1); starts[run] < span.to; ) {
       const next = Math.max(run + 1, countUpTo(starts, starts[run] + (NARROWEST_BLOCK * span.size) / span.width) - 1);
       const block = element("div.run.clipped", {}, texts[run]);
-      if (texts[run] || next > run + 1) blocks.push(span.cover(block, starts[run], starts[next] ?? span.length));
+      if (texts[run] || next > run + 1) blocks.push(span.cover(block, starts[run], starts[next] ?? span.stop));
       run = next;
     }
     fill(this.track, ...blocks);

@@ -97,10 +97,10 @@ export class Timeline extends Observable {
       const offset = span.offset(frame + 0.5);
       const tick = element("span.tick", {}, offset > span.width - 8 * grouped(frame).length ? "" : grouped(frame));
       tick.style.left = `${Math.round(offset)}px`;
-      if (offset >= 0) ticks.push(tick);
+      if (offset >= 0 && frame >= 0 && frame < span.length) ticks.push(tick);
     }
-    const thumb = element("i.thumb", { hidden: span.size >= span.length });
-    Object.assign(thumb.style, { left: `${(100 * span.from) / span.length}%`, width: `${(100 * span.size) / span.length}%` });
+    const thumb = element("i.thumb", { hidden: span.size >= span.whole });
+    Object.assign(thumb.style, { left: `${(100 * (span.from - span.start)) / span.whole}%`, width: `${(100 * span.size) / span.whole}%` });
     fill(byId("ruler"), ...ticks, thumb);
   }
 }
