@@ -7,8 +7,8 @@ import pytest
 
 import potato_core as potato
 from potato_core.loading import Normalizer
-from potato_core.ops.provenance import read_provenance
 from potato_core.plugins import Source
+from potato_core.plugins.provenance import read_provenance
 from tests.released import sample
 from tests.released.docs import Docs
 from tests.released.surface import broken, exported, pinned_lines, shown, surface

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.review.choosing import chosen
 from tests.support.cli import run_cli
 from tests.support.demonstrations import demo, shake, write_demo
 
@@ -141,3 +142,100 @@ def test_export_chooses_by_labels_and_makes_splits(takes, tmp_path, format):
     written = potato.open(out)
     for name in ("train", "val"):
         assert [one.num_frames for one in written.split(name)] == [one.num_frames for one in expected.split(name)]
+
+
+@pytest.mark.parametrize("format", ["lerobot", "hdf5"])
+def test_a_split_survives_an_export_that_changes_the_values(tmp_path, format):
+    for number in range(16):
+        write_demo(tmp_path / "takes", number)
+    first = potato.open(tmp_path / "takes").trim(0, 10).make_splits({"val": 0.4})
+    potato.export(first, tmp_path / "out", format, workers=1)
+    out = potato.open(tmp_path / "out")
+    grown = out.concatenate(potato.from_episodes(map(demo, range(20, 26)))).make_splits({"val": 0.4, "test": 0.2})
+    assert [position for position in grown.splits["val"] if position < 16] == out.splits["val"]
+    assert out.make_splits({"val": 0.4}, seed=1).splits["val"] != out.splits["val"]
+
+
+def with_attributes(*attributes, **options):
+    episodes = [demo(number, frames=8, metadata=one) for number, one in enumerate(attributes)]
+    return potato.from_episodes(episodes, **options)
+
+
+@pytest.mark.parametrize(
+    ("expression", "values", "expected"),
+    [
+        ("x contains 'blurry'", (["blurry"], ["late", "blurry"], []), [0, 1]),
+        ("x < '2025-01-01'", ("2024-03-01", "", None), [0]),
+        ("x >= 1700000001.5", (1700000000.0, 1700000002.0), [1]),
+        ("0.1 = x", (np.float32(0.1), 0.2), [0]),
+        ("x", ("nan", " False", "yes"), [2]),
+        ("x = 202401", ("2024_01", "202401"), [1]),
+        ("x in (1, null)", (1, 2, None), [0, 2]),
+        ("episode != '1' and episode not in (2)", (0, 0, 0), [0]),
+    ],
+)
+def test_awkward_values(expression, values, expected):
+    kept = with_attributes(*({"x": value} for value in values)).where(expression)
+    assert kept.episode_ids == [f"demo_{number}" for number in expected]
+
+
+@pytest.mark.parametrize(
+    ("expression", "words"),
+    [
+        ("success", "'failed', which is neither true nor false"),
+        ("split != 'val'", "no episode is in the split 'val'. Did you mean 'valid'"),
+        ("verdict != 'rejected'", "'keep' or 'reject'"),
+        ("operator not in ('ann')", "Did you mean 'Ann'"),
+        ("episode != 'demo_7'", "no episode 'demo_7'"),
+        ("findings != 'jerky'", "Did you mean 'episode-jerky'"),
+        ("not (offset > 1)", "no column 'offset'"),
+    ],
+)
+def test_an_expression_that_would_keep_the_wrong_episodes_is_refused(expression, words):
+    first = {"success": "yes", "verdict": "reject", "operator": "Ann", "offset": [2]}
+    ds = with_attributes(first, {"success": "failed", "offset": [2, 3]}, splits={"valid": [0]})
+    with pytest.raises(potato.PotatoError, match=words):
+        ds.where(expression)
+
+
+@pytest.mark.parametrize("expression", ["findings = 'frame-blank'", "findings contains 'blank'"])
+def test_a_code_for_pictures_is_looked_for_however_it_is_written(expression):
+    pictures = np.random.default_rng(0).integers(0, 256, (8, 8, 8, 3), "u1")
+    episodes = [demo(number, frames=8, streams={"top": pictures * number}) for number in range(2)]
+    assert potato.from_episodes(episodes).where(expression, workers=1).episode_ids == ["demo_0"]
+
+
+def test_an_id_that_is_gone_does_not_stand_for_another():
+    ds = potato.from_episodes([demo(0).replace(episode_id="3"), demo(1).replace(episode_id="retake_3")])
+    assert ds[1:].exclude(3).episode_ids == ["retake_3"]
+
+
+@pytest.mark.parametrize(
+    ("expression", "expected"),
+    [
+        ("not episode-duplicate", [[0, 1], [1]]),
+        ("episode != '1/demo_1'", [[0, 1], [0]]),
+        ("split = 'train'", [[0], [0, 1]]),
+    ],
+)
+def test_several_sources_are_chosen_from_as_if_joined(expression, expected):
+    first = potato.from_episodes([demo(0), demo(1)], splits={"train": [0], "val": [1]})
+    second = potato.from_episodes([demo(0), demo(2).replace(episode_id="demo_1")])
+    assert [one.tolist() for one in chosen([first.reader, second.reader], expression, workers=1)] == expected
+
+
+def test_an_episode_that_cannot_be_judged_is_named(takes):
+    (takes / "episode_1.hdf5").write_bytes((takes / "episode_1.hdf5").read_bytes()[:900])
+    ds = potato.open(takes)
+    with pytest.warns(potato.PotatoWarning, match="cannot be read: episode_1"):
+        assert len(ds.where("station = 1")) == 3
+    assert len(ds.where("station = 1 and not problem")) == 3
+    assert not run_cli("ls", takes, "--where", "station = 1", "--exclude", 1).stderr
+
+
+def test_check_judges_the_chosen_episodes_against_all(takes):
+    write_demo(takes, 8, fps=10, station=1)
+    write_demo(takes, 4, shake, station=0)
+    report = run_cli("check", takes, "--where", "episode in (2, 3)", "--json", "--workers", 1).json()
+    assert [(one["code"], one["episode"]) for one in report["findings"]] == [("episode-jerky", "episode_2")]
+    assert report["episodes"] == 2

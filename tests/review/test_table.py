@@ -124,3 +124,8 @@ def test_the_cache_serves_a_bucket_until_a_file_is_replaced(s3, tmp_path, monkey
         assert potato.open(url, storage_options=s3.options).table()["station"].tolist() == [1, 1, 1]
     s3.upload(write_demo(folder, 1, station=2), "reviewed")
     assert potato.open(url, storage_options=s3.options).table()["station"].tolist() == [1, 2, 1]
+
+
+def test_numbers_that_are_stored_as_text_sort_as_numbers():
+    episodes = [demo(number, metadata={"take": take}) for number, take in enumerate(["10", "spare", "9"])]
+    assert potato.from_episodes(episodes).table(metrics=False).order("take") == [2, 0, 1]

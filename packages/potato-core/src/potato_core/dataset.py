@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, SupportsIndex, overload
 
+import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from potato_core import transforms
@@ -140,8 +141,8 @@ class Dataset(Trainable):
         from potato_core.review.choosing import matching
         from potato_core.review.expression import Expression
 
-        [positions] = matching(Expression(expression), [self._tables], workers, engine)
-        return self._view(transforms.Selection(self.reader, positions))
+        fits = matching(Expression(expression), [self._tables], np.ones(len(self), bool), workers, engine)
+        return self._view(transforms.Selection(self.reader, np.flatnonzero(fits)))
 
     def usable(self, *, deep: bool = False, workers: int | None = None, engine: "EngineName" = "local") -> "Dataset":
         """Without the episodes that are rejected in the labels, outside a `usable` mask, unreadable or have errors.

@@ -70,10 +70,12 @@ def open_source(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dat
 
 def chosen_episodes(dataset: Dataset, arguments: argparse.Namespace) -> Dataset:
     """The episodes that `--where` and `--exclude` leave."""
-    if arguments.where is not None:
-        running = {name: getattr(arguments, name) for name in ("workers", "engine") if hasattr(arguments, name)}
-        dataset = dataset.where(arguments.where, **running)
-    return dataset.exclude(arguments.exclude) if arguments.exclude else dataset
+    if arguments.where is None and not arguments.exclude:
+        return dataset
+    from potato_core.review.choosing import chosen
+
+    running = {name: getattr(arguments, name) for name in ("workers", "engine") if hasattr(arguments, name)}
+    return dataset.select(chosen([dataset.reader], arguments.where, arguments.exclude or (), **running)[0].tolist())
 
 
 def open_whole(url: str, arguments: argparse.Namespace, **defaults: Any) -> Dataset:

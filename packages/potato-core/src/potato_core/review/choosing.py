@@ -1,20 +1,28 @@
 """Choosing episodes by an expression, by key, or by whether they are usable."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 
 import numpy as np
 
 from potato_core.engines import batches_of, start_engine
 from potato_core.labels.view import rejections
-from potato_core.model.indexing import Indices
+from potato_core.model.errors import PotatoWarning
+from potato_core.model.indexing import Array, Indices
+from potato_core.model.naming import list_names
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
 from potato_core.review.checks.episode import CheckJob, errors_at
 from potato_core.review.checks.format_rules import FormatRules
+from potato_core.review.comparing import cells_of
 from potato_core.review.expression import Expression
-from potato_core.review.table import Tables, unknown_column
+from potato_core.review.table import Table, Tables, unknown_column
 from potato_core.transforms.episodes.concatenation import Concatenation
 from potato_core.transforms.episodes.lookup import by_keys_if_present
+
+# With several sources, these are as in the sources joined. For the others, each source is judged by itself.
+_OF_ALL_SOURCES = ("episode", "split", "episode-duplicate", "episode-near-copy")
+_ABOUT_DAMAGE = ("problem", "errors", "findings", "file-missing", "file-damaged", "lfs-pointer", "unreadable")
 
 
 def chosen(
@@ -29,25 +37,51 @@ def chosen(
     joined = Concatenation(readers)
     stays = np.ones(len(joined), bool)
     stays[by_keys_if_present(joined if len(readers) > 1 else readers[0], exclude)] = False
-    masks = np.split(stays, np.cumsum([len(reader) for reader in readers[:-1]], dtype=np.int64))
     if expression is not None:
-        fitting = matching(expression, [Tables(reader) for reader in readers], workers, engine)
-        return [positions[mask[positions]] for positions, mask in zip(fitting, masks, strict=True)]
-    return [np.flatnonzero(mask) for mask in masks]
+        stays = matching(expression, [Tables(reader) for reader in readers], stays, workers, engine)
+    starts = np.cumsum([len(reader) for reader in readers[:-1]], dtype=np.int64)
+    return [np.flatnonzero(mask) for mask in np.split(stays, starts)]
 
 
-def matching(expression: Expression, sources: Sequence[Tables], workers: int | None, engine: str) -> list[Indices]:
-    """The positions that fit in each source. A column that only some of them have is missing in the others."""
-    tables = [source.having(expression.names, workers, engine) for source in sources]
-    for name in expression.names:
-        # A view with no episodes has no attributes, so nothing can be said of the name.
-        if not any(table.has(name) for table in tables) and any(table.num_rows for table in tables):
-            raise unknown_column(name, tables)
-    each = (
-        {name: table.column(name) if table.has(name) else np.full(table.num_rows, None) for name in expression.names}
-        for table in tables
-    )
-    return [np.flatnonzero(expression.mask(columns)) for columns in each]
+def matching(
+    expression: Expression, sources: Sequence[Tables], among: Array, workers: int | None, engine: str
+) -> Array:
+    """Which episodes of `among` fit, over all the sources. A column that only some have is missing in the rest."""
+    names = expression.names
+    for source in sources if "verdict" in names else ():
+        # This raises if a rejected recording was not found, and may be one of those without a verdict.
+        rejections(source.reader)
+    shared = [name for name in names if name in _OF_ALL_SOURCES and len(sources) > 1]
+    own = [name for name in names if name not in shared]
+    tables = [source.having(own, workers, engine) for source in sources]
+    columns = {name: _joined(name, tables) for name in own}
+    if shared:
+        whole = Tables(Concatenation(source.reader for source in sources)).having(shared, workers, engine)
+        columns |= {name: whole.column(name) for name in shared}
+    fits = expression.mask(columns)
+    if set(names).isdisjoint(_ABOUT_DAMAGE) and "problem" in tables[0]:
+        _warn_of_unread(tables, columns.values(), among & ~fits)
+    return among & fits
+
+
+def _joined(name: str, tables: Sequence[Table]) -> Array:
+    # A view with no episodes has no attributes, so nothing can be said of the name.
+    if not any(table.has(name) for table in tables) and any(table.num_rows for table in tables):
+        raise unknown_column(name, tables)
+    parts = [table.column(name) if table.has(name) else np.full(table.num_rows, None) for table in tables]
+    return np.concatenate(parts, dtype=object)
+
+
+def _warn_of_unread(tables: Sequence[Table], columns: Iterable[Array], is_left_out: Array) -> None:
+    problems = _joined("problem", tables)
+    is_unread = is_left_out & problems.astype(bool)
+    lacking = [[cell is None for cell in cells_of(column[is_unread])] for column in columns]
+    if len(places := np.flatnonzero(is_unread)[np.any(lacking, 0)]):
+        message = (
+            f"the expression leaves out episodes that it could not judge, as they cannot be read: "
+            f"{list_names(_joined('episode', tables)[places].tolist(), 5)}. The first: {problems[places[0]]}"
+        )
+        warnings.warn(message, PotatoWarning, stacklevel=4)
 
 
 def outside_usable_masks(reader: Reader) -> list[int]:

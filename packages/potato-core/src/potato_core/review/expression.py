@@ -1,15 +1,15 @@
 """The expressions of `where`, which are parsed here and never given to Python."""
 
-import operator
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
+from potato_core.review.checks.codes import PICTURE_CODES
+from potato_core.review.comparing import ORDERS, are_among, are_true, cells_of, compared, number_in
 
 _TOKEN = re.compile(
     r"""\s*(?:(?P<number>[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?(?![\w./-]))
@@ -19,10 +19,6 @@ _TOKEN = re.compile(
 )
 _KEYWORDS = ("and", "or", "not", "in", "is", "contains")
 _CONSTANTS = {"true": True, "false": False, "null": None}
-_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
-_TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
-# The cells of these columns are lists, joined by commas. Such a cell equals each of its items.
-_LISTS = ("split", "findings")
 _MOST_NESTED = 50
 _EXAMPLE = "success and (length > 50 or task contains 'cup')"
 
@@ -85,34 +81,70 @@ class Expression:
     def _comparison(self, left: _Token) -> _Test:
         if self._take("is"):
             is_negated = self._take("not")
-            test = _comparing(left, "=", self._expect("value", "null, true or false"))
-        elif sign := next((one for one in ("=", "==", "!=", "<>", *_ORDERS) if self._take(one)), None):
+            test = self._comparing(left, "=", self._expect("value", "null, true or false"))
+        elif sign := next((one for one in ("=", "==", "!=", "<>", *ORDERS) if self._take(one)), None):
             is_negated = sign in ("!=", "<>")
-            test = _comparing(left, sign if sign in _ORDERS else "=", self._operand())
+            test = self._comparing(left, sign if sign in ORDERS else "=", self._operand())
         else:
             is_negated = self._take("not")
             if self._take("contains"):
-                test = _comparing(left, "contains", self._operand())
-            elif self._take("in"):
-                test = self._membership(left)
+                test = self._comparing(left, "contains", self._operand())
+            elif left.kind == "name" and self._take("in"):
+                test = self._among(left.value, self._list())
             elif is_negated or left.kind != "name":
-                raise self._error("in or contains" if is_negated else "a comparison")
+                raise self._error("in or contains" if left.kind == "name" else "a comparison")
             else:
-                return lambda columns: np.array([_is_true(one) for one in _cells(columns[left.value])], bool)
+                return self._truth(left.value)
         return _negated(test) if is_negated else test
 
-    def _membership(self, left: _Token) -> _Test:
+    def _list(self) -> list[Any]:
         self._expect("(", "a list in parentheses")
-        tests: list[_Test] = []
-        while not tests or self._take(","):
-            tests.append(_comparing(left, "=", self._expect("value", "a number or a text in quotes")))
+        values: list[Any] = []
+        while not values or self._take(","):
+            values.append(self._expect("value", "a number or a text in quotes").value)
         self._expect(")", "a comma or a closing parenthesis")
+        return values
+
+    def _truth(self, name: str) -> _Test:
+        self._need(name)
+        return lambda columns: are_true(name, cells_of(columns[name]))
+
+    def _among(self, name: str, values: Sequence[Any]) -> _Test:
+        if name != "findings":
+            return lambda columns: are_among(name, cells_of(columns[name]), values)
+        # As a column, a code is looked for however much reading that takes, and an unknown one is refused.
+        tests = [self._truth(str(code)) if code else _negated(self._truth(name)) for code in values]
         return lambda columns: np.logical_or.reduce([test(columns) for test in tests])
+
+    def _comparing(self, left: _Token, sign: str, right: _Token) -> _Test:
+        if left.kind == right.kind == "value":
+            raise OptionError(
+                f"{left.value!r} and {right.value!r} are both values, and one side must be a column. "
+                "Put a column's name in `backticks` if it needs quoting."
+            )
+        column, other = (left, right) if left.kind == "name" else (right, left)
+        if sign == "=" and other.kind == "value":
+            return self._among(column.value, [other.value])
+        if sign == "contains" and left.value == "findings":
+            for code in (code for code in PICTURE_CODES if str(right.value).casefold() in code):
+                self._need(code)
+
+        def test(columns: _Columns) -> Array:
+            count = len(columns[column.value])
+            sides = [
+                cells_of(columns[one.value]) if one.kind == "name" else [one.value] * count for one in (left, right)
+            ]
+            return compared(f"{left.value} {sign} {right.value!r}", sign, *sides)
+
+        return test
+
+    def _need(self, name: str) -> None:
+        self.names += [] if name in self.names else [name]
 
     def _operand(self) -> _Token:
         token = self._tokens[self._place]
         if self._take("name"):
-            self.names += [] if token.value in self.names else [token.value]
+            self._need(token.value)
             return token
         return self._expect("value", "a column, a number or a text in quotes")
 
@@ -137,7 +169,7 @@ def _tokens(text: str) -> Iterator[_Token]:
         kind = str(found.lastgroup)
         word, start = found[kind], found.start(kind)
         if kind == "number":
-            yield _Token("value", _number(word), start)
+            yield _Token("value", number_in(word), start)
         elif kind in ("text", "quoted"):
             yield _Token("value" if kind == "text" else "name", word[1:-1].replace(2 * word[0], word[0]), start)
         elif word.lower() in _CONSTANTS:
@@ -148,64 +180,3 @@ def _tokens(text: str) -> Iterator[_Token]:
 
 def _negated(test: _Test) -> _Test:
     return lambda columns: ~test(columns)
-
-
-def _comparing(left: _Token, sign: str, right: _Token) -> _Test:
-    if left.kind == right.kind == "value":
-        raise OptionError(
-            f"{left.value!r} and {right.value!r} are both values, and one side must be a column. "
-            "Put a column's name in `backticks` if it needs quoting."
-        )
-
-    def test(columns: _Columns) -> Array:
-        count = len(columns[(left if left.kind == "name" else right).value])
-        sides = [_cells(columns[one.value]) if one.kind == "name" else [one.value] * count for one in (left, right)]
-        if sign == "=" and None in (left.value, right.value):
-            return np.array([one in (None, "") for one in sides[left.value is None]], bool)
-        compare = _holds if sign == "=" and left.kind == "name" and left.value in _LISTS else _compared
-        results = [None if None in pair else compare(sign, *pair) for pair in zip(*sides, strict=True)]
-        if NotImplemented in results and True not in results and False not in results:
-            one, other = (side[results.index(NotImplemented)] for side in sides)
-            raise OptionError(
-                f"{left.value} {sign} {right.value!r} compares {one!r} with {other!r}. "
-                "Give a text in quotes, and a number without."
-            )
-        return np.array([result is True for result in results], bool)
-
-    return test
-
-
-def _cells(column: Array) -> Sequence[Any]:
-    """With None for NaN."""
-    return [one if one == one else None for one in column.tolist()]
-
-
-def _holds(sign: str, items: Any, item: Any) -> Any:
-    return items == item or item in items.split(",") if isinstance(item, str) else NotImplemented
-
-
-def _compared(sign: str, one: Any, other: Any) -> Any:
-    """NotImplemented if they cannot be compared. A text that spells a number or a truth value counts as that."""
-    if sign == "contains":
-        return str(other).casefold() in str(one).casefold()
-    if isinstance(one, str) != isinstance(other, str):
-        one, other = _number(one), _number(other)
-        if one is None or other is None:
-            return NotImplemented
-    # An attribute that was stored as float32 is not quite the number that was typed.
-    if isinstance(one, float) and isinstance(other, float) and abs(other) < 1e38 and one == float(np.float32(other)):
-        one = other
-    return _ORDERS.get(sign, operator.eq)(one, other)
-
-
-def _number(value: Any) -> float | None:
-    if not isinstance(value, str):
-        return value
-    for kind in (int, float):
-        with suppress(ValueError):
-            return kind(value)
-    return _TRUTHS.get(value.lower())
-
-
-def _is_true(value: Any) -> bool:
-    return bool(value) and _number(value) != 0

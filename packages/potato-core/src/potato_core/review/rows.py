@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from potato_core.labels.label import TEXTS
 from potato_core.model.episode import Episode, without_rate
 from potato_core.model.plain import plain
 from potato_core.review.measures import Measures
@@ -13,7 +14,8 @@ from potato_core.review.measures import Measures
 # A longer text is a document, such as a simulator's scene.
 _LONGEST_TEXT = 2000
 _MOST_ATTRIBUTES, _MOST_NESTED = 500, 3
-_TOO_LONG = ()
+# An attribute with such a value has no column, since the value would otherwise pass for a missing one.
+_UNFIT = ()
 
 
 class Row(NamedTuple):
@@ -32,15 +34,18 @@ class Row(NamedTuple):
 
 
 def _flattened(attributes: Mapping[str, Any], prefix: str, depth: int) -> Iterator[tuple[str, Any]]:
-    """The attributes that fit a cell. Nested ones get dotted names."""
+    """The attributes that fit a cell. Nested ones get dotted names, and a list of texts is joined by commas."""
     for key, value in attributes.items():
         if isinstance(value, Mapping):
             yield from _flattened(value, f"{prefix}{key}.", depth - 1) if depth else ()
             continue
         value = plain(value)
+        if isinstance(value, list) and all(isinstance(item, str) for item in value):
+            value = ",".join(value)
         value = value[0] if isinstance(value, list) and len(value) == 1 else value
-        if isinstance(value, str | int | float):
-            yield f"{prefix}{key}", _TOO_LONG if isinstance(value, str) and len(value) > _LONGEST_TEXT else value
+        is_long = isinstance(value, str) and len(value) > _LONGEST_TEXT and f"{prefix}{key}" not in TEXTS
+        if value is not None:
+            yield f"{prefix}{key}", _UNFIT if is_long or not isinstance(value, str | int | float) else value
 
 
 class RowCollector:
@@ -66,7 +71,7 @@ class RowCollector:
 
     def attributes(self) -> dict[str, list[Any]]:
         """If each episode has names of its own, only the most common are kept."""
-        fitting = {name: found for name, found in self._attributes.items() if _TOO_LONG not in found[1]}
+        fitting = {name: found for name, found in self._attributes.items() if _UNFIT not in found[1]}
         kept = set(sorted(fitting, key=lambda name: -len(fitting[name][0]))[:_MOST_ATTRIBUTES])
         return {name: self._filled(*found) for name, found in fitting.items() if name in kept}
 

@@ -22,7 +22,9 @@ from potato_core.review.rows import Row, RowCollector
 from potato_core.storage import index_cache
 
 # Raise this whenever a measure or a check changes.
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
+# An unexpected error, such as too many open files, may not come again.
+_MAY_PASS = ("unreadable", "rules-failed")
 
 
 class Depth(IntEnum):
@@ -63,7 +65,7 @@ def scan(reader: Reader, depth: Depth, workers: int | None, engine: str) -> Scan
                 dict.fromkeys([*own, *job.rules.codes(), *(one.code for one in findings if one.episode is not None)])
             )
     found = Scan(rows.columns(), rows.attributes(), findings, codes)
-    if key:
+    if key and not any(one.code in _MAY_PASS for one in findings):
         index_cache.save(name, json.dumps([*found[:2], [*map(astuple, findings)], codes]).encode())
     return found
 

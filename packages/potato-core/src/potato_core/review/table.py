@@ -16,6 +16,7 @@ from potato_core.model.reader import Reader, lineage
 from potato_core.plugins.checking import Finding
 from potato_core.review import measures
 from potato_core.review.checks.codes import EPISODE_CODES, PICTURE_CODES
+from potato_core.review.comparing import number_in
 from potato_core.review.scan import Depth, Scan, scan
 
 _ABOUT_FINDINGS = {
@@ -72,11 +73,17 @@ class Table(dict[str, Array]):
         """The positions sorted by a column, with the missing values last."""
         cells = self.column(name).tolist() if name != "episode" else list(range(self.num_rows))
         present = [position for position, cell in enumerate(cells) if cell is not None and cell == cell]
-        present.sort(key=lambda position: (isinstance(cells[position], str), cells[position]), reverse=descending)
+        present.sort(key=lambda position: _sort_key(cells[position]), reverse=descending)
         return present + sorted(set(range(len(cells))).difference(present))
 
     def _repr_html_(self) -> str:
         return html_table(list(self), zip(*self.values(), strict=True), self.num_rows)
+
+
+def _sort_key(cell: Any) -> tuple[bool, Any]:
+    """Numbers first, as which a text may be written, and then texts."""
+    number = number_in(cell)
+    return (True, cell) if number is None or math.isnan(number) else (False, number)
 
 
 def unknown_column(name: str, tables: Iterable[Table]) -> OptionError:
@@ -90,18 +97,18 @@ class Tables:
     """A reader's tables, each made when it is first needed and then kept."""
 
     def __init__(self, reader: Reader) -> None:
-        self._reader = reader
+        self.reader = reader
         self._made: dict[Depth, Table] = {}
 
     def at(self, depth: Depth, workers: int | None = None, engine: str = "local") -> Table:
         if depth not in self._made:
-            self._made[depth] = _table(self._reader, depth, scan(self._reader, depth, workers, engine))
+            self._made[depth] = _table(self.reader, depth, scan(self.reader, depth, workers, engine))
         return self._made[depth]
 
     def having(self, names: Collection[str], workers: int | None = None, engine: str = "local") -> Table:
         """The table with the least reading that has these columns, if any has."""
         if set(names) <= set(_FROM_METADATA):
-            return _listed(self._reader)
+            return _listed(self.reader)
         depth = max(map(depth_of, names))
         # Deep findings would change what the column `findings` holds, but any table has the same measures.
         made = [one for one in self._made if one >= depth] if depth < Depth.FINDINGS else []

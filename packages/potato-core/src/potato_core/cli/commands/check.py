@@ -12,7 +12,7 @@ from potato_core.cli.options import (
     add_engine_options,
     add_json_option,
     add_source_options,
-    open_source,
+    open_whole,
     share,
     storage_options,
 )
@@ -52,12 +52,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        dataset = open_source(arguments.url, arguments, verify=True)
+        dataset = open_whole(arguments.url, arguments, verify=True)
     except (CorruptDataError, SourceNotFoundError) as error:
         report = report_unopened(locate(arguments.url, {}, storage_options(arguments)), error, arguments.deep)
     else:
-        running = {"workers": arguments.workers, "engine": arguments.engine}
-        report = check(dataset, deep=arguments.deep, max_outside=arguments.max_outside, **running)
+        options = {name: getattr(arguments, name) for name in ("deep", "where", "max_outside", "workers", "engine")}
+        report = check(dataset, exclude=arguments.exclude or (), **options)
     if arguments.json:
         show_json(report.to_json())
     else:

@@ -22,12 +22,15 @@ from potato_core.review.checks.failures import failure
 from potato_core.review.checks.format_rules import FormatRules
 from potato_core.review.checks.run import check_all
 from potato_core.storage import Source
+from potato_core.transforms.episodes.lookup import Keys, as_keys
 
 
 def check(
     source: Dataset | Location,
     *,
     deep: bool = False,
+    where: str | None = None,
+    exclude: Keys = (),
     max_outside: float = 0.1,
     workers: int | None = None,
     engine: EngineName = "local",
@@ -38,6 +41,8 @@ def check(
     Args:
         source: A dataset, or a URL to open with `options` and with checksums verified.
         deep: Decode every frame too, to find those that are undecodable, blank or frozen.
+        where: Report only on the episodes that fit this expression. They are still judged against the rest.
+        exclude: The keys of episodes to leave out altogether.
         max_outside: The share of a dimension's values that may lie outside the stored q01..q99.
         workers: How many processes to use. By default, one for each core.
         engine: Where the work runs.
@@ -51,24 +56,36 @@ def check(
     root = source if isinstance(source, Dataset) else locate(source, options, options.get("storage_options"))
     try:
         dataset = as_dataset(root, **{"verify": True, **options})
-        ids, _ = dataset.episode_ids, dataset.splits
+        _ = dataset.episode_ids, dataset.splits
     except DAMAGE as error:
         return report_unopened(root, error, deep)
 
-    reader = dataset.reader
+    reader, fitting = _narrowed(dataset, where, as_keys(exclude), workers, engine)
+    count = len(reader if fitting is None else fitting)
     rules = FormatRules(reader)
     findings = list(rules.dataset())
-    if not ids:
-        findings.append(finding("dataset-empty", "there are no episodes. Check the path, and any --split."))
+    if not count:
+        findings.append(finding("dataset-empty", "there are no episodes. Check the path, and any --split or --where."))
     with start_engine(engine, workers, [reader]) as runner:
-        checked = check_all(CheckJob(reader, rules, deep, wants_profile=True), runner)
+        checked = check_all(CheckJob(reader, rules, deep, wants_profile=True), runner, chosen=fitting)
         findings += checked.findings
         skipped: list[str] = []
         for opened in stored_datasets(reader):
             findings += check_statistics(opened, runner, max_outside, deep, skipped)
     findings = [one if one.file or not dataset.url else replace(one, file=dataset.url) for one in findings]
     findings.sort(key=lambda one: one.severity != "error")
-    return CheckReport(dataset.url, dataset.format, len(ids), checked.num_frames, deep, tuple(findings), tuple(skipped))
+    return CheckReport(dataset.url, dataset.format, count, checked.num_frames, deep, tuple(findings), tuple(skipped))
+
+
+def _narrowed(
+    dataset: Dataset, where: str | None, exclude: list[str | int], workers: int | None, engine: EngineName
+) -> tuple[Reader, set[int] | None]:
+    """The episodes that are not excluded, and the positions among them that fit `where`."""
+    reader = (dataset.exclude(exclude) if exclude else dataset).reader
+    if where is None:
+        return reader, None
+    fitting = set(dataset.where(where, workers=workers, engine=engine).episode_ids)
+    return reader, {position for position, key in enumerate(reader.episode_ids()) if key in fitting}
 
 
 def report_unopened(root: Dataset | Source, error: PotatoError, deep: bool) -> CheckReport:

@@ -11,8 +11,8 @@ from potato_core.model.errors import CorruptDataError
 from potato_core.model.plain import plain
 from potato_core.model.reader import lineage
 from potato_core.ops.diff.history import History, Record
-from potato_core.ops.provenance import read_provenance
 from potato_core.plugins.opened import stored_datasets
+from potato_core.plugins.provenance import read_provenance
 
 _MOST_GUESSED = 100
 

@@ -11,8 +11,8 @@ from potato_core.model.version import VERSION
 from potato_core.ops.export.plan.layout import ArrangedReader
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import ExportRequest
-from potato_core.ops.provenance import PROVENANCE_VERSION, read_provenance
 from potato_core.plugins.opened import OpenedReader
+from potato_core.plugins.provenance import PROVENANCE_VERSION, read_provenance
 
 
 def make_record(

@@ -33,7 +33,7 @@ from potato_core.ops.export.publish.workspace import Workspace, read_note, write
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import ExportRequest
 from potato_core.ops.export.verify import RejectedOutputError, verify
-from potato_core.ops.provenance import encode_provenance, provenance_file
+from potato_core.plugins.provenance import encode_provenance, provenance_file
 from potato_core.plugins.writing import Job, Plan
 from potato_core.storage import Destination
 from potato_core.storage.concurrency import concurrently

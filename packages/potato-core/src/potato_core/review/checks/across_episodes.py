@@ -32,20 +32,21 @@ class CrossEpisodeChecks:
         self._descriptions: dict[Description, array[int]] = defaultdict(positions)
         self._rates: dict[tuple[float, bool], array[int]] = defaultdict(positions)
         self._instructions: dict[str, array[int]] = defaultdict(positions)
-        self._first_with: dict[bytes, int] = {}
-        self._originals: dict[int, int] = {}
+        self._digests = np.zeros((len(ids), 2), np.uint64)
         self._extents: dict[str, tuple[array[int], array[float]]] = defaultdict(lambda: (positions(), array("d")))
         self._behaviour, self._cameras = BehaviourChecks(ids), CameraChecks(ids)
 
-    def add(self, position: int, profile: EpisodeProfile) -> None:
-        self.num_frames += profile.num_frames
-        self._descriptions[profile.description].append(position)
-        self._has_action |= profile.has_action
-        self._rates[profile.rate].append(position)
-        for text in profile.instructions:
-            self._instructions[text].append(position)
-        if profile.digest and (first := self._first_with.setdefault(profile.digest, position)) != position:
-            self._originals[position] = first
+    def add(self, position: int, profile: EpisodeProfile, is_chosen: bool = True) -> None:
+        """An episode that is not chosen shows what is usual, and need not agree with the others in fields or rate."""
+        if is_chosen:
+            self.num_frames += profile.num_frames
+            self._descriptions[profile.description].append(position)
+            self._has_action |= profile.has_action
+            self._rates[profile.rate].append(position)
+            for text in profile.instructions:
+                self._instructions[text].append(position)
+        if profile.digest:
+            self._digests[position] = np.frombuffer(profile.digest, np.uint64)
         for name, extent in profile.extents.items():
             self._extents[name][0].append(position)
             self._extents[name][1].append(extent)
@@ -59,7 +60,7 @@ class CrossEpisodeChecks:
         yield from check_rates(self._rates, ids)
         yield from check_instructions(self._instructions, ids)
         yield from self._untrainable()
-        motionless, originals = self._motionless(), dict(self._originals)
+        motionless, originals = self._motionless(), self._originals()
         copies = []
         for position, first in originals.items():
             message = f"its actions and states equal those of episode {ids[first]}. Leave one out with --exclude."
@@ -74,6 +75,13 @@ class CrossEpisodeChecks:
             yield finding("episode-motionless", message, ids[position])
         yield from self._behaviour.findings(motionless)
         yield from self._cameras.findings(self._behaviour.tasks)
+
+    def _originals(self) -> dict[int, int]:
+        """For each exact copy, the position of the first episode with its values."""
+        _, firsts, groups = np.unique(self._digests.view("V16").ravel(), return_index=True, return_inverse=True)
+        originals = firsts[groups]
+        copies = np.flatnonzero((originals != np.arange(len(groups))) & self._digests.any(1))
+        return dict(zip(copies.tolist(), originals[copies].tolist(), strict=True))
 
     def _untrainable(self) -> Iterator[Finding]:
         schemas = [description.schema for description in self._descriptions]

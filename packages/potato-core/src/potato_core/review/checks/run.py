@@ -1,7 +1,7 @@
 """Checking every episode, and then comparing them with each other."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -21,7 +21,10 @@ class Checked(NamedTuple):
     num_frames: int
 
 
-def check_all(job: CheckJob, engine: Engine, on_row: Callable[[int, Row], None] | None = None) -> Checked:
+def check_all(
+    job: CheckJob, engine: Engine, on_row: Callable[[int, Row], None] | None = None, chosen: Set[int] | None = None
+) -> Checked:
+    """With `chosen`, the findings are those of these positions, judged against all."""
     ids = job.reader.episode_ids()
     findings, across = list[Finding](), CrossEpisodeChecks(ids)
     batches = batches_of(len(ids), least=1, most=64) if job.deep else batches_of(len(ids))
@@ -30,11 +33,16 @@ def check_all(job: CheckJob, engine: Engine, on_row: Callable[[int, Row], None] 
             for position, (found, profile, row) in zip(batch, results, strict=True):
                 findings += [_interned(one, ids[position]) for one in found]
                 if profile is not None:
-                    across.add(position, profile)
+                    across.add(position, profile, chosen is None or position in chosen)
                 if on_row is not None and row is not None:
                     on_row(position, row)
             advance(len(batch))
-    findings += across.findings(job.reader.splits())
+    splits = job.reader.splits()
+    if chosen is None:
+        return Checked([*findings, *across.findings(splits)], across.num_frames)
+    findings += across.findings({name: [at for at in some if at in chosen] for name, some in splits.items()})
+    named = {None, *(ids[position] for position in chosen)}
+    findings = [one for one in findings if one.episode in named]
     return Checked(findings, across.num_frames)
 
 

@@ -63,8 +63,10 @@ def by_keys_if_present(reader: Reader, keys: Iterable[str | int]) -> list[int]:
     while isinstance(whole, Selection | ReaderView):
         whole, kept = whole.parent, whole.positions[kept] if isinstance(whole, Selection) else kept
     index, positions = KeyIndex(reader.episode_ids()), []
+    # An id that was left out must not pass for a short form of another, as `3` would for `retake_3`.
+    gone = set() if whole is reader else set(whole.episode_ids()).difference(reader.episode_ids())
     elsewhere = []
-    for key in keys:
+    for key in (key for key in keys if str(key) not in gone):
         try:
             positions.append(index.position(key))
         except EpisodeNotFoundError:

@@ -4,9 +4,9 @@ import hashlib
 import re
 from bisect import bisect_right
 from collections.abc import Mapping, Sequence
-from itertools import accumulate
+from itertools import accumulate, pairwise
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 from potato_core.model.arguments import by_name
 from potato_core.model.errors import UNUSABLE, OptionError
@@ -14,10 +14,28 @@ from potato_core.model.fingerprint import Fingerprint
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.splits import Splits, held_out_names, purpose_of
+from potato_core.plugins.opened import OpenedReader, stored_readers
+from potato_core.plugins.provenance import read_provenance
 from potato_core.transforms.tracing import trace
 
 _ROUNDING = 1e-9
 _MOST_SEEDS_TRIED = 1000
+
+
+class _Lot(NamedTuple):
+    """What an episode's split is drawn from."""
+
+    identity: bytes
+    #: If an export made its split: with which seed, and between which bounds its draw fell.
+    earlier: tuple[int, float, float] | None
+
+    def draw(self, seed: int) -> float:
+        """An export may have changed the values, as by trimming. With its seed, the draw stays where it was."""
+        draw = int.from_bytes(hashlib.sha256(b"%d %b" % (seed, self.identity)).digest()[:6], "big") / 2**48
+        if self.earlier is None or self.earlier[0] != seed:
+            return draw
+        _, low, high = self.earlier
+        return draw if low <= draw < high else low + draw * (high - low)
 
 
 class MadeSplits(SameFramesView):
@@ -45,35 +63,58 @@ def with_made_splits(readers: Sequence[Reader], shares: Mapping[str, float], see
         raise OptionError(f"the seed must be a whole number, and {seed!r} was given.")
     shares, seed = _checked(shares), int(seed)
     olds = [{key: at for key, at in one.splits().items() if key not in (*shares, "unassigned")} for one in readers]
-    identities = [_identities(reader, old) for reader, old in zip(readers, olds, strict=True)]
-    _refuse_empty(dict(enumerate(identity for some in identities for identity in some.values())), shares, seed)
+    lots = [_lots(reader, old) for reader, old in zip(readers, olds, strict=True)]
+    _refuse_empty(dict(enumerate(lot for some in lots for lot in some.values())), shares, seed)
     return [
         MadeSplits(reader, _beside(old, _drawn(own, shares, seed)), {"shares": shares, "seed": seed})
-        for reader, old, own in zip(readers, olds, identities, strict=True)
+        for reader, old, own in zip(readers, olds, lots, strict=True)
     ]
 
 
-def _identities(reader: Reader, old: Splits) -> dict[int, bytes]:
+def _lots(reader: Reader, old: Splits) -> dict[int, _Lot]:
     held_out = {int(position) for name in held_out_names(old) for position in old[name]}
     free = [position for position in range(len(reader)) if position not in held_out]
-    return {position: _identity(reader, position) for position in tracked(free, "Making splits")}
+    earlier = {opened.parent: _earlier_draws(opened) for opened in stored_readers(reader)}
+    lots = {}
+    for position in tracked(free, "Making splits"):
+        *_, (stored, within) = trace(reader, position)
+        lots[position] = _Lot(_identity(stored, within), earlier.get(stored, {}).get(within))
+    return lots
 
 
-def _drawn(identities: Mapping[int, bytes], shares: Mapping[str, float], seed: int) -> Splits:
+def _earlier_draws(opened: OpenedReader) -> dict[int, tuple[int, float, float]]:
+    """`_Lot.earlier` by position."""
+    splits = opened.splits()
+    if not splits or (settings := _recorded_settings(read_provenance(opened.source))) is None:
+        return {}
+    shares = settings["shares"]
+    bounds = zip(shares, pairwise(accumulate(shares.values(), initial=0.0)), strict=True)
+    return {int(at): (settings["seed"], low, high) for name, (low, high) in bounds for at in splits.get(name, ())}
+
+
+def _recorded_settings(record: Mapping[str, Any] | None) -> Mapping[str, Any] | None:
+    """How the splits of an export were made, by it or by earlier ones, if that was the same for all its sources."""
+    each = []
+    for source in (record or {}).get("sources", ()):
+        made = [change["make_splits"] for change in source.get("changes", ()) if "make_splits" in change]
+        each.append(made[-1] if made else _recorded_settings(source.get("provenance")))
+    return each[0] if each and each.count(each[0]) == len(each) else None
+
+
+def _drawn(lots: Mapping[int, _Lot], shares: Mapping[str, float], seed: int) -> Splits:
     names, ends = list(shares), list(accumulate(shares.values()))
     made: dict[str, list[int]] = {name: [] for name in names}
-    for position, identity in identities.items():
-        draw = int.from_bytes(hashlib.sha256(b"%d %b" % (seed, identity)).digest()[:6], "big") / 2**48
-        made[names[min(bisect_right(ends, draw), len(names) - 1)]].append(position)
+    for position, lot in lots.items():
+        made[names[min(bisect_right(ends, lot.draw(seed)), len(names) - 1)]].append(position)
     return made
 
 
-def _refuse_empty(identities: Mapping[int, bytes], shares: Mapping[str, float], seed: int) -> None:
-    if empty := [name for name, members in _drawn(identities, shares, seed).items() if not members]:
-        seeds = range(_MOST_SEEDS_TRIED if len(identities) <= _MOST_SEEDS_TRIED else 0)
-        other = next((one for one in seeds if all(_drawn(identities, shares, one).values())), None)
+def _refuse_empty(lots: Mapping[int, _Lot], shares: Mapping[str, float], seed: int) -> None:
+    if empty := [name for name, members in _drawn(lots, shares, seed).items() if not members]:
+        seeds = range(_MOST_SEEDS_TRIED if len(lots) <= _MOST_SEEDS_TRIED else 0)
+        other = next((one for one in seeds if all(_drawn(lots, shares, one).values())), None)
         raise OptionError(
-            f"with the seed {seed}, none of the {len(identities):,} episodes falls in the split {empty[0]}. "
+            f"with the seed {seed}, none of the {len(lots):,} episodes falls in the split {empty[0]}. "
             + ("Give it a larger share, or add episodes." if other is None else f"Give --seed {other}.")
         )
 
@@ -103,15 +144,16 @@ def _checked(given: Mapping[str, float]) -> dict[str, float]:
     return ordered | {"train": 1 - sum(ordered.values())}
 
 
-def _identity(reader: Reader, position: int) -> bytes:
+def _identity(stored: Reader, within: int) -> bytes:
     """What the stored episode's sensors measured. Its id stands in where that is unknown, or could be a script."""
-    *_, (stored, within) = trace(reader, position)
     try:
         episode = stored.episode(within)
     except UNUSABLE:
         return stored.episode_ids()[within].encode(errors="backslashreplace")
     fingerprint = Fingerprint.of_signals(episode.num_frames, episode.signals.values())
     moving = [name for name, digest in fingerprint.signals.items() if digest in fingerprint.motions]
-    is_measured = any(episode.signals.exact(name).role != "action" for name in moving)
-    parts = [*sorted(fingerprint.motions), "" if is_measured else episode.episode_id]
+    roles = {name: episode.signals.exact(name).role for name in moving}
+    # The state alone outlasts another choice of the action, and fields that are dropped.
+    parts = sorted({fingerprint.signals[name] for name in moving if roles[name] == "state"} or fingerprint.motions)
+    parts.append("" if set(roles.values()) - {"action"} else episode.episode_id)
     return " ".join(parts).encode(errors="backslashreplace")

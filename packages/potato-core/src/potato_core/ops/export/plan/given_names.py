@@ -9,8 +9,8 @@ from potato_core.model.errors import CorruptDataError, IncompatibleError, Option
 from potato_core.model.reader import lineage
 from potato_core.ops.export.plan.layout import FieldLayout
 from potato_core.ops.export.request import ExportRequest
-from potato_core.ops.provenance import read_provenance
 from potato_core.plugins.opened import stored_readers
+from potato_core.plugins.provenance import read_provenance
 from potato_core.plugins.writing import Writer
 
 

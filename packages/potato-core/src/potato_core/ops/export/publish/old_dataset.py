@@ -14,10 +14,10 @@ from potato_core.model.reader import Reader
 from potato_core.ops.export.plan.inventory import ITSELF, FileSet, declared_files, folders_above, is_document, is_hidden
 from potato_core.ops.export.publish.workspace import read_note
 from potato_core.ops.export.writers import Target, installed_targets
-from potato_core.ops.provenance import FILE_NAME, provenance_file
 from potato_core.plugins import registry
 from potato_core.plugins.detection import rank
 from potato_core.plugins.opened import open_reader
+from potato_core.plugins.provenance import FILE_NAME, provenance_file
 from potato_core.storage import Destination, Source
 
 #: In an output whose format has no `files` hook, the list of what was written.

@@ -11,7 +11,7 @@ from potato_core.ops.export.plan.inventory import ITSELF
 from potato_core.ops.export.publish.in_place import Swap, is_barred, put
 from potato_core.ops.export.publish.old_dataset import OldDataset, is_vacant, markers
 from potato_core.ops.export.publish.workspace import Workspace, read_note, write_note
-from potato_core.ops.provenance import provenance_file
+from potato_core.plugins.provenance import provenance_file
 from potato_core.storage import Destination, Stat
 
 _AS_IT_WAS = " The old dataset is as it was."
