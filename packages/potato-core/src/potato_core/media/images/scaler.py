@@ -30,9 +30,7 @@ class ColorScaler:
         self._source_words = self.source.view(np.uint32)
         scaled = np.empty((*size, 4), np.uint8)
         self._scale = _scaling(self.source, scaled)
-        packed = np.empty(3 * size[0] * size[1] + 1, np.uint8)
-        self._scaled_words, self._packed_words = scaled.view(np.uint32).reshape(-1), _as_words(packed)
-        self._packed = packed[:-1].reshape(*size, 3)
+        self._scaled_words, self._last_scaled = scaled.view(np.uint32).reshape(-1)[:-1], scaled[-1, -1, :3]
 
     def fill(self, picture: Array) -> None:
         """Copy pixels to `source`. They are `(H, W, 3)`, or `(H, W, 1)` with each in a 32-bit word."""
@@ -43,10 +41,11 @@ class ColorScaler:
             self.source[-1, -1, :3] = picture[-1, -1]
 
     def scale_into(self, out: Array) -> None:
+        """`out` is C-contiguous."""
         self._scale()
         # NumPy copies in order, so each pixel overwrites the fourth byte of the one before.
-        self._packed_words[...] = self._scaled_words
-        out[...] = self._packed
+        _as_words(out)[...] = self._scaled_words
+        out[-1, -1] = self._last_scaled
 
 
 def _as_words(rgb: Array) -> Array:
