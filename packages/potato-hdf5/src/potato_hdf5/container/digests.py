@@ -19,7 +19,7 @@ def layer_digests(source: Source, path: str, first_rows: Sequence[int]) -> dict[
     key = (source.key, path)
     if not (settings := _digests.get(key, lambda: _settings(Node.at(source, path)))):
         return None
-    digests = {row: digest for row in first_rows if (digest := _digests.peek((key, row)))}
+    digests = {row: known for row in first_rows if (known := _digests.peek((key, row)))}
     table = chunk_index(source, path)
     layers = {
         row: table.entries[slice(*table.first_rows.searchsorted([row, row + 1]))].tolist()
