@@ -146,9 +146,28 @@ def test_each_episode_of_a_table_needs_its_own_video(tmp_path):
         potato.open(tmp_path)[0]
 
 
-def test_a_clock_that_starts_again_is_a_guess(tmp_path):
-    write_trials(tmp_path / "log.csv", [1, 1])
-    assert "goes back at row 4, yet the file is one episode" in run_cli("init", tmp_path).stdout
+def test_a_log_that_was_started_again_is_not_one_episode(tmp_path):
+    log = "t,pan\n" + "".join(f"{row / 10},1\n" for row in range(9))
+    (tmp_path / "run_1.csv").write_text(log)
+    run_cli("init", tmp_path)
+    (tmp_path / "run_2.csv").write_text(2 * log)
+    with pytest.raises(potato.CorruptDataError, match="starting again in row 10"):
+        potato.open(tmp_path)[1]
+
+
+def test_two_logs_are_aligned_by_their_times_though_they_agreed_in_the_first_take(tmp_path):
+    def write(take, delay):
+        (tmp_path / take).mkdir()
+        for name, start in (("joints", 100 + delay), ("cmd", 100)):
+            rows = "".join(f"{3 + row % 2},{start + row / 10},{row}\n" for row in range(6))
+            (tmp_path / take / f"{name}.csv").write_text(f"loop_time_ms,t,pan\n{rows}")
+
+    write("take_1", 0)
+    run_cli("init", tmp_path)
+    write("take_2", 0.3)
+    first, second = (episode.signals["joints"] for episode in potato.open(tmp_path))
+    assert first.clock is None
+    np.testing.assert_allclose(second.timestamps[:2], [0.3, 0.4])
 
 
 def test_a_take_that_lacks_a_file_or_has_two_fails_alone(tmp_path):

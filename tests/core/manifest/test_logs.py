@@ -190,6 +190,17 @@ def test_a_time_of_day_runs_on_past_midnight(tmp_path):
     assert episode.timestamps.tolist() == [0, 0.25, 0.5]
 
 
+@pytest.mark.parametrize(
+    "cells", [('"[1.5, -2]"', '"[3, 4]"'), ("[ 1.5 -2. ]", "[3. 4.]"), ('"(1.5, -2)"', '"(3, 4)"')]
+)
+def test_lists_in_cells_beside_a_date(tmp_path, cells):
+    text = "day,t,q\n" + "".join(f"31.12.2026,{row / 10},{cell}\n" for row, cell in enumerate(cells))
+    assert logged(tmp_path / "q", text, columns="q").signals["state"][:].tolist() == VALUES[:2]
+    assert logged(tmp_path / "day", text, columns="day").signals["state"][0] == "31.12.2026"
+    with pytest.raises(potato.CorruptDataError, match="among lists of 2 numbers .line 4"):
+        logged(tmp_path / "short", f"{text}31.12.2026,0.2,[5]\n", columns="q").signals["state"][:]
+
+
 def test_some_rows_of_a_table(tmp_path):
     assert logged(tmp_path, CLEAN, None, rows=[1, 3]).signals["state"][:].tolist() == VALUES[1:]
     with pytest.raises(potato.CorruptDataError, match="the end row, from 0 to 3"):

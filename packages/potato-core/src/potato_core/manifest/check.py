@@ -5,11 +5,11 @@ from contextlib import suppress
 from typing import ClassVar
 
 from potato_core.manifest.locations import DATASET_FILE
-from potato_core.manifest.short_camera import SHORT_CAMERAS
 from potato_core.manifest.video_clock import UNREADABLE
 from potato_core.media import VideoFrames
 from potato_core.model.episode import Episode
 from potato_core.plugins.checking import Finding, Rules
+from potato_core.plugins.writing.short_camera import SHORT_CAMERAS
 
 
 class ManifestRules(Rules):

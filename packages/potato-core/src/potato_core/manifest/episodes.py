@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 import numpy as np
@@ -13,7 +14,7 @@ from potato_core.manifest.logs.clock import LogClock
 from potato_core.manifest.short_camera import ended_with_cameras
 from potato_core.manifest.streams import has_offset, is_video, read_stream
 from potato_core.manifest.values import read_extras, read_metadata
-from potato_core.manifest.video_clock import with_video_clocks
+from potato_core.manifest.video_clock import UNREADABLE, with_video_clocks
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.field import Field
 from potato_core.model.indexing import Array
@@ -45,6 +46,8 @@ def read_episode(manifest: Entry, episode_id: str) -> Episode:
     clock = read_clock(manifest, num_frames)
     _share_origin(clock, [*signals, *streams])
     fps, fps_source = _rate(manifest, clock)
+    if isinstance(clock, LogClock) and stated_fps is None:
+        signals = [one.replace(timestamps=None) if _is_same_clock(one.clock, clock) else one for one in signals]
     episode = Episode(
         episode_id,
         fps=fps,
@@ -77,6 +80,14 @@ def _share_origin(clock: Rows | None, fields: Sequence[Field]) -> None:
     logged = [field.clock for field in fields if isinstance(field.clock, LogClock)]
     for one in logged:
         one.origin = clock or logged[0]
+
+
+def _is_same_clock(own: Rows | None, clock: LogClock) -> bool:
+    """A logger may write each step's time into several files. Their rows then need no aligning."""
+    with suppress(*UNREADABLE):
+        is_as_long = isinstance(own, LogClock) and own.shape == clock.shape
+        return own is not None and is_as_long and np.allclose(own.read_all(), clock.read_all(), rtol=0, atol=1e-6)
+    return False
 
 
 def _named_entries(manifest: Entry, key: str) -> list[Entry]:

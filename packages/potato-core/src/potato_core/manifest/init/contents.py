@@ -34,6 +34,7 @@ _ROLES = {"reward": "reward", "rewards": "reward", "done": "flag", "dones": "fla
 # These words of a file's name say nothing of what it holds.
 _GENERIC = re.compile(r"(img|vid|mov|pxl|gopr|gx|dsc|videos?|frames?|images?|logs?|data|take|run|episode|ep)?", re.I)
 _FEWEST_PIXELS = 16
+_MOST_FALLS = 0.25
 
 
 @dataclass
@@ -95,7 +96,8 @@ def _clock(values: Array, file: Source, label: str, **array: Any) -> Content | N
         if unit is None and step != 1:
             # Only one unit gives a rate between 1 and 1,000 Hz. Steps of exactly 1 are a counter's.
             array["unit"] = unit = next((unit for unit, count in TICKS_A_SECOND.items() if step < count), None)
-        if unit is not None and step > 0:
+        # A duration, such as that of each loop, falls about as often as it rises.
+        if unit is not None and step > 0 and (np.diff(ticks) < 0).mean() < _MOST_FALLS:
             return Content("clock", array, len(ticks), ticks / TICKS_A_SECOND[unit])
     return None
 

@@ -7,7 +7,7 @@ from typing import Any
 from potato_core.manifest.entry import LATEST_VERSION, Entry
 from potato_core.manifest.episodes import read_episode
 from potato_core.manifest.init.contents import Content, read_contents
-from potato_core.manifest.init.episode import describe_episode, restarting_clocks
+from potato_core.manifest.init.episode import describe_episode
 from potato_core.manifest.init.layout import Layout, find_layout
 from potato_core.manifest.init.rates import settle_rates
 from potato_core.manifest.init.recordings import find_recordings, kind_of
@@ -33,8 +33,6 @@ def describe_folder(root: Source) -> dict[str, Any]:
     if column is not None:
         document["episode_column"] = column
         guesses.append(f"Each value of the column {column!r} is an episode.")
-    else:
-        guesses += restarting_clocks(contents)
     takes = Takes(root, Entry(file, document))
     ids = takes.ids
     # Without a column, a take's id is its name in the layout.

@@ -2,8 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
 from potato_core.manifest.init.contents import Content
 from potato_core.model.naming import list_names
 from potato_core.model.rows import ArrayRows
@@ -27,7 +25,8 @@ def describe_episode(contents: list[Content], guesses: list[str]) -> dict[str, A
     extras = []
     for field in (*series, *streams):
         own = _clock_of(field, clocks, clock)
-        if own is not None and not (clock is not None and _is_same(own, clock)):
+        # Two clocks that agree in this take may differ in the next, so each file keeps its own.
+        if own is not None and own is not clock:
             field.entry["timestamps"] = own.entry
             guesses.append(f"The times in {_described(own)} count from the same moment as the frames' clock.")
         elif field.kind == "series" and 2 * field.length < main.length and "columns" not in field.entry:
@@ -43,15 +42,6 @@ def describe_episode(contents: list[Content], guesses: list[str]) -> dict[str, A
     return episode
 
 
-def restarting_clocks(contents: list[Content]) -> list[str]:
-    return [
-        f"The time in {_described(one)} goes back at row {steps.argmax() + 2:,}, yet the file is one episode. "
-        'If it holds several, name the column that tells them apart as "episode_column".'
-        for one in contents
-        if one.seconds is not None and (steps := np.diff(one.seconds) < 0).any()
-    ]
-
-
 def _has_clock(field: Content, clocks: list[Content]) -> bool:
     return any(clock.length == field.length for clock in clocks)
 
@@ -61,13 +51,6 @@ def _clock_of(field: Content, clocks: list[Content], episodes: Content | None) -
     fitting = [clock for clock in clocks if clock.length == field.length]
     url = field.entry.get("url")
     return max(fitting, key=lambda clock: (clock.entry["url"] == url, clock is episodes), default=None)
-
-
-def _is_same(one: Content, other: Content) -> bool:
-    """Whether each row is nearest to the same row of the other."""
-    if one.seconds is None or other.seconds is None or one.length != other.length:
-        return False
-    return bool(np.abs(one.seconds - other.seconds).max() < np.median(np.diff(other.seconds)) / 2)
 
 
 def _described(content: Content) -> str:

@@ -21,6 +21,7 @@ _UNIT_WORDS = {
 }
 # Seconds since 1970, from 2001 to 2096.
 _EARLIEST, _LATEST = 1e9, 4e9
+_MOST_STEPS_BACK = 5
 _DAY = 86400 * 10**9
 _TIME = re.compile(
     r"(?:(\d{4})[-/](\d\d)[-/](\d\d)[T ])?(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,9}))? ?(?:Z|UTC|([-+])(\d\d):?(\d\d))?"
@@ -64,6 +65,12 @@ class LogClock(Rows):
         if unit is None:
             seen = f"has {what} in steps of {usual_step(ticks):g}, which are too long to be seconds for certain"
             raise file.damaged(seen, 'Give their "unit" beside the "url": s, ms, us or ns.')
+        # Rows may arrive a little out of order, but a longer way back means that the logger was started again.
+        if (is_restart := np.diff(ticks) < -_MOST_STEPS_BACK * abs(usual_step(ticks))).any() and usual_step(ticks):
+            raise file.damaged(
+                f"has {what} starting again in row {is_restart.argmax() + 2:,}",
+                'If it holds several episodes, save each as a file, or number them in a column named "episode".',
+            )
         first = ticks[0].item() if len(ticks) else 0
         if abs(first) > 1e30:
             raise file.damaged(f"has {what} starting at {first:g}", "Correct them.")

@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable
 
 MISSING = frozenset(("", "na", "n/a", "#n/a", "null", "none"))
-_NUMBER = re.compile(r"[-+]?(?:(?:[0-9][0-9.,]*|[.,][0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE)
+_NOT_A_DATE = r"(?![0-9]+\.[0-9]{1,2}\.)"
+_NUMBER = re.compile(
+    rf"{_NOT_A_DATE}[-+]?(?:(?:[0-9][0-9.,]*|[.,][0-9]+)(?:e[-+]?[0-9]+)?|nan|inf|infinity)", re.IGNORECASE
+)
 # With one mark and three digits after it, the mark may be a decimal point or a thousands separator.
 _AMBIGUOUS = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 _IS_AMBIGUOUS = re.compile(_AMBIGUOUS)

@@ -73,6 +73,12 @@ class CsvTable(Table):
         present = [cell for cell in cells if cell.lower() not in MISSING]
         if all(cell.lower() in _FLAGS for cell in present):
             return np.array([_FLAGS.get(cell.lower(), np.nan) for cell in cells])
+        if present and (first := _listed(present[0])):
+            lists = list(map(_listed, cells))
+            if (row := next((at for at, one in enumerate(lists) if len(one) != len(first)), None)) is not None:
+                seen = f"{cells[row][:40]!r} among lists of {len(first)} numbers"
+                raise self._fault(position, row, seen, 'Correct that cell, or give the column "dtype": "text".')
+            return _numbers([number for one in lists for number in one]).reshape(len(cells), -1)
         if 2 * sum(map(is_number, present)) < len(present):
             return np.array(cells, object)
         stray = next(at for at, cell in enumerate(cells) if not _is_float(python_spelling(cell, self._mark)))
@@ -110,6 +116,12 @@ def _rows(file: Source, lines: list[str], header: Header) -> Iterator[tuple[int,
 def _is_comment(cells: list[str]) -> bool:
     """A spreadsheet's error, such as #N/A, is a cell."""
     return cells[0].startswith("#") and (cells[0][:2] in ("#", "# ") or not any(map(is_number, cells[1:])))
+
+
+def _listed(cell: str) -> list[str]:
+    """The numbers in a cell that Python or NumPy printed, such as `[1, 2]` or `[1. 2.]`. Any other has none."""
+    numbers = cell[1:-1].replace(",", " ").split() if cell[:1] + cell[-1:] in ("[]", "()") else []
+    return numbers if all(map(_is_float, numbers)) else []
 
 
 def _is_float(cell: str) -> bool:
