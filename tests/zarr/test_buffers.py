@@ -39,6 +39,15 @@ def test_fields_roles_extras_and_rate(tmp_path):
     assert (episode.fps, episode.fps_source) == (60, "stated")
 
 
+def test_a_changed_chunk_in_a_zip_is_an_error_in_its_own_episode(tmp_path):
+    write_array(write_buffer(tmp_path / "run.zarr") / "data/action", ACTION, 1, compressor=None)
+    file = zipped(tmp_path / "run.zarr")
+    file.write_bytes(file.read_bytes().replace(ACTION[4].tobytes(), ACTION[0].tobytes()))
+    assert potato.read(file, 0).signals["action"][:].tolist() == ACTION[:2].tolist()
+    with pytest.raises(potato.CorruptDataError, match="checksum is wrong"):
+        potato.read(file, 1).signals["action"][:]
+
+
 def test_umi_has_its_published_rate_and_an_export_asks_for_its_action(tmp_path):
     arrays = {"action": None, "robot0_eef_rot_axis_angle": ACTION, "robot0_gripper_width": ACTION[:, :1]}
     buffer = write_buffer(tmp_path / "umi.zarr", **arrays)

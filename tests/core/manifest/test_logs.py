@@ -221,6 +221,14 @@ def test_fuzz_csv(tmp_path_factory, pieces, header):
             assert "log.csv" in str(error)  # noqa: PT017
 
 
+def test_a_changed_byte_in_an_npz_array_is_an_error(tmp_path):
+    np.savez(file := io.BytesIO(), q=np.arange(5000.0))
+    write_manifest(tmp_path, series=[{"name": "q", "url": "log.npz"}])
+    (tmp_path / "log.npz").write_bytes(file.getvalue().replace(np.float64(4001).tobytes(), np.float64(7).tobytes()))
+    with pytest.raises(potato.CorruptDataError, match="checksum is wrong"):
+        potato.read(tmp_path).signals["q"][:]
+
+
 def saved_log(ending):
     file, arrays = io.BytesIO(), {"t": np.arange(3) / 10, "q": np.array(VALUES), "task": np.array(["a", "a", "b"])}
     if ending == "parquet":
@@ -256,5 +264,5 @@ def test_fuzz_binary_logs(tmp_path_factory, ending, data):
     # A zip has a checksum for each array. Parquet has none unless its writer is asked.
     if damaged == whole:
         assert found == sound
-    elif ending == "deflated.npz":
+    elif ending != "parquet":
         assert all(found[name] in (None, values) for name, values in sound.items())

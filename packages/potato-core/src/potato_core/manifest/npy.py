@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib import format as npy_format
 
 from potato_core.manifest.entry import MOST_AXES
-from potato_core.manifest.link import LinkedUrl
+from potato_core.manifest.link import LinkedNpzArray, LinkedUrl
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.limits import Limit
 from potato_core.model.rows import Rows
@@ -99,8 +99,12 @@ class NpyRows(Rows):
         source, header = self._link.source, self._header
         size = math.prod(shape) * header.dtype.itemsize
         Limit.ARRAY_BYTES.check(size, source.url)
-        raw = np.empty(size, np.uint8)
-        source.read_into(header.offset + skipped, raw)
+        if isinstance(self._link, LinkedNpzArray) and header.offset + size == source.size:
+            # Its checksum covers the header too.
+            raw = np.frombuffer(source.read_range(0, source.size), np.uint8)[header.offset :].copy()
+        else:
+            raw = np.empty(size, np.uint8)
+            source.read_into(header.offset + skipped, raw)
         return raw.view(header.dtype).reshape(shape).astype(header.dtype.newbyteorder("="), copy=False)
 
     @cached_property

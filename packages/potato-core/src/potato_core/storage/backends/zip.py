@@ -1,5 +1,7 @@
 """`zip://inside::URL`. Members that are stored plainly are read by range, like any file.
 
+Such a member's checksum is verified when one range covers all of it.
+
 fsspec's zip filesystem reads every member through one shared position, so threads would take turns.
 """
 
@@ -7,6 +9,7 @@ import os
 import posixpath
 import struct
 import zipfile
+import zlib
 from collections.abc import Iterator, Sequence
 
 from potato_core.model.errors import CorruptDataError, PotatoError
@@ -105,7 +108,11 @@ class ZipStore(Store):
     def read_ranges(self, path: str, stat: Stat, ranges: Sequence[Range]) -> Sequence[bytes]:
         offset = self._offset(path, stat)
         if offset is not None:
-            return self._directory().read_ranges([(offset + start, offset + stop) for start, stop in ranges])
+            directory = self._directory()
+            pieces = directory.read_ranges([(offset + start, offset + stop) for start, stop in ranges])
+            if any(len(piece) == stat.size and zlib.crc32(piece) != directory.members[path].CRC for piece in pieces):
+                raise directory.damaged(path, "is damaged (its checksum is wrong)")
+            return pieces
         key = (self.identity, path, stat)
         if max(stop for _, stop in ranges) <= _HEAD_BYTES:
             head = _heads.get(key, lambda: b"".join(self._unpack(path, min(stat.size, _HEAD_BYTES))))
