@@ -155,6 +155,13 @@ def test_a_log_that_was_started_again_is_not_one_episode(tmp_path):
         potato.open(tmp_path)[1]
 
 
+def test_a_ros_stamp_in_two_columns_is_the_clock(tmp_path):
+    rows = "".join(f"{1767225600 + row // 4},{row % 4 * 250_000_000},{row}\n" for row in range(2, 7))
+    (tmp_path / "run_1.csv").write_text(f"header.stamp.sec,header.stamp.nanosec,pan\n{rows}")
+    run_cli("init", tmp_path)
+    assert potato.open(tmp_path)[0].timestamps.tolist() == [0, 0.25, 0.5, 0.75, 1]
+
+
 def test_two_logs_are_aligned_by_their_times_though_they_agreed_in_the_first_take(tmp_path):
     def write(take, delay):
         (tmp_path / take).mkdir()

@@ -103,7 +103,7 @@ def read_clock(owner: Entry, length: int | None) -> Rows | None:
     entry = owner.child("timestamps", {"values": given} if isinstance(given, list) else given)
     if log_keys(entry) or (entry.version > 1 and "url" in entry):
         ticks, link = read_array(entry), LinkedUrl(entry.file, entry.name("url"))
-        label = (read_columns(entry) or (None,))[0] if "columns" in log_keys(entry) else entry.text("key")
+        label = (read_columns(entry) or (None,))[-1] if "columns" in log_keys(entry) else entry.text("key")
         label = posixpath.splitext(posixpath.basename(link.source.url))[0] if label is None else label
         return LogClock(ticks, link, str(label), entry.choice("unit", TICKS_A_SECOND))
     if entry.wholes("shape"):

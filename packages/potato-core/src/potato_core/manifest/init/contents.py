@@ -13,8 +13,9 @@ import numpy as np
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.init.recordings import ARRAY_ENDINGS, VIDEO_ENDINGS, split_ending, words
 from potato_core.manifest.link import LinkedNpzArray, LinkedUrl, npz_keys
-from potato_core.manifest.logs.clock import TICKS_A_SECOND, read_ticks, unit_of, usual_step
+from potato_core.manifest.logs.clock import TICKS_A_SECOND, named_unit, read_ticks, unit_of, usual_step
 from potato_core.manifest.logs.columns import TABLE_ENDINGS, open_table
+from potato_core.manifest.logs.table import Table
 from potato_core.manifest.npy import Declared, NpyRows
 from potato_core.manifest.streams import read_stream
 from potato_core.model.errors import CorruptDataError, IncompatibleError
@@ -115,7 +116,11 @@ def _table(link: LinkedUrl, pattern: str) -> Iterator[Content]:
             continue
         length, is_text = len(values), values.dtype.hasobject
         may_be_clock = not has_clock and (_is_time(name) or (position == 0 and not name and _is_steady(values)))
-        if may_be_clock and (clock := _clock(values, table.file, name, url=pattern, columns=column)):
+        clock = _clock(values, table.file, name, url=pattern, columns=column) if may_be_clock else None
+        if may_be_clock and not is_text and (stamp := _stamp_columns(table, position)):
+            both = np.column_stack([values, table.column(position + 1)])
+            clock = _clock(both, table.file, stamp[1], url=pattern, columns=stamp) or clock
+        if clock:
             has_clock = True
             yield clock
         elif _EPISODE_NAME.fullmatch(name) and 0 < (values[1:] != values[:-1]).sum() < length / 2:
@@ -131,6 +136,12 @@ def _table(link: LinkedUrl, pattern: str) -> Iterator[Content]:
             together["action" if "action" in (_role(name), _role(own_name)) else own_name].append(column)
     for name, columns in together.items():
         yield _series(name, _role(name), length, url=pattern, columns=columns)
+
+
+def _stamp_columns(table: Table, position: int) -> list[str] | None:
+    """The names of a column of seconds and of the nanoseconds that follow it."""
+    names = list(table.names[position : position + 2])
+    return names if list(map(named_unit, names)) == ["s", "ns"] else None
 
 
 def _is_steady(values: Array) -> bool:

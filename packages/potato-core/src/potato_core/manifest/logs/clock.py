@@ -17,7 +17,7 @@ _UNIT_WORDS = {
     "s": "s|secs?|seconds?",
     "ms": "ms|msecs?|millis|milliseconds?",
     "us": "us|µs|usecs?|micros|microseconds?",
-    "ns": "ns|nsecs?|nanos|nanoseconds?",
+    "ns": "ns|nsecs?|nanos|nanosecs?|nanoseconds?",
 }
 # Seconds since 1970, from 2001 to 2096.
 _EARLIEST, _LATEST = 1e9, 4e9
@@ -79,6 +79,11 @@ class LogClock(Rows):
 
 def read_ticks(values: Array, file: Source, label: str) -> tuple[Array, str | None]:
     """Timestamps as int64 or float64, and their unit if they were written as dates or times of day."""
+    if values.shape[1:] == (2,) and values.dtype.kind in "iuf" and named_unit(label) == "ns":
+        # ROS keeps a stamp as whole seconds and nanoseconds.
+        if not ((values >= 0) & (values < (_LATEST, 1e9)) & (values == values.round())).all():
+            raise file.damaged(f"does not have whole seconds beside nanoseconds in {label!r}", "Name one column.")
+        return values.astype(np.int64) @ np.array([10**9, 1]), "ns"
     if math.prod(values.shape[1:]) != 1 or values.dtype.kind not in "iufO":
         seen = f"has {values.dtype} rows of shape {list(values.shape[1:])} as timestamps"
         raise file.damaged(seen, 'Name one column of times, with "columns" or "key".')
@@ -93,12 +98,16 @@ def read_ticks(values: Array, file: Source, label: str) -> tuple[Array, str | No
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64), None
 
 
-def unit_of(label: str, ticks: Array) -> str | None:
-    """The unit that a name such as `time_ms` gives, or that steps of less than a second leave. Else None."""
+def named_unit(label: str) -> str | None:
+    """The unit that a name such as `time_ms` gives."""
     last_word = [*re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+", label), ""][-2:][0].lower()
-    for unit, words in _UNIT_WORDS.items():
-        if re.fullmatch(words, last_word):
-            return unit
+    return next((unit for unit, words in _UNIT_WORDS.items() if re.fullmatch(words, last_word)), None)
+
+
+def unit_of(label: str, ticks: Array) -> str | None:
+    """The unit in their name, or the one that steps of less than a second leave. Else None."""
+    if unit := named_unit(label):
+        return unit
     since_1970 = [
         unit for unit, count in TICKS_A_SECOND.items() if len(ticks) and _EARLIEST < ticks[0] / count < _LATEST
     ]
