@@ -156,6 +156,11 @@ def test_a_split_survives_an_export_that_changes_the_values(tmp_path, format):
     assert out.make_splits({"val": 0.4}, seed=1).splits["val"] != out.splits["val"]
 
 
+def test_retask_does_not_erase_an_instruction(takes, tmp_path):
+    run = run_cli("export", takes, "--retask", "stack=", "--format", "hdf5", "--out", tmp_path / "out", status=2)
+    assert "would erase" in run.stderr
+
+
 def with_attributes(*attributes, **options):
     episodes = [demo(number, frames=8, metadata=one) for number, one in enumerate(attributes)]
     return potato.from_episodes(episodes, **options)

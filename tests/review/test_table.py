@@ -15,7 +15,7 @@ from potato_core.review import scan
 from potato_core.review.table import DEFINITIONS
 from tests.manual.lab import ROOT
 from tests.support.cli import run_cli
-from tests.support.demonstrations import demo, shake, write_demo
+from tests.support.demonstrations import arrays, demo, shake, write_demo
 
 
 def row_of(**signals):
@@ -39,6 +39,13 @@ def test_the_lag_of_a_position_and_of_a_delta(frames):
     path = steps.cumsum(0)
     assert row_of(action=path[frames:][:100], state=path[:100])["lag"] == frames / 20
     assert row_of(action=steps[frames:][:100], state=path[:100])["lag"] == frames / 20
+
+
+def test_an_unnamed_gripper_is_no_part_of_the_path():
+    action, state = arrays(0)
+    arm = row_of(state=state[:, :6])
+    row = row_of(action=action, state=state * [1, 1, 1, 1, 1, 1, 100])
+    assert [row[name] for name in ("path_length", "peak_speed")] == [arm["path_length"], arm["peak_speed"]]
 
 
 def test_shaking_lowers_the_smoothness():

@@ -96,6 +96,8 @@ def view_options(arguments: argparse.Namespace) -> dict[str, Any]:
     if arguments.make_splits:
         options["make_splits"] = one_each(arguments.make_splits, "make-splits")
     options["retask"] = one_each(arguments.retask, "retask")
+    if erased := [old for old, new in arguments.retask if not new.strip()]:
+        raise OptionError(f"--retask gives no new text for {erased[0]!r}, and would erase that instruction.")
     options["components"] = {name: comma_list(parts) for name, parts in by_field(arguments, "components").items()}
     options["rotation"] = {name: _forms(name, text) for name, text in by_field(arguments, "rotation").items()}
     flips = (one.partition("=") for one in arguments.flip or ())

@@ -51,11 +51,29 @@ def measures_of(motion: Motion | None) -> Measures:
 
 def _path(motion: Motion) -> Array:
     """The positions in the state. Without any, those in the action, or else the sum of the relative motions."""
-    is_arm, is_relative = ~motion.grippers, np.array([one.is_relative for one in motion.components])
+    is_arm, is_relative = (
+        ~(motion.grippers | _gripper_states(motion)),
+        np.array([one.is_relative for one in motion.components]),
+    )
     for is_role in (~motion.is_action, motion.is_action):
         if (chosen := is_arm & is_role & ~is_relative).any():
             return motion.values[:, chosen].astype(np.float64)
     return motion.values[:, is_arm].cumsum(0, dtype=np.float64)
+
+
+def _gripper_states(motion: Motion) -> Array:
+    """The unnamed components of a state that stand where the action has its gripper, and move with that."""
+    found = np.zeros(len(motion.components), bool)
+    fields: dict[str, list[int]] = {}
+    for place, one in enumerate(motion.components):
+        fields.setdefault(one.field, []).append(place)
+    for gripper in np.flatnonzero(motion.grippers & motion.is_action).tolist():
+        action = fields[motion.components[gripper].field]
+        for state in (one for one in fields.values() if len(one) == len(action) > 1 and not motion.is_action[one[0]]):
+            pair = motion.values[:, [gripper, place := state[action.index(gripper)]]].astype(np.float64).T
+            command, position = pair - pair.mean(1, keepdims=True)
+            found[place] = abs((command * position).sum()) > _LEAST_CORRELATION * _lengths(command) * _lengths(position)
+    return found
 
 
 def _lengths(vectors: Array) -> Array:
