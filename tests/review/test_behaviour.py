@@ -178,3 +178,12 @@ def test_a_camera_is_judged_against_itself_in_other_episodes(change, code, field
     assert [(one.code, one.episode, one.field) for one in findings(episodes, deep=True)] == [(code, "demo_5", field)]
     assert potato.from_episodes(episodes).where(code, workers=1).episode_ids == ["demo_5"]
     assert findings(episodes) == ()
+
+
+def test_a_spike_is_found_far_into_a_wide_state():
+    episodes = []
+    for number in range(6):
+        state = np.tile(demo(number).signals["state"][:][:, :6], 20)
+        state[40, 110] += 50 * (number == 2)
+        episodes.append(potato.Episode(str(number), fps=20, signals={"state": state}))
+    assert potato.from_episodes(episodes).where("signal-spike", workers=1).episode_ids == ["2"]

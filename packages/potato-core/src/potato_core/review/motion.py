@@ -15,8 +15,10 @@ from potato_core.model.series import series_names
 from potato_core.model.signal import Signal
 from potato_core.transforms.rotations import short_steps
 
-#: How many components of the actions are looked at, and as many of the states.
-MOST_COMPONENTS = 64
+# How many components of the actions are looked at, and as many of the states. A long episode has room for fewer.
+_MOST_COMPONENTS, _MOST_IN_LONG_EPISODE, _LONG_EPISODE_FRAMES = 256, 64, 20_000
+# A wider measurement, such as a laser scan, is not of the robot's motion.
+_WIDEST_MEASUREMENT = 64
 # Squares of larger values would not fit float32.
 _LARGEST = 1e18
 _BLOCK_FRAMES = 4096
@@ -115,7 +117,8 @@ class MotionReader:
     def __init__(self, episode: Episode) -> None:
         self._episode = episode
         self._widths: dict[str, int] = {}
-        room = dict.fromkeys((True, False), MOST_COMPONENTS)
+        is_long = episode.num_frames > _LONG_EPISODE_FRAMES
+        room = dict.fromkeys((True, False), _MOST_IN_LONG_EPISODE if is_long else _MOST_COMPONENTS)
         for signal in map(episode.signals.exact, sorted(motion_signals(episode))):
             is_action = signal.role == "action"
             if room[is_action] and _is_motion(signal):
@@ -159,13 +162,13 @@ class MotionReader:
 
 def _is_motion(signal: Signal) -> bool:
     width = math.prod(signal.row_shape)
-    if signal.role not in ("action", "state") and not (signal.has_series and width <= MOST_COMPONENTS):
+    if signal.role not in ("action", "state") and not (signal.has_series and width <= _WIDEST_MEASUREMENT):
         return False
     is_signal_of_motion = kind_of(signal) in (Kind.POSITION, Kind.VELOCITY, Kind.DELTA, Kind.COMMAND)
     return width > 0 and (is_signal_of_motion or is_gripper(signal.name))
 
 
-@lru_cache(maxsize=4 * MOST_COMPONENTS)
+@lru_cache(maxsize=4 * _MOST_COMPONENTS)
 def _components(name: str, labels: tuple[str, ...], is_action: bool, is_relative: bool) -> list[Component]:
     width = len(labels)
     usual = [width - 1] if width in _ONE_ARM else [width // 2 - 1, width - 1] if width in _TWO_ARMS else []

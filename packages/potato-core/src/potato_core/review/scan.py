@@ -22,7 +22,7 @@ from potato_core.review.rows import Row, RowCollector
 from potato_core.storage import index_cache
 
 # Raise this whenever a measure or a check changes.
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 # An unexpected error, such as too many open files, may not come again.
 _MAY_PASS = ("unreadable", "rules-failed")
 
