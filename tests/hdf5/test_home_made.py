@@ -133,3 +133,15 @@ def test_a_stated_count_cuts_off_only_padding(opened, written, stated, length):
     tree = {name: values * (ROWS[:, None] < written) for name, values in PLAIN.items()}
     dataset = opened(tree | {"@num_steps": stated})
     assert dataset[0].num_frames == len(dataset.column("action")[0]) == length
+
+
+@pytest.mark.parametrize("prefix", ["run_", "data/demo_"])
+def test_an_array_named_like_the_episodes_is_not_damage(opened, prefix):
+    tree = {f"{prefix}{number}/{name}": ramp(12, 7) for number in (1, 2) for name in ("actions", "obs/qpos")}
+    tree[f"{prefix}0"] = ramp(3)
+    dataset = opened(tree)
+    with pytest.raises(potato.IncompatibleError, match=f"has a dataset at /{prefix}0.*episode_path"):
+        dataset[0]
+    assert (dataset.fps, dataset[1].num_frames) == (20, 12)
+    assert [one.num_frames for one in dataset.reader.summaries(range(3), True)] == [None, 12, 12]
+    assert len(opened(tree, "copy.h5", episode_path=f"{prefix}*")) == 2

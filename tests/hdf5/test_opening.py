@@ -70,7 +70,7 @@ def test_strays_are_passed_over_and_lookalikes_are_not(tmp_path):
     (tmp_path / "README").write_text("towels")
     dataset = potato.open(tmp_path)
     assert dataset.episode_ids == ["episode_0", "episode_1", "episode_2", "mirror_episode_0"]
-    with pytest.raises(potato.CorruptDataError, match="episode_2.hdf5 is named like an episode, and holds none"):
+    with pytest.raises(potato.IncompatibleError, match="episode_2.hdf5 is named like an episode, and holds none"):
         dataset[2]
     with pytest.raises(potato.EpisodeNotFoundError, match="episode_0, mirror_episode_0"):
         dataset.episode(0)

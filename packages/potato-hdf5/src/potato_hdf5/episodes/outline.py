@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from potato_core.plugins import DAMAGE, CorruptDataError, Limit, OptionError, Stream, list_names
+from potato_core.plugins import DAMAGE, CorruptDataError, IncompatibleError, Limit, OptionError, Stream, list_names
 from potato_hdf5 import vocabulary
 from potato_hdf5.container.arrays import dataset_rows
 from potato_hdf5.container.attributes import first_text
@@ -71,7 +71,7 @@ class Outline:
         if layout.usual_cameras is None:
             try:
                 first = Outline(layout.first_group() or self.group, layout, self._shared)
-            except CorruptDataError:
+            except (CorruptDataError, IncompatibleError):
                 first = self
             found = first._arrays(first.group, "")
             is_wanted = first._is_short_camera if layout.is_simulated else _is_camera

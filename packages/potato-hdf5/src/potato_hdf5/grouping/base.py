@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, TypeAlias
 
-from potato_core.plugins import CorruptDataError, Limit, PotatoError, Source, natural_key
+from potato_core.plugins import CorruptDataError, IncompatibleError, Limit, PotatoError, Source, natural_key
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.views import Members
 from potato_hdf5.file_names import stem
@@ -53,8 +53,10 @@ class Grouping:
         if (group := parent.get(name)) is None:
             raise self.source.damaged(f"is damaged at {parent.path} (it lists {name}, and cannot find it)")
         if not group.is_group:
-            seen = f"has a dataset at {group.path}, where an episode belongs"
-            raise self.source.damaged(seen, "Rename or remove it.")
+            raise IncompatibleError(
+                f"{self.source.url} has a dataset at {group.path}, where an episode's group belongs. Name the "
+                "episodes with --option episode_path=PATTERN, or rename it."
+            )
         return group
 
 

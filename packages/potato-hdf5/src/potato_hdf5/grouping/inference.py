@@ -3,7 +3,15 @@
 from contextlib import suppress
 from typing import Any
 
-from potato_core.plugins import CorruptDataError, OptionError, Source, UnknownFormatError, list_names, natural_key
+from potato_core.plugins import (
+    CorruptDataError,
+    IncompatibleError,
+    OptionError,
+    Source,
+    UnknownFormatError,
+    list_names,
+    natural_key,
+)
 from potato_hdf5 import vocabulary
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.grouping.base import Grouping, NumberedArrays, SiblingGroups, Transitions
@@ -38,7 +46,7 @@ def infer_grouping(root: Node, options: ReadOptions) -> Grouping:
 def _refuse_other_axes(survey: Survey, grouping: Grouping, options: ReadOptions) -> None:
     if options.takes_any_names:
         return
-    with suppress(CorruptDataError):
+    with suppress(CorruptDataError, IncompatibleError):
         first = survey if grouping.is_single else Survey(grouping.group(grouping.names[0]))
         if seen := misplaced_frames(first.shapes, options):
             raise UnknownFormatError(

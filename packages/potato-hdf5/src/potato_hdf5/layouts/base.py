@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any, ClassVar, cast
 
-from potato_core.plugins import CorruptDataError, Rate, Role, Source, Stream, is_action_name
+from potato_core.plugins import CorruptDataError, IncompatibleError, Rate, Role, Source, Stream, is_action_name
 from potato_hdf5 import vocabulary
 from potato_hdf5.container.attributes import plain_attributes
 from potato_hdf5.container.nodes import Node
@@ -88,7 +88,7 @@ class Hdf5Layout:
             return self.options.length_key or self.reference
         try:
             return self.find_reference(self.grouping.group(self.grouping.names[0])) or ""
-        except CorruptDataError:
+        except (CorruptDataError, IncompatibleError):
             return ""
 
     def find_reference(self, episode: Node) -> str | None:

@@ -12,10 +12,11 @@ import numpy as np
 from typing_extensions import Self
 
 from potato_core.plugins import (
-    DAMAGE,
+    UNUSABLE,
     Array,
     CorruptDataError,
     Episode,
+    IncompatibleError,
     Inference,
     MemoryCache,
     OptionError,
@@ -61,7 +62,18 @@ _wide_episodes = MemoryCache[Episode]("hdf5 wide episodes", 64 << 20, lambda epi
 _located = MemoryCache[DatasetRows]("hdf5 located signals", 8 << 20, lambda rows: 1024)
 
 
-class FileReader(Reader):
+class Hdf5Reader(Reader):
+    def _first_readable(self) -> Episode | None:
+        """Something that is only named like an episode must not hide the others' rate and fields."""
+        with contextlib.suppress(IncompatibleError):
+            return super()._first_readable()
+        for position in range(min(len(self), _MOST_TRIED)):
+            with contextlib.suppress(*UNUSABLE):
+                return self.episode(position)
+        return None
+
+
+class FileReader(Hdf5Reader):
     """Nothing is read until it is needed, so that one episode can be found without listing the others."""
 
     def __init__(self, source: Source, options: ReadOptions) -> None:
@@ -106,7 +118,7 @@ class FileReader(Reader):
             Inference("episodes", self.layout.grouping.description, "--option episode_path=, episode_ends="),
         ]
         for name in self._names[:_MOST_TRIED]:
-            with contextlib.suppress(*DAMAGE):
+            with contextlib.suppress(*UNUSABLE):
                 builder = self._builder(name)
                 if type(builder) is not EpisodeBuilder:
                     # Potato wrote it, and noted everything.
@@ -298,7 +310,7 @@ class FileReader(Reader):
             notes = demo_notes(outline.group)
             distinct = notes.texts([opening], length) if notes else list(dict.fromkeys(texts or ()))
             return Summary(length, opening, later_instructions=tuple(distinct[1:]))
-        except CorruptDataError as error:
+        except (CorruptDataError, IncompatibleError) as error:
             return Summary(problem=str(error))
 
     def _values(self, name: str, position: int) -> Array:

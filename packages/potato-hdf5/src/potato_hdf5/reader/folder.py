@@ -11,14 +11,14 @@ from typing import Any, NamedTuple
 
 from potato_core.plugins import (
     DAMAGE,
+    UNUSABLE,
     Array,
-    CorruptDataError,
     Episode,
+    IncompatibleError,
     Inference,
     Limit,
     PotatoError,
     PotatoWarning,
-    Reader,
     Source,
     Summary,
     UnknownFormatError,
@@ -29,11 +29,12 @@ from potato_core.plugins import (
     shared_metadata,
     tracked,
 )
+from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.signature import find_superblock
 from potato_hdf5.file_names import candidates, families, is_named_hdf5, splits_by_folder, suffix
 from potato_hdf5.nested_folders import label_of, nested_families
 from potato_hdf5.options import ReadOptions
-from potato_hdf5.reader.file import MOST_READ_WITHOUT_SCAN, FileReader
+from potato_hdf5.reader.file import MOST_READ_WITHOUT_SCAN, FileReader, Hdf5Reader
 
 _MOST_UNRELATED_OPENED = 32
 
@@ -130,7 +131,7 @@ def _may_be_damaged_episode(file: Source, suffixes: set[str]) -> bool:
         return True
 
 
-class FolderReader(Reader):
+class FolderReader(Hdf5Reader):
     """An episode's id is its file's label, or `<label>/demo_3` where files hold several."""
 
     def __init__(self, folder: Source, members: Sequence[_Member], options: ReadOptions) -> None:
@@ -194,7 +195,7 @@ class FolderReader(Reader):
                     yield from list(self._checked_reader(span).summaries(inner, scan=True))
                 else:
                     yield from [Summary()] * len(inner) if span.is_single else span.reader.indexed_summaries(inner)
-            except DAMAGE as error:
+            except UNUSABLE as error:
                 yield from [Summary(problem=str(error))] * len(inner)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
@@ -260,17 +261,22 @@ class FolderReader(Reader):
         return [(span, [inner for _, inner in run]) for span, run in located]
 
     def _checked_reader(self, span: _FileSpan) -> FileReader:
+        file = span.reader.source
         try:
             layout = span.reader.layout
         except UnknownFormatError as error:
-            seen = "is named like an episode, and holds none that Potato can find"
-            raise span.reader.source.damaged(seen, "Copy it again, or move it out of the folder.") from error
+            seen = "is named like an episode, and holds none"
+            if not any(isinstance(node, Node) and any(node.shape[:1]) for _, node in Node.root(file).datasets()):
+                raise file.damaged(f"{seen}: it has no rows", "Copy it again, or move it out of the folder.") from error
+            raise IncompatibleError(
+                f"{file.url} {seen} that Potato can find. Open it alone to see why, or move it out of the folder."
+            ) from error
         if span.is_single and not layout.grouping.is_single:
             # If its episodes cannot be listed, that error is the more useful one.
             span.reader.episode_ids()
-            raise CorruptDataError(
-                f"{span.reader.source.url} is a file of several episodes, among files of one each. "
-                "Open it alone, or move it out of the folder."
+            raise IncompatibleError(
+                f"{file.url} is a file of several episodes, among files of one each that are named like it. "
+                "To read them all, give it a name that differs from theirs in more than its number."
             )
         return span.reader
 
