@@ -97,11 +97,11 @@ def _hour(browser, folder: Path) -> list[report.Row]:
 def _list(browser, folder: Path) -> list[report.Row]:
     dataset = write_v3(folder / "many", (2,) * 100_000, per_file=10_000, row_group_size=20_000)
     with _viewing(browser, dataset, folder) as (page, process, seconds):
-        page.wait_for_selector("#list-status:has-text('Check')")
         rows = [_row("100,000 episodes, new process to the list", seconds, 3, "s")]
         start = time.perf_counter()
         page.wait_for_selector("#export-facts:not(:empty)")
         rows.append(_row("The same, from there to the overview", time.perf_counter() - start, 2, "s"))
+        page.wait_for_selector("#list-status:has-text('Check')")
         for job, query in (
             ("search", "search=place+9"),
             ("sort", "sort=instruction"),

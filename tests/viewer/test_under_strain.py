@@ -28,7 +28,7 @@ WATCH_WHILE_BUSY = """async () => {
   for (let tick = 1; !document.querySelector(".tile[data-frame='14']"); tick++) {
     await new Promise(requestAnimationFrame);
     look();
-    const isPlaying = document.querySelector("canvas.playing:not([hidden])");
+    const isPlaying = document.querySelector(":is(video, canvas.playing):not([hidden])");
     if (isPlaying && tick % 5 === 0) for (const until = performance.now() + 1000; performance.now() < until; );
     look();
   }
