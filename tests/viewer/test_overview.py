@@ -85,3 +85,10 @@ def test_many_verdicts_their_undo_a_correction_and_the_export(tab, labels, tmp_p
     tab.wait_for_text("#export-facts", "8 episodes")
     run_cli(*shlex.split(tab["#command"].inner_text())[1:], "--workers", 1)
     assert [episode.instruction for episode in potato.open(tmp_path / "demos-reviewed")] == ["bow", *["wave"] * 7]
+
+
+def test_no_verdict_goes_to_a_list_that_has_changed_unseen(tab, labels):
+    tab.page.route("**/api/verdicts?*", lambda route: route.fulfill(json=[[0, "take_0", ""]]))
+    tab["#many [value=reject]"].click()
+    tab.wait_for_text("#alert", "No verdict was given")
+    assert not labels.exists()

@@ -9,7 +9,6 @@ import pytest
 import potato_core as potato
 from potato_core.cli import parsing
 from potato_core.cli.commands import view
-from potato_core.cli.options import open_source
 from potato_core.labels.file import LabelFile
 from potato_core.labels.label import Label
 from tests.support.cli import run_cli
@@ -27,7 +26,7 @@ def view_checked(connect, checking_here):
 
     def start(*words):
         arguments = parsing.parse("view", list(map(str, words)))
-        dataset = open_source(arguments.url, arguments)
+        dataset = view._open(arguments)
         client = connect(dataset, checked=True, source_arguments=view._source_arguments(arguments))
         while client.get("/api/episodes").json()["status"]["state"] == "working":
             time.sleep(0.02)
@@ -136,3 +135,15 @@ def test_a_view_made_in_python_is_exported_in_python(connect, demos, tmp_path, m
         {"potato": potato, "dataset": dataset},
     )
     assert [episode.num_frames for episode in potato.open(tmp_path / "my-demos-reviewed")] == [3]
+
+
+def test_the_command_has_the_store_s_address_and_no_credentials():
+    options = ["--storage-option=endpoint_url=http://me:hush@127.0.0.1:9", "--storage-option=secret=hush"]
+    words = view._source_arguments(parsing.parse("view", ["s3://lab/a.h5", *options]))
+    assert words == ["s3://lab/a.h5", "--storage-option=endpoint_url=http://127.0.0.1:9"]
+
+
+def test_the_episodes_to_view_are_chosen_by_their_labels(view_checked, demos, labels):
+    label(view_checked(demos), {4: {"verdict": "keep"}})
+    client = view_checked(demos, "--labels", labels, "--where", "verdict = 'keep'")
+    assert [row["id"] for row in get(client, "episodes")["rows"]] == ["take_4"]

@@ -27,7 +27,11 @@ Message = tuple[str, Any]
 
 _BLOCK = 256
 _MAX_OUTSIDE = 0.1
-_START = f"import pickle, sys; sys.path[:] = pickle.load(sys.stdin.buffer); import {__name__} as scan; scan.serve()"
+# The first step keeps a `pickle.py` in the working directory from being imported.
+_START = (
+    "import sys; sys.path[:] = filter(None, sys.path); import pickle; sys.path[:] = pickle.load(sys.stdin.buffer); "
+    f"import {__name__} as scan; scan.serve()"
+)
 
 
 class BackgroundScan:
@@ -61,7 +65,7 @@ class BackgroundScan:
                 return
             # Not multiprocessing: a fork is unsafe beside threads, and a spawn would run the user's script again.
             self._process = process = subprocess.Popen(
-                [sys.executable, "-P", "-c", _START],
+                [sys.executable, "-c", _START],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,

@@ -5,8 +5,9 @@ import contextlib
 import os
 import threading
 
-from potato_core.cli.options import add_source_options, open_source, storage_options
+from potato_core.cli.options import add_source_options, open_source, open_whole, storage_options
 from potato_core.cli.output import note, show
+from potato_core.dataset import Dataset
 from potato_core.model.dependencies import require
 from potato_core.storage.urls import redact
 
@@ -15,6 +16,7 @@ EXAMPLES = """
     potato view s3://lab/towels.h5 --labels s3://lab/towels.labels.jsonl
     potato view kitchen --no-browser --port 9000
 """
+_PUBLIC_STORAGE_OPTIONS = ("endpoint_url", "region", "region_name", "use_ssl", "anon", "profile", "project")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +31,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     package = require("potato_viewer", package="potato-viewer", purpose="`potato view`")
-    dataset = open_source(arguments.url, arguments)
+    dataset = _open(arguments)
     where = {"host": arguments.host, "port": arguments.port, "labels": arguments.labels}
     opening = {"storage_options": storage_options(arguments), "source_arguments": _source_arguments(arguments)}
     # Ctrl-C is how a viewer is meant to end.
@@ -46,6 +48,19 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
+def _open(arguments: argparse.Namespace) -> Dataset:
+    """`--where` may name a label, although the viewer is given the episodes without theirs."""
+    from potato_core.labels.label import TEXTS
+    from potato_core.review.choosing import chosen
+    from potato_core.review.expression import Expression
+
+    if None in (arguments.where, arguments.labels) or set(TEXTS).isdisjoint(Expression(arguments.where).names):
+        return open_source(arguments.url, arguments)
+    whole = open_whole(arguments.url, arguments)
+    labelled = whole.with_labels(arguments.labels, storage_options(arguments))
+    return whole.select(chosen([labelled.reader], arguments.where, arguments.exclude or ())[0].tolist())
+
+
 def _source_arguments(arguments: argparse.Namespace) -> list[str]:
     """What opens the same dataset in another command, before any episodes are chosen. Credentials are left out."""
     words = [os.path.abspath(arguments.url) if os.path.exists(arguments.url) else redact(arguments.url)]
@@ -55,4 +70,5 @@ def _source_arguments(arguments: argparse.Namespace) -> list[str]:
     words += [f"--{name.replace('_', '-')}" for name in ("ignore_timestamps", "anon") if getattr(arguments, name)]
     for name in ("unit", "role", "option"):
         words += [f"--{name}={key}={value}" for key, value in getattr(arguments, name)]
-    return words
+    public = [pair for pair in arguments.storage_option if pair[0].rpartition(".")[2] in _PUBLIC_STORAGE_OPTIONS]
+    return words + [f"--storage-option={key}={redact(value)}" for key, value in public]

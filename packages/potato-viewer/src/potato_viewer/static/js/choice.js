@@ -43,9 +43,9 @@ export class Choice {
   }
 
   #judge(verdict) {
-    const [query, ticked] = [this.#query, new Set(this.wall.ticked)];
+    const shown = { query: this.#query, total: this.#total, ticked: new Set(this.wall.ticked) };
     this.wall.untick();
-    inTurn(() => this.labels.judge(query, (position) => ticked.size === 0 || ticked.has(position), verdict));
+    inTurn(() => this.labels.judge(shown, verdict));
   }
 
   async #fetchCommand() {

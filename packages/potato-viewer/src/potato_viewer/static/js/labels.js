@@ -59,13 +59,17 @@ export class Labels extends Observable {
     this.#edit({ [key]: value });
   }
 
-  /** Gives a verdict to the episodes that fit `query` and `isChosen`, as one step to undo. */
-  async judge(query, isChosen, verdict) {
+  /** Gives a verdict to the `ticked` positions or, with none, to the `total` that fit `query`, as one step to undo. */
+  async judge({ query, total, ticked }, verdict) {
     // These may be saved too late for the server's answer.
     const waiting = new Map(this.saving.unsaved.map(({ position, after }) => [position, after.verdict]));
-    const edits = (await patiently(() => getJson("verdicts", query)))
+    const listed = await patiently(() => getJson("verdicts", query));
+    const hasChanged = ticked.size === 0 && listed.length !== total;
+    this.problem = hasChanged ? "No verdict was given, since the list had just changed. Look at it, and try again." : null;
+    this.changed();
+    const edits = (hasChanged ? [] : listed)
       .map(([position, id, saved]) => ({ position, id, before: { verdict: waiting.get(position) ?? saved }, after: { verdict } }))
-      .filter(({ position, before }) => isChosen(position) && before.verdict !== verdict);
+      .filter(({ position, before }) => (ticked.size === 0 || ticked.has(position)) && before.verdict !== verdict);
     if (edits.length === 0) return;
     this.history.done.push(edits);
     this.history.undone.length = 0;
