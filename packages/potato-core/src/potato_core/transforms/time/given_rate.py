@@ -29,6 +29,8 @@ _DRIFT = 2e-4
 # A loop that is meant to run at 50 Hz may well manage 42, and its measured times are then simply the better ones.
 _RATE_TOLERANCE = 0.25
 _DURATION_TOLERANCE = 0.1
+# In fewer frames, a slow start or a dropped frame may be the usual step.
+_FEWEST_MEASURED = 6
 
 
 def may_be_time(name: str) -> bool:
@@ -62,17 +64,34 @@ def require_agreement(episode: Episode) -> None:
     """Refuse an episode whose measured timestamps contradict the rate that was given for it."""
     if episode.fps_source != "given" or episode.clock is None:
         return
-    steps = np.diff(episode.timestamps)
-    if not len(steps := steps[steps > 0]):
-        return
-    # Dropped frames move the mean, and frames that arrive in bursts move the median.
-    rates = [1 / float(np.median(steps)), 1 / float(steps.mean())]
-    if not min(rates) / (1 + _RATE_TOLERANCE) <= episode.fps <= max(rates) * (1 + _RATE_TOLERANCE):
+    if measured := _contrary_rate(episode):
         raise OptionError(
             f"episode {episode.episode_id} was given the rate {episode.fps:g} fps, and its recorded timestamps run at "
-            f"{rates[0]:.4g}. If they are right, give their rate with --source-fps (fps= in open). If they are wrong, "
+            f"{measured:.4g}. If they are right, give their rate with --source-fps (fps= in open). If they are wrong, "
             "add --ignore-timestamps (ignore_timestamps=True)."
         )
+
+
+def require_true_stated_rate(episode: Episode) -> None:
+    """Refuse an episode whose own timestamps contradict the rate that its source states. Either may be the true one."""
+    if episode.fps_source != "stated" or episode.clock is None or episode.num_frames < _FEWEST_MEASURED:
+        return
+    if measured := _contrary_rate(episode):
+        raise IncompatibleError(
+            f"it states {episode.fps:g} fps, and its timestamps run at {measured:.3g}. If they are right, use "
+            f"--source-fps {measured:.3g} (fps= in open). If not, use --source-fps {episode.fps:g} --ignore-timestamps."
+        )
+
+
+def _contrary_rate(episode: Episode) -> float | None:
+    """The rate of the timestamps, if no way of measuring it comes near the episode's."""
+    every = np.diff(episode.timestamps)
+    if not len(steps := every[(every > 0) & np.isfinite(every)]):
+        return None
+    # Dropped frames move the mean, frames that arrive in bursts move the median, and a coarse clock moves both.
+    rates = [1 / float(np.median(steps)), 1 / float(steps.mean()), len(every) / float(steps.sum())]
+    is_near = min(rates) / (1 + _RATE_TOLERANCE) <= episode.fps <= max(rates) * (1 + _RATE_TOLERANCE)
+    return None if is_near else rates[0]
 
 
 def _signal(signal: Signal, episode: Episode, fps: float) -> Signal:

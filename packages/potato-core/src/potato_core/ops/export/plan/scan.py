@@ -26,6 +26,7 @@ from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import reusing_episodes
 from potato_core.plugins.writing import VideoFacts
 from potato_core.storage.caches import drop_idle_values
+from potato_core.transforms.time.given_rate import require_true_stated_rate
 from potato_core.transforms.time.resample import Resampled
 from potato_core.transforms.tracing import SourceConventions, is_bag, trace
 
@@ -155,6 +156,7 @@ def _layout_of(episode: Episode, conventions: Mapping[str, Any], needs_alignment
         if episode.num_frames == 0:
             raise IncompatibleError("it has no frames.")
         episode.require_aligned(episode.fields)
+        require_true_stated_rate(episode)
     schema = Schema(tuple(map(SignalInfo.of, episode.signals.values())), tuple(info for info, _ in streams))
     return FieldLayout(Description.of(episode, schema, conventions), tuple(encoding for _, encoding in streams))
 
