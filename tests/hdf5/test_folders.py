@@ -37,3 +37,21 @@ def test_a_sibling_in_an_unknown_layout_is_damaged_only_if_it_is_empty(folder, t
     with pytest.raises(error, match="episode_0.hdf5 is named like an episode"):
         dataset[0]
     assert dataset.fps == 50
+
+
+def test_recordings_below_a_folders_own_are_named_and_can_be_added(folder, recwarn):
+    for path in ("day2/episode_1.hdf5", "day2/episode_2.hdf5", "failed/am/take.h5"):
+        write_tree(folder / path, aloha(7))
+    write_tree(folder / "rig/calibration.h5", {"matrix": np.eye(3)})
+    assert len(potato.open(folder, subfolders=False)) == 2
+    whole = potato.open(folder, subfolders=True)
+    assert {one.episode_id: one.num_frames for one in whole} == {
+        **dict.fromkeys(["episode_1", "episode_2"], 5),
+        **dict.fromkeys(["day2/episode_1", "day2/episode_2", "failed/am"], 7),
+    }
+    assert not recwarn
+    with pytest.warns(potato.PotatoWarning, match="those in day2, failed are left out.*subfolders=true"):
+        own = potato.open(folder)
+    assert len(own) == 2
+    assert "hdf5-subfolders" in [one.code for one in potato.check(own).findings]
+    assert "hdf5-subfolders" not in [one.code for one in potato.check(whole).findings]

@@ -12,6 +12,7 @@ from potato_hdf5.container.arrays import dataset_rows
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.nodes import Node, RowSpan
 from potato_hdf5.container.rows import ContiguousRows, RefusedRows
+from potato_hdf5.nested_folders import nested_families
 from potato_hdf5.reader.file import FileReader, is_small
 from potato_hdf5.reader.folder import FolderReader
 
@@ -25,6 +26,7 @@ class Hdf5Rules(Rules):
         "hdf5-unwritten": "Rows of a dataset were never written, and read as its fill value.",
         "hdf5-row-count": "A camera lacks one frame, or an action or observation has far too few or too many rows.",
         "hdf5-gap": "A folder's numbered files skip a number.",
+        "hdf5-subfolders": "A folder's own recordings are read, and those in its subfolders are not.",
         "hdf5-unread": "A large dataset belongs to no episode, and is not read.",
     }
 
@@ -39,6 +41,8 @@ class Hdf5Rules(Rules):
             yield Finding(
                 "hdf5-gap", "warning", gap_message(reader.folder.url, absent), file=(reader.folder / absent[0]).url
             )
+        if isinstance(reader, FolderReader) and (unread := reader.unread_subfolders(nested_families)):
+            yield Finding("hdf5-subfolders", "warning", unread, file=reader.folder.url)
 
     def episode(self, position: int, episode: Episode) -> Iterator[Finding]:
         reader = self._reader

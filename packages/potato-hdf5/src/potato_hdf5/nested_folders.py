@@ -2,15 +2,17 @@
 
 import posixpath
 import re
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 
-from potato_core.plugins import Claim, Evidence, Miss, Source, natural_key
+from potato_core.plugins import AccessDeniedError, Claim, Evidence, Miss, Source, natural_key
 from potato_hdf5.file_names import is_named_hdf5, name_pattern, stem
 
 _MOST_SUBFOLDERS, _MOST_LISTINGS, _DEEPEST = 16, 16, 8
 _MOST_FAMILIES = 32
+_MOST_LOCAL_LISTINGS, _MOST_ENTRIES = 256, 10_000
 # AgiBot keeps its recordings here, beside millions of pictures that need not be listed.
 _RECORDINGS = "proprio_stats"
 
@@ -57,6 +59,21 @@ def nested_families(folder: Source) -> list[list[str]]:
     if len(families) <= _MOST_FAMILIES:
         return families
     return [*families[:_MOST_FAMILIES], [path for paths in families[_MOST_FAMILIES:] for path in paths]]
+
+
+def nearby_families(folder: Source) -> list[list[str]]:
+    """The HDF5 files of each of the nearest subfolders. Unlike `nested_families`, it costs little in a large tree."""
+    pending, found, seen = deque((one, one.name) for one in _subfolders(folder)), [], 0
+    for _ in range(_MOST_LOCAL_LISTINGS if folder.is_local else _MOST_LISTINGS):
+        if not pending or seen > _MOST_ENTRIES:
+            break
+        subfolder, path = pending.popleft()
+        with suppress(AccessDeniedError):
+            seen += len(entries := subfolder.list() or ())
+            pending += [(one, f"{path}/{one.name}") for one in entries[:_MOST_ENTRIES] if one.is_dir()]
+            if paths := [f"{path}/{one.name}" for one in entries if is_named_hdf5(one) and not one.is_dir()]:
+                found.append(paths)
+    return found
 
 
 def label_of(path: str, file: Source) -> str:

@@ -23,6 +23,7 @@ class ReadOptions(NamedTuple):
     instruction_key: str | Literal[False] | None = None
     modalities: tuple[tuple[str, str], ...] = ()
     channel_order: str | None = None
+    subfolders: bool | None = None
     #: Whether any array with a row for each frame makes a recording, whatever its name. It is no option of the user's.
     takes_any_names: bool = False
 
@@ -42,6 +43,10 @@ def _checked(name: str, value: Any) -> Any:
         if value not in _CHOICES[name]:
             raise OptionError(f"{name} is {value!r}. Use {' or '.join(_CHOICES[name])}.")
         return value
+    if name == "subfolders":
+        if str(value).lower() not in ("true", "false"):
+            raise OptionError(f"subfolders is {value!r}. Use true or false.")
+        return str(value).lower() == "true"
     if name == "modalities":
         if not isinstance(value, Mapping) or not all(one in _MODALITIES for one in value.values()):
             raise OptionError(f"modalities is {value!r}. Give each array's name with one of: {', '.join(_MODALITIES)}.")

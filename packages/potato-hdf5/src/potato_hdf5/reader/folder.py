@@ -1,17 +1,19 @@
 """A folder of files as one dataset: an ALOHA task, a LIBERO suite."""
 
 import bisect
+import contextlib
 import itertools
 import posixpath
 import warnings
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from potato_core.plugins import (
     DAMAGE,
     UNUSABLE,
+    AccessDeniedError,
     Array,
     Episode,
     IncompatibleError,
@@ -25,6 +27,7 @@ from potato_core.plugins import (
     absent_names,
     gap_message,
     joined_splits,
+    list_names,
     natural_key,
     shared_metadata,
     tracked,
@@ -32,7 +35,7 @@ from potato_core.plugins import (
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.signature import find_superblock
 from potato_hdf5.file_names import candidates, families, is_named_hdf5, splits_by_folder, suffix
-from potato_hdf5.nested_folders import label_of, nested_families
+from potato_hdf5.nested_folders import label_of, nearby_families, nested_families
 from potato_hdf5.options import ReadOptions
 from potato_hdf5.reader.file import MOST_READ_WITHOUT_SCAN, FileReader, Hdf5Reader
 
@@ -59,8 +62,9 @@ def open_folder(folder: Source, options: ReadOptions) -> "FolderReader":
     """Each attempt takes more files than the one before, so naming the format changes no dataset that opens anyway."""
     by_names = options._replace(takes_any_names=False)
     refusal = UnknownFormatError(f"{folder.url} holds no HDF5 file. Check the path.")
+    finders = {None: [_own_families, nested_families], True: [_all_families], False: [_own_families]}
     for tried in dict.fromkeys([by_names, options]):
-        for find in (_own_families, nested_families):
+        for find in finders[options.subfolders]:
             try:
                 members = _members(folder, find(folder), tried)
             except UnknownFormatError as error:
@@ -71,12 +75,18 @@ def open_folder(folder: Source, options: ReadOptions) -> "FolderReader":
                 reader = FolderReader(folder, sorted(members, key=lambda member: natural_key(member.path)), tried)
                 if absent := reader.absent_names():
                     warnings.warn(gap_message(folder.url, absent), PotatoWarning, stacklevel=2)
+                if unread := reader.unread_subfolders(nearby_families):
+                    warnings.warn(unread, PotatoWarning, stacklevel=2)
                 return reader
     raise refusal
 
 
 def _own_families(folder: Source) -> list[list[str]]:
     return [[file.name for file in family] for family in families(folder)]
+
+
+def _all_families(folder: Source) -> list[list[str]]:
+    return [*_own_families(folder), *nested_families(folder)]
 
 
 def _members(folder: Source, found: Sequence[Sequence[str]], options: ReadOptions) -> list[_Member]:
@@ -100,7 +110,7 @@ def _members(folder: Source, found: Sequence[Sequence[str]], options: ReadOption
         taken = {posixpath.dirname(member.path) for member in members} - {""}
         grouping = sample.layout.grouping
         is_single = grouping.is_single and not grouping.may_be_cut
-        is_copy = len(taken) == len(members)
+        is_copy = len(taken) == sum("/" in member.path for member in members)
         members += [_Member(path, is_single) for path in family if not (is_copy and posixpath.dirname(path) in taken)]
     suffixes = {suffix(folder / member.path) for member in members}
     for family, fault in doubtful:
@@ -219,6 +229,23 @@ class FolderReader(Hdf5Reader):
     def absent_names(self) -> list[str]:
         """The files that the others' numbers skip."""
         return absent_names(member.path for member in self._members if "/" not in member.path)
+
+    def unread_subfolders(self, find: Callable[[Source], list[list[str]]]) -> str | None:
+        """A sentence about the recordings below the folder's own. They may be rejected takes, so the user chooses."""
+        if self.options.subfolders is not None or any("/" in member.path for member in self._members):
+            return None
+        names: set[str] = set()
+        for family in find(self.folder):
+            if not names.issuperset(tops := {path.partition("/")[0] for path in family}):
+                with contextlib.suppress(*DAMAGE, AccessDeniedError):
+                    _first_readable_file([self.folder / path for path in family], self.options)
+                    names |= tops
+        if not names:
+            return None
+        return (
+            f"{self.folder.url} has recordings of its own, so those in {list_names(sorted(names, key=natural_key))} "
+            "are left out. Add them with --option subfolders=true, or confirm this with subfolders=false."
+        )
 
     def file_of(self, position: int) -> tuple[FileReader, int]:
         """An episode's file, and its position there."""
