@@ -42,6 +42,17 @@ def test_the_action_has_each_part_once(opened, actions, others):
         ("episode_3.h5", {"done": ROWS == 3}, [12]),
         ("log.h5", {"step": ROWS % 5}, [5, 5, 2]),
         ("log.h5", {"step": np.where(ROWS < 8, ROWS, 0)}, [12]),
+        ("log.h5", {"reset": ROWS % 5 == 0}, [5, 5, 2]),
+        ("log.h5", {"reset": ROWS % 4 == 3}, [4, 4, 4]),
+        ("log.h5", {"reset": ROWS % 6 < 2}, [6, 6]),
+        ("log.h5", {"reset": ROWS == 5, "qpos": np.c_[ROWS % 5, ROWS] * 1.0}, [5, 7]),
+        ("log.h5", {"reset": ROWS == 5, "qpos": np.c_[ROWS % 6, ROWS] * 1.0}, [6, 6]),
+        ("log.h5", {"reset": ROWS % 4 == 0, "done": ROWS == 3}, [4, 4, 4]),
+        ("log.h5", {"reset": ROWS < 0, "first": ROWS * 2}, [12]),
+        ("episode_3.h5", {"reset": ROWS == 5}, [12]),
+        ("log.h5", {"first": ROWS % 4 == 0}, [4, 4, 4]),
+        ("demos.h5", {"observations/qpos": ramp(12, 7), "is_first": ROWS % 4 == 0}, [4, 4, 4]),
+        ("demos.h5", {"observations/qpos": ramp(12, 7), "reset": ROWS % 4 == 0}, [4, 4, 4]),
         ("log.h5", {"trial_id": ROWS // 6}, [6, 6]),
         ("log.h5", {"end_of_episode": ROWS % 4 == 3}, [4, 4, 4]),
     ],
@@ -145,3 +156,30 @@ def test_an_array_named_like_the_episodes_is_not_damage(opened, prefix):
     assert (dataset.fps, dataset[1].num_frames) == (20, 12)
     assert [one.num_frames for one in dataset.reader.summaries(range(3), True)] == [None, 12, 12]
     assert len(opened(tree, "copy.h5", episode_path=f"{prefix}*")) == 2
+
+
+def test_numbered_groups_are_cut_where_they_say_that_an_episode_starts(opened):
+    table = PLAIN | {"is_first": ROWS % 6 == 0}
+    dataset = opened({f"session_{number}/{name}": rows for number in (0, 1) for name, rows in table.items()})
+    assert [one.num_frames for one in dataset] == [6] * 4
+
+
+@pytest.mark.parametrize(
+    ("whole", "fraction", "ticks"),
+    [
+        ("sec", "nanosec", 10**9),
+        ("header/stamp/secs", "header/stamp/nsecs", 10**9),
+        ("time_sec", "time_nsec", 10**9),
+        ("tv_sec", "tv_usec", 10**6),
+    ],
+)
+def test_a_clock_in_two_parts(opened, whole, fraction, ticks):
+    seconds, rest = np.divmod(1_700_000_000 * ticks + (ROWS + 5) * (ticks // 10), ticks)
+    (episode,) = opened(PLAIN | {whole: seconds.astype(np.int32), fraction: rest.astype(np.uint32)})
+    assert (episode.fps, episode.fps_source) == (10, "timestamps")
+    assert_allclose(episode.timestamps, ROWS / 10)
+
+
+def test_one_clock_in_two_units_is_not_added_up(opened):
+    (episode,) = opened(PLAIN | {"time_s": ROWS / 20, "time_ns": ROWS * 50_000_000})
+    assert_allclose(episode.timestamps, ROWS / 20)

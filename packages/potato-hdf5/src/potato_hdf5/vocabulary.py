@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
 from potato_core.plugins import Role
@@ -68,8 +68,13 @@ _CLOCK = re.compile(
     r"(((sim|wall|ros|system|host|unix|sample|elapsed|robot)_)?(time|stamp|t|ts)|(\w+_)?time_?stamp)(_seq)?"
     r"(_(?P<unit>s|sec|second|ms|msec|millisecond|us|usec|microsecond|ns|nsec|nanosecond))?"
 )
-_COUNTER = re.compile(r"(\w+_)?(index|idx|id)|(time_?)?step|frame")
-_FLAG = re.compile(r"(is_)?(done|terminal|terminated|termination|truncated|truncation|timeout|success|fail|first|last)")
+#: The part of a clock that counts within the second, as ROS and `timeval` have it.
+_FRACTION = re.compile(r"(?P<clock>(.*[/_])?)(?P<unit>(nano|n|micro|u)(sec|second)|ns|us)")
+_SECONDS = ("sec", "second", "s")
+_COUNTER = re.compile(r"(\w+_)?(index|idx|id)|(time_?)?step|frame|(nano|n)?sec")
+_FLAG = re.compile(
+    r"(is_)?(done|terminal|terminated|termination|truncated|truncation|timeout|success|fail|first|last|reset)"
+)
 _WHOLE_STATE = re.compile(r"(robot_|low_dim_)?state|proprio(ception)?|agent_position")
 _NOT_THE_ROBOT = _words("env environment object sim scene target")
 
@@ -180,6 +185,19 @@ def clock_unit(path: str) -> str | None:
         return None
     unit = found["unit"] or ""
     return {"mic": "us"}.get(unit[:3], f"{unit[0]}s" if unit.startswith(("m", "u", "n")) else unit[:1])
+
+
+def split_clocks(paths: Iterable[str]) -> Iterator[tuple[str, str, str]]:
+    """The pairs that are named like whole seconds and their fraction, each with the fraction's unit.
+
+    >>> list(split_clocks(["stamp.nanosec", "stamp.sec", "action"]))
+    [('stamp.sec', 'stamp.nanosec', 'ns')]
+    """
+    by_name = {canonical(path): path for path in paths}
+    for name, path in by_name.items():
+        if found := _FRACTION.fullmatch(name):
+            unit = "ns" if found["unit"].startswith("n") else "us"
+            yield from ((by_name[whole], path, unit) for one in _SECONDS if (whole := found["clock"] + one) in by_name)
 
 
 @lru_cache(_CACHED_NAMES)

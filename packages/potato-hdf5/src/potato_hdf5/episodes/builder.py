@@ -31,7 +31,7 @@ from potato_hdf5.container.attributes import first_positive, plain_attribute, pl
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.rows import DatasetRows
 from potato_hdf5.container.values import AttributeExtra, DatasetExtra, TextRows, UnreadableExtra, holds_strings
-from potato_hdf5.episodes.clock import inferred_unit, own_clock
+from potato_hdf5.episodes.clock import SplitTicks, inferred_unit, own_clock
 from potato_hdf5.episodes.image_detection import flat_frames, holds_encoded_images, modality_of, raw_frames
 from potato_hdf5.episodes.images import EncodedFrames, EncodedRow
 from potato_hdf5.episodes.outline import Outline
@@ -241,14 +241,20 @@ class EpisodeBuilder:
             for name, signal in self._signals.items()
             if signal.dtype.kind in "iuf" and signal.shape in ((self._length,), (self._length, 1))
         }
+        pairs = {whole: (fraction, unit) for whole, fraction, unit in vocabulary.split_clocks(columns)}
         if wanted is not None:
             names = [name for name in columns if wanted and vocabulary.fits(name, wanted)]
         elif hint and hint[0] in columns:
             names = [hint[0]]
         else:
-            names = [one for one in columns if vocabulary.clock_unit(one) is not None]
-            names = sorted(names, key=lambda name: (vocabulary.names_picture(name), name.count("/"), "_time" in name))
+            names = [one for one in columns if vocabulary.clock_unit(one) is not None or one in pairs]
+            # A pair comes before its fraction, which alone may be named like a clock.
+            names.sort(
+                key=lambda one: (vocabulary.names_picture(one), one.count("/"), "_time" in one, one not in pairs)
+            )
         for name in names:
+            if name in pairs and (split := self._split_clock(name, *pairs[name])) is not None:
+                return split
             is_hinted = hint is not None and name == hint[0]
             stated = (self._options.clock_unit, self._signals[name].unit, hint and is_hinted and hint[1])
             unit = next((one for one in (*stated, vocabulary.clock_unit(name)) if one in TICKS_A_SECOND), None)
@@ -258,6 +264,14 @@ class EpisodeBuilder:
                 self._ticks = columns[name], TICKS_A_SECOND[unit]
                 return Seconds(*self._ticks)
         return None
+
+    def _split_clock(self, seconds: str, fraction: str, unit: str) -> Rows | None:
+        ticks = SplitTicks(self._signals[seconds].rows, self._signals[fraction].rows, unit)
+        if not ticks.is_split():
+            return None
+        self._origins["clock"] = f"{seconds} and {fraction}"
+        self._ticks = ticks, TICKS_A_SECOND[unit]
+        return Seconds(*self._ticks)
 
     def _give_own_clocks(self) -> None:
         """A sensor at another rate keeps the timestamps beside it, if they count as the episode's do."""

@@ -1,15 +1,44 @@
 """The unit of recorded timestamps that state none, and the clocks of sensors at other rates."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from potato_core.plugins import Rows, Seconds
+from potato_core.plugins import Array, Rows, Seconds
 from potato_hdf5 import vocabulary
 from potato_hdf5.options import TICKS_A_SECOND
 
 # This many steps are enough to tell the unit, however long the episode is.
 _STEPS_SAMPLED = 1024
+
+
+class SplitTicks(Rows):
+    """A clock that is stored as whole seconds and their fraction, in the fraction's unit."""
+
+    def __init__(self, seconds: Rows, fraction: Rows, unit: str) -> None:
+        self._parts = seconds, fraction
+        self._ticks_a_second = int(TICKS_A_SECOND[unit])
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self._parts[0].shape[:1]
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(np.int64)
+
+    def read(self, start: int, stop: int) -> Array:
+        seconds, fraction = (part.read(start, stop).reshape(-1).astype(np.int64) for part in self._parts)
+        return seconds * self._ticks_a_second + fraction
+
+    def is_split(self) -> bool:
+        """Whether the parts add up. Otherwise each may be the whole clock, in a unit of its own."""
+        if self.shape[0] == 0:
+            return False
+        seconds, fraction = (part.read(0, min(self.shape[0], _STEPS_SAMPLED)) for part in self._parts)
+        is_whole = np.isfinite(seconds).all() and (seconds == np.floor(seconds)).all()
+        return bool(is_whole and fraction.min() >= 0 and fraction.max().item() < self._ticks_a_second)
 
 
 def own_clock(name: str, ticks: Rows, main: Rows, ticks_a_second: float) -> Rows | None:

@@ -18,7 +18,7 @@ from potato_hdf5.grouping.base import Grouping, NumberedArrays, SiblingGroups, T
 from potato_hdf5.grouping.groups import GroupFinder, matching_paths
 from potato_hdf5.grouping.numbered_arrays import find_numbered_arrays
 from potato_hdf5.grouping.survey import Survey, is_recording, misplaced_frames
-from potato_hdf5.grouping.transitions import cut_table, names_marker
+from potato_hdf5.grouping.transitions import cut_table, names_marker, names_reset, names_start
 from potato_hdf5.index import load_grouping, save_grouping
 from potato_hdf5.options import ReadOptions
 
@@ -56,10 +56,17 @@ def _refuse_other_axes(survey: Survey, grouping: Grouping, options: ReadOptions)
 
 
 def one_table(root: Node, options: ReadOptions) -> Grouping:
-    """For a file whose root is known to hold the fields: one episode, unless an array marks several."""
-    if options.episode_ends is False or not (options.episode_ends or any(map(names_marker, root.names()))):
+    """For a file whose root is known to hold the fields: one episode, unless an array marks several.
+
+    In a file that is named as an episode, only a start or a reset does.
+    """
+    names, is_named = root.names(), vocabulary.names_episode(root.source.name)
+    is_marked = any(names_start(one) or names_reset(one) if is_named else names_marker(one) for one in names)
+    if options.episode_ends is False or not is_marked:
         return Grouping(root.source)
-    return _grouping(root.source, {"tables": [cut_table(root, options)]})
+    grouping = _grouping(root.source, {"tables": [cut_table(root, options)]})
+    grouping.may_be_cut &= not is_named
+    return grouping
 
 
 def _grouping(source: Source, found: dict[str, Any]) -> Grouping:
@@ -104,11 +111,13 @@ def _of_whole_file(survey: Survey, options: ReadOptions) -> dict[str, Any]:
 def _of_groups(survey: Survey, paths: list[str], options: ReadOptions) -> dict[str, Any]:
     """Groups such as `train` and `test` may each be a table of many episodes."""
     paths, source = sorted(paths, key=natural_key), survey.node.source
-    is_named = options.episode_path or vocabulary.numbers_episode(paths[0].rpartition("/")[2])
-    if options.episode_ends or (options.episode_ends is None and not is_named):
-        first = Node.at(source, paths[0])
+    is_named = vocabulary.numbers_episode(paths[0].rpartition("/")[2])
+    if options.episode_ends or (options.episode_ends is None and not options.episode_path):
+        first, marks = survey.child(paths[0]), names_start if is_named else names_marker
         if options.episode_ends or (
-            any(map(names_marker, first.names())) and len(cut_table(first, options)["ends"]) > 1
+            isinstance(first, Survey)
+            and any(map(marks, first.node.names()))
+            and len(cut_table(first.node, options)["ends"]) > 1
         ):
             return {"tables": [cut_table(Node.at(source, path), options) for path in paths]}
     return {"groups": paths}

@@ -75,11 +75,7 @@ class Hdf5Layout:
             return infer_grouping(root, self.options._replace(takes_any_names=True))
         if self.container is not None:
             return NumberedGroups(self.source, self.container, self.prefix)
-        return Grouping(self.source) if self.is_named_as_episode() else one_table(root, self.options)
-
-    def is_named_as_episode(self) -> bool:
-        """Whether the file's name shows it to be one episode, so that its flags do not cut it."""
-        return vocabulary.names_episode(self.source.name)
+        return one_table(root, self.options)
 
     @cached_property
     def usual_reference(self) -> str:
