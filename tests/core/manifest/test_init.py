@@ -276,3 +276,45 @@ def test_takes_in_a_bucket(tmp_path, s3):
     url = s3.upload(write_takes(tmp_path))
     run_cli("init", url, *(f"--storage-option={key}={value}" for key, value in s3.options.items()))
     assert potato.open(url, storage_options=s3.options)[1].signals["action"][0].tolist() == [2.5, -2.5]
+
+
+def test_what_only_later_takes_have_is_named(tmp_path):
+    def unread():
+        return [one.message for one in potato.check(takes, workers=1).findings if one.code == "manifest-unread"]
+
+    takes = write_takes(tmp_path / "takes", 3)
+    for number in (1, 2, 3):
+        np.savez(takes / f"take_{number}/arm.npz", qpos=np.ones((10, 2)))
+    (takes / "notes.txt").write_text("The arm was\nslow today\n")
+    run_cli("init", takes)
+    assert unread() == []
+
+    header, *rows = (log := takes / "take_2/joints.csv").read_text().splitlines()
+    log.write_text(f"{header},frame,force\n" + "".join(f"{row},{at},0.5\n" for at, row in enumerate(rows)))
+    np.savez(takes / "take_2/arm.npz", qpos=np.ones((10, 2)), torque=np.ones((10, 2)))
+    for number in (2, 3):
+        np.save(takes / f"take_{number}/touch.npy", np.ones(10))
+    edit(takes, lambda document: document.update(exclude=["take_3"], confirm=None))
+    names = ["column 'force' of take_2/joints.csv", "array 'torque' of take_2/arm.npz", "take_2/touch.npy"]
+    found = unread()
+    assert [sum(f"{name} is not read" in message for message in found) for name in names] == [1, 1, 1]
+    assert len(found) == 3
+    losses = " ".join(
+        run_cli("export", takes, "--format=manifest", "--out", tmp_path / "out", "--dry-run").stdout.split()
+    )
+    assert all(name in losses.partition("Not kept")[2] for name in names)
+
+
+def test_pictures_that_are_read_are_not_called_unread(tmp_path):
+    def write_pictures(pattern):
+        (tmp_path / pattern).parent.mkdir(parents=True, exist_ok=True)
+        for frame in range(2):
+            Image.fromarray(numbered_frame(frame)).save(tmp_path / pattern.format(frame))
+
+    for take in ("t1", "t2"):
+        for pattern in ("top/{}.png", "pair/left_{}.png", "pair/right_{}.png"):
+            write_pictures(f"{take}/{pattern}")
+    run_cli("init", tmp_path)
+    write_pictures("t2/wrist/{}.png")
+    (finding,) = [one for one in potato.check(tmp_path, workers=1).findings if one.code == "manifest-unread"]
+    assert "t2/wrist is not read" in finding.message

@@ -1,34 +1,30 @@
-"""What `potato check` asks of manifests: that their videos bear them out, and that guesses have been confirmed."""
+"""What `potato check` asks of manifests: that videos bear them out, guesses are confirmed and nothing is missed."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import ClassVar
 
+from potato_core.manifest.init.recordings import SERIAL
 from potato_core.manifest.locations import DATASET_FILE
+from potato_core.manifest.takes import Takes
+from potato_core.manifest.unread import unread_files, unread_parts
 from potato_core.manifest.video_clock import UNREADABLE
 from potato_core.media import VideoFrames
 from potato_core.model.episode import Episode
+from potato_core.model.naming import list_names, natural_key
 from potato_core.plugins.checking import Finding, Rules
 from potato_core.plugins.writing.short_camera import SHORT_CAMERAS
+from potato_core.storage import Source
 
 
 class ManifestRules(Rules):
-    """`guesses` are those of `potato init` in the file at `url`."""
-
     codes: ClassVar[Mapping[str, str]] = {
         "guess-unconfirmed": "`potato init` guessed it, and exports and loaders stop until it is confirmed.",
         "manifest-short-camera": "A camera lacks one frame, so the episode ends a frame early.",
+        "manifest-unread": "The takes have a column, an array or a file that their description does not name.",
         "manifest-video-size": "A video's pictures do not have the declared shape.",
     }
-
-    def __init__(self, url: str | None = None, guesses: Sequence[str] = ()) -> None:
-        self._url = url
-        self._guesses = guesses
-
-    def dataset(self) -> Iterator[Finding]:
-        for guess in self._guesses:
-            message = f'{guess} Once it is right, remove this line from "confirm" in {DATASET_FILE}.'
-            yield Finding("guess-unconfirmed", "warning", message, file=self._url)
 
     def episode(self, position: int, episode: Episode) -> Iterator[Finding]:
         short = episode.metadata.get(SHORT_CAMERAS)
@@ -47,3 +43,28 @@ class ManifestRules(Rules):
                             f'its "shape" is {list(frames.frame_shape)}, and its video is {list(size)}. Correct it.'
                         )
                         yield Finding("manifest-video-size", "error", message, episode.episode_id, name, frames.url)
+
+
+class TakesRules(ManifestRules):
+    """`guesses` are those of `potato init` in the description at `url`."""
+
+    def __init__(self, url: str, guesses: Sequence[str], root: Source, takes: Takes, ids: Sequence[str]) -> None:
+        self._url = url
+        self._guesses = guesses
+        self._root = root
+        self._takes = takes
+        self._ids = ids
+
+    def dataset(self) -> Iterator[Finding]:
+        for guess in self._guesses:
+            message = f'{guess} Once it is right, remove this line from "confirm" in {DATASET_FILE}.'
+            yield Finding("guess-unconfirmed", "warning", message, file=self._url)
+        parts = unread_parts(self._takes, self._ids)
+        unread = [f"The {part} of {list_names(paths, 3)}" for part, paths in parts.items()]
+        alike = defaultdict(list)
+        for path in sorted(unread_files(self._root, self._takes), key=natural_key):
+            alike[SERIAL.sub("0", path)].append(path)
+        unread += [f"The recording {list_names(paths, 3)}" for paths in alike.values()]
+        for one in unread:
+            message = f'{one} is not read. If it is needed, name it under "episode" in {DATASET_FILE}.'
+            yield Finding("manifest-unread", "warning", message, file=self._url)

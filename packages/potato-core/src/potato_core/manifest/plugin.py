@@ -33,7 +33,9 @@ def read(source: Source, options: Mapping[str, Any]) -> Reader:
 def files(reader: Reader | None, positions: Sequence[int]) -> Files | None:
     from potato_core.manifest.reader import ManifestFolderReader, ManifestReader
 
-    return Files(reader.files(positions)) if isinstance(reader, ManifestFolderReader | ManifestReader) else None
+    if isinstance(reader, ManifestFolderReader):
+        return Files(reader.files(positions), skipped=reader.skipped(positions))
+    return Files(reader.files(positions)) if isinstance(reader, ManifestReader) else None
 
 
 @hookimpl

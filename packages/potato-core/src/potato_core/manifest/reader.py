@@ -18,6 +18,7 @@ from potato_core.model.errors import (
     IncompatibleError,
     SourceNotFoundError,
 )
+from potato_core.model.naming import list_names
 from potato_core.model.progress import tracked
 from potato_core.model.reader import Inference, Reader
 from potato_core.model.schema import Summary
@@ -146,6 +147,14 @@ class ManifestFolderReader(Reader):
             for found in map(of_episode, batch) if self._root.is_local else concurrently(of_episode, batch):
                 yield from found
 
+    def skipped(self, positions: Sequence[int]) -> Iterator[tuple[Source, str]]:
+        """The columns and arrays that a description of takes does not name."""
+        if (takes := self._listing.takes) is not None:
+            from potato_core.manifest.unread import unread_parts
+
+            found = unread_parts(takes, [self._listing.paths[position] for position in positions])
+            yield from ((self._root, f"{part} of {list_names(own, 3)}") for part, own in found.items())
+
     def inferences(self) -> Sequence[Inference]:
         found = [Inference("guess", guess, "") for guess in self._guesses]
         if self._listing.takes and self._needs_action and all(one.role != "action" for one in self.schema().signals):
@@ -165,9 +174,11 @@ class ManifestFolderReader(Reader):
         return [] if self._is_confirmed else self._listing.guesses
 
     def rules(self) -> "Rules":
-        from potato_core.manifest.check import ManifestRules
+        from potato_core.manifest.check import ManifestRules, TakesRules
 
-        return ManifestRules(self._listing_file.url, self._guesses) if self._listing_file else ManifestRules()
+        if self._listing_file is None or self._listing.takes is None:
+            return ManifestRules()
+        return TakesRules(self._listing_file.url, self._guesses, self._root, self._listing.takes, self._listing.paths)
 
     def _manifest(self, position: int) -> Entry:
         if self._listing.takes is not None:

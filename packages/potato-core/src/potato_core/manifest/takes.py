@@ -52,10 +52,10 @@ class Takes:
             if any(len(_TOKEN.findall(name)) > _MOST_TOKENS_IN_A_NAME for name in pattern.text.split("/")):
                 raise description.fault(f"has too many placeholders in one name of {pattern.text[:80]!r}")
         names = list(dict.fromkeys(name for pattern in patterns for name in _PLACEHOLDER.findall(pattern.text)))
-        self._column = description.text("episode_column")
+        self.episode_column = description.text("episode_column")
         self._rows: dict[str, dict[str, list[int]]] = {}
         self._whole = {pattern.text for pattern in _patterns(self._template.get("extras"))}
-        if self._column is not None:
+        if self.episode_column is not None:
             names = list(dict.fromkeys([*names, "episode"]))
         self._paths: dict[tuple[str, _Values], list[str]] = defaultdict(list)
         found, seen = {}, set()
@@ -68,8 +68,8 @@ class Takes:
                     for each in self._with_episodes(pattern.text, f"./{path}", values):
                         if len(each) == len(names) > 0:
                             found["/".join(each[name] for name in names)] = each
-        excluded = set(description.texts("exclude") or ())
-        self._values = {take: found[take] for take in sorted(found.keys() - excluded, key=natural_key)}
+        self.excluded = set(description.texts("exclude") or ())
+        self._values = {take: found[take] for take in sorted(found.keys() - self.excluded, key=natural_key)}
         if not names:
             self._values = {root.name or "episode": {}}
 
@@ -77,24 +77,29 @@ class Takes:
     def ids(self) -> list[str]:
         return list(self._values)
 
+    @property
+    def paths(self) -> set[str]:
+        """Every file and folder that a pattern fits, in excluded takes too."""
+        return {path for paths in self._paths.values() for path in paths}
+
     def manifest(self, take: str) -> Entry:
         """The description, with this take's files in place of the patterns."""
         description = self._description
         if take not in self._values:
             raise description.fault(f"lists the take {take!r}, and none of its files is there", "Check its name.")
         fields = self._filled(self._template, take)
-        if self._column is not None:
+        if self.episode_column is not None:
             self._require_own_files()
         return Entry(description.file, {**fields, "episode_id": take, "manifest_version": 2}, f"take {take}")
 
     def _is_cut(self, pattern: object) -> bool:
         is_table = isinstance(pattern, str) and pattern.lower().endswith(TABLE_ENDINGS)
-        return self._column is not None and is_table and "{episode}" not in str(pattern)
+        return self.episode_column is not None and is_table and "{episode}" not in str(pattern)
 
     def _episode_rows(self, path: str) -> dict[str, list[int]]:
         if path not in self._rows:
             link = LinkedUrl(self._description.file, path)
-            self._rows[path] = episode_rows(open_table(link.source, link.ending), self._column or "")
+            self._rows[path] = episode_rows(open_table(link.source, link.ending), self.episode_column or "")
         return self._rows[path]
 
     def _with_episodes(self, pattern: str, path: str, values: dict[str, str]) -> list[dict[str, str]]:
@@ -110,7 +115,7 @@ class Takes:
         """A video or an array that several episodes share would give each of them its first rows."""
         for pattern in _patterns({**self._template, "extras": None}):
             if "{episode}" not in pattern.text and not self._is_cut(pattern.text):
-                seen = f"cuts its tables into episodes at {self._column!r}, and {pattern.text!r} cannot be cut so"
+                seen = f"cuts tables into episodes at {self.episode_column!r}, and {pattern.text!r} cannot be cut so"
                 raise self._description.fault(seen, "Save one for each episode, and put {episode} in its path.")
 
     def _own_rows(self, path: str, take: str) -> list[int]:

@@ -125,7 +125,7 @@ def _table(link: LinkedUrl, pattern: str) -> Iterator[Content]:
             yield clock
         elif _EPISODE_NAME.fullmatch(name) and 0 < (values[1:] != values[:-1]).sum() < length / 2:
             yield Content("episodes", {"url": pattern, "columns": name}, length)
-        elif _says_nothing(name, values):
+        elif says_nothing(name, values):
             continue
         elif is_text and name.lower() in _TASK_NAMES:
             yield Content("task", {"url": pattern, "columns": column}, length)
@@ -150,7 +150,7 @@ def _is_steady(values: Array) -> bool:
     return bool(np.allclose(np.diff(values), usual_step(values), rtol=0.5, atol=0))
 
 
-def _says_nothing(name: str, values: Array) -> bool:
+def says_nothing(name: str, values: Array) -> bool:
     """A column that counts the rows or numbers the take, or the empty one after a trailing delimiter."""
     if values.dtype.kind not in "iuf" or values.ndim > 1 or not set(words(name)) <= _COUNTERS:
         return False
