@@ -9,6 +9,7 @@ from itertools import islice
 
 import numpy as np
 
+from potato_core.manifest.logs.csv_ending import looks_cut
 from potato_core.manifest.logs.csv_header import Header, find_header, records
 from potato_core.manifest.logs.csv_numbers import MISSING, decimal_mark, is_ambiguous, is_number, python_spelling
 from potato_core.manifest.logs.table import Table
@@ -39,6 +40,8 @@ class CsvTable(Table):
         numbered = list(_rows(file, lines, header))
         if numbered and (label := next(filter(_TOTALS.fullmatch, numbered[-1][1]), None)):
             raise file.damaged(f"ends with a row of totals ({label!r} on line {numbered[-1][0]})", "Remove that row.")
+        if numbered and numbered[-1][0] == len(lines):
+            _require_whole_last_cell(file, lines[-1], header, numbered)
         self.names = header.names or [""] * header.width
         self._lines = np.array([line for line, _ in numbered], np.int64)
         # One string takes a tenth of the memory of a list of cells.
@@ -111,6 +114,17 @@ def _rows(file: Source, lines: list[str], header: Header) -> Iterator[tuple[int,
             yield line, cells if len(cells) == width else (cells + [""] * width)[:width]
     except csv.Error as error:
         raise file.damaged(f"is not valid CSV on line {reader.line_num} ({error})", "Check its quotes.") from None
+
+
+def _require_whole_last_cell(file: Source, text: str, header: Header, numbered: list[tuple[int, list[str]]]) -> None:
+    """`text` is the last line. A line ending, a space or a closing quote shows that its last cell is whole."""
+    if text[-1] == '"' or (text[-1].isspace() and text[-1] != header.delimiter):
+        return
+    (line, cells), position = numbered[-1], len(next(records([text], header.delimiter))) - 1
+    above = [row[position] for _, row in numbered[:-1]] if position < header.width else []
+    if above and looks_cut(cells[position], above):
+        seen = f"seems cut off: its last line ({line}) stops at {cells[position][:40]!r}, below {above[-1][:40]!r}"
+        raise file.damaged(seen, "If the logger stopped there, remove that line. If it is whole, add a line ending.")
 
 
 def _is_comment(cells: list[str]) -> bool:
