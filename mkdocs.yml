@@ -34,6 +34,7 @@ nav:
   - whole-job.md
   - Open your own recordings:
       - formats/logs.md
+      - bags-to-training.md
   - Look at data:
       - review.md
       - viewer.md
