@@ -80,7 +80,8 @@ def test_half_precision_is_scaled_by_figures_that_it_cannot_hold():
     stored = {"version": 1, "scales": [{"action": {"centre": [0, 70_000, 1000.2], "spread": [1e-8, 10_000, 0.1]}}]}
     normalizer = Normalizer.from_json(stored)
     scaled = normalizer.apply("action", np.float16([0, 60_000, 1000]))
-    np.testing.assert_allclose(scaled, np.float16([0, -1, -2]), atol=0.002, strict=True)
+    np.testing.assert_allclose(scaled, np.float16([0, -1, -2]), atol=0.002)
+    assert (scaled.dtype, scaled.shape) == (np.float16, (3,))
     np.testing.assert_array_equal(normalizer.invert("action", scaled), np.float16([0, 60_000, 1000]), strict=True)
 
 

@@ -258,7 +258,9 @@ def test_a_lost_packet_spoils_only_the_frames_that_need_it(stream_of, format):
     messages = video(format, packets(format))
     stream = stream_of(messages[:7] + messages[8:])
     assert frame_numbers(stream[[6, 9]]) == [6, 10]
-    with pytest.raises(potato.CorruptDataError, match="message 7 on /v .* cannot be decoded"):
+    with pytest.raises(
+        potato.CorruptDataError, match="message 7 on /v .* (cannot be decoded|follows a gap in time.* hevc)"
+    ):
         stream[7]
 
 

@@ -4,9 +4,6 @@ import pytest
 import potato_core as potato
 from potato_core import Episode, Signal, Stream
 
-# They run in TFDS's environment.
-collect_ignore = ["peer_scripts"]
-
 
 def varied_episode(number):
     random, length = np.random.default_rng(number), 2 + number % 2

@@ -17,7 +17,7 @@ from potato_mcap.table import Clocks, Group, Table
 _DEPTH_LABELS = ("16UC1", "32FC1", "mono16")
 _DEPTH_UNITS = {"16UC1": "mm", "32FC1": "m"}
 # These codecs' decoders cannot tell that a picture is missing, so only its time can. A lost one doubles a step.
-_UNNUMBERED, _GAP_STEPS = ("vp9", "av1"), 1.6
+_UNNUMBERED, _GAP_STEPS = ("hevc", "vp9", "av1"), 1.6
 
 
 class CameraCollector:

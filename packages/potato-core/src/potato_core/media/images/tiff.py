@@ -10,7 +10,7 @@ from potato_core.model.indexing import Array
 from potato_core.storage.concurrency import without_warnings
 
 SIGNATURES = (b"II*\0", b"MM\0*")
-_BITS_PER_SAMPLE, _SAMPLE_FORMAT = 258, 339
+_WIDTH, _HEIGHT, _BITS_PER_SAMPLE, _ORIENTATION, _SAMPLE_FORMAT = 256, 257, 258, 274, 339
 _OFFSETS_AND_SIZES = ((273, 279), (324, 325))  # of strips, and of tiles
 _KINDS = {1: "u", 2: "i", 3: "f"}
 # What Pillow reads without changing a value.
@@ -59,4 +59,8 @@ def _layout(picture: Any) -> tuple[tuple[int, int, int], np.dtype[Any]]:
     code = f"{_KINDS.get(sample_format)}{bits // 8}"
     if code not in _EXACT.get(picture.mode, ()):
         raise ValueError(f"its {bits}-bit {picture.mode} pixels cannot be read exactly")
-    return (picture.height, picture.width, len(picture.getbands())), np.dtype(code)
+    # Pillow turns the pixels as it loads them, and before version 11 its size does not allow for that.
+    height, width = picture.tag_v2[_HEIGHT], picture.tag_v2[_WIDTH]
+    if picture.tag_v2.get(_ORIENTATION) in (5, 6, 7, 8):
+        height, width = width, height
+    return (height, width, len(picture.getbands())), np.dtype(code)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.media.libraries import pyav
+from potato_core.media.libraries import pyav, pyav_version
 from potato_core.media.video.color import PixelConverter
 from potato_core.media.video.decode import packet_digests
 from potato_core.media.video.h264_order import FrameOrder
@@ -169,7 +169,8 @@ class PacketFrames(Frames):
                 if self._kinds[number] == PacketKind.SETTINGS:
                     settings += held[number]
                     continue
-                if self._kinds[number] == PacketKind.AFTER_GAP:
+                # From PyAV 16 on, the H.265 decoder itself notices a lost picture.
+                if self._kinds[number] == PacketKind.AFTER_GAP and (self._codec != "hevc" or pyav_version() < 16):
                     raise CorruptDataError(
                         f"{self.describe(number)} follows a gap in time. If a message was lost there, the pictures up "
                         f"to the next keyframe are wrong, and {self._codec} does not show it. Leave the episode out "

@@ -1,2 +1,0 @@
-# These run in the peers' own environments.
-collect_ignore = ["peer_scripts"]

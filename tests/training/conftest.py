@@ -1,1 +1,0 @@
-collect_ignore = ["peer_scripts"]
