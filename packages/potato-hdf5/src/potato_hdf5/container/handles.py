@@ -1,6 +1,7 @@
 """The open files of this process."""
 
 import atexit
+import io
 import weakref
 from typing import Any
 
@@ -8,11 +9,12 @@ import h5py
 
 from potato_core.plugins import ProcessCache, Source
 from potato_hdf5.container.errors import reading
-from potato_hdf5.container.signature import find_damage, find_superblock, read_superblock
+from potato_hdf5.container.signature import sound_superblock
 from potato_hdf5.container.unclosed import MendedFile
 
 _LARGEST_FETCHED_WHOLE = 2 << 20
 _BLOCK_BYTES = 64 << 10
+_LOCAL_BUFFER_BYTES = 8 << 10
 _SMALLEST_METADATA_CACHE, _LARGEST_METADATA_CACHE = 256 << 10, 128 << 20
 
 _handles = ProcessCache["OpenFile"](16)
@@ -21,17 +23,16 @@ _unclosed: weakref.WeakSet["OpenFile"] = weakref.WeakSet()
 
 class OpenFile:
     def __init__(self, source: Source) -> None:
-        if damage := find_damage(source):
-            raise damage
+        superblock = sound_superblock(source)
         block_size = source.size if source.size <= _LARGEST_FETCHED_WHOLE else _BLOCK_BYTES
-        superblock = read_superblock(source, find_superblock(source) or 0)
         self.is_unclosed = superblock.is_unclosed
         is_stale = self.is_unclosed and superblock.end < source.size
         with reading(source, "its header"):
+            raw = MendedFile(source, block_size, superblock) if is_stale else source.open(block_size)
+            # HDF5 reads metadata in many small neighbouring pieces. A remote file keeps blocks already.
+            file = io.BufferedReader(raw, _LOCAL_BUFFER_BYTES) if source.is_local and not is_stale else raw
             # Through a file object HDF5 takes no lock, and has no way to open any other file.
-            self.file = h5py.File(
-                MendedFile(source, block_size, superblock) if is_stale else source.open(block_size), "r"
-            )
+            self.file = h5py.File(file, "r")
             bound_metadata_cache(self.file)
             self.root = h5py.h5g.open(self.file.id, b"/")
         #: The path, id and address of each group that is kept open.

@@ -86,6 +86,8 @@ class Node:
 
     def has(self, name: str) -> bool:
         """Whether there is a link of this name, wherever it leads."""
+        if self._groups and name in self._groups:
+            return self._groups[name] is not None
         with reading(self.source, self.path):
             return self.is_group and self.id.links.exists(_encoded(name))
 

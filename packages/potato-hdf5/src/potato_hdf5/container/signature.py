@@ -34,14 +34,25 @@ def find_superblock(source: Source, *, beyond_head: bool = True) -> int | None:
 
 def find_damage(source: Source) -> CorruptDataError | None:
     """The error for a file that is not HDF5 at all, or is shorter than it says."""
+    found = _superblock_or_damage(source)
+    return None if isinstance(found, Superblock) else found
+
+
+def sound_superblock(source: Source) -> Superblock:
+    if not isinstance(found := _superblock_or_damage(source), Superblock):
+        raise found
+    return found
+
+
+def _superblock_or_damage(source: Source) -> Superblock | CorruptDataError:
     start = find_superblock(source)
     if start is None:
         return source.damaged("has no HDF5 signature")
     if source.size < start + _SUPERBLOCK_BYTES:
         return source.damaged(f"is cut off: it has {source.size:,} bytes, which is less than an HDF5 header")
-    if (expected := read_superblock(source, start).end) > source.size:
-        return source.damaged(f"is cut off: it has {source.size:,} bytes, and its header says {expected:,}")
-    return None
+    if (superblock := read_superblock(source, start)).end > source.size:
+        return source.damaged(f"is cut off: it has {source.size:,} bytes, and its header says {superblock.end:,}")
+    return superblock
 
 
 def read_superblock(source: Source, start: int) -> Superblock:

@@ -200,7 +200,9 @@ class FileReader(Hdf5Reader):
 
     @cached_property
     def _index(self) -> list[Summary | None] | None:
-        return load_summaries(self.source, self.options)
+        # A file of one episode has none.
+        is_single = "layout" in vars(self) and self.layout.grouping.is_single
+        return None if is_single else load_summaries(self.source, self.options)
 
     def column(self, name: str, positions: Sequence[int]) -> list[Array]:
         return [self._values(name, position) for position in positions]
