@@ -209,6 +209,12 @@ def kind_as_action(signal: Signal) -> Kind:
     return Kind.POSITION if kind is Kind.COMMAND and is_measured and KIND_KEY not in signal.metadata else kind
 
 
+def outlasts_a_cut(signal: Signal) -> bool:
+    """Whether its last value still holds in the next episode. An outcome or a step belongs to its own."""
+    is_step = kind_as_action(signal) is Kind.DELTA and not is_rate(signal.name)
+    return not is_step and kind_of(signal.replace(role="other")) not in (Kind.REWARD, Kind.TERMINAL)
+
+
 def with_kind(kind: Kind, metadata: Mapping[str, Any] | None = None) -> dict[str, Any]:
     """A signal's metadata that says it is of this kind, whatever it is renamed to."""
     return {**(metadata or {}), KIND_KEY: kind.value}

@@ -25,6 +25,7 @@ from potato_core.model.errors import (
 from potato_core.model.extra import Extra
 from potato_core.model.frames import EncodedPicture, Frames, RawFrames
 from potato_core.model.indexing import Array, Indices, is_run
+from potato_core.model.kinds import outlasts_a_cut
 from potato_core.model.limits import Limit
 from potato_core.model.naming import is_action_name, list_names, natural_key, offer_names
 from potato_core.model.numbering import absent_names, gap_message
@@ -108,6 +109,7 @@ __all__ = [
     "measured_fps",
     "natural_key",
     "offer_names",
+    "outlasts_a_cut",
     "parse_json",
     "plain",
     "progress",

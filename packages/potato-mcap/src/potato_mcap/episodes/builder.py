@@ -20,11 +20,12 @@ from potato_core.plugins import (
     SelectedRows,
     Signal,
     Stream,
+    outlasts_a_cut,
 )
 from potato_mcap.cameras.streams import make_stream
 from potato_mcap.episodes.attributes import attachments, attributes, instruction_changes
 from potato_mcap.episodes.clocks import mean_rate, require_agreement, times_on_clock, usual_rate
-from potato_mcap.episodes.cutting import Span
+from potato_mcap.episodes.cutting import WHOLE, Span
 from potato_mcap.episodes.roles import guess_role
 from potato_mcap.episodes.selection import select_topics
 from potato_mcap.episodes.tables import POSES, TableRows, known_tables
@@ -34,6 +35,8 @@ from potato_mcap.table import Group, Table
 
 _DEFAULT_FPS = 30.0
 _WIDEST_PLOTTED = 256
+# A topic that streams is silent for less than this, so it needs no message from before a cut.
+_SILENCE_NS = 200_000_000
 
 
 class _Part(NamedTuple):
@@ -87,7 +90,7 @@ def build_episode(name: str, recording: Recording, span: Span) -> Episode:
     # Seconds since 1970 would lose their nanoseconds in a float.
     start = min((int(part.times[0]) for part in parts), default=0)
     signals, streams = list[Signal](), list[Stream]()
-    for part in parts:
+    for part in parts if span == WHOLE else _with_standing_values(recording, tables, read, span, parts, extras):
         seconds = (part.times - start) / 1e9
         facts = {"topic": "/tf" if part.topic == POSES else part.topic, "clock": part.group.name}
         if part.table.camera is not None:
@@ -153,15 +156,56 @@ def _parts(recording: Recording, topic: str, table: Table, span: Span, extras: d
         if column is not None and column.metadata.get("is_static"):
             extras[group.name] = column.values[max(span.rows(group.times["log"]).stop - 1, 0)].copy()
             continue
-        within = span.rows(log_times := group.times["log"])
+        within = span.rows(group.times["log"])
         if within.start == within.stop or not (group.columns or table.camera):
             continue
-        times, rows = times_on_clock(recording, group)[within], np.arange(within.start, within.stop)
-        if (times[1:] < times[:-1]).any():
-            order = np.argsort(times, kind="stable")
-            yield _Part(topic, table, group, rows[order], times[order])
-        else:
-            yield _Part(topic, table, group, None if len(rows) == len(log_times) else rows, times)
+        yield _part(recording, topic, table, group, within)
+
+
+def _part(recording: Recording, topic: str, table: Table, group: Group, within: slice) -> _Part:
+    times, rows = times_on_clock(recording, group)[within], np.arange(within.start, within.stop)
+    if (times[1:] < times[:-1]).any():
+        order = np.argsort(times, kind="stable")
+        return _Part(topic, table, group, rows[order], times[order])
+    return _Part(topic, table, group, None if len(rows) == len(group.times["log"]) else rows, times)
+
+
+def _with_standing_values(
+    recording: Recording,
+    tables: Mapping[str, Table],
+    read: list[str],
+    span: Span,
+    parts: list[_Part],
+    extras: dict[str, Any],
+) -> Iterator[_Part]:
+    """A topic that is silent as a piece begins gets its last message from before the cut, at that message's time."""
+    own = {(part.topic, part.group.name): part for part in parts}
+    first = min((int(one.group.times["log"][span.rows(one.group.times["log"]).start]) for one in parts), default=0)
+    for topic in read:
+        table = tables[topic]
+        for group in table.groups:
+            within = span.rows(group.times["log"])
+            if topic != POSES and table.camera is None and _stands(recording, topic, group, within, first):
+                yield _part(recording, topic, table, group, rows := slice(within.start - 1, within.stop))
+                for path in table.set_aside if len(table.groups) == 1 else ():
+                    extras[f"{recording.topics[topic].name}/{path}"] = SetAside(recording, topic, path, rows)
+            elif (topic, group.name) in own:
+                yield own[topic, group.name]
+
+
+def _stands(recording: Recording, topic: str, group: Group, within: slice, first: int) -> bool:
+    """Whether the message before `within` is needed for the piece's first moments, from the log time `first`."""
+    times, cut = group.times["log"], recording.options.cut
+    if within.start == 0 or not group.columns:
+        return False
+    wait = times[within.start] - first if within.start < within.stop else math.inf
+    if wait == 0 or (wait <= _SILENCE_NS and np.median(np.diff(times)) <= _SILENCE_NS):
+        return False
+    if cut is not None and cut.topic and recording.topic(cut.topic, cut.how).original == topic:
+        return False
+    # The `data` of a standard message says nothing, so its topic's name must tell what it is.
+    named = [(name.removesuffix("/data"), one) for name, one in group.columns.items()]
+    return all(outlasts_a_cut(Signal(name, one.values[:1], names=one.names)) for name, one in named)
 
 
 def _rows(recording: Recording, part: _Part, column: str | None, clock: str = "log") -> Rows:

@@ -21,7 +21,7 @@ def check_topics(episode: Episode) -> Iterator[Finding]:
     clocks = {name: times for name, fields in topics.items() if len(times := np.asarray(fields[0].timestamps))}
     # A topic has stopped early if most others go on.
     ends = sorted(float(times[-1]) for times in clocks.values() if len(times) > 1)
-    starts = sorted(float(times[0]) for times in clocks.values() if len(times) > 1)
+    starts = sorted(max(float(times[0]), 0) for times in clocks.values() if len(times) > 1)
     for name, times in clocks.items():
         field, topic = topics[name][0].name, topics[name][0].metadata["topic"]
         # A signal that speaks once is a setting, and a camera that does has died.

@@ -16,7 +16,7 @@ from potato_core.model.limits import Limit
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.model.signal import Signal
-from potato_core.model.topics import FRESH_SECONDS, default_age, topics_of
+from potato_core.model.topics import FRESH_SECONDS, default_age, topics_of, usual_step
 from potato_core.transforms.field_names import FieldNames
 from potato_core.transforms.time.clocks import SAME_SECONDS, latest, own_times
 
@@ -86,7 +86,8 @@ class Holding:
         topics = topics_of(episode)
         topics = {name: fields for name, fields in topics.items() if not all(map(is_outcome, fields))} or topics
         clocks = {name: topic_times(fields[0], episode) for name, fields in topics.items()}
-        start, finish = (max(float(times[at]) for times in clocks.values()) for at in (0, -1))
+        start = max(first_word(times, self._max_age(topics[name], times)) for name, times in clocks.items())
+        finish = max(float(times[-1]) for times in clocks.values())
         # Topics stop a moment apart. One that stops sooner makes the rest stale, and does not cut it off unseen.
         end = min(float(times[-1]) for times in clocks.values() if times[-1] >= finish - FRESH_SECONDS)
         count = math.floor(min((max(end - start, 0) + SAME_SECONDS) * fps, 2.0**62)) + 1
@@ -95,11 +96,13 @@ class Holding:
         return Alignment(grid, [self.held(name, topics[name], times, grid) for name, times in clocks.items()])
 
     def held(self, name: str, fields: Sequence[Field], times: Array, grid: Array) -> Held:
+        rows = latest(times, grid)
+        return Held(name, fields[0].name, times, self._max_age(fields, times), rows, (grid - times[rows]).clip(min=0))
+
+    def _max_age(self, fields: Sequence[Field], times: Array) -> float:
         """An age that is given for one field of a topic holds for all of them."""
         named = [self.ages[field.name] for field in fields if field.name in self.ages]
-        max_age = min(named) if named else self.ages.get(OTHERS, default_age(times))
-        rows = latest(times, grid)
-        return Held(name, fields[0].name, times, max_age, rows, (grid - times[rows]).clip(min=0))
+        return min(named) if named else self.ages.get(OTHERS, default_age(times))
 
     def require_fresh(self, alignment: Alignment, episode: Episode) -> None:
         count, fresh = len(alignment.grid), len(alignment.fresh)
@@ -131,6 +134,15 @@ def topic_times(field: Field, episode: Episode) -> Array:
     # Unlike other clocks, a topic may have spoken only once, in a burst.
     is_burst = len(times) == len(field) and (times == times[0]).all()
     return times if is_burst else np.asarray(own_times(field, episode))
+
+
+def first_word(times: Array, max_age: float) -> float:
+    """When a topic first has a value. A time below zero is that of a message from before the recording was cut."""
+    if times[0] >= 0:
+        return float(times[0])
+    # A topic that streams has merely started late, unless its old message may be held until then.
+    is_late = len(times) > 2 and times[1] - times[0] > max_age and usual_step(times[1:]) <= FRESH_SECONDS
+    return max(float(times[1]), 0.0) if is_late else 0.0
 
 
 def _silence(held: Held, grid: Array) -> str:

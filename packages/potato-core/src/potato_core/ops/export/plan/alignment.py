@@ -7,6 +7,7 @@ import numpy as np
 from potato_core.model.reader import Reader
 from potato_core.model.topics import stamps_of
 from potato_core.ops.export.report import TopicReport
+from potato_core.transforms.time.holding import first_word
 from potato_core.transforms.time.resample import Resampled
 from potato_core.transforms.tracing import trace
 
@@ -15,7 +16,7 @@ def aligned_topics(reader: Reader, position: int) -> Iterator[tuple[str, TopicRe
     for view, place in trace(reader, position):
         if not isinstance(view, Resampled) or not (alignment := view.alignment(episode := view.parent.episode(place))):
             continue
-        fresh, first = alignment.fresh, min(one.times[0] for one in alignment.clocks)
+        fresh, first = alignment.fresh, max(min(one.times[0] for one in alignment.clocks), 0)
         for held in alignment.clocks:
             stamps, seconds, fault = stamps_of(episode, held.name), float(held.times[-1] - held.times[0]), ""
             if stamps is not None and (stamps.is_frozen or stamps.disagrees):
@@ -27,7 +28,7 @@ def aligned_topics(reader: Reader, position: int) -> Iterator[tuple[str, TopicRe
                 max_age=held.max_age if np.isfinite(held.max_age) else None,
                 stale_frames=int(held.is_stale.sum()),
                 repeated_frames=int((np.diff(held.rows[fresh]) == 0).sum()),
-                first_message=float(held.times[0] - first),
+                first_message=max(first_word(held.times, held.max_age) - float(first), 0.0),
                 clock_fault=fault,
             )
             yield held.name, report
