@@ -98,3 +98,22 @@ def test_check_finds_dropouts_bad_stamps_and_missing_topics(takes):
         ("take_4", "topic-dropout", teleop.WRIST[1:]),
         ("take_4", "topic-dropout", ACTION),
     ]
+
+
+def test_a_take_that_lacks_a_chosen_camera_can_be_excluded(takes):
+    teleop.write_take(takes / "take_0.mcap", 0.5)
+    teleop.write_take(takes / "take_1.mcap", 0.5, schedule={teleop.WRIST: None})
+    refusal = run_cli(*EXPORT, *CHOSEN, "--dry-run", status=2).stderr
+    assert all(word in refusal for word in ("take_1", "--exclude"))
+    run_cli(*EXPORT, *CHOSEN, "--dry-run", "--exclude", "take_1")
+
+
+@pytest.mark.filterwarnings("ignore:.*cut off")
+def test_check_finds_a_recording_that_was_cut_off(takes):
+    for name in ("whole", "crashed"):
+        path = bags.write_mcap(takes / f"{name}.mcap", teleop.take_messages(1), chunk_size=2000)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    findings = potato.check(potato.open("takes"), workers=1).findings
+    assert [(one.episode, one.severity) for one in findings if one.code == "recording-cut-off"] == [
+        ("crashed", "warning")
+    ]

@@ -163,6 +163,13 @@ def test_the_instruction_comes_from_custom_data(tmp_path):
     assert potato.read(bags.write_ros2(tmp_path / "b", counting(0))).instruction == ""
 
 
+def test_a_users_keys_are_kept_beside_potatos_own(tmp_path):
+    own = {"clock": "ptp", "topics": "arm only", "start_ns": "7", "cut_off": "no", "records": "3"}
+    metadata = potato.read(bags.write_ros2(tmp_path / "a", counting(0), custom_data=own)).metadata
+    assert {key: metadata[f"custom.{key}"] for key in own} == own
+    assert (metadata["clock"], metadata["start_ns"], "cut_off" in metadata) == ("log", bags.START_NS, False)
+
+
 def test_an_instruction_that_changes_is_held(tmp_path):
     said = [bags.text("/task", 0.05, "pick"), bags.text("/task", 0.15, "pick"), bags.text("/task", 0.25, "place")]
     episode = potato.read(bags.write_mcap(tmp_path / "a.mcap", counting(0) + said))

@@ -17,6 +17,8 @@ from potato_mcap.table import Table
 
 # A task that is announced this near a cut belongs to the episode that begins there.
 _NEAR_CUT_NS = 500_000_000
+# Potato sets these in an episode's metadata, so a user's keys of the same names get a prefix.
+_OWN_KEYS = ("clock", "topics", "start_ns", "cut_off", "records")
 
 
 class Attachment(Extra):
@@ -48,6 +50,11 @@ def attributes(recording: Recording) -> dict[str, Any]:
             found |= _custom_data(text)
     if recording.metadata is not None:
         found |= read_bag_metadata(recording.metadata).attributes
+    for key in [key for key in _OWN_KEYS if key in found]:
+        free = f"custom.{key}"
+        while free in found:
+            free = f"custom.{free}"
+        found[free] = found.pop(key)
     return found | ({"records": [{"name": name, "values": values} for name, values in records]} if records else {})
 
 

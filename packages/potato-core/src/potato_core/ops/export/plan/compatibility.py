@@ -86,7 +86,7 @@ class Compatibility:
         is_signal = not any(difference.subject in layout.encoding_of for layout in self._layouts)
         match difference.aspect if stored else None:
             case "presence":
-                remedy = f"{each('--rename', 'NAME')}, {drop} or --common"
+                remedy = f"{each('--rename', 'NAME')}, {drop} or --common, or --exclude for the episodes that lack it"
             case "unit":
                 remedy = f"{each('--unit', 'UNIT')}, which relabels and does not convert"
             case "dtype" if is_signal and not {"text", "bytes"} & set(values):
