@@ -67,7 +67,7 @@ def test_the_plan_reports_each_topic_and_its_export_replays(takes):
     messages = [*teleop.take_messages(1.2, silent={teleop.LEADER: (0.4, 0.8)}, schedule=schedule)]
     bags.write_mcap(takes / "take_0.mcap", [*messages, bags.joint_state("/late", 1.1, "a", [0.0])])
     assert "--stale drop" in run_cli(*EXPORT, *CHOSEN, status=None).stderr
-    more = ["--stale", "drop", "--signals", "velocity", "--max-age", "top=inf", "--json"]
+    more = ["--stale", "drop", "--signals", "velocity", "--max-age", "top=inf", "--lossless", "--json"]
     plan = run_cli(*EXPORT, *CHOSEN, *more).json()
     leader, top = (plan["topics"][name] for name in ("leader/joint_states", teleop.TOP[1:]))
     assert (plan["frames"], leader["stale_frames"], leader["max_age"], top["max_age"]) == (25, 7, 0.2, None)
