@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from statistics import median
 
 import h5py
 import numpy as np
@@ -14,8 +15,8 @@ from benchmarks.report import Row
 _SIZE = Size(episodes=2, frames=20)
 #: The first stands for start-up, whose time is subtracted from the others'.
 _COUNTS = (2, 400, 4000)
-#: Which sizes run, in which order. The quickest run of each counts.
-_TURNS = (400, 4000) * 2
+#: Which sizes run, in which order. The median of each counts.
+_TURNS = (400, 4000) * 3
 _MOST_GROWTH = 12
 
 
@@ -30,7 +31,7 @@ def more_fields(bench: Bench, format: str) -> Iterator[Row]:
         paths, seconds = sources if name == "export" else outs, defaultdict(list)
         for count in _TURNS:
             seconds[count].append(float(bench.probe("beyond_start_up", name, paths[2], paths[count], *options).stdout))
-        few, many = min(seconds[400]), min(seconds[4000])
+        few, many = median(seconds[400]), median(seconds[4000])
         figures = f"{few:.2f} to {many:.2f} CPU s ({many / few:.1f}x)"
         title = f"{format}, {_COUNTS[1]:,} to {_COUNTS[2]:,} signals: {name}"
         yield Row(title, "", figures, f"{_MOST_GROWTH}x", many <= _MOST_GROWTH * few)

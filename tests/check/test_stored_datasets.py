@@ -207,7 +207,6 @@ def test_a_camera_that_is_missing_everywhere_is_said_once(corpus, name, code):
         ("hdf5/maniskill_pickcube.h5", "instruction-empty"),
         ("hdf5/robomimic_mixed_keys.hdf5", "fields-differ"),
         ("lerobot/cr5_v21_banana", "timestamps-jump"),
-        ("lerobot/reference_v30_all_types", "statistics-outside-minor"),
         ("rlds/octo_bridge", "splits-overlap"),
     ],
 )
@@ -216,6 +215,13 @@ def test_the_corpus_gives_its_known_warnings_and_no_error(corpus, name, code):
     assert report.ok, report.errors
     assert code in {one.code for one in report.warnings}
     assert "episode-motionless" not in {one.code for one in report.warnings}
+
+
+def test_quantiles_that_lerobot_averaged_to_an_empty_range_are_an_error(corpus):
+    # The elbow is constant within each episode, so the means of the episodes' q01 and q99 are equal.
+    report = potato.check(corpus / "lerobot/reference_v30_all_types", workers=1)
+    assert [(one.code, one.field) for one in report.errors] == [("statistics-empty-range", "observation.state")]
+    assert {one.code for one in report.warnings} == {"statistics-outside-minor"}
 
 
 def test_deep_finds_the_placeholder_camera_of_bridge(corpus):

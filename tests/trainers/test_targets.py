@@ -268,7 +268,6 @@ def test_the_command_line_ends_with_the_config_and_the_command(source, tmp_path)
         ("--for openpi --state qpos,qvel,action", "at most 32"),
         ("--for lerobot --rename action=actions", "only as action"),
         ("--for lerobot --rename cam_high=image", "only as observation.images.image"),
-        ("--for openvla --retask fold=", "--task TEXT"),
         ("--for openvla --out My-Towels", "small letters"),
     ],
 )
@@ -277,3 +276,8 @@ def test_what_a_trainer_cannot_take_is_refused(source, tmp_path, monkeypatch, wo
     out = [] if "--out" in words else ["--out", "towels"]
     assert message in run_cli("export", source, *out, "--workers", 1, *shlex.split(words), status=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_openvla_needs_an_instruction(source):
+    with pytest.raises(potato.PotatoError, match="--task TEXT"):
+        plan(potato.open(source).with_task(""), "openvla")
