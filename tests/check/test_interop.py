@@ -1,4 +1,4 @@
-"""What the real lerobot records passes, and what it merges is caught and repaired."""
+"""What lerobot 0.6 records passes, and what it merges is caught and repaired. 0.7 no longer averages quantiles."""
 
 from pathlib import Path
 
@@ -14,7 +14,7 @@ pytestmark = pytest.mark.interop
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("recorded")
-    peers.run("lerobot", Path(__file__).parent / "peer_scripts/recording_small.py", folder)
+    peers.run("lerobot-0.6", Path(__file__).parent / "peer_scripts/recording_small.py", folder)
     return folder
 
 

@@ -115,7 +115,7 @@ def test_lerobot_sees_the_sources_values_tasks_and_pictures(written, name):
     np.testing.assert_array_equal(pictures["mask"], whole(source, "mask"))
     is_quantised = (format, name) == ("lerobot", "kinds")
     np.testing.assert_allclose(pictures["near"], whole(source, "near"), atol=3 * is_quantised)
-    # lerobot 0.6.1 gives all depth in millimetres.
+    # lerobot gives all depth in millimetres.
     np.testing.assert_allclose(pictures["far"], whole(source, "far") * (1000 if format == "lerobot" else 1), rtol=1e-6)
 
 

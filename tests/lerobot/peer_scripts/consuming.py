@@ -1,4 +1,4 @@
-"""Use Potato's output with lerobot 0.6.1. Argument: the folder that holds the datasets."""
+"""Use Potato's output with lerobot. Argument: the folder that holds the datasets."""
 
 import json
 import sys

@@ -1,4 +1,4 @@
-"""Save what lerobot (0.6.1 or 0.3.3) reads from datasets. Arguments: their folders. Each gets a `<folder>.npz`."""
+"""Save what lerobot (0.7.1 or 0.3.3) reads from datasets. Arguments: their folders. Each gets a `<folder>.npz`."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Record a dataset with lerobot (0.6.1 or 0.3.3), and save what it reads back. Argument: the folder."""
+"""Record a dataset with lerobot (0.7.1 or 0.3.3), and save what it reads back. Argument: the folder."""
 
 import inspect
 import sys

@@ -18,8 +18,8 @@ from potato_core.statistics.soundness import contradicted_figure, is_empty_range
 _NORMALISED_ROLES = ("action", "state", "observation")
 _ADVICE = "Repair them with `potato stats --write`."
 _WHY_OUTSIDE = (
-    "Quantiles that are averaged over episodes come out too narrow, and lerobot averages them when it records and when "
-    "it merges. That harms a policy that normalises by quantiles."
+    "Quantiles that are averaged over episodes come out too narrow, and lerobot before 0.7 averages them when it "
+    "records and when it merges. That harms a policy that normalises by quantiles."
 )
 # Below the first count no estimate of a 1% quantile means much, and below the second it still scatters.
 _VERY_FEW_FRAMES, _FEW_FRAMES = 200, 1000
