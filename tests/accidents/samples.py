@@ -116,12 +116,13 @@ def takes(folder, take):
     for number, length in enumerate(LENGTHS):
         (run := folder / f"set/run_{number}").mkdir(parents=True)
         values = lerobot.actions(10 * number + 100 * take, length)
-        rows = "".join(f"{pan},{lift}\n" for pan, lift in values)
-        (run / "log.csv").write_text(f"pan,lift\n{rows}")
+        rows = "".join(f"{row / 10},{pan},{lift}\n" for row, (pan, lift) in enumerate(values))
+        (run / "log.csv").write_text(f"t,pan,lift\n{rows}")
         pq.write_table(pa.table({"force": values[:, 0]}), run / "force.parquet", write_page_checksum=True)
         np.savez(run / "log.npz", qpos=values)
     series = [
         {"name": "action", "url": "{take}/log.csv", "columns": ["pan", "lift"]},
+        {"name": "elapsed", "url": "{take}/log.csv", "columns": ["t"]},
         {"name": "force", "url": "{take}/force.parquet"},
         {"name": "state", "url": "{take}/log.npz", "key": "qpos"},
     ]

@@ -21,7 +21,7 @@ FOLDERS = ["lerobot_v3", "lerobot_v2", "hdf5_folder", "rlds", "manifest"]
 def _rewritten(text, change=lambda value: value, **parsing):
     if text.startswith("id,"):
         return re.sub(r",(\d)$", r",\1.0", text, flags=re.M) if parsing else text
-    if text.startswith("pan,"):
+    if text.startswith("t,"):
         return text
     documents = text.splitlines() if re.search(r"}\n{", text) else [text]
     return "".join(json.dumps(change(json.loads(one, **parsing))) + "\n" for one in documents)
