@@ -40,15 +40,16 @@ class ShuffleBuffer:
         #: Why a member could not be read. It is raised by the batch that needs it, whenever it was found.
         self.failures: dict[int, BaseException] = {}
         self._states = np.full(len(numbers), _ABSENT, np.uint8)
-        # The condition is entered through its lock, since Ctrl-C cannot leave a plain lock held.
+        # The condition is entered through its lock, since before Python 3.14 Ctrl-C cannot leave a plain lock held.
         self._lock = threading.Lock()
         self._changed = threading.Condition(self._lock)
         self._process = os.getpid()
 
     @property
     def is_sound(self) -> bool:
-        """Whether it can be used again: no read failed or is unfinished, and no fork may have left its lock held."""
-        return self._process == os.getpid() and not self.failures and not (self._states == _CLAIMED).any()
+        """Whether it can be used again: no read failed or is unfinished, and no fork or Ctrl-C left its lock held."""
+        is_free = self._process == os.getpid() and not self._lock.locked()
+        return is_free and not self.failures and not (self._states == _CLAIMED).any()
 
     def unread(self, members: Indices) -> Indices:
         """Those of `members` that have not been read yet, without repeats, in order of first use."""
