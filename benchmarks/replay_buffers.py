@@ -6,7 +6,6 @@ and over the second.
 Exits with status 1 when a target is missed. It needs zarr 3 and imagecodecs.
 """
 
-import argparse
 import multiprocessing
 import statistics
 import sys
@@ -24,6 +23,7 @@ from imagecodecs.numcodecs import Jpegxl
 
 import potato_core as potato
 from benchmarks import report
+from benchmarks.arguments import rows_and_runs
 from benchmarks.workloads.writers.synthetic import footage, trajectory
 from potato_core.engines.engine import usable_cores
 
@@ -134,16 +134,9 @@ def measure(name: str, path: Path, runs: int) -> Iterator[report.Row]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.replay_buffers", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(WORKLOADS)} (default: all)")
-    parser.add_argument("--runs", type=int, default=3, help="turns to take the median of (default: 3)")
-    arguments = parser.parse_args()
-    if arguments.runs < 1 or set(arguments.rows) - set(WORKLOADS):
-        parser.error(f"--runs must be at least 1, and the rows are {', '.join(WORKLOADS)}")
+    names, runs = rows_and_runs("replay_buffers", __doc__, WORKLOADS)
     with tempfile.TemporaryDirectory() as scratch:
-        rows = [
-            row for name in arguments.rows or WORKLOADS for row in measure(name, Path(scratch, name), arguments.runs)
-        ]
+        rows = [row for name in names for row in measure(name, Path(scratch, name), runs)]
     print(report.table(rows))
     return 0 if all(row.met for row in rows) else 1
 

@@ -3,7 +3,6 @@
 The policy's step is left out, so that nothing hides the wait. Exits with status 1 when Potato's wait is the longer.
 """
 
-import argparse
 import json
 import statistics
 import sys
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import peers
 from benchmarks import report, workloads
+from benchmarks.arguments import rows_and_runs
 
 _PROBE = Path(__file__).parent / "probes/lerobot_train_waits.py"
 #: The batch size and the steps, by workload.
@@ -38,13 +38,8 @@ def compare(workload: str, rounds: int) -> tuple[report.Row, str]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.training", description=__doc__)
-    parser.add_argument("names", nargs="*", metavar="WORKLOAD", help=f"any of {', '.join(JOBS)} (default: all)")
-    parser.add_argument("--runs", type=int, default=3, help="runs to take the median of (default: 3)")
-    arguments = parser.parse_args()
-    if arguments.runs < 1 or set(arguments.names) - set(JOBS):
-        parser.error(f"--runs must be at least 1, and the workloads are {', '.join(JOBS)}")
-    rows, starts = zip(*(compare(name, arguments.runs) for name in arguments.names or JOBS), strict=True)
+    names, runs = rows_and_runs("training", __doc__, JOBS)
+    rows, starts = zip(*(compare(name, runs) for name in names), strict=True)
     print(report.table(rows), "", *starts, sep="\n")
     return 0 if all(row.met for row in rows) else 1
 

@@ -3,7 +3,6 @@
 Each turn runs the peer, the floor and Potato in new processes. Exits with status 1 when a target is missed.
 """
 
-import argparse
 import json
 import statistics
 import sys
@@ -14,6 +13,7 @@ from typing import Any
 
 import peers
 from benchmarks import report, workloads
+from benchmarks.arguments import rows_and_runs
 from benchmarks.fine_tuning.cases import CASES, SIZE, Case
 from benchmarks.loaders.jobs import SIDES, require_same_values, run_side
 
@@ -77,16 +77,11 @@ def rows(name: str, turns: list[dict[str, float]]) -> Iterator[report.Row]:
 
 
 def main() -> int:
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.fine_tuning", description=__doc__)
-    parser.add_argument("rows", nargs="*", metavar="ROW", help=f"any of {', '.join(CASES)} (default: all)")
-    parser.add_argument("--runs", type=int, default=3, help="turns to take the median of (default: 3)")
-    arguments = parser.parse_args()
-    if arguments.runs < 1 or set(arguments.rows) - set(CASES):
-        parser.error(f"--runs must be at least 1, and the rows are {', '.join(CASES)}")
+    names, runs = rows_and_runs("fine_tuning", __doc__, CASES)
     results = []
     with tempfile.TemporaryDirectory() as scratch:
-        for name in arguments.rows or CASES:
-            results += rows(name, [turn(name, Path(scratch)) for _ in range(arguments.runs)])
+        for name in names:
+            results += rows(name, [turn(name, Path(scratch)) for _ in range(runs)])
     print(report.table(results))
     if not workloads.has_corpus():
         print("\nPOTATO_CORPUS is not set, so the video is generated footage, which decodes at another speed.")
