@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
+from potato_core.loading.run.gather import Gatherer
 from tests.loading.making import assert_matches_direct_reads, dataset, episode, identities, loader_threads
 
 
@@ -33,6 +34,29 @@ def test_windows_follow_roles_and_offsets_override_them():
     loader = ds.numpy(horizon=3, history=2, offsets={"top": [-5, 0, 2]})
     windows = {"action": (range(3), "action_is_pad"), "state": ((-1, 0), "observation_is_pad"), "reward": None}
     assert_matches_direct_reads(ds, list(loader), loader.tasks, windows | {"top": ([-5, 0, 2], "top_is_pad")})
+
+
+@pytest.mark.parametrize("offsets", [[0], [-1, 0, 1], [-4, -3], [2, 3, 4], [1, 0], [0, 0, 2], [0, 2, 1, 3], range(13)])
+@pytest.mark.parametrize("lengths", [(7, 1, 12, 5), (2,)])
+def test_a_signals_windows_are_right_for_any_offsets_shape_and_dtype(offsets, lengths):
+    def signals(number, length):
+        values = 100 * number + np.arange(length * 6).reshape(length, 2, 3)
+        return {"matrix": values.astype(np.int16), "flag": values[:, 0, 0] % 4 == 0, "none": np.zeros((length, 0))}
+
+    ds = potato.from_episodes([episode(*one, signals=signals(*one), streams={}) for one in enumerate(lengths)])
+    loader = ds.numpy(batch_size=5, offsets=dict.fromkeys(ds[0].signals, offsets))
+    batches = list(loader)
+    assert_matches_direct_reads(ds, batches, loader.tasks, {key: (offsets, f"{key}_is_pad") for key in ds[0].signals})
+    assert all(value.flags.c_contiguous and value.flags.writeable for value in batches[0].values())
+
+
+@pytest.mark.parametrize(("options", "is_callers"), [({"cameras": []}, True), ({}, False)])
+def test_small_batches_of_signals_that_were_read_are_not_handed_to_threads(options, is_callers, monkeypatch):
+    loader, threads, gathered = dataset().numpy(num_workers=2, **options), set(), Gatherer.gathered
+    list(loader)
+    monkeypatch.setattr(Gatherer, "gathered", lambda self: threads.add(threading.current_thread()) or gathered(self))
+    list(loader)
+    assert (threads == {threading.current_thread()}) == is_callers
 
 
 def test_cameras_stand_under_the_names_asked_for_and_signals_under_their_own():

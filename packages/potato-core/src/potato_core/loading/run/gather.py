@@ -11,6 +11,7 @@ from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.decode import CameraDecoding, Sharing, Task
 from potato_core.loading.run.held_frames import WindowSharing
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffer
+from potato_core.loading.run.windows import SignalWindows, window
 from potato_core.media.video.decoder import MAX_IDLE_DECODERS
 from potato_core.model.indexing import Array, Indices
 
@@ -112,17 +113,18 @@ class Gatherer:
         spec, source = self._spec, buffer.reader.source
         slots, frames = self._samples.slots[which], self._samples.frames[which]
         origins, arrays = buffer.origins[slots], {}
-        rows: dict[str | None, Indices] = {None: origins + frames}
+        rows, windows = origins + frames, dict[str | None, SignalWindows]()
         pads: dict[str, Array] = {}
         for column in spec.columns:
-            if column.pad_key is not None and column.pad_key not in pads:
-                shown, pads[column.pad_key] = window(frames, buffer.last_frames[slots], column.offsets or ())
-                rows[column.pad_key] = shown + origins[:, None]
+            if (key := column.pad_key) is not None and key not in pads:
+                windows[key] = SignalWindows(origins, frames, buffer.last_frames[slots], column.offsets or ())
+                pads[key] = windows[key].is_pad
             if not column.is_camera:
-                arrays[column.key] = buffer.tables[column.key].take(rows[column.pad_key], axis=0)
+                table = buffer.tables[column.key]
+                arrays[column.key] = table.take(rows, axis=0) if key is None else windows[key].take(table)
             if spec.options.pad:
                 pads[column.mask_key] = np.repeat(_mask(column, source)[None], len(frames), axis=0)
-        arrays |= pads | {"episode": buffer.episodes[slots], "frame": frames.copy(), "task": buffer.tasks[rows[None]]}
+        arrays |= pads | {"episode": buffer.episodes[slots], "frame": frames.copy(), "task": buffer.tasks[rows]}
         if spec.is_mix:
             arrays["dataset"] = np.full(len(frames), source, np.int64)
         return spec.finished(arrays, source)
@@ -162,18 +164,6 @@ class Gatherer:
         outs = [out.reshape(-1, *column.shape) for out in self._images[column.key]]
         targets = (self._rows[:, None] * len(offsets) + np.arange(len(offsets))).ravel()
         return CameraDecoding(streams.repeat(len(offsets)), indices.ravel(), groups.ravel(), outs, targets, sharing)
-
-
-def window(frames: Indices, last_frames: Indices, offsets: tuple[int, ...]) -> tuple[Indices, Array]:
-    """The frames that each sample's window shows, and where they only repeat the edge of the episode.
-
-    >>> shown, is_pad = window(np.array([0, 3]), np.array([4, 4]), (-1, 0, 2))
-    >>> shown.tolist(), is_pad.tolist()
-    ([[0, 0, 2], [2, 3, 4]], [[True, False, False], [False, False, True]])
-    """
-    wanted = frames[:, None] + np.array(offsets)
-    shown = np.minimum(np.maximum(wanted, 0), last_frames[:, None])
-    return shown, shown != wanted
 
 
 def _mask(column: BatchColumn, source: int) -> Array:

@@ -21,6 +21,8 @@ from potato_core.loading.run.thread_workers import ThreadWorkers
 
 # All workers share a large round. A small one occupies only one worker, so as many are started as there are workers.
 _BYTES_A_WORKER = 4 << 20
+# Copying this much takes about a tenth of a millisecond, which is less than threads lose in passing the GIL around.
+_MAX_TRIVIAL_BATCH_BYTES = 256 << 10
 
 
 class LoaderResources:
@@ -31,7 +33,10 @@ class LoaderResources:
         self.schedule = schedule
         budget, batches, workers = schedule.budget, schedule.round_batches, options.num_workers
         rounds = 1 + math.ceil(workers * min(1, _BYTES_A_WORKER / (batches * budget.batch_bytes)))
-        self.most_ahead = min(rounds * batches, schedule.most_ahead) if workers else 0
+        is_copy = not (spec.cameras or options.relative_to or options.transform_in_workers or options.num_processes)
+        #: Whether the workers only read, and the caller's thread makes each round's batches when it needs them.
+        self.only_reads = is_copy and budget.batch_bytes <= _MAX_TRIVIAL_BATCH_BYTES
+        self.most_ahead = min(rounds * batches, schedule.most_ahead) if workers and not self.only_reads else 0
         # The caller holds a batch too, and the allocator wastes some of what is left.
         self.spare_bytes = (budget.batches - 1 - max(self.most_ahead, batches)) * budget.batch_bytes * 3 // 4
         self.buffers = ShuffleBuffers(spec, schedule.sources)
@@ -59,7 +64,7 @@ class Prefetcher:
         else:
             self._recycler = in_processes.recycler
         self._workers = in_processes or ThreadWorkers(
-            spec, resources.buffers, options.num_workers, resources.spare_bytes
+            spec, resources.buffers, options.num_workers, resources.spare_bytes, only_reads=resources.only_reads
         )
 
     def stop(self) -> None:

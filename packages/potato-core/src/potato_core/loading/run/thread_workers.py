@@ -41,10 +41,19 @@ _ALL = Share(0, 1)
 class ThreadWorkers:
     """Threads that read and decode the samples in this process's `share` of the chunks.
 
-    They may keep `room` bytes of decoded frames for later windows.
+    They may keep `room` bytes of decoded frames for later windows. With `only_reads`, the rest of a part is not handed
+    to them: it is done by the thread that starts the part, or that ends its last read.
     """
 
-    def __init__(self, spec: LoaderSpec, buffers: ShuffleBuffers, count: int, room: int, share: Share = _ALL) -> None:
+    def __init__(
+        self,
+        spec: LoaderSpec,
+        buffers: ShuffleBuffers,
+        count: int,
+        room: int,
+        share: Share = _ALL,
+        only_reads: bool = False,
+    ) -> None:
         buffers.forget_failures()
         self._spec = spec
         self._buffers = buffers
@@ -53,6 +62,7 @@ class ThreadWorkers:
         self._requested = weakref.WeakSet[Draw]()
         self._continued: Gatherer | None = None
         self._workers = self._io_threads = PriorityThreadPool(count, "potato-worker")
+        self._makers = PriorityThreadPool(0, "potato-worker") if only_reads else self._workers
         if count and any(reader.is_remote for reader in buffers.readers):
             self._io_threads = PriorityThreadPool(-(-_REQUESTS_AT_ONCE // share.processes), "potato-reader")
 
@@ -69,11 +79,11 @@ class ThreadWorkers:
                 for buffer, which in samples.by_buffer()
                 for slots in _reads(buffer, samples.slots[which])
             ]
-            yield [(self._workers, task) for task in gatherer.tasks(count)]
-            yield [(self._workers, task) for task in finish(gatherer.gathered())]
+            yield [(self._makers, task) for task in gatherer.tasks(count)]
+            yield [(self._makers, task) for task in finish(gatherer.gathered())]
 
         job = StagedTasks(stages(), part.priority)
-        job.start(self._workers)
+        job.start(self._makers)
         return job
 
     def read_ahead(self, draws: list[Draw]) -> None:

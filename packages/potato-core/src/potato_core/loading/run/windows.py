@@ -1,0 +1,48 @@
+"""The frames around each sample: its history and its action chunk."""
+
+import numpy as np
+
+from potato_core.model.indexing import Array, Indices
+
+
+def window(frames: Indices, last_frames: Indices, offsets: tuple[int, ...]) -> tuple[Indices, Array]:
+    """The frames that each sample's window shows, and where they only repeat the edge of the episode.
+
+    >>> shown, is_pad = window(np.array([0, 3]), np.array([4, 4]), (-1, 0, 2))
+    >>> shown.tolist(), is_pad.tolist()
+    ([[0, 0, 2], [2, 3, 4]], [[True, False, False], [False, False, True]])
+    """
+    wanted = frames[:, None] + np.array(offsets)
+    shown = np.minimum(np.maximum(wanted, 0), last_frames[:, None])
+    return shown, shown != wanted
+
+
+class SignalWindows:
+    """Some samples' windows in a shuffle buffer's tables, where frame `f` of sample `i` is row `origins[i] + f`.
+
+    A window of adjacent rows is copied as one block, which is three times as fast as row by row.
+    """
+
+    def __init__(self, origins: Indices, frames: Indices, last_frames: Indices, offsets: tuple[int, ...]) -> None:
+        self._length = len(offsets)
+        is_block = (frames + offsets[0] >= 0) & (frames + offsets[-1] <= last_frames)
+        is_block &= offsets == tuple(range(offsets[0], offsets[0] + len(offsets)))
+        self._starts = np.where(is_block, origins + frames + offsets[0], 0)
+        self._others = others = np.flatnonzero(~is_block)
+        self.is_pad = np.zeros((len(frames), len(offsets)), bool)
+        shown, self.is_pad[others] = window(frames[others], last_frames[others], offsets)
+        self._other_rows = shown + origins[others, None]
+
+    def take(self, table: Array) -> Array:
+        others = table.take(self._other_rows, axis=0)
+        if len(others) == len(self._starts):
+            return others
+        shape = self._length, *table.shape[1:]
+        if not table.size:
+            return np.empty((len(self._starts), *shape), table.dtype)
+        # Element `r` of this view is the whole window that starts at row `r`.
+        step = table[:1].nbytes
+        blocks = np.ndarray(len(table) - self._length + 1, (np.void, self._length * step), table, 0, (step,))
+        windows = blocks[self._starts].view(table.dtype).reshape(-1, *shape)
+        windows[self._others] = others
+        return windows
