@@ -38,7 +38,9 @@ def test_windows_follow_roles_and_offsets_override_them():
 
 @pytest.mark.parametrize("offsets", [[0], [-1, 0, 1], [-4, -3], [2, 3, 4], [1, 0], [0, 0, 2], [0, 2, 1, 3], range(13)])
 @pytest.mark.parametrize("lengths", [(7, 1, 12, 5), (2,)])
-def test_a_signals_windows_are_right_for_any_offsets_shape_and_dtype(offsets, lengths):
+def test_a_signals_windows_are_right_for_any_offsets_shape_and_dtype(offsets, lengths, monkeypatch):
+    monkeypatch.setattr("potato_core.loading.run.windows._MIN_SAMPLES_FOR_BLOCKS", 3)
+
     def signals(number, length):
         values = 100 * number + np.arange(length * 6).reshape(length, 2, 3)
         return {"matrix": values.astype(np.int16), "flag": values[:, 0, 0] % 4 == 0, "none": np.zeros((length, 0))}

@@ -80,7 +80,9 @@ class CameraDecoding:
                 is_due |= is_passed
             self._is_paused = is_begun[~is_due]
         self._left, alone, is_grouped = places[~is_due], places[is_due & (groups < 0)], is_due & (groups >= 0)
-        gathers = [partial(self._gather, alone[at : at + self._step]) for at in range(0, len(alone), self._step)]
+        # Tasks are of one size, since a small last one costs as much to hand over as any other.
+        size = -(-len(alone) // max(1, round(len(alone) / self._step))) or 1
+        gathers = [partial(self._gather, alone[at : at + size]) for at in range(0, len(alone), size)]
         # Paused groups go first, before another takes their decoder.
         paused, fresh = places[is_grouped & is_paused], places[is_grouped & ~is_paused]
         step = 1 if self._wanted_later else self._step

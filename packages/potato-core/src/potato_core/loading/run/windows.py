@@ -4,6 +4,9 @@ import numpy as np
 
 from potato_core.model.indexing import Array, Indices
 
+# For fewer samples, sorting out the blocks takes longer than it saves.
+_MIN_SAMPLES_FOR_BLOCKS = 256
+
 
 def window(frames: Indices, last_frames: Indices, offsets: tuple[int, ...]) -> tuple[Indices, Array]:
     """The frames that each sample's window shows, and where they only repeat the edge of the episode.
@@ -25,13 +28,16 @@ class SignalWindows:
 
     def __init__(self, origins: Indices, frames: Indices, last_frames: Indices, offsets: tuple[int, ...]) -> None:
         self._length = len(offsets)
-        is_block = (frames + offsets[0] >= 0) & (frames + offsets[-1] <= last_frames)
-        is_block &= offsets == tuple(range(offsets[0], offsets[0] + len(offsets)))
-        self._starts = np.where(is_block, origins + frames + offsets[0], 0)
-        self._others = others = np.flatnonzero(~is_block)
+        #: Each sample's first row if its window is a block, and the samples whose windows are not.
+        self._starts = frames
+        self._others: Indices | slice = slice(None)
+        if len(frames) >= _MIN_SAMPLES_FOR_BLOCKS and offsets == tuple(range(offsets[0], offsets[0] + len(offsets))):
+            is_block = (frames + offsets[0] >= 0) & (frames + offsets[-1] <= last_frames)
+            self._starts = np.where(is_block, origins + frames + offsets[0], 0)
+            self._others = np.flatnonzero(~is_block)
         self.is_pad = np.zeros((len(frames), len(offsets)), bool)
-        shown, self.is_pad[others] = window(frames[others], last_frames[others], offsets)
-        self._other_rows = shown + origins[others, None]
+        shown, self.is_pad[self._others] = window(frames[self._others], last_frames[self._others], offsets)
+        self._other_rows = shown + origins[self._others, None]
 
     def take(self, table: Array) -> Array:
         others = table.take(self._other_rows, axis=0)

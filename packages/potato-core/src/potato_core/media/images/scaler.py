@@ -31,7 +31,7 @@ class ColorScaler:
     def __init__(self, source_size: Size, size: Size) -> None:
         Limit.PIXELS.check(source_size[0] * source_size[1], "a picture to resize")
         self.source = _unaligned(source_size)
-        self._source_words = self.source.view(np.uint32)
+        self._source_words = self.source.view(np.uint32).reshape(-1)[:-1]
         height, width = size
         #: How many pictures `stack` can hold.
         self.depth = min(max(_STACK_BYTES // (4 * height * max(width, source_size[1])), 1), _DEEPEST_STACK)
@@ -39,26 +39,25 @@ class ColorScaler:
         stacked = np.empty((self.depth * height, source_size[1] if _simd_resizer() else width, 4), np.uint8)
         scaled = np.empty((self.depth * height, width, 4), np.uint8)
         stops = range(height, len(stacked) + 1, height)
-        self._scale_heights = [_scaling(self.source, stacked[stop - height : stop]) for stop in stops]
-        self._scale_widths = [_scaling(stacked[:stop], scaled[:stop]) for stop in stops]
+        self._wrap, scaling_into = _implementation()
+        self._wrapped_source = self._wrap(self.source)
+        self._scale_heights = [scaling_into(stacked[stop - height : stop]) for stop in stops]
+        self._scale_widths = [partial(scaling_into(scaled[:stop]), self._wrap(stacked[:stop])) for stop in stops]
         self._scaled = [(scaled[:stop].view(np.uint32).reshape(-1)[:-1], scaled[stop - 1, -1, :3]) for stop in stops]
 
     def fill(self, picture: Array) -> None:
-        """Copy an image to `source`. It is `(H, W, 3)`, or `(H, W, 1)` with each pixel packed in 32 bits."""
-        if picture.itemsize == 4:
-            self._source_words[...] = picture
-        else:
-            self._source_words.reshape(-1)[:-1] = _as_words(np.ascontiguousarray(picture))
-            self.source[-1, -1, :3] = picture[-1, -1]
+        """Copy an `(H, W, 3)` image to `source`."""
+        self._source_words[...] = _as_words(np.ascontiguousarray(picture))
+        self.source[-1, -1, :3] = picture[-1, -1]
 
-    def scale_into(self, out: Array) -> None:
-        """Resize `source` into `out`, which must be C-contiguous."""
-        self.stack(0)
+    def scale_into(self, out: Array, source: Array | None = None) -> None:
+        """Resize `source`, or else the scaler's own, into `out`. Both must be C-contiguous."""
+        self.stack(0, source)
         self.unstack_into(out[None])
 
-    def stack(self, place: int) -> None:
-        """Scale the height of `source`, and keep the result for `unstack_into`."""
-        self._scale_heights[place]()
+    def stack(self, place: int, source: Array | None = None) -> None:
+        """Scale the height of `source`, or else of the scaler's own, and keep the result for `unstack_into`."""
+        self._scale_heights[place](self._wrapped_source if source is None else self._wrap(source))
 
     def unstack_into(self, outs: Array) -> None:
         """Scale the width of the first `len(outs)` stacked pictures in one call. `outs` is C-contiguous."""
@@ -117,14 +116,22 @@ def _simd_resizer() -> Any:
     return cykooz_resizer
 
 
-def _scaling(source: Array, scaled: Array) -> Callable[[], None]:
+def _implementation() -> tuple[Callable[[Array], Any], Callable[[Array], Callable[[Any], None]]]:
+    """How pixels are wrapped for the resizer, and how to get a function that scales wrapped pixels into an array."""
     if (simd := _simd_resizer()) is None:
-        return partial(_by_pillow, _as_image(source), scaled)
+        return _as_image, lambda scaled: partial(_by_pillow, scaled)
     options = simd.ResizeOptions(simd.ResizeAlg.convolution(simd.FilterType.bilinear), use_alpha=False)
     if int(pillow().__version__.partition(".")[0]) not in _SHARED_PILLOWS:
-        return partial(_by_copying, simd.Resizer(), options, source, scaled)
-    images = (simd.rust_lib.PilImageWrapper(_as_image(pixels)) for pixels in (source, scaled))
-    return partial(simd.rust_lib.RustResizer().resize_pil, *images, options.rust_options)
+        return np.asarray, lambda scaled: partial(_by_copying, simd.Resizer(), options, scaled)
+
+    def wrap(pixels: Array) -> Any:
+        return simd.rust_lib.PilImageWrapper(_as_image(pixels))
+
+    def scaling_into(scaled: Array) -> Callable[[Any], None]:
+        resize, target, settings = simd.rust_lib.RustResizer().resize_pil, wrap(scaled), options.rust_options
+        return lambda source: resize(source, target, settings)
+
+    return wrap, scaling_into
 
 
 def _as_image(pixels: Array) -> Any:
@@ -132,11 +139,11 @@ def _as_image(pixels: Array) -> Any:
     return pillow().frombuffer("CMYK", pixels.shape[1::-1], pixels, "raw", "CMYK", 0, 1)
 
 
-def _by_pillow(image: Any, scaled: Array) -> None:
+def _by_pillow(scaled: Array, image: Any) -> None:
     scaled[...] = image.resize(scaled.shape[1::-1], pillow().Resampling.BILINEAR)
 
 
-def _by_copying(resizer: Any, options: Any, source: Array, scaled: Array) -> None:
+def _by_copying(resizer: Any, options: Any, scaled: Array, source: Array) -> None:
     image_of, kind = _simd_resizer().ImageData, _simd_resizer().PixelType.U8x4
     result = image_of(*scaled.shape[1::-1], kind)
     resizer.resize(image_of(*source.shape[1::-1], kind, source.tobytes()), result, options)

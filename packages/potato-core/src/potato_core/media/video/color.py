@@ -47,15 +47,15 @@ class PixelConverter:
     def rgb(self, frame: Any) -> Array:
         return _first_plane(self.convert(frame, "rgb24"), np.dtype(np.uint8), 3)
 
-    def words(self, frame: Any, height: int, width: int) -> Array | None:
-        """Like `rgb`, but with each pixel in 32 bits, which is faster to resize. None for other sizes and formats."""
+    def rgba(self, frame: Any, height: int, width: int) -> Array | None:
+        """Like `rgb`, but C-contiguous and with a fourth byte, as a scaler needs. None for other sizes or formats."""
         # For other pixel formats, swscale may round RGBA differently from RGB.
         if frame.format.name not in _COMMON_FORMATS or (frame.height, frame.width) != (height, width):
             return None
         if width % 16 or height % 2:
             return None
         plane = self.convert(frame, "rgba").planes[0]
-        return np.ndarray((height, width, 1), np.uint32, plane, 0, (plane.line_size, 4, 4))
+        return np.ndarray((height, width, 4), np.uint8, plane) if plane.line_size == 4 * width else None
 
     def grey(self, frame: Any) -> Array:
         """The stored values of a grey frame, unscaled, or the luma of a colour frame."""

@@ -166,14 +166,13 @@ class VideoFrames(Frames):
         for frame, picture, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
             first, *repeats = places[frame]
             try:
-                pixels = None if is_turned else converter.words(picture, shape[0], shape[1])
+                pixels = None if is_turned else converter.rgba(picture, shape[0], shape[1])
             except pyav().FFmpegError:
                 pixels = None
             if pixels is None:
-                pixels = self._upright_pixels(track, frame, picture, converter, shape, outs[first].dtype)
-            scaler.fill(pixels)
+                scaler.fill(self._upright_pixels(track, frame, picture, converter, shape, outs[first].dtype))
+            scaler.scale_into(outs[first], pixels)
             del pixels
-            scaler.scale_into(outs[first])
             for place in repeats:
                 outs[place][...] = outs[first]
 
