@@ -15,6 +15,7 @@ from pickle import PicklingError
 from typing import Any, NamedTuple
 
 from potato_core.engines.engine import Engine, Outcome, run_task, usable_cores
+from potato_core.model.collector import collector_paused
 from potato_core.model.errors import WorkerError
 from potato_core.model.progress import reporting_to
 from potato_core.model.runner import Result, Shared, Task
@@ -106,16 +107,10 @@ def _in_pool(workers: int, launch: _Launch, tasks: Iterator[Any]) -> Iterator[An
 @contextmanager
 def _forking() -> Iterator[None]:
     """Disable garbage collection while forking, until `_start_worker` has frozen the heap that each child inherits."""
-    was_collecting = gc.isenabled()
-    gc.disable()
-    try:
-        with warnings.catch_warnings():
-            # Potato's own threads and handles are rebuilt after a fork.
-            warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
-            yield
-    finally:
-        if was_collecting:
-            gc.enable()
+    with collector_paused.also_in_children(), warnings.catch_warnings():
+        # Potato's own threads and handles are rebuilt after a fork.
+        warnings.filterwarnings("ignore", ".*fork", DeprecationWarning)
+        yield
 
 
 def _start_worker(job: Any) -> None:

@@ -1,5 +1,6 @@
 """The API for format plugins. Images and video are in `potato_core.media`."""
 
+from potato_core.model.collector import collector_paused
 from potato_core.model.conventions import shared_metadata, stated_conventions
 from potato_core.model.dependencies import require
 from potato_core.model.episode import Episode, FpsSource
@@ -103,6 +104,7 @@ __all__ = [
     "UnsupportedError",
     "absent_names",
     "check_options",
+    "collector_paused",
     "concurrently",
     "gap_message",
     "held_out_names",

@@ -1,7 +1,6 @@
 """Turning whatever h5py raises into Potato's errors."""
 
-from potato_core.plugins import PotatoError, Source, UnknownFormatError
-from potato_hdf5.container.collector import collector_paused
+from potato_core.plugins import PotatoError, Source, UnknownFormatError, collector_paused
 
 
 class UnknownLayoutError(UnknownFormatError):

@@ -2,7 +2,10 @@
 
 import atexit
 import io
+import threading
 import weakref
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import h5py
@@ -16,8 +19,10 @@ _LARGEST_FETCHED_WHOLE = 2 << 20
 _BLOCK_BYTES = 64 << 10
 _LOCAL_BUFFER_BYTES = 8 << 10
 _SMALLEST_METADATA_CACHE, _LARGEST_METADATA_CACHE = 256 << 10, 128 << 20
+_MAX_SECONDS_FOR_A_TURN = 0.5
 
 _handles = ProcessCache["OpenFile"](16)
+_turns = ProcessCache[threading.RLock](1)
 _unclosed: weakref.WeakSet["OpenFile"] = weakref.WeakSet()
 
 
@@ -61,6 +66,21 @@ def bound_metadata_cache(file: Any) -> None:
 def open_file(source: Source) -> OpenFile:
     """The file stays open for as long as any id from it is held."""
     return _handles.get(source.key, lambda: OpenFile(source))
+
+
+@contextmanager
+def h5py_turn() -> Iterator[None]:
+    """Let one thread make its many small calls in a row. h5py runs one at a time, and alternating takes twice as long.
+
+    It only saves time, so a thread goes ahead after a while, and can never be deadlocked by it.
+    """
+    lock = _turns.get(None, threading.RLock)
+    has_turn = lock.acquire(timeout=_MAX_SECONDS_FOR_A_TURN)
+    try:
+        yield
+    finally:
+        if has_turn:
+            lock.release()
 
 
 @atexit.register

@@ -32,7 +32,7 @@ from potato_core.plugins import (
 from potato_core.plugins.vocabulary import FRAME_RATES, fits
 from potato_hdf5.container.arrays import dataset_rows
 from potato_hdf5.container.attributes import first_positive, plain_attribute, plain_attributes
-from potato_hdf5.container.handles import open_file
+from potato_hdf5.container.handles import h5py_turn, open_file
 from potato_hdf5.container.links import has_shown_links
 from potato_hdf5.container.nodes import Node, RowSpan
 from potato_hdf5.container.rows import DatasetRows
@@ -250,7 +250,8 @@ class FileReader(Reader):
 
     def _episode(self, name: str) -> Episode:
         if (episode := _wide_episodes.peek((self._cache_key, name))) is None:
-            episode = self._builder(name).build(name)
+            with h5py_turn() if self.source.is_local else contextlib.nullcontext():
+                episode = self._builder(name).build(name)
             if _field_count(episode) < _MIN_FIELDS_CACHED:
                 return episode
             _wide_episodes.put((self._cache_key, name), episode)

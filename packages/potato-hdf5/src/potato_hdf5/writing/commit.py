@@ -6,9 +6,8 @@ from typing import Any
 import h5py
 import numpy as np
 
-from potato_core.plugins import Indices, progress
+from potato_core.plugins import Indices, collector_paused, progress
 from potato_core.plugins.writing import Job
-from potato_hdf5.container.collector import collector_paused
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.handles import bound_metadata_cache
 from potato_hdf5.reader.masks import addresses_digest, names_digest

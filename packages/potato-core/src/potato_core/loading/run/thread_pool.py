@@ -17,6 +17,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from potato_core.loading.run.decode import Task
+from potato_core.model.collector import is_collecting
 from potato_core.model.errors import WorkerError
 
 _POLL_SECONDS = 0.2
@@ -48,7 +49,7 @@ class PriorityThreadPool:
     def __init__(self, count: int, name: str) -> None:
         self._queue = _Queue()
         self._threads: list[threading.Thread] = []
-        #: Drops the tasks that wait, and returns once those that run are done. It is also called at exit.
+        #: Drops the tasks that wait, and returns once those that run are done, unless the collector called it.
         self.stop = weakref.finalize(self, _stop, self._queue, self._threads)
         for number in range(count):
             self._threads.append(
@@ -81,10 +82,8 @@ def _work(tasks: _Queue) -> None:
 def _stop(tasks: _Queue, threads: list[threading.Thread]) -> None:
     for _ in threads:
         tasks.put(None, -math.inf)
-    # The garbage collector may end a loop in a thread that the workers wait for: one of Potato's own, a store's daemon
-    # such as fsspec's event loop, or that loop's executor.
-    current = threading.current_thread()
-    if not (current.daemon or current.name.startswith(("potato-", "asyncio_"))):
+    # The collector may end a loop in any thread: a store's, or one that holds a lock that the workers wait for.
+    if not (is_collecting() or threading.current_thread().name.startswith("potato-")):
         for thread in threads:
             if thread.is_alive():
                 thread.join()

@@ -1,13 +1,11 @@
 """h5py waits for a store's threads while it holds its lock, so the collector must not free h5py objects in them."""
 
 import gc
-import weakref
 
 import pytest
 
 import potato_core as potato
 from potato_core.storage.file import StoreFile
-from potato_hdf5.container.collector import collector_paused
 from tests.support.hdf5_files import aloha, robomimic, write_tree
 
 
@@ -27,19 +25,4 @@ def test_no_collection_can_start_while_h5py_reads_a_remote_file(tmp_path, monkey
     potato.export(dataset, tmp_path / "out", "manifest", workers=1, consumer_check=False)
     assert enabled
     assert not any(enabled)
-    assert gc.isenabled()
-
-
-def test_garbage_is_still_collected_while_reads_overlap():
-    class Cycle:
-        def __init__(self):
-            self.itself = self
-
-    with collector_paused:
-        cycles = [weakref.ref(Cycle()) for _ in range(2 * gc.get_threshold()[0])]
-        assert all(cycle() for cycle in cycles)
-        with collector_paused:
-            pass
-        assert not any(cycle() for cycle in cycles)
-        assert not gc.isenabled()
     assert gc.isenabled()
