@@ -87,9 +87,11 @@ def inferred_unit(ticks: Rows, fps: float | None) -> str | None:
 
 def restart_row(ticks: Array) -> int | None:
     """The first row at which a clock starts again. Rows that are only slightly out of order do not count."""
+    if not np.count_nonzero(ticks[1:] < ticks[:-1]):
+        return None
     with np.errstate(all="ignore"):
         steps = np.diff(ticks)
-        if not (steps < 0).any() or not (step := abs(float(np.median(steps)))):
+        if not (step := abs(float(np.median(steps)))):
             return None
     is_restart = steps < -_MAX_STEPS_BACK * step
     return int(is_restart.argmax()) + 1 if is_restart.any() else None

@@ -69,7 +69,8 @@ class PictureStatistics:
             raise IncompatibleError(
                 f"pictures of {len(self.counts)} and of {len(other.counts)} channels have no common statistics."
             )
-        values = np.union1d(self.values, other.values)
+        # uint8 pictures all have the same values, and np.union1d would import numpy.ma.
+        values = self.values if np.array_equal(self.values, other.values) else np.union1d(self.values, other.values)
         counts = np.zeros((len(self.counts), len(values)), np.int64)
         for part in (self, other):
             counts[:, values.searchsorted(part.values)] += part.counts
