@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import cache
 
 from potato_core.plugins import DAMAGE, Array, Summary, progress
 from potato_lerobot.episodes import LeRobotEpisodes
@@ -14,12 +15,14 @@ _EPISODES_AT_ONCE = 1000
 def listed_summaries(episodes: LeRobotEpisodes, positions: Sequence[int]) -> Iterator[Summary]:
     """An episode with several tasks gets no instruction, since the list does not say which comes first."""
     lengths, problems = episodes.listed.lengths, episodes.listed.problems
+    # Many episodes have equal summaries, and looking one up is quicker than making it.
+    summary = cache(Summary)
     for position in positions:
         if position in problems:
             yield Summary(problem=str(problems[position]))
         else:
             listed = episodes.listed_instructions(position)
-            yield Summary(
+            yield summary(
                 lengths.item(position) - bool(episodes.short_cameras.by_list(position)),
                 listed[0] if len(listed) == 1 else None,
             )

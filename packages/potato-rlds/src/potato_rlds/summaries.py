@@ -3,6 +3,8 @@
 import hashlib
 import json
 from collections.abc import Callable, Iterator, Sequence
+from functools import cache
+from itertools import starmap
 
 from potato_core.plugins import UNUSABLE, MemoryCache, Summary
 from potato_rlds.metadata.features import Feature
@@ -76,6 +78,7 @@ class SummaryScanner:
         if (summaries := _indexes.peek(key)) is None and (data := shard.source.load_index(key[0])) is not None:
             texts, rows = json.loads(data)
             said = [(first, None, tuple(later)) for first, *later in texts]
-            summaries = {index: Summary(length, *said[text]) for index, (length, text) in enumerate(rows)}
+            summary = cache(lambda length, text: Summary(length, *said[text]))
+            summaries = dict(enumerate(starmap(summary, rows)))
             _indexes.put(key, summaries)
         return summaries

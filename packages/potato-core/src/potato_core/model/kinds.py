@@ -84,12 +84,13 @@ class ComponentRotation(NamedTuple):
     turn: float | None = None
 
 
-def _words(alternatives: str) -> re.Pattern[str]:
-    return re.compile(rf"(?<![a-z])({alternatives})(?![a-z])", re.IGNORECASE)
+# The patterns stay text until they are used, since compiling them all would add a twentieth to Potato's start-up.
+def _words(alternatives: str) -> str:
+    return rf"(?i)(?<![a-z])({alternatives})(?![a-z])"
 
 
-def _last_part(alternatives: str) -> re.Pattern[str]:
-    return re.compile(rf"(^|[./])({alternatives})$", re.IGNORECASE)
+def _last_part(alternatives: str) -> str:
+    return rf"(?i)(^|[./])({alternatives})$"
 
 
 _RELATIVE = _words("deltas?|rel|relative|diff|residual|dpos|dquat|displacement|offset")
@@ -97,7 +98,7 @@ _VELOCITY = _words("q?vel|velocity|velocities|speed|twist")
 _ABSOLUTE = _words("q?pos|positions?|abs|absolute")
 _GRIPPER = _words("grip|grippers?")
 _ONLY_GRIPPER = _last_part("((left|right|open)_)?gripper")
-_NEXT = re.compile(r"(^|[./])next[._/](obs|observations?|states?|images?|qpos|qvel)(?![a-z])")
+_NEXT = r"(^|[./])next[._/](obs|observations?|states?|images?|qpos|qvel)(?![a-z])"
 _TERMINAL = _last_part(
     "(is_)?((episode|ep|task|env)_)?"
     "(dones?|terminals?|terminated|terminations?|truncated|truncations?|timeouts?|success(ful)?|succeeded"
@@ -105,7 +106,7 @@ _TERMINAL = _last_part(
 )
 # Replay buffers' bootstrap mask, which multiplies the next state's value and is 0 where the episode ended.
 _NOT_DONE = _last_part("masks|not_dones?")
-_PREVIOUS_ACTION = re.compile(r"((^|[./])(prev|previous|last)_|^(obs|observations?)[./])act(ions?)?$")
+_PREVIOUS_ACTION = r"((^|[./])(prev|previous|last)_|^(obs|observations?)[./])act(ions?)?$"
 _COUNTER = _last_part("(frame|step|time_?step)(_?(index|idx|id|num|number|count))?|elapsed_steps|is_first|is_last")
 _BY_NAME = {
     Kind.TOTAL: _last_part("(cumulative|accumulated|total|episode)_(reward|return)s?"),
@@ -120,29 +121,29 @@ _ANGLE = _words("roll|pitch|yaw|euler|rpy|theta|heading|angles?")
 _JOINT = _words("qpos|joints?|motor|shoulder|elbow|wrist|waist")
 _QUATERNION = _words("d?quat|quaternions?|q[xyzw]")
 _ROTATION_VECTOR = _words("rotvec|rot_vec|rotation_vector|axis_?angle|ee_ori")
-_CONVERTED = re.compile(r"(q[xyzw]|rotvec_[xyz]|euler_\w{3}_[012]|rot_[012]{2})(_deg)?$")
+_CONVERTED = r"(q[xyzw]|rotvec_[xyz]|euler_\w{3}_[012]|rot_[012]{2})(_deg)?$"
 _ORIENTATION = _words("ori|orientations?|rot|rotations?")
-_LINEAR = re.compile(r"(^|[._/])[xyz]$|(?<![a-z])(grip|gripper|width|xyz|(eef?|tcp)_pos)(?![a-z])", re.IGNORECASE)
+_LINEAR = r"(?i)(^|[._/])[xyz]$|(?<![a-z])(grip|gripper|width|xyz|(eef?|tcp)_pos)(?![a-z])"
 _RATE = _words("q?vel|velocity|velocities|speed|twist|rate|effort|torques?|forces?|sin|cos")
 
 
 def is_next_name(name: str) -> bool:
     """Whether a signal, camera or extra of this name is an observation one step later."""
-    return _NEXT.search(name) is not None
+    return re.search(_NEXT, name) is not None
 
 
 def is_gripper(name: str) -> bool:
-    return _GRIPPER.search(name) is not None
+    return re.search(_GRIPPER, name) is not None
 
 
 def is_converted_rotation(name: str) -> bool:
     """Whether a component has one of the names that `with_rotation` gives."""
-    return _CONVERTED.search(name) is not None
+    return re.search(_CONVERTED, name) is not None
 
 
 def is_rate(name: str) -> bool:
     """Whether a component is a velocity, a force or similar. That rules out a rotation, whatever else its name says."""
-    return _RATE.search(name) is not None
+    return re.search(_RATE, name) is not None
 
 
 def kind_of(signal: Signal) -> Kind:
@@ -171,23 +172,23 @@ def _kind(name: str, role: str, number: str, width: int, components: tuple[str, 
         return kind
     if role == "action":
         return Kind.EVENT if number == "b" else _kind_of_action(name, components)
-    if _PREVIOUS_ACTION.search(name):
+    if re.search(_PREVIOUS_ACTION, name):
         return Kind.PREVIOUS
     if role == "reward" and number == "b":
         return Kind.TERMINAL
     if role == "flag" or (number == "b" and width <= _MAX_FLAGS):
         return Kind.EVENT
-    if role in ("reward", "other") and (named := [kind for kind, names in _BY_NAME.items() if names.search(name)]):
+    if role in ("reward", "other") and (named := [kind for kind, names in _BY_NAME.items() if re.search(names, name)]):
         return named[0]
     return Kind.REWARD if role == "reward" else Kind.POSITION
 
 
 def _kind_of_scalar(name: str, role: str, number: str) -> Kind | None:
-    if _TERMINAL.search(name):
+    if re.search(_TERMINAL, name):
         return Kind.TERMINAL
-    if _NOT_DONE.search(name) and role == "other" and number != "b":
+    if re.search(_NOT_DONE, name) and role == "other" and number != "b":
         return Kind.DISCOUNT
-    if _COUNTER.search(name) or (role, name) == ("index", "timestamp"):
+    if re.search(_COUNTER, name) or (role, name) == ("index", "timestamp"):
         return Kind.COUNTER
     return Kind.CLOCK if role == "index" and name.startswith("timestamps") and number != "b" else None
 
@@ -195,10 +196,10 @@ def _kind_of_scalar(name: str, role: str, number: str) -> Kind | None:
 def _kind_of_action(name: str, components: Sequence[str] | None) -> Kind:
     labels = [f"{name}.{component}" for component in components] if components else [name]
     # Some recorders, DROID's among them, call a scaled delta a velocity.
-    relative = {label for label in labels if _RELATIVE.search(label) or _VELOCITY.search(label)}
+    relative = {label for label in labels if re.search(_RELATIVE, label) or re.search(_VELOCITY, label)}
     if relative:
         return Kind.DELTA if all(label in relative or is_gripper(label) for label in labels) else Kind.COMMAND
-    is_absolute = all(_ABSOLUTE.search(label) or _ONLY_GRIPPER.search(label) for label in labels)
+    is_absolute = all(re.search(_ABSOLUTE, label) or re.search(_ONLY_GRIPPER, label) for label in labels)
     return Kind.POSITION if is_absolute else Kind.COMMAND
 
 
@@ -250,20 +251,20 @@ def _usual_rotations(name: str, width: int) -> list[Rotation]:
     if width == 6 and name.endswith("cartesian_position"):
         # DROID's pose, under every format's spelling.
         return [Rotation.NONE] * 3 + [Rotation.ANGLE] * 3
-    if width % 4 == 0 and width % 3 and _ORIENTATION.search(name):
+    if width % 4 == 0 and width % 3 and re.search(_ORIENTATION, name):
         return [Rotation.QUATERNION] * width
     return [_rotation_named(name)] * width
 
 
 def _rotation_named(label: str) -> Rotation:
-    if _RATE.search(label):
+    if re.search(_RATE, label):
         return Rotation.NONE
-    if _QUATERNION.search(label):
+    if re.search(_QUATERNION, label):
         return Rotation.QUATERNION
-    if _ROTATION_VECTOR.search(label):
+    if re.search(_ROTATION_VECTOR, label):
         return Rotation.ROTATION_VECTOR
-    if _JOINT.search(label) and not is_gripper(label):
+    if re.search(_JOINT, label) and not is_gripper(label):
         return Rotation.JOINT
-    if _ANGLE.search(label):
+    if re.search(_ANGLE, label):
         return Rotation.ANGLE
-    return Rotation.NONE if _LINEAR.search(label) and not _ORIENTATION.search(label) else Rotation.UNKNOWN
+    return Rotation.NONE if re.search(_LINEAR, label) and not re.search(_ORIENTATION, label) else Rotation.UNKNOWN

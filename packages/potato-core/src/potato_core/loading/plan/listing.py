@@ -22,9 +22,8 @@ class SourceListing:
         self._supported: set[int] = set()
         self.ids: Sequence[str] = reader.episode_ids()
         self.held_out = held_out(reader)
-        positions = (
-            np.delete(np.arange(len(reader)), self.held_out).tolist() if len(self.held_out) else range(len(reader))
-        )
+        rows = np.delete(np.arange(len(reader)), self.held_out)
+        positions = rows.tolist() if len(self.held_out) else range(len(reader))
         summaries = full_summaries(reader, positions)
 
         self.problems = {at: one.problem for at, one in zip(positions, summaries, strict=True) if one.problem}
@@ -32,10 +31,10 @@ class SourceListing:
         self.texts = texts_in(summaries)
         places = {text: place for place, text in enumerate(self.texts)}
         self.lengths, self._first_texts = np.zeros((2, len(reader)), np.int64)
-        self.lengths[positions] = [0 if one.problem else one.num_frames or 0 for one in summaries]
-        self._first_texts[positions] = [places.get(one.instruction or "", 0) for one in summaries]
+        self.lengths[rows] = [0 if one.problem else one.num_frames or 0 for one in summaries]
+        self._first_texts[rows] = [places.get(one.instruction or "", 0) for one in summaries]
         self.changes_task = np.zeros(len(reader), bool)
-        self.changes_task[positions] = [bool(one.later_instructions) for one in summaries]
+        self.changes_task[rows] = [bool(one.later_instructions) for one in summaries]
 
     def first_tasks(self, numbers: Mapping[str, int]) -> Indices:
         """The number of each episode's first instruction."""

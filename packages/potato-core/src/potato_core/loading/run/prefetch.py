@@ -107,4 +107,6 @@ class Prefetcher:
         self._continued = collator if part.is_continued else None
         results: dict[int, BatchResult] = {}
         job = self._workers.start(part, collator.images, partial(collator.tasks, part.batches, results))
-        return _Pending(job, results, part.read_ahead)
+        # Reading signals ahead holds the GIL, and would delay the first batch, which may be all that the caller wants.
+        is_first_copy = self._resources.only_reads and not part.priority
+        return _Pending(job, results, [] if is_first_copy else part.read_ahead)
