@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any
 from potato_core.plugins import Claim, Files, Miss, Reader, Source, hookimpl, require
 from potato_hdf5.detection import detect_file, detect_folder
 from potato_hdf5.nested_folders import search_subfolders
-from potato_hdf5.options import checked_options
 
 if TYPE_CHECKING:
     from potato_core.plugins.checking import Rules
@@ -27,6 +26,8 @@ def search(source: Source) -> Claim | Miss:
 
 @hookimpl
 def read(source: Source, options: Mapping[str, Any], is_chosen: bool) -> Reader:
+    from potato_hdf5.options import checked_options
+
     checked = checked_options(options)
     # A user who names the file's arrays has said that it is a recording.
     names_arrays = checked.episode_path or checked.episode_ends or checked.length_key or checked.action_key

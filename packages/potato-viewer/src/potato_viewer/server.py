@@ -7,16 +7,18 @@ import secrets
 import socket
 import threading
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 import uvicorn
-from typing_extensions import Self
 
 from potato_core import Dataset, OptionError, PotatoError
 from potato_viewer.app import make_app
 from potato_viewer.catalogue import Catalogue
 from potato_viewer.labelling import Labelling
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 # Tried first, so that a link still works after a restart.
 _DEFAULT_PORTS = range(8765, 8785)
@@ -76,7 +78,7 @@ class Viewer:
         self._catalogue.close()
         self._thread.join()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *error: object) -> None:

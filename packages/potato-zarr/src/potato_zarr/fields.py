@@ -3,10 +3,9 @@
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.plugins import (
     Array,
@@ -23,6 +22,9 @@ from potato_core.plugins import (
     vocabulary,
 )
 from potato_zarr.arrays import StoredArray
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _STATE = re.compile(r"(state|agent_pos|qpos|eef_pose?|eef_rot_axis_angle|gripper_width|robot_joint)\Z")
 _ROLES: dict[str, Role] = {
@@ -155,7 +157,7 @@ class _HeldFrames(RawFrames):
         self._pictures = pictures.reshape(len(pictures), *self.frame_shape)
 
     @classmethod
-    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+    def gather_into(cls, streams: "Sequence[Self]", indices: Sequence[int], out: Array) -> None:
         np.stack([frames._pictures[index] for frames, index in zip(streams, indices, strict=True)], out=out)
 
 

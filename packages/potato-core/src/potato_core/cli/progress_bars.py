@@ -9,13 +9,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from typing_extensions import Self
-
 from potato_core.cli.output import duration, note, printable
 from potato_core.model.progress import Advance
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID
+    from typing_extensions import Self
 
 # Seconds until progress is first shown, and between updates.
 _IN_A_TERMINAL = (0.4, 0.1)
@@ -51,7 +50,7 @@ class ProgressBars:
         self._process = os.getpid()
         self._lock = threading.RLock()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -8,9 +8,7 @@ from collections.abc import Callable, Generator, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from types import SimpleNamespace
-from typing import Any
-
-from typing_extensions import Self
+from typing import TYPE_CHECKING, Any
 
 from potato_core.loading import checkpoint, lightning
 from potato_core.loading.augmentation import Augmentation, Key, run_seeded, run_with_rng
@@ -23,6 +21,9 @@ from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.collate import BatchResult
 from potato_core.loading.run.prefetch import LoaderResources, Prefetcher
 from potato_core.model.errors import IncompatibleError, PotatoWarning
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _PER_PROCESS = ("_schedule", "_resources", "_loops")
 
@@ -134,7 +135,7 @@ class Loader:
             loop.close()
         self._resources.processes.close()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *exception: object) -> None:

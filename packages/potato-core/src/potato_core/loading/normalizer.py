@@ -1,15 +1,17 @@
 """Scaling signals for a model, and its output back."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.loading.relative import RelativeLink, made_absolute, made_relative
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array
 from potato_core.model.naming import match_field
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 MODES = ("mean_std", "min_max", "quantile")
 # Version 2 adds what each signal means, and version 3 the actions that are relative.
@@ -77,7 +79,7 @@ class Normalizer:
             values = _narrowed(wide * spread + centre, values)
         return self._related(made_absolute, name, values, dataset, state)
 
-    def of_source(self, number: int) -> Self:
+    def of_source(self, number: int) -> "Self":
         """The part of a mix's normalizer that is for one source."""
         parts: list[Any] = [[one[number if len(one) > 1 else 0]] for one in (self.scales, self.meanings, self.links)]
         return type(self)(parts[0], parts[1], parts[2], self.relative_to)
@@ -99,7 +101,7 @@ class Normalizer:
         return {"version": 3, "scales": scales, "meanings": meanings, "links": links, "relative_to": self.relative_to}
 
     @classmethod
-    def from_json(cls, stored: Mapping[str, Any]) -> Self:
+    def from_json(cls, stored: Mapping[str, Any]) -> "Self":
         try:
             if stored["version"] not in _VERSIONS:
                 raise IncompatibleError(

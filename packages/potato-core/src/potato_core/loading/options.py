@@ -6,10 +6,9 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.engines.engine import usable_cores
 from potato_core.loading.normalizer import MODES, Normalizer
@@ -19,6 +18,9 @@ from potato_core.model.naming import offer_names
 from potato_core.transforms.components import split_selector
 from potato_core.transforms.field_names import as_names
 from potato_core.transforms.fields.agreement import checked_allow_mixed
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _SIZE = re.compile(r"([0-9]+(?:\.[0-9]+)?) *(?:([kmgt])(i?))?b?", re.IGNORECASE)
 # This many workers are enough to feed a GPU, and more would only take memory.
@@ -48,7 +50,7 @@ class SampleOptions:
     relative_to: str | Mapping[str, str] | None = None
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
+    def of(cls, given: Mapping[str, Any]) -> "Self":
         known = [field.name for field in fields(cls)]
         if unknown := [name for name in given if name not in known]:
             hint = "Give it to open(), or use .split(). " if unknown[0] == "split" else ""
@@ -107,7 +109,7 @@ class LoaderOptions(SampleOptions):
     transform_in_workers: bool = False
 
     @classmethod
-    def of(cls, given: Mapping[str, Any]) -> Self:
+    def of(cls, given: Mapping[str, Any]) -> "Self":
         chosen = ("rank", "world_size", "num_workers", "seed")
         given = {name: value for name, value in given.items() if value is not None or name not in chosen}
         running = _distributed()

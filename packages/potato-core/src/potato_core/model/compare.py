@@ -8,9 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import islice
-from typing import Any, Literal, NamedTuple, TypeVar
-
-from typing_extensions import Self
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from potato_core.model.conventions import CONVENTIONS, stated_conventions
 from potato_core.model.episode import Episode
@@ -20,6 +18,9 @@ from potato_core.model.naming import list_names
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 from potato_core.model.signal import Signal
 from potato_core.model.units import canonical_unit
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 #: `order` is the same component names in another order, `kind` is delta against absolute actions, and
 #: `jitter` is rates that are nearly equal.
@@ -66,7 +67,7 @@ class Description:
     kinds: tuple[tuple[str, str], ...] = ()
 
     @classmethod
-    def of(cls, episode: Episode, schema: Schema, conventions: Mapping[str, Any]) -> Self:
+    def of(cls, episode: Episode, schema: Schema, conventions: Mapping[str, Any]) -> "Self":
         """Describe an episode. `schema` lists the fields to compare, and `conventions` is what its dataset states."""
         phases, kinds, exact = [], [], episode.signals.exact
         for info in schema.signals:
@@ -85,10 +86,10 @@ class Description:
             tuple(kinds),
         )
 
-    def without_rate(self) -> Self:
+    def without_rate(self) -> "Self":
         return type(self)(self.schema, None, False, self.phases, self.conventions, self.kinds)
 
-    def renamed(self, names: Mapping[str, str]) -> Self:
+    def renamed(self, names: Mapping[str, str]) -> "Self":
         """A copy with only the fields in `names`, each renamed as `{old: new}`."""
         signals = tuple(_with_name(one, names[one.name]) for one in self.schema.signals if one.name in names)
         streams = tuple(_with_name(one, names[one.name]) for one in self.schema.streams if one.name in names)

@@ -4,11 +4,10 @@ import math
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from numbers import Real
-from typing import Any, Literal, TypeVar, get_args
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from typing_extensions import Self
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.extra import Extra, as_extra
@@ -19,6 +18,9 @@ from potato_core.model.rows import Rows, as_rows, read_seconds
 from potato_core.model.series import Series, flatten
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 FpsSource = Literal["stated", "given", "timestamps", "published", "default"]
 _FPS_SOURCES = get_args(FpsSource)
@@ -91,7 +93,7 @@ class Episode(Frozen):
         )
         _check(self._arguments)
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> "Self":
         """A copy with some constructor arguments changed. Nothing is read."""
         if unknown := changes.keys() - self._arguments.keys():
             raise TypeError(f"an Episode has no argument {min(unknown)!r}")

@@ -7,12 +7,13 @@ from collections.abc import ItemsView, Iterator, Mapping, ValuesView
 from dataclasses import FrozenInstanceError
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from typing_extensions import Self
-
 from potato_core.model.errors import FieldNotFoundError
 from potato_core.model.indexing import Array, Selector
 from potato_core.model.naming import list_names, match_field, offer_names
 from potato_core.model.rows import Rows, read_seconds
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 Value = TypeVar("Value")
 
@@ -35,7 +36,7 @@ class Frozen:
     def _freeze(self, **arguments: Any) -> None:
         self.__dict__["_arguments"] = arguments
 
-    def replace(self, **changes: Any) -> Self:
+    def replace(self, **changes: Any) -> "Self":
         """A copy with some constructor arguments changed. Nothing is read."""
         return type(self)(**{**self._arguments, **changes})
 

@@ -10,16 +10,18 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNREADABLE, MissingDependencyError
 from potato_core.model.indexing import Array
 from potato_core.model.signal import Role, Signal
 from potato_core.model.stream import Stream
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _MAX_SIGNALS, _MAX_COMPONENTS, _MAX_CAMERAS = 4, 256, 2
 # Of a signal with more values, only the start, the middle and the end are read.
@@ -54,11 +56,11 @@ class Fingerprint:
     _needs_pictures: bool = field(default=False, compare=False, repr=False)
 
     @classmethod
-    def of(cls, episode: Episode) -> Self:
+    def of(cls, episode: Episode) -> "Self":
         return cls.of_signals(episode.num_frames, episode.signals.values()).with_pictures(episode.streams.values())
 
     @classmethod
-    def of_signals(cls, num_frames: int, signals: Iterable[Signal]) -> Self:
+    def of_signals(cls, num_frames: int, signals: Iterable[Signal]) -> "Self":
         """The first step of `of`, for a writer that sees the signals before the images."""
         digests, is_partial = {}, False
         for signal in _identifying(signals):
@@ -69,7 +71,7 @@ class Fingerprint:
         return cls._of_digests(num_frames, digests, is_partial)
 
     @classmethod
-    def of_joined(cls, lengths: Sequence[int], signals: Iterable[Signal]) -> list[Self]:
+    def of_joined(cls, lengths: Sequence[int], signals: Iterable[Signal]) -> "list[Self]":
         """A faster `of_signals` for many episodes, whose rows are concatenated in `signals`."""
         columns = {(signal.name, signal.role): _digests(signal, lengths) for signal in _identifying(signals)}
         return [
@@ -78,13 +80,13 @@ class Fingerprint:
         ]
 
     @classmethod
-    def _of_digests(cls, num_frames: int, digests: Mapping[tuple[str, Role], str], is_partial: bool) -> Self:
+    def _of_digests(cls, num_frames: int, digests: Mapping[tuple[str, Role], str], is_partial: bool) -> "Self":
         # Scripted actions can repeat exactly between episodes. Sensor readings never do, unless they are constant.
         measured = (digest for (_, role), digest in digests.items() if role in ("state", "observation"))
         needs_pictures = all(digest.startswith(_STILL) for digest in measured)
         return cls(num_frames, {name: digest for (name, _), digest in digests.items()}, {}, is_partial, needs_pictures)
 
-    def with_pictures(self, streams: Iterable[Stream]) -> Self:
+    def with_pictures(self, streams: Iterable[Stream]) -> "Self":
         """The second step of `of`: adds thumbnails from up to two cameras, if the signals are not distinctive."""
         if not self._needs_pictures:
             return self
@@ -148,7 +150,7 @@ class Fingerprint:
         return {"frames": self.num_frames, "signals": dict(self.signals)} | ({"pictures": pictures} if pictures else {})
 
     @classmethod
-    def from_json(cls, given: Any) -> Self:
+    def from_json(cls, given: Any) -> "Self":
         """Raises `ValueError` if `given` is not a valid fingerprint."""
         match given:
             case {"frames": int(frames), "signals": dict(signals)} if isinstance(given.get("pictures", {}), dict):

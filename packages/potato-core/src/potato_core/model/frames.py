@@ -3,14 +3,16 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.model.errors import IncompatibleError, OptionError
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.rows import Rows
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 PictureCodec: TypeAlias = Literal["jpeg", "png", "tiff"]
 
@@ -69,7 +71,7 @@ class Frames(ABC):
             out[place] = frame
 
     @classmethod
-    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+    def gather_into(cls, streams: "Sequence[Self]", indices: Sequence[int], out: Array) -> None:
         """Decode frame `indices[i]` of `streams[i]` into `out[i]`, for a batch that draws on many episodes."""
         for place, (frames, index) in enumerate(zip(streams, indices, strict=True)):
             frames.read_into(np.array([index], np.int64), out[place : place + 1])

@@ -3,15 +3,16 @@
 from dataclasses import dataclass
 from functools import lru_cache
 from operator import attrgetter
-from typing import Any, NamedTuple
-
-from typing_extensions import Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.limits import Limit
 from potato_core.model.signal import Role, Signal
 from potato_core.model.stream import Modality, Stream
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 # NumPy computes a dtype's name in Python on each access, and it is needed for every signal of every episode.
 _dtype_name = lru_cache(maxsize=64)(attrgetter("name"))
@@ -29,14 +30,14 @@ class SignalInfo:
     unit: str | None = None
 
     @classmethod
-    def of(cls, signal: Signal) -> Self:
+    def of(cls, signal: Signal) -> "Self":
         rows = signal.rows
         dtype = signal.content if (stored := rows.dtype).kind == "O" else _dtype_name(stored)
         return cls._shared(signal.name, rows.shape[1:], dtype, signal.role, signal.names, signal.unit)
 
     @classmethod
     @lru_cache(maxsize=256)
-    def _shared(cls, *values: Any) -> Self:
+    def _shared(cls, *values: Any) -> "Self":
         """Reuse one object for equal signals. Most episodes have the same ones, and identity makes comparison fast."""
         return cls(*values)
 
@@ -55,14 +56,14 @@ class StreamInfo:
     problem: str | None = None
 
     @classmethod
-    def of(cls, stream: Stream) -> Self:
+    def of(cls, stream: Stream) -> "Self":
         try:
             return cls.read(stream)
         except UNUSABLE as error:
             return cls(stream.name, None, None, stream.modality, None, stream.unit, stream.kind, str(error))
 
     @classmethod
-    def read(cls, stream: Stream) -> Self:
+    def read(cls, stream: Stream) -> "Self":
         """Like `of`, but raises the error instead of storing it in `problem`."""
         frames = stream.frames
         shape = None if frames.varies_in_size else frames.frame_shape
@@ -79,7 +80,7 @@ class Schema:
     extras: tuple[str, ...] = ()
 
     @classmethod
-    def of(cls, episode: Episode) -> Self:
+    def of(cls, episode: Episode) -> "Self":
         return cls(
             tuple(map(SignalInfo.of, episode.signals.values())),
             tuple(map(StreamInfo.of, episode.streams.values())),

@@ -3,9 +3,8 @@
 import functools
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 import pluggy
 
@@ -16,8 +15,7 @@ from potato_core.plugins import first_party, hookspecs
 ENTRY_POINT_GROUP = "potato.formats"
 
 
-@dataclass(frozen=True)
-class Plugin:
+class Plugin(NamedTuple):
     """An installed format, named by its entry point. `problem` says why it failed to load, if it did."""
 
     name: str

@@ -9,14 +9,15 @@ import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any, NamedTuple
-
-from typing_extensions import Self
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from potato_core.model.errors import OutputError, PotatoError, SourceChangedError, SourceNotFoundError
 from potato_core.storage.locks import held, lost
 from potato_core.storage.source import Source
 from potato_core.storage.store import Stat
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _FORMAT = 1
 
@@ -41,7 +42,7 @@ class Lease:
         self._renewing = threading.Lock()
         self._ended = threading.Event()
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         with self._reporting():
             stat, holder = self._read()
             if holder is None or holder.expires < time.time() or _is_dead(holder):

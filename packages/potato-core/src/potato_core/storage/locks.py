@@ -2,18 +2,19 @@
 
 import contextlib
 import os
-from typing import Protocol
-
-from typing_extensions import Self
+from typing import TYPE_CHECKING, Protocol
 
 from potato_core.model.errors import OutputError
 from potato_core.storage.local_output import writing
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class Lock(Protocol):
     """Held inside a `with` block. Entering raises `OutputError` at once if another run holds it."""
 
-    def __enter__(self) -> Self: ...
+    def __enter__(self) -> "Self": ...
 
     def __exit__(self, *error: object) -> None: ...
 
@@ -34,7 +35,7 @@ class FileLock:
         self._path = path
         self._descriptor: int | None = None
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         import fcntl
 
         with writing(self._path):

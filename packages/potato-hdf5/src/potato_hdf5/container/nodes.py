@@ -4,12 +4,11 @@ import heapq
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
 from h5py import h5a, h5d, h5g, h5l, h5o, h5s, h5t
-from typing_extensions import Self
 
 from potato_core.plugins import UNREADABLE, Limit, PotatoError, Source, UnsupportedError
 from potato_hdf5.container.errors import reading
@@ -17,6 +16,9 @@ from potato_hdf5.container.handles import open_file
 from potato_hdf5.container.headers import stored_row_count
 from potato_hdf5.container.links import linked_file
 from potato_hdf5.container.rows import DatasetRows
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _MAX_LINKS = 16
 _TEXT = h5py.string_dtype()
@@ -39,7 +41,7 @@ class Node:
         self._names: list[str] | None = None
 
     @classmethod
-    def root(cls, source: Source) -> Self:
+    def root(cls, source: Source) -> "Self":
         return cls(source, "/", open_file(source).root)
 
     @classmethod

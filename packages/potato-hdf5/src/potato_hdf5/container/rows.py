@@ -4,12 +4,14 @@ import copy
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.plugins import Array, Indices, Limit, PotatoError, Rows, Source, is_run
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class DatasetRows(Rows):
@@ -61,7 +63,7 @@ class DatasetRows(Rows):
         self._check_size(stop - start)
         return self.take(np.arange(start, stop, dtype=np.int64))
 
-    def first(self, count: int) -> Self:
+    def first(self, count: int) -> "Self":
         """The same dataset, without the rows from `count` on."""
         rows = copy.copy(self)
         rows._shape = (count, *self._shape[1:])

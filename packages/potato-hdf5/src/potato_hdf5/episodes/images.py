@@ -4,15 +4,17 @@ import itertools
 import math
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.media import PictureFrames, trim_picture
 from potato_core.plugins import Array, ArrayRows, Extra, Frames, Indices, Limit, RawFrames
 from potato_hdf5.container.rows import DatasetRows
 from potato_hdf5.container.values import image_files
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class ArrayFrames(RawFrames):
@@ -40,7 +42,7 @@ class ArrayFrames(RawFrames):
             self._rows.take_into(indices, out if len(self._rows.shape) == 4 else out[..., 0])
 
     @classmethod
-    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+    def gather_into(cls, streams: "Sequence[Self]", indices: Sequence[int], out: Array) -> None:
         # Read neighbouring frames of one file in a single call, since a call costs more than a small frame's bytes.
         start = 0
         for _, neighbours in itertools.groupby(streams, lambda frames: frames._offsets and id(frames._rows.source)):

@@ -6,10 +6,9 @@ import warnings
 from collections import Counter
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any, TypeGuard
+from typing import TYPE_CHECKING, Any, TypeGuard
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.plugins import (
     UNREADABLE,
@@ -49,6 +48,9 @@ from potato_hdf5.notes import demo_notes, read_notes
 from potato_hdf5.options import ReadOptions
 from potato_hdf5.reader.masks import current_members, read_masks
 
+if TYPE_CHECKING:
+    from typing_extensions import Self
+
 #: The most remote episodes that are opened for a listing when no scan was asked for.
 MAX_READ_WITHOUT_SCAN = 32
 _LARGEST_LOOSE_DATASET = 4096
@@ -69,7 +71,7 @@ class FileReader(Reader):
         # Episodes are cached for this reader only, since a sidecar file may have changed when the next one opens.
         self._cache_key = object()
 
-    def opened(self) -> Self:
+    def opened(self) -> "Self":
         """Fails now if the file is damaged, or is no robot dataset."""
         _ = self.layout
         return self

@@ -5,16 +5,18 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.plugins import Array, ArrayRows, Episode, Stream, plain
 from potato_core.plugins.writing import Destination, EpisodeNotes, ExtrasWriter, Fingerprint, StreamRows, without_rate
 from potato_core.statistics import Statistics
 from potato_lerobot.metadata.notes import ENTRIES, NOTES, VALUES, VERSION, declaration, lengths_digest
 from potato_lerobot.writing.output import LeRobotOutput
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 
 class PartNotes:
@@ -27,7 +29,7 @@ class PartNotes:
         self._files = ExitStack()
         self._entries: list[tuple[EpisodeNotes, Fingerprint]] = []
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, *failure: Any) -> None:

@@ -8,10 +8,9 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.plugins import Indices, Limit, Rate, Source
 from potato_core.plugins.writing import (
@@ -23,6 +22,9 @@ from potato_core.plugins.writing import (
     typed,
 )
 from potato_rlds.metadata.features import NUMBER_DTYPES
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 NOTES_FILE = "potato.json"
 NOTE_KEY = "potato/episode"
@@ -58,7 +60,7 @@ class RldsNotes:
         return {"version": _VERSION, **{field.name: getattr(self, field.name) for field in fields(self)}}
 
     @classmethod
-    def read(cls, file: Source) -> Self:
+    def read(cls, file: Source) -> "Self":
         node = file.read_json()
 
         def table(key: str) -> dict[str, Any]:

@@ -1,11 +1,13 @@
 """A read buffer, for parsing a file in small steps without a read for each step."""
 
 from collections.abc import Iterator
-
-from typing_extensions import Self
+from typing import TYPE_CHECKING
 
 from potato_core.plugins import Source
 from potato_rlds.shards.wire import LONGEST_VARINT, Bytes, MalformedError, read_field
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _LONGEST_HEADER = 2 * LONGEST_VARINT
 
@@ -20,7 +22,7 @@ class Window:
         self._start = self._stop = 0
 
     @classmethod
-    def over(cls, data: Bytes) -> Self:
+    def over(cls, data: Bytes) -> "Self":
         """A window on bytes in memory, with no file behind it."""
         window = cls(None)
         window._data, window._stop = data, len(data)

@@ -5,11 +5,10 @@ import sys
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import DTypeLike
-from typing_extensions import Self
 
 from potato_core.media.images.codecs import (
     PictureData,
@@ -28,6 +27,9 @@ from potato_core.media.orientation import UPRIGHT
 from potato_core.model.errors import IncompatibleError
 from potato_core.model.frames import EncodedPicture, Frames, decodes_like, places_by_index
 from potato_core.model.indexing import Array, Indices
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _FILES_AT_ONCE = 256
 # Python's overhead for each file that is held in memory.
@@ -224,7 +226,7 @@ class _FetchedPictures(PictureFrames):
         return FilesInMemory(self._held, None if self.varies_in_size else self.frame_shape[:2], self._swap_channels)
 
     @classmethod
-    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+    def gather_into(cls, streams: "Sequence[Self]", indices: Sequence[int], out: Array) -> None:
         files = [frames._held[index] for frames, index in zip(streams, indices, strict=True)]
         swaps = {frames._swap_channels for frames in streams}
         for place in decode_jpegs_into(files, out, swaps.pop()) if len(swaps) == 1 else range(len(files)):

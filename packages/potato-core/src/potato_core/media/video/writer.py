@@ -6,10 +6,9 @@ import os
 from collections.abc import Iterable, Iterator
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.media.libraries import pyav
 from potato_core.media.video.color import BT601_MATRIX, FULL_RANGE, LIMITED_RANGE, RGB_MATRIX, PixelConverter, frame_of
@@ -23,6 +22,9 @@ from potato_core.media.video.settings import VideoEncoding, VideoSettings
 from potato_core.media.video.thread_priority import priority_kept
 from potato_core.model.errors import IncompatibleError, OptionError, OutputError, PotatoError
 from potato_core.model.indexing import Array
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _MUXERS = {".mp4": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 _DEFAULTS = VideoSettings()
@@ -117,7 +119,7 @@ class VideoWriter:
         self._container = self._stream = None
         self._is_closed = True
 
-    def __enter__(self) -> Self:
+    def __enter__(self) -> "Self":
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:

@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, TypeVar, cast, get_args
+from typing import TYPE_CHECKING, Any, TypeVar, cast, get_args
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.model.episode import Episode, FpsSource, without_rate
 from potato_core.model.errors import UnsupportedError
@@ -17,6 +16,9 @@ from potato_core.model.rows import ArrayRows, SelectedRows
 from potato_core.model.signal import ROLES, Signal
 from potato_core.model.stream import Modality, Stream
 from potato_core.storage import Source
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _Field = TypeVar("_Field", Signal, Stream)
 _Value = TypeVar("_Value")
@@ -50,7 +52,7 @@ class EpisodeNotes:
     places: Mapping[str, Any] = field(default_factory=dict)
 
     @classmethod
-    def of(cls, episode: Episode, shared_labels: Mapping[str, Any], **more: Any) -> Self:
+    def of(cls, episode: Episode, shared_labels: Mapping[str, Any], **more: Any) -> "Self":
         """The notes for a format that stores an instruction per frame.
 
         `shared_labels` are the dataset's descriptors.
@@ -84,7 +86,7 @@ class EpisodeNotes:
         }
 
     @classmethod
-    def from_json(cls, given: Any) -> Self:
+    def from_json(cls, given: Any) -> "Self":
         """Parse stored notes. Call this inside `reading_notes`, which adds the file's name to any error."""
         notes = typed(given, dict, "a note")
 

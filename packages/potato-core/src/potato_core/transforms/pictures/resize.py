@@ -3,10 +3,9 @@
 import dataclasses
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from typing_extensions import Self
 
 from potato_core.media.images.frames import FilesInMemory, PictureFrames
 from potato_core.media.images.resize import checked_size, resize_into, resize_jpegs_into, resize_picture
@@ -20,6 +19,9 @@ from potato_core.model.schema import Schema, StreamInfo
 from potato_core.model.stream import Stream
 from potato_core.transforms.field_names import FieldNames
 from potato_core.transforms.pictures.base import ChangedFrames, PictureView
+
+if TYPE_CHECKING:
+    from typing_extensions import Self
 
 _BATCH_BYTES = 16 << 20
 
@@ -106,7 +108,7 @@ class _ResizedFrames(ChangedFrames):
             self._scatter(indices.tolist(), outs)
 
     @classmethod
-    def gather_into(cls, streams: Sequence[Self], indices: Sequence[int], out: Array) -> None:
+    def gather_into(cls, streams: "Sequence[Self]", indices: Sequence[int], out: Array) -> None:
         left: Sequence[int] = range(len(out))
         held = [frames._in_memory for frames in streams if frames._in_memory]
         if len(held) == len(out) and len({one[1:] for one in held}) == 1:
