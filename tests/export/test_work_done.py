@@ -8,7 +8,6 @@ import pytest
 
 import potato_core as potato
 from potato_core.engines.local import LocalEngine, can_fork
-from potato_core.ops.export.plan import scan
 from potato_core.storage import Source, destination
 from potato_core.storage.caches import MemoryCache
 from potato_lerobot.parquet.file import Parquet
@@ -49,7 +48,7 @@ def test_a_source_is_listed_once(source, tmp_path, monkeypatch):
 def test_only_a_large_export_drops_the_cached_values_that_it_no_longer_uses(
     source, tmp_path, monkeypatch, most_kept, is_dropped
 ):
-    monkeypatch.setattr(scan, "_MAX_KEPT_CACHED", most_kept)
+    monkeypatch.setattr("potato_core.storage.caches._MAX_EPISODES_UNTRIMMED", most_kept)
     cache = MemoryCache[bytes]("finished files", 100, len)
     cache.put("file", b"footer")
     potato.export(source, tmp_path / "out", "manifest", workers=1)

@@ -14,10 +14,8 @@ from potato_core.plugins import registry
 from potato_core.plugins.opened import OpenedReader
 from potato_core.storage import Source
 from potato_core.storage.concurrency import concurrently
+from potato_core.storage.source import MAX_FILES_UNLISTED
 from potato_core.transforms.episodes.held_out import ExplicitSplit
-
-# For more files than this in one remote folder, a listing is cheaper than a request for each.
-_FEW_FILES = 16
 
 
 def cache_key(reader: Reader) -> str | None:
@@ -66,6 +64,6 @@ def _versions(opened: OpenedReader) -> Iterator[Any]:
 def _fetch_stats(files: list[Source]) -> None:
     remote = [file for file in files if not file.is_local]
     for folder, count in Counter(file.parent for file in remote).items():
-        if count > _FEW_FILES:
+        if count > MAX_FILES_UNLISTED:
             folder.list()
     concurrently(Source.stat, remote)

@@ -11,6 +11,8 @@ from potato_core.storage import settings
 
 Value = TypeVar("Value")
 _MARK = object()
+# With up to this many episodes, the files that one pass caches are likely to be still cached for the next.
+_MAX_EPISODES_UNTRIMMED = 4096
 
 
 class ProcessCache(Generic[Value]):
@@ -130,13 +132,16 @@ def clear_process_caches() -> None:
         cache.clear()
 
 
-def drop_idle_values() -> None:
-    """Drop from every `MemoryCache` what has not been used since the last call.
+def trim_caches(num_episodes: int) -> bool:
+    """For a large dataset, drop from every `MemoryCache` what has not been used since the last call, and return true.
 
     A job that goes through a dataset once calls it between tasks, so that it holds only what one task needs.
     """
+    if num_episodes <= _MAX_EPISODES_UNTRIMMED:
+        return False
     for cache in _memory_caches:
         cache._drop_idle()
+    return True
 
 
 def _start_afresh() -> None:

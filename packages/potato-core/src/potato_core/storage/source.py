@@ -17,6 +17,8 @@ from potato_core.storage.session import Session
 from potato_core.storage.store import Range, Stat
 from potato_core.storage.text import decode_text, parse_json
 
+#: For more files than this in one remote folder, a listing is cheaper than a request for each.
+MAX_FILES_UNLISTED = 16
 _HEAD_BYTES = 4096
 _TEXT_BLOCK_BYTES = 8 << 20
 

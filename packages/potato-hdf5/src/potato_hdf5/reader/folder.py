@@ -3,7 +3,6 @@
 import bisect
 import contextlib
 import itertools
-import posixpath
 import warnings
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
@@ -19,7 +18,6 @@ from potato_core.plugins import (
     Inference,
     Limit,
     OptionError,
-    PotatoError,
     PotatoWarning,
     Reader,
     Source,
@@ -37,20 +35,11 @@ from potato_core.plugins import (
 from potato_hdf5.container.errors import UnknownLayoutError
 from potato_hdf5.container.links import FileInFolder
 from potato_hdf5.container.nodes import Node
-from potato_hdf5.container.signature import find_superblock
-from potato_hdf5.file_names import candidates, families, is_named_hdf5, name_pattern, splits_by_folder, suffix
+from potato_hdf5.file_names import families, name_pattern, splits_by_folder
 from potato_hdf5.nested_folders import label_of, nearby_families, nested_families
 from potato_hdf5.options import ReadOptions
 from potato_hdf5.reader.file import MAX_READ_WITHOUT_SCAN, FileReader
-
-_MAX_UNRELATED_OPENED = 32
-
-
-class _Member(NamedTuple):
-    #: Relative to the folder.
-    path: str
-    #: Whether its family's files are one episode each, so that it can be counted without being opened.
-    is_single: bool
+from potato_hdf5.reader.members import Member, first_readable_file, linked_in_files, members_of
 
 
 class _FileSpan(NamedTuple):
@@ -70,7 +59,7 @@ def open_folder(folder: Source, options: ReadOptions) -> "FolderReader":
     for tried in dict.fromkeys([by_names, options]):
         for find in finders[options.subfolders]:
             try:
-                members = _members(folder, find(folder), tried)
+                members = members_of(folder, find(folder), tried)
             except UnknownFormatError as error:
                 refusal = error
                 continue
@@ -93,84 +82,10 @@ def _all_families(folder: Source) -> list[list[str]]:
     return [*_own_families(folder), *nested_families(folder)]
 
 
-def _members(folder: Source, found: Sequence[Sequence[str]], options: ReadOptions) -> list[_Member]:
-    readable: list[tuple[Sequence[str], FileReader]] = []
-    doubtful: list[tuple[Sequence[str], PotatoError]] = []
-    for family in found:
-        try:
-            readable.append((family, _first_readable_file([FileInFolder(folder, path) for path in family], options)))
-        except UNREADABLE as error:
-            doubtful.append((family, error))
-    if doubtful and not readable:
-        raise doubtful[0][1]
-    if len(readable) > 1:
-        # If some files have actions, those without any are taken for calibration or the like, and are skipped.
-        readable = [one for one in readable if one[1].shows_action()] or readable
-    for _, sample in readable[:1]:
-        sample.check_options()
-    members: list[_Member] = []
-    for family, sample in readable:
-        # Read one file from each take's folder, which may also hold a processed copy of the recording.
-        taken = {posixpath.dirname(member.path) for member in members} - {""}
-        grouping = sample.layout.grouping
-        is_single = grouping.is_single and not grouping.may_be_cut
-        is_copy = len(taken) == sum("/" in member.path for member in members)
-        members += [_Member(path, is_single) for path in family if not (is_copy and posixpath.dirname(path) in taken)]
-    suffixes = {suffix(folder / member.path) for member in members}
-    for family, fault in doubtful:
-        # An intact file of another kind, such as calibration.h5, is ignored. Any other counts as an episode.
-        is_unrelated = isinstance(fault, UnknownFormatError) and not isinstance(fault, UnknownLayoutError)
-        if not is_unrelated and _may_be_damaged_episode(folder / family[0], suffixes):
-            members.extend(_Member(path, False) for path in family)
-    linked_in = _linked_in_files(
-        [([FileInFolder(folder, path) for path in family], sample) for family, sample in readable if len(found) > 1],
-        options,
-    )
-    return [member for member in members if folder / member.path not in linked_in] if linked_in else members
-
-
-def _linked_in_files(found: Sequence[tuple[Sequence[Source], FileReader]], options: ReadOptions) -> set[Source]:
-    """The files whose episodes all appear in another file through links, and would otherwise be read twice."""
-    linked_in = set()
-    for family in (family for family, sample in found if sample.has_links()):
-        linked_sources = Counter[Source]()
-        for file in family:
-            with contextlib.suppress(*UNREADABLE):
-                linked_sources += FileReader(file, options).linked_sources()
-        for file, count in linked_sources.items():
-            try:
-                is_whole = count >= len(FileReader(file, options))
-            except UNREADABLE:
-                is_whole = True
-            linked_in |= {file} if is_whole else set()
-    return linked_in
-
-
-def _first_readable_file(family: Sequence[Source], options: ReadOptions) -> FileReader:
-    faults = []
-    for file in candidates(family):
-        try:
-            return FileReader(file, options).opened()
-        except UNREADABLE as error:
-            faults.append(error)
-            if isinstance(error, UnknownFormatError) and len(faults) >= _MAX_UNRELATED_OPENED:
-                break
-    raise faults[0]
-
-
-def _may_be_damaged_episode(file: Source, suffixes: set[str]) -> bool:
-    if is_named_hdf5(file):
-        return True
-    try:
-        return suffix(file) in suffixes and (file.accident() is not None or find_superblock(file) is not None)
-    except UNREADABLE:
-        return True
-
-
 class FolderReader(Reader):
     """An episode's id is its file's label, or `<label>/demo_3` where files hold several."""
 
-    def __init__(self, folder: Source, members: Sequence[_Member], options: ReadOptions) -> None:
+    def __init__(self, folder: Source, members: Sequence[Member], options: ReadOptions) -> None:
         self.folder = folder
         self._members = members
         self.options = options
@@ -206,7 +121,7 @@ class FolderReader(Reader):
 
     def inferences(self) -> Sequence[Inference]:
         try:
-            return _first_readable_file(self.files(), self.options).inferences()
+            return first_readable_file(self.files(), self.options).inferences()
         except UNREADABLE:
             return ()
 
@@ -218,7 +133,7 @@ class FolderReader(Reader):
     def _metadata(self) -> Mapping[str, Any]:
         singles = [span.reader.source for span in self._spans if span.is_single]
         try:
-            readers = self.shared_files() or [_first_readable_file(singles, self.options)]
+            readers = self.shared_files() or [first_readable_file(singles, self.options)]
         except UNREADABLE:
             return {}
         return shared_metadata([reader.metadata() for reader in readers])
@@ -266,7 +181,7 @@ class FolderReader(Reader):
             if not names.issuperset(tops := {path.partition("/")[0] for path in family}):
                 with contextlib.suppress(*UNREADABLE, AccessDeniedError):
                     with contextlib.suppress(UnknownLayoutError):
-                        _first_readable_file([FileInFolder(self.folder, path) for path in family], self.options)
+                        first_readable_file([FileInFolder(self.folder, path) for path in family], self.options)
                     names |= tops
         if not names:
             return None
@@ -292,8 +207,8 @@ class FolderReader(Reader):
         found = []
         for files in by_name.values():
             with contextlib.suppress(*UNREADABLE):
-                found.append((files, _first_readable_file(files, self.options)))
-        return _linked_in_files(found, self.options)
+                found.append((files, first_readable_file(files, self.options)))
+        return linked_in_files(found, self.options)
 
     def file_of(self, position: int) -> tuple[FileReader, int]:
         """An episode's file, and its position there."""

@@ -16,6 +16,7 @@ class RecordIndex:
         self._root = root
         self._info = info
         self._verify = verify
+        self._latest: tuple[int, Shard] | None = None
         self._shard_starts = [0, *accumulate(length for split in info.splits for length in split.shard_lengths)]
         self._first_shards = [0, *accumulate(len(split.shard_lengths) for split in info.splits)]
 
@@ -35,6 +36,12 @@ class RecordIndex:
         return number, position - self._shard_starts[number]
 
     def shard(self, number: int) -> Shard:
+        # Most jobs read the records in order.
+        if (latest := self._latest) is None or latest[0] != number:
+            latest = self._latest = number, self._new_shard(number)
+        return latest[1]
+
+    def _new_shard(self, number: int) -> Shard:
         place = bisect_right(self._first_shards, number) - 1
         split, first_shard = self._info.splits[place], self._first_shards[place]
         source = self._root / self._info.shard_name(split, number - first_shard)

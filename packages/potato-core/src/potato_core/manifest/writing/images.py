@@ -1,13 +1,15 @@
 """Storing a stream losslessly without video: as an image file for each frame, or else as one array."""
 
+from typing import get_args
+
 import numpy as np
 
 from potato_core.media import VideoFrames, encode_picture
-from potato_core.model.frames import Frames
+from potato_core.model.frames import Frames, PictureCodec
 from potato_core.model.indexing import Array
 from potato_core.model.stream import Stream
 
-_NOT_VIDEO = ("raw", "jpeg", "png", "tiff")
+_NOT_VIDEO = ("raw", *get_args(PictureCodec))
 
 
 def picture_ending(frames: Frames) -> str | None:

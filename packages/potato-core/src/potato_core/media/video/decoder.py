@@ -26,6 +26,15 @@ class UndecodableError(Exception):
     """A frame could not be decoded. The caller knows how to name it."""
 
 
+def decoding_context(codec: str, strictness: str) -> Any:
+    """A new PyAV decoder. `strictness` is FFmpeg's `err_detect`."""
+    context = pyav().CodecContext.create(_DECODER_NAMES.get(codec, codec), "r")
+    # One thread is enough: callers decode different frames in parallel, which is more efficient.
+    context.thread_count = 1
+    context.options = {"err_detect": strictness, "max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
+    return context
+
+
 class _TrackViews(NamedTuple):
     """A track's arrays as memoryviews, since indexing NumPy arrays holds the GIL several times as long."""
 
@@ -41,15 +50,12 @@ class VideoDecoder:
     def __init__(self, coding: Coding) -> None:
         self.coding = coding
         self.converter = PixelConverter()
-        context = self._context = pyav().CodecContext.create(_DECODER_NAMES.get(coding.codec, coding.codec), "r")
-        # One thread is enough: callers decode different frames in parallel, which is more efficient.
-        context.thread_count = 1
+        context = self._context = decoding_context(coding.codec, "crccheck+explode")
         context.height, context.width, context.extradata = coding.height, coding.width, coding.extradata or None
         context.colorspace, context.color_range = coding.colour_matrix, coding.colour_range
         context.bits_per_coded_sample = coding.bits_per_sample
         if coding.tag:
             context.codec_tag = coding.tag
-        context.options = {"err_detect": "crccheck+explode", "max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
         # In H.264, non-reference frames before the wanted one are skipped. In HEVC, a higher temporal layer may need
         # them.
         self._skips = coding.codec == "h264"

@@ -12,12 +12,13 @@ import numpy as np
 from potato_core.media.libraries import pyav, pyav_version
 from potato_core.media.video.color import PixelConverter
 from potato_core.media.video.decode import packet_digests
+from potato_core.media.video.decoder import decoding_context
 from potato_core.media.video.h264_order import FrameOrder
 from potato_core.media.video.packet_kinds import PacketKind
+from potato_core.media.video.packet_reader import packet_of
 from potato_core.model.errors import CorruptDataError, IncompatibleError
 from potato_core.model.frames import Frames, decodes_like
 from potato_core.model.indexing import Array, Indices
-from potato_core.model.limits import Limit
 from potato_core.storage.caches import ProcessCache
 
 _PACKETS_AT_ONCE, _PROBED = 64, 8
@@ -27,10 +28,7 @@ class _DecoderState:
     """A decoder and its position, so that a later read can continue without seeking."""
 
     def __init__(self, codec: str, entry: int) -> None:
-        # FFmpeg's own AV1 decoder works only with a graphics card.
-        self.context = pyav().CodecContext.create("libdav1d" if codec == "av1" else codec, "r")
-        self.context.thread_count = 1
-        self.context.options = {"err_detect": "explode", "max_pixels": str(min(Limit.PIXELS.maximum, 2**31 - 1))}
+        self.context = decoding_context(codec, "explode")
         self.converter = PixelConverter()
         self.order = FrameOrder() if codec == "h264" else None
         self.entry = self.next = entry
@@ -176,10 +174,9 @@ class PacketFrames(Frames):
                         f"to the next keyframe are wrong, and {self._codec} does not show it. Leave the episode out "
                         "or, if the camera only skipped a frame, give the option video_gaps=decode."
                     )
-                sent, settings = pyav().Packet(len(data := settings + held[number])), b""
+                sent, settings = packet_of(data := settings + held[number]), b""
                 if decoding.order is not None:
                     decoding.order.check(data)
-                sent.update(data)
                 # The decoder copies `pts` to the frame, which tells which packet a frame came from.
                 sent.pts = number
                 pictures = decoding.context.decode(sent)

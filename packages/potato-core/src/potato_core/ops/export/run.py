@@ -22,7 +22,6 @@ from potato_core.model.progress import progress
 from potato_core.model.reader import require_confirmed_sources
 from potato_core.ops.export.plan.field_sets import ArrangedReader
 from potato_core.ops.export.plan.prepare import prepare
-from potato_core.ops.export.plan.scan import trim_caches
 from potato_core.ops.export.plan.source_files import SourceFiles, list_source_files
 from potato_core.ops.export.progress import PartProgress
 from potato_core.ops.export.provenance_record import episode_rows, make_record, routes
@@ -36,6 +35,7 @@ from potato_core.ops.export.verify import RejectedOutputError, verify
 from potato_core.plugins.provenance import encode_provenance, provenance_file
 from potato_core.plugins.writing import Job, Plan
 from potato_core.storage import Destination
+from potato_core.storage.caches import trim_caches
 from potato_core.storage.concurrency import concurrently
 
 # After one of these errors the same command can succeed, so finished parts are worth keeping.
@@ -167,7 +167,7 @@ def _write_parts(
 
 def _write_part(shared: tuple[Plan, Job, Destination, PartProgress], number: int) -> tuple[int, Any]:
     plan, job, notes, counter = shared
-    trim_caches(job.reader)
+    trim_caches(len(job.reader))
     with counter.counting(number):
         # A resumed run reads the summary from JSON, so a first run must give the commit the same values.
         summary = json.loads(json.dumps(plan.write_part(job, number)))

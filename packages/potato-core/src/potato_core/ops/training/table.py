@@ -19,14 +19,13 @@ from potato_core.model.indexing import Array, Indices
 from potato_core.model.progress import progress
 from potato_core.model.reader import Reader, lineage
 from potato_core.model.schema import SignalInfo
-from potato_core.ops.export.plan.scan import trim_caches
 from potato_core.ops.training.episodes import TrainingEpisodes
 from potato_core.ops.training.scratch import Scratch
 from potato_core.plugins.opened import stored_readers
 from potato_core.statistics.exact import describe, describe_pooled
 from potato_core.statistics.pictures import PictureStatistics
 from potato_core.statistics.quantiles import Statistics
-from potato_core.storage.caches import ProcessCache
+from potato_core.storage.caches import ProcessCache, trim_caches
 from potato_core.storage.concurrency import concurrently
 
 #: Gives an episode's values of one column, with a row for each frame.
@@ -189,7 +188,7 @@ class FrameTable:
 
 
 def _read_batch(job: _ReadJob, positions: range) -> dict[str, Array]:
-    trim_caches(job.reader)
+    trim_caches(len(job.reader))
     episodes = concurrently(partial(_read_episode, job), positions, job.threads)
     return {info.name: np.concatenate([one[place] for one in episodes]) for place, info in enumerate(job.columns)}
 

@@ -12,9 +12,7 @@ from potato_core.plugins.checking import Finding
 from potato_core.review.checks.across_episodes import CrossEpisodeChecks
 from potato_core.review.checks.episode import CheckedEpisode, CheckJob, check_episodes
 from potato_core.review.rows import Row
-from potato_core.storage.caches import drop_idle_values
-
-_MAX_KEPT_CACHED = 4096
+from potato_core.storage.caches import trim_caches
 
 
 class Checked(NamedTuple):
@@ -54,9 +52,7 @@ def _check_batch(job: CheckJob, positions: range) -> list[CheckedEpisode]:
 
 
 def _shed_memory(job: CheckJob) -> None:
-    """On a large dataset, drop cached files. Each is read only once, so caching it would only waste memory."""
-    if len(job.reader) > _MAX_KEPT_CACHED:
-        drop_idle_values()
+    if trim_caches(len(job.reader)):
         release_free_memory()
 
 

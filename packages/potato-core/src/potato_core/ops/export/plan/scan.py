@@ -26,15 +26,13 @@ from potato_core.ops.export.topics import require_confirmed_action
 from potato_core.plugins.checking import Finding
 from potato_core.plugins.opened import reusing_episodes
 from potato_core.plugins.writing import VideoFacts
-from potato_core.storage.caches import drop_idle_values
+from potato_core.storage.caches import trim_caches
 from potato_core.transforms.time.given_rate import require_one_take, require_true_stated_rate
 from potato_core.transforms.time.resample import Resampled
 from potato_core.transforms.tracing import SourceConventions, is_bag, trace
 
 # With fewer episodes than this, starting a worker and loading its libraries takes longer than the scan.
 _MIN_IN_A_TASK = 64
-# With up to this many episodes, the files that planning cached are likely to be still cached for writing.
-_MAX_KEPT_CACHED = 4096
 
 
 @dataclass
@@ -101,14 +99,8 @@ def scan_episodes(reader: Reader, request: ExportRequest, engine: Engine, decode
     return whole
 
 
-def trim_caches(reader: Reader) -> None:
-    """Before each task on a large dataset, drop the cached files that the previous task did not use."""
-    if len(reader) > _MAX_KEPT_CACHED:
-        drop_idle_values()
-
-
 def _scan_batch(job: _ScanJob, positions: range) -> Scan:
-    trim_caches(job.reader)
+    trim_caches(len(job.reader))
     reader, batch, conventions = job.reader, Scan(), SourceConventions(job.reader)
     is_resampled = any(isinstance(view, Resampled) for view in lineage(reader))
     is_aligned = is_resampled and is_bag(reader)

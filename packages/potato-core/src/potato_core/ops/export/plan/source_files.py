@@ -19,10 +19,9 @@ from potato_core.plugins.provenance import FILE_NAME
 from potato_core.plugins.results import Files
 from potato_core.storage import Destination, Source, Stat
 from potato_core.storage.concurrency import concurrently
+from potato_core.storage.source import MAX_FILES_UNLISTED
 from potato_core.transforms.tracing import origins_at
 
-# For more files than this in one remote folder, a listing is cheaper than a request for each.
-_FEW_FILES = 16
 _MAX_SOURCES_NAMED = 20
 
 _Found = Stat | AccessDeniedError | None
@@ -147,7 +146,7 @@ def _stats(files: Iterable[Source]) -> Iterator[tuple[str, _Found]]:
 
 
 def _uncached(folder: Source, files: list[Source]) -> list[Source]:
-    if len(files) > _FEW_FILES and not folder.is_local:
+    if len(files) > MAX_FILES_UNLISTED and not folder.is_local:
         with contextlib.suppress(AccessDeniedError, *UNREADABLE):
             if (listed := Destination.of(folder).source()).list() is not None:
                 return [listed / file.name for file in files]
