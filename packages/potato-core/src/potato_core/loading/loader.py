@@ -21,6 +21,7 @@ from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.collate import BatchResult
 from potato_core.loading.run.prefetch import LoaderResources, Prefetcher
 from potato_core.model.errors import IncompatibleError, PotatoWarning
+from potato_core.model.heap import collecting_seldom
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -41,6 +42,7 @@ class Loader:
         skipped_samples: How many samples have been left out of batches because of that damage.
     """
 
+    @collecting_seldom
     def __init__(
         self,
         sources: Sources,

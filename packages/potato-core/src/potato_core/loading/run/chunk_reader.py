@@ -14,7 +14,7 @@ from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE, IncompatibleError, OptionError, PotatoError
 from potato_core.model.field import Field
 from potato_core.model.frames import Frames, SelectedFrames
-from potato_core.model.heap import release_free_memory
+from potato_core.model.heap import collecting_seldom, release_free_memory
 from potato_core.model.indexing import Array
 from potato_core.model.short_camera import SHORT_CAMERAS, with_counted_cameras
 from potato_core.plugins.opened import stored_readers
@@ -69,6 +69,7 @@ class ChunkReader:
     def has_cameras(self) -> bool:
         return bool(self._cameras)
 
+    @collecting_seldom
     def read(self, numbers: Sequence[int]) -> list[Chunk | PotatoError]:
         """Each chunk, or what is wrong with its episode."""
         found: dict[int, Chunk | PotatoError] = {one: kept for one in numbers if (kept := self._cache.peek(one))}
