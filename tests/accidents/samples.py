@@ -83,7 +83,7 @@ def manifest(folder, take):
 
 
 def _bag_messages(number, take):
-    """Each number continues the one before. The pictures make a file's one chunk most of it."""
+    """Each number continues the one before. The images make a file's one chunk most of it."""
     for frame in range(3 * number, 3 * number + 3):
         yield bags.joint_state("/joints", frame / 10, "ab", [frame, take])
         picture = rlds_files.picture_file(hdf5_files.noise(32, 32, 3, seed=frame + 10 * take), "PNG")
@@ -235,7 +235,7 @@ KINDS = {
     "npz log": Kind("takes", "set/run_1/log.npz", _after(b"descr")),
     "zarray": Kind("zarr", "set/data/action/.zarray", _JSON),
     "zarr chunk": Kind("zarr", "set/data/action/1.0", lambda data: -6),
-    "zarr picture": Kind("zarr", "set/data/top/4.0.0.0", lambda data: 12),
+    "zarr image": Kind("zarr", "set/data/top/4.0.0.0", lambda data: 12),
     "zarr zip": Kind("zarr_zip", "set.zip", _after(b"PK\1\2", 2), "set.zip"),
     "lerobot notes": Kind("exported_lerobot", "set/meta/potato/notes.json", _JSON, **_V3, is_dispensable=True),
     "rlds notes": Kind("exported_rlds", "set/potato.json", _JSON, merged_as="rlds", is_dispensable=True),

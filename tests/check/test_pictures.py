@@ -38,7 +38,7 @@ def as_video(path, frames):
 
 def test_only_deep_finds_a_bad_picture_in_the_middle():
     files = [encode_picture(frame, "jpeg") for frame in numbered_frames(20)]
-    files[7], files[8], files[12] = files[7][:200], b"", b"not a picture"
+    files[7], files[8], files[12] = files[7][:200], b"", b"not an image"
     assert potato.check(with_camera(Files(files))).findings == ()
     assert "3 of 20 frames (7 to 8, 12)" in only_finding(with_camera(Files(files)), "frame-undecodable").message
 
@@ -75,4 +75,4 @@ def test_a_video_that_is_cut_off_or_short_is_found_without_deep(tmp_path, view):
     assert cut.file == str(path) or str(path) in cut.message
     short = Source(write_numbered_video(tmp_path / "short.mp4", 18))
     assert "18 frames" in only_finding(view(with_camera(VideoFrames(short, 0, 20))), "file-damaged", deep=False).message
-    assert "18 pictures" in only_finding(view(with_camera(VideoFrames(short))), "length-mismatch", deep=False).message
+    assert "18 images" in only_finding(view(with_camera(VideoFrames(short))), "length-mismatch", deep=False).message

@@ -40,7 +40,7 @@ def resumed_parts(source, out, change, format="manifest", **options):
 
 
 def save(path, value):
-    """An array or a picture. The new file takes the old one's place, so it has another version on any clock."""
+    """An array or an image. The new file takes the old one's place, so it has another version on any clock."""
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f"draft{path.suffix}")
     if path.suffix == ".png":

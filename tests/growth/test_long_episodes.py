@@ -8,7 +8,7 @@ import pytest
 
 import potato_core as potato
 from benchmarks.growth.building import Size, hdf5
-from potato_core.model.progress import reporting_to
+from potato_core.model.runtime.progress import reporting_to
 from potato_core.ops.export import run
 from potato_core.plugins.writing import Survey
 
@@ -24,7 +24,7 @@ def an_hour_of(picture):
 
 
 def test_an_episode_too_large_for_one_record_is_refused_by_the_plan(tmp_path):
-    # Its 22 GB would fit if they compressed as well as pictures can.
+    # Its 22 GB would fit if they compressed as well as images can.
     noise = an_hour_of(np.random.default_rng(0).integers(0, 256, (200, 200, 3), np.uint8))
     with pytest.raises(potato.IncompatibleError, match=r"episode long would take about \d+\.\d GiB.*--resize"):
         potato.export(noise, tmp_path / "out", "rlds", codec="jpeg", dry_run=True, **QUIETLY)
@@ -44,7 +44,7 @@ def test_an_episode_that_compresses_into_one_record_is_not(tmp_path):
 )
 def test_progress_shows_before_a_part_is_finished(tmp_path, monkeypatch, format, options, workers):
     hdf5.write(tmp_path / "source.h5", Size(2, 10, has_camera=True))
-    amounts, has_shown, write_note = [], multiprocessing.get_context("fork").Event(), run.write_note
+    amounts, has_shown, write_state = [], multiprocessing.get_context("fork").Event(), run.write_state
 
     def advance(amount):
         amounts.append(amount)
@@ -52,9 +52,9 @@ def test_progress_shows_before_a_part_is_finished(tmp_path, monkeypatch, format,
 
     def finish_once_shown(*arguments):
         assert has_shown.wait(60)
-        write_note(*arguments)
+        write_state(*arguments)
 
-    monkeypatch.setattr(run, "write_note", finish_once_shown)
+    monkeypatch.setattr(run, "write_state", finish_once_shown)
     monkeypatch.setattr(Survey, "partition", lambda self, *_, **__: [range(1), range(1, 2)])
     with reporting_to(lambda what, total, unit: contextlib.nullcontext(advance if what == "Writing" else abs)):
         potato.export(tmp_path / "source.h5", tmp_path / "out", format, workers=workers, **options, **QUIETLY)

@@ -1,4 +1,4 @@
-"""Cameras as home-made loggers store them: a dataset for each picture, several in one array, or in OpenCV's order."""
+"""Cameras as home-made loggers store them: a dataset for each image, several in one array, or in OpenCV's order."""
 
 import io
 import pickle

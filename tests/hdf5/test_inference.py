@@ -288,13 +288,13 @@ def test_subfolders_of_unlike_recordings_are_datasets_of_their_own(tmp_path):
 
 
 def test_a_large_file_is_inferred_from_a_sample_and_once(opened, monkeypatch):
-    from potato_hdf5.grouping.survey import Survey
+    from potato_hdf5.grouping.survey import GroupSurvey
 
-    asked, child = set(), Survey.child
-    monkeypatch.setattr(Survey, "child", lambda self, name: asked.add(name) or child(self, name))
+    asked, child = set(), GroupSurvey.child
+    monkeypatch.setattr(GroupSurvey, "child", lambda self, name: asked.add(name) or child(self, name))
     dataset = opened({f"runs/run_{number}/actions": ramp(3, 2) for number in range(300)})
     assert (len(dataset), len(asked) < 10) == (300, True)
-    monkeypatch.setattr(Survey, "child", None)
+    monkeypatch.setattr(GroupSurvey, "child", None)
     assert len(potato.open(dataset.url)) == 300
 
 

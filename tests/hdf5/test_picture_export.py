@@ -1,4 +1,4 @@
-"""Every picture that is read reaches LeRobot: exactly, or as the user says."""
+"""Every image that is read reaches LeRobot: exactly, or as the user says."""
 
 import json
 

@@ -1,6 +1,6 @@
 """Small LeRobot datasets, written with pyarrow and PyAV alone.
 
-Row `i` of the dataset has the action `[i, -i]`, and its picture carries the number `i`.
+Row `i` of the dataset has the action `[i, -i]`, and its image carries the number `i`.
 """
 
 import json

@@ -95,7 +95,7 @@ def test_pictures_in_rows_or_beside_them(tmp_path):
     np.testing.assert_array_equal(stream[:], [numbered_frame(row) for row in range(3, 7)])
     assert stream.frames.group_starts().tolist() == [0, 1, 3]
     assert stream.frames.encoded(np.array([0]))[0].data == cells[3]["bytes"]
-    for index, message in enumerate(["no picture for frame 0 .* of episode 2", "leads outside"]):
+    for index, message in enumerate(["no image for frame 0 .* of episode 2", "leads outside"]):
         with pytest.raises(potato.CorruptDataError, match=message):
             dataset[2].streams["top"][index]
 

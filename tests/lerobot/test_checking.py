@@ -78,7 +78,7 @@ DEFECTS = [
     ("v3", feature("index", shape=[]), "declaration", "warning", "the shape []"),
     ("v3", feature("action", names=["a", "b", "c"]), "declaration", "warning", "3 names for 2"),
     ("v3", table(DATA, {"stray": range(9)}), "declaration", "warning", "stray is not declared"),
-    ("v3", feature(CAMERA, shape=[3, 480, 640]), "declaration", "error", "pictures have [48, 64, 3]"),
+    ("v3", feature(CAMERA, shape=[3, 480, 640]), "declaration", "error", "images have [48, 64, 3]"),
     ("v3", feature(CAMERA, info={"video.codec": "av1"}), "declaration", "warning", "its video has h264"),
     ("v3", feature(CAMERA, names=None), "declaration", "warning", "no names for its axes"),
     ("v3", lambda root: (root / "meta/stats.json").unlink(), "statistics-missing", "warning", f"action, {CAMERA}"),

@@ -56,7 +56,7 @@ def write_aloha(folder):
 
 
 def write_sources(folder):
-    """21 datasets in both versions, with B-frames, whose pictures are numbered through them all."""
+    """21 datasets in both versions, with B-frames, whose images are numbered through them all."""
     sources = []
     for number in range(21):
         root = (write_v3 if number % 2 else write_v2)(folder / str(number), (7,), video=True)

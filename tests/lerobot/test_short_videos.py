@@ -64,7 +64,7 @@ def test_a_video_of_one_episode_may_lack_one_frame_and_no_more(tmp_path):
 
 @pytest.fixture(params=["local", "remote"])
 def one_short(tmp_path, request):
-    """The first and the last of three episodes of five rows have four pictures."""
+    """The first and the last of three episodes of five rows have four images."""
     first, _, last = sorted(write_v2(tmp_path / "set", (5, 5, 5), video=True).rglob("*.mp4"))
     write_numbered_video(first, 4, fps=10), write_numbered_video(last, 4, fps=10)
     if request.param == "local":

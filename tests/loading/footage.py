@@ -48,7 +48,7 @@ def jpegs(episodes=2, length=20):
 
 @pytest.fixture
 def work(monkeypatch):
-    """How many video packets have been decoded, and how many pictures scaled."""
+    """How many video packets have been decoded, and how many images scaled."""
     counts = Counter()
 
     def count(owner, method, name):

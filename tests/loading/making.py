@@ -26,7 +26,7 @@ def dataset(lengths=(7, 1, 12, 5, 9), first=0, **options):
 
 
 class WatchedFrames(Frames):
-    """Pictures in groups of `group`, which note what is asked of them and fail at `bad`."""
+    """Images in groups of `group`, which note what is asked of them and fail at `bad`."""
 
     frame_shape, dtype = (4, 4, 3), np.dtype(np.uint8)
 

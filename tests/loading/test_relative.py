@@ -7,7 +7,7 @@ from scipy.spatial.transform import Rotation
 
 import potato_core as potato
 from potato_core.loading import Normalizer
-from potato_core.loading.plan.chunk_statistics import chunk_statistics
+from potato_core.loading.plan.relative_statistics import chunk_statistics
 from potato_core.loading.samples import narrowed
 from tests.core.transforms.test_rotation_forms import written
 from tests.support.hdf5_files import write_tree

@@ -65,7 +65,7 @@ def upload_lab(folder, s3, gcs):
     for name, key in {"towels.h5": "towels.h5", "thirteen": "towels", "monday": "wednesday"}.items():
         s3.upload(folder / name, key)
     s3.upload(shutil.make_archive(folder / "backup", "zip", folder, "kitchen"), "backup.zip")
-    # No example reads the sample's pictures from the bucket, and they are hundreds of files.
+    # No example reads the sample's images from the bucket, and they are hundreds of files.
     for file in folder.glob("sample/**/*.json"):
         s3.upload(file, str(file.relative_to(folder)))
 

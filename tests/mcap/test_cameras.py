@@ -116,7 +116,7 @@ def test_short_data_and_a_change_of_size_are_refused(stream_of):
     stream = stream_of(
         [image(RGB, "rgb8"), image(RGB, "rgb8", size=(5, 6), seconds=1), image(RGB[1:], "rgb8", seconds=2)]
     )
-    with pytest.raises(potato.CorruptDataError, match="do not make a rgb8 picture of 6 x 5"):
+    with pytest.raises(potato.CorruptDataError, match="do not make a rgb8 image of 6 x 5"):
         stream[1]
     with pytest.raises(potato.IncompatibleError, match="message 2 on /camera .* the first is"):
         stream[2]

@@ -19,7 +19,7 @@ SIDE, COUNT = 200, 8
 
 @pytest.fixture(scope="module")
 def large(tmp_path_factory):
-    """Records of 240 to 480 kB, nearly all of it pictures."""
+    """Records of 240 to 480 kB, nearly all of it images."""
     return files.write_toy(tmp_path_factory.mktemp("large"), SIDE, {"train": [COUNT]})
 
 

@@ -1,4 +1,4 @@
-"""Potato writes, and `tfds.builder_from_directory` sees the source's values, task and pictures."""
+"""Potato writes, and `tfds.builder_from_directory` sees the source's values, task and images."""
 
 import pickle
 from pathlib import Path

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.model.progress import reporting_to
+from potato_core.model.runtime.progress import reporting_to
 from potato_core.plugins import Summary
 from potato_core.storage.caches import clear_process_caches
 from tests.support import rlds_files as files

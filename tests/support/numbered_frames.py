@@ -1,4 +1,4 @@
-"""Pictures that carry their own number, so that a test can tell exactly which frame it was given.
+"""Images that carry their own number, so that a test can tell exactly which frame it was given.
 
 The number is 16 black or white cells, which survive lossy coding and resizing. A red band below shows swapped channels.
 """

@@ -9,7 +9,7 @@ WRITERS = ("lerobot", "lerobot-v2", "hdf5", "rlds", "manifest")
 
 
 def write_capture(path, lengths=(6, 4, 5), *, fps=10, cameras=("top",), size=(64, 64), usable=None, seed=0, **changes):
-    """A file in the capture layout. Its pictures carry their number in the file, plus 1000 times `seed`.
+    """A file in the capture layout. Its images carry their number in the file, plus 1000 times `seed`.
 
     `changes` replaces or adds datasets in every demo, as functions of the frame count; None removes one.
     """

@@ -1,4 +1,4 @@
-"""Takes of a teleoperated arm, written by the `mcap` library. Every value and picture tells when it was logged."""
+"""Takes of a teleoperated arm, written by the `mcap` library. Every value and image tells when it was logged."""
 
 import io
 
@@ -28,7 +28,7 @@ def joint_seconds(values, is_leader=False):
 
 
 def picture_seconds(picture):
-    """When this picture was logged, to the millisecond. It starts again after 65 seconds."""
+    """When this image was logged, to the millisecond. It starts again after 65 seconds."""
     return frame_number(picture) / 1000
 
 

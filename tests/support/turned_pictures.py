@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests.support.numbered_frames import write_numbered_video
 
-#: The four numbers of a display matrix that turn the picture, and what they do to `(N, H, W, C)` pixels.
+#: The four numbers of a display matrix that turn the image, and what they do to `(N, H, W, C)` pixels.
 TURNS = {
     "clockwise": ((0, 1, -1, 0), lambda pixels: np.rot90(pixels, -1, (1, 2))),
     "half": ((-1, 0, 0, -1), lambda pixels: np.rot90(pixels, 2, (1, 2))),

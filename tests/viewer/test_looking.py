@@ -10,7 +10,7 @@ from tests.support.numbered_frames import frame_number, numbered_frames, write_n
 from tests.support.recordings import write_capture
 
 pytestmark = pytest.mark.browser
-# In each dataset, the second episode has the pictures numbered from 3 on.
+# In each dataset, the second episode has the images numbered from 3 on.
 LENGTHS, FIRSTS = (3, 5, 2), (0, 3, 8)
 
 

@@ -55,7 +55,7 @@ def test_an_expression_sees_findings_measures_and_labels(view_checked, demos):
     assert positions(client, where="verdict = 'keep' or task = 'bow'") == [1, 2]
     assert positions(client, sort="peak_speed", descending="")[0] == SPIKED
     assert "path_length" in client.get("/api/episodes?where=path_lenght>1").json()["error"]
-    assert "Check pictures" in client.get("/api/episodes?where=camera-dark").json()["error"]
+    assert "Check images" in client.get("/api/episodes?where=camera-dark").json()["error"]
 
 
 def test_each_bin_holds_the_episodes_that_its_range_selects(view_checked, demos):

@@ -14,7 +14,7 @@ from potato_core.cli import main, parsing, progress_bars
 from potato_core.cli.commands import formats
 from potato_core.cli.options import storage_options
 from potato_core.cli.output import Styled, show, table
-from potato_core.model.progress import tracked
+from potato_core.model.runtime.progress import tracked
 from tests.support.cli import run_cli
 from tests.support.manifests import write_manifest
 

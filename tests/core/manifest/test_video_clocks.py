@@ -16,7 +16,7 @@ AT_30 = np.arange(30) / 30
 
 
 def write_timed_video(path, times, **container_options):
-    """Picture `k` is shown at `times[k]`."""
+    """Image `k` is shown at `times[k]`."""
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path), "w", options=container_options) as out:
         stream = out.add_stream("libx264", 30)
@@ -38,7 +38,7 @@ def log(folder, rows=100, stream=None, **keys):
 
 
 def assert_in_time(episode, times=AT_30):
-    """Each row, which was logged at 100 Hz, has a picture that is as near in time as any."""
+    """Each row, which was logged at 100 Hz, has an image that is as near in time as any."""
     logged = episode.signals["state"][:].ravel() / 100
     off = np.abs(times[frame_numbers(episode.streams["top"][:])] - logged)
     assert len(off) > 5
@@ -157,5 +157,5 @@ def test_pictures_stay_in_time_through_random_views(tmp_path, seed):
         dataset = (dataset.trim(start, -stop), dataset.resize((96, 128)), dataset.concatenate(dataset)[1:2])[step]
     episode = dataset.resample(int(random.choice([10, 20])))[0]
     shown = np.array(frame_numbers(episode.streams["top"][:])) / fps
-    # A trim can cut off the picture that was nearest to its first row.
+    # A trim can cut off the image that was nearest to its first row.
     np.testing.assert_allclose(shown, episode.signals["state"][:].ravel() / 100, atol=1 / fps + 1e-6)

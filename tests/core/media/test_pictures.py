@@ -155,7 +155,7 @@ def test_resizing_filters_colour_and_invents_no_depth():
 
 @pytest.mark.parametrize("codec", ["webp", "gif", "bmp", "jpeg2000"])
 def test_an_image_of_another_format_is_not_called_damaged(codec):
-    with pytest.raises(UnsupportedError, match="x is a picture, but not a JPEG"):
+    with pytest.raises(UnsupportedError, match="x is an image, but not a JPEG"):
         decode_picture(by_pillow(noise(3), codec), "x")
 
 

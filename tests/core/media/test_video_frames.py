@@ -187,7 +187,7 @@ def test_depth_codes_and_their_lookup(video, tmp_path):
     np.testing.assert_array_equal(stream(path, lookup=metres)[[3, 1]], metres[codes[[3, 1]]], strict=True)
     with pytest.raises(CorruptDataError, match="yuv420p video, where grey with 4,096 levels"):
         stream(video("h264.mp4"), lookup=metres)[0]
-    with pytest.raises(CorruptDataError, match="uint16 pictures"):
+    with pytest.raises(CorruptDataError, match="uint16 images"):
         stream(path, shape=(32, 40, 3))[0]
 
 

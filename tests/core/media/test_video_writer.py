@@ -103,7 +103,7 @@ def test_odd_sizes_are_kept(tmp_path, codec):
     ("settings", "shape", "dtype", "message"),
     [
         ({}, (47, 64, 3), "uint8", "64x47, and av1 needs an even"),
-        ({}, (48, 64, 1), "float32", "float32 pictures"),
+        ({}, (48, 64, 1), "float32", "float32 images"),
         ({}, (48, 64, 4), "uint8", r"\(48, 64, 4\)"),
         ({}, (8, 8, 1), "uint16", "sides of 16"),
         ({"lossless": True}, (48, 64, 3), "uint8", "Choose the codec h264"),

@@ -7,7 +7,7 @@ import weakref
 
 import pytest
 
-from potato_core.model.collector import collector_paused, is_collecting
+from potato_core.model.runtime.collector import collector_paused, is_collecting
 
 
 class Cycle:

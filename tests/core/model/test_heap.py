@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from potato_core.model.heap import collecting_seldom
+from potato_core.model.runtime.heap import collecting_seldom
 
 
 @pytest.fixture(autouse=True)

@@ -20,7 +20,7 @@ changes = st.one_of(trims, idle_trims, resamplings)
 
 
 def recording(folder, seed):
-    """A robomimic file. `row` and the picture both show the row's number, and `world` has one row more."""
+    """A robomimic file. `row` and the image both show the row's number, and `world` has one row more."""
     rng = np.random.default_rng(seed)
     length = int(rng.integers(20, 50))
     rows = np.arange(length + 1)

@@ -9,7 +9,7 @@ from lerobot.datasets.lerobot_dataset import LeRobotDataset
 
 
 def save_samples(root: Path, window: int = 3) -> None:
-    """Pictures come out channels last, and colour as uint8. `window` holds the next few actions."""
+    """Images come out channels last, and colour as uint8. `window` holds the next few actions."""
     dataset = LeRobotDataset("potato/test", root=root)
     samples = [dataset[row] for row in range(len(dataset))]
     columns = {name: np.stack([_array(sample[name]) for sample in samples]) for name in samples[0]}

@@ -26,7 +26,7 @@ def check_tensors(ds):
 
 
 def check_kept_tensors(ds, keep):
-    """Pictures this large are made in memory that is used again."""
+    """Images this large are made in memory that is used again."""
     options = {"cameras": ["top"], "resize": (256, 256), "batch_size": 2, "shuffle": False}
     kept = [keep(batch["top"]) for batch in ds.numpy(**options)]
     expected = np.concatenate([episode.streams["top"][:] for episode in ds.resize((256, 256))])

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 from potato_core.dataset import Dataset
-from potato_core.model.dependencies import lazy_exports
 from potato_core.model.episode import Episode
 from potato_core.model.errors import (
     AccessDeniedError,
@@ -26,10 +25,11 @@ from potato_core.model.errors import (
     UnsupportedError,
     WorkerError,
 )
+from potato_core.model.runtime.dependencies import lazy_exports
+from potato_core.model.runtime.version import VERSION as __version__
 from potato_core.model.series import Series
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
-from potato_core.model.version import VERSION as __version__
 from potato_core.opening import detect, from_episodes, open, open_items, read
 
 if TYPE_CHECKING:

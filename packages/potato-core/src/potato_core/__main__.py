@@ -4,7 +4,7 @@ import gc
 import sys
 
 from potato_core.cli import main
-from potato_core.model.heap import collecting_seldom
+from potato_core.model.runtime.heap import collecting_seldom
 
 
 def program() -> int:

@@ -53,7 +53,7 @@ class Hdf5Rules(Rules):
         for camera in outline.short_cameras if outline.num_frames < outline.rows else ():
             message = (
                 f"{camera} is one frame short, so the episode ends a frame early and the other fields' last row is "
-                "under final_row/. If the frame was lost before the end, the pictures after it are one frame early."
+                "under final_row/. If the frame was lost before the end, the images after it are one frame early."
             )
             yield Finding("hdf5-row-count", "warning", message, field=camera, **where)
         if declared not in (episode.num_frames, outline.rows):

@@ -13,7 +13,7 @@ from potato_hdf5.file_names import is_named_hdf5, name_pattern, stem
 _MAX_SUBFOLDERS, _MAX_LISTINGS, _DEEPEST = 16, 16, 8
 _MAX_FAMILIES = 32
 _MAX_LOCAL_LISTINGS, _MAX_ENTRIES = 256, 10_000
-# AgiBot keeps its recordings here, beside millions of pictures that need not be listed.
+# AgiBot keeps its recordings here, beside millions of images that need not be listed.
 _RECORDINGS = "proprio_stats"
 
 

@@ -1,4 +1,4 @@
-"""The files that lie beside a recording: its videos, its pictures and its descriptions."""
+"""The files that lie beside a recording: its videos, its images and its descriptions."""
 
 import re
 from collections.abc import Sequence

@@ -145,7 +145,7 @@ class RowPictures(_DeclaredFallback, PictureFrames):
                 return data
             if isinstance(path, str) and path:
                 return self._root.read_bytes(path)
-        raise self._rows.damaged(name, f"no picture for frame {index}")
+        raise self._rows.damaged(name, f"no image for frame {index}")
 
 
 class _FailingFrames(Frames):

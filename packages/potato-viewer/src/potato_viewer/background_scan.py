@@ -13,7 +13,7 @@ from typing import Any
 
 from potato_core import Dataset, WorkerError
 from potato_core.engines import start_engine
-from potato_core.model.progress import Advance, reporting_to
+from potato_core.model.runtime.progress import Advance, reporting_to
 from potato_core.ops.check.stored_statistics import check_statistics
 from potato_core.plugins import Reader
 from potato_core.plugins.checking import Finding

@@ -1,4 +1,4 @@
-"""What the page needs to lay out an episode, before any value or picture is read."""
+"""What the page needs to lay out an episode, before any value or image is read."""
 
 import math
 import re

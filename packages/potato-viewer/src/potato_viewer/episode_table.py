@@ -143,7 +143,7 @@ class EpisodeTable:
             if self._catalogue.checked is None:
                 raise OptionError(f"{name} is not known until the check has ended.")
             if name in PICTURE_CODES:
-                raise OptionError(f"{name} is not known until the pictures are checked. Press Check pictures.")
+                raise OptionError(f"{name} is not known until the images are checked. Press Check images.")
         return expression.mask({name: table.column(name) for name in expression.names})
 
     def _order(self, query: Query) -> Array:

@@ -11,7 +11,7 @@ from potato_zarr.reader import ReplayBuffer
 class BufferRules(Rules):
     """`check` reads only a sample of a camera's frames, so this looks for missing chunks among the others."""
 
-    codes: ClassVar[Mapping[str, str]] = {"zarr-chunk-missing": "A camera lacks a chunk of an episode's pictures."}
+    codes: ClassVar[Mapping[str, str]] = {"zarr-chunk-missing": "A camera lacks a chunk of an episode's images."}
 
     def __init__(self, reader: ReplayBuffer) -> None:
         self._reader = reader

@@ -125,8 +125,8 @@ def _texts(data: bytes, count: int) -> Array:
 def _picture(codec: str, data: bytes, shape: tuple[int, ...], itemsize: int) -> Array:
     import imagecodecs
 
-    # With `out`, a picture that is larger than the chunk is refused before it is decoded.
+    # With `out`, an image that is larger than the chunk is refused before it is decoded.
     picture = getattr(imagecodecs, f"{codec}_decode")(data, out=bytearray(math.prod(shape) * itemsize))
     if picture.squeeze().shape != tuple(size for size in shape if size > 1) or picture.itemsize != itemsize:
-        raise ValueError(f"it holds a {picture.dtype} picture of shape {picture.shape}")
+        raise ValueError(f"it holds a {picture.dtype} image of shape {picture.shape}")
     return picture

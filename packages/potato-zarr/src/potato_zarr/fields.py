@@ -74,7 +74,7 @@ def episode_frames(array: StoredArray, start: int, stop: int) -> Frames:
 
 
 def _channels_last(array: StoredArray) -> tuple[int, ...]:
-    """The array's shape, reordered if it holds `(T, C, H, W)` pictures, as torch keeps them."""
+    """The array's shape, reordered if it holds `(T, C, H, W)` images, as torch keeps them."""
     shape = array.shape
     is_planar = len(shape) == 4 and shape[1] in (1, 3) and min(shape[2:]) >= _SMALLEST_PLANAR_SIDE
     return (shape[0], *shape[2:], shape[1]) if is_planar else shape
@@ -150,7 +150,7 @@ class EpisodeFrames(RawFrames):
 
 
 class _HeldFrames(RawFrames):
-    """Decoded pictures, which go into a batch with a single copy."""
+    """Decoded images, which go into a batch with a single copy."""
 
     def __init__(self, pictures: Array, url: str) -> None:
         super().__init__(ArrayRows(pictures), url)

@@ -29,18 +29,18 @@ class Videos:
         return self._folder / f"{position}/{self.cameras[camera]}"
 
     def stream(self, position: int, camera: str, num_frames: int, seconds: Array | None) -> Stream:
-        """`seconds` has the time of each frame. Without it, the video must have one picture for each."""
+        """`seconds` has the time of each frame. Without it, the video must have one image for each."""
         file, context = self.file(position, camera), f"episode {position}, camera {camera}"
         try:
             video = VideoFrames(file, context=context)
             return Stream(camera, video if seconds is None else _at_times(video, seconds))
         except (*UNUSABLE, AccessDeniedError):
-            # Reading a picture raises it again, and the episode's other fields stay readable.
+            # Reading an image raises it again, and the episode's other fields stay readable.
             return Stream(camera, VideoFrames(file, 0, num_frames, context=context))
 
 
 def _at_times(video: VideoFrames, seconds: Array) -> Frames:
-    """The first picture at or after each time, which is the one that Diffusion Policy trains on."""
+    """The first image at or after each time, which is the one that Diffusion Policy trains on."""
     times = video.elapsed()
     indices = times.searchsorted(seconds - _SAME_SECONDS).astype(np.int64)
     # The last frame is reused for the one step just after it. A video that ends sooner leaves the stream short.

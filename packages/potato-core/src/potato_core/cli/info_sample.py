@@ -7,8 +7,8 @@ from typing import NamedTuple
 from potato_core.model.compare import Description, Mismatch, compare
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE
-from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
+from potato_core.model.runtime.progress import tracked
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo
 from potato_core.plugins.opened import stored_readers
 from potato_core.transforms.tracing import SourceConventions

@@ -16,8 +16,8 @@ from potato_core.model.errors import UNUSABLE
 from potato_core.model.field import Field
 from potato_core.model.kinds import Kind, is_rate, kind_as_action
 from potato_core.model.naming import short_names
-from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
+from potato_core.model.runtime.progress import tracked
 from potato_core.model.topics import FRESH_SECONDS, default_age, usual_step
 from potato_core.ops.export.topics import suggested_action
 from potato_core.plugins.opened import stored_readers

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from potato_core.cli.output import duration, note, printable
-from potato_core.model.progress import Advance
+from potato_core.model.runtime.progress import Advance
 
 if TYPE_CHECKING:
     from rich.progress import Progress, TaskID

@@ -14,8 +14,8 @@ from potato_core.cli import parsing
 from potato_core.cli.output import complain, show
 from potato_core.cli.progress_bars import ProgressBars
 from potato_core.model.errors import PotatoError, PotatoWarning
-from potato_core.model.progress import reporting_to
-from potato_core.model.version import VERSION
+from potato_core.model.runtime.progress import reporting_to
+from potato_core.model.runtime.version import VERSION
 
 FAILED = 2
 # The statuses that a shell reports for a process killed by SIGINT or SIGPIPE.

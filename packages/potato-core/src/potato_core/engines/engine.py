@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from potato_core.model.errors import PotatoWarning
-from potato_core.model.progress import reporting_to
-from potato_core.model.runner import Result, Shared, Task
+from potato_core.model.runtime.progress import reporting_to
+from potato_core.model.runtime.runner import Result, Shared, Task
 
 _CPU_QUOTA = Path("/sys/fs/cgroup/cpu.max")
 

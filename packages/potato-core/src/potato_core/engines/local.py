@@ -15,10 +15,10 @@ from pickle import PicklingError
 from typing import Any, NamedTuple
 
 from potato_core.engines.engine import Engine, Outcome, run_task, usable_cores
-from potato_core.model.collector import collector_paused
 from potato_core.model.errors import WorkerError
-from potato_core.model.progress import reporting_to
-from potato_core.model.runner import Result, Shared, Task
+from potato_core.model.runtime.collector import collector_paused
+from potato_core.model.runtime.progress import reporting_to
+from potato_core.model.runtime.runner import Result, Shared, Task
 
 _TASKS_IN_FLIGHT_PER_WORKER = 4
 _job: tuple[Callable[[Any, Any], Any], Any]

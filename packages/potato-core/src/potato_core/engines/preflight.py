@@ -9,7 +9,7 @@ from potato_core.engines.requirements import Requirements, requirements_of
 from potato_core.model.errors import WorkerError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
-from potato_core.model.version import VERSION
+from potato_core.model.runtime.version import VERSION
 from potato_core.storage import Destination
 
 
@@ -70,7 +70,7 @@ def _node_check() -> Callable[[str, bytes, bytes], list[str]]:
     def check_node(version: str, requirements: bytes, readers: bytes) -> list[str]:
         try:
             from potato_core.model.errors import PotatoError
-            from potato_core.model.version import VERSION as INSTALLED
+            from potato_core.model.runtime.version import VERSION as INSTALLED
         except ImportError as error:
             return [f"cannot import Potato ({error}). Install potato-core {version} there."]
         if version != INSTALLED:

@@ -11,8 +11,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from potato_core.model.dependencies import require
 from potato_core.model.errors import WorkerError
+from potato_core.model.runtime.dependencies import require
 
 _CONNECT_SECONDS = 10
 _LOCAL_SETTINGS = {

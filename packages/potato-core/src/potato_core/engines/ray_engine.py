@@ -15,7 +15,7 @@ from potato_core.engines.engine import Engine, Outcome, run_task
 from potato_core.engines.preflight import Preflight
 from potato_core.engines.ray_connection import connected, import_ray
 from potato_core.model.errors import WorkerError
-from potato_core.model.runner import Result, Shared, Task
+from potato_core.model.runtime.runner import Result, Shared, Task
 
 _RETRIES = 4
 # Submit more tasks than can run, so that no core waits for the driver and an autoscaler sees the demand.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from potato_core.items.table import Row, column_key, peek_columns, read_rows
+from potato_core.items.table import TableRow, column_key, peek_columns, read_rows
 from potato_core.manifest.entry import as_key, shown
 from potato_core.model.errors import CorruptDataError, OptionError
 from potato_core.model.limits import Limit
@@ -59,7 +59,7 @@ def _no_column(file: Source, name: str, columns: Collection[str], what: str) -> 
     )
 
 
-def _item(file: Source, row: Row, wanted: tuple[str, ...]) -> Item:
+def _item(file: Source, row: TableRow, wanted: tuple[str, ...]) -> Item:
     names, others = _match(tuple(row.cells), wanted)
     source, key, item_id, split = [_text(file, row, found) if found else None for found in names]
     if source is None:
@@ -84,7 +84,7 @@ def _named(source: str) -> str:
     return (redact(source) if "@" in source or "?" in source else source).rstrip("/")
 
 
-def _without_decimals(file: Source, row: Row, key: str) -> str:
+def _without_decimals(file: Source, row: TableRow, key: str) -> str:
     if _WITH_SEPARATORS.fullmatch(key):
         raise CorruptDataError(
             f"{row.place} of {file.url} has the episode {key!r}, which may be a number with decimals or with "
@@ -105,7 +105,7 @@ def _match(names: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[list[list[s
     return found, [name for name in names if all(name not in fitting for fitting in found[:3])]
 
 
-def _text(file: Source, row: Row, names: list[str]) -> str | None:
+def _text(file: Source, row: TableRow, names: list[str]) -> str | None:
     if len(names) > 1:
         raise CorruptDataError(f"{row.place} of {file.url} has the columns {list_names(names)}. Keep one of them.")
     cell = row.cells[names[0]]

@@ -20,8 +20,8 @@ from potato_core.model.errors import (
 )
 from potato_core.model.indexing import Array
 from potato_core.model.plain import plain
-from potato_core.model.progress import progress, reporting_to
 from potato_core.model.reader import Reader
+from potato_core.model.runtime.progress import progress, reporting_to
 from potato_core.model.schema import Origin, Summary
 from potato_core.plugins import registry
 from potato_core.plugins.opened import OpenedReader, locate, open_reader

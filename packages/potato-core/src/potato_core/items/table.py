@@ -23,7 +23,7 @@ _JSON_KEY = re.compile(r'"((?:[^"\\\n]|\\.){1,200})"\s*:')
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x19]")
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     """`place` is how a message points to it, such as "line 4"."""
 
     place: str
@@ -46,7 +46,7 @@ def peek_columns(file: Source, wanted: Collection[str]) -> list[str] | None:
     return [name for name in _find_header(text, wanted).names or () if name]
 
 
-def read_rows(file: Source, wanted: Collection[str]) -> list[Row]:
+def read_rows(file: Source, wanted: Collection[str]) -> list[TableRow]:
     """Every row that is not empty. The first of `wanted` is the column that an items file must have."""
     if accident := file.accident():
         raise CorruptDataError(f"{file.url} {accident}")
@@ -75,7 +75,7 @@ def _read_text(file: Source) -> str:
     return text
 
 
-def _json_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row]:
+def _json_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[TableRow]:
     try:
         document = parse_json(text, file.url)
     except ValueError as error:
@@ -94,7 +94,7 @@ def _json_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row
         yield _json_row(file, f"item {number}", cells)
 
 
-def _json_lines(file: Source, text: str) -> Iterator[Row]:
+def _json_lines(file: Source, text: str) -> Iterator[TableRow]:
     url, deepest = file.url, Limit.NESTING.maximum
     for number, line in enumerate(re.split(r"\r\n|\r|\n", text), start=1):
         try:
@@ -106,11 +106,11 @@ def _json_lines(file: Source, text: str) -> Iterator[Row]:
             raise file.damaged(f"has invalid JSON on line {number} ({error})", "Correct that line.") from None
 
 
-def _json_row(file: Source, place: str, cells: Any) -> Row:
+def _json_row(file: Source, place: str, cells: Any) -> TableRow:
     if not isinstance(cells, dict):
         raise CorruptDataError(f'{place} of {file.url} is not an object. Write each item as {{"episode": ...}}.')
     # Pandas writes NaN for a cell that is empty.
-    return Row(place, {name: None if cell != cell else cell for name, cell in cells.items()})
+    return TableRow(place, {name: None if cell != cell else cell for name, cell in cells.items()})
 
 
 def _find_header(text: str, wanted: Collection[str]) -> csv_header.Header:
@@ -118,7 +118,7 @@ def _find_header(text: str, wanted: Collection[str]) -> csv_header.Header:
     return csv_header.find_header(lines, lambda names: len(keys.intersection(map(column_key, names))))
 
 
-def _csv_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row]:
+def _csv_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[TableRow]:
     text = text.rstrip("\x1a")
     header = _find_header(text, wanted)
     given = header.names or []
@@ -138,7 +138,7 @@ def _csv_rows(file: Source, text: str, wanted: Collection[str]) -> Iterator[Row]
             if cells != given:
                 named = dict(zip(names, cells + [""] * len(names), strict=False))
                 kept = {name: cell for name, cell in named.items() if cell or name in given}
-                yield Row(f"line {records.line_num}", kept)
+                yield TableRow(f"line {records.line_num}", kept)
     except csv.Error as error:
         raise file.damaged(f"is not valid CSV on line {records.line_num} ({error})", "Check its quotes.") from None
     # Omitting trailing empty cells is common, but doing so only in a last line with no line break suggests truncation.

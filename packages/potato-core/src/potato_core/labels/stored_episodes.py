@@ -7,7 +7,7 @@ from functools import cached_property
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.fingerprint import Fingerprint
 from potato_core.model.naming import natural_key
-from potato_core.model.progress import progress
+from potato_core.model.runtime.progress import progress
 from potato_core.plugins.opened import OpenedReader
 from potato_core.storage.concurrency import concurrently
 

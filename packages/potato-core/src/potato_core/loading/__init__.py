@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from potato_core.model.dependencies import lazy_exports
+from potato_core.model.runtime.dependencies import lazy_exports
 
 if TYPE_CHECKING:
     from potato_core.loading.loader import Loader

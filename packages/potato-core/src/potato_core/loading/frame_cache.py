@@ -21,7 +21,7 @@ import numpy as np
 from potato_core.model.errors import UNUSABLE, OptionError, PotatoWarning
 from potato_core.model.frames import Frames, RawFrames, places_by_index
 from potato_core.model.indexing import Array, Indices
-from potato_core.model.version import VERSION
+from potato_core.model.runtime.version import VERSION
 from potato_core.transforms.pictures.base import ChangedFrames, stored_frames
 
 DEFAULT_SIZE = 64 << 30
@@ -39,7 +39,7 @@ _EVICTED_SHARE = 8
 class FrameCache:
     """A folder of at most `size` bytes, which any number of threads and processes may share. It pickles.
 
-    When it is full, the frames of earlier runs make way, oldest first. This run's own stay, since every epoch wants
+    When it is full, earlier runs' frames are evicted, oldest first. This run's never are, since every epoch needs
     them all again, and replacing one with another would gain nothing.
     """
 

@@ -21,7 +21,7 @@ from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.collate import BatchResult
 from potato_core.loading.run.prefetch import LoaderResources, Prefetcher
 from potato_core.model.errors import IncompatibleError, PotatoWarning
-from potato_core.model.heap import collecting_seldom
+from potato_core.model.runtime.heap import collecting_seldom
 
 if TYPE_CHECKING:
     from typing_extensions import Self

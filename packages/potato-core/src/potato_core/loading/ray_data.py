@@ -12,8 +12,8 @@ from potato_core.engines.preflight import Preflight
 from potato_core.engines.ray_connection import connected
 from potato_core.loading.plan.sources import Sources
 from potato_core.loading.samples import Samples, narrowed, sample_bytes
-from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError
+from potato_core.model.runtime.dependencies import require
 
 _BLOCK_BYTES = 32 << 20
 # Below both of these, a task costs more to start than to run.

@@ -23,7 +23,7 @@ class ManifestRules(Rules):
         "guess-unconfirmed": "`potato init` guessed it, and exports and loaders stop until it is confirmed.",
         "manifest-short-camera": "A camera lacks one frame, so the episode ends a frame early.",
         "manifest-unread": "The takes have a column, an array or a file that their description does not name.",
-        "manifest-video-size": "A video's pictures do not have the declared shape.",
+        "manifest-video-size": "A video's images do not have the declared shape.",
     }
 
     def episode(self, position: int, episode: Episode) -> Iterator[Finding]:
@@ -32,7 +32,7 @@ class ManifestRules(Rules):
             if isinstance(short, list) and name in short:
                 message = (
                     "it is one frame short, so the episode ends a frame early and the other fields' last row is under "
-                    "final_row/. If the frame was lost before the end, the pictures after it are one frame early."
+                    "final_row/. If the frame was lost before the end, the images after it are one frame early."
                 )
                 yield Finding("manifest-short-camera", "warning", message, episode.episode_id, name, stream.frames.url)
             if isinstance(frames := stream.frames, VideoFrames):

@@ -13,7 +13,7 @@ from potato_core.storage.caches import MemoryCache
 
 EPISODE_FILE = "episode.json"
 DATASET_FILE = "dataset.json"
-#: Where, in an episode's folder, Potato writes its arrays and pictures.
+#: Where, in an episode's folder, Potato writes its arrays and images.
 WRITTEN_FOLDERS = ("signals", "streams", "extras")
 #: While an export replaces a dataset's files one by one, this `dataset.json` stops any format from opening the folder.
 BEING_REPLACED = {"manifest_version": 0, "episodes": "being replaced by potato export"}

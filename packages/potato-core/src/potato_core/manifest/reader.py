@@ -19,8 +19,8 @@ from potato_core.model.errors import (
     SourceNotFoundError,
 )
 from potato_core.model.naming import list_names
-from potato_core.model.progress import tracked
 from potato_core.model.reader import Inference, Reader
+from potato_core.model.runtime.progress import tracked
 from potato_core.model.schema import Summary
 from potato_core.storage import Source
 from potato_core.storage.concurrency import concurrently

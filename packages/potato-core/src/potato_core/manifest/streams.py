@@ -122,6 +122,6 @@ class _ArrayFrames(RawFrames):
             or self.dtype.kind == "O"
             or self._declared.row_shape not in (None, super().frame_shape)
         ):
-            seen = f"has the shape {shape}, and is not the pictures that {self._link.file.url} declares"
+            seen = f"has the shape {shape}, and is not the images that {self._link.file.url} declares"
             raise self._link.source.damaged(seen, "Save them as (frames, height, width, channels).")
         return super().frame_shape

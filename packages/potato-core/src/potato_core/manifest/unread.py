@@ -15,7 +15,7 @@ from potato_core.manifest.link import LinkedUrl, npz_keys
 from potato_core.manifest.logs.columns import TABLE_ENDINGS, open_table, read_columns
 from potato_core.manifest.takes import Takes
 from potato_core.manifest.video_clock import READ_FAILURES
-from potato_core.model.progress import tracked
+from potato_core.model.runtime.progress import tracked
 from potato_core.storage import Source
 
 

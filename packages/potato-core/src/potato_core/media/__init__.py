@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from potato_core.media.images.codecs import decode_picture, encode_picture, sniff_picture, trim_picture
 from potato_core.media.images.frames import PictureFrames
-from potato_core.model.dependencies import lazy_exports
+from potato_core.model.runtime.dependencies import lazy_exports
 
 if TYPE_CHECKING:
     from potato_core.media.video.frames import VideoFrames

@@ -3,12 +3,12 @@
 from functools import cache
 from typing import Any
 
-from potato_core.model.dependencies import require
+from potato_core.model.runtime.dependencies import require
 
 
 @cache
 def pillow() -> Any:
-    return require("PIL.Image", package="potato-core", purpose="Reading, writing or resizing pictures")
+    return require("PIL.Image", package="potato-core", purpose="Reading, writing or resizing images")
 
 
 @cache

@@ -182,11 +182,11 @@ class SelectedFrames(Frames):
 
 
 class RawFrames(Frames):
-    """Pictures stored as a plain `(T, H, W, C)` or `(T, H, W)` array."""
+    """Images stored as a plain `(T, H, W, C)` or `(T, H, W)` array."""
 
     def __init__(self, rows: Rows, url: str = "") -> None:
         if len(rows.shape) not in (3, 4):
-            raise OptionError(f"pictures need the shape (T, H, W, C) or (T, H, W), and {rows.shape} was given.")
+            raise OptionError(f"images need the shape (T, H, W, C) or (T, H, W), and {rows.shape} was given.")
         self._rows = rows
         self._url = url
 

@@ -17,7 +17,7 @@ class Limit(Enum):
     RECORD_BYTES = (2 << 30, "bytes in one record or chunk, once decompressed")
     VALUE_BYTES = (128 << 20, "bytes in one compressed value of no stated size, once decompressed")
     ARRAY_BYTES = (16 << 30, "bytes in one array")
-    PIXELS = (1 << 27, "pixels in one picture")
+    PIXELS = (1 << 27, "pixels in one image")
     FRAMES = (100_000_000, "frames in one episode")
     EPISODES = (50_000_000, "episodes in one dataset")
     FIELDS = (20_000, "fields in one episode")

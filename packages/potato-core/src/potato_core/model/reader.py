@@ -13,7 +13,7 @@ from potato_core.model.errors import (
 )
 from potato_core.model.indexing import Array
 from potato_core.model.naming import match_episode, offer_names
-from potato_core.model.progress import tracked
+from potato_core.model.runtime.progress import tracked
 from potato_core.model.schema import Origin, Schema, Summary
 
 # How many episodes to try for a dataset's description, when the first ones are damaged.

@@ -7,7 +7,7 @@ from functools import cached_property
 from potato_core.model.indexing import Array
 from potato_core.model.signal import Signal
 
-# A wider row is a picture or a point cloud, which makes no sense as lines.
+# A wider row is an image or a point cloud, which makes no sense as lines.
 _MAX_COMPONENTS = 1024
 
 

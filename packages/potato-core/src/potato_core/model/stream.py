@@ -134,7 +134,7 @@ class Stream(Field):
 
 
 class StreamRows(Rows):
-    """A stream's pictures as one `(T, H, W, C)` array."""
+    """A stream's images as one `(T, H, W, C)` array."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream

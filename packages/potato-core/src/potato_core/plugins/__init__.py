@@ -1,8 +1,6 @@
 """The API for format plugins. Images and video are in `potato_core.media`."""
 
-from potato_core.model.collector import collector_paused
 from potato_core.model.conventions import shared_metadata, stated_conventions
-from potato_core.model.dependencies import require
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import (
     DAMAGE,
@@ -33,9 +31,11 @@ from potato_core.model.limits import Limit
 from potato_core.model.naming import is_action_name, list_names, natural_key, offer_names
 from potato_core.model.numbering import absent_names, gap_message
 from potato_core.model.plain import plain
-from potato_core.model.progress import progress, tracked
 from potato_core.model.reader import Inference, Rate, Reader
 from potato_core.model.rows import ArrayRows, Rows, SelectedRows
+from potato_core.model.runtime.collector import collector_paused
+from potato_core.model.runtime.dependencies import require
+from potato_core.model.runtime.progress import progress, tracked
 from potato_core.model.schema import Schema, SignalInfo, StreamInfo, Summary
 from potato_core.model.signal import Role, Signal
 from potato_core.model.splits import held_out_names, joined_splits

@@ -7,7 +7,7 @@ from typing import ClassVar, Literal
 
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
-from potato_core.model.runner import Runner
+from potato_core.model.runtime.runner import Runner
 
 __all__ = ["Finding", "Rules", "Runner", "Severity", "StoredStatistics"]
 
@@ -43,7 +43,7 @@ class Rules:
         return ()
 
     def episode(self, position: int, episode: Episode) -> Iterable[Finding]:
-        """Findings about one episode of the plugin's own reader, without decoding pictures. It runs in a worker."""
+        """Findings about one episode of the plugin's own reader, without decoding images. It runs in a worker."""
         return ()
 
 

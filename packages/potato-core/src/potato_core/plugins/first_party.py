@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from importlib.metadata import EntryPoint
 
-from potato_core.model.dependencies import install_command
+from potato_core.model.runtime.dependencies import install_command
 from potato_core.storage import Source
 
 PACKAGES = {

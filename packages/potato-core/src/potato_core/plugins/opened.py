@@ -19,8 +19,8 @@ from potato_core.model.errors import (
     StoreUnavailableError,
     UnknownFormatError,
 )
-from potato_core.model.heap import collecting_seldom
 from potato_core.model.reader import Reader, SameFramesView, lineage
+from potato_core.model.runtime.heap import collecting_seldom
 from potato_core.model.schema import Origin
 from potato_core.plugins import registry
 from potato_core.plugins.detection import TieError, rank

@@ -137,7 +137,7 @@ def names_step(name: str) -> bool:
 
 
 def frame_name(name: str) -> tuple[str, Decimal] | None:
-    """The word, and the number or the time, in the name of one frame's picture.
+    """The word, and the number or the time, in the name of one frame's image.
 
     >>> frame_name("frame_012.jpg"), frame_name("1.25"), frame_name("cam_1")
     (('frame', Decimal('12')), ('', Decimal('1.25')), None)

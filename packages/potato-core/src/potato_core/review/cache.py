@@ -9,7 +9,7 @@ from typing import Any
 from potato_core.model.errors import PotatoError
 from potato_core.model.limits import Limit
 from potato_core.model.reader import Reader
-from potato_core.model.version import VERSION
+from potato_core.model.runtime.version import VERSION
 from potato_core.plugins import registry
 from potato_core.plugins.opened import OpenedReader
 from potato_core.storage import Source

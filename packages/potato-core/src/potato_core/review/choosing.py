@@ -10,8 +10,8 @@ from potato_core.labels.view import rejections
 from potato_core.model.errors import PotatoWarning
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.naming import list_names
-from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
+from potato_core.model.runtime.progress import progress
 from potato_core.review.checks.episode import CheckJob, errors_at, require_supported
 from potato_core.review.checks.format_rules import FormatRules
 from potato_core.review.expression import Expression

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 from potato_core.engines import Engine, batches_of, start_engine
 from potato_core.model.errors import UNUSABLE
 from potato_core.model.limits import Limit
-from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
+from potato_core.model.runtime.progress import progress
 from potato_core.plugins.checking import Finding
 from potato_core.review.cache import cache_key
 from potato_core.review.checks.codes import EPISODE_CODES, PICTURE_CODES

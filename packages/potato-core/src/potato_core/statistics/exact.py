@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
-from potato_core.model.runner import Runner
+from potato_core.model.runtime.runner import Runner
 from potato_core.statistics.columns import Table, as_matrix, blocks, require_one_width
 from potato_core.statistics.moments import Moments
 from potato_core.statistics.quantiles import LEVELS, Statistics

@@ -44,7 +44,7 @@ class PictureStatistics:
     def of(frames: Array) -> "PictureStatistics":
         """From `(N, H, W, C)` images. Those with a side of 300 pixels or more are subsampled to about 150."""
         if frames.ndim != 4:
-            raise OptionError(f"picture statistics need frames of shape (N, H, W, C), and {frames.shape} was given.")
+            raise OptionError(f"image statistics need frames of shape (N, H, W, C), and {frames.shape} was given.")
         stride = max(1, max(frames.shape[1:3]) // _SAMPLED_SIDE)
         pixels = frames[:, ::stride, ::stride]
         summary = _of_bytes(pixels) if frames.dtype == np.uint8 else _of_numbers(pixels)
@@ -61,15 +61,15 @@ class PictureStatistics:
     def merged(parts: Iterable["PictureStatistics"]) -> "PictureStatistics":
         remaining = iter(parts)
         if (first := next(remaining, None)) is None:
-            raise OptionError("there are no picture statistics to merge. Give at least one.")
+            raise OptionError("there are no image statistics to merge. Give at least one.")
         return reduce(PictureStatistics.merge, remaining, first)
 
     def merge(self, other: "PictureStatistics") -> "PictureStatistics":
         if len(self.counts) != len(other.counts):
             raise IncompatibleError(
-                f"pictures of {len(self.counts)} and of {len(other.counts)} channels have no common statistics."
+                f"images of {len(self.counts)} and of {len(other.counts)} channels have no common statistics."
             )
-        # uint8 pictures all have the same values, and np.union1d would import numpy.ma.
+        # uint8 images all have the same values, and np.union1d would import numpy.ma.
         values = self.values if np.array_equal(self.values, other.values) else np.union1d(self.values, other.values)
         counts = np.zeros((len(self.counts), len(values)), np.int64)
         for part in (self, other):

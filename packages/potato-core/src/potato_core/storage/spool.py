@@ -11,7 +11,7 @@ _CAPACITY = 8 << 30
 _MAX_FILES = 16
 
 
-class OpenFile:
+class FileDescriptor:
     """Owns a descriptor, and closes it when collected."""
 
     def __init__(self, number: int, size: int) -> None:
@@ -28,20 +28,20 @@ class OpenFile:
         os.close(self.number)
 
 
-_spools = ProcessCache[OpenFile](_CAPACITY, weigh=lambda spool: max(spool.size, _CAPACITY // _MAX_FILES))
+_spools = ProcessCache[FileDescriptor](_CAPACITY, weigh=lambda spool: max(spool.size, _CAPACITY // _MAX_FILES))
 
 
-def spooled(key: Hashable, url: str, fill: Callable[[IO[bytes]], None]) -> OpenFile:
-    def make() -> OpenFile:
+def spooled(key: Hashable, url: str, fill: Callable[[IO[bytes]], None]) -> FileDescriptor:
+    def make() -> FileDescriptor:
         import tempfile
 
         with writing(f"the temporary copy of {url} (in TMPDIR)"), tempfile.TemporaryFile() as file:
             fill(file)
             size = file.seek(0, os.SEEK_END)
-            return OpenFile(os.dup(file.fileno()), size)
+            return FileDescriptor(os.dup(file.fileno()), size)
 
     return _spools.get(key, make)
 
 
-def already_spooled(key: Hashable) -> OpenFile | None:
+def already_spooled(key: Hashable) -> FileDescriptor | None:
     return _spools.peek(key)

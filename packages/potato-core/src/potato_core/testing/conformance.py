@@ -43,7 +43,7 @@ class ReaderConformance:
     action: ClassVar[str] = "action"
     state: ClassVar[str | None] = "state"
     camera: ClassVar[str | None] = "camera"
-    #: The mean error that a lossy codec may leave in a channel of a picture. Neighbouring frames differ by 16.
+    #: The mean error that a lossy codec may leave in a channel of an image. Neighbouring frames differ by 16.
     pixel_tolerance: ClassVar[float] = 0
     stores_fps: ClassVar[bool] = True
     stores_instructions: ClassVar[bool] = True
@@ -122,7 +122,7 @@ class ReaderConformance:
             stream = episode.streams.exact(self.camera)
             assert (stream.shape, stream.dtype.name, stream.modality) == (expected.pictures.shape, "uint8", "color")
             errors = np.abs(stream[:].astype(int) - expected.pictures).mean(axis=(1, 2))
-            assert errors.max() <= self.pixel_tolerance, "the pictures are not the ones that were written"
+            assert errors.max() <= self.pixel_tolerance, "the images are not the ones that were written"
 
     def test_slicing(self, sample_path: Path) -> None:
         for field in self._fields(sample_path):

@@ -26,7 +26,7 @@ class SampleEpisode:
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """Episodes of different lengths, in which no two rows or pictures are alike.
+    """Episodes of different lengths, in which no two rows or images are alike.
 
     `action`, `state` and `pictures` run over all frames, one episode after another.
     """

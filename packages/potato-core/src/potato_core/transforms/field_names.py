@@ -8,8 +8,8 @@ import numpy as np
 
 from potato_core.model.errors import UNREADABLE, FieldNotFoundError, OptionError
 from potato_core.model.naming import fits_any_field, match_field, offer_names, short_names
-from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
+from potato_core.model.runtime.progress import tracked
 from potato_core.model.schema import SignalInfo
 from potato_core.model.signal import Signal
 from potato_core.transforms.components import FieldPart, part_of, split_selector

@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from potato_core.model.dependencies import require
 from potato_core.model.episode import Episode
 from potato_core.model.indexing import Array
+from potato_core.model.runtime.dependencies import require
 from potato_core.model.series import flatten
 
 _ROWS_AT_ONCE = 4096

@@ -79,12 +79,14 @@ class Node:
             raise self.kept_elsewhere("a virtual dataset that grows with its sources")
         return shape
 
-    def columns(self) -> dict[str, "Column"]:
+    def columns(self) -> dict[str, "CompoundField"]:
         """The columns of a table, which is a 1-D dataset with a compound dtype. Empty for anything else."""
         with reading(self.source, self.path):
             is_table = len(self.shape) == 1 and isinstance(self.id.get_type(), h5t.TypeCompoundID)
             dtype = self.id.dtype if is_table else None
-        return {} if dtype is None else {name: Column(self, name, dtype[name].shape) for name in dtype.names or ()}
+        return (
+            {} if dtype is None else {name: CompoundField(self, name, dtype[name].shape) for name in dtype.names or ()}
+        )
 
     def kept_elsewhere(self, kind: str) -> UnsupportedError:
         return UnsupportedError(
@@ -273,14 +275,14 @@ class DerivedArray(Node):
         self.is_group, self.is_dataset = False, True
         self.shape = shape
 
-    def columns(self) -> dict[str, "Column"]:
+    def columns(self) -> dict[str, "CompoundField"]:
         return {}
 
     def rows(self, rows_of: Callable[[Node], DatasetRows]) -> DatasetRows:
         raise NotImplementedError
 
 
-class Column(DerivedArray):
+class CompoundField(DerivedArray):
     """One field of a compound dataset."""
 
     def __init__(self, table: Node, name: str, row_shape: tuple[int, ...]) -> None:

@@ -147,7 +147,7 @@ class EpisodeBuilder:
         is_encoded = holds_encoded_images(name, rows)
         if not is_encoded and self._raw_frames(name, rows, given) is None:
             if given is not None:
-                raise OptionError(f"modalities names {rows.where}, which holds no pictures: its shape is {rows.shape}.")
+                raise OptionError(f"modalities names {rows.where}, which holds no images: its shape is {rows.shape}.")
             return False
         rows = self._without_final_row(name, rows)
         frames = None if is_encoded else self._raw_frames(name, rows, given)

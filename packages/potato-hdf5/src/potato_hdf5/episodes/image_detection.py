@@ -64,7 +64,7 @@ def _is_any_picture(data: bytes | Array) -> bool:
 
 
 def raw_frames(name: str, rows: DatasetRows, is_certain: bool = False) -> Frames | None:
-    """The pictures in an array, or None if it holds something else, such as `(T, 4, 4)` poses or a point cloud."""
+    """The images in an array, or None if it holds something else, such as `(T, 4, 4)` poses or a point cloud."""
     shape, dtype = rows.shape, rows.dtype
     if len(shape) not in (3, 4) or dtype.kind not in "buif" or 0 in shape[1:]:
         return None
@@ -102,7 +102,7 @@ def states_bgr(name: str, attributes: Mapping[str, Any]) -> bool:
 
 
 def flat_frames(rows: DatasetRows, sizes: Sequence[tuple[int, int]], name: str, swap_channels: bool) -> Frames | None:
-    """The pictures in ragged rows of bytes, if the first row has as many as a picture of one of these sizes."""
+    """The images in ragged rows of bytes, if the first row has as many as an image of one of these sizes."""
     if not sizes or len(rows.shape) != 1 or not rows.shape[0] or h5py.check_vlen_dtype(rows.dtype) != np.uint8:
         return None
     channels, size = 1 if _is_depth(name) else 3, rows.read(0, 1)[0].size
@@ -111,7 +111,7 @@ def flat_frames(rows: DatasetRows, sizes: Sequence[tuple[int, int]], name: str, 
 
 
 def modality_of(name: str, raw: Frames | None) -> Modality:
-    """`raw` is None for encoded pictures, whose shape takes a read to learn."""
+    """`raw` is None for encoded images, whose shape takes a read to learn."""
     if _is_depth(name) and (raw is None or raw.frame_shape[2] == 1):
         return "depth"
     if _LABELS.search(name) and not _COLOUR.search(name):

@@ -1,4 +1,4 @@
-"""A camera with a dataset for each picture, such as `images/000042` or `rgb_42`."""
+"""A camera with a dataset for each image, such as `images/000042` or `rgb_42`."""
 
 import math
 from collections import defaultdict
@@ -53,8 +53,8 @@ class _PictureRows(DatasetRows):
     def _pixels(self, node: Node) -> Array:
         if node.shape != self.shape[1:] or (rows := dataset_rows(node)).dtype != self.dtype:
             raise UnsupportedError(
-                f"{self.source.url} has a picture at {node.path} that is not {self.dtype} of shape {self.shape[1:]}, "
-                "as the camera's first one is. Leave the camera out with --drop, or save its pictures alike."
+                f"{self.source.url} has an image at {node.path} that is not {self.dtype} of shape {self.shape[1:]}, "
+                "as the camera's first one is. Leave the camera out with --drop, or save its images alike."
             )
         return rows.read_all()
 

@@ -42,7 +42,7 @@ def without_unwritten_rows(group: Node, rows: int) -> Node:
     arrays = [node for node in datasets.values() if isinstance(node, Node) and node.shape[:1] == (rows,)]
     counted = [count for node in arrays if (count := _rows_with_chunks(node))]
     written = max(counted) if rows in counted else max([*counted, *map(_rows_with_values, arrays)], default=0)
-    # The recorder may have been killed between a frame's signals and its pictures.
+    # The recorder may have been killed between a frame's signals and its images.
     written -= written - 1 in counted
     if not 0 < written < rows:
         return group

@@ -5,7 +5,7 @@ from fnmatch import fnmatchcase
 
 from potato_core.plugins import Limit, vocabulary
 from potato_hdf5.container.errors import UnknownLayoutError
-from potato_hdf5.grouping.survey import Shapes, Survey, is_recording, per_frame, reference_array, role_of, sample
+from potato_hdf5.grouping.survey import GroupSurvey, Shapes, is_recording, per_frame, reference_array, role_of, sample
 from potato_hdf5.options import ReadOptions
 
 _MAX_ROBOTS = 4
@@ -14,16 +14,16 @@ _MAX_ROBOTS = 4
 class GroupFinder:
     def __init__(self, options: ReadOptions) -> None:
         self._options = options
-        self._found: dict[Survey, list[str]] = {}
+        self._found: dict[GroupSurvey, list[str]] = {}
 
-    def episodes(self, group: Survey) -> list[str]:
+    def episodes(self, group: GroupSurvey) -> list[str]:
         """The relative paths of the episodes below a group. It is empty if the group is one episode, or has none."""
         if group not in self._found:
             self._found[group] = []
             self._found[group] = self._search(group)
         return self._found[group]
 
-    def _search(self, group: Survey) -> list[str]:
+    def _search(self, group: GroupSurvey) -> list[str]:
         found: list[str] = []
         unnumbered: dict[str, Shapes] = {}
         others: list[str] = []
@@ -50,7 +50,7 @@ class GroupFinder:
         own = dict(group.shapes_of(others))
         return [] if self._has_action(own) or self._share_frames(group, found, own) else found
 
-    def _share_frames(self, group: Survey, found: list[str], own: Shapes) -> bool:
+    def _share_frames(self, group: GroupSurvey, found: list[str], own: Shapes) -> bool:
         """Whether the subgroups `found` are parts of one episode, such as two robots.
 
         They are if the group has a camera, clock or state of its own with the same row count as all of them.
@@ -66,7 +66,7 @@ class GroupFinder:
             for path, shape in own.items()
         )
 
-    def _nested(self, group: Survey, names: list[str]) -> Iterator[str]:
+    def _nested(self, group: GroupSurvey, names: list[str]) -> Iterator[str]:
         for name, child in group.groups(names).items():
             if below := self.episodes(child):
                 yield from (f"{name}/{path}" for path in below)
@@ -84,7 +84,7 @@ class GroupFinder:
         lengths = {groups[name][path][0] for name, path in references.items()}
         return len(lengths) > 1 or all(map(self._has_action, groups.values()))
 
-    def _refuse_single_frames(self, group: Survey, name: str, shapes: Shapes) -> None:
+    def _refuse_single_frames(self, group: GroupSurvey, name: str, shapes: Shapes) -> None:
         """Refuse a file with a group per frame, where each vector's components would be mistaken for frames."""
         fields = per_frame(shapes, self._options)
         roles = {role_of(path, self._options) for path in fields}
@@ -99,7 +99,7 @@ class GroupFinder:
             )
 
 
-def matching_paths(group: Survey, pattern: list[str]) -> Iterator[str]:
+def matching_paths(group: GroupSurvey, pattern: list[str]) -> Iterator[str]:
     """The paths below a group that fit a shell pattern, given by its parts."""
     names = [name for names in group.series for name in names if fnmatchcase(name.lower(), pattern[0].lower())]
     if len(pattern) == 1:

@@ -17,7 +17,7 @@ from potato_hdf5.detection import WHAT_IS_LOOKED_FOR
 from potato_hdf5.grouping.base import Grouping, NumberedArrays, SiblingGroups, Transitions
 from potato_hdf5.grouping.groups import GroupFinder, matching_paths
 from potato_hdf5.grouping.numbered_arrays import find_numbered_arrays
-from potato_hdf5.grouping.survey import Survey, is_recording, misplaced_frames
+from potato_hdf5.grouping.survey import GroupSurvey, is_recording, misplaced_frames
 from potato_hdf5.grouping.transitions import cut_table, names_marker, names_reset, names_start, restarting_clock
 from potato_hdf5.index import load_grouping, save_grouping
 from potato_hdf5.options import ReadOptions
@@ -27,7 +27,7 @@ def infer_grouping(root: Node, options: ReadOptions) -> Grouping:
     source = root.source
     if (found := load_grouping(source, options)) is not None:
         return _grouping(source, found)
-    survey = Survey(root)
+    survey = GroupSurvey(root)
     if options.episode_path:
         found = _as_given(survey, options.episode_path, options)
     else:
@@ -43,11 +43,11 @@ def infer_grouping(root: Node, options: ReadOptions) -> Grouping:
     return grouping
 
 
-def _refuse_other_axes(survey: Survey, grouping: Grouping, options: ReadOptions) -> None:
+def _refuse_other_axes(survey: GroupSurvey, grouping: Grouping, options: ReadOptions) -> None:
     if options.takes_any_names:
         return
     try:
-        first = survey if grouping.is_single else Survey(grouping.group(grouping.names[0]))
+        first = survey if grouping.is_single else GroupSurvey(grouping.group(grouping.names[0]))
         seen = misplaced_frames(first.shapes, options)
     except UNUSABLE:
         return
@@ -84,7 +84,7 @@ def _grouping(source: Source, found: dict[str, Any]) -> Grouping:
     return whole
 
 
-def _inferred(survey: Survey, options: ReadOptions) -> dict[str, Any] | None:
+def _inferred(survey: GroupSurvey, options: ReadOptions) -> dict[str, Any] | None:
     if groups := GroupFinder(options).episodes(survey):
         return _of_groups(survey, groups, options)
     if arrays := find_numbered_arrays(survey, options):
@@ -92,7 +92,7 @@ def _inferred(survey: Survey, options: ReadOptions) -> dict[str, Any] | None:
     return _of_whole_file(survey, options) if is_recording(survey.shapes, options) else None
 
 
-def _as_given(survey: Survey, pattern: str, options: ReadOptions) -> dict[str, Any]:
+def _as_given(survey: GroupSurvey, pattern: str, options: ReadOptions) -> dict[str, Any]:
     if not pattern.strip("/"):
         return _of_whole_file(survey, options)
     paths = list(matching_paths(survey, pattern.strip("/").split("/")))
@@ -106,21 +106,21 @@ def _as_given(survey: Survey, pattern: str, options: ReadOptions) -> dict[str, A
     )
 
 
-def _of_whole_file(survey: Survey, options: ReadOptions) -> dict[str, Any]:
+def _of_whole_file(survey: GroupSurvey, options: ReadOptions) -> dict[str, Any]:
     is_marked = bool(options.episode_ends)
     if options.episode_ends is None:
         is_marked = any(map(names_marker, survey.shapes)) or bool(restarting_clock(survey.node, survey.shapes, options))
     return {"tables": [cut_table(survey.node, options)] if is_marked else []}
 
 
-def _of_groups(survey: Survey, paths: list[str], options: ReadOptions) -> dict[str, Any]:
+def _of_groups(survey: GroupSurvey, paths: list[str], options: ReadOptions) -> dict[str, Any]:
     """Groups such as `train` and `test` may each be a table of many episodes."""
     paths, source = sorted(paths, key=natural_key), survey.node.source
     is_named = vocabulary.numbers_episode(paths[0].rpartition("/")[2])
     if options.episode_ends or (options.episode_ends is None and not options.episode_path):
         first, marks = survey.child(paths[0]), names_start if is_named else names_marker
         if options.episode_ends or (
-            isinstance(first, Survey)
+            isinstance(first, GroupSurvey)
             and any(map(marks, first.node.names()))
             and len(cut_table(first.node, options)["ends"]) > 1
         ):

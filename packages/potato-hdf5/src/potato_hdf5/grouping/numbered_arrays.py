@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from potato_core.plugins import vocabulary
-from potato_hdf5.grouping.survey import Shapes, Survey, is_recording, reference_array, sample
+from potato_hdf5.grouping.survey import GroupSurvey, Shapes, is_recording, reference_array, sample
 from potato_hdf5.options import ReadOptions
 
 _NUMBER = re.compile(r"(?P<word>[A-Za-z]*)[_. -]?(?P<number>[0-9]{1,18})")
@@ -20,7 +20,9 @@ class _Field(NamedTuple):
     says_episode: bool
 
 
-def find_numbered_arrays(root: Survey, options: ReadOptions, is_certain: bool = False) -> dict[str, dict[str, str]]:
+def find_numbered_arrays(
+    root: GroupSurvey, options: ReadOptions, is_certain: bool = False
+) -> dict[str, dict[str, str]]:
     """For each episode, the path of each field. Empty unless the arrays' numbers are episode numbers."""
     fields = list(_fields(root, "", set()))
     own = {path for field in fields for path in field.paths.values()}
@@ -51,14 +53,14 @@ def _sampled(field: _Field) -> list[int]:
     return [int(number) for number in sample([str(number) for number in sorted(field.paths)])]
 
 
-def _shapes(root: Survey, field: _Field, number: int) -> Shapes:
+def _shapes(root: GroupSurvey, field: _Field, number: int) -> Shapes:
     *folders, name = field.paths[number].split("/")
     for folder in folders:
         root = root.groups([folder])[folder]
     return {field.name + path[len(name) :]: shape for path, shape in root.shapes_of([name])}
 
 
-def _fields(group: Survey, prefix: str, seen: set[Survey]) -> Iterator[_Field]:
+def _fields(group: GroupSurvey, prefix: str, seen: set[GroupSurvey]) -> Iterator[_Field]:
     if group in seen or len(seen) > _MAX_GROUPS:
         return
     seen.add(group)

@@ -20,17 +20,17 @@ _CONVINCING_ROWS = 32
 _WIDEST_VECTOR, _MAX_ARMS = 64, 4
 
 
-class Survey:
+class GroupSurvey:
     """A group whose children are opened on demand, and cached."""
 
-    def __init__(self, node: Node, parent: "Survey | None" = None) -> None:
+    def __init__(self, node: Node, parent: "GroupSurvey | None" = None) -> None:
         self.node = node
         self._ancestors: tuple[Hashable, ...] = (*(parent._ancestors if parent else ()), node.identity)
-        self._known: dict[Hashable, Survey] = parent._known if parent else {}
+        self._known: dict[Hashable, GroupSurvey] = parent._known if parent else {}
         #: What could not be opened, anywhere in the file.
         self.faults: list[PotatoError] = parent.faults if parent else []
         self._columns: dict[str, Shapes] = {}
-        self._children: dict[str, Survey | tuple[int, ...]] = {}
+        self._children: dict[str, GroupSurvey | tuple[int, ...]] = {}
         Limit.NESTING.check(len(self._ancestors), node.source.url)
 
     @cached_property
@@ -41,7 +41,7 @@ class Survey:
             found[re.sub(r"[0-9a-f]{8,}|(?<=-)[0-9a-f]{4}(?=-)|[0-9]+", "0", name)].append(name)
         return list(found.values())
 
-    def child(self, name: str) -> "Survey | tuple[int, ...]":
+    def child(self, name: str) -> "GroupSurvey | tuple[int, ...]":
         """A group, or a dataset's shape. The shape is empty for a scalar, and for what cannot be opened."""
         if name not in self._children:
             self._children[name] = ()
@@ -49,15 +49,15 @@ class Survey:
                 if (node := self.node.get(name)) is not None and node.identity not in self._ancestors:
                     is_group = node.is_group
                     self._children[name] = (
-                        self._known.setdefault(node.identity, Survey(node, self)) if is_group else node.shape
+                        self._known.setdefault(node.identity, GroupSurvey(node, self)) if is_group else node.shape
                     )
                     self._columns[name] = {f"{name}/{key}": one.shape for key, one in node.columns().items()}
             except UNREADABLE as error:
                 self.faults.append(error)
         return self._children[name]
 
-    def groups(self, names: Iterable[str]) -> dict[str, "Survey"]:
-        return {name: child for name in names if isinstance(child := self.child(name), Survey)}
+    def groups(self, names: Iterable[str]) -> dict[str, "GroupSurvey"]:
+        return {name: child for name in names if isinstance(child := self.child(name), GroupSurvey)}
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -68,7 +68,7 @@ class Survey:
 
     def shapes_of(self, names: Iterable[str]) -> Iterator[tuple[str, tuple[int, ...]]]:
         for name in names:
-            if isinstance(child := self.child(name), Survey):
+            if isinstance(child := self.child(name), GroupSurvey):
                 yield from ((f"{name}/{path}", shape) for path, shape in child.shapes.items())
             elif child and 0 not in child[1:]:
                 yield from (self._columns.get(name) or {name: child}).items()

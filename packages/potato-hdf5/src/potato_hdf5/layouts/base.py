@@ -20,7 +20,7 @@ from potato_hdf5.container.nodes import Node
 from potato_hdf5.container.rows import DatasetRows
 from potato_hdf5.grouping.base import Grouping, NumberedGroups
 from potato_hdf5.grouping.inference import infer_grouping, one_table
-from potato_hdf5.grouping.survey import Survey, reference_array
+from potato_hdf5.grouping.survey import GroupSurvey, reference_array
 from potato_hdf5.options import ReadOptions
 from potato_hdf5.side_files import video_stream, videos_beside
 
@@ -48,7 +48,7 @@ class Hdf5Layout:
     clock: ClassVar[tuple[str, str | None] | None] = None
     #: Whether to use `assumed_rate` even if the timestamps give a slightly different rate.
     has_fixed_rate: ClassVar[bool] = False
-    #: The height and width of the pictures that are stored as flat rows of pixels.
+    #: The height and width of the images that are stored as flat rows of pixels.
     flat_sizes: ClassVar[tuple[tuple[int, int], ...]] = ()
 
     def __init__(self, root: Node, options: ReadOptions) -> None:
@@ -99,7 +99,7 @@ class Hdf5Layout:
             return ""
 
     def find_reference(self, episode: Node) -> str | None:
-        shapes = {path: shape for path, shape in Survey(episode).shapes.items() if not self.is_extra(path)}
+        shapes = {path: shape for path, shape in GroupSurvey(episode).shapes.items() if not self.is_extra(path)}
         return reference_array(shapes, self.options)
 
     def field_name(self, path: str) -> str:

@@ -61,7 +61,7 @@ class RoboMind(Hdf5Layout):
 
 
 class RoboMind2(RoboMind):
-    """The second release. Each quantity is a group, and those named `_align` have a row for each picture."""
+    """The second release. Each quantity is a group, and those named `_align` have a row for each image."""
 
     roles: ClassVar[Mapping[Role, str]] = {
         "action": r"master/\w+_position_align/data",

@@ -21,11 +21,11 @@ class Hdf5Plan(Plan):
     def __init__(self, survey: Survey, options: Mapping[str, Any]) -> None:
         codec = options.get("codec") or "raw"
         if codec not in ("raw", "gzip"):
-            raise OptionError(f"HDF5 stores pictures as arrays, so --codec cannot be {codec!r}. Use raw or gzip.")
+            raise OptionError(f"HDF5 stores images as arrays, so --codec cannot be {codec!r}. Use raw or gzip.")
         for stream in survey.schema.streams:
             if stream.frame_shape is None:
                 raise IncompatibleError(
-                    f"the pictures of {stream.name} differ in size, and an HDF5 array has one shape. "
+                    f"the images of {stream.name} differ in size, and an HDF5 array has one shape. "
                     "Give them one size with --resize, or leave the camera out with --drop."
                 )
         compresses = codec == "gzip"
@@ -86,7 +86,7 @@ def _size_note(survey: Survey) -> Iterator[str]:
     streams = survey.schema.streams
     frame_bytes = sum(math.prod(one.frame_shape or ()) * np.dtype(one.dtype).itemsize for one in streams)
     if (gigabytes := frame_bytes * int(survey.lengths.sum()) / 1e9) >= 1:
-        yield f"The pictures will take {gigabytes:,.1f} GB. --codec gzip or --resize makes them smaller."
+        yield f"The images will take {gigabytes:,.1f} GB. --codec gzip or --resize makes them smaller."
 
 
 def _missing_field_notes(schema: Schema) -> Iterator[str]:

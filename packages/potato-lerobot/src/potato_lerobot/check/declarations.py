@@ -77,7 +77,7 @@ def _camera_problems(feature: LeRobotFeature, stream: Stream) -> _Problems:
     frames = stream.frames
     if feature.frame_shape is None or feature.frame_shape[:2] != frames.frame_shape[:2]:
         shape = None if feature.shape is None else list(feature.shape)
-        yield "error", f"is declared with the shape {shape}, and its pictures have {list(frames.frame_shape)}"
+        yield "error", f"is declared with the shape {shape}, and its images have {list(frames.frame_shape)}"
     if isinstance(frames, VideoFrames):
         video = frames.info
         if any(video.orientation):

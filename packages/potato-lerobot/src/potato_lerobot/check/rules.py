@@ -20,7 +20,7 @@ from potato_lerobot.reader import LeRobotReader
 # lerobot's default tolerance for timestamps, in seconds.
 _TOLERANCE = 1e-4
 _SHORT_VIDEO_MESSAGE = (
-    "it is one frame short, so the episode ends a frame early. If the frame was lost before the end, the pictures "
+    "it is one frame short, so the episode ends a frame early. If the frame was lost before the end, the images "
     "after it are one frame early"
 )
 # Each problem is its message, its field, and its file's URL if that is not the episode's data file.

@@ -15,7 +15,7 @@ from potato_lerobot.training.staging import StagedDataset
 class PotatoDataset(LeRobotDataset):  # type: ignore[misc]
     """A read-only `LeRobotDataset` over any sources, in place.
 
-    Making one checks every episode, and reads its signals into a temporary folder to compute `meta.stats`. Pictures
+    Making one checks every episode, and reads its signals into a temporary folder to compute `meta.stats`. Images
     stay in the sources. Validation and test splits are left out, unless `open` was given that split or `all`.
 
     Args:

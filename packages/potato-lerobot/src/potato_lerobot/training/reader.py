@@ -102,7 +102,7 @@ class PotatoReader(DatasetReader):  # type: ignore[misc]
             batch[name] = [self._pictures(name, one) for one in pictures]
         samples = [dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True)]
         if self._image_transforms is not None:
-            # In lerobot's order, so that a seeded transform draws the same numbers for each picture.
+            # In lerobot's order, so that a seeded transform draws the same numbers for each image.
             cameras = [name for name in self._meta.camera_keys if name not in self._meta.depth_keys]
             for sample in samples:
                 sample.update({name: self._image_transforms(sample[name]) for name in cameras})

@@ -88,12 +88,12 @@ def plan_camera(info: StreamInfo, survey: Survey, options: LeRobotOptions, major
         if major == 3 and (camera := _depth_video(info, shape, survey, options)):
             return camera
     if 0 not in shape and (codec := picture_codec(info.dtype, shape[2])):
-        return CameraPlan(info, shape, "image", "copied, as pictures" if is_pictures else f"stored as {codec.upper()}")
+        return CameraPlan(info, shape, "image", "copied, as images" if is_pictures else f"stored as {codec.upper()}")
     return CameraPlan(info, shape, "notes", "stored as arrays that only Potato reads")
 
 
 def picture_codec(dtype: str | None, channels: int) -> Literal["png", "tiff"] | None:
-    """The image format that holds such pictures exactly, and that lerobot decodes exactly."""
+    """The image format that holds such images exactly, and that lerobot decodes exactly."""
     if (dtype == "uint8" and channels <= 4) or (dtype, channels) == ("uint16", 1):
         return "png"
     return "tiff" if dtype in ("int32", "float32") and channels == 1 else None

@@ -91,7 +91,7 @@ class CameraCollector:
         is_depth = is_named or self._storage == "depth" or "depth" in name.lower()
         found: dict[str, Any] = {"shape": values.shape, "dtype": values.dtype.name, "modality": "other"}
         if is_colour and self._storage == "picture" and label in _DEPTH_LABELS:
-            metadata["lost"] = f"it is labelled {label}, but was sent as pictures of 8 bits, so its depth was lost"
+            metadata["lost"] = f"it is labelled {label}, but was sent as images of 8 bits, so its depth was lost"
         elif is_colour and not is_named:
             found |= {"shape": (*values.shape[:2], 3), "modality": "color"}
         elif is_depth and values.shape[2] == 1 and values.dtype.itemsize > 1 and not label.startswith("bayer"):

@@ -42,7 +42,7 @@ def _decode_rvl(data: bytes, where: str) -> Array:
         at, pixel = at + 2 + count, pixel + zeros + count
         runs.append((at, pixel, count))
     if pixel != height * width or at > len(numbers):
-        raise ValueError("its RVL data does not fill the picture")
+        raise ValueError("its RVL data does not fill the image")
     is_step, is_measured = np.zeros(len(numbers), bool), np.zeros(pixel, bool)
     for at, pixel, count in runs:
         is_step[at - count : at] = is_measured[pixel - count : pixel] = True

@@ -39,8 +39,8 @@ def storage_of(leaves: Leaves) -> str:
     if codec := next((codec for word, codec in _VIDEO_CODECS.items() if word in format), None):
         return codec
     if not data or any(word in format for word in ("jpeg", "jpg", "png", "tif", "depth")):
-        raise ValueError(f"its data is not the {format[:40]!r} picture that it claims to be")
-    raise UnreadableError(f"its pictures have the format {format[:40]!r}, which Potato cannot decode")
+        raise ValueError(f"its data is not the {format[:40]!r} image that it claims to be")
+    raise UnreadableError(f"its images have the format {format[:40]!r}, which Potato cannot decode")
 
 
 def pixels_of(leaves: Leaves, channel_order: str | None, where: str) -> Pixels:

@@ -55,7 +55,7 @@ def to_pixels(image: RawImage, channel_order: str | None) -> Pixels:
         if found[2] == "16":
             return Pixels(_plane(image, "u2", 1))
         return Pixels(_demosaic(_plane(image, "u1", 1)[..., 0], found[1]), True, "bilinear demosaicing")
-    raise UnreadableError(f"its pictures have the encoding {encoding[:40]!r}, which Potato cannot decode")
+    raise UnreadableError(f"its images have the encoding {encoding[:40]!r}, which Potato cannot decode")
 
 
 def _plane(image: RawImage, kind: str, channels: int, rows: int | None = None) -> Array:
@@ -63,7 +63,7 @@ def _plane(image: RawImage, kind: str, channels: int, rows: int | None = None) -
     used = image.width * channels * dtype.itemsize
     if min(image.height, image.width) <= 0 or image.step < used or len(image.data) < rows * image.step:
         raise ValueError(
-            f"{len(image.data):,} bytes in rows of {image.step:,} do not make a {image.encoding} picture of "
+            f"{len(image.data):,} bytes in rows of {image.step:,} do not make a {image.encoding} image of "
             f"{image.width} x {image.height}"
         )
     stored = np.ascontiguousarray(image.data[: rows * image.step].reshape(rows, image.step)[:, :used])
@@ -72,7 +72,7 @@ def _plane(image: RawImage, kind: str, channels: int, rows: int | None = None) -
 
 def _from_yuv(image: RawImage) -> Array:
     if image.width % 2 or (image.encoding not in _PACKED_YUV and image.height % 2):
-        raise ValueError(f"a {image.encoding} picture cannot be {image.width} x {image.height}")
+        raise ValueError(f"a {image.encoding} image cannot be {image.width} x {image.height}")
     if image.encoding in _PACKED_YUV:
         rows, (at_y, at_u, at_v) = _plane(image, "u1", 2).reshape(image.height, -1), _PACKED_YUV[image.encoding]
         y, u, v = rows[:, at_y::2], rows[:, at_u::4], rows[:, at_v::4]
@@ -89,7 +89,7 @@ def _from_yuv(image: RawImage) -> Array:
 def _demosaic(mosaic: Array, pattern: str) -> Array:
     """Each missing colour is the mean of its nearest measured neighbours."""
     if min(mosaic.shape) < 2:
-        raise ValueError("a Bayer picture needs two rows and two columns")
+        raise ValueError("a Bayer image needs two rows and two columns")
     channels = []
     for colour in "rgb":
         measured = np.zeros(mosaic.shape, np.uint16)

@@ -14,7 +14,7 @@ _LARGE_BYTES = 64 << 10
 _ON_REQUEST = "name it in the option topics to read it"
 
 
-class Selection(NamedTuple):
+class TopicChoice(NamedTuple):
     signals: list[Topic]
     cameras: list[Topic]
     transforms: list[Topic]
@@ -26,8 +26,8 @@ class Selection(NamedTuple):
     unread: dict[str, str]
 
 
-def select_topics(recording: Recording) -> Selection:
-    options, found = recording.options, Selection([], [], [], [], [], {})
+def select_topics(recording: Recording) -> TopicChoice:
+    options, found = recording.options, TopicChoice([], [], [], [], [], {})
     named = {recording.topic(name, "topics").original for name in options.topics or ()}
     names_transforms = any(short_type(recording.topics[name].type) in TRANSFORMS for name in named)
     for topic in recording.topics.values():

@@ -10,7 +10,7 @@ from potato_core.plugins import Array, CorruptDataError, IncompatibleError, Memo
 from potato_mcap import disk_cache
 from potato_mcap.cameras.collector import CameraCollector
 from potato_mcap.episodes.poses import PoseCollector
-from potato_mcap.episodes.selection import Selection, select_topics
+from potato_mcap.episodes.selection import TopicChoice, select_topics
 from potato_mcap.episodes.signals import SignalCollector
 from potato_mcap.message_kinds import CAMERAS, short_type
 from potato_mcap.messages.decoder import MISFIT, UnreadableError
@@ -64,7 +64,7 @@ def whole_tables(recording: Recording) -> Tables:
     return _tables.get(_key(recording), lambda: _from_disk(recording) or _read_all(recording))
 
 
-def known_tables(recording: Recording, selection: Selection) -> Tables:
+def known_tables(recording: Recording, selection: TopicChoice) -> Tables:
     """Tables with every column's name and shape. A topic's table may hold only a sample of its messages."""
     options = recording.options
     if options.poses and not selection.transforms:
@@ -111,7 +111,7 @@ def _read_all(recording: Recording) -> Tables:
     return tables
 
 
-def _sampled(recording: Recording, selection: Selection) -> Tables | None:
+def _sampled(recording: Recording, selection: TopicChoice) -> Tables | None:
     """Tables from a few chunks, if those show that each topic's fields never change. None if a full pass is needed."""
     samples = [topic.subset(slice(1)) for topic in selection.cameras]
     for topic in selection.signals:

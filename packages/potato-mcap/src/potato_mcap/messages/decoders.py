@@ -5,20 +5,20 @@ from collections import ChainMap
 from potato_core.plugins import OptionError, ProcessCache, Source
 from potato_mcap.containers.container import Channel
 from potato_mcap.messages.decoder import MessageDecoder, UnreadableError
-from potato_mcap.messages.definitions import Field, parse_idl, parse_msg, type_name
+from potato_mcap.messages.definitions import MessageField, parse_idl, parse_msg, type_name
 from potato_mcap.messages.json_messages import JsonDecoder
 from potato_mcap.messages.ros import RosDecoder
 from potato_mcap.messages.standard_types import standard_types
 
 #: The name and fields of each type in the `.msg` files that the user gave.
-Definitions = tuple[tuple[str, tuple[Field, ...]], ...]
+Definitions = tuple[tuple[str, tuple[MessageField, ...]], ...]
 
 _decoders = ProcessCache[MessageDecoder](512)
 
 
 def read_definitions(folder: Source) -> Definitions:
     """The `.msg` files in a package, in its `msg` folder or anywhere in a workspace."""
-    found: dict[str, tuple[Field, ...]] = {}
+    found: dict[str, tuple[MessageField, ...]] = {}
     for relative in sorted(name for name in (folder.walk() if folder.is_dir() else ()) if name.endswith(".msg")):
         file = folder / relative
         package = file.parent.parent if file.parent.name == "msg" else file.parent

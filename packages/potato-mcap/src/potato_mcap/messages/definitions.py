@@ -26,7 +26,7 @@ _IDL_MEMBER = re.compile(
 )
 
 
-class Field(NamedTuple):
+class MessageField(NamedTuple):
     name: str
     #: One of `NUMBERS`, `string`, or the name of a message type.
     type: str
@@ -34,7 +34,7 @@ class Field(NamedTuple):
     length: int | None
 
 
-Types = Mapping[str, tuple[Field, ...]]
+Types = Mapping[str, tuple[MessageField, ...]]
 
 
 def type_name(name: str) -> str:
@@ -47,14 +47,14 @@ def type_name(name: str) -> str:
     return _RENAMED.get(name, name)
 
 
-def parse_msg(name: str, text: str) -> dict[str, tuple[Field, ...]]:
+def parse_msg(name: str, text: str) -> dict[str, tuple[MessageField, ...]]:
     """Parse the type `name`, and any types that follow it in the text. An invalid line raises `ValueError`."""
     first, *rest = _SEPARATOR.split(text)
     sections = zip([name, *rest[::2]], [first, *rest[1::2]], strict=True)
     return {type_name(one): _fields(type_name(one), body) for one, body in sections}
 
 
-def _fields(owner: str, body: str) -> tuple[Field, ...]:
+def _fields(owner: str, body: str) -> tuple[MessageField, ...]:
     fields = []
     for line in map(str.strip, body.splitlines()):
         if not line or line.startswith("#"):
@@ -64,7 +64,7 @@ def _fields(owner: str, body: str) -> tuple[Field, ...]:
         type, is_bounded, length, name, is_constant = found.groups()
         if not is_constant:
             count = None if length is None else int(length) if length and not is_bounded else SEQUENCE
-            fields.append(Field(name, _qualified(type, owner), count))
+            fields.append(MessageField(name, _qualified(type, owner), count))
     return tuple(fields)
 
 
@@ -74,11 +74,11 @@ def _qualified(type: str, owner: str) -> str:
     return type if is_complete else f"{owner.partition('/')[0]}/{type}"
 
 
-def parse_idl(text: str) -> dict[str, tuple[Field, ...]]:
+def parse_idl(text: str) -> dict[str, tuple[MessageField, ...]]:
     """The structs in IDL as rosidl generates it, which rosbag2 stores for a type that has no `.msg` file."""
     text = _IDL_ANNOTATION.sub(" ", _IDL_NOISE.sub(" ", _SEPARATOR.sub(" ", text)))
-    types: dict[str, tuple[Field, ...]] = {}
-    aliases: dict[str, Field] = {}
+    types: dict[str, tuple[MessageField, ...]] = {}
+    aliases: dict[str, MessageField] = {}
     scopes: list[str] = []
     pieces = re.split(r"([{};])", text)
     for statement, end in zip(pieces[::2], pieces[1::2], strict=False):
@@ -98,11 +98,11 @@ def parse_idl(text: str) -> dict[str, tuple[Field, ...]]:
     return types
 
 
-def _idl_member(statement: str, owner: str, aliases: Mapping[str, Field]) -> Field:
+def _idl_member(statement: str, owner: str, aliases: Mapping[str, MessageField]) -> MessageField:
     if len(statement) > 500 or (found := _IDL_MEMBER.fullmatch(statement)) is None:
         raise ValueError(f"the definition of {owner} has the member {statement[:60]!r}")
     is_sequence, type, name, length = found.groups()
     count = SEQUENCE if is_sequence else None if length is None else int(length)
     if alias := aliases.get(type):
-        return Field(name, alias.type, alias.length if count is None else count)
-    return Field(name, _qualified(_IDL_NUMBERS.get(type, type), owner), count)
+        return MessageField(name, alias.type, alias.length if count is None else count)
+    return MessageField(name, _qualified(_IDL_NUMBERS.get(type, type), owner), count)

@@ -12,7 +12,7 @@ import numpy as np
 from potato_core.plugins import Array, Indices, Limit
 from potato_mcap.containers.container import gather, split_by
 from potato_mcap.messages.decoder import Batch, Leaves, MessageDecoder, UnreadableError
-from potato_mcap.messages.definitions import NUMBERS, SEQUENCE, Field, Types
+from potato_mcap.messages.definitions import NUMBERS, SEQUENCE, MessageField, Types
 
 # The byte order and the maximum alignment for each CDR encapsulation header.
 _ENCAPSULATIONS = {b"\0\0": (">", 8), b"\0\1": ("<", 8), b"\0\6": (">", 4), b"\0\7": ("<", 4)}
@@ -173,7 +173,7 @@ class RosDecoder(MessageDecoder):
 
 def _needed(types: Types, name: str, is_cdr: bool, where: str) -> Types:
     """The types that `name` is built from. Their nesting depth is checked here, once, rather than while decoding."""
-    found: dict[str, tuple[Field, ...]] = {}
+    found: dict[str, tuple[MessageField, ...]] = {}
     level, depth = {name}, 0
     while level:
         Limit.NESTING.check(depth := depth + 1, f"the type {name} in {where}")
@@ -187,9 +187,9 @@ def _needed(types: Types, name: str, is_cdr: bool, where: str) -> Types:
     return found
 
 
-def _as_in_ros1(name: str, fields: tuple[Field, ...]) -> tuple[Field, ...]:
+def _as_in_ros1(name: str, fields: tuple[MessageField, ...]) -> tuple[MessageField, ...]:
     if name == "std_msgs/Header" and len(fields) == 2:
-        return (Field("seq", "uint32", None), *fields)
+        return (MessageField("seq", "uint32", None), *fields)
     if name == "builtin_interfaces/Time":
         return tuple(field._replace(type="uint32") for field in fields)
     if name == "builtin_interfaces/Duration":

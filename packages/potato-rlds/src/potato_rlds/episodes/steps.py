@@ -1,4 +1,4 @@
-"""Features that have one value of a fixed shape, or one picture, for each step."""
+"""Features that have one value of a fixed shape, or one image, for each step."""
 
 from collections.abc import Sequence
 from typing import Any, cast

@@ -42,7 +42,7 @@ class CameraEncoding(NamedTuple):
 def chosen_codec(options: Mapping[str, Any]) -> str | None:
     codec, lossless = options.get("codec"), options.get("lossless", False)
     if codec not in (None, *_FILES):
-        raise OptionError(f"RLDS stores a picture for each step, so --codec is jpeg or png, not {codec!r}.")
+        raise OptionError(f"RLDS stores an image for each step, so --codec is jpeg or png, not {codec!r}.")
     if not isinstance(lossless, bool):
         raise OptionError(f"lossless is {lossless!r}. Give true or false.")
     if lossless and codec == "jpeg":

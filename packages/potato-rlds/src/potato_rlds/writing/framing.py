@@ -14,7 +14,7 @@ from potato_rlds.shards.wire import LONGEST_VARINT
 #: Protobuf's limit on one message.
 LARGEST_RECORD = (1 << 31) - 1
 TOO_LARGE = (
-    "RLDS keeps an episode in one record of under 2 GiB. Make its pictures smaller with --codec jpeg, --resize or "
+    "RLDS keeps an episode in one record of under 2 GiB. Make its images smaller with --codec jpeg, --resize or "
     "--fps, choose --cameras, or export to lerobot or hdf5."
 )
 _COPY_BLOCK = 1 << 20

@@ -78,7 +78,7 @@ def _page(report: CheckReport) -> Iterator[str]:
     for reason in report.skipped:
         yield line("Not checked: ", reason)
     verdict = f"{counted(len(report.errors), 'error')}, {counted(len(report.warnings), 'warning')}."
-    hint = "" if report.deep or not report.format else " Pictures were not decoded; --deep does that."
+    hint = "" if report.deep or not report.format else " Images were not decoded; --deep does that."
     yield line(Styled(verdict, "green" if report.ok else "red"), hint)
 
 

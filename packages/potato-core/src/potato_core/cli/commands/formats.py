@@ -6,8 +6,8 @@ from typing import Any
 
 from potato_core.cli.options import add_json_option
 from potato_core.cli.output import Styled, line, show, show_json, table
-from potato_core.model.dependencies import install_command
 from potato_core.model.errors import PotatoWarning
+from potato_core.model.runtime.dependencies import install_command
 from potato_core.plugins import detection, first_party, registry
 
 EXAMPLES = """

@@ -8,8 +8,8 @@ import argparse
 from potato_core.cli.options import add_source_options, comma_list, name_list
 from potato_core.cli.output import note
 from potato_core.cli.view_options import add_view_options, open_views
-from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError
+from potato_core.model.runtime.dependencies import require
 
 EXAMPLES = """
     potato train aloha/ -- --policy.type=act --output_dir=runs/act

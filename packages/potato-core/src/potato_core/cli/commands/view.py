@@ -8,7 +8,7 @@ import threading
 from potato_core.cli.options import add_source_options, open_source, open_whole, opening_arguments, storage_options
 from potato_core.cli.output import note, show
 from potato_core.dataset import Dataset
-from potato_core.model.dependencies import require
+from potato_core.model.runtime.dependencies import require
 from potato_core.storage.urls import redact
 
 EXAMPLES = """

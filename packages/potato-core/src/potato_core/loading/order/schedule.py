@@ -120,7 +120,7 @@ class Schedule:
 
 
 def _turns(laps: int, batches: int, run: int, random: np.random.RandomState) -> Indices:
-    """For each lap of the dealing, the order in which the batches get a sample.
+    """Samples go to the batches round-robin. This gives the order of the batches in each lap.
 
     Any `run` samples in a row go to different batches, or to each batch in turn where there are too few for that.
     """

@@ -160,7 +160,7 @@ def _camera_column(
     infos = {one.label: one.cameras[name] for name, one in zip(names, references, strict=True) if name is not None}
     first, differences = next(iter(infos.values())), _differences(key, infos.values())
     if varying := [label for label, info in infos.items() if info.frame_shape is None]:
-        problems.append(f"the pictures of {key} differ in size in {varying[0]}. Give resize=.")
+        problems.append(f"the images of {key} differ in size in {varying[0]}. Give resize=.")
     elif "size" in differences:
         problems.append(f"{_stated(differences['size'], infos)}. Give resize=.")
     unlike = (one for one in differences.values() if one.aspect in ("channels", "dtype"))

@@ -7,16 +7,16 @@ import numpy as np
 
 from potato_core.loading.normalizer import Meaning, Normalizer, Scale
 from potato_core.loading.options import SampleOptions
-from potato_core.loading.plan.chunk_statistics import action_chunks
 from potato_core.loading.plan.columns import BatchColumn, columns_named
 from potato_core.loading.plan.listing import SourceListing
+from potato_core.loading.plan.relative_statistics import action_chunks
 from potato_core.loading.plan.sources import prefers_columns
 from potato_core.loading.relative import RelativeLink, made_relative
 from potato_core.model.errors import UNUSABLE, IncompatibleError
 from potato_core.model.indexing import Array
 from potato_core.model.naming import list_names, near_names
-from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
+from potato_core.model.runtime.progress import progress
 from potato_core.model.schema import SignalInfo
 from potato_core.model.units import canonical_unit
 from potato_core.statistics.exact import describe, describe_pooled
@@ -184,7 +184,7 @@ def _refuse_outliers(column: BatchColumn, spread: Array, reach: Array) -> None:
 
 
 def _safe_spread(centre: Array, spread: Array, reach: Array) -> Array:
-    """`spread`, except where it measures only the noise of a component at rest, which must not be magnified.
+    """Return `spread`, widened for nearly constant components so that their noise is not amplified.
 
     `reach` is how far the values get from `centre`. Nothing is clamped, so that scaling keeps its inverse.
     """
@@ -200,9 +200,13 @@ def _require_same_links(
     theirs = list(normalizer.links) * len(links) if len(normalizer.links) == 1 else list(normalizer.links)
     if theirs != list(links):
         made = f"with relative_to={normalizer.relative_to!r}" if any(theirs) else "without relative_to"
-        here = "that pairs other components" if normalizer.relative_to == options.relative_to else "it differs"
+        here = (
+            "pairs other components"
+            if normalizer.relative_to == options.relative_to
+            else f"has relative_to={options.relative_to!r}"
+        )
         raise IncompatibleError(
-            f"the normalizer was made {made}, and here {here}. Give the same views and the same relative_to as then. "
+            f"the normalizer was made {made}, and this loader {here}. Use the views and the relative_to that made it. "
             "For one source of a mix, give normalizer.of_source(number)."
         )
 

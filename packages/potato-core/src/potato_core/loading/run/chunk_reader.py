@@ -14,13 +14,13 @@ from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE, IncompatibleError, OptionError, PotatoError
 from potato_core.model.field import Field
 from potato_core.model.frames import Frames, SelectedFrames
-from potato_core.model.heap import collecting_seldom, release_free_memory
 from potato_core.model.indexing import Array
+from potato_core.model.runtime.heap import collecting_seldom, release_free_memory
 from potato_core.model.short_camera import SHORT_CAMERAS, with_counted_cameras
 from potato_core.plugins.opened import stored_readers
 from potato_core.storage.caches import ProcessCache
 
-# An episode with several chunks is kept, so that it is built once. One is kept for each so many bytes of cache.
+# An episode with several chunks is cached, so that it is built once. The number cached grows with `cache`.
 _BYTES_AN_EPISODE, _MAX_EPISODES_KEPT = 512 << 10, 512
 # Freed memory is released each time that this share of the cache has been replaced, but no more often than this.
 _RELEASES_A_CACHE, _MIN_BYTES_A_RELEASE = 8, 32 << 20

@@ -23,7 +23,7 @@ class BatchResult(NamedTuple):
 
 
 class Collator:
-    """Makes the batches of `samples`, once their pictures are in `images` and the rest has been gathered."""
+    """Makes the batches of `samples`, once their images are in `images` and the rest has been gathered."""
 
     def __init__(
         self,

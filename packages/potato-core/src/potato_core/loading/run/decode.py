@@ -19,8 +19,8 @@ _PART_BYTES = 4 << 20
 class Sharing(NamedTuple):
     """What lets windows share decoded frames. Each list has an entry for each place of a `CameraDecoding`.
 
-    `holders` has the store that may hold that place's frame, and `keys` its key there. `leads` says how many of the
-    frames before it are worth keeping too.
+    For each requested frame, `holders` has its cache and `keys` its key there. `leads` says how many earlier frames
+    are worth caching too.
     """
 
     holders: Sequence[HeldFrames | None]

@@ -1,4 +1,4 @@
-"""Gathering the signals of some samples, and decoding their pictures into the batches' arrays."""
+"""Gathering the signals of some samples, and decoding their images into the batches' arrays."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -17,8 +17,8 @@ from collections.abc import Iterator
 from functools import partial
 
 from potato_core.loading.run.decode import Task
-from potato_core.model.collector import is_collecting
 from potato_core.model.errors import WorkerError
+from potato_core.model.runtime.collector import is_collecting
 
 _POLL_SECONDS = 0.2
 

@@ -19,7 +19,7 @@ from potato_core.loading.run.shuffle_buffer import ShuffleBuffer, ShuffleBuffers
 from potato_core.loading.run.thread_pool import PriorityThreadPool, StagedTasks
 from potato_core.model.indexing import Array, Indices
 
-#: Gives a part's last tasks, once its pictures are decoded.
+#: Gives a part's last tasks, once its images are decoded.
 Finish: TypeAlias = Callable[[list[Gathered]], list[Task]]
 
 _REQUESTS_AT_ONCE = 16
@@ -41,8 +41,8 @@ _ALL = Share(0, 1)
 class ThreadWorkers:
     """Threads that read and decode the samples in this process's `share` of the chunks.
 
-    They may keep `room` bytes of decoded frames for later windows. With `only_reads`, the rest of a part is not handed
-    to them: it is done by the thread that starts the part, or that ends its last read.
+    They may keep `room` bytes of decoded frames for later windows. With `only_reads` they do nothing but read. A part's
+    batches are then made by the thread that starts it, or that finishes its last read.
     """
 
     def __init__(

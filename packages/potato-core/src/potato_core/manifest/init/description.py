@@ -65,7 +65,7 @@ def as_text(value: Any, depth: int = 0) -> str:
 def _require_layout(root: Source, paths: list[str]) -> FolderLayout:
     if not paths:
         raise UnknownFormatError(
-            f"{root.url} has no videos, sequences of pictures, or CSV, parquet, .npy or .npz files. Check the path."
+            f"{root.url} has no videos, sequences of images, or CSV, parquet, .npy or .npz files. Check the path."
         )
     layout = find_layout(paths)
     if layout is not None:
@@ -98,7 +98,7 @@ def _contents_of_a_take(root: Source, layout: FolderLayout) -> list[Content]:
             continue
         if any(one.kind in ("series", "stream") and one.length for one in contents):
             return contents
-    raise errors[0] if errors else UnknownFormatError(f"{root.url} has no values or pictures. Check its files.")
+    raise errors[0] if errors else UnknownFormatError(f"{root.url} has no values or images. Check its files.")
 
 
 def _contents(root: Source, pattern: str, path: str | None) -> list[Content]:

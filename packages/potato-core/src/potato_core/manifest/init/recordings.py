@@ -1,4 +1,4 @@
-"""The recordings in a folder: its videos, tables, arrays and sequences of pictures."""
+"""The recordings in a folder: its videos, tables, arrays and sequences of images."""
 
 import posixpath
 import re

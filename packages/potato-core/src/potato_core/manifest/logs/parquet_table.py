@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from potato_core.manifest.logs.table import LogTable
-from potato_core.model.dependencies import require
 from potato_core.model.errors import IncompatibleError, PotatoError
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
+from potato_core.model.runtime.dependencies import require
 from potato_core.storage import Source
 
 

@@ -18,8 +18,8 @@ from potato_core.manifest.writing.images import (
 from potato_core.media import VideoFrames, VideoSettings, VideoWriter, copy_key
 from potato_core.media.video.info import plays_in_browser
 from potato_core.model.errors import OptionError
-from potato_core.model.progress import progress
 from potato_core.model.rows import ArrayRows
+from potato_core.model.runtime.progress import progress
 from potato_core.model.stream import Stream
 from potato_core.plugins.writing import StreamRows
 from potato_core.storage import Destination
@@ -38,7 +38,7 @@ class Method(Enum):
 
 
 class Cameras:
-    """The user's options for pictures, applied to one stream at a time."""
+    """The user's options for images, applied to one stream at a time."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
         crf, lossless = options.get("crf"), options.get("lossless", False)

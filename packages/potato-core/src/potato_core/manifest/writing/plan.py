@@ -9,8 +9,8 @@ from potato_core.manifest.writing.images import picture_ending
 from potato_core.manifest.writing.output import ManifestOutput
 from potato_core.manifest.writing.part import write_part
 from potato_core.media.video.settings import VideoEncoding
-from potato_core.model.dependencies import require
-from potato_core.model.progress import tracked
+from potato_core.model.runtime.dependencies import require
+from potato_core.model.runtime.progress import tracked
 from potato_core.model.stream import Stream
 from potato_core.plugins.writing import Job, Plan, Runner, Survey
 

@@ -56,16 +56,16 @@ def sniff_picture(data: PictureData) -> PictureCodec | None:
 
 
 def picture_header(data: PictureData, where: str, *, upright: bool = True) -> PictureHeader:
-    """The codec, shape and dtype that `decode_picture` would give. `where` names the picture in an error."""
+    """The codec, shape and dtype that `decode_picture` would give. `where` names the image in an error."""
     codec, view = sniff_picture(data), as_buffer(data)
     if codec is None:
         if len(view) and (accident := diagnose(bytes(view[:256]))):
             raise CorruptDataError(f"{where} {accident}")
         if _OTHER_IMAGE.match(bytes(view[:16])):
-            raise UnsupportedError(f"{where} is a picture, but not a JPEG, PNG or TIFF one. Convert it to one of them.")
+            raise UnsupportedError(f"{where} is an image, but not a JPEG, PNG or TIFF one. Convert it to one of them.")
         # Show only the first four bytes, since a dataset can name any file and the viewer displays this message.
         seen = f"starts with {bytes(view[:4])!r}" if len(view) else "is empty"
-        raise CorruptDataError(f"{where} is not a JPEG, PNG or TIFF picture: it {seen}. Copy or download it again.")
+        raise CorruptDataError(f"{where} is not a JPEG, PNG or TIFF image: it {seen}. Copy or download it again.")
     try:
         if codec == "jpeg":
             height, width, space, _ = simplejpeg().decode_jpeg_header(view)
@@ -124,7 +124,7 @@ def decode_picture(
     if out is not None and (out.shape, out.dtype) != (shape, dtype):
         raise IncompatibleError(
             f"{where} is {dtype} with shape {shape}, where {out.dtype} with shape {out.shape} is expected. "
-            "Correct what the dataset declares; if its pictures differ in size, resize the stream."
+            "Correct what the dataset declares; if its images differ in size, resize the stream."
         )
     try:
         if codec == "jpeg":
@@ -147,12 +147,12 @@ def decode_picture(
 def encode_picture(picture: Array, codec: PictureCodec, *, quality: int = 95) -> bytes:
     """An image file of `(H, W, C)` or `(H, W)` pixels. PNG and TIFF are exact; `quality` is for JPEG."""
     if codec not in _ENCODABLE:
-        raise OptionError(f"{codec!r} is not a picture codec. Use jpeg, png or tiff.")
+        raise OptionError(f"{codec!r} is not an image codec. Use jpeg, png or tiff.")
     picture = np.ascontiguousarray(np.atleast_3d(picture), picture.dtype.newbyteorder("="))
     fits = [name for name, kinds in _ENCODABLE.items() if picture.shape[2] in kinds.get(picture.dtype.name, ())]
     if codec not in fits or picture.ndim != 3 or not picture.size:
         next_step = f"Use {' or '.join(fits)}." if fits and codec not in fits else "Store it as a plain array."
-        raise IncompatibleError(f"{codec} cannot hold a {picture.dtype} picture of shape {picture.shape}. {next_step}")
+        raise IncompatibleError(f"{codec} cannot hold a {picture.dtype} image of shape {picture.shape}. {next_step}")
     if codec != "jpeg":
         return png.encode(picture) if codec == "png" else tiff.encode(picture)
     if not 1 <= quality <= 100:
@@ -207,4 +207,4 @@ def as_buffer(data: PictureData) -> memoryview:
 
 def _damaged(where: str, codec: str, error: Exception) -> CorruptDataError:
     reason = "it is cut off" if isinstance(error, struct.error) else error
-    return CorruptDataError(f"{where} is a damaged {codec.upper()} picture ({reason}). Copy or download it again.")
+    return CorruptDataError(f"{where} is a damaged {codec.upper()} image ({reason}). Copy or download it again.")

@@ -256,5 +256,5 @@ def _packs_floats(header: PictureHeader, dtype: np.dtype[Any]) -> bool:
 def _unexpected(where: str, seen: tuple[int, ...], expected: tuple[int, ...]) -> IncompatibleError:
     return IncompatibleError(
         f"{where} has shape {seen}, where {expected} is expected. "
-        "Correct what the dataset declares; if its pictures differ in size, resize the stream."
+        "Correct what the dataset declares; if its images differ in size, resize the stream."
     )

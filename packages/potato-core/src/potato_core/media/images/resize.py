@@ -37,13 +37,13 @@ def resize(picture: Any, size: Sequence[int], *, modality: Modality = "color") -
         data, out = bytes(picture), np.empty((*size, 3), np.uint8)
         if modality == "color" and not resize_jpegs_into([data], None, out[None], swap_channels=False):
             return out
-        picture = decode_picture(data, "the picture to resize", channels=3 if modality == "color" else None)
+        picture = decode_picture(data, "the image to resize", channels=3 if modality == "color" else None)
     pixels = np.asarray(picture)
     if pixels.ndim == 2:
         return resize(pixels[..., None], size, modality=modality)[..., 0]
     if pixels.ndim < 3 or pixels.shape[-1] > 4 or 0 in pixels.shape[-3:] or pixels.dtype.kind not in "biuf":
         raise OptionError(
-            f"the picture to resize is {pixels.dtype} of shape {pixels.shape}. "
+            f"the image to resize is {pixels.dtype} of shape {pixels.shape}. "
             "Give numbers of shape (H, W) or (..., H, W, C), with up to 4 channels, which come last."
         )
     out = np.empty((*pixels.shape[:-3], *size, pixels.shape[-1]), pixels.dtype)
@@ -63,7 +63,7 @@ def checked_size(size: Sequence[int]) -> Size:
 
 
 def resize_picture(picture: Array, height: int, width: int, *, nearest: bool = False) -> Array:
-    """An `(H, W, C)` picture at another size, by antialiased bilinear filtering, as torchvision does by default.
+    """An `(H, W, C)` image at another size, by antialiased bilinear filtering, as torchvision does by default.
 
     Use `nearest` for depth and masks, where blending two pixels would invent a value.
     """

@@ -29,11 +29,11 @@ class ColorScaler:
     """
 
     def __init__(self, source_size: Size, size: Size) -> None:
-        Limit.PIXELS.check(source_size[0] * source_size[1], "a picture to resize")
+        Limit.PIXELS.check(source_size[0] * source_size[1], "an image to resize")
         self.source = _unaligned(source_size)
         self._source_words = self.source.view(np.uint32).reshape(-1)[:-1]
         height, width = size
-        #: How many pictures `stack` can hold.
+        #: How many images `stack` can hold.
         self.depth = min(max(_STACK_BYTES // (4 * height * max(width, source_size[1])), 1), _DEEPEST_STACK)
         # Without the SIMD resizer, the first step scales both axes, to keep Pillow's order (width first) and rounding.
         stacked = np.empty((self.depth * height, source_size[1] if _simd_resizer() else width, 4), np.uint8)
@@ -60,7 +60,7 @@ class ColorScaler:
         self._scale_heights[place](self._wrapped_source if source is None else self._wrap(source))
 
     def unstack_into(self, outs: Array) -> None:
-        """Scale the width of the first `len(outs)` stacked pictures in one call. `outs` is C-contiguous."""
+        """Scale the width of the first `len(outs)` stacked images in one call. `outs` is C-contiguous."""
         self._scale_widths[len(outs) - 1]()
         words, last = self._scaled[len(outs) - 1]
         # NumPy copies in order, so each pixel overwrites the fourth byte of the one before.

@@ -107,7 +107,7 @@ class VideoDecoder:
         self._ready = {number: ready for number, ready in self._ready.items() if pts[number] >= pts[wanted]}
         while wanted not in self._ready:
             if self._drained:
-                raise UndecodableError("the decoder gave no picture for it")
+                raise UndecodableError("the decoder gave no image for it")
             if self._next >= stop:
                 self._drained, pictures = True, self._context.decode(None)
             elif pts[self._next] < pts[self._entry] <= pts[wanted] and not self._is_warm:

@@ -264,7 +264,7 @@ class VideoFrames(Frames):
         if (pixels.shape, pixels.itemsize) != (shape, dtype.itemsize):
             turned = ", once its rotation tag is applied" if orientation.transposes else ""
             raise CorruptDataError(
-                f"{self._name} has {pixels.dtype} pictures of shape {pixels.shape} at frame {frame}{turned}, where "
+                f"{self._name} has {pixels.dtype} images of shape {pixels.shape} at frame {frame}{turned}, where "
                 f"{dtype} of shape {shape} is expected. Correct what the dataset declares."
             )
         return pixels

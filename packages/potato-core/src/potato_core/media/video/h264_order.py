@@ -41,7 +41,7 @@ class FrameOrder:
                 bits.golomb(), bits.golomb(), bits.golomb(), bits.take(self._plane_bits)
                 number = bits.take(self._width)
                 if kind == 1 and (number - self._last) % (1 << self._width) > 1:
-                    raise ValueError("an earlier picture that it needs was not recorded")
+                    raise ValueError("an earlier image that it needs was not recorded")
                 self._last = number if is_reference else self._last
                 return
 

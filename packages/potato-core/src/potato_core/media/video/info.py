@@ -17,7 +17,7 @@ _BROWSER_CODECS = {"mp4": ("h264", "av1", "vp9"), "webm": ("vp8", "vp9", "av1")}
 class VideoInfo:
     """A video file's properties. `fps` is measured from the frames' times, and is 0 for fewer than two frames.
 
-    `height` and `width` are those of the upright picture, after `orientation`.
+    `height` and `width` are those of the upright image, after `orientation`.
     """
 
     container: str

@@ -170,7 +170,7 @@ class PacketFrames(Frames):
                 # From PyAV 16 on, the H.265 decoder itself detects a lost frame.
                 if self._kinds[number] == PacketKind.AFTER_GAP and (self._codec != "hevc" or pyav_version() < 16):
                     raise CorruptDataError(
-                        f"{self.describe(number)} follows a gap in time. If a message was lost there, the pictures up "
+                        f"{self.describe(number)} follows a gap in time. If a message was lost there, the images up "
                         f"to the next keyframe are wrong, and {self._codec} does not show it. Leave the episode out "
                         "or, if the camera only skipped a frame, give the option video_gaps=decode."
                     )
@@ -182,7 +182,7 @@ class PacketFrames(Frames):
                 pictures = decoding.context.decode(sent)
             self._receive(decoding, pictures, packet)
             if number > last and packet not in decoding.ready:
-                raise self._damaged(packet, "the decoder gave no picture for it")
+                raise self._damaged(packet, "the decoder gave no image for it")
 
     def _read_from(self, first: int, last: int) -> dict[int, bytes]:
         numbers = np.arange(first, min(first + _PACKETS_AT_ONCE, last + 1))
@@ -194,7 +194,7 @@ class PacketFrames(Frames):
                 raise self._damaged(packet, "the decoder found damage")
             if picture.pts < decoding.last_shown:
                 raise IncompatibleError(
-                    f"{self.describe(packet)} is video with B-frames, so a picture is not at its message's time. "
+                    f"{self.describe(packet)} is video with B-frames, so an image is not at its message's time. "
                     "Record it without B-frames, or leave the camera out with --drop."
                 )
             decoding.last_shown = picture.pts

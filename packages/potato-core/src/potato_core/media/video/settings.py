@@ -36,7 +36,7 @@ _HEVC_BLOCKS = (64, 32, 16)
 
 @dataclass(frozen=True)
 class VideoEncoding:
-    """How pictures of one shape and dtype will be encoded."""
+    """How images of one shape and dtype will be encoded."""
 
     codec: str
     encoder: str
@@ -52,7 +52,7 @@ class VideoEncoding:
 
 @dataclass(frozen=True)
 class VideoSettings:
-    """The defaults are LeRobot's. Pictures with one channel are always kept exactly, in HEVC or FFV1.
+    """The defaults are LeRobot's. Images with one channel are always kept exactly, in HEVC or FFV1.
 
     Attributes:
         codec: `av1`, `h264`, `hevc`, `vp9` or `ffv1`.
@@ -99,7 +99,7 @@ class VideoSettings:
         is_lossy = pixel_format.startswith("yuv")
         if name == "hevc" and not is_lossy and shape[1] <= _HEVC_BLOCKS[-1]:
             raise IncompatibleError(
-                f"{where} is {shape[1]} pixels wide, and hevc keeps pictures exactly only from {_HEVC_BLOCKS[-1] + 1}. "
+                f"{where} is {shape[1]} pixels wide, and hevc keeps images exactly only from {_HEVC_BLOCKS[-1] + 1}. "
                 "Resize it, or choose the codec ffv1."
             )
         encoder = "libx264rgb" if pixel_format == "rgb24" else codec.encoder
@@ -113,7 +113,7 @@ class VideoSettings:
             return "ffv1" if self.codec == "ffv1" else "hevc", "gray" if dtype == np.uint8 else "gray12le"
         if kind != ("uint8", 3):
             raise IncompatibleError(
-                f"{where} has {dtype} pictures of shape {shape}, and video holds uint8 RGB, or one channel of uint8 or "
+                f"{where} has {dtype} images of shape {shape}, and video holds uint8 RGB, or one channel of uint8 or "
                 "uint16. Drop it, or write a format that stores arrays."
             )
         if self.lossless or self.codec == "ffv1":

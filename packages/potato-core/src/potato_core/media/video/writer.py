@@ -1,4 +1,4 @@
-"""Writing a video file, from pictures or from other videos' packets."""
+"""Writing a video file, from images or from other videos' packets."""
 
 import contextlib
 import math
@@ -35,7 +35,7 @@ _MAX_12_BIT_CODE = 4095
 class VideoWriter:
     """Writes a local `.mp4`, `.mov`, `.mkv` or `.webm` file in which frame `k` is shown at `k / fps`.
 
-    One writer either encodes pictures or copies packets. Use it in a `with` block: after an error, or if it was given
+    One writer either encodes images or copies packets. Use it in a `with` block: after an error, or if it was given
     no frames, there is no file.
     """
 
@@ -58,11 +58,11 @@ class VideoWriter:
         self.num_frames = 0
 
     def write(self, frames: Array) -> None:
-        """Encode `(N, H, W, C)` pictures. The array may be reused once this returns."""
+        """Encode `(N, H, W, C)` images. The array may be reused once this returns."""
         if not len(frames):
             return
         with self._writing():
-            if self._begins(f"{frames.dtype.name} pictures of shape {frames.shape[1:]}"):
+            if self._begins(f"{frames.dtype.name} images of shape {frames.shape[1:]}"):
                 self._add_encoder(self._settings.resolve(frames.shape[1:], frames.dtype, str(self._path)), frames)
             pixel_format = self._stream.codec_context.pix_fmt
             if pixel_format == "gray12le" and frames.max() > _MAX_12_BIT_CODE:

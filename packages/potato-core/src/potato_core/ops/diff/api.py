@@ -8,7 +8,7 @@ from typing import Any
 from potato_core.dataset import Dataset
 from potato_core.engines import EngineName, batches_of, start_engine
 from potato_core.model.naming import list_names
-from potato_core.model.progress import progress
+from potato_core.model.runtime.progress import progress
 from potato_core.opening import Location, as_dataset
 from potato_core.ops.diff.episodes import DiffJob, DiffTotals, compare_episodes
 from potato_core.ops.diff.lineage import find_lineage

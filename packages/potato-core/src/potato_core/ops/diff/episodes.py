@@ -163,7 +163,7 @@ class _Comparer:
         )
         if resized:
             self.notes[f"Resized on purpose, so compared at the size in {resized}", match.a] = None
-        mismatches = [*_differ("length", "the picture count is", len(a), len(b))]
+        mismatches = [*_differ("length", "the image count is", len(a), len(b))]
         if len(a) and len(b):
             mismatches += _differ("dtype", "the dtype is", a.dtype.name, b.dtype.name)
             if not resized:

@@ -1,6 +1,6 @@
-"""Whether a frame is the original after lossy compression, or a different picture.
+"""Whether a frame is the original after lossy compression, or a different image.
 
-A bound on the error alone cannot tell, because compression changes a noisy picture more than a slow scene changes from
+A bound on the error alone cannot tell, because compression changes a noisy image more than a slow scene changes from
 one frame to the next. So a frame must be near its original, and must also not have moved towards a likely mistake: the
 frame before or after it, or the original flipped, black, featureless, or with its colours swapped. Both tests compare
 the means of small cells of pixels.
@@ -97,7 +97,7 @@ class LossyMatch:
             if neighbour is not None and neighbour.shape == original.shape:
                 yield name, neighbour
         yield "black", np.zeros_like(original)
-        yield "like another picture", _channel_means(original)
+        yield "like another image", _channel_means(original)
         yield "upside down", original[::-1]
         yield "mirrored", original[:, ::-1]
         if original.shape[2] == 3:

@@ -14,7 +14,7 @@ from potato_core.model.component_order import ComponentOrder
 from potato_core.model.errors import FieldNotFoundError, OptionError
 from potato_core.model.naming import list_names, offer_names
 from potato_core.model.signal import Role
-from potato_core.ops.export import mix_ups
+from potato_core.ops.export import misplaced_options
 from potato_core.ops.export.choosing import chosen_sources, split_sources
 from potato_core.ops.export.topics import chosen_signals
 from potato_core.transforms.episodes.lookup import no_such_task
@@ -105,10 +105,10 @@ def changed_sources(
     for option in ("interpolate", "max_gap", "max_age", "stale") if changes.fps is None else ():
         if getattr(changes, option) not in (None, {}):
             raise OptionError(f"--{option.replace('_', '-')} says how to resample, so it needs --fps.")
-    mix_ups.refuse_in_task(sources, changes.task)
-    mix_ups.refuse_in_rename(sources, changes.rename)
-    mix_ups.refuse_in_components(sources, changes.components)
-    mix_ups.refuse_in_size(sources, changes.resize)
+    misplaced_options.refuse_in_task(sources, changes.task)
+    misplaced_options.refuse_in_rename(sources, changes.rename)
+    misplaced_options.refuse_in_components(sources, changes.components)
+    misplaced_options.refuse_in_size(sources, changes.resize)
     names = _SharedNames(is_alone=len(sources) == 1)
     # Check these names first. Otherwise a typo would make resampling ask for the method that the user just gave.
     for source in sources:

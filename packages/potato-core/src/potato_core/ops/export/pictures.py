@@ -216,6 +216,6 @@ def _refusal(name: str, url: str | None, picture: Array, dtype: str) -> Incompat
         remedy = f"Choose a dtype with --cast {name}={'int32' if dtype == 'uint16' else 'float32'}, which may round"
     return IncompatibleError(
         f"{name}{f' of {url}' if url else ''} has {picture.dtype} values from {picture.min():g} to {picture.max():g}, "
-        f"which {dtype} pictures cannot hold exactly. {remedy}. Or keep them as arrays that only Potato reads with "
+        f"which {dtype} images cannot hold exactly. {remedy}. Or keep them as arrays that only Potato reads with "
         f"--cast {name}={picture.dtype}, or leave them out with --drop {name}."
     )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from potato_core.model.progress import Advance, reporting_to
+from potato_core.model.runtime.progress import Advance, reporting_to
 
 _POLL_SECONDS = 0.2
 

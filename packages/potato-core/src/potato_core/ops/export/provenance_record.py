@@ -7,7 +7,7 @@ from typing import Any
 from potato_core.model.errors import CorruptDataError, IncompatibleError, PotatoWarning
 from potato_core.model.plain import plain
 from potato_core.model.reader import Reader, lineage
-from potato_core.model.version import VERSION
+from potato_core.model.runtime.version import VERSION
 from potato_core.ops.export.plan.field_sets import ArrangedReader
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import ExportRequest

@@ -18,17 +18,17 @@ from potato_core.model.errors import (
     WorkerError,
 )
 from potato_core.model.plain import plain
-from potato_core.model.progress import progress
 from potato_core.model.reader import require_confirmed_sources
+from potato_core.model.runtime.progress import progress
 from potato_core.ops.export.plan.field_sets import ArrangedReader
 from potato_core.ops.export.plan.prepare import prepare
 from potato_core.ops.export.plan.source_files import SourceFiles, list_source_files
 from potato_core.ops.export.progress import PartProgress
 from potato_core.ops.export.provenance_record import episode_rows, make_record, routes
 from potato_core.ops.export.publish.guards import refuse_clashes, refuse_existing, refuse_overlap, replacement
-from potato_core.ops.export.publish.old_dataset import OldDataset, note_written_files
+from potato_core.ops.export.publish.old_dataset import OldDataset, record_written_files
 from potato_core.ops.export.publish.steps import publish, settle_interrupted, was_interrupted
-from potato_core.ops.export.publish.workspace import Workspace, read_note, write_note
+from potato_core.ops.export.publish.workspace import Workspace, read_state, write_state
 from potato_core.ops.export.report import ExportReport
 from potato_core.ops.export.request import ExportRequest
 from potato_core.ops.export.verify import RejectedOutputError, verify
@@ -58,11 +58,11 @@ def run(request: ExportRequest, engine: Engine, announce: Callable[[ExportReport
         if not request.only_usable:
             error.args = (f"{error} Nothing was written. --only-usable leaves out damaged episodes.",)
             raise
-        # Decoding every picture twice is expensive, so it is done only once a picture has proved to be damaged.
+        # Decoding every image twice is expensive, so it is done only once an image has proved to be damaged.
         reader, plan, report, files = _plan(request, engine, decodes_pictures=True)
         if len(report.left_out) == len(announced.left_out):
             raise
-    again = "Writing met a damaged episode, so every picture has been checked, and the export starts again."
+    again = "Writing met a damaged episode, so every image has been checked, and the export starts again."
     announce(replace(report, notes=[again, *report.notes]))
     return _write(request, reader, plan, report, files, old, engine)
 
@@ -112,7 +112,7 @@ def _write(
             plan.commit(job, summaries, engine)
             # An engine may have replaced a killed worker and gone on.
             workspace.remove_drafts()
-            note_written_files(new, request.target)
+            record_written_files(new, request.target)
             checks = verify(request, reader, plan, new.source(), engine)
             _sync(new, out)
             lock.check()
@@ -147,11 +147,11 @@ def _job_key(record: dict[str, Any], reader: ArrangedReader, plan: Plan, version
 
 
 def _write_parts(
-    reader: ArrangedReader, plan: Plan, job: Job, notes: Destination, finished: set[int], engine: Engine
+    reader: ArrangedReader, plan: Plan, job: Job, states: Destination, finished: set[int], engine: Engine
 ) -> list[Any]:
     numbers = sorted(finished)
-    kept = dict(zip(numbers, concurrently(lambda number: read_note(notes / f"{number}.json"), numbers), strict=True))
-    summaries = {number: note["summary"] for number, note in kept.items() if note is not None}
+    kept = dict(zip(numbers, concurrently(lambda number: read_state(states / f"{number}.json"), numbers), strict=True))
+    summaries = {number: state["summary"] for number, state in kept.items() if state is not None}
     waiting = [number for number in range(len(plan.parts)) if number not in summaries]
     frames = [
         0 if number in summaries else int(reader.lengths[part.start : part.stop].sum())
@@ -159,19 +159,19 @@ def _write_parts(
     ]
     counter = PartProgress(frames, cameras=len(reader.field_sets[0].schema.streams))
     with progress("Writing", sum(frames), "frames") as advance, counter.showing(advance):
-        for number, summary in engine.map(_write_part, (plan, job, notes, counter), waiting):
+        for number, summary in engine.map(_write_part, (plan, job, states, counter), waiting):
             summaries[number] = summary
             counter.finish(number, advance)
     return [summaries[number] for number in range(len(plan.parts))]
 
 
 def _write_part(shared: tuple[Plan, Job, Destination, PartProgress], number: int) -> tuple[int, Any]:
-    plan, job, notes, counter = shared
+    plan, job, states, counter = shared
     trim_caches(len(job.reader))
     with counter.counting(number):
         # A resumed run reads the summary from JSON, so a first run must give the commit the same values.
         summary = json.loads(json.dumps(plan.write_part(job, number)))
-    write_note(notes / f"{number}.json", {"summary": summary})
+    write_state(states / f"{number}.json", {"summary": summary})
     return number, summary
 
 

@@ -9,8 +9,8 @@ from potato_core.engines import Engine, batches_of
 from potato_core.model.episode import Episode
 from potato_core.model.errors import CorruptDataError, OutputError, SourceNotFoundError, UnknownFormatError
 from potato_core.model.indexing import Indices
-from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
+from potato_core.model.runtime.progress import progress
 from potato_core.model.signal import Signal
 from potato_core.ops.export.plan.field_sets import ArrangedReader
 from potato_core.ops.export.request import ExportRequest

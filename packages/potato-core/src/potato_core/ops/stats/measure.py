@@ -11,9 +11,9 @@ from potato_core.engines import Engine, batches_of
 from potato_core.model.compare import Description
 from potato_core.model.component_order import ComponentOrder
 from potato_core.model.indexing import Array
-from potato_core.model.progress import progress
 from potato_core.model.reader import Reader
-from potato_core.model.runner import Runner
+from potato_core.model.runtime.progress import progress
+from potato_core.model.runtime.runner import Runner
 from potato_core.ops.stats.columns import MAX_DIMENSIONS, BatchReader, Reading, StatsColumn, Stored
 from potato_core.ops.stats.figures import SignalStatistics
 from potato_core.plugins import registry

@@ -16,8 +16,8 @@ from potato_core.engines import batches_of, start_engine
 from potato_core.model.episode import Episode
 from potato_core.model.errors import DAMAGE, IncompatibleError
 from potato_core.model.indexing import Array, Indices
-from potato_core.model.progress import progress
 from potato_core.model.reader import Reader, lineage
+from potato_core.model.runtime.progress import progress
 from potato_core.model.schema import SignalInfo
 from potato_core.ops.training.episodes import TrainingEpisodes
 from potato_core.ops.training.scratch import Scratch
@@ -121,7 +121,7 @@ class FrameTable:
         count = min(_SAMPLED_FRAMES, int(self.firsts[-1]))
         sample = ((np.arange(count) + 0.5) * self.firsts[-1] / count).astype(np.int64)[:, None]
         parts: dict[str, list[PictureStatistics]] = {name: [] for name in self.cameras}
-        with progress("Sampling pictures", count, "frames") as advance:
+        with progress("Sampling images", count, "frames") as advance:
             for some in np.array_split(sample, math.ceil(count / _SAMPLED_AT_ONCE)):
                 for name, pictures in self.pictures(dict.fromkeys(self.cameras, some)).items():
                     parts[name].append(PictureStatistics.of(np.concatenate(pictures)))

@@ -2,13 +2,13 @@
 
 from typing import TYPE_CHECKING
 
-from potato_core.model.dependencies import lazy_exports
 from potato_core.model.episode import without_rate
 from potato_core.model.fingerprint import Fingerprint, FingerprintIndex
-from potato_core.model.runner import Runner
+from potato_core.model.runtime.dependencies import lazy_exports
+from potato_core.model.runtime.runner import Runner
+from potato_core.model.runtime.version import VERSION
 from potato_core.model.short_camera import ended_early
 from potato_core.model.stream import StreamRows
-from potato_core.model.version import VERSION
 from potato_core.plugins.writing.notes import (
     EpisodeNotes,
     checked_descriptors,

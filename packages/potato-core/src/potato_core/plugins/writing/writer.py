@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple
 
 from potato_core.model.reader import Reader
-from potato_core.model.runner import Runner
+from potato_core.model.runtime.runner import Runner
 from potato_core.model.schema import Schema
 from potato_core.plugins.writing.arrangement import Arrangement
 from potato_core.plugins.writing.survey import Survey

@@ -16,8 +16,8 @@ from potato_core.model.naming import folded_text
 from potato_core.plugins.checking import Finding
 from potato_core.review.checks.codes import finding
 from potato_core.review.checks.near_copies import near_copies
+from potato_core.review.checks.outliers import MIN_EPISODES, deviation, figure, peer_groups, usual_range
 from potato_core.review.checks.traits import Traits, traits_dtype
-from potato_core.review.checks.usual import MIN_EPISODES, deviation, figure, peer_groups, usual_range
 from potato_core.review.motion import Component
 
 # The minimum factors by which an episode must differ from the median to be reported.

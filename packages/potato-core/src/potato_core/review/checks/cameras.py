@@ -11,7 +11,7 @@ from potato_core.model.indexing import Array
 from potato_core.model.pixels import cell_means
 from potato_core.plugins.checking import Finding
 from potato_core.review.checks.codes import finding
-from potato_core.review.checks.usual import deviation, figure, peer_groups, usual_range
+from potato_core.review.checks.outliers import deviation, figure, peer_groups, usual_range
 
 #: How many frames of each episode are looked at.
 SAMPLED_FRAMES = 12
@@ -24,7 +24,7 @@ _SAMPLE_DTYPE = np.dtype(
 )
 # The minimum factors by which an episode must fall below the median to be reported.
 _DARK_FACTOR, _BLUR_FACTOR = 2.0, 1.3
-# Two cameras are swapped if their distance from each other's usual picture is at most this share of their distance from
+# Two cameras are swapped if their distance from each other's usual image is at most this share of their distance from
 # their own.
 _SWAPPED_SHARE = 0.8
 _FAULTS = (
@@ -115,6 +115,6 @@ def _swaps(thumbnails: Array, positions: Array, tasks: Array, second: str) -> It
         for place in np.flatnonzero(is_odd & peers.is_judged):
             message = (
                 f"it looks swapped with {second}: it is {figure(crossed[place, 0])} levels from that camera's usual "
-                f"picture and {figure(own[place, 0])} from its own, where {usual_distance} is usual."
+                f"image and {figure(own[place, 0])} from its own, where {usual_distance} is usual."
             )
             yield int(positions[peers.places[place]]), message

@@ -184,7 +184,7 @@ class _EpisodeCheck:
             self._check_length(episode.instruction_rows.shape[0], episode.num_frames, "instructions for {:,} frames")
 
     def _check_rows(self, field: Field, episode: Episode) -> None:
-        rows = "pictures" if isinstance(field, Stream) else "rows"
+        rows = "images" if isinstance(field, Stream) else "rows"
         if field.timestamps is None:
             self._check_length(len(field), episode.num_frames, f"{rows} for {{:,}} frames", field)
         else:

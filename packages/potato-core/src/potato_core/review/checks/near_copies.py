@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from potato_core.model.indexing import Array, Indices
-from potato_core.review.checks.usual import MIN_EPISODES
+from potato_core.review.checks.outliers import MIN_EPISODES
 
 # Episodes are compared only within the leaves of a few random projection trees. Two close episodes seldom fall into
 # different leaves, and hardly ever do so in every tree.

@@ -71,7 +71,7 @@ def check_frames(stream: Stream, episode: Episode, look: CameraSample) -> Iterat
     least = max(_MIN_FROZEN_FRAMES, min(_FROZEN_SECONDS * episode.fps, count / 2))
     still = [range(run.start - 1, run.stop) for run in _runs(repeated) if len(run) + 1 >= least]
     if frozen := _while_moving(still, count, episode):
-        yield report("frame-frozen", frozen, "show an unchanging picture. See whether the camera stalled.")
+        yield report("frame-frozen", frozen, "show an unchanging image. See whether the camera stalled.")
 
 
 def _frames(stream: Stream) -> Iterator[Array | PotatoError]:

@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from potato_core.engines import Engine, batches_of
-from potato_core.model.heap import release_free_memory
-from potato_core.model.progress import progress
+from potato_core.model.runtime.heap import release_free_memory
+from potato_core.model.runtime.progress import progress
 from potato_core.plugins.checking import Finding
 from potato_core.review.checks.across_episodes import CrossEpisodeChecks
 from potato_core.review.checks.episode import CheckedEpisode, CheckJob, check_episodes

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from potato_core.model.dependencies import require
+from potato_core.model.runtime.dependencies import require
 from potato_core.storage import settings
 from potato_core.storage.backends import bucket
 from potato_core.storage.backends.bucket import BucketStore

@@ -15,9 +15,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 from urllib.parse import quote, unquote, urlencode
 
-from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError, PotatoError, SourceNotFoundError, StoreUnavailableError
 from potato_core.model.limits import Limit
+from potato_core.model.runtime.dependencies import require
 from potato_core.storage import index_cache
 from potato_core.storage.backends.remote import RemoteStore
 from potato_core.storage.caches import ProcessCache

@@ -10,10 +10,10 @@ from pathlib import Path
 from potato_core.model.errors import AccessDeniedError, CorruptDataError, PotatoError, StoreUnavailableError
 from potato_core.storage.caches import ProcessCache
 from potato_core.storage.local_output import staged, writing
-from potato_core.storage.spool import OpenFile
+from potato_core.storage.spool import FileDescriptor
 from potato_core.storage.store import FOLDER, Listing, Range, Stat, Store
 
-_descriptors = ProcessCache[OpenFile](48)
+_descriptors = ProcessCache[FileDescriptor](48)
 
 
 class LocalStore(Store):
@@ -114,7 +114,7 @@ class LocalStore(Store):
             with writing(path):
                 shutil.rmtree(path)
 
-    def _check_unchanged(self, descriptor: OpenFile, path: str, stat: Stat) -> None:
+    def _check_unchanged(self, descriptor: FileDescriptor, path: str, stat: Stat) -> None:
         if _version(os.fstat(descriptor.number)) != stat.version:
             raise self.changed(path)
 
@@ -129,8 +129,8 @@ class LocalStore(Store):
         return kind(f"{path} cannot be read: {error.strerror}. Check the path and the disk.")
 
 
-def _open(path: str, stat: Stat) -> OpenFile:
-    return _descriptors.get((path, stat.version), lambda: OpenFile(os.open(path, os.O_RDONLY), stat.size))
+def _open(path: str, stat: Stat) -> FileDescriptor:
+    return _descriptors.get((path, stat.version), lambda: FileDescriptor(os.open(path, os.O_RDONLY), stat.size))
 
 
 def _version(found: os.stat_result) -> str:

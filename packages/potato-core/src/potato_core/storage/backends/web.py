@@ -11,9 +11,9 @@ from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
-from potato_core.model.dependencies import require
 from potato_core.model.errors import OptionError, PotatoError
 from potato_core.model.limits import Limit
+from potato_core.model.runtime.dependencies import require
 from potato_core.storage.backends.remote import RemoteStore
 from potato_core.storage.faults import Cause, Fault
 from potato_core.storage.http.ranged import FIRST_LOOK, Headers, entity_tag, get_range, size_and_head

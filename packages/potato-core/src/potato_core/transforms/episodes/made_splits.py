@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 from potato_core.model.arguments import by_name
 from potato_core.model.errors import UNUSABLE, OptionError
 from potato_core.model.fingerprint import Fingerprint
-from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader, SameFramesView
+from potato_core.model.runtime.progress import tracked
 from potato_core.model.splits import Splits, held_out_names, purpose_of
 from potato_core.plugins.opened import OpenedReader, stored_readers
 from potato_core.plugins.provenance import read_provenance

@@ -11,9 +11,9 @@ from potato_core.model.errors import DAMAGE, UNUSABLE
 from potato_core.model.frames import RawFrames
 from potato_core.model.indexing import Array, Indices, is_run
 from potato_core.model.kinds import Kind, is_next_name, kind_of
-from potato_core.model.progress import tracked
 from potato_core.model.reader import Reader
 from potato_core.model.rows import ComputedRows, SelectedRows
+from potato_core.model.runtime.progress import tracked
 from potato_core.model.schema import Summary
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream

@@ -45,7 +45,7 @@ export class Tile {
     }
 
     if (!this.#hasRow(row)) {
-      this.#say("No picture at this frame.", false);
+      this.#say("No image at this frame.", false);
     } else if (byVideo && this.#video.isAt(row, isPlaying)) {
       this.#display(this.#video.node, isPlaying ? null : frame);
     } else if (byVideo) {

@@ -7,7 +7,7 @@ from typing import Any
 from potato_core.model.kinds import Kind, kind_of
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader, lineage
-from potato_core.model.runner import Runner
+from potato_core.model.runtime.runner import Runner
 from potato_core.ops.export.plan.field_sets import FieldSet
 from potato_core.ops.export.request import ExportRequest
 from potato_core.ops.export.trainers.trainer import Trainer, TrainingSetup

@@ -245,6 +245,6 @@ def assumptions(scan: Scan, reader: ArrangedReader) -> Iterator[str]:
     for name, stream in (named for episode in _sample(reader) for named in episode.streams.items()):
         if stream.metadata.get("channel_order_is_assumed"):
             order = str(stream.metadata.get("source_channel_order")).upper()
-            yield f"The stored pictures of {name} are taken to be {order}. If red shows as blue, use --swap-channels."
+            yield f"The stored images of {name} are taken to be {order}. If red shows as blue, use --swap-channels."
     for name in reader.components:
         yield f"{name} has no component names in some episodes, and takes those of the others."

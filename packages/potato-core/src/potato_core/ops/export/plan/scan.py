@@ -12,8 +12,8 @@ from potato_core.model.compare import Description
 from potato_core.model.episode import Episode, FpsSource
 from potato_core.model.errors import UNUSABLE, CorruptDataError, IncompatibleError
 from potato_core.model.naming import list_names
-from potato_core.model.progress import progress
 from potato_core.model.reader import Reader, lineage
+from potato_core.model.runtime.progress import progress
 from potato_core.model.schema import Origin, Schema, SignalInfo, StreamInfo
 from potato_core.model.short_camera import with_counted_cameras
 from potato_core.model.stream import Stream

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from potato_core.engines import Engine, batches_of
 from potato_core.manifest.locations import BEING_REPLACED, DATASET_FILE, EPISODE_FILE
 from potato_core.model.errors import PotatoError
-from potato_core.model.progress import progress
+from potato_core.model.runtime.progress import progress
 from potato_core.ops.export.plan.inventory import ITSELF, folders_above
 from potato_core.ops.export.publish.old_dataset import files_in, is_vacant, markers
 from potato_core.storage import Destination, Stat

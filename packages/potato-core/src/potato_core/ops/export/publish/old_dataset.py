@@ -12,7 +12,7 @@ from potato_core.model.errors import UNUSABLE, OutputError, PotatoWarning
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.ops.export.plan.inventory import ITSELF, FileSet, declared_files, folders_above, is_document, is_hidden
-from potato_core.ops.export.publish.workspace import read_note
+from potato_core.ops.export.publish.workspace import read_state
 from potato_core.ops.export.writers import Target, installed_targets
 from potato_core.plugins import registry
 from potato_core.plugins.detection import rank
@@ -82,7 +82,7 @@ def old_dataset(out: Destination) -> OldDataset:
     return OldDataset(sorted(own), kept)
 
 
-def note_written_files(new: Destination, target: Target) -> None:
+def record_written_files(new: Destination, target: Target) -> None:
     """For a format without a `files` hook, list the written files, so that a later `overwrite` knows them."""
     if target.writer.marker is not None and "files" not in registry.named(target.format).hooks:
         (new / _WRITTEN).write_bytes(json.dumps([name for name in new.walk() if name != _WRITTEN]).encode())
@@ -140,7 +140,7 @@ def _own(root: Source, files: Iterable[Source], names: Sequence[str]) -> set[str
 
 
 def _written_before(out: Destination, format: str, names: Sequence[str]) -> set[str]:
-    if isinstance(written := read_note(out / _WRITTEN), list):
+    if isinstance(written := read_state(out / _WRITTEN), list):
         return {_WRITTEN, *map(str, written)}.intersection(names)
     own = set(markers()).intersection(names)
     if unknown := _undecided(out.source(), [name for name in names if name not in own and name != FILE_NAME]):

@@ -10,7 +10,7 @@ from potato_core.model.errors import OutputError, PotatoError
 from potato_core.ops.export.plan.inventory import ITSELF
 from potato_core.ops.export.publish.in_place import Swap, is_barred, put
 from potato_core.ops.export.publish.old_dataset import OldDataset, is_vacant, markers
-from potato_core.ops.export.publish.workspace import Workspace, read_note, write_note
+from potato_core.ops.export.publish.workspace import Workspace, read_state, write_state
 from potato_core.plugins.provenance import provenance_file
 from potato_core.storage import Destination, Stat
 
@@ -50,7 +50,7 @@ def publish(
     swap, state = _swap(workspace, journal, out), _AS_IT_WAS if journal.replaces else ""
     try:
         before = swap.save_old(engine) if is_reversible else None
-        write_note(workspace.journal, journal._asdict(), durable=True)
+        write_state(workspace.journal, journal._asdict(), durable=True)
         try:
             _carry_out(workspace, journal, out, engine)
         except PotatoError:
@@ -76,11 +76,11 @@ def _undone(workspace: Workspace, swap: Swap, before: Mapping[str, Stat | None],
 
 def was_interrupted(workspace: Workspace, out: Destination) -> bool:
     """Whether a run was killed after the old dataset was removed, and before the new one was in place."""
-    note = read_note(workspace.journal)
+    state = read_state(workspace.journal)
     # If the result has left the workspace, it was published, and someone emptied the output afterwards.
-    if note is None or not workspace.new(note["key"]).source().exists():
+    if state is None or not workspace.new(state["key"]).source().exists():
         return False
-    journal, existing = _Journal(**note), out.source()
+    journal, existing = _Journal(**state), out.source()
     if is_vacant(out):
         return True
     if not journal.is_swap(out) or existing.is_file():
@@ -97,7 +97,7 @@ def settle_interrupted(workspace: Workspace, out: Destination, key: str, engine:
 
     Another job's result is published only if that job had already removed the old dataset.
     """
-    journal = _Journal(**read_note(workspace.journal))
+    journal = _Journal(**read_state(workspace.journal))
     if journal.key == key or journal.replaces:
         _carry_out(workspace, journal, out, engine)
         _tidy_up(workspace, journal, out)

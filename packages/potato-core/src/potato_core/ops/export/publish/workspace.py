@@ -33,11 +33,11 @@ class Workspace:
 
     def begin(self, key: str) -> set[int]:
         """Get ready for the job with this key, and return the parts that an earlier run of it finished."""
-        # Publishing moves the result out of the workspace, but leaves the notes that mark its parts as finished.
-        was_published = read_note(self.journal) is not None and not self.new(key).source().exists()
-        if was_published or read_note(self._job) != {"key": key}:
+        # Publishing moves the result out of the workspace, but leaves the files that mark its parts as finished.
+        was_published = read_state(self.journal) is not None and not self.new(key).source().exists()
+        if was_published or read_state(self._job) != {"key": key}:
             self.remove()
-            write_note(self._job, {"key": key})
+            write_state(self._job, {"key": key})
             return set()
         self.journal.remove()
         (self.folder / key).remove_unsynced()
@@ -46,7 +46,7 @@ class Workspace:
 
     def has_other_work(self, key: str) -> bool:
         """Whether `begin` would throw away another job's finished parts."""
-        job = read_note(self._job)
+        job = read_state(self._job)
         return job is not None and job["key"] != key and bool(self.finished(job["key"]))
 
     def remove_drafts(self) -> None:
@@ -65,11 +65,11 @@ class Workspace:
         self.folder.remove_tree()
 
 
-def write_note(file: Destination, value: Any, durable: bool = False) -> None:
+def write_state(file: Destination, value: Any, durable: bool = False) -> None:
     file.write_bytes(json.dumps(value).encode(), durable=durable)
 
 
-def read_note(file: Destination) -> Any:
+def read_state(file: Destination) -> Any:
     """The JSON value in a file, or None if the file is absent or damaged."""
     source = file.source()
     try:

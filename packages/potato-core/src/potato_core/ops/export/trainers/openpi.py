@@ -132,7 +132,7 @@ def _images(cameras: Sequence[str]) -> tuple[dict[str, str], str]:
 
 
 def _norm_stats(action: str, state: str, horizon: int, relative: Sequence[int], written: Reader) -> bytes:
-    from potato_core.loading.plan.chunk_statistics import chunk_statistics
+    from potato_core.loading.plan.relative_statistics import chunk_statistics
 
     found = {
         "state": with_usable_quantiles(chunk_statistics(written, state, 1).figures()),

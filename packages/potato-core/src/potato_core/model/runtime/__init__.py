@@ -1,0 +1,1 @@
+"""What every layer needs from the process: imports, memory, progress and parallel tasks."""
