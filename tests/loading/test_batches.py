@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 import potato_core as potato
-from potato_core.loading.run.gather import Gatherer
 from tests.loading.making import assert_matches_direct_reads, dataset, episode, identities, loader_threads
 
 
@@ -52,13 +51,11 @@ def test_a_signals_windows_are_right_for_any_offsets_shape_and_dtype(offsets, le
     assert all(value.flags.c_contiguous and value.flags.writeable for value in batches[0].values())
 
 
-@pytest.mark.parametrize(("options", "is_callers"), [({"cameras": []}, True), ({}, False)])
-def test_small_batches_of_signals_that_were_read_are_not_handed_to_threads(options, is_callers, monkeypatch):
-    loader, threads, gathered = dataset().numpy(num_workers=2, **options), set(), Gatherer.gathered
-    list(loader)
-    monkeypatch.setattr(Gatherer, "gathered", lambda self: threads.add(threading.current_thread()) or gathered(self))
-    list(loader)
-    assert (threads == {threading.current_thread()}) == is_callers
+def test_windows_that_the_caller_keeps_are_not_overwritten_by_later_rounds():
+    ds = dataset([600] * 40, cameras=(), width=8)
+    loader = ds.numpy(batch_size=16, horizon=16, signals=["action"], num_workers=2)
+    kept = [batch for _ in range(2) for number, batch in enumerate(loader) if number % 199 == 0]
+    assert_matches_direct_reads(ds, kept, loader.tasks, {"action": (range(16), "action_is_pad")})
 
 
 def test_cameras_stand_under_the_names_asked_for_and_signals_under_their_own():

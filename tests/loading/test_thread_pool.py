@@ -1,7 +1,11 @@
 """The loader's threads."""
 
 import gc
+import subprocess
+import sys
 import threading
+import time
+import weakref
 
 from potato_core.loading.run.thread_pool import PriorityThreadPool
 
@@ -25,3 +29,40 @@ def test_a_pool_that_is_collected_does_not_wait_for_workers_that_need_this_threa
         assert not stop.alive
     finished.wait()
     assert outcome == [True]
+
+
+def test_stop_waits_for_the_workers_while_another_thread_collects():
+    began, is_stopped = threading.Event(), threading.Event()
+
+    def collect():
+        cycle = [threading.Event()]
+        cycle.append(cycle)
+        weakref.finalize(cycle[0], lambda: began.set() or is_stopped.wait(20))
+        del cycle
+        gc.collect()
+
+    pool, is_working, done = PriorityThreadPool(1, "potato-test"), threading.Event(), []
+    gc.collect()
+    (collector := threading.Thread(target=collect)).start()
+    began.wait()
+    pool.submit(lambda: is_working.set() or time.sleep(0.1) or done.append(True), 0)
+    is_working.wait()
+    pool.stop()
+    was_done = bool(done)
+    is_stopped.set()
+    collector.join()
+    assert was_done
+
+
+def test_the_workers_of_a_collected_pool_finish_before_python_exits():
+    script = """
+import gc, threading, time
+from potato_core.loading.run.thread_pool import PriorityThreadPool
+cycle, began = [PriorityThreadPool(1, "potato-test")], threading.Event()
+cycle.append(cycle)
+cycle[0].submit(lambda: began.set() or time.sleep(0.3) or print("finished", flush=True), 0)
+began.wait()
+del cycle
+gc.collect()
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "finished\n"

@@ -11,6 +11,7 @@ from potato_core.loading.run.decode import Task
 from potato_core.loading.run.gather import Gathered, Gatherer, Images, SampleRefs
 from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.model.errors import UNUSABLE
+from potato_core.model.indexing import Indices
 
 
 class BatchResult(NamedTuple):
@@ -82,21 +83,27 @@ class Collator:
         for key, outs in self.images.items():
             is_cast = float_dtype is not None and outs[number].dtype.kind == "f"
             batch[key] = outs[number].astype(float_dtype, copy=False) if is_cast else outs[number]
-        failed = [sample for sample in range(start, stop) if sample in whole.failures] if whole.failures else []
-        lost = tuple(self._lost(sample, whole.failures[sample]) for sample in failed)
-        size, absent = stop - start, [sample for sample in whole.absent if start <= sample < stop]
-        if failed or absent:
-            kept = np.delete(np.arange(size), np.array([*failed, *absent]) - start)
-            if len(kept) and isinstance(options := self._spec.options, LoaderOptions) and options.drop_last:
-                # The user asked for full batches, so a sample whose frame does not exist is replaced by a repeat of
-                # another.
-                kept = np.resize(kept, size - len(failed))
-            batch, size = {key: values[kept] for key, values in batch.items()}, len(kept)
+        size = stop - start
+        lost: tuple[tuple[str, str], ...] = ()
+        if whole.failures or whole.absent:
+            failed = [sample for sample in range(start, stop) if sample in whole.failures]
+            lost = tuple(self._lost(sample, whole.failures[sample]) for sample in failed)
+            absent = [sample for sample in whole.absent if start <= sample < stop]
+            if failed or absent:
+                kept = self._kept(size, [sample - start for sample in (*failed, *absent)], len(failed))
+                batch, size = {key: values[kept] for key, values in batch.items()}, len(kept)
         if not size and not self._keeps_empty:
             return BatchResult(lost=lost)
         if self._transform is None:
             return BatchResult(batch, size, lost)
         return BatchResult(self._transform(batch, self._first_number + number), size, lost)
+
+    def _kept(self, size: int, left_out: list[int], failures: int) -> Indices:
+        kept = np.delete(np.arange(size), left_out)
+        if len(kept) and isinstance(options := self._spec.options, LoaderOptions) and options.drop_last:
+            # The user asked for full batches, so a sample whose frame does not exist is replaced by a repeat.
+            return np.resize(kept, size - failures)
+        return kept
 
     def _lost(self, sample: int, error: BaseException) -> tuple[str, str]:
         buffer = self._samples.buffers[self._samples.places[sample]]

@@ -10,6 +10,7 @@ from potato_core.loading.plan.columns import BatchColumn
 from potato_core.loading.plan.spec import LoaderSpec
 from potato_core.loading.run.decode import CameraDecoding, Sharing, Task
 from potato_core.loading.run.held_frames import WindowSharing
+from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffer
 from potato_core.loading.run.windows import SignalWindows, window
 from potato_core.media.video.decoder import MAX_IDLE_DECODERS
@@ -76,6 +77,7 @@ class Gatherer:
         images: Images,
         sharing: WindowSharing | None = None,
         is_urgent: bool = False,
+        recycler: ArrayRecycler | None = None,
     ) -> None:
         self._spec = spec
         self._samples = samples
@@ -83,6 +85,8 @@ class Gatherer:
         self._images = images
         self._sharing = sharing
         self._is_urgent = is_urgent
+        # Where samples come from several buffers, the arrays differ in size each time, and none would be used again.
+        self._recycler = recycler if len(samples.buffers) == 1 else None
         self._decodings: list[CameraDecoding] = []
 
     def tasks(self, batches: int) -> list[Task]:
@@ -121,7 +125,9 @@ class Gatherer:
                 pads[key] = windows[key].is_pad
             if not column.is_camera:
                 table = buffer.tables[column.key]
-                arrays[column.key] = table.take(rows, axis=0) if key is None else windows[key].take(table)
+                arrays[column.key] = (
+                    table.take(rows, axis=0) if key is None else windows[key].take(table, self._recycler)
+                )
             if spec.options.pad:
                 pads[column.mask_key] = np.repeat(_mask(column, source)[None], len(frames), axis=0)
         arrays |= pads | {"episode": buffer.episodes[slots], "frame": frames.copy(), "task": buffer.tasks[rows]}

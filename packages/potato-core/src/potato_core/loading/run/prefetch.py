@@ -21,8 +21,6 @@ from potato_core.loading.run.thread_workers import ThreadWorkers
 
 # All workers share a large round. A small one occupies only one worker, so as many are started as there are workers.
 _BYTES_A_WORKER = 4 << 20
-# Copying this much takes about a tenth of a millisecond, which is less than threads lose in passing the GIL around.
-_MAX_TRIVIAL_BATCH_BYTES = 256 << 10
 
 
 class LoaderResources:
@@ -33,14 +31,14 @@ class LoaderResources:
         self.schedule = schedule
         budget, batches, workers = schedule.budget, schedule.round_batches, options.num_workers
         rounds = 1 + math.ceil(workers * min(1, _BYTES_A_WORKER / (batches * budget.batch_bytes)))
-        is_copy = not (spec.cameras or options.relative_to or options.transform_in_workers or options.num_processes)
-        #: Whether the workers only read, and the caller's thread makes each round's batches when it needs them.
-        self.only_reads = is_copy and budget.batch_bytes <= _MAX_TRIVIAL_BATCH_BYTES
-        self.most_ahead = min(rounds * batches, schedule.most_ahead) if workers and not self.only_reads else 0
+        self.most_ahead = min(rounds * batches, schedule.most_ahead) if workers else 0
         # The caller holds a batch too, and the allocator wastes some of what is left.
         self.spare_bytes = (budget.batches - 1 - max(self.most_ahead, batches)) * budget.batch_bytes * 3 // 4
         self.buffers = ShuffleBuffers(spec, schedule.sources)
         self.recycler = ArrayRecycler(budget.batches * len(spec.cameras))
+        windowed = sum(column.offsets is not None for column in spec.signals)
+        #: For signals' windows, which are one array for a whole round.
+        self.window_recycler = ArrayRecycler((self.most_ahead // batches + 2) * windowed)
         self.processes = ProcessPool(spec, options, schedule, self.spare_bytes)
 
 
@@ -64,7 +62,7 @@ class Prefetcher:
         else:
             self._recycler = in_processes.recycler
         self._workers = in_processes or ThreadWorkers(
-            spec, resources.buffers, options.num_workers, resources.spare_bytes, only_reads=resources.only_reads
+            spec, resources.buffers, options.num_workers, resources.spare_bytes, recycler=resources.window_recycler
         )
 
     def stop(self) -> None:
@@ -107,6 +105,4 @@ class Prefetcher:
         self._continued = collator if part.is_continued else None
         results: dict[int, BatchResult] = {}
         job = self._workers.start(part, collator.images, partial(collator.tasks, part.batches, results))
-        # Reading signals ahead holds the GIL, and would delay the first batch, which may be all that the caller wants.
-        is_first_copy = self._resources.only_reads and not part.priority
-        return _Pending(job, results, [] if is_first_copy else part.read_ahead)
+        return _Pending(job, results, part.read_ahead)

@@ -1,4 +1,4 @@
-"""Reusing the memory of a batch's images once nothing refers to it."""
+"""Reusing the memory of a batch's arrays once nothing refers to it."""
 
 import math
 import weakref

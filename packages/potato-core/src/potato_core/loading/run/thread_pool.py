@@ -7,6 +7,7 @@ The caller's thread touches only primitives written in C. Ctrl-C can land inside
 leave its lock taken, and the workers would then never end.
 """
 
+import atexit
 import heapq
 import itertools
 import math
@@ -18,7 +19,7 @@ from functools import partial
 
 from potato_core.loading.run.decode import Task
 from potato_core.model.errors import WorkerError
-from potato_core.model.runtime.collector import is_collecting
+from potato_core.model.runtime.collector import is_in_finaliser
 
 _POLL_SECONDS = 0.2
 
@@ -37,7 +38,11 @@ class _Queue:
 
     def get(self) -> Task | None:
         self._tickets.get()
-        return heapq.heappop(self._heap)[2]
+        try:
+            return heapq.heappop(self._heap)[2]
+        except IndexError:
+            # After Ctrl-C, Python may take a thread for ended, and so the heap was cleared too early.
+            return None
 
     def clear(self) -> None:
         self._heap.clear()
@@ -83,11 +88,18 @@ def _stop(tasks: _Queue, threads: list[threading.Thread]) -> None:
     for _ in threads:
         tasks.put(None, -math.inf)
     # The collector may end a loop in any thread: a store's, or one that holds a lock that the workers wait for.
-    if not (is_collecting() or threading.current_thread().name.startswith("potato-")):
-        for thread in threads:
-            if thread.is_alive():
-                thread.join()
+    if is_in_finaliser() or threading.current_thread().name.startswith("potato-"):
+        # A worker that is frozen by Python's shutdown could keep h5py's lock, and hang the exit.
+        atexit.register(_join, threads)
+    else:
+        _join(threads)
         tasks.clear()
+
+
+def _join(threads: list[threading.Thread]) -> None:
+    for thread in threads:
+        if thread.is_alive():
+            thread.join()
 
 
 class StagedTasks:

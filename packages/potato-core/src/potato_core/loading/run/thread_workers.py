@@ -15,6 +15,7 @@ from potato_core.loading.run.decode import Task
 from potato_core.loading.run.gather import Gathered, Gatherer, Images, SampleRefs
 from potato_core.loading.run.held_frames import WindowSharing
 from potato_core.loading.run.parts import Part
+from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffer, ShuffleBuffers
 from potato_core.loading.run.thread_pool import PriorityThreadPool, StagedTasks
 from potato_core.model.indexing import Array, Indices
@@ -41,8 +42,7 @@ _ALL = Share(0, 1)
 class ThreadWorkers:
     """Threads that read and decode the samples in this process's `share` of the chunks.
 
-    They may keep `room` bytes of decoded frames for later windows. With `only_reads` they do nothing but read. A part's
-    batches are then made by the thread that starts it, or that finishes its last read.
+    They may keep `room` bytes of decoded frames for later windows. `recycler` gives the arrays for signals' windows.
     """
 
     def __init__(
@@ -52,17 +52,17 @@ class ThreadWorkers:
         count: int,
         room: int,
         share: Share = _ALL,
-        only_reads: bool = False,
+        recycler: ArrayRecycler | None = None,
     ) -> None:
         buffers.forget_failures()
         self._spec = spec
         self._buffers = buffers
         self._share = share
+        self._recycler = recycler
         self._sharing = WindowSharing(spec, room)
         self._requested = weakref.WeakSet[Draw]()
         self._continued: Gatherer | None = None
         self._workers = self._io_threads = PriorityThreadPool(count, "potato-worker")
-        self._makers = PriorityThreadPool(0, "potato-worker") if only_reads else self._workers
         if count and any(reader.is_remote for reader in buffers.readers):
             self._io_threads = PriorityThreadPool(-(-_REQUESTS_AT_ONCE // share.processes), "potato-reader")
 
@@ -70,7 +70,9 @@ class ThreadWorkers:
         for draw in part.draws:
             self._sharing.expect(self._buffers.of(draw), draw)
         (samples, rows), count = self._own(part.samples), part.batches.stop
-        gatherer = self._continued or Gatherer(self._spec, samples, rows, images, self._sharing, not part.first_number)
+        gatherer = self._continued or Gatherer(
+            self._spec, samples, rows, images, self._sharing, not part.first_number, self._recycler
+        )
         self._continued = gatherer if part.is_continued else None
 
         def stages() -> Iterator[list[tuple[PriorityThreadPool, Task]]]:
@@ -79,11 +81,11 @@ class ThreadWorkers:
                 for buffer, which in samples.by_buffer()
                 for slots in _reads(buffer, samples.slots[which])
             ]
-            yield [(self._makers, task) for task in gatherer.tasks(count)]
-            yield [(self._makers, task) for task in finish(gatherer.gathered())]
+            yield [(self._workers, task) for task in gatherer.tasks(count)]
+            yield [(self._workers, task) for task in finish(gatherer.gathered())]
 
         job = StagedTasks(stages(), part.priority)
-        job.start(self._makers)
+        job.start(self._workers)
         return job
 
     def read_ahead(self, draws: list[Draw]) -> None:

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from potato_core.loading.run.recycler import ArrayRecycler
 from potato_core.model.indexing import Array, Indices
 
 # For fewer samples, sorting out the blocks takes longer than it saves.
@@ -39,7 +40,7 @@ class SignalWindows:
         shown, self.is_pad[self._others] = window(frames[self._others], last_frames[self._others], offsets)
         self._other_rows = shown + origins[self._others, None]
 
-    def take(self, table: Array) -> Array:
+    def take(self, table: Array, recycler: ArrayRecycler | None) -> Array:
         others = table.take(self._other_rows, axis=0)
         if len(others) == len(self._starts):
             return others
@@ -51,4 +52,9 @@ class SignalWindows:
         blocks = np.ndarray(len(table) - self._length + 1, (np.void, self._length * step), table, 0, (step,))
         windows = blocks[self._starts].view(table.dtype).reshape(-1, *shape)
         windows[self._others] = others
-        return windows
+        if recycler is None:
+            return windows
+        # Indexing cannot write into a given array. Freeing its own at once still saves the next round its page faults.
+        out = recycler.array(windows.shape, table.dtype, len(windows))
+        out[...] = windows
+        return out

@@ -12,12 +12,19 @@ _MAX_WAIT_SECONDS, _POLL_SECONDS = 1, 0.001
 
 # A callback written in Python would swallow a Ctrl-C. An exception's initialiser is in C, and just keeps its arguments.
 _latest_phase = Exception("stop")
-gc.callbacks.append(partial(Exception.__init__, _latest_phase))
+_own_phases = threading.local()
+gc.callbacks.extend([partial(Exception.__init__, _latest_phase), partial(setattr, _own_phases)])
 
 
 def is_collecting() -> bool:
-    """Whether a collection is under way. If so, the caller may be a finaliser, in a thread that holds any lock."""
+    """Whether a collection is under way, in any thread."""
     return bool(_latest_phase.args[0] == "start")
+
+
+def is_in_finaliser() -> bool:
+    """Whether the collector has interrupted this thread, which may then hold any lock."""
+    # Both callbacks were given the same details, if it was this thread that started the collection.
+    return is_collecting() and getattr(_own_phases, "start", None) is _latest_phase.args[-1]
 
 
 class _CollectorPause:
@@ -37,7 +44,7 @@ class _CollectorPause:
                 self._was_enabled = gc.isenabled()
                 gc.disable()
             self._inside += 1
-            if self._inside == 1 and is_collecting():
+            if self._inside == 1 and is_collecting() and not is_in_finaliser():
                 self._let_collection_end()
 
     def __exit__(self, *failure: object) -> None:
@@ -60,7 +67,7 @@ class _CollectorPause:
                 self._forking.stays_off = False
 
     def _let_collection_end(self) -> None:
-        # The wait is bounded, since the collection may be this thread's own.
+        # The wait is bounded, since a finaliser may itself be waiting for this thread.
         deadline = time.monotonic() + _MAX_WAIT_SECONDS
         try:
             while is_collecting() and time.monotonic() < deadline:
