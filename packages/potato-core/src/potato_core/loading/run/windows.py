@@ -28,28 +28,28 @@ class SignalWindows:
     """
 
     def __init__(self, origins: Indices, frames: Indices, last_frames: Indices, offsets: tuple[int, ...]) -> None:
-        self._length = len(offsets)
-        #: Each sample's first row if its window is a block, and the samples whose windows are not.
-        self._starts = frames
+        #: Each sample's first row, or None if no window is a block, and the samples whose windows are not.
+        self._starts: Indices | None = None
         self._others: Indices | slice = slice(None)
         if len(frames) >= _MIN_SAMPLES_FOR_BLOCKS and offsets == tuple(range(offsets[0], offsets[0] + len(offsets))):
             is_block = (frames + offsets[0] >= 0) & (frames + offsets[-1] <= last_frames)
-            self._starts = np.where(is_block, origins + frames + offsets[0], 0)
-            self._others = np.flatnonzero(~is_block)
+            if is_block.any():
+                self._starts = np.where(is_block, origins + frames + offsets[0], 0)
+                self._others = np.flatnonzero(~is_block)
         self.is_pad = np.zeros((len(frames), len(offsets)), bool)
         shown, self.is_pad[self._others] = window(frames[self._others], last_frames[self._others], offsets)
         self._other_rows = shown + origins[self._others, None]
 
     def take(self, table: Array, recycler: ArrayRecycler | None) -> Array:
         others = table.take(self._other_rows, axis=0)
-        if len(others) == len(self._starts):
+        if self._starts is None:
             return others
-        shape = self._length, *table.shape[1:]
+        shape = others.shape[1:]
         if not table.size:
             return np.empty((len(self._starts), *shape), table.dtype)
         # Element `r` of this view is the whole window that starts at row `r`.
-        step = table[:1].nbytes
-        blocks = np.ndarray(len(table) - self._length + 1, (np.void, self._length * step), table, 0, (step,))
+        length, step = shape[0], table[:1].nbytes
+        blocks = np.ndarray(len(table) - length + 1, (np.void, length * step), table, 0, (step,))
         windows = blocks[self._starts].view(table.dtype).reshape(-1, *shape)
         windows[self._others] = others
         if recycler is None:

@@ -20,8 +20,6 @@ from potato_core.storage.accidents import diagnose
 PictureData: TypeAlias = bytes | bytearray | memoryview | Array
 
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
-# Most encoders write at most a JFIF segment before their tables, and one match is quicker than looking for Exif.
-_JPEG_WITHOUT_TAGS = re.compile(rb"\xff\xd8(?:\xff\xe0\0\x10.{14})?\xff[\xc0-\xdf]", re.DOTALL)
 # How WebP, GIF, BMP, AVIF, HEIF, JPEG XL, JPEG 2000, OpenEXR and QOI files start.
 _OTHER_IMAGE = re.compile(
     rb"RIFF....WEBP|GIF8|BM....\0\0\0\0|....ftyp(avif|hei[cx]|mif1)|\xff\x0a|\0\0\0\x0c(jP  |JXL )|v/1\x01|qoif",
@@ -182,7 +180,7 @@ def decode_jpegs_into(files: Sequence[bytes | memoryview], out: Array, swap_chan
 
 
 def is_upright_jpeg(data: bytes | memoryview) -> bool:
-    return bool(_JPEG_WITHOUT_TAGS.match(data)) or (data[:3] == _JPEG_START and exif_orientation(data) is UPRIGHT)
+    return data[:3] == _JPEG_START and exif_orientation(data) is UPRIGHT
 
 
 def _with_channels(picture: Array, channels: int) -> Array:
