@@ -69,12 +69,11 @@ def _node_check() -> Callable[[str, bytes, bytes], list[str]]:
     # A nested function is pickled by value, so it runs even on a node with another version of Potato, or none.
     def check_node(version: str, requirements: bytes, readers: bytes) -> list[str]:
         try:
-            from potato_core.model.errors import PotatoError
-            from potato_core.model.runtime.version import VERSION as INSTALLED
+            from potato_core import PotatoError, __version__
         except ImportError as error:
             return [f"cannot import Potato ({error}). Install potato-core {version} there."]
-        if version != INSTALLED:
-            return [f"has Potato {INSTALLED}, and the driver has {version}. Install that there."]
+        if version != __version__:
+            return [f"has Potato {__version__}, and the driver has {version}. Install that there."]
         try:
             from potato_core.engines.broadcast import unpack
 
