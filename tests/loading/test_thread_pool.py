@@ -7,6 +7,8 @@ import threading
 import time
 import weakref
 
+import fsspec.asyn
+
 from potato_core.loading.run.thread_pool import PriorityThreadPool
 
 
@@ -29,6 +31,26 @@ def test_a_pool_that_is_collected_does_not_wait_for_workers_that_need_this_threa
         assert not stop.alive
     finished.wait()
     assert outcome == [True]
+
+
+def test_a_pool_that_is_collected_in_a_stores_thread_does_not_wait_for_its_own_reads():
+    loop, held = fsspec.asyn.get_loop(), [[PriorityThreadPool(1, "potato-test")]]
+    held[0].append(held[0])
+    stop = held[0][0].stop
+    is_submitted, answered, finished, outcome = threading.Event(), threading.Event(), threading.Event(), []
+
+    def read():
+        is_submitted.wait()
+        for step in (held.clear, gc.collect, answered.set):
+            loop.call_soon_threadsafe(step)
+        outcome.append(answered.wait(20))
+        finished.set()
+
+    held[0][0].submit(read, 0)
+    is_submitted.set()
+    finished.wait()
+    assert outcome == [True]
+    assert not stop.alive
 
 
 def test_stop_waits_for_the_workers_while_another_thread_collects():
