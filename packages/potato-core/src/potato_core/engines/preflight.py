@@ -68,15 +68,17 @@ def _ask(nodes: Sequence[Any], requirements: Requirements, readers: Sequence[Rea
 def _node_check() -> Callable[[str, bytes, bytes], list[str]]:
     # A nested function is pickled by value, so it runs even on a node with another version of Potato, or none.
     def check_node(version: str, requirements: bytes, readers: bytes) -> list[str]:
+        from importlib import metadata
+
         try:
-            from potato_core import PotatoError, __version__
+            # Asked before any import, since another version may keep its modules elsewhere.
+            if (installed := metadata.version("potato-core")) != version:
+                return [f"has Potato {installed}, and the driver has {version}. Install that there."]
+            from potato_core.engines.broadcast import unpack
+            from potato_core.model.errors import PotatoError
         except ImportError as error:
             return [f"cannot import Potato ({error}). Install potato-core {version} there."]
-        if version != __version__:
-            return [f"has Potato {__version__}, and the driver has {version}. Install that there."]
         try:
-            from potato_core.engines.broadcast import unpack
-
             if not (problems := unpack(requirements).unmet()):
                 unpack(readers)
         except PotatoError as error:
