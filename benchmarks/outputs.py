@@ -28,7 +28,7 @@ def require_merged(sources: Sequence[Path], outputs: Iterable[Path]) -> None:
 
 
 def exported_psnr(aloha: Path, output: Path) -> float:
-    """Actions and states must be exact. Returns the quality of a sample of the pictures, in decibels."""
+    """Actions and states must be exact. Returns the quality of a sample of the images, in decibels."""
     paths, exported, errors = sorted(aloha.glob("*.hdf5")), potato.open(output), []
     _require(len(exported) == len(paths), output, "number of episodes")
     for path, episode in zip(paths, exported, strict=True):

@@ -1,6 +1,6 @@
 """Potato's loader beside sampling the same windows through zarr: `python -m benchmarks.replay_buffers [ROW...]`.
 
-A sample has two pictures and 16 actions, as Diffusion Policy's has. zarr gets a process for each core, keeps the
+A sample has two images and 16 actions, as Diffusion Policy's has. zarr gets a process for each core, keeps the
 signals in memory and sends no batch anywhere. Potato is timed over a new process's first epoch, with the opening,
 and over the second.
 Exits with status 1 when a target is missed. It needs zarr 3 and imagecodecs.
@@ -60,13 +60,13 @@ def write(path: Path, workload: Workload) -> None:
     root.create_array("meta/episode_ends", data=np.arange(_STEPS, frames + 1, _STEPS))
     for name, width in (("action", 2), ("state", 5)):
         root.create_array(f"data/{name}", data=trajectory(rng, frames, width), chunks=(161, width))
-    pictures = np.stack(list(footage(rng, _DISTINCT_FRAMES, workload.side, workload.side))).astype(workload.dtype)
-    shape, chunks = ((count, *pictures.shape[1:]) for count in (frames, workload.frames_a_chunk))
+    images = np.stack(list(footage(rng, _DISTINCT_FRAMES, workload.side, workload.side))).astype(workload.dtype)
+    shape, chunks = ((count, *images.shape[1:]) for count in (frames, workload.frames_a_chunk))
     array = root.create_array(
         "data/img", shape=shape, dtype=workload.dtype, chunks=chunks, compressors=workload.compressor
     )
     distinct = _DISTINCT_FRAMES // workload.frames_a_chunk
-    array[: distinct * chunks[0]] = pictures[: distinct * chunks[0]]
+    array[: distinct * chunks[0]] = images[: distinct * chunks[0]]
     # The later chunks repeat these, since encoding them would take longer than the benchmark.
     for number in range(distinct, -(-frames // workload.frames_a_chunk)):
         (path / f"data/img/{number}.0.0.0").hardlink_to(path / f"data/img/{number % distinct}.0.0.0")
@@ -75,15 +75,15 @@ def write(path: Path, workload: Workload) -> None:
 class ZarrSampler:
     def __init__(self, path: Path) -> None:
         root = zarr.open_group(path, mode="r")
-        self._action, self._state, self._pictures = root["data/action"][:], root["data/state"][:], root["data/img"]
+        self._action, self._state, self._images = root["data/action"][:], root["data/state"][:], root["data/img"]
         self.frames = len(self._action)
 
     def sample(self, row: int) -> dict[str, np.ndarray]:
         start = row - row % _STEPS
         past = np.arange(row - _HISTORY + 1, row + 1).clip(min=start)
         future = np.arange(row, row + _HORIZON).clip(max=start + _STEPS - 1)
-        pictures = self._pictures[past[0] : row + 1][past - past[0]]
-        return {"action": self._action[future], "state": self._state[past], "img": pictures}
+        images = self._images[past[0] : row + 1][past - past[0]]
+        return {"action": self._action[future], "state": self._state[past], "img": images}
 
 
 def zarr_rate(path: Path, samples: int, seed: int, together: Any) -> float:

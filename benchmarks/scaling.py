@@ -33,7 +33,7 @@ def main() -> None:
         with two_nodes():
             _print_row("ray", start, dataset, arguments.times)
     raw = sum(len(stream) * stream[0].nbytes for episode in dataset for stream in episode.streams.values())
-    print(f"\nThe export encodes {raw / 1e6:.0f} MB of raw pictures.")
+    print(f"\nThe export encodes {raw / 1e6:.0f} MB of raw images.")
 
 
 def _print_row(engine: str, start: float, dataset: potato.Dataset, times: int) -> None:

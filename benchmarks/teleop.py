@@ -35,7 +35,7 @@ def workload(seconds: int) -> Path:
     with cache.locked(path):
         if not path.exists():
             topics = [_joints(topic, seconds) for topic in _JOINT_RATES]
-            topics += [_pictures(topic, seed, seconds) for seed, topic in enumerate((teleop.TOP, teleop.WRIST), 1)]
+            topics += [_images(topic, seed, seconds) for seed, topic in enumerate((teleop.TOP, teleop.WRIST), 1)]
             messages = heapq.merge([bags.text("/task", 0, teleop.TASK)], *topics, key=lambda one: one.seconds)
             bags.write_mcap(path.with_suffix(".partial"), messages, chunk_size=768 << 10).rename(path)
     return path
@@ -48,7 +48,7 @@ def _joints(topic: str, seconds: int) -> Iterator[bags.Message]:
         yield bags.joint_state(topic, time, teleop.JOINTS, position, velocity=position / 2, effort=-position)
 
 
-def _pictures(topic: str, seed: int, seconds: int) -> Iterator[bags.Message]:
+def _images(topic: str, seed: int, seconds: int) -> Iterator[bags.Message]:
     """A longer take shows the same footage again."""
     files = []
     for frame in footage(np.random.default_rng(seed), _SECONDS * _FPS, 480, 640):
@@ -79,7 +79,7 @@ def run_potato(take: Path, out: Path) -> measure.Run:
 
 
 def require_same(ours: Path, theirs: Path) -> None:
-    """The same joints in every frame, and the same pictures within the codec's loss."""
+    """The same joints in every frame, and the same images within the codec's loss."""
     episode, other = potato.open(ours)[0], potato.open(theirs)[0]
     table = pq.read_table(next(theirs.glob("data/*/*.parquet")))
     features = json.loads((theirs / "meta/info.json").read_text())["features"]

@@ -21,7 +21,7 @@ from potato_core.engines.engine import usable_cores
 _POTATO = Path(sys.executable).with_name("potato")
 _BARE_ENCODER = Path(__file__).parent / "probes" / "bare_encoder.py"
 _MERGE_SPEEDUP, _SHARE_OF_ENCODER, _MAX_MIB = 6, 0.8, 500
-# In decibels: how far Potato's pictures may be from the bare encoder's, and the least that shows the right frames.
+# In decibels: how far Potato's images may be from the bare encoder's, and the least that shows the right frames.
 _PSNR_TOLERANCE, _MIN_PSNR = 0.1, 28
 
 
@@ -105,7 +105,7 @@ def export(folder: Path, times: int) -> list[report.Row]:
     outputs.require_converted(aloha, tools[2].out)
     ours, bare = outputs.exported_psnr(aloha, tools[0].out), outputs.encoded_psnr(aloha, quickest.out)
     if abs(ours - bare) > _PSNR_TOLERANCE or ours < _MIN_PSNR:
-        raise SystemExit(f"The pictures differ: Potato {ours:.2f} dB, the encoder alone {bare:.2f} dB.")
+        raise SystemExit(f"The images differ: Potato {ours:.2f} dB, the encoder alone {bare:.2f} dB.")
     share = encoder.seconds / potato.seconds
     return [
         report.Row(

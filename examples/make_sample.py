@@ -18,7 +18,7 @@ from PIL import Image, ImageDraw
 
 FPS = 15
 WIDTH, HEIGHT = 320, 240
-# Pictures are drawn this much larger and then reduced, which smooths their edges.
+# Images are drawn this much larger and then reduced, which smooths their edges.
 OVERSAMPLING = 2
 JOINTS = ["shoulder", "elbow", "wrist", "gripper"]
 MADE_BY = "examples/make_sample.py"

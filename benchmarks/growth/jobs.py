@@ -80,7 +80,7 @@ def many_episodes(bench: Bench, format: str) -> Iterator[Row]:
 
 
 def an_hour(bench: Bench, format: str) -> Iterator[Row]:
-    """Its pictures take 2.1 GiB decoded, so whatever stays under the bound has not held them whole."""
+    """Its images take 2.1 GiB decoded, so whatever stays under the bound has not held them whole."""
     job = f"An hour at {content.FPS} Hz"
     exported = bench.write(_HOUR, "export", building.path("lerobot", _HOUR), "--format", format)
     yield _within_memory(f"{job}: export to {format}", exported)

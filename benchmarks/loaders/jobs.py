@@ -17,7 +17,7 @@ _SIGNAL_ROUNDING = 1e-6
 
 @dataclass(frozen=True)
 class Job:
-    """`signals` start with the action. `tolerance` is the mean difference that a picture may show between decoders.
+    """`signals` start with the action. `tolerance` is the mean difference that an image may show between decoders.
 
     Each of `alternatives` is a change to the peer's settings, which the `settings` row tries.
     """

@@ -43,7 +43,7 @@ def camera_demos(corpus: Path) -> list[Demos]:
     found = []
     for path, cameras in _CAMERAS.items():
         dataset = potato.open(corpus / path, split="train" if "rlds" in path else None)
-        found.append(Demos(path.split("/")[1], [_pictures(episode, cameras) for episode in dataset], {}))
+        found.append(Demos(path.split("/")[1], [_images(episode, cameras) for episode in dataset], {}))
     return found
 
 
@@ -58,7 +58,7 @@ def _distinct(dataset: potato.Dataset) -> list[potato.Episode]:
     return list(found.values())
 
 
-def _pictures(episode: potato.Episode, cameras: list[str]) -> potato.Episode:
+def _images(episode: potato.Episode, cameras: list[str]) -> potato.Episode:
     frames = np.linspace(0, episode.num_frames - 1, min(episode.num_frames, _FRAMES_KEPT)).astype(int)
     streams = {camera: episode.streams[camera][frames] for camera in cameras}
     return potato.Episode(episode.episode_id, fps=1, streams=streams, instruction=episode.instruction)

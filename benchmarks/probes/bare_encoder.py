@@ -1,7 +1,7 @@
-"""Encode an ALOHA folder's pictures with PyAV and LeRobot's AV1 settings, and do nothing else.
+"""Encode an ALOHA folder's images with PyAV and LeRobot's AV1 settings, and do nothing else.
 
 Arguments: dataset, output folder, processes, and SVT-AV1's level of parallelism (0 for its own choice).
-The clock starts once every picture is in memory.
+The clock starts once every image is in memory.
 """
 
 import json
@@ -26,8 +26,8 @@ def encode(name: str, out: Path, parallelism: int) -> None:
         stream = container.add_stream("libsvtav1", FPS, options=options)
         stream.height, stream.width = clips[name].shape[1:3]
         stream.pix_fmt = "yuv420p"
-        for picture in clips[name]:
-            frame = av.VideoFrame.from_numpy_buffer(picture, "rgb24")
+        for image in clips[name]:
+            frame = av.VideoFrame.from_numpy_buffer(image, "rgb24")
             container.mux(stream.encode(reformatter.reformat(frame, format="yuv420p", threads=1)))
         container.mux(stream.encode())
 

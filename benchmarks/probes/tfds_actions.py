@@ -15,7 +15,7 @@ READ_CONFIG = tfds.ReadConfig(
 
 
 def read_actions(directory: str, split: str) -> list[np.ndarray]:
-    # PartialDecoding cannot reach inside `steps`. SkipDecoding leaves pictures encoded and each field one tensor.
+    # PartialDecoding cannot reach inside `steps`. SkipDecoding leaves images encoded and each field one tensor.
     episodes = tfds.builder_from_directory(directory).as_dataset(
         split=split, decoders={"steps": tfds.decode.SkipDecoding()}, read_config=READ_CONFIG
     )

@@ -9,7 +9,7 @@ import peers
 
 
 class RealFootage(NamedTuple):
-    """`dataset` lies in the corpus. Without one, lerobot encodes generated pictures as `codec`."""
+    """`dataset` lies in the corpus. Without one, lerobot encodes generated images as `codec`."""
 
     dataset: str
     copies: int

@@ -121,7 +121,7 @@ def png_in_a_record(folder):
 
 
 @bomb("rlds")
-def huge_declared_picture(folder):
+def huge_declared_image(folder):
     return one_step(folder, rlds.image(20000, 20000, 3, encodingFormat="png"), png((1, 1), zlib.compress(bytes(4))))
 
 
@@ -163,7 +163,7 @@ def huge_hdf5_row(folder):
 
 
 @bomb("hdf5_folder")
-def huge_hdf5_picture(folder):
+def huge_hdf5_image(folder):
     return _hdf5_field(folder, "observations/images/top", shape=(3, 60000, 60000, 3), dtype="u1", chunks=(1, 8, 8, 3))
 
 
@@ -359,7 +359,7 @@ def huge_raw_image(folder):
 
 
 @bomb("mcap_folder")
-def huge_rvl_picture(folder):
+def huge_rvl_image(folder):
     data = bytes(12) + struct.pack("<III", 11000, 11000, 0)
     return one_message(folder, bags.compressed_image("/top", 0, data, "16UC1; compressedDepth rvl"))
 

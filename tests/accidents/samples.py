@@ -86,8 +86,8 @@ def _bag_messages(number, take):
     """Each number continues the one before. The images make a file's one chunk most of it."""
     for frame in range(3 * number, 3 * number + 3):
         yield bags.joint_state("/joints", frame / 10, "ab", [frame, take])
-        picture = rlds_files.picture_file(hdf5_files.noise(32, 32, 3, seed=frame + 10 * take), "PNG")
-        yield bags.compressed_image("/top", frame / 10, picture, "png")
+        image = rlds_files.image_file(hdf5_files.noise(32, 32, 3, seed=frame + 10 * take), "PNG")
+        yield bags.compressed_image("/top", frame / 10, image, "png")
 
 
 def mcap_folder(folder, take):

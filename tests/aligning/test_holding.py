@@ -37,7 +37,7 @@ def test_each_frame_has_the_last_message_at_or_before_it(opened):
     seen = {
         teleop.FOLLOWER: teleop.joint_seconds(episode.signals[STATE][:]),
         teleop.LEADER: teleop.joint_seconds(episode.signals[ACTION][:], is_leader=True),
-        teleop.TOP: [teleop.picture_seconds(one) for one in episode.streams["top"][:]],
+        teleop.TOP: [teleop.image_seconds(one) for one in episode.streams["top"][:]],
     }
     for topic, seconds in seen.items():
         rate, first, _ = teleop.SCHEDULE[topic]
@@ -99,10 +99,10 @@ def test_a_command_is_held_unless_it_is_named_as_a_delta(opened, topic):
 def test_the_loader_runs_on_an_aligned_view(tmp_path):
     view = potato.open(teleop.write_takes(tmp_path, (0.6, 0.5))).keep([STATE, ACTION], ["top"]).resample(30)
     batches = list(view.with_action(ACTION).numpy(batch_size=4, cameras=["top"], drop_last=False))
-    pictures = [teleop.picture_seconds(one) for batch in batches for one in batch["top"]]
+    images = [teleop.image_seconds(one) for batch in batches for one in batch["top"]]
     joints = teleop.joint_seconds(np.concatenate([batch[STATE] for batch in batches]))
-    assert len(pictures) == sum(episode.num_frames for episode in view)
-    np.testing.assert_allclose(joints, pictures, atol=0.011)
+    assert len(images) == sum(episode.num_frames for episode in view)
+    np.testing.assert_allclose(joints, images, atol=0.011)
 
 
 def test_hold_has_a_greatest_age_outside_a_bag_only_on_request():

@@ -17,7 +17,7 @@ CHOSEN = (
 )
 
 
-def test_lerobot_has_each_picture_beside_the_joints_of_its_moment():
+def test_lerobot_has_each_image_beside_the_joints_of_its_moment():
     teleop.write_takes(Path("takes"), (1.0, 0.7))
     run_cli(*shlex.split(f"export {CHOSEN} --for lerobot --out towels"))
     peers.run("lerobot", Path(__file__).parent / "peer_scripts/reading.py", Path("towels").resolve(), "samples.npz")
@@ -28,8 +28,8 @@ def test_lerobot_has_each_picture_beside_the_joints_of_its_moment():
             teleop.LEADER: teleop.joint_seconds(samples["action"], is_leader=True),
         }
         for topic, name in ((teleop.TOP, "top"), (teleop.WRIST, "wrist")):
-            pictures = (samples[f"observation.images.{name}"].transpose(0, 2, 3, 1) * 255).round().astype(np.uint8)
-            seen[topic] = [teleop.picture_seconds(picture) for picture in pictures]
+            images = (samples[f"observation.images.{name}"].transpose(0, 2, 3, 1) * 255).round().astype(np.uint8)
+            seen[topic] = [teleop.image_seconds(image) for image in images]
         moments = 0.121 + samples["frame_index"] / 30
     for topic, seconds in seen.items():
         rate, first, _ = teleop.SCHEDULE[topic]

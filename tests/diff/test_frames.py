@@ -67,7 +67,7 @@ def test_other_noise_is_not_taken_for_coding_error(tmp_path):
     assert not potato.diff(filmed(SCENES["noise"]), filmed(encoded(tmp_path / "top.mp4", other, "h264"))).ok
 
 
-def test_pictures_that_no_codec_touched_must_be_exact():
+def test_images_that_no_codec_touched_must_be_exact():
     copy = SCENES["footage"].copy()
     copy[7, 3, 4, 1] ^= 1
     (difference,) = potato.diff(filmed(SCENES["footage"]), filmed(copy)).differences

@@ -145,13 +145,13 @@ def test_labels_add_phases_and_their_verdicts_count_with_only_usable(tmp_path):
     run_cli("diff", source, tmp_path / "out", "--workers", "1")
 
 
-def test_a_picture_that_proves_damaged_while_writing_names_the_way_on(tmp_path):
+def test_an_image_that_proves_damaged_while_writing_names_the_way_on(tmp_path):
     potato.export(write_capture(tmp_path / "monday.h5"), tmp_path / "pictures", "manifest", lossless=True, workers=1)
-    picture = sorted((tmp_path / "pictures/000001").rglob("*.png"))[2]
-    picture.write_bytes(picture.read_bytes()[:60])
+    image = sorted((tmp_path / "pictures/000001").rglob("*.png"))[2]
+    image.write_bytes(image.read_bytes()[:60])
     command = ("export", tmp_path / "pictures", "--out", tmp_path / "out", "--format", "lerobot", "--workers", "1")
     message = run_cli(*command, status=2).stderr
-    assert picture.name in message
+    assert image.name in message
     assert "--only-usable" in message
     assert not list(tmp_path.glob("*out*"))
     assert "starts again" in run_cli(*command, "--only-usable").stdout

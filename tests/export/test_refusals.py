@@ -106,7 +106,7 @@ def test_a_short_field_is_refused_with_the_option_that_settles_it(tmp_path):
     assert potato.export(dataset, tmp_path / "out", "lerobot", drop="gripper").frames == 4
 
 
-def write_aloha_with_a_bad_picture(folder):
+def write_aloha_with_a_bad_image(folder):
     from potato_core.media import encode_picture
     from tests.support.numbered_frames import numbered_frames
 
@@ -124,8 +124,8 @@ def write_aloha_with_a_bad_picture(folder):
     return folder
 
 
-def test_a_bad_picture_fails_the_export_unless_only_usable(tmp_path):
-    aloha = write_aloha_with_a_bad_picture(tmp_path / "aloha")
+def test_a_bad_image_fails_the_export_unless_only_usable(tmp_path):
+    aloha = write_aloha_with_a_bad_image(tmp_path / "aloha")
     assert "episode_1.hdf5" in refused(tmp_path, aloha, "--out", tmp_path / "out", "--format", "hdf5")
     report = potato.export(aloha, tmp_path / "out", "hdf5", only_usable=True)
     assert [episode.episode_id for episode in report.left_out] == ["episode_1"]
@@ -133,7 +133,7 @@ def test_a_bad_picture_fails_the_export_unless_only_usable(tmp_path):
 
 
 def test_an_unreadable_episode_is_named_and_can_be_left_out(tmp_path):
-    aloha = write_aloha_with_a_bad_picture(tmp_path / "aloha")
+    aloha = write_aloha_with_a_bad_image(tmp_path / "aloha")
     (aloha / "episode_1.hdf5").write_bytes(b"")
     arguments = (aloha, "--out", tmp_path / "out", "--format", "manifest")
     message = refused(tmp_path, *arguments)

@@ -16,8 +16,8 @@ HOUR = 3600 * 50
 QUIETLY = {"consumer_check": False, "on_plan": lambda plan: None}
 
 
-def an_hour_of(picture):
-    frames = np.broadcast_to(picture, (HOUR, *picture.shape))
+def an_hour_of(image):
+    frames = np.broadcast_to(image, (HOUR, *image.shape))
     return potato.from_episodes(
         [potato.Episode("long", fps=50, signals={"action": np.zeros((HOUR, 2))}, streams={"top": frames})]
     )

@@ -18,7 +18,7 @@ CASES = {
 }
 
 
-def test_robomimic_sees_the_sources_values_task_and_pictures(tmp_path):
+def test_robomimic_sees_the_sources_values_task_and_images(tmp_path):
     for number in range(11):
         write_tree(tmp_path / f"aloha/episode_{number}.hdf5", aloha(3 + number, number) | {"@task": f"fold {number}"})
     write_tree(tmp_path / "libero", libero("lift the bowl", [1, 4, 10]))

@@ -48,14 +48,14 @@ def test_datasets_that_were_flushed_without_their_file(tmp_path, options, is_swm
     assert_array_equal(potato.read(tmp_path / "killed.h5").signals["action"], ramp(200, 3))
 
 
-@pytest.mark.parametrize(("chunks", "pictures"), [((1, 8, 8, 3), 10), ((1, 8, 8, 3), 9), (None, 10)])
-def test_rows_that_were_allotted_and_never_reached_are_not_frames(tmp_path, chunks, pictures):
+@pytest.mark.parametrize(("chunks", "images"), [((1, 8, 8, 3), 10), ((1, 8, 8, 3), 9), (None, 10)])
+def test_rows_that_were_allotted_and_never_reached_are_not_frames(tmp_path, chunks, images):
     with h5py.File(tmp_path / "live.h5", "w") as file:
         file.create_dataset("action", (50, 3), "f4")[:10] = ramp(10, 3)
-        file.create_dataset("observations/images/top", (50, 8, 8, 3), "u1", chunks=chunks)[:pictures] = 7
+        file.create_dataset("observations/images/top", (50, 8, 8, 3), "u1", chunks=chunks)[:images] = 7
         file.flush()
         shutil.copy(tmp_path / "live.h5", tmp_path / "killed.h5")
     dataset = potato.open(tmp_path / "killed.h5")
-    assert_array_equal(dataset.column("action")[0], ramp(pictures, 3))
-    assert_array_equal(dataset[0].streams["top"], np.full((pictures, 8, 8, 3), 7))
+    assert_array_equal(dataset.column("action")[0], ramp(images, 3))
+    assert_array_equal(dataset[0].streams["top"], np.full((images, 8, 8, 3), 7))
     assert not [one for one in potato.check(dataset, workers=1).findings if one.code.startswith("hdf5")]

@@ -141,8 +141,8 @@ def test_nor_is_a_file_in_a_layout_that_cannot_be_inferred(tmp_path, name):
 
 
 def test_nor_is_a_camera_in_a_codec_that_is_not_read(tmp_path):
-    Image.new("RGB", (16, 16)).save(picture := io.BytesIO(), "BMP")
-    dataset = potato.open(write_tree(tmp_path / "a.h5", take(0) | {"front": np.array([picture.getvalue()] * 5)}))
+    Image.new("RGB", (16, 16)).save(image := io.BytesIO(), "BMP")
+    dataset = potato.open(write_tree(tmp_path / "a.h5", take(0) | {"front": np.array([image.getvalue()] * 5)}))
     assert list(dataset[0].streams) == ["front"]
     assert_never_skipped(dataset, tmp_path)
 

@@ -11,10 +11,10 @@ from tests.support.hdf5_files import (
     RED,
     aloha,
     capture,
+    image_file,
     libero,
     noise,
     padded_rows,
-    picture_file,
     ramp,
     robomimic,
     write_tree,
@@ -44,7 +44,7 @@ def test_aloha(opened):
 @pytest.mark.parametrize("storage", ["padded", "fixed", "ragged"])
 @pytest.mark.parametrize("name", ["observations/images/top", "observations/top"])
 def test_jpeg_rows_are_swapped_by_default_and_say_so(opened, storage, name):
-    files = [picture_file(BLUE), picture_file(RED), picture_file((9, 9, 9))]
+    files = [image_file(BLUE), image_file(RED), image_file((9, 9, 9))]
     ragged = np.array([*(np.frombuffer(file, np.uint8) for file in files), None], dtype=object)[:-1]
     rows = {
         "padded": padded_rows(files),
@@ -69,7 +69,7 @@ def test_jpeg_rows_are_swapped_by_default_and_say_so(opened, storage, name):
 
 
 def test_a_bad_jpeg_row_fails_alone(opened):
-    rows = padded_rows([b"", picture_file(RED), picture_file(RED)])
+    rows = padded_rows([b"", image_file(RED), image_file(RED)])
     episode = opened(aloha(3) | {"observations/images/wrist": rows})[0]
     with pytest.raises(potato.CorruptDataError, match="frame 0 of /observations/images/wrist of .*run.hdf5"):
         episode.streams["wrist"][0]
@@ -189,7 +189,7 @@ def test_fields_are_found_for_each_episode(opened):
     assert ["obs/force" in episode.signals for episode in dataset] == [False, True]
 
 
-def test_rank_does_not_make_a_picture(opened):
+def test_rank_does_not_make_an_image(opened):
     arrays = {
         "pose": ramp(5, 4, 4),
         "points": ramp(5, 64, 3),
@@ -263,7 +263,7 @@ def test_a_damaged_sidecar_is_not_passed_over(opened, tmp_path):
 
 
 def test_minari(opened):
-    files = [picture_file(RED), picture_file(RED), picture_file(BLUE)]
+    files = [image_file(RED), image_file(RED), image_file(BLUE)]
     tree = {"episode_0/actions": ramp(2), "episode_0/rewards": ramp(2), "episode_0/observations": np.array(files)}
     episode = opened(tree)[0]
     assert_allclose(episode.streams["observations"][:][:, 0, 0], [RED, RED], atol=3)
@@ -273,7 +273,7 @@ def test_minari(opened):
 def test_robotwin(opened, tmp_path):
     (tmp_path / "instructions").mkdir()
     (tmp_path / "instructions/episode4.json").write_text('{"seen": ["lift the pot"], "unseen": ["raise it"]}')
-    tree = {"joint_action/vector": ramp(2, 14), "observation/head/rgb": np.array([picture_file(BLUE)] * 2)}
+    tree = {"joint_action/vector": ramp(2, 14), "observation/head/rgb": np.array([image_file(BLUE)] * 2)}
     episode = opened(tree, "data/episode4.hdf5")[0]
     assert (episode.instruction, roles(episode)) == ("lift the pot", {"joint_action/vector": "state"})
     assert_allclose(episode.streams["head/rgb"][1][0, 0], RED, atol=3)

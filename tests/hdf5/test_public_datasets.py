@@ -12,7 +12,7 @@ from PIL import Image
 
 import potato_core as potato
 from tests.support.cli import run_cli
-from tests.support.hdf5_files import BLUE, RED, picture_file, ramp, write_tree
+from tests.support.hdf5_files import BLUE, RED, image_file, ramp, write_tree
 from tests.support.videos_beside import write_video
 
 
@@ -99,7 +99,7 @@ def test_agibot(tmp_path):
 @pytest.mark.parametrize(("robot", "decoded"), [("franka_1rgb", RED), ("tienkung_gello_1rgb", BLUE)])
 def test_robomind(tmp_path, robot, decoded):
     tree = {f"{side}/joint_position": ramp(3, 8) for side in ("master", "puppet")}
-    tree["observations/rgb_images/camera_top"] = ragged([picture_file(decoded)] * 3)
+    tree["observations/rgb_images/camera_top"] = ragged([image_file(decoded)] * 3)
     tree["observations/rgb_images/camera_left"] = ragged([np.full((480, 640, 3), decoded[::-1], "u1").tobytes()] * 3)
     for split in ("train", "val"):
         write_tree(tmp_path / f"v1/h5_{robot}/egg/success_episodes/{split}/1017_1631/data/trajectory.hdf5", tree)
@@ -113,7 +113,7 @@ def test_robomind(tmp_path, robot, decoded):
 def test_robomind_hands_are_in_the_action_and_the_state(tmp_path):
     widths = {"joint_position": 14, "end_effector": 12}
     tree = {f"{side}/{name}": ramp(3, width) for side in ("master", "puppet") for name, width in widths.items()}
-    path = write_tree(tmp_path / "a.hdf5", tree | {"observations/rgb_images/top": ragged([picture_file(RED)] * 3)})
+    path = write_tree(tmp_path / "a.hdf5", tree | {"observations/rgb_images/top": ragged([image_file(RED)] * 3)})
     signals = potato.read(path).signals
     assert [signals[f"{side}/{name}"].role for side in ("master", "puppet") for name in widths] == ["action"] * 2 + [
         "state"
@@ -122,7 +122,7 @@ def test_robomind_hands_are_in_the_action_and_the_state(tmp_path):
 
 def test_robomind_2(tmp_path):
     widths = {"arm_left_position": 7, "end_effector_left_position": 1, "end_effector_left_pose": 7}
-    tree = {"camera_observations/color_images/camera_top": ragged([picture_file(RED)] * 3)}
+    tree = {"camera_observations/color_images/camera_top": ragged([image_file(RED)] * 3)}
     tree["camera_observations/timestamp"] = 1_750_000_000 + np.arange(3) / 25
     for side in ("master", "puppet"):
         for kind, count in (("align", 3), ("raw", 11)):
@@ -141,7 +141,7 @@ def test_robomind_2(tmp_path):
 def test_robotwin_with_one_arm(tmp_path):
     widths = {"joint_states": 6, "ee_joint_states": 1, "ee_poses": 7}
     tree = {f"{side}/{name}": ramp(3, width) for side in ("action", "state") for name, width in widths.items()}
-    tree |= {"vision/cam_head/colors": np.array([picture_file(BLUE)] * 3), "additional_info/frequency": 15}
+    tree |= {"vision/cam_head/colors": np.array([image_file(BLUE)] * 3), "additional_info/frequency": 15}
     tree |= {"vision/cam_head/depths": np.full((3, 24, 32), 812.5), "vision/cam_head/intrinsic_matrix": ramp(3, 3, 3)}
     written = exported(write_tree(tmp_path / "data/episode_0.hdf5", tree), tmp_path / "out")[0]
     assert written.signals["action"].shape == written.signals["observation.state"].shape == (3, 7)
@@ -150,7 +150,7 @@ def test_robotwin_with_one_arm(tmp_path):
 
 @pytest.mark.parametrize("is_marked", [False, True])
 def test_robotwin(tmp_path, is_marked):
-    jpeg = picture_file(RED if is_marked else BLUE)
+    jpeg = image_file(RED if is_marked else BLUE)
     jpeg = jpeg[:20] + b"\xff\xfe\0\x0aXPL-RGB1" + jpeg[20:] if is_marked else jpeg
     widths = {"left_arm_joint_states": 6, "left_ee_joint_states": 1, "left_ee_poses": 7}
     tree = {f"{side}/{name}": ramp(3, width) for side in ("action", "state") for name, width in widths.items()}
@@ -173,7 +173,7 @@ def test_nested_takes_in_a_bucket_and_in_another_process(tmp_path, s3):
 @pytest.mark.parametrize(("origin", "fps"), [("native_collection", 16.67), ("old/episode0.hdf5", 15)])
 def test_robotwins_own_frequency_is_a_count_of_physics_steps(tmp_path, origin, fps):
     tree = {f"{side}/joint_states": ramp(3, 6) for side in ("action", "state")}
-    tree |= {"vision/cam_head/colors": np.array([picture_file(BLUE)] * 3), "additional_info/frequency": 15}
+    tree |= {"vision/cam_head/colors": np.array([image_file(BLUE)] * 3), "additional_info/frequency": 15}
     with h5py.File(path := write_tree(tmp_path / "episode_0.hdf5", tree), "a") as file:
         file.attrs.update(source_format="RoboTwin", source_path=origin)
     for episode in (potato.read(path), exported(path, tmp_path / "out")[0]):
@@ -182,7 +182,7 @@ def test_robotwins_own_frequency_is_a_count_of_physics_steps(tmp_path, origin, f
 
 def test_robominds_untimed_cameras_are_refused_with_a_step_that_works(tmp_path):
     tree = {"franka/joint_position": ramp(17, 8), "sim_time_seq": np.arange(15) / 60}
-    tree |= {f"observations/rgb_images/{name}": ragged([picture_file(RED)] * 4) for name in ("front", "hand")}
+    tree |= {f"observations/rgb_images/{name}": ragged([image_file(RED)] * 4) for name in ("front", "hand")}
     export = ("export", write_tree(tmp_path / "a.hdf5", tree), "--format=lerobot", "--out", tmp_path / "out")
     export += ("--action=franka/joint_position:next",)
     message = run_cli(*export, status=2).stderr

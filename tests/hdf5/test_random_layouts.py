@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import potato_core as potato
-from tests.support.hdf5_files import padded_rows, picture_file, write_tree
+from tests.support.hdf5_files import image_file, padded_rows, write_tree
 
 NAMES = {
     "action": ["action", "actions", "action/joint_position", "joint_commands", "master/joint_positions"],
@@ -35,7 +35,7 @@ def recorded(names, length, fps, style, numbers):
     }
     stored = {names[key]: value for key, value in values.items()}
     if style["encodes"]:
-        files = [picture_file(tuple(frame[0, 0]), "PNG") for frame in values["camera"]]
+        files = [image_file(tuple(frame[0, 0]), "PNG") for frame in values["camera"]]
         stored[names["camera"]] = np.pad(rows := padded_rows(files), [(0, 0), (0, 200 - rows.shape[1])])
     return values, stored
 

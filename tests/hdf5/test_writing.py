@@ -16,10 +16,10 @@ from tests.support.hdf5_files import (
     RED,
     aloha,
     capture,
+    image_file,
     libero,
     noise,
     padded_rows,
-    picture_file,
     ramp,
     write_tree,
 )
@@ -164,7 +164,7 @@ def test_a_libero_suite_keeps_its_keys_and_each_task(exported, tmp_path):
 
 
 def test_swapped_jpeg_rows_arrive_in_true_colour(exported, tmp_path):
-    write_tree(tmp_path / "in.h5", aloha(2) | {"observations/images/top": padded_rows([picture_file(BLUE)] * 2)})
+    write_tree(tmp_path / "in.h5", aloha(2) | {"observations/images/top": padded_rows([image_file(BLUE)] * 2)})
     with h5py.File(exported(tmp_path / "in.h5").url) as file:
         assert set(file["data/demo_0/obs"]) == {"state", "qvel", "top_rgb"}
         np.testing.assert_allclose(file["data/demo_0/obs/top_rgb"][1, 0, 0], RED, atol=3)

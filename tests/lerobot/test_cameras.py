@@ -25,9 +25,9 @@ def edit_spans(root, **columns):
     edit_table(root / EPISODES, {f"videos/{CAMERA}/{name}": values for name, values in columns.items()})
 
 
-def png(picture):
+def png(image):
     buffer = io.BytesIO()
-    Image.fromarray(picture).save(buffer, "png")
+    Image.fromarray(image).save(buffer, "png")
     return buffer.getvalue()
 
 
@@ -85,7 +85,7 @@ def test_an_impossible_depth_scale_fails_its_camera(tmp_path):
         potato.open(tmp_path)[0].streams["top"][0]
 
 
-def test_pictures_in_rows_or_beside_them(tmp_path):
+def test_images_in_rows_or_beside_them(tmp_path):
     cells = [{"bytes": png(numbered_frame(row)), "path": "frame.png"} for row in range(9)]
     (tmp_path / "beside.png").write_bytes(cells[4]["bytes"])
     cells[4], cells[7], cells[8] = {"path": "beside.png"}, None, {"path": "../beside.png"}
@@ -100,7 +100,7 @@ def test_pictures_in_rows_or_beside_them(tmp_path):
             dataset[2].streams["top"][index]
 
 
-class TestLargeColumnsOfPictures:
+class TestLargeColumnsOfImages:
     CAMERAS = (CAMERA, "observation.images.bare")
 
     def write(self, root, **options):

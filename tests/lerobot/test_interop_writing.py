@@ -94,7 +94,7 @@ def whole(dataset, name):
 
 
 @pytest.mark.parametrize("name", ["kinds", "lossless"])
-def test_lerobot_sees_the_sources_values_tasks_and_pictures(written, name):
+def test_lerobot_sees_the_sources_values_tasks_and_images(written, name):
     folder, format, _ = written
     source, samples = potato.from_episodes(map(every_kind, range(3))), seen(folder, name)
     names = {"actions": "action", "obs/joint": "observation.state", "obs/image_size": "observation.image_size"}
@@ -107,16 +107,16 @@ def test_lerobot_sees_the_sources_values_tasks_and_pictures(written, name):
         samples["window"][2:5], whole(source, "actions")[[[2, 3, 3], [3, 3, 3], [4, 5, 6]]], rtol=1e-6
     )
 
-    pictures = {name: samples[f"observation.images.{name}"] for name in source[0].streams}
+    images = {name: samples[f"observation.images.{name}"] for name in source[0].streams}
     for camera in ("top", "odd"):
-        assert frame_numbers(pictures[camera]) == frame_numbers(whole(source, camera))
+        assert frame_numbers(images[camera]) == frame_numbers(whole(source, camera))
         if name == "lossless":
-            np.testing.assert_array_equal(pictures[camera], whole(source, camera))
-    np.testing.assert_array_equal(pictures["mask"], whole(source, "mask"))
+            np.testing.assert_array_equal(images[camera], whole(source, camera))
+    np.testing.assert_array_equal(images["mask"], whole(source, "mask"))
     is_quantised = (format, name) == ("lerobot", "kinds")
-    np.testing.assert_allclose(pictures["near"], whole(source, "near"), atol=3 * is_quantised)
+    np.testing.assert_allclose(images["near"], whole(source, "near"), atol=3 * is_quantised)
     # lerobot gives all depth in millimetres.
-    np.testing.assert_allclose(pictures["far"], whole(source, "far") * (1000 if format == "lerobot" else 1), rtol=1e-6)
+    np.testing.assert_allclose(images["far"], whole(source, "far") * (1000 if format == "lerobot" else 1), rtol=1e-6)
 
 
 def test_every_frame_of_a_merge_of_21_sources_is_in_its_place(written):

@@ -18,7 +18,7 @@ def with_spans(root, count, starts, stops):
     return potato.open(root)
 
 
-def pictures(dataset):
+def images(dataset):
     return [frame_numbers(episode.streams["top"][:]) for episode in dataset]
 
 
@@ -36,14 +36,14 @@ def messages(dataset, code):
 )
 def test_spans_give_their_own_frames(tmp_path, count, starts, stops, expected, short):
     dataset = with_spans(tmp_path / "set", count, starts, stops)
-    assert pictures(dataset) == expected
+    assert images(dataset) == expected
     assert ["one frame short" in one for one in messages(dataset, "lerobot-video")] == [True] * short
     assert frame_numbers(next(iter(dataset.numpy(shuffle=False, num_workers=0)))[CAMERA]) == [
         *expected[0],
         *expected[1],
     ]
     potato.export(dataset, tmp_path / "out", format="lerobot", workers=1)
-    assert pictures(potato.open(tmp_path / "out")) == expected
+    assert images(potato.open(tmp_path / "out")) == expected
 
 
 def test_spans_that_slip_by_one_frame_each_are_refused(tmp_path):
@@ -77,7 +77,7 @@ def test_a_short_video_gives_its_data_wherever_it_lies(one_short, tmp_path):
     assert [len(one) for one in one_short.column("action")] == [one.num_frames for one in one_short] == [4, 5, 4]
     assert len(messages(one_short, "lerobot-video")) == 2
     potato.export(one_short, tmp_path / "out", format="lerobot", workers=1)
-    assert pictures(potato.open(tmp_path / "out")) == pictures(one_short)
+    assert images(potato.open(tmp_path / "out")) == images(one_short)
 
 
 def test_a_listing_reads_no_video(tmp_path, monkeypatch):

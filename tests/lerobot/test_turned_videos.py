@@ -6,11 +6,11 @@ from numpy.testing import assert_array_equal
 import potato_core as potato
 from tests.lerobot.building import write_v3
 from tests.support.cli import run_cli
-from tests.support.turned_pictures import TURNS, tag_mp4
+from tests.support.turned_images import TURNS, tag_mp4
 
 
 @pytest.mark.parametrize("turn", ["half", "clockwise"])
-def test_check_names_the_tag_and_an_export_stores_the_pictures_upright(tmp_path, turn):
+def test_check_names_the_tag_and_an_export_stores_the_images_upright(tmp_path, turn):
     root = write_v3(tmp_path / "in", (4, 8), video=True)
     matrix, turned = TURNS[turn]
     expected = turned(potato.open(root)[1].streams["top"][:])

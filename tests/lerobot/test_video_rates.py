@@ -21,6 +21,6 @@ def test_a_video_at_another_rate_is_not_read_by_position(tmp_path, write, length
 
 
 @pytest.mark.parametrize(("count", "fps"), [(12, 30), (13, 30), (30, 10)])
-def test_a_picture_for_each_row_is_read_whatever_the_file_says(tmp_path, count, fps):
+def test_an_image_for_each_row_is_read_whatever_the_file_says(tmp_path, count, fps):
     dataset = with_video(tmp_path, write_v3, (4, 8), count, fps)
     assert frame_numbers(dataset[1].streams["top"][:]) == [*range(4, 12)]

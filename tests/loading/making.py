@@ -11,11 +11,11 @@ from potato_core.model.frames import Frames
 def episode(number, length, *, width=2, fps=10, cameras=("top",), side=4, **changes):
     steps = 1000.0 * number + np.arange(length)
     action = (steps[:, None] + np.arange(width) / 8).astype(np.float32)
-    pictures = np.zeros((length, side, side, 3), np.uint8)
-    pictures[..., 0], pictures[..., 1] = number % 256, (np.arange(length) % 256)[:, None, None]
+    images = np.zeros((length, side, side, 3), np.uint8)
+    images[..., 0], images[..., 1] = number % 256, (np.arange(length) % 256)[:, None, None]
     arguments = {
         "signals": {"action": action, "state": -action.astype(np.float64), "reward": steps},
-        "streams": dict.fromkeys(cameras, pictures),
+        "streams": dict.fromkeys(cameras, images),
         "instruction": f"task {number % 3}",
     }
     return potato.Episode(str(number), fps=fps, **arguments | changes)

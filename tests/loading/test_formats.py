@@ -34,17 +34,17 @@ def hdf5(folder):
 def hdf5_in_chunks(folder):
     with h5py.File(hdf5(folder), "r+") as file:
         for demo in file["data"].values():
-            pictures = demo.pop("obs/top_rgb")[:]
-            chunks = (min(4, len(pictures)), *pictures.shape[1:])
-            demo.create_dataset("obs/top_rgb", data=pictures, chunks=chunks, compression="gzip")
+            images = demo.pop("obs/top_rgb")[:]
+            chunks = (min(4, len(images)), *images.shape[1:])
+            demo.create_dataset("obs/top_rgb", data=images, chunks=chunks, compression="gzip")
     return folder / "capture.h5"
 
 
 def rlds(folder):
     def record(first, length):
         files = [io.BytesIO() for _ in range(length)]
-        for file, picture in zip(files, numbered_frames(length, first), strict=True):
-            Image.fromarray(picture).save(file, "JPEG")
+        for file, image in zip(files, numbered_frames(length, first), strict=True):
+            Image.fromarray(image).save(file, "JPEG")
         return {
             "steps/action": rlds_files.floats(building.actions(first, length)),
             "steps/observation/top": rlds_files.strings(file.getvalue() for file in files),
@@ -84,7 +84,7 @@ def names(ds):
     ],
     ids=["default", "small cache", "uniform", "in order"],
 )
-def test_an_epoch_has_each_frame_once_with_its_own_picture_and_window(path, options):
+def test_an_epoch_has_each_frame_once_with_its_own_image_and_window(path, options):
     ds = potato.open(path)
     action, camera = names(ds)
     loader = ds.numpy(horizon=4, history=2, batch_size=8, **options)

@@ -67,13 +67,13 @@ def test_later_epochs_and_runs_decode_nothing(kind, ds, cache, work):  # noqa: F
     assert not work
 
 
-def compressed(folder, kind, chunks, pictures):
+def compressed(folder, kind, chunks, images):
     """Two episodes, of 7 and 5 frames."""
     if kind == "zarr":
         action = np.zeros((12, 2), np.float32)
-        return write_buffer(folder / "buffer.zarr", (7, 12), chunks, img=pictures, action=action)
+        return write_buffer(folder / "buffer.zarr", (7, 12), chunks, img=images, action=action)
     with h5py.File(folder / "demos.hdf5", "w") as file:
-        for number, some in enumerate(np.split(pictures, [7])):
+        for number, some in enumerate(np.split(images, [7])):
             file[f"data/demo_{number}/actions"] = np.zeros((len(some), 2), np.float32)
             name = f"data/demo_{number}/obs/top_image"
             file.create_dataset(name, data=some, chunks=(chunks, 16, 9, 3), compression=kind)
@@ -87,10 +87,10 @@ def test_compressed_arrays_are_decoded_once_until_they_change(
 ):
     def opened(name):
         (folder := tmp_path / name).mkdir()
-        path = compressed(folder, kind, chunks, pictures)
+        path = compressed(folder, kind, chunks, images)
         return potato.open(web.upload(path) if is_remote else path)
 
-    pictures = np.random.default_rng(0).integers(0, 16, (12, 16, 16, 3), np.uint8)
+    images = np.random.default_rng(0).integers(0, 16, (12, 16, 16, 3), np.uint8)
     ds = opened("first")
     expected, sample = list(ds.numpy(history=2, **OPTIONS)), ds.samples(resize=SIZE).batch([8])
     assert_unchanged(ds, cache, history=2)
@@ -106,7 +106,7 @@ def test_compressed_arrays_are_decoded_once_until_they_change(
             patched.setattr(owner, name, only_for_signals(getattr(owner, name)))
         assert_same_batches(list(loader), expected)
         assert_same_batches([samples.batch([8])], [sample])
-    pictures[4, 15, 15] += 100
+    images[4, 15, 15] += 100
     assert_unchanged(opened("changed").trim(1), cache, history=2)
 
 

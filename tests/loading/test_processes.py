@@ -227,14 +227,14 @@ def test_a_forked_child_keeps_its_batch_and_does_not_disturb_the_loop():
     ds = dataset([100] * 4)
     loop = iter(loader := ds.numpy(batch_size=2, memory=60_000, **TWO))
     batch, (waits, tells) = next(loop), os.pipe()
-    pictures = batch["top"].copy()
+    images = batch["top"].copy()
     if (child := os.fork()) == 0:
         status = 1
         try:
             os.read(waits, 1)
             with pytest.raises(potato.WorkerError, match="forked"):
                 list(loop)
-            status = int(not np.array_equal(batch["top"], pictures) or len(identities(loader)) != 400)
+            status = int(not np.array_equal(batch["top"], images) or len(identities(loader)) != 400)
             loader.close()
         finally:
             os._exit(status)
@@ -316,7 +316,7 @@ def default_count(ds, **options):
 def test_by_default_only_many_workers_with_much_to_decode_are_processes(tmp_path, monkeypatch):
     ds = potato.open(rlds_files.write_toy(tmp_path, lengths={"train": [12]}))
     assert default_count(ds, num_workers=16) == 0
-    monkeypatch.setattr(pool, "_MIN_PICTURES_A_WORKER", 1)
+    monkeypatch.setattr(pool, "_MIN_IMAGES_A_WORKER", 1)
     assert [default_count(ds, num_workers=count) for count in (2, 7, 8, 16)] == [0, 0, 2, 4]
     for options in ({"cameras": []}, {"shuffle": False}, {"memory": "64 MiB"}):
         assert default_count(ds, num_workers=16, **options) == 0
@@ -324,7 +324,7 @@ def test_by_default_only_many_workers_with_much_to_decode_are_processes(tmp_path
 
 
 def test_by_default_the_users_code_and_episodes_in_memory_stay_in_this_process(tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "_MIN_PICTURES_A_WORKER", 0)
+    monkeypatch.setattr(pool, "_MIN_IMAGES_A_WORKER", 0)
     ds = potato.open(rlds_files.write_toy(tmp_path, lengths={"train": [12]}))
     assert default_count(ds.concatenate(ds).trim(1), num_workers=8) == 2
 
@@ -353,7 +353,7 @@ def replaced_rlds(folder):
 @slow
 @pytest.mark.parametrize("change", [grown_lerobot, replaced_rlds])
 def test_a_dataset_that_changes_before_they_start_is_left_to_threads(change, tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "_MIN_PICTURES_A_WORKER", 0)
+    monkeypatch.setattr(pool, "_MIN_IMAGES_A_WORKER", 0)
     ds = potato.open(next(steps := change(tmp_path)))
     expected, loader, asked = list(ds.numpy(num_workers=2)), ds.numpy(num_workers=8), ds.numpy(**TWO)
     assert default_count(ds, num_workers=8) == 2
@@ -375,7 +375,7 @@ def test_a_later_file_that_was_replaced_is_never_read_as_the_same(tmp_path):
 
 @slow
 def test_cameras_that_only_this_process_sees_are_not_skipped_as_damage(tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "_MIN_PICTURES_A_WORKER", 0)
+    monkeypatch.setattr(pool, "_MIN_IMAGES_A_WORKER", 0)
     potato.export(videos(tmp_path, 6, 4), tmp_path / "takes", "manifest", workers=1)
     (memory := fsspec.filesystem("memory")).put(str(tmp_path / "0.mp4"), "/processes/top.mp4")
     try:
@@ -391,7 +391,7 @@ def test_cameras_that_only_this_process_sees_are_not_skipped_as_damage(tmp_path,
 
 @slow
 def test_data_that_only_this_process_sees_is_left_to_threads_or_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr(pool, "_MIN_PICTURES_A_WORKER", 0)
+    monkeypatch.setattr(pool, "_MIN_IMAGES_A_WORKER", 0)
     building.write_v3(tmp_path / "arm", [4] * 6, video=True)
     (memory := fsspec.filesystem("memory")).put(str(tmp_path / "arm"), "/processes", recursive=True)
     try:

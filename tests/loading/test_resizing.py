@@ -24,14 +24,14 @@ def noise(height, width):
     return np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
 
 
-def by_pillow(picture, size):
-    return np.asarray(Image.fromarray(picture).resize(size[::-1], Image.Resampling.BILINEAR))
+def by_pillow(image, size):
+    return np.asarray(Image.fromarray(image).resize(size[::-1], Image.Resampling.BILINEAR))
 
 
-def rotated_jpeg(picture):
+def rotated_jpeg(image):
     exif, file = Image.Exif(), io.BytesIO()
     exif[0x0112] = 6
-    Image.fromarray(picture).save(file, "jpeg", exif=exif)
+    Image.fromarray(image).save(file, "jpeg", exif=exif)
     return file.getvalue()
 
 
@@ -112,9 +112,9 @@ def test_a_jpeg_of_another_size_or_a_damaged_one_is_an_error():
 
 @pytest.mark.parametrize("batch_size", [3, 11])
 def test_jpegs_that_are_scaled_together_keep_their_own_pixels(batch_size):
-    pictures = noise(11 * 40, 40).reshape(11, 40, 40, 3)
-    files = [encode_picture(picture, "jpeg") for picture in pictures]
-    files[1], files[7], files[10] = rotated_jpeg(pictures[1]), encode_picture(pictures[7], "png"), files[10][:900]
+    images = noise(11 * 40, 40).reshape(11, 40, 40, 3)
+    files = [encode_picture(image, "jpeg") for image in images]
+    files[1], files[7], files[10] = rotated_jpeg(images[1]), encode_picture(images[7], "png"), files[10][:900]
     loader = of_frames(Files(files)).numpy(resize=SIZE, shuffle=False, batch_size=batch_size, on_error="skip")
     with pytest.warns(potato.PotatoWarning, match="frame 10"):
         found = np.concatenate([batch["top"] for batch in loader])
@@ -133,7 +133,7 @@ def test_a_format_that_changes_the_pixels_is_not_bypassed(tmp_path):
     assert ds[0].streams["top"].frames.content_keys(np.arange(2)) is None
 
 
-def test_the_function_takes_depth_and_refuses_what_is_no_picture():
+def test_the_function_takes_depth_and_refuses_what_is_no_image():
     depth = noise(40, 50)[..., 0].astype(np.uint16) * 9
     ds = potato.from_episodes([episode(0, 1, streams=[potato.Stream("range", depth[None], modality="depth")])])
     assert_array_equal(potato.resize(depth, SIZE, modality="depth"), ds.resize(SIZE)[0].streams["range"][0][..., 0])
@@ -155,8 +155,8 @@ def test_an_export_that_pillow_resized_still_matches_its_source(tmp_path, monkey
         potato.export(source, out, "hdf5", resize=SIZE, workers=1)
     assert potato.diff(source, out, replay=replay, workers=1).differences == ()
     with h5py.File(out, "a") as file:
-        (pictures,) = (one for one in file["data/demo_0/obs"].values() if one.ndim == 4)
-        pictures[1, 0, 0, 0] ^= 16
+        (images,) = (one for one in file["data/demo_0/obs"].values() if one.ndim == 4)
+        images[1, 0, 0, 0] ^= 16
     assert [one.frame for one in potato.diff(source, out, replay=replay, workers=1).differences] == [1]
 
 
@@ -177,8 +177,8 @@ def test_a_frame_is_decoded_and_scaled_once_for_all_its_windows(kind, history, t
 def test_held_frames_are_right_within_the_budget_and_all_dropped(options, group, tmp_path, monkeypatch):
     holders, least_free, keep = set(), [], HeldFrames.keep
 
-    def watched_keep(self, key, picture):
-        keep(self, key, picture)
+    def watched_keep(self, key, image):
+        keep(self, key, image)
         holders.add(self)
         least_free.append(self._room.free_bytes)
 
@@ -187,15 +187,15 @@ def test_held_frames_are_right_within_the_budget_and_all_dropped(options, group,
     loader = ds.numpy(resize=SIZE, history=2, batch_size=1, num_workers=0, **options)
     assert_matches_direct_reads(ds.resize(SIZE), list(loader), loader.tasks, HISTORY)
     assert min(least_free) >= 0
-    assert not any(held._pictures for held in holders)
+    assert not any(held._images for held in holders)
 
 
 def test_a_batch_that_is_changed_in_place_does_not_reach_later_windows(tmp_path):
     ds = potato.mix([videos(tmp_path), dataset([9], side=8)], num_samples=150)
     options = {"resize": SIZE, "history": 2, "batch_size": 2}
     expected = [batch["top"] for batch in ds.numpy(num_workers=0, **options)]
-    for batch, pictures in zip(ds.numpy(num_workers=3, **options), expected, strict=True):
-        assert_array_equal(batch["top"], pictures)
+    for batch, images in zip(ds.numpy(num_workers=3, **options), expected, strict=True):
+        assert_array_equal(batch["top"], images)
         batch["top"][...] = 0
 
 

@@ -46,8 +46,8 @@ def write_lab(folder):
         write_capture(folder / name, fps=20, cameras=("top", "gripper"), seed=seed)
     write_tree(folder / "lift.hdf5", robomimic((0, 12)) | {"mask/valid": np.array(["demo_12"], "S")})
     for number in range(2):
-        pictures = {"observations/images/top": noise(5, 64, 64, 3, seed=number)}
-        write_tree(folder / f"aloha/episode_{number}.hdf5", aloha(start=number) | pictures)
+        images = {"observations/images/top": noise(5, 64, 64, 3, seed=number)}
+        write_tree(folder / f"aloha/episode_{number}.hdf5", aloha(start=number) | images)
     _write_bridge(folder / "bridge/1.0.0")
     write_takes(folder / "takes")
     teleop.write_takes(folder / "bags", (0.8, 0.6))
@@ -92,13 +92,13 @@ def _write_towels(path):
 
 
 def _write_bridge(folder):
-    vector, picture = rlds_files.tensor("float32", 3), rlds_files.picture_file(noise(8, 8, 3), "PNG")
+    vector, image = rlds_files.tensor("float32", 3), rlds_files.image_file(noise(8, 8, 3), "PNG")
     steps = {"action": {"world_vector": vector}, "observation": {"image": rlds_files.image(8, 8, 3), "state": vector}}
     records = [
         {
             "steps/action/world_vector": rlds_files.floats(range(number, number + 6)),
             "steps/observation/state": rlds_files.floats(range(number, number + 6)),
-            "steps/observation/image": rlds_files.strings([picture] * 2),
+            "steps/observation/image": rlds_files.strings([image] * 2),
         }
         for number in range(10)
     ]

@@ -16,7 +16,7 @@ from tests.support.chromium import chromium
 from tests.support.cli import run_cli
 from tests.support.hdf5_files import padded_rows, write_tree
 from tests.support.numbered_frames import frame_number, numbered_frames
-from tests.support.rlds_files import picture_file
+from tests.support.rlds_files import image_file
 from tests.viewer.driving import Tab
 
 LENGTH = 20
@@ -32,7 +32,7 @@ def write_aloha(path, number, is_compressed, has_nan):
         action[7, 3] = np.nan
     if is_compressed:
         # The recorder hands RGB to an encoder that expects BGR.
-        frames = padded_rows([picture_file(frame[..., ::-1], "JPEG") for frame in frames])
+        frames = padded_rows([image_file(frame[..., ::-1], "JPEG") for frame in frames])
     fields = {"action": action, "observations/qpos": joints(number), "observations/images/cam_high": frames}
     write_tree(path, {"@sim": False, "@compress": is_compressed, **fields})
 

@@ -13,7 +13,7 @@ from potato_core.testing.fast_paths import check_frames
 from tests.support import bags, teleop
 from tests.support.bags import Message
 from tests.support.numbered_frames import BAND_COLOUR, frame_numbers, numbered_frame
-from tests.support.rlds_files import picture_file
+from tests.support.rlds_files import image_file
 
 RGB = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 GREY, BGR = RGB[..., :1], RGB[..., ::-1]
@@ -156,7 +156,7 @@ def rvl(depth):
     return struct.pack(f"<II{len(words)}I", depth.shape[1], depth.shape[0], *words)
 
 
-@pytest.mark.parametrize(("codec", "pack"), [("png", lambda one: picture_file(one[..., 0], "PNG")), ("rvl", rvl)])
+@pytest.mark.parametrize(("codec", "pack"), [("png", lambda one: image_file(one[..., 0], "PNG")), ("rvl", rvl)])
 def test_compressed_depth(stream_of, codec, pack):
     data = struct.pack("<iff", 0, 1000, -10) + pack(DEPTH)
     whole = stream_of([bags.compressed_image("/d", 0, data, f"16UC1; compressedDepth {codec}")])
@@ -167,7 +167,7 @@ def test_compressed_depth(stream_of, codec, pack):
 
 
 def test_depth_that_was_sent_as_jpeg_is_not_called_depth(stream_of):
-    message = bags.compressed_image("/depth", 0, picture_file(GREY[..., 0], "JPEG"), "16UC1; jpeg compressed ")
+    message = bags.compressed_image("/depth", 0, image_file(GREY[..., 0], "JPEG"), "16UC1; jpeg compressed ")
     with pytest.warns(potato.PotatoWarning, match="its depth was lost"):
         stream = stream_of([message])
     assert (stream.modality, stream.unit, stream.shape, stream.dtype) == ("other", None, (1, 4, 6, 1), np.uint8)
@@ -265,7 +265,7 @@ def test_a_lost_packet_spoils_only_the_frames_that_need_it(stream_of, format):
 
 
 @pytest.mark.parametrize("format", ["vp9", "av1"])
-def test_a_gap_in_video_that_does_not_number_its_pictures_is_not_decoded_unasked(stream_of, format):
+def test_a_gap_in_video_that_does_not_number_its_images_is_not_decoded_unasked(stream_of, format):
     messages = video(format, packets(format))
     stream = stream_of(messages[:7] + messages[8:9] + messages[10:])
     assert frame_numbers(stream[[6, 8, 9]]) == [6, 10, 11]

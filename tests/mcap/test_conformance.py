@@ -2,16 +2,16 @@ import pytest
 
 from potato_core.testing import ReaderConformance
 from tests.support import bags
-from tests.support.rlds_files import picture_file
+from tests.support.rlds_files import image_file
 
 
-def messages_of(episode, fps, picture):
+def messages_of(episode, fps, image):
     yield bags.text("/task", 0, episode.instruction)
     for frame in range(len(episode)):
         seconds = frame / fps
         yield bags.Message("/command", seconds, "std_msgs/msg/Float32MultiArray", {"data": episode.action[frame]})
         yield bags.joint_state("/joints", seconds, "abcd", episode.state[frame])
-        yield picture(seconds, episode.pictures[frame])
+        yield image(seconds, episode.pictures[frame])
 
 
 class TestMcap(ReaderConformance):
@@ -23,18 +23,18 @@ class TestMcap(ReaderConformance):
 
     def write_sample(self, directory, expected):
         for number, episode in enumerate(expected.episodes):
-            bags.WRITERS[self.container](directory / f"take_{number}", messages_of(episode, expected.fps, self.picture))
+            bags.WRITERS[self.container](directory / f"take_{number}", messages_of(episode, expected.fps, self.image))
         return directory
 
-    def picture(self, seconds, pixels):
-        return bags.compressed_image("/camera", seconds, picture_file(pixels, "PNG"), "png")
+    def image(self, seconds, pixels):
+        return bags.compressed_image("/camera", seconds, image_file(pixels, "PNG"), "png")
 
 
 @pytest.mark.slow
 class TestRos1(TestMcap):
     format, container = "rosbag", "ros1"
 
-    def picture(self, seconds, pixels):
+    def image(self, seconds, pixels):
         fields = {"height": 48, "width": 64, "step": 192, "encoding": "bgr8", "data": pixels[..., ::-1].tobytes()}
         return bags.Message("/camera", seconds, "sensor_msgs/msg/Image", fields)
 

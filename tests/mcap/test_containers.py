@@ -28,7 +28,7 @@ def assert_take(episode, messages=MESSAGES):
     joints, camera = episode.signals[POSITION], episode.streams["top"]
     np.testing.assert_array_equal(joints[:], teleop.positions(logged(teleop.FOLLOWER, messages)))
     np.testing.assert_allclose(joints.timestamps, logged(teleop.FOLLOWER, messages), atol=1e-9)
-    np.testing.assert_allclose(list(map(teleop.picture_seconds, camera)), logged(teleop.TOP, messages), atol=1e-3)
+    np.testing.assert_allclose(list(map(teleop.image_seconds, camera)), logged(teleop.TOP, messages), atol=1e-3)
     assert (joints.names, episode.instruction) == (teleop.JOINTS, teleop.TASK)
 
 

@@ -24,7 +24,7 @@ def heavy_jpeg(seconds):
 
 @pytest.fixture(scope="module")
 def messages():
-    return list(teleop.take_messages(3, picture=heavy_jpeg))
+    return list(teleop.take_messages(3, image=heavy_jpeg))
 
 
 @pytest.fixture
@@ -42,7 +42,7 @@ def test_opening_reads_the_index_and_signals_are_fetched_once(tmp_path, served, 
     assert served.bytes < size / 50
     episode = dataset[0]
     assert (episode.signals[POSITION].shape, episode.instruction) == ((301, 7), teleop.TASK)
-    assert teleop.picture_seconds(episode.streams["top"][60]) == pytest.approx(2.105)
+    assert teleop.image_seconds(episode.streams["top"][60]) == pytest.approx(2.105)
     assert served.bytes < size / 3
 
     served.reset()
@@ -73,7 +73,7 @@ def test_a_database_is_read_by_range_even_without_listings(tmp_path, messages):
         clear_process_caches()
         served.reset()
         stream = potato.read(f"{served.endpoint}/a").streams["top"]
-        assert teleop.picture_seconds(stream[60]) == pytest.approx(2.105)
+        assert teleop.image_seconds(stream[60]) == pytest.approx(2.105)
         assert served.bytes < size / 4
 
         served.fail(403, when=lambda seen: seen.method == "GET")

@@ -37,10 +37,10 @@ def test_each_topic_has_its_count_rate_and_longest_gap(opened):
 
 
 def test_the_header_clock_orders_by_stamps_and_leaves_commands_on_log_time(opened):
-    pictures = [bags.compressed_image("/c", t, teleop.jpeg(t), delay=delay) for t, delay in ((1, 0.1), (1.1, 0.3))]
-    (episode,) = opened([*pictures, Message("/u", 1, "std_msgs/msg/Bool", {})], clock="header")
+    images = [bags.compressed_image("/c", t, teleop.jpeg(t), delay=delay) for t, delay in ((1, 0.1), (1.1, 0.3))]
+    (episode,) = opened([*images, Message("/u", 1, "std_msgs/msg/Bool", {})], clock="header")
     assert episode.streams["c"].timestamps.tolist() == pytest.approx([0, 0.1])
-    assert list(map(teleop.picture_seconds, episode.streams["c"])) == [1.1, 1]
+    assert list(map(teleop.image_seconds, episode.streams["c"])) == [1.1, 1]
     assert episode.signals["u/data"].timestamps.tolist() == pytest.approx([0.2])
 
 
@@ -168,5 +168,5 @@ def test_every_piece_keeps_static_transforms_calibration_and_its_task(opened):
     assert [set(episode.instructions) for episode in dataset] == [{"a"}, {"a"}, {"b"}, {"c"}]
     for episode, start in zip(dataset, (1, 2, 4, 7), strict=True):
         assert episode.signals["tf/base/tool"][0][:2].tolist() == [start, 1]
-        assert teleop.picture_seconds(episode.streams["c"][0]) == start
+        assert teleop.image_seconds(episode.streams["c"][0]) == start
         assert episode.streams["c"].metadata["calibration"]["width"] == 64

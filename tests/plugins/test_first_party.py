@@ -14,12 +14,12 @@ from tests.support import rlds_files
 from tests.support.manifests import write_manifest
 
 
-def write_video(path, pictures, fps):
+def write_video(path, images, fps):
     with av.open(str(path), "w") as container:
         stream = container.add_stream("libx264", fps, options={"crf": "10", "g": "4", "preset": "veryfast"})
-        stream.height, stream.width = pictures.shape[1:3]
-        for picture in pictures:
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(picture, "rgb24")))
+        stream.height, stream.width = images.shape[1:3]
+        for image in images:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(image, "rgb24")))
         container.mux(stream.encode())
 
 
@@ -39,8 +39,8 @@ class TestManifest(ReaderConformance):
                 streams=[{"name": "camera", "images": "{frame}.png", "length": len(episode)}],
             )
             np.save(folder / "state.npy", episode.state)
-            for frame, picture in enumerate(episode.pictures):
-                (folder / f"{frame}.png").write_bytes(rlds_files.picture_file(picture))
+            for frame, image in enumerate(episode.pictures):
+                (folder / f"{frame}.png").write_bytes(rlds_files.image_file(image))
         return directory
 
 
@@ -137,7 +137,7 @@ class TestRlds(ReaderConformance):
             {
                 "steps/action": rlds_files.floats(episode.action),
                 "steps/observation/state": rlds_files.strings([row.tobytes() for row in episode.state]),
-                "steps/observation/image": rlds_files.strings(map(rlds_files.picture_file, episode.pictures)),
+                "steps/observation/image": rlds_files.strings(map(rlds_files.image_file, episode.pictures)),
                 "steps/language_instruction": rlds_files.strings([episode.instruction] * len(episode)),
                 "steps/is_first": rlds_files.integers(np.arange(len(episode)) == 0),
             }

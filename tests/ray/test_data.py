@@ -33,8 +33,8 @@ def test_map_batches_sees_the_files_values(dataset, recording):
 
     found = in_order(dataset.ray(signals=[], cameras=["top"]).map_batches(brightness, batch_size=4))
     with h5py.File(recording) as file:
-        pictures = np.concatenate([file[f"data/demo_{number}/obs/top_rgb"] for number in range(4)])
-    np.testing.assert_array_equal(found["mean"], pictures.mean(axis=(1, 2, 3)))
+        images = np.concatenate([file[f"data/demo_{number}/obs/top_rgb"] for number in range(4)])
+    np.testing.assert_array_equal(found["mean"], images.mean(axis=(1, 2, 3)))
 
 
 def test_only_the_chosen_fields_are_fetched(s3, tmp_path):
@@ -83,8 +83,8 @@ def test_ray_train_deals_the_frames_to_its_workers(dataset, recording, tmp_path)
     assert [len(shard["frame"]) for shard in shards] == [9, 9]
     order = np.lexsort([np.concatenate([shard[key] for shard in shards]) for key in ("frame", "episode")])
     with h5py.File(recording) as file:
-        pictures = np.concatenate([file[f"data/demo_{number}/obs/top_rgb"] for number in range(4)])
-    np.testing.assert_array_equal(np.concatenate([shard["top"] for shard in shards])[order], pictures)
+        images = np.concatenate([file[f"data/demo_{number}/obs/top_rgb"] for number in range(4)])
+    np.testing.assert_array_equal(np.concatenate([shard["top"] for shard in shards])[order], images)
 
 
 @pytest.mark.parametrize(

@@ -156,14 +156,14 @@ def filmed(number, change=lambda top, wrist: (top, wrist)):
     top, wrist = (
         random.integers(0, 80, (2, 6, 32, 32, 3)) + np.array([[160, 90, 20], [20, 90, 160]])[:, None, None, None]
     )
-    top, wrist = (pictures.astype("u1") for pictures in change(top, wrist))
+    top, wrist = (images.astype("u1") for images in change(top, wrist))
     return demo(number, frames=6).replace(streams={"top": top, "wrist": wrist})
 
 
-def blur(pictures):
+def blur(images):
     for axis in (1, 2, 1, 2):
-        pictures = (np.roll(pictures, 1, axis) + pictures + np.roll(pictures, -1, axis)) / 3
-    return pictures
+        images = (np.roll(images, 1, axis) + images + np.roll(images, -1, axis)) / 3
+    return images
 
 
 @pytest.mark.parametrize(

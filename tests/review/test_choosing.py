@@ -215,9 +215,9 @@ def test_an_expression_that_would_keep_the_wrong_episodes_is_refused(expression,
 
 
 @pytest.mark.parametrize("expression", ["findings = 'frame-blank'", "findings contains 'blank'"])
-def test_a_code_for_pictures_is_looked_for_however_it_is_written(expression):
-    pictures = np.random.default_rng(0).integers(0, 256, (8, 8, 8, 3), "u1")
-    episodes = [demo(number, frames=8, streams={"top": pictures * number}) for number in range(2)]
+def test_a_code_for_images_is_looked_for_however_it_is_written(expression):
+    images = np.random.default_rng(0).integers(0, 256, (8, 8, 8, 3), "u1")
+    episodes = [demo(number, frames=8, streams={"top": images * number}) for number in range(2)]
     assert potato.from_episodes(episodes).where(expression, workers=1).episode_ids == ["demo_0"]
 
 

@@ -22,8 +22,8 @@ def exported(root, format="lerobot"):
         action[:, 0] = 0
         action[7, 0] = 0.3
 
-    pictures = np.random.default_rng(0).integers(0, 256, (150, 2, 2, 3), "u1").repeat(32, 1).repeat(32, 2)
-    episode = demo(0, rarely_moves, 150).replace(streams={"top": pictures})
+    images = np.random.default_rng(0).integers(0, 256, (150, 2, 2, 3), "u1").repeat(32, 1).repeat(32, 2)
+    episode = demo(0, rarely_moves, 150).replace(streams={"top": images})
     potato.export(potato.from_episodes([episode]), root, format, workers=1, codec="h264")
     return root
 

@@ -107,9 +107,9 @@ def test_the_manual_defines_every_column():
     assert [name for name, text in DEFINITIONS.items() if f"| `{name}` | {text} |" not in page] == []
 
 
-def test_a_notebook_shows_pictures_and_plots_and_runs_no_markup():
-    pictures = np.random.default_rng(0).integers(0, 256, (80, 6, 8, 3), "u1")
-    streams = {"<i>top": pictures, "depth": np.full((80, 4, 4, 1), np.nan)}
+def test_a_notebook_shows_images_and_plots_and_runs_no_markup():
+    images = np.random.default_rng(0).integers(0, 256, (80, 6, 8, 3), "u1")
+    streams = {"<i>top": images, "depth": np.full((80, 4, 4, 1), np.nan)}
     episode = demo(0, frames=80, instruction="<script>").replace(streams=streams)
     ds = potato.from_episodes([episode, demo(1, instruction="<script>")])
     pages = [one._repr_html_() for one in (episode, ds, ds.table(), potato.check(ds))]
@@ -117,7 +117,7 @@ def test_a_notebook_shows_pictures_and_plots_and_runs_no_markup():
     assert all("&lt;script&gt;" in page for page in pages[:3])
     assert (pages[0].count("<polyline"), "fields-differ" in pages[3]) == (14, True)
     shown = Image.open(io.BytesIO(base64.b64decode(re.search('base64,([^"]+)', pages[0])[1])))
-    np.testing.assert_array_equal(shown, pictures[0])
+    np.testing.assert_array_equal(shown, images[0])
 
 
 @pytest.mark.slow

@@ -30,7 +30,7 @@ def served(web, large):
 
 
 def assert_frame(episode, number, frame):
-    np.testing.assert_array_equal(episode.streams["image"][frame], files.toy_pictures(number, SIDE)[frame])
+    np.testing.assert_array_equal(episode.streams["image"][frame], files.toy_images(number, SIDE)[frame])
 
 
 def test_offsets_are_learnt_once_and_an_episode_is_then_one_request(served):
@@ -56,7 +56,7 @@ def test_reading_in_order_takes_one_request_an_episode(served):
     assert len(proxy.requests) == COUNT - 1
 
 
-def test_a_column_skips_the_pictures_unless_it_must_verify(served, large):
+def test_a_column_skips_the_images_unless_it_must_verify(served, large):
     url, proxy = served
     size = (large / files.SHARD).stat().st_size
     for verify, (least, most) in {None: (0, size / 2), True: (size - 65536, size * 1.2)}.items():
@@ -104,10 +104,10 @@ def test_past_the_memory_budget_frames_are_fetched_singly(served, monkeypatch):
 def test_a_released_array_record_is_read_again(tmp_path, monkeypatch):
     monkeypatch.setattr(record, "HELD_BYTES", 0)
     episodes = list(potato.open(files.write_toy(tmp_path, 64, file_format="array_record")))
-    np.testing.assert_array_equal(episodes[0].streams["image"][:], files.toy_pictures(0, 64))
+    np.testing.assert_array_equal(episodes[0].streams["image"][:], files.toy_images(0, 64))
 
 
-def test_local_episodes_hold_no_pictures(large):
+def test_local_episodes_hold_no_images(large):
     assert_frame(potato.read(large, 2), 2, 0)
     tracemalloc.start()
     episodes = list(potato.open(large))
@@ -125,7 +125,7 @@ def test_neighbouring_local_frames_are_one_read(large, monkeypatch, wanted, read
     stream[0]
     sizes, pread = [], os.pread
     monkeypatch.setattr(os, "pread", lambda file, size, start: sizes.append(size) or pread(file, size, start))
-    np.testing.assert_array_equal(stream[wanted], files.toy_pictures(2, SIDE)[wanted])
+    np.testing.assert_array_equal(stream[wanted], files.toy_images(2, SIDE)[wanted])
     assert len(sizes) == reads
     assert sum(sizes) < (len(wanted) + 0.5) * SIDE * SIDE * 3
 

@@ -17,7 +17,7 @@ ARRAY_SHARD = files.SHARD.replace("tfrecord", "array_record")
 
 def assert_reads(dataset, position):
     np.testing.assert_array_equal(dataset[position].signals["action"][:], files.toy_actions(position))
-    np.testing.assert_array_equal(dataset[position].streams["image"][:], files.toy_pictures(position))
+    np.testing.assert_array_equal(dataset[position].streams["image"][:], files.toy_images(position))
 
 
 def offset_of(number):
@@ -134,11 +134,11 @@ def test_a_field_that_contradicts_its_declaration_fails_alone(tmp_path, node, st
     assert_reads(dataset, 0)
 
 
-def test_a_bad_picture_fails_alone(tmp_path):
-    good = files.picture_file(files.toy_pictures(0)[0])
+def test_a_bad_image_fails_alone(tmp_path):
+    good = files.image_file(files.toy_images(0)[0])
     record = {**files.toy_record(0), "steps/observation/image": strings([good, good[:60]])}
     stream = potato.read(files.write_dataset(tmp_path, files.toy_steps(), {"train": [[record]]})).streams["image"]
-    np.testing.assert_array_equal(stream[0], files.toy_pictures(0)[0])
+    np.testing.assert_array_equal(stream[0], files.toy_images(0)[0])
     with pytest.raises(potato.CorruptDataError, match="frame 1 of observation/image in episode train/0"):
         stream[1]
 

@@ -70,13 +70,13 @@ def test_class_labels_have_their_names(tmp_path):
     assert (episode.metadata["outcome"], episode.metadata["unnamed"]) == ("good", 1)
 
 
-def test_depth_pictures(tmp_path):
+def test_depth_images(tmp_path):
     whole = np.arange(24, dtype=np.uint16).reshape(2, 3, 4) * 2000
     real = np.linspace(-1, 9, 24, dtype=np.float32).reshape(2, 3, 4, 1)
     steps = {"depth": image(3, 4, 1, dtype="uint16"), "depth_m": image(3, 4, 1, dtype="float32")}
     lists = {
-        "steps/depth": strings(map(files.picture_file, whole)),
-        "steps/depth_m": strings(map(files.picture_file, real.view(np.uint8))),
+        "steps/depth": strings(map(files.image_file, whole)),
+        "steps/depth_m": strings(map(files.image_file, real.view(np.uint8))),
     }
     streams = episode_of(tmp_path, steps, lists).streams
     np.testing.assert_array_equal(streams["depth"][:], whole[..., None], strict=True)
@@ -85,15 +85,15 @@ def test_depth_pictures(tmp_path):
 
 
 def test_each_frame_is_sniffed_and_may_have_its_own_size(tmp_path):
-    pictures = [np.full((4, 6, 3), (200, 0, 0), np.uint8), np.full((8, 8, 3), 90, np.uint8)]
-    lists = {"steps/hand": strings([files.picture_file(pictures[0]), files.picture_file(pictures[1], "JPEG")])}
+    images = [np.full((4, 6, 3), (200, 0, 0), np.uint8), np.full((8, 8, 3), 90, np.uint8)]
+    lists = {"steps/hand": strings([files.image_file(images[0]), files.image_file(images[1], "JPEG")])}
     stream = episode_of(tmp_path, {"hand": image(-1, -1, 3)}, lists).streams["hand"]
     assert (stream.kind, stream.frames.varies_in_size) == ("wrist", True)
-    for found, written in zip(stream, pictures, strict=True):
+    for found, written in zip(stream, images, strict=True):
         np.testing.assert_array_equal(found, written)
 
 
-def test_pictures_stored_as_tensors_are_streams(tmp_path):
+def test_images_stored_as_tensors_are_streams(tmp_path):
     colour = np.random.default_rng(0).integers(0, 256, (2, 32, 40, 3), np.uint8)
     depth = colour[..., :1].astype(np.int32) * 1000
     steps = {"front": tensor("uint8", 32, 40, 3), "depth": tensor("int32", 32, 40, 1)}
@@ -127,7 +127,7 @@ def test_ragged_features_are_extras(tmp_path):
 
 
 def test_episode_features_are_metadata_or_extras(tmp_path):
-    picture = files.toy_pictures(0)[0]
+    picture = files.toy_images(0)[0]
     about = {
         "path": text(),
         "tags": sequence(text()),
@@ -138,7 +138,7 @@ def test_episode_features_are_metadata_or_extras(tmp_path):
     lists = {
         "about/path": strings(["a.npz"]),
         "about/tags": b"",
-        "about/goal": strings([files.picture_file(picture)]),
+        "about/goal": strings([files.image_file(picture)]),
         "about/pose": integers([-1, 2]),
     }
     episode = episode_of(tmp_path, {}, lists, {"about": about})
@@ -179,7 +179,7 @@ def test_older_spellings_of_features_json(tmp_path, spelling):
     episode = potato.open(folder)[1]
     assert episode.instruction == "task 1"
     np.testing.assert_array_equal(episode.signals["action"][:], files.toy_actions(1))
-    np.testing.assert_array_equal(episode.streams["image"][:], files.toy_pictures(1))
+    np.testing.assert_array_equal(episode.streams["image"][:], files.toy_images(1))
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.interop
 def seen_by_tfds(varied, tmp_path_factory):
     root = tmp_path_factory.mktemp("exported")
     sizes = [np.full((4 + n, 5, 3), n, np.uint8) for n in range(2)]
-    record = {**files.toy_record(0), "steps/observation/image": files.strings(map(files.picture_file, sizes))}
+    record = {**files.toy_record(0), "steps/observation/image": files.strings(map(files.image_file, sizes))}
     steps = {**files.toy_steps(), "observation": {"image": files.image(-1, -1, 3)}}
     filmed = Episode("0", fps=5, streams={"top": numbered_frames(3)}, instruction="wave")
     sources = {
@@ -43,7 +43,7 @@ def seen_by_tfds(varied, tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["varied", "sizes", "jpeg"])
-def test_values_task_and_pictures(seen_by_tfds, name):
+def test_values_task_and_images(seen_by_tfds, name):
     pairs, renamed = seen_by_tfds(name)
     for episode, (_, steps) in pairs:
         last = episode.num_frames - 1

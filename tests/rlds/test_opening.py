@@ -122,10 +122,10 @@ def test_summaries_are_unknown_until_a_scan_and_then_saved(tmp_path):
 
 def test_pickles_hold_no_data(tmp_path):
     episode = potato.open(files.write_toy(tmp_path, side=64))[2]
-    pictures = episode.streams["image"][:]
+    images = episode.streams["image"][:]
     data = pickle.dumps(episode)
-    assert len(data) < 4000 < pictures.nbytes
-    np.testing.assert_array_equal(pickle.loads(data).streams["image"][:], pictures)
+    assert len(data) < 4000 < images.nbytes
+    np.testing.assert_array_equal(pickle.loads(data).streams["image"][:], images)
 
 
 @pytest.mark.parametrize(

@@ -132,14 +132,14 @@ def test_the_consumer_gets_the_instruction_and_a_signal_of_its_name_is_kept(tmp_
     assert potato.read(tmp_path / "out", notes=False).signals["language_instruction"][0] == "fold"
 
 
-def test_picture_files_are_copied(tmp_path):
-    pictures = [files.picture_file(frame, "JPEG") for frame in files.toy_pictures(0)]
-    record = {**files.toy_record(0), "steps/observation/image": files.strings(pictures)}
+def test_image_files_are_copied(tmp_path):
+    images = [files.image_file(frame, "JPEG") for frame in files.toy_images(0)]
+    record = {**files.toy_record(0), "steps/observation/image": files.strings(images)}
     source = files.write_dataset(tmp_path / "toy", files.toy_steps(), {"train": [[record]]})
     for name, options, is_copied in [("copied", {"lossless": True}, True), ("encoded", {"codec": "png"}, False)]:
         export(source, tmp_path / name, **options)
         stream = potato.read(tmp_path / name).streams["image"]
-        assert ([file.data for file in stream.frames.encoded(np.arange(2))] == pictures) == is_copied
+        assert ([file.data for file in stream.frames.encoded(np.arange(2))] == images) == is_copied
         np.testing.assert_array_equal(stream[:], potato.read(source).streams["image"][:])
 
 

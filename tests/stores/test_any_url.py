@@ -77,9 +77,9 @@ def test_and_in_a_new_process_as_datasets_episodes_and_streams(s3, gcs, web, hub
     done = subprocess.run(
         [sys.executable, "-c", script], input=sent, stdout=subprocess.PIPE, check=True, cwd=request.config.rootpath
     )
-    found, episodes, pictures = pickle.loads(done.stdout)
+    found, episodes, images = pickle.loads(done.stdout)
     assert (found, episodes) == (expected, expected[0][:1] * 3)
-    np.testing.assert_equal(pictures, [stream[1] for stream in streams])
+    np.testing.assert_equal(images, [stream[1] for stream in streams])
 
 
 def test_a_manifest_may_name_a_stream_on_another_store_but_not_on_the_disk(s3, web, samples, tmp_path):

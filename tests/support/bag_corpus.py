@@ -94,12 +94,12 @@ def _assert_topic(episode, name, wanted):
             assert found == (((layout["count"], length), layout["names"]) if length else None)
     for joint, total in wanted.get("position_sum_by_joint", {}).items():
         assert episode.series[f"{name}/position.{joint}"].values.sum() == pytest.approx(total, rel=1e-9, abs=1e-9)
-    if picture := wanted.get("picture"):
+    if image := wanted.get("picture"):
         stream = episode.streams.exact(name)
-        assert stream[:].shape[:3] == (wanted["count"], picture["height"], picture["width"])
-        sums = picture["first_frame_channel_sums"]
+        assert stream[:].shape[:3] == (wanted["count"], image["height"], image["width"])
+        sums = image["first_frame_channel_sums"]
         sums = sums * 3 if len(sums) == 1 and stream.dtype == np.uint8 else sums
-        tolerance = 1e-3 if picture.get("codec") == "JPEG" else 0
+        tolerance = 1e-3 if image.get("codec") == "JPEG" else 0
         assert stream[0].sum(axis=(0, 1), dtype=np.float64).tolist() == pytest.approx(sums, rel=tolerance)
         assert (stream.modality, stream.unit) == (("depth", "mm") if "depth" in name.lower() else ("color", None))
 

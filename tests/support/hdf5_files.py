@@ -34,7 +34,7 @@ def noise(*shape, dtype=np.uint8, seed=0):
     return np.random.default_rng(seed).integers(0, 250, shape).astype(dtype)
 
 
-def picture_file(colour, format="JPEG"):
+def image_file(colour, format="JPEG"):
     buffer = io.BytesIO()
     Image.new("RGB", (32, 24), colour).save(buffer, format)
     return buffer.getvalue()

@@ -28,14 +28,14 @@ def numbered_frames(count, first=0, height=48, width=64):
     return np.stack([numbered_frame(first + offset, height, width) for offset in range(count)])
 
 
-def frame_number(picture):
-    height, width = picture.shape[:2]
-    centres = picture[np.ix_([height // 6, height // 2], (2 * np.arange(8) + 1) * width // 16)]
+def frame_number(image):
+    height, width = image.shape[:2]
+    centres = image[np.ix_([height // 6, height // 2], (2 * np.arange(8) + 1) * width // 16)]
     return sum(1 << bit for bit, value in enumerate(centres.reshape(16, -1).mean(axis=1)) if value > 127)
 
 
-def frame_numbers(pictures):
-    return [frame_number(picture) for picture in pictures]
+def frame_numbers(images):
+    return [frame_number(image) for image in images]
 
 
 def write_numbered_video(

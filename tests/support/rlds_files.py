@@ -109,7 +109,7 @@ def tree(node):
     return {"pythonClassName": f"{CLASSES}features_dict.FeaturesDict", "featuresDict": {"features": children}}
 
 
-def picture_file(pixels, codec="PNG"):
+def image_file(pixels, codec="PNG"):
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, codec)
     return file.getvalue()
@@ -135,7 +135,7 @@ def toy_actions(number):
     return (np.arange(2 * (2 + number % 3), dtype=np.float32) + 100 * number).reshape(-1, 2)
 
 
-def toy_pictures(number, side=8):
+def toy_images(number, side=8):
     return np.random.default_rng(number).integers(0, 256, (2 + number % 3, side, side, 3), np.uint8)
 
 
@@ -153,7 +153,7 @@ def toy_record(number, side=8):
     steps = np.arange(2 + number % 3)
     return {
         "steps/is_first": integers(steps == 0),
-        "steps/observation/image": strings(map(picture_file, toy_pictures(number, side))),
+        "steps/observation/image": strings(map(image_file, toy_images(number, side))),
         "steps/action": floats(toy_actions(number)),
         "steps/language_instruction": strings([f"task {number % 2}"] * len(steps)),
         "steps/is_last": integers(steps == steps[-1]),

@@ -27,9 +27,9 @@ def joint_seconds(values, is_leader=False):
     return np.asarray(values, np.float64)[..., 0] * 100 - _LEAD * is_leader
 
 
-def picture_seconds(picture):
+def image_seconds(image):
     """When this image was logged, to the millisecond. It starts again after 65 seconds."""
-    return frame_number(picture) / 1000
+    return frame_number(image) / 1000
 
 
 def jpeg(seconds, height=48, width=64):
@@ -37,10 +37,10 @@ def jpeg(seconds, height=48, width=64):
     return file.getvalue()
 
 
-def take_messages(seconds=2.0, *, schedule=None, silent=None, task=TASK, picture=jpeg, offset=0.0):
+def take_messages(seconds=2.0, *, schedule=None, silent=None, task=TASK, image=jpeg, offset=0.0):
     """`schedule` changes some topics' entries, and None leaves one out. `silent` has a dropout (start, stop) by topic.
 
-    `picture` makes a JPEG file from a time. `offset` moves the whole take later, without changing its values.
+    `image` makes a JPEG file from a time. `offset` moves the whole take later, without changing its values.
     """
     times = [
         (first + number / rate, topic, delay)
@@ -56,7 +56,7 @@ def take_messages(seconds=2.0, *, schedule=None, silent=None, task=TASK, picture
         if start <= time < stop:
             continue
         if "image" in topic:
-            yield bags.compressed_image(topic, offset + time, picture(time), delay=delay)
+            yield bags.compressed_image(topic, offset + time, image(time), delay=delay)
         else:
             more = {} if topic == LEADER else {"velocity": [0.01] * len(JOINTS), "effort": [np.nan] * len(JOINTS)}
             yield bags.joint_state(topic, offset + time, JOINTS, positions(time, topic == LEADER), delay, **more)

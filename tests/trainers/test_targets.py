@@ -91,12 +91,12 @@ def test_only_an_action_that_is_known_to_hold_positions_becomes_relative(source,
     assert "DeltaActions" not in plan(lift, "openpi", grippers=[6]).config
 
     def recording(names, state_names):
-        values, pictures = np.ones((2, len(names)), "f4"), {"top": np.zeros((2, 16, 16, 3), "u1")}
+        values, images = np.ones((2, len(names)), "f4"), {"top": np.zeros((2, 16, 16, 3), "u1")}
         signals = [
             potato.Signal(role, values, names=own, role=role)
             for role, own in (("action", names), ("state", state_names))
         ]
-        return potato.from_episodes([potato.Episode("0", fps=10, signals=signals, streams=pictures)])
+        return potato.from_episodes([potato.Episode("0", fps=10, signals=signals, streams=images)])
 
     pose = ["x", "y", "z", "roll", "pitch", "yaw", "gripper"]
     unknown = plan(recording(pose, pose), "openpi")

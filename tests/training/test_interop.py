@@ -87,7 +87,7 @@ def test_a_weighted_mix_of_rlds_in_a_bucket_and_hdf5(s3):
     record = {
         "steps/action": rlds_files.floats(np.full(3 * 14, -50)),
         "steps/observation/state": rlds_files.floats(range(3 * 14)),
-        "steps/observation/image": rlds_files.strings([rlds_files.picture_file(noise(16, 16, 3))] * 3),
+        "steps/observation/image": rlds_files.strings([rlds_files.image_file(noise(16, 16, 3))] * 3),
     }
     steps = {"action": observation["state"], "observation": observation}
     rlds_files.write_dataset(Path("toy"), steps, {"train": [[record] * 3]})

@@ -61,8 +61,8 @@ def test_hdf5_has_the_names_values_and_statistics_of_an_export(folder, tmp_path)
         for figure, expected in figures[name].items():
             np.testing.assert_allclose(meta(staged, "stats")[name][figure], expected, rtol=1e-6)
     assert np.array_equal(column(staged, "action"), np.concatenate([ramp(5, 14), ramp(3, 14, start=100)]))
-    (pictures,) = staged.table.pictures({CAMERA: np.array([[7, 5]])})[CAMERA]
-    assert np.array_equal(pictures, noise(3, 24, 32, 3, seed=100)[[2, 0]])
+    (images,) = staged.table.images({CAMERA: np.array([[7, 5]])})[CAMERA]
+    assert np.array_equal(images, noise(3, 24, 32, 3, seed=100)[[2, 0]])
     pixels = np.concatenate([noise(5, 24, 32, 3), noise(3, 24, 32, 3, seed=100)]) / 255
     np.testing.assert_allclose(np.ravel(meta(staged, "stats")[CAMERA]["mean"]), pixels.mean((0, 1, 2)))
 
@@ -73,7 +73,7 @@ def test_a_lerobot_dataset_keeps_its_names_and_task_numbers(tmp_path):
     staged = StagedDataset(potato.open(root)[1:])
     assert staged.features == json.loads((root / "meta/info.json").read_text())["features"]
     assert (staged.tasks, column(staged, "task_index").tolist()) == (["pick", "place"], [1, 1, 1, 1, 0, 0])
-    assert frame_number(staged.table.pictures({CAMERA: np.array([[4]])})[CAMERA][0][0]) == 7
+    assert frame_number(staged.table.images({CAMERA: np.array([[4]])})[CAMERA][0][0]) == 7
 
 
 def test_a_chosen_action_replaces_that_of_a_lerobot_dataset(tmp_path):
@@ -99,8 +99,8 @@ def test_a_mix_lists_episodes_by_weight_and_has_their_statistics():
     assert np.ravel(figures[CAMERA]["mean"])[0] == pytest.approx(50 / 255, rel=0.05)
     listed = pq.read_table(staged.root / "meta/episodes").to_pylist()
     assert all(len(set(actions[one["dataset_from_index"] : one["dataset_to_index"]])) == 1 for one in listed)
-    pictures = staged.table.pictures({CAMERA: np.arange(len(actions))[:, None]})[CAMERA]
-    assert [one.max() for one in pictures] == actions.tolist()
+    images = staged.table.images({CAMERA: np.arange(len(actions))[:, None]})[CAMERA]
+    assert [one.max() for one in images] == actions.tolist()
 
 
 @pytest.mark.parametrize("counts", [(1, 1, 1), (3, 50, 7), (20_000, 3_000, 11), (90_000, 70_000, 40_000)])

@@ -24,5 +24,5 @@ def test_each_topic_is_served_on_its_own_clock(connect, tmp_path):
     ]:
         seconds = 0.105 + np.frombuffer(get("api/places", **field)) / 30
         np.testing.assert_allclose(seconds, np.arange(first, 0.501, 1 / rate), atol=1e-6)
-    picture = Image.open(io.BytesIO(get("media", stream=teleop.WRIST[1:], frame=3)))
-    assert teleop.picture_seconds(np.asarray(picture)) == pytest.approx(0.221)
+    image = Image.open(io.BytesIO(get("media", stream=teleop.WRIST[1:], frame=3)))
+    assert teleop.image_seconds(np.asarray(image)) == pytest.approx(0.221)

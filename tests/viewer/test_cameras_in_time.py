@@ -5,7 +5,7 @@ import pytest
 
 from tests.support.manifests import write_manifest
 from tests.support.numbered_frames import frame_number, write_numbered_video
-from tests.support.turned_pictures import write_turned_video
+from tests.support.turned_images import write_turned_video
 
 pytestmark = pytest.mark.browser
 

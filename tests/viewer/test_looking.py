@@ -14,8 +14,8 @@ pytestmark = pytest.mark.browser
 LENGTHS, FIRSTS = (3, 5, 2), (0, 3, 8)
 
 
-def pictures(first, length, codec):
-    return [rlds_files.picture_file(frame, codec) for frame in numbered_frames(length, first)]
+def images(first, length, codec):
+    return [rlds_files.image_file(frame, codec) for frame in numbered_frames(length, first)]
 
 
 def lerobot_v3(root):
@@ -34,7 +34,7 @@ def hdf5_raw(root):
 def hdf5_jpeg(root):
     for number, (first, length) in enumerate(zip(FIRSTS, LENGTHS, strict=True)):
         tree = dict.fromkeys(("action", "observations/qpos"), np.zeros((length, 14)))
-        rows = padded_rows(pictures(first, length, "JPEG"))
+        rows = padded_rows(images(first, length, "JPEG"))
         write_tree(root / f"episode_{number}.hdf5", {"@compress": True, "observations/images/top": rows, **tree})
 
 
@@ -43,7 +43,7 @@ def rlds(root):
     records = [
         {
             "steps/action": rlds_files.floats(range(length)),
-            "steps/observation/image": rlds_files.strings(pictures(first, length, "PNG")),
+            "steps/observation/image": rlds_files.strings(images(first, length, "PNG")),
         }
         for first, length in zip(FIRSTS, LENGTHS, strict=True)
     ]

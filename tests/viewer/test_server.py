@@ -36,7 +36,7 @@ def shared_video(tmp_path_factory):
     return root
 
 
-def picture(client, **parameters):
+def image(client, **parameters):
     return np.asarray(Image.open(io.BytesIO(client.get("/media", params=parameters).raise_for_status().content)))
 
 
@@ -136,19 +136,19 @@ def test_stored_video_is_sent_as_it_is_in_ranges(connect, shared_video):
     assert get(f"bytes={len(stored)}-").status_code == 416
 
 
-def test_a_view_shows_its_own_pictures(connect, shared_video):
+def test_a_view_shows_its_own_images(connect, shared_video):
     dataset = potato.open(shared_video)
-    assert frame_number(picture(connect(dataset.trim(1)), episode=1, stream=CAMERA, frame=0)) == 4
+    assert frame_number(image(connect(dataset.trim(1)), episode=1, stream=CAMERA, frame=0)) == 4
     flipped = connect(dataset.flip(CAMERA))
     assert flipped.get(f"/media?episode=1&stream={CAMERA}").status_code == 422
-    assert frame_number(picture(flipped, episode=1, stream=CAMERA, frame=2)[::-1]) == 5
+    assert frame_number(image(flipped, episode=1, stream=CAMERA, frame=2)[::-1]) == 5
 
 
 def test_depth_is_coloured_and_holes_are_black(connect):
     depth = np.tile(np.array([0, np.nan, 1, 3], np.float32), (2, 50, 1))
     client = connect(potato.from_episodes([potato.Episode("0", fps=10, streams={"depth": depth})]))
     camera = client.get("/api/camera?episode=0&stream=depth").json()
-    shown = [f"#{bytes(pixel).hex()}" for pixel in picture(client, episode=0, stream="depth", frame=1)[0]]
+    shown = [f"#{bytes(pixel).hex()}" for pixel in image(client, episode=0, stream="depth", frame=1)[0]]
     assert camera["scale"] == [1, 3]
     assert shown == ["#000000", "#000000", camera["colours"][0], camera["colours"][-1]]
 

@@ -48,8 +48,8 @@ def test_a_busy_page_shows_no_frame_of_the_next_episode(visit, serve, tmp_path):
     tab.page.evaluate(f"() => {{ window.watched = ({WATCH_WHILE_BUSY})(); }}")
     tab.page.evaluate("() => new Promise(requestAnimationFrame)")
     tab.throttle(2, latency_ms=300).press("Space")
-    pictures = [Image.open(io.BytesIO(base64.b64decode(one))) for one in tab.page.evaluate("() => window.watched")]
-    numbers = {frame_number(np.asarray(picture.convert("RGB"))) for picture in pictures}
+    images = [Image.open(io.BytesIO(base64.b64decode(one))) for one in tab.page.evaluate("() => window.watched")]
+    numbers = {frame_number(np.asarray(image.convert("RGB"))) for image in images}
     assert {20, 34} < numbers <= set(range(20, 35))
     assert tab.number_at(14) == 34
 

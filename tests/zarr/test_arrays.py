@@ -77,16 +77,16 @@ def test_a_chunk_is_whole_or_an_error(tmp_path, compressor):
 
 
 @pytest.mark.parametrize("codec", ["Jpegxl", "Jpeg2k"])
-def test_pictures_need_imagecodecs_and_the_other_fields_do_not(tmp_path, monkeypatch, codec):
+def test_images_need_imagecodecs_and_the_other_fields_do_not(tmp_path, monkeypatch, codec):
     codecs = pytest.importorskip("imagecodecs.numcodecs")
     numcodecs.register_codec(getattr(codecs, codec))
-    pictures = np.random.default_rng(0).integers(0, 256, (5, 16, 24, 3), np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, (5, 16, 24, 3), np.uint8)
     buffer = write_buffer(tmp_path / "umi.zarr")
-    write_array(buffer / "data/camera0_rgb", pictures, 1, compressor=getattr(codecs, codec)())
+    write_array(buffer / "data/camera0_rgb", images, 1, compressor=getattr(codecs, codec)())
     first = buffer / "data/camera0_rgb/0.0.0.0"
     first.write_bytes(first.read_bytes()[:-200])
     dataset = potato.open(zipped(buffer))
-    np.testing.assert_array_equal(dataset[1].streams["camera0"][:], pictures[2:])
+    np.testing.assert_array_equal(dataset[1].streams["camera0"][:], images[2:])
     assert dataset.schema.streams[0].encoding == codec.lower()
     with pytest.raises(potato.CorruptDataError, match="0.0.0.0.* cannot be decoded"):
         dataset[0].streams["camera0"][0]

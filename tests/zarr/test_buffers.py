@@ -26,8 +26,8 @@ def real_robot(folder, counts=(10, 14)):
 
 
 def test_fields_roles_extras_and_rate(tmp_path):
-    pictures = np.ones((5, 8, 8, 3), np.float32)
-    arrays = {"img": pictures, "depth": pictures[..., 0], "robot0_eef_pos": ACTION, "keypoint": np.ones((5, 9, 2))}
+    images = np.ones((5, 8, 8, 3), np.float32)
+    arrays = {"img": images, "depth": images[..., 0], "robot0_eef_pos": ACTION, "keypoint": np.ones((5, 9, 2))}
     write_buffer(tmp_path, attributes={"fps": 60}, **arrays)
     for path, values in {"meta/seed": [7, 8], "meta/gains": np.ones(3), "data/version": 2}.items():
         write_array(tmp_path / path, values)
@@ -66,7 +66,7 @@ def test_a_timestamp_that_counts_frames_or_stands_still_gives_no_rate(tmp_path, 
 
 
 @pytest.mark.parametrize("opened", [".", "replay_buffer.zarr", "zip"])
-def test_videos_beside_the_buffer_give_a_picture_for_each_step(tmp_path, opened):
+def test_videos_beside_the_buffer_give_an_image_for_each_step(tmp_path, opened):
     folder = real_robot(tmp_path / "run")
     url = shutil.make_archive(str(folder), "zip", tmp_path, "run") if opened == "zip" else folder / opened
     episode = potato.open(url)[1]
@@ -87,7 +87,7 @@ def test_a_lost_or_short_video_costs_only_its_own_camera(tmp_path):
 
 
 @pytest.mark.parametrize("chunks", [1, 3])
-def test_the_loader_gives_each_frame_its_own_picture(tmp_path, chunks):
+def test_the_loader_gives_each_frame_its_own_image(tmp_path, chunks):
     action = np.arange(10, dtype=np.float32)[:, None] + 1
     write_buffer(tmp_path, (4, 10), chunks, action=action, top=numbered_frames(10, first=1))
     batches = list(potato.open(tmp_path).numpy(batch_size=5, horizon=2))
@@ -179,7 +179,7 @@ def test_detection_loads_no_codec_and_reading_needs_no_zarr(tmp_path):
     assert found.split() == ["zarr", "False", "10.0", "False"]
 
 
-def test_push_t_has_pictures_for_two_episodes_only(corpus):
+def test_push_t_has_images_for_two_episodes_only(corpus):
     dataset = potato.open(corpus / "zarr/pusht.zarr")
     assert sum(summary.num_frames for summary in dataset.reader.summaries(range(206), False)) == 25650
     assert sum(rows.sum(dtype=np.float64) for rows in dataset.reader.column("action", range(206))) == 13395167
@@ -191,23 +191,23 @@ def test_push_t_has_pictures_for_two_episodes_only(corpus):
 @pytest.mark.parametrize("dtype", ["u1", "<f4", ">u2"])
 def test_a_loader_takes_frames_that_blosc_could_not_shrink(tmp_path, dtype):
     noise = np.random.default_rng(0).integers(256, size=5 * 8 * 8 * 3 * np.dtype(dtype).itemsize, dtype="u1")
-    pictures = np.nan_to_num(noise.view(dtype).reshape(5, 8, 8, 3))
-    pictures[1] = 7
+    images = np.nan_to_num(noise.view(dtype).reshape(5, 8, 8, 3))
+    images[1] = 7
     compressor = numcodecs.Blosc("lz4", 5, numcodecs.Blosc.NOSHUFFLE)
-    write_array(write_buffer(tmp_path) / "data/img", pictures.astype(dtype), 1, compressor=compressor)
+    write_array(write_buffer(tmp_path) / "data/img", images.astype(dtype), 1, compressor=compressor)
     (batch,) = potato.open(tmp_path).numpy(shuffle=False, num_workers=0, cameras=["img"])
-    np.testing.assert_array_equal(batch["img"], pictures)
+    np.testing.assert_array_equal(batch["img"], images)
     (tmp_path / "data/img/4.0.0.0").write_bytes(bytes((tmp_path / "data/img/4.0.0.0").stat().st_size))
     with pytest.raises(potato.CorruptDataError, match="4.0.0.0 is a chunk that cannot be decoded"):
         list(potato.open(tmp_path).numpy(num_workers=0, cameras=["img"]))
 
 
-def test_pictures_with_their_channels_first_are_a_camera(tmp_path):
-    pictures = np.random.default_rng(0).integers(256, size=(5, 16, 20, 3), dtype="u1")
-    dataset = potato.open(write_buffer(tmp_path, head_camera=pictures.transpose(0, 3, 1, 2)))
-    np.testing.assert_array_equal(dataset[1].streams["head_camera"][1], pictures[3])
+def test_images_with_their_channels_first_are_a_camera(tmp_path):
+    images = np.random.default_rng(0).integers(256, size=(5, 16, 20, 3), dtype="u1")
+    dataset = potato.open(write_buffer(tmp_path, head_camera=images.transpose(0, 3, 1, 2)))
+    np.testing.assert_array_equal(dataset[1].streams["head_camera"][1], images[3])
     (batch,) = dataset.numpy(shuffle=False, num_workers=0)
-    np.testing.assert_array_equal(batch["head_camera"], pictures)
+    np.testing.assert_array_equal(batch["head_camera"], images)
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ WORDS = [
     "bytes",
     "string",
 ]
-PICTURES = np.random.default_rng(0).integers(0, 255, (5, 6, 6, 3), np.uint8)
+IMAGES = np.random.default_rng(0).integers(0, 255, (5, 6, 6, 3), np.uint8)
 
 
 def assert_data_or_refusal(url):
@@ -49,9 +49,9 @@ def buffer(request, tmp_path, monkeypatch):
     monkeypatch.setenv("POTATO_LIMIT_ARRAY_BYTES", "100000")
     folder = tmp_path / "set"
     if request.param == 3:
-        top = {"data": PICTURES, "chunks": (1, 6, 6, 3), "shards": (4, 6, 6, 3)}
+        top = {"data": IMAGES, "chunks": (1, 6, 6, 3), "shards": (4, 6, 6, 3)}
         return write_version_3(folder, action={"data": ACTION * (ACTION > 4), "chunks": (2, 2)}, top=top)
-    write_buffer(folder, chunks=3, top=PICTURES, timestamp=np.arange(5) / 10, note=np.array(list("abcde"), object))
+    write_buffer(folder, chunks=3, top=IMAGES, timestamp=np.arange(5) / 10, note=np.array(list("abcde"), object))
     write_array(folder / "data/state", ACTION, compressor=numcodecs.LZ4())
     (folder / "data/action/1.0").unlink()
     return folder

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 FPS = 50
 JOINTS = 6
 SIDE = 64
-#: A camera shows this many pictures over and over, so that an hour is quick to build.
+#: A camera shows this many images over and over, so that an hour is quick to build.
 LOOP = 250
 TASKS = [f"put the block in bin {number}" for number in range(10)]
 
@@ -24,7 +24,7 @@ def actions(size: Size) -> NDArray[np.float32]:
     return np.random.default_rng(0).standard_normal((size.episodes, size.frames, JOINTS), np.float32)
 
 
-def pictures() -> NDArray[np.uint8]:
+def images() -> NDArray[np.uint8]:
     """One loop of drifting bands of colour."""
     frame, row, column, channel = np.ogrid[:LOOP, :SIDE, :SIDE, :3]
     phase = 2 * np.pi * 5 * frame / LOOP + row / 9 + column / 13 * (channel + 1)

@@ -5,11 +5,11 @@ from pathlib import Path
 
 import h5py
 
-from benchmarks.growth.building.content import FPS, LOOP, SIDE, TASKS, Size, actions, pictures
+from benchmarks.growth.building.content import FPS, LOOP, SIDE, TASKS, Size, actions, images
 
 
 def write(path: Path, size: Size) -> None:
-    loop = pictures()
+    loop = images()
     with h5py.File(path, "w") as file:
         data = file.create_group("data")
         data.attrs["total"] = size.episodes * size.frames

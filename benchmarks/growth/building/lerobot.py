@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
-from benchmarks.growth.building.content import FPS, JOINTS, LOOP, SIDE, TASKS, Size, actions, pictures
+from benchmarks.growth.building.content import FPS, JOINTS, LOOP, SIDE, TASKS, Size, actions, images
 
 Columns = dict[str, NDArray[Any]]
 
@@ -147,7 +147,7 @@ def _video(frames: int) -> bytes:
         stream = container.add_stream("libx264", FPS, {"g": "2", "bf": "0", "preset": "ultrafast"})
         assert isinstance(stream, av.VideoStream)
         stream.width = stream.height = SIDE
-        shown = [av.VideoFrame.from_ndarray(picture, format="rgb24") for picture in pictures()[:frames]]
+        shown = [av.VideoFrame.from_ndarray(image, format="rgb24") for image in images()[:frames]]
         loop = [(bytes(packet), packet.is_keyframe) for frame in [*shown, None] for packet in stream.encode(frame)]
         for number in range(frames):
             data, is_keyframe = loop[number % LOOP]

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.growth.building.content import JOINTS, SIDE, TASKS, Size, actions, pictures
+from benchmarks.growth.building.content import JOINTS, SIDE, TASKS, Size, actions, images
 from tests.support import rlds_files as wire
 
 _SHARDS = 64
@@ -17,7 +17,7 @@ def write(root: Path, size: Size, shards: int = _SHARDS) -> None:
     alike = {"steps/is_first": wire.integers(steps == 0), "steps/is_last": wire.integers(steps == steps[-1])}
     if size.has_camera:
         observation["image"] = wire.image(SIDE, SIDE, 3, encodingFormat="jpeg")
-        loop = [wire.picture_file(picture, "JPEG") for picture in pictures()[: size.frames]]
+        loop = [wire.image_file(image, "JPEG") for image in images()[: size.frames]]
         alike["steps/observation/image"] = wire.strings(islice(cycle(loop), size.frames))
     texts = cycle([wire.strings([task] * size.frames) for task in TASKS])
     records = (

@@ -1,4 +1,4 @@
-"""The ceiling for a loader of JPEG pictures: every core does nothing but decode files that are already in memory."""
+"""The ceiling for a loader of JPEG images: every core does nothing but decode files that are already in memory."""
 
 from concurrent.futures import ThreadPoolExecutor
 
@@ -24,7 +24,7 @@ def main() -> None:
     samples = []
     for episode in potato.open(url):
         cameras = [stream.frames.encoded(np.arange(len(stream))) for stream in episode.streams.values()]
-        samples += [tuple(picture.data for picture in pictures) for pictures in zip(*cameras, strict=True)]
+        samples += [tuple(image.data for image in images) for images in zip(*cameras, strict=True)]
     batches = [samples[start : start + protocol.BATCH_SIZE] for start in range(0, len(samples), protocol.BATCH_SIZE)]
     with ThreadPoolExecutor(usable_cores()) as threads:
         protocol.answer(**protocol.timed(lambda: threads.map(decode, batches), settings["runs"]))

@@ -1,4 +1,4 @@
-"""`LeRobotDataset` with torchcodec, giving uint8 pictures."""
+"""`LeRobotDataset` with torchcodec, giving uint8 images."""
 
 import json
 from pathlib import Path
@@ -31,9 +31,9 @@ def main() -> None:
     dataset = opened(root, settings)
 
     def as_arrays(batch: dict[str, Any]) -> dict[str, Any]:
-        pictures = {key: batch[key].movedim(-3, -1) for key in dataset.meta.camera_keys}
+        images = {key: batch[key].movedim(-3, -1) for key in dataset.meta.camera_keys}
         places = {"episode": batch["episode_index"], "frame": batch["frame_index"]}
-        return {key: batch[key] for key in ("action", "action_is_pad", "observation.state")} | pictures | places
+        return {key: batch[key] for key in ("action", "action_is_pad", "observation.state")} | images | places
 
     torch_peer.measure(dataset, settings, as_arrays)
 

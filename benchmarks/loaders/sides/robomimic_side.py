@@ -1,4 +1,4 @@
-"""robomimic's `SequenceDataset`, with signals in memory and pictures read from the file."""
+"""robomimic's `SequenceDataset`, with signals in memory and images read from the file."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ CAMERAS, STATE = ["agentview_image", "robot0_eye_in_hand_image"], "robot0_joint_
 
 
 class OneObservation(SequenceDataset):
-    """As it comes, it would read a picture for each of the 16 actions."""
+    """As it comes, it would read an image for each of the 16 actions."""
 
     def get_obs_sequence_from_demo(self, *arguments: Any, **options: Any) -> Any:
         return super().get_obs_sequence_from_demo(*arguments, **options | {"seq_length": 1})

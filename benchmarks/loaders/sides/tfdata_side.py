@@ -24,12 +24,12 @@ def windowed(episode: dict[str, Any]) -> dict[str, Any]:
 def main() -> None:
     directory, settings = protocol.arguments()
 
-    def picture(file: Any) -> Any:
+    def image(file: Any) -> Any:
         pixels = tf.io.decode_jpeg(file, 3, dct_method=settings["dct"])
         return tf.cast(tf.image.resize(pixels, settings["resize"]), tf.uint8) if settings.get("resize") else pixels
 
     def decoded(frame: dict[str, Any]) -> dict[str, Any]:
-        return frame | {key: picture(frame[key]) for key in CAMERAS}
+        return frame | {key: image(frame[key]) for key in CAMERAS}
 
     config = tfds.ReadConfig(
         try_autocache=False, interleave_cycle_length=2, interleave_block_length=1, override_buffer_size=256 * 1024

@@ -25,9 +25,9 @@ def write(root: Path, episodes: int, frames: int, height: int, encoder: RGBEncod
     )
     for _ in range(episodes):
         signals = {name: trajectory(rng, frames, JOINTS) for name in SIGNALS}
-        for step, picture in enumerate(footage(rng, frames, height, 640)):
+        for step, image in enumerate(footage(rng, frames, height, 640)):
             row = {name: values[step] for name, values in signals.items()}
-            dataset.add_frame(row | {CAMERA: picture, "task": "put the banana on the plate"})
+            dataset.add_frame(row | {CAMERA: image, "task": "put the banana on the plate"})
         dataset.save_episode()
     dataset.finalize()
 

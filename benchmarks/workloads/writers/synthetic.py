@@ -1,4 +1,4 @@
-"""Made-up signals and pictures for the writers in this folder, which run as scripts inside the peers."""
+"""Made-up signals and images for the writers in this folder, which run as scripts inside the peers."""
 
 from collections.abc import Iterator
 

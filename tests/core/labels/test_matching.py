@@ -197,7 +197,7 @@ def test_episodes_with_only_cameras_are_followed_through_encoding(path, file):
     assert notes(dataset, file) == ["one", None]
 
 
-def test_duplicates_that_need_their_pictures_to_be_told(path, file):
+def test_duplicates_that_need_their_images_to_be_told(path, file):
     def scripted(first):
         return Episode("0", fps=10, signals={"action": np.arange(4.0)}, streams={"top": numbered_frames(4, first)})
 

@@ -206,7 +206,7 @@ def test_values_by_take_and_placeholders_in_the_instruction(tmp_path):
         dataset[1]
 
 
-def test_arrays_pictures_and_a_sensor_at_its_own_rate(tmp_path):
+def test_arrays_images_and_a_sensor_at_its_own_rate(tmp_path):
     for number in (1, 2):
         (take := tmp_path / f"run {number}").mkdir()
         arrays = {"qpos": np.ones((4, 2)), "actions": np.ones((4, 2)), "wrist": numbered_frames(4), "gains": [1.0]}
@@ -307,17 +307,17 @@ def test_what_only_later_takes_have_is_named(tmp_path):
     assert all(name in losses.partition("Not kept")[2] for name in names)
 
 
-def test_pictures_that_are_read_are_not_called_unread(tmp_path):
-    def write_pictures(pattern):
+def test_images_that_are_read_are_not_called_unread(tmp_path):
+    def write_images(pattern):
         (tmp_path / pattern).parent.mkdir(parents=True, exist_ok=True)
         for frame in range(2):
             Image.fromarray(numbered_frame(frame)).save(tmp_path / pattern.format(frame))
 
     for take in ("t1", "t2"):
         for pattern in ("top/{}.png", "pair/left_{}.png", "pair/right_{}.png"):
-            write_pictures(f"{take}/{pattern}")
+            write_images(f"{take}/{pattern}")
     run_cli("init", tmp_path)
-    write_pictures("t2/wrist/{}.png")
+    write_images("t2/wrist/{}.png")
     (finding,) = [one for one in potato.check(tmp_path, workers=1).findings if one.code == "manifest-unread"]
     assert "t2/wrist is not read" in finding.message
 

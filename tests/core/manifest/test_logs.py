@@ -152,7 +152,7 @@ def test_parquet_columns_keep_their_dtypes_and_share_the_episodes_clock(tmp_path
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])
-def test_npz_arrays_pictures_and_timestamps(tmp_path, save):
+def test_npz_arrays_images_and_timestamps(tmp_path, save):
     qpos = np.arange(6, dtype=np.float32).reshape(3, 2)
     save(tmp_path / "log.npz", qpos=qpos, top=numbered_frames(3), t=[5, 25, 45], info=np.array([{}], object))
     series = [{"name": key, "url": "log.npz", "key": key} for key in ("qpos", "qpso", "info")]

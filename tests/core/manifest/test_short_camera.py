@@ -45,6 +45,6 @@ def test_check_warns(dataset):
         (lambda ds: ds.resample(5, interpolate={"action": "nearest"}), [0, 2, 4]),
     ],
 )
-def test_a_loader_pairs_rows_and_pictures_through_views(dataset, view, expected):
+def test_a_loader_pairs_rows_and_images_through_views(dataset, view, expected):
     (batch,) = view(dataset).numpy(shuffle=False, num_workers=0)
     assert frame_numbers(batch.get("top", batch.get("cam"))) == batch["state"].ravel().tolist() == expected

@@ -52,13 +52,13 @@ def test_a_remote_manifest_never_reaches_a_local_file(tmp_path):
     ],
 )
 def test_image_sequences_and_arrays(tmp_path, camera, keys):
-    pictures = numbered_frames(3)
+    images = numbered_frames(3)
     (tmp_path / "cam").mkdir()
     (tmp_path / "cam/._9.PNG").write_bytes(b"litter")
-    np.save(tmp_path / "cam.npy", pictures)
-    for number, picture in enumerate(pictures, start=9):
-        Image.fromarray(picture).save(tmp_path / f"cam/{number}.PNG")
-    np.testing.assert_array_equal(camera(**keys)[:], pictures, strict=True)
+    np.save(tmp_path / "cam.npy", images)
+    for number, image in enumerate(images, start=9):
+        Image.fromarray(image).save(tmp_path / f"cam/{number}.PNG")
+    np.testing.assert_array_equal(camera(**keys)[:], images, strict=True)
 
 
 @pytest.mark.parametrize("keys", [{"images": ["../0.png"]}, {"url": "../0.npy"}])

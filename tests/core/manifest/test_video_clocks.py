@@ -88,7 +88,7 @@ def test_equal_counts_pair_by_frame_whatever_the_file_says(beside):
 
 
 @pytest.mark.parametrize(("rows", "fps"), [(32, 100), (36, 100), (60, 30)])
-def test_missing_pictures_are_no_other_rate(beside, rows, fps):
+def test_missing_images_are_no_other_rate(beside, rows, fps):
     findings = potato.check(log(beside, rows, fps=fps), workers=1).findings
     assert [one.code for one in findings if one.field == "top"] == ["length-mismatch"]
 
@@ -132,7 +132,7 @@ def test_the_loader_and_export_ask_for_one_rate(beside, tmp_path):
 
 
 @pytest.mark.parametrize("format", ["lerobot", "manifest"])
-def test_pictures_stay_in_time_through_an_export(beside, tmp_path, format):
+def test_images_stay_in_time_through_an_export(beside, tmp_path, format):
     (tmp_path / "picks.csv").write_text("episode\nrun\n")
     source = potato.open(tmp_path / "picks.csv").trim(25)
     potato.export(source, tmp_path / "out", format=format, workers=1, **({"fps": 20} if format == "lerobot" else {}))
@@ -147,7 +147,7 @@ def test_a_missing_video_fails_only_when_it_is_read(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_pictures_stay_in_time_through_random_views(tmp_path, seed):
+def test_images_stay_in_time_through_random_views(tmp_path, seed):
     random = np.random.default_rng(seed)
     fps = int(random.choice([24, 30, 60, 150]))
     write_numbered_video(tmp_path / "top.mp4", 2 * fps, fps=fps)

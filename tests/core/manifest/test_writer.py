@@ -22,8 +22,8 @@ def export(tmp_path):
     return run
 
 
-def with_camera(pictures):
-    return potato.from_episodes([potato.Episode("0", fps=10, streams={"cam": pictures})])
+def with_camera(images):
+    return potato.from_episodes([potato.Episode("0", fps=10, streams={"cam": images})])
 
 
 def test_a_whole_dataset_comes_back_and_fits_the_schemas(tmp_path):
@@ -53,10 +53,10 @@ def test_colour_becomes_video_that_a_browser_plays(export, options, codec):
 
 
 def test_an_odd_size_is_kept_exactly(export):
-    pictures = numbered_frames(2)[:, :47, :63]
-    report, camera = export(with_camera(pictures))
+    images = numbered_frames(2)[:, :47, :63]
+    report, camera = export(with_camera(images))
     assert not report.lossy
-    np.testing.assert_array_equal(camera[:], pictures)
+    np.testing.assert_array_equal(camera[:], images)
 
 
 @pytest.mark.parametrize(("second_start", "lossy"), [(0, []), (1, ["cam"])])

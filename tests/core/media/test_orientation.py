@@ -10,17 +10,17 @@ from PIL import Image, ImageOps
 
 import potato_core as potato
 from potato_core.media import VideoFrames, decode_picture
-from potato_core.media.images.codecs import picture_header
+from potato_core.media.images.codecs import image_header
 from potato_core.media.video.index import track_of
 from potato_core.media.video.index.track import Track
 from potato_core.storage import Source
 from tests.support import rlds_files
 from tests.support.manifests import write_manifest
 from tests.support.numbered_frames import numbered_frames, write_numbered_video
-from tests.support.turned_pictures import TURNS, exif_file, tag_mp4, write_turned_video
+from tests.support.turned_images import TURNS, exif_file, tag_mp4, write_turned_video
 
 
-def pictures(path):
+def images(path):
     return potato.Stream("top", VideoFrames(Source(path)))[:]
 
 
@@ -36,14 +36,14 @@ def assert_alike(found, expected):
 
 @pytest.fixture(scope="module")
 def stored(tmp_path_factory):
-    return pictures(write_numbered_video(tmp_path_factory.mktemp("plain") / "a.mp4", 4, first=5))
+    return images(write_numbered_video(tmp_path_factory.mktemp("plain") / "a.mp4", 4, first=5))
 
 
 @pytest.mark.parametrize("turn", TURNS)
 def test_a_display_matrix_is_applied(tmp_path, stored, turn):
     path = write_turned_video(tmp_path / "a.mp4", 4, turn, first=5)
     expected = TURNS[turn][1](stored)
-    np.testing.assert_array_equal(pictures(path), expected)
+    np.testing.assert_array_equal(images(path), expected)
     info, track = VideoFrames(Source(path)).info, track_of(Source(path))
     assert (info.height, info.width) == expected.shape[1:3]
     assert info.plays_in_browser == (turn in ("clockwise", "half", "anticlockwise"))
@@ -61,17 +61,17 @@ def test_ffmpeg_carries_the_tag_to_other_containers(tmp_path, stored, turn, name
             if packet.size:
                 packet.stream = stream
                 out.mux(packet)
-    np.testing.assert_array_equal(pictures(tmp_path / name), TURNS[turn][1](stored))
+    np.testing.assert_array_equal(images(tmp_path / name), TURNS[turn][1](stored))
 
 
 def test_the_movies_matrix_follows_the_tracks(tmp_path, stored):
     path = tag_mp4(write_turned_video(tmp_path / "a.mp4", 4, "mirrored", first=5), TURNS["clockwise"][0], b"mvhd")
-    np.testing.assert_array_equal(pictures(path), TURNS["clockwise"][1](stored[:, :, ::-1]))
+    np.testing.assert_array_equal(images(path), TURNS["clockwise"][1](stored[:, :, ::-1]))
 
 
 def test_another_angle_is_refused(tmp_path):
     with pytest.raises(potato.IncompatibleError, match="no multiple of 90 degrees"):
-        pictures(tag_mp4(write_numbered_video(tmp_path / "a.mp4", 2), (0.87, 0.5, -0.5, 0.87)))
+        images(tag_mp4(write_numbered_video(tmp_path / "a.mp4", 2), (0.87, 0.5, -0.5, 0.87)))
 
 
 @pytest.mark.parametrize("codec", ["JPEG", "PNG", "TIFF"])
@@ -79,12 +79,12 @@ def test_another_angle_is_refused(tmp_path):
 def test_an_exif_orientation_is_applied_as_pillow_does(codec, orientation):
     data = exif_file(numbered_frames(1, 5)[0], codec, orientation)
     expected = np.asarray(ImageOps.exif_transpose(Image.open(io.BytesIO(data))))
-    assert picture_header(data, "it").shape == expected.shape
+    assert image_header(data, "it").shape == expected.shape
     assert_alike(decode_picture(data, "it"), expected)
     assert_alike(decode_picture(data, "it", out=np.empty_like(expected), channels=3), expected)
 
 
-def test_damaged_exif_data_costs_no_picture():
+def test_damaged_exif_data_costs_no_image():
     data = exif_file(numbered_frames(1)[0], "JPEG", 6).replace(b"Exif\0\0MM", b"Exif\0\0??")
     assert decode_picture(data, "it").shape == (48, 64, 3)
 
@@ -96,8 +96,8 @@ def phone(request, tmp_path):
         write_turned_video(tmp_path / "phone/a.mp4", 4, "clockwise", first=5)
         return filmed(tmp_path / "phone", url="a.mp4")
     (tmp_path / "phone/top").mkdir(parents=True)
-    for number, picture in enumerate(numbered_frames(4, 5)):
-        (tmp_path / f"phone/top/{number}.jpg").write_bytes(exif_file(picture, "JPEG", 6))
+    for number, image in enumerate(numbered_frames(4, 5)):
+        (tmp_path / f"phone/top/{number}.jpg").write_bytes(exif_file(image, "JPEG", 6))
     return filmed(tmp_path / "phone", images="top")
 
 
@@ -126,7 +126,7 @@ def test_an_export_holds_upright_pixels_and_no_tag(phone, stored, tmp_path, form
     assert potato.diff(phone, tmp_path / "out", workers=1).ok
 
 
-def test_equal_packets_with_another_tag_are_other_pictures(tmp_path, stored):
+def test_equal_packets_with_another_tag_are_other_images(tmp_path, stored):
     write_numbered_video(tmp_path / "a/a.mp4", 4, first=5)
     write_turned_video(tmp_path / "b/a.mp4", 4, "half", first=5)
     plain, turned = (potato.open(filmed(tmp_path / name, url="a.mp4")) for name in "ab")
@@ -147,9 +147,9 @@ def test_a_declared_shape_is_upright_except_in_an_old_export(phone, stored):
     assert_alike(next(iter(potato.open(phone).numpy(batch_size=4, shuffle=False)))["top"], stored)
 
 
-def test_rlds_pictures_are_as_tensorflow_decodes_them(tmp_path, stored):
+def test_rlds_images_are_as_tensorflow_decodes_them(tmp_path, stored):
     steps = {"observation": {"image": rlds_files.image(48, 64, 3)}}
-    files = [exif_file(picture, "JPEG", 6) for picture in stored]
+    files = [exif_file(image, "JPEG", 6) for image in stored]
     rlds_files.write_dataset(tmp_path, steps, {"train": [[{"steps/observation/image": rlds_files.strings(files)}]]})
     stream = potato.read(tmp_path).streams["image"]
     assert_alike(stream[:], stored)

@@ -10,7 +10,7 @@ from potato_core.model.stream import Stream
 from potato_core.storage.source import Source
 from tests.support.manifests import write_manifest
 from tests.support.numbered_frames import frame_numbers, numbered_frames, write_numbered_video
-from tests.support.turned_pictures import write_turned_video
+from tests.support.turned_images import write_turned_video
 
 pytestmark = pytest.mark.interop
 
@@ -74,5 +74,5 @@ def test_both_of_lerobots_decoders_see_an_export_upright_and_at_the_given_rate(t
     (script := tmp_path / "load.py").write_text(SEEN_BY_LEROBOT)
     peers.run("lerobot", script, str(tmp_path / "out"))
     for backend in ("torchcodec", "pyav"):
-        pictures = np.load(tmp_path / f"out-{backend}.npy")
-        assert frame_numbers([*pictures[:6], *np.rot90(pictures[6:], 1, (1, 2))]) == [*range(12)]
+        images = np.load(tmp_path / f"out-{backend}.npy")
+        assert frame_numbers([*images[:6], *np.rot90(images[6:], 1, (1, 2))]) == [*range(12)]

@@ -84,14 +84,14 @@ def counting(monkeypatch, owner, name):
 
 @pytest.mark.parametrize("name", KINDS)
 def test_every_frame_is_found_by_position(video, name):
-    pictures, times = by_pyav(video(name))
+    images, times = by_pyav(video(name))
     top = stream(video(name))
     assert frame_numbers(top) == list(range(COUNT))
-    np.testing.assert_array_equal(top[:], pictures, strict=True)
+    np.testing.assert_array_equal(top[:], images, strict=True)
     order = np.random.default_rng(0).permutation(COUNT).tolist()
     for index in [*order, *reversed(range(COUNT)), *range(COUNT)]:
-        np.testing.assert_array_equal(top[index], pictures[index])
-    np.testing.assert_array_equal(top[order[:9] * 2], pictures[order[:9] * 2])
+        np.testing.assert_array_equal(top[index], images[index])
+    np.testing.assert_array_equal(top[order[:9] * 2], images[order[:9] * 2])
     info = top.frames.info
     assert (info.codec, info.num_frames, info.fps) == (name.split(".")[0].split("-")[0], COUNT, 30)
     if not name.endswith(".avi"):
@@ -123,13 +123,13 @@ def test_an_edit_list_hides_frames(video, tmp_path):
 def test_sound_between_the_frames_is_skipped(video, tmp_path, suffix):
     path = tmp_path / f"sound.{suffix}"
     with av.open(str(video("h264.mp4"))) as silent, av.open(str(path), "w") as out:
-        sound, pictures = out.add_stream("aac", 8000), out.add_stream_from_template(silent.streams.video[0])
+        sound, images = out.add_stream("aac", 8000), out.add_stream_from_template(silent.streams.video[0])
         samples = av.AudioFrame.from_ndarray(np.zeros((2, 16000), np.float32), "fltp", "stereo")
         samples.sample_rate, samples.pts = 8000, 0
         out.mux(sound.encode(samples) + sound.encode())
         for packet in silent.demux():
             if packet.size:
-                packet.stream = pictures
+                packet.stream = images
                 out.mux(packet)
     assert frame_numbers(stream(path)) == list(range(COUNT))
     assert VideoFrames(Source(path)).info.has_audio
@@ -179,8 +179,8 @@ def test_depth_codes_and_their_lookup(video, tmp_path):
     with av.open(str(path := tmp_path / "depth.mp4"), "w") as container:
         out = container.add_stream("libx265", 30, options={"g": "2", "x265-params": "lossless=1:log-level=none"})
         out.codec_context.height, out.codec_context.width, out.codec_context.pix_fmt = 32, 40, "gray12le"
-        for picture in codes:
-            container.mux(out.encode(av.VideoFrame.from_ndarray(picture[..., 0], format="gray12le")))
+        for image in codes:
+            container.mux(out.encode(av.VideoFrame.from_ndarray(image[..., 0], format="gray12le")))
         container.mux(out.encode())
     metres = np.linspace(0.01, 10, 4096, dtype=np.float32)
     np.testing.assert_array_equal(stream(path)[:], codes, strict=True)

@@ -21,13 +21,13 @@ def by_pyav(path, pixel_format="rgb24"):
     with av.open(str(path)) as container:
         frames = list(container.decode(video=0))
         rate = container.streams.video[0].average_rate
-    pictures = np.stack([np.atleast_3d(frame.to_ndarray(format=pixel_format)) for frame in frames])
-    return pictures, [frame.pts * frame.time_base for frame in frames], rate
+    images = np.stack([np.atleast_3d(frame.to_ndarray(format=pixel_format)) for frame in frames])
+    return images, [frame.pts * frame.time_base for frame in frames], rate
 
 
-def written(path, pictures, fps=30, **settings):
+def written(path, images, fps=30, **settings):
     with VideoWriter(path, fps, VideoSettings(**settings)) as writer:
-        writer.write(pictures)
+        writer.write(images)
     return path
 
 
@@ -43,17 +43,17 @@ def test_episodes_are_written_quietly_and_can_be_cut_out_and_joined(tmp_path, co
         for first, count in episodes:
             writer.start_group()
             writer.write(numbered_frames(count, first))
-    pictures, times, _ = by_pyav(path)
-    assert frame_numbers(pictures) == list(range(25))
+    images, times, _ = by_pyav(path)
+    assert frame_numbers(images) == list(range(25))
     assert times == [Fraction(index, 30) for index in range(25)]
-    assert np.abs(pictures[:, 38:].mean(axis=(0, 1, 2)) - BAND_COLOUR).max() < 4
+    assert np.abs(images[:, 38:].mean(axis=(0, 1, 2)) - BAND_COLOUR).max() < 4
     assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
     assert VideoFrames(Source(path)).info.codec == codec
 
     with VideoWriter(joined := tmp_path / "joined.mp4", 20) as writer:
         for first, count in reversed(episodes):
             writer.copy(span(path, first, count))
-    expected = np.concatenate([pictures[first : first + count] for first, count in reversed(episodes)])
+    expected = np.concatenate([images[first : first + count] for first, count in reversed(episodes)])
     copied, times, rate = by_pyav(joined)
     np.testing.assert_array_equal(copied, expected)
     np.testing.assert_array_equal(Stream("top", span(joined))[:], expected)
@@ -73,14 +73,14 @@ def test_any_rate_gives_an_exact_grid(tmp_path, fps, codec):
     "name", ["h264.mp4", "hevc.mp4", "vp9.webm", "vp9.mp4", "ffv1.mkv", pytest.param("ffv1.mp4", marks=FFV1_IN_MP4)]
 )
 def test_lossless_colour_is_exact(tmp_path, name):
-    pictures = np.random.default_rng(0).integers(0, 256, (6, 33, 47, 3), np.uint8)
-    settings, buffer = VideoSettings(name.partition(".")[0], lossless=True), np.empty_like(pictures[:1])
+    images = np.random.default_rng(0).integers(0, 256, (6, 33, 47, 3), np.uint8)
+    settings, buffer = VideoSettings(name.partition(".")[0], lossless=True), np.empty_like(images[:1])
     assert not settings.resolve((33, 47, 3), np.uint8, "top").is_lossy
     with VideoWriter(path := tmp_path / name, 30, settings) as writer:
-        for buffer[0] in pictures:
+        for buffer[0] in images:
             writer.write(buffer)
-    np.testing.assert_array_equal(by_pyav(path)[0], pictures)
-    np.testing.assert_array_equal(Stream("top", span(path))[:], pictures)
+    np.testing.assert_array_equal(by_pyav(path)[0], images)
+    np.testing.assert_array_equal(Stream("top", span(path))[:], images)
 
 
 @pytest.mark.parametrize(
@@ -95,8 +95,8 @@ def test_one_channel_is_exact(tmp_path, bits, pixel_format):
 
 @pytest.mark.parametrize("codec", ["h264", "hevc", "vp9"])
 def test_odd_sizes_are_kept(tmp_path, codec):
-    pictures = by_pyav(written(tmp_path / "a.mp4", numbered_frames(3, 0, 47, 65), codec=codec))[0]
-    assert (pictures.shape, frame_numbers(pictures)) == ((3, 47, 65, 3), [0, 1, 2])
+    images = by_pyav(written(tmp_path / "a.mp4", numbered_frames(3, 0, 47, 65), codec=codec))[0]
+    assert (images.shape, frame_numbers(images)) == ((3, 47, 65, 3), [0, 1, 2])
 
 
 @pytest.mark.parametrize(
@@ -138,8 +138,8 @@ def test_b_frames_are_copied_exactly(tmp_path):
     with VideoWriter(joined := tmp_path / "joined.mp4", 30) as writer:
         for frames in (span(short), span(long, 20), span(long, 0, 15)):
             writer.copy(frames)
-    pictures, times, rate = by_pyav(joined)
-    np.testing.assert_array_equal(pictures[1:], by_pyav(long)[0][[*range(20, 30), *range(15)]])
+    images, times, rate = by_pyav(joined)
+    np.testing.assert_array_equal(images[1:], by_pyav(long)[0][[*range(20, 30), *range(15)]])
     assert (times, rate) == ([Fraction(index, 30) for index in range(26)], 30)
 
 
@@ -160,8 +160,8 @@ def test_only_whole_and_alike_spans_are_copied(tmp_path):
 
 
 def test_a_changed_byte_in_ffv1_is_an_error(tmp_path):
-    pictures = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
-    data = bytearray(written(tmp_path / "a.mkv", pictures, codec="ffv1").read_bytes())
+    images = np.random.default_rng(0).integers(0, 256, (3, 32, 32, 3), np.uint8)
+    data = bytearray(written(tmp_path / "a.mkv", images, codec="ffv1").read_bytes())
     data[len(data) // 2] ^= 1
     (path := tmp_path / "changed.mkv").write_bytes(data)
     with pytest.raises(CorruptDataError, match="frame 1 cannot be decoded"):

@@ -110,9 +110,9 @@ def test_text_and_bytes_keep_every_character():
 
 
 def test_short_names_prefer_colour_and_list_the_candidates():
-    picture = np.zeros((1, 2, 2, 3), np.uint8)
+    image = np.zeros((1, 2, 2, 3), np.uint8)
     names = ["obs/top_depth", "obs/top_rgb", "left/wrist", "right/wrist"]
-    streams = Episode("0", fps=1, streams=dict.fromkeys(names, picture)).streams
+    streams = Episode("0", fps=1, streams=dict.fromkeys(names, image)).streams
     assert streams["top"].name == "obs/top_rgb"
     assert "top" not in streams
     with pytest.raises(KeyError, match="left/wrist, right/wrist"):

@@ -24,11 +24,11 @@ class Unreadable(ArrayRows):
 
 
 def test_the_stored_form_never_changes():
-    picture = np.broadcast_to(np.uint8(np.arange(12) * 20)[:, None, None], (3, 12, 18, 3))
-    stored = of({"top": picture}, action=[[0.5, 1], [2, -0.0], [np.nan, 3]]).to_json()
+    image = np.broadcast_to(np.uint8(np.arange(12) * 20)[:, None, None], (3, 12, 18, 3))
+    stored = of({"top": image}, action=[[0.5, 1], [2, -0.0], [np.nan, 3]]).to_json()
     rows = bytes(level for level in range(10, 240, 40) for _ in range(6))
-    pictures = {"top": base64.b64encode(rows * 2).decode()}
-    assert stored == {"frames": 3, "signals": {"action": "3dcdf940159c3883"}, "pictures": pictures}
+    images = {"top": base64.b64encode(rows * 2).decode()}
+    assert stored == {"frames": 3, "signals": {"action": "3dcdf940159c3883"}, "pictures": images}
     assert Fingerprint.from_json(json.loads(json.dumps(stored))).to_json() == stored
 
 
@@ -61,17 +61,17 @@ def test_a_signal_at_rest_proves_nothing_once_the_others_are_gone():
 
 
 @pytest.mark.parametrize("signals", [{}, {"action": motion(0)}, {"state": np.zeros(9)}, {"time": np.arange(9.0)}])
-def test_pictures_count_where_nothing_measured_moves(signals):
+def test_images_count_where_nothing_measured_moves(signals):
     first, second = (of({"top": numbered_frames(9, start)}, **signals) for start in (0, 9))
     assert first.matches(of({"front": numbered_frames(9)}, **signals))
     assert not first.matches(second)
 
 
-def test_pictures_are_not_decoded_where_a_state_moves():
+def test_images_are_not_decoded_where_a_state_moves():
     assert not of([Stream("top", Unreadable(numbered_frames(9)))], state=motion(0)).is_partial
 
 
-def test_pictures_that_were_encoded_again_are_found_but_not_taken_for_sure():
+def test_images_that_were_encoded_again_are_found_but_not_taken_for_sure():
     stored = [of({"top": numbered_frames(9, start)}) for start in (0, 9)]
     brighter = of({"top": numbered_frames(9, 9) + 3})
     assert (FingerprintIndex(stored).find(brighter), stored[1].matches(brighter)) == ([1], False)
@@ -96,7 +96,7 @@ def test_joined_episodes_have_the_fingerprints_that_they_have_alone(lengths):
     joined = [Signal(name, np.concatenate([take[name] for take in takes]), role=name) for name in takes[0]]
     camera = [Stream("top", numbered_frames(3))]
     for found, take in zip(Fingerprint.of_joined(lengths, joined), takes, strict=True):
-        assert found.with_pictures(camera) == of(camera, **take)
+        assert found.with_images(camera) == of(camera, **take)
 
 
 def test_a_damaged_signal_is_left_out():

@@ -7,7 +7,7 @@ from potato_core import Episode, Signal, Stream
 
 def _episode(episode_id, length):
     frames = np.arange(length)
-    pictures = np.random.default_rng(length).integers(0, 256, (length, 4, 6, 3), np.uint8)
+    images = np.random.default_rng(length).integers(0, 256, (length, 4, 6, 3), np.uint8)
     joints = np.stack([frames**2, -frames], axis=1).astype(np.float32)
     return Episode(
         episode_id,
@@ -22,8 +22,8 @@ def _episode(episode_id, length):
             Signal("is_last", frames == length - 1, role="flag"),
             Signal("done", frames == length - 1, role="flag"),
         ],
-        streams=[Stream("obs/top_rgb", pictures), Stream("obs/range", pictures[..., :1] * 1.5, modality="depth")],
-        extras={"next_obs/top_rgb": pictures},
+        streams=[Stream("obs/top_rgb", images), Stream("obs/range", images[..., :1] * 1.5, modality="depth")],
+        extras={"next_obs/top_rgb": images},
         instructions=["reach" if frame < 4 else "lift" for frame in frames],
     )
 

@@ -27,7 +27,7 @@ def recording(folder, seed):
     deltas = rng.normal(size=(length, 3))
     deltas[: rng.integers(0, 6)] = deltas[length - rng.integers(0, 6) :] = 0
     path = np.vstack([np.zeros(3), deltas.cumsum(0)])
-    pictures = np.broadcast_to(rows[:, None, None, None] * 4, (length + 1, 32, 32, 3)).astype(np.uint8)
+    images = np.broadcast_to(rows[:, None, None, None] * 4, (length + 1, 32, 32, 3)).astype(np.uint8)
     demo = {
         "actions": deltas,
         "rewards": rng.integers(0, 9, length) * (rng.random(length) < 0.4) * 1.0,
@@ -36,8 +36,8 @@ def recording(folder, seed):
         "step": rows[:-1],
         "obs/eef_pos": path[:-1],
         "next_obs/eef_pos": path[1:],
-        "obs/top_image": pictures[:-1],
-        "next_obs/top_image": pictures[1:],
+        "obs/top_image": images[:-1],
+        "next_obs/top_image": images[1:],
         "obs/row": rows[:-1] * 1.0,
         "next_obs/row": rows[1:] * 1.0,
         "world/row": rows * 1.0,

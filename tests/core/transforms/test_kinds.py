@@ -253,15 +253,15 @@ def test_a_joined_signal_keeps_the_units_of_its_parts(one):
     assert_allclose(values(joined("rad").with_action("state:delta"), "action")[0], [2 * np.pi - 6, -6])
 
 
-def test_next_observations_follow_interpolation_and_changed_pictures():
+def test_next_observations_follow_interpolation_and_changed_images():
     path = np.arange(13.0)[:, None] ** 2
-    pictures = np.random.default_rng(0).integers(0, 256, (13, 4, 6, 3), np.uint8)
+    images = np.random.default_rng(0).integers(0, 256, (13, 4, 6, 3), np.uint8)
     episode = Episode(
         "0",
         fps=10,
         signals={"renamed": path[:-1], "next.observation.state": path[1:]},
-        streams=[Stream("observation.images.top", pictures[:-1]), Stream("next_obs/top", pictures[1:])],
-        extras={"next_obs/pos": ArrayRows(path[1:]), "next_obs/top_rgb": ArrayRows(pictures[1:])},
+        streams=[Stream("observation.images.top", images[:-1]), Stream("next_obs/top", images[1:])],
+        extras={"next_obs/pos": ArrayRows(path[1:]), "next_obs/top_rgb": ArrayRows(images[1:])},
     )
     source = potato.from_episodes([episode]).flip(["observation.images.top", "next_obs/top"]).resize((2, 3))
     new = checked(source.resample(25, {"renamed": "linear"}))[0]

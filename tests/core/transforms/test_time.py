@@ -11,7 +11,7 @@ from tests.lerobot.building import write_v3
 from tests.support.view_contract import checked
 
 
-def test_resampling_keeps_pictures_instructions_and_bookkeeping_in_step(arm):
+def test_resampling_keeps_images_instructions_and_bookkeeping_in_step(arm):
     view = arm.resample(10, {"action": "nearest"})
     episode, source = checked(view)[0], arm[0]
     assert (episode.num_frames, episode.fps, episode.instructions) == (4, 10, ("reach", "reach", "lift", "lift"))
@@ -23,7 +23,7 @@ def test_resampling_keeps_pictures_instructions_and_bookkeeping_in_step(arm):
     assert episode.signals["is_last"][:].tolist() == episode.signals["done"][:].tolist() == [False] * 3 + [True]
 
 
-def test_the_same_rate_with_jitter_leaves_the_pictures_untouched(one):
+def test_the_same_rate_with_jitter_leaves_the_images_untouched(one):
     source = one(streams={"top": np.zeros((4, 2, 2, 3), np.uint8)}, timestamps=[0, 0.11, 0.19, 0.28])
     assert source.resample(10)[0].streams["top"].frames is source[0].streams["top"].frames
 

@@ -59,7 +59,7 @@ def test_the_tree_is_listed_without_decoding(logs, monkeypatch):
     assert fs.glob("episodes/*/series.csv") == ["episodes/000000/series.csv", "episodes/000001/series.csv"]
 
 
-def test_pictures_are_stored_bytes_or_exact_pixels(logs):
+def test_images_are_stored_bytes_or_exact_pixels(logs):
     fs = pickle.loads(pickle.dumps(fsspec.filesystem("potato", fo=str(logs))))
     assert fs.cat(f"{FIRST}/streams/stills/000001.jpg") == (logs / "a/0.jpg").read_bytes()
     with fs.open(f"{FIRST}/streams/video/000001.png") as file:

@@ -14,10 +14,10 @@ def save_samples(root: Path, window: int = 3) -> None:
     samples = [dataset[row] for row in range(len(dataset))]
     columns = {name: np.stack([_array(sample[name]) for sample in samples]) for name in samples[0]}
     for name in dataset.meta.camera_keys:
-        pictures = columns[name].transpose(0, 2, 3, 1)
+        images = columns[name].transpose(0, 2, 3, 1)
         info = dataset.features[name].get("info") or {}
         is_depth = info.get("is_depth_map") or info.get("video.is_depth_map")
-        columns[name] = pictures if is_depth else np.rint(pictures * 255).astype(np.uint8)
+        columns[name] = images if is_depth else np.rint(images * 255).astype(np.uint8)
     if "action" in columns:
         offsets = {"action": [step / dataset.fps for step in range(window)]}
         windowed = LeRobotDataset("potato/test", root=root, delta_timestamps=offsets)

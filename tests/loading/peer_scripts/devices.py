@@ -12,7 +12,7 @@ import potato_core as potato
 from potato_core.loading import torch_adapter
 
 OPTIONS = {"cameras": ["top"], "horizon": 3, "batch_size": 4}
-Pair = namedtuple("Pair", "picture rest")
+Pair = namedtuple("Pair", "image rest")
 
 
 def check_real_devices(ds):
@@ -26,7 +26,7 @@ def check_real_devices(ds):
         return Pair(batch["top"], [OrderedDict(action=batch["action"]), "text"])
 
     batch = next(iter(ds.torch(device=torch.device("meta"), transform=nested, **OPTIONS)))
-    assert (batch.picture.is_meta, batch.picture.dtype) == (True, torch.uint8)
+    assert (batch.image.is_meta, batch.image.dtype) == (True, torch.uint8)
     assert (type(batch.rest[0]), batch.rest[0]["action"].is_meta, batch.rest[1]) == (OrderedDict, True, "text")
     for device in ["gpu", "cuda:99", 1.5]:
         with contextlib.suppress(potato.OptionError):
@@ -36,7 +36,7 @@ def check_real_devices(ds):
 
 @contextlib.contextmanager
 def recorded_cuda():
-    """Stands in for CUDA, and logs what it is asked to do with each batch's pictures."""
+    """Stands in for CUDA, and logs what it is asked to do with each batch's images."""
     log, pinned, current = [], [], ["step"]
 
     class Stream:

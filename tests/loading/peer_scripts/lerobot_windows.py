@@ -18,9 +18,9 @@ def record(root):
     random = np.random.default_rng(0)
     for number, length in enumerate((19, 3, 8)):
         for frame in range(length):
-            picture = random.integers(0, 256, (4, 4, 3), np.uint8).repeat(16, 0).repeat(16, 1)
+            image = random.integers(0, 256, (4, 4, 3), np.uint8).repeat(16, 0).repeat(16, 1)
             signals = {name: random.normal(size=3).astype(np.float32) for name in ("action", "observation.state")}
-            dataset.add_frame({**signals, CAMERA: picture, "task": f"task {(number + frame // 10) % 2}"})
+            dataset.add_frame({**signals, CAMERA: image, "task": f"task {(number + frame // 10) % 2}"})
         dataset.save_episode()
     dataset.finalize()
 

@@ -181,7 +181,7 @@ class Dataset(Trainable):
         from potato_core.review.scan import Depth
 
         depth = (
-            Depth.PICTURES if deep else Depth.FINDINGS if findings else Depth.MEASURES if metrics else Depth.ATTRIBUTES
+            Depth.IMAGES if deep else Depth.FINDINGS if findings else Depth.MEASURES if metrics else Depth.ATTRIBUTES
         )
         # A copy, so that a caller who changes it does not change what `where` sees.
         return self._tables.at(depth, workers, engine).copy()

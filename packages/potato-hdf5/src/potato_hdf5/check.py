@@ -64,7 +64,7 @@ class Hdf5Rules(Rules):
             yield Finding("hdf5-num-samples", "warning", message, field=None, **where)
         # Skip contiguous signals. They cannot have these faults, and opening them again would double the work.
         sound = {name for name, signal in episode.signals.items() if isinstance(signal.rows, ContiguousRows)}
-        for name, node in outline.group.datasets(skip=sound, joined=outline.numbered_pictures):
+        for name, node in outline.group.datasets(skip=sound, joined=outline.numbered_images):
             # An unsupported dataset is not damage, and the general checks already report it.
             if isinstance(node, UnsupportedError):
                 continue

@@ -65,7 +65,7 @@ def video_stream(file: Source, name: str | None = None, **labels: Any) -> Stream
     return Stream(name, VideoFrames(file, context=f"camera {name}"), **labels)
 
 
-class PictureFiles(PictureFrames):
+class ImageFiles(PictureFrames):
     """An image file for each frame."""
 
     def __init__(self, folder: Source, names: Sequence[str]) -> None:

@@ -25,7 +25,7 @@ def camera_stream(
     unit = feature.info.get("depth_unit") if feature.is_depth else None
     frames: Frames
     if feature.dtype == "image":
-        frames = RowPictures(info.root, rows, feature)
+        frames = RowImages(info.root, rows, feature)
     else:
         try:
             scale = _depth_scale(info, feature)
@@ -107,7 +107,7 @@ class EpisodeVideo(_DeclaredFallback, VideoFrames):
         self._feature = feature
 
 
-class RowPictures(_DeclaredFallback, PictureFrames):
+class RowImages(_DeclaredFallback, PictureFrames):
     def __init__(self, root: Source, rows: EpisodeRows, feature: LeRobotFeature) -> None:
         super().__init__(channels=3 if modality_of(feature) == "color" else None)
         self._root = root

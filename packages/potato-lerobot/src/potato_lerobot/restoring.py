@@ -181,7 +181,7 @@ class Restorer:
             one.replace(modality=labels.get(name, {}).get("modality", one.modality))
             for name, one in episode.streams.items()
         )
-        return Fingerprint.of_signals(episode.num_frames, signals).with_pictures(streams)
+        return Fingerprint.of_signals(episode.num_frames, signals).with_images(streams)
 
     @cached_property
     def _index(self) -> FingerprintIndex:

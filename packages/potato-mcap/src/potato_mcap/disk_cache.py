@@ -8,7 +8,7 @@ import numpy as np
 
 from potato_core.plugins import Array, Source
 
-_VERSION = 1
+_VERSION = 2
 
 
 def save(file: Source, kind: str, value: Any) -> None:

@@ -185,7 +185,7 @@ class _Api:
             video = cameras.playable(stream)
             return file_response(request, video.source, f"video/{video.info.container}")
         scale = (float_parameter(request, "low"), float_parameter(request, "high")) if "low" in given else None
-        codec, data = cameras.picture(stream, int_parameter(request, "frame"), scale, is_draft="draft" in given)
+        codec, data = cameras.image(stream, int_parameter(request, "frame"), scale, is_draft="draft" in given)
         return Response(data, media_type=f"image/{codec}")
 
     def label(self, request: Request) -> Response:

@@ -7,8 +7,8 @@ import numpy as np
 
 from potato_core import IncompatibleError, PositionError, PotatoError, Stream
 from potato_core.media import VideoFrames, encode_picture
-from potato_core.media.images.resize import resize_picture
-from potato_core.model.frames import PictureCodec
+from potato_core.media.images.resize import resize_image
+from potato_core.model.frames import ImageCodec
 from potato_core.plugins import Array
 from potato_viewer.colours import COLOURS, Scale, coloured, measure_scale
 
@@ -52,7 +52,7 @@ def playable(stream: Stream) -> VideoFrames:
     return frames
 
 
-def picture(stream: Stream, index: int, scale: Scale | None, is_draft: bool) -> tuple[PictureCodec, bytes]:
+def image(stream: Stream, index: int, scale: Scale | None, is_draft: bool) -> tuple[ImageCodec, bytes]:
     """One frame as an image file, lossless unless `is_draft`, which the page asks for while playing or scrubbing."""
     if index >= len(stream):
         raise PositionError(f"{stream.name} has {len(stream):,} frames, so there is no frame {index:,}.")
@@ -64,7 +64,7 @@ def picture(stream: Stream, index: int, scale: Scale | None, is_draft: bool) -> 
         pixels = _opaque(stream[index])
         if stored and stored[0].codec == "jpeg":
             return "jpeg", stored[0].data
-    codec: PictureCodec = "jpeg" if is_draft else "png"
+    codec: ImageCodec = "jpeg" if is_draft else "png"
     return codec, encode_picture(np.ascontiguousarray(pixels), codec, quality=85)
 
 
@@ -77,7 +77,7 @@ def thumbnail(stream: Stream) -> bytes:
         pixels = coloured(pixels, measure_scale(stream), stream.modality == "depth")
     height, width = pixels.shape[:2]
     if width > _THUMBNAIL_WIDTH:
-        pixels = resize_picture(_opaque(pixels), max(1, height * _THUMBNAIL_WIDTH // width), _THUMBNAIL_WIDTH)
+        pixels = resize_image(_opaque(pixels), max(1, height * _THUMBNAIL_WIDTH // width), _THUMBNAIL_WIDTH)
     return encode_picture(_opaque(pixels), "jpeg", quality=80)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from potato_core import OptionError
 from potato_core.labels.label import TEXTS
 from potato_core.plugins import Array
-from potato_core.review.checks.codes import PICTURE_CODES
+from potato_core.review.checks.codes import IMAGE_CODES
 from potato_core.review.expression import Expression
 from potato_core.review.table import Table
 from potato_viewer.catalogue import Catalogue
@@ -142,7 +142,7 @@ class EpisodeTable:
         for name in (name for name in expression.names if not table.has(name)):
             if self._catalogue.checked is None:
                 raise OptionError(f"{name} is not known until the check has ended.")
-            if name in PICTURE_CODES:
+            if name in IMAGE_CODES:
                 raise OptionError(f"{name} is not known until the images are checked. Press Check images.")
         return expression.mask({name: table.column(name) for name in expression.names})
 

@@ -16,8 +16,8 @@ from potato_zarr.codecs import (
     BLOSC_HEADER_BYTES,
     DECODING_ERRORS,
     decode,
+    image_codec,
     is_blosc_copy,
-    picture_codec,
     require_decodable,
 )
 from potato_zarr.metadata import ArrayMetadata
@@ -35,7 +35,7 @@ class StoredArray:
     def __init__(self, folder: Source, metadata: ArrayMetadata, *, may_fill: bool, is_local: bool) -> None:
         self.folder = folder
         self.shape = metadata.shape
-        self.encoding = picture_codec(metadata) or "raw"
+        self.encoding = image_codec(metadata) or "raw"
         self.holds_bytes = metadata.dtype.kind == "S"
         self.dtype = metadata.dtype.newbyteorder("=") if metadata.dtype.kind in "biufc" else np.dtype(object)
         self.has_a_row_a_chunk = metadata.chunk_shape[:1] == (1,)

@@ -16,7 +16,7 @@ import zstandard
 from potato_core.plugins import Array, Limit, UnsupportedError, list_names, require
 from potato_zarr.metadata import TEXT_CODEC, ArrayMetadata
 
-_PICTURE_CODECS = {"imagecodecs_jpegxl": "jpegxl", "imagecodecs_jpeg2k": "jpeg2k"}
+_IMAGE_CODECS = {"imagecodecs_jpegxl": "jpegxl", "imagecodecs_jpeg2k": "jpeg2k"}
 BLOSC_HEADER_BYTES, _BLOSC_MEMCPYED = 16, 0x2
 #: The errors that codecs raise for invalid data.
 DECODING_ERRORS = (ValueError, RuntimeError, struct.error, zlib.error, zstandard.ZstdError)
@@ -70,21 +70,21 @@ _COMPRESSORS: dict[str, Callable[[bytes, int], bytes]] = {
 }
 
 
-def picture_codec(metadata: ArrayMetadata) -> str | None:
-    return _PICTURE_CODECS.get(metadata.codecs[0]) if metadata.codecs else None
+def image_codec(metadata: ArrayMetadata) -> str | None:
+    return _IMAGE_CODECS.get(metadata.codecs[0]) if metadata.codecs else None
 
 
 def require_decodable(metadata: ArrayMetadata, url: str) -> None:
-    is_text, picture = metadata.dtype.hasobject and metadata.codecs[:1] == (TEXT_CODEC,), picture_codec(metadata)
-    unknown = [name for name in metadata.codecs[bool(is_text or picture) :] if name not in _COMPRESSORS]
+    is_text, image = metadata.dtype.hasobject and metadata.codecs[:1] == (TEXT_CODEC,), image_codec(metadata)
+    unknown = [name for name in metadata.codecs[bool(is_text or image) :] if name not in _COMPRESSORS]
     if unknown or (metadata.dtype.kind not in "biufcSU" and not is_text):
         needed = repr(unknown[0][:60]) if unknown else f"the dtype {metadata.dtype}"
         raise UnsupportedError(
             f"{url} needs {needed}, which Potato does not decode. Leave the field out with --drop, or save it again "
-            f"as numbers or text, with one of: {list_names([*_COMPRESSORS, *_PICTURE_CODECS])}."
+            f"as numbers or text, with one of: {list_names([*_COMPRESSORS, *_IMAGE_CODECS])}."
         )
-    if picture:
-        require("imagecodecs", package="potato-zarr[pictures]", purpose=f"decoding {url} ({picture})")
+    if image:
+        require("imagecodecs", package="potato-zarr[pictures]", purpose=f"decoding {url} ({image})")
     Limit.RECORD_BYTES.check(math.prod(metadata.chunk_shape) * metadata.dtype.itemsize, url)
 
 
@@ -99,8 +99,8 @@ def decode(metadata: ArrayMetadata, data: bytes) -> Array:
             data = _COMPRESSORS[name](data, most)
     if is_text:
         values = _texts(data, math.prod(shape))
-    elif picture := picture_codec(metadata):
-        values = _picture(picture, data, shape, metadata.dtype.itemsize).view(metadata.dtype.newbyteorder("="))
+    elif image := image_codec(metadata):
+        values = _image(image, data, shape, metadata.dtype.itemsize).view(metadata.dtype.newbyteorder("="))
     elif len(data) == size:
         values = np.frombuffer(data, metadata.dtype)
     else:
@@ -122,11 +122,11 @@ def _texts(data: bytes, count: int) -> Array:
     return np.array(texts, object)
 
 
-def _picture(codec: str, data: bytes, shape: tuple[int, ...], itemsize: int) -> Array:
+def _image(codec: str, data: bytes, shape: tuple[int, ...], itemsize: int) -> Array:
     import imagecodecs
 
     # With `out`, an image that is larger than the chunk is refused before it is decoded.
-    picture = getattr(imagecodecs, f"{codec}_decode")(data, out=bytearray(math.prod(shape) * itemsize))
-    if picture.squeeze().shape != tuple(size for size in shape if size > 1) or picture.itemsize != itemsize:
-        raise ValueError(f"it holds a {picture.dtype} image of shape {picture.shape}")
-    return picture
+    image = getattr(imagecodecs, f"{codec}_decode")(data, out=bytearray(math.prod(shape) * itemsize))
+    if image.squeeze().shape != tuple(size for size in shape if size > 1) or image.itemsize != itemsize:
+        raise ValueError(f"it holds a {image.dtype} image of shape {image.shape}")
+    return image

@@ -152,13 +152,13 @@ class EpisodeFrames(RawFrames):
 class _HeldFrames(RawFrames):
     """Decoded images, which go into a batch with a single copy."""
 
-    def __init__(self, pictures: Array, url: str) -> None:
-        super().__init__(ArrayRows(pictures), url)
-        self._pictures = pictures.reshape(len(pictures), *self.frame_shape)
+    def __init__(self, images: Array, url: str) -> None:
+        super().__init__(ArrayRows(images), url)
+        self._images = images.reshape(len(images), *self.frame_shape)
 
     @classmethod
     def gather_into(cls, streams: "Sequence[Self]", indices: Sequence[int], out: Array) -> None:
-        np.stack([frames._pictures[index] for frames, index in zip(streams, indices, strict=True)], out=out)
+        np.stack([frames._images[index] for frames, index in zip(streams, indices, strict=True)], out=out)
 
 
 class ArrayExtra(Extra):

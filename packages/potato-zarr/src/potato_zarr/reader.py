@@ -167,7 +167,7 @@ class ReplayBuffer(Reader):
             if vocabulary.clock_unit(name) is not None and array.dtype.kind in "iuf" and math.prod(array.shape[1:]) == 1
         ]
         timed = np.flatnonzero(np.diff(self._bounds) > 1).tolist()
-        names.sort(key=lambda name: (vocabulary.names_picture(name), name.count("/"), name != "timestamp"))
+        names.sort(key=lambda name: (vocabulary.names_image(name), name.count("/"), name != "timestamp"))
         for name in names if timed else ():
             try:
                 clock = self._measure(name, timed[0])

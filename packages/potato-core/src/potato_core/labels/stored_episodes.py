@@ -75,7 +75,7 @@ class StoredEpisodes:
         alike = self._with_length(fingerprint.num_frames, scan=self.is_small or not if_cheap)
         if if_cheap and (len(alike) > self._search_limit or len(self._lengths) < len(self.ids)):
             return []
-        if fingerprint.pictures:
+        if fingerprint.images:
             alike = [position for position in alike if self._has_signals_of(fingerprint, position)]
             if if_cheap and len(alike) > _MAX_DECODED:
                 return []

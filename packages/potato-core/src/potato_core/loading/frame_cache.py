@@ -22,7 +22,7 @@ from potato_core.model.errors import UNUSABLE, OptionError, PotatoWarning
 from potato_core.model.frames import Frames, RawFrames, places_by_index
 from potato_core.model.indexing import Array, Indices
 from potato_core.model.runtime.version import VERSION
-from potato_core.transforms.pictures.base import ChangedFrames, stored_frames
+from potato_core.transforms.images.base import ChangedFrames, stored_frames
 
 DEFAULT_SIZE = 64 << 30
 _FOLDER, _USAGE_FILE = "potato-frames", "usage"
@@ -73,15 +73,15 @@ class FrameCache:
             return False
         return count == out.nbytes + _CHECKSUM_BYTES and checksum == _checksum(path, out)
 
-    def save(self, path: str, picture: Array) -> None:
+    def save(self, path: str, image: Array) -> None:
         if not self._is_writing:
             return
         try:
-            if (descriptor := self._claim(path, picture.nbytes + _CHECKSUM_BYTES)) is None:
+            if (descriptor := self._claim(path, image.nbytes + _CHECKSUM_BYTES)) is None:
                 self._stop(f"has reached its bound of {self._size:,} bytes", "Raise frame_cache_size")
                 return
             try:
-                os.writev(descriptor, (picture.data, _checksum(path, picture)))
+                os.writev(descriptor, (image.data, _checksum(path, image)))
             finally:
                 os.close(descriptor)
         except OSError as error:
@@ -164,9 +164,9 @@ def _on_disk(size: int) -> int:
     return -(-size // _BLOCK_BYTES) * _BLOCK_BYTES
 
 
-def _checksum(path: str, picture: Array) -> bytes:
+def _checksum(path: str, image: Array) -> bytes:
     """It covers the name too, so that a file cannot pass for another."""
-    return zlib.crc32(picture.data, int(path[-8:], 16)).to_bytes(_CHECKSUM_BYTES, "little")
+    return zlib.crc32(image.data, int(path[-8:], 16)).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 class CachedFrames(ChangedFrames):
@@ -177,8 +177,8 @@ class CachedFrames(ChangedFrames):
         self._cache = cache
         self._paths = paths
 
-    def changed(self, picture: Array) -> Array:
-        return picture
+    def changed(self, image: Array) -> Array:
+        return image
 
     def read_frame(self, index: int) -> Array:
         out = np.empty(self.frame_shape, self.dtype)

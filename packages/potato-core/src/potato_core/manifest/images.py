@@ -9,7 +9,7 @@ import numpy as np
 
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.link import LinkedUrl
-from potato_core.manifest.takes import PICTURE_ENDINGS
+from potato_core.manifest.takes import IMAGE_ENDINGS
 from potato_core.media import PictureFrames
 from potato_core.model.errors import SourceNotFoundError
 from potato_core.model.indexing import Indices
@@ -90,7 +90,7 @@ class ImageSequence(PictureFrames):
                 f"{folder.url} is not a folder that can be listed. Check the path in {self._file.url}, "
                 "or name the images there by a list or a pattern."
             )
-        images = [entry for entry in entries if entry.name.lower().endswith(PICTURE_ENDINGS)]
+        images = [entry for entry in entries if entry.name.lower().endswith(IMAGE_ENDINGS)]
         if not images or self._length not in (None, len(images)):
             wanted = "some" if self._length is None else self._length
             raise folder.damaged(f"holds {len(images)} images, where {self._file.url} promises {wanted}")

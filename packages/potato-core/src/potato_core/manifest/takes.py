@@ -15,7 +15,7 @@ from potato_core.model.naming import list_names, natural_key
 from potato_core.storage import Source
 from potato_core.storage.concurrency import concurrently
 
-PICTURE_ENDINGS = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
+IMAGE_ENDINGS = (".jpg", ".jpeg", ".png", ".tif", ".tiff")
 _PLACEHOLDER = re.compile(r"\{(?!frame\})([A-Za-z][A-Za-z0-9_]*)\}")
 _TOKEN = re.compile(rf"{_PLACEHOLDER.pattern}|(\*+)")
 _PATH_KEYS = ("url", "images")
@@ -34,7 +34,7 @@ class _Pattern(NamedTuple):
 
     @property
     def is_folder(self) -> bool:
-        return self.is_images and not self.text.lower().endswith(PICTURE_ENDINGS)
+        return self.is_images and not self.text.lower().endswith(IMAGE_ENDINGS)
 
 
 class Takes:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
-from potato_core.model.clock import FileClock, has_a_picture_a_frame, has_own_rate
+from potato_core.model.clock import FileClock, has_an_image_a_frame, has_own_rate
 from potato_core.model.episode import Episode
 from potato_core.model.errors import UNUSABLE, AccessDeniedError, MissingDependencyError
 from potato_core.model.indexing import Array
@@ -50,7 +50,7 @@ class VideoClock(FileClock):
 
     def _own_times(self) -> Array | None:
         count, rows = len(self.frames), self._num_frames()
-        if has_a_picture_a_frame(count, rows):
+        if has_an_image_a_frame(count, rows):
             return None
         own, frames = self.frames.elapsed(), self.episode.replace(num_frames=rows).timestamps
         if len(frames) != rows or not (own[-1] > own[0] and math.inf > frames[-1] - frames[0] > 0):

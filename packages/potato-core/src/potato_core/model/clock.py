@@ -9,15 +9,15 @@ from potato_core.model.rows import Rows
 _FRAME_COUNT_TOLERANCE = 3
 
 
-def has_a_picture_a_frame(pictures: int, frames: int) -> bool:
-    return abs(pictures - frames) <= _FRAME_COUNT_TOLERANCE or min(pictures, frames) < 2
+def has_an_image_a_frame(images: int, frames: int) -> bool:
+    return abs(images - frames) <= _FRAME_COUNT_TOLERANCE or min(images, frames) < 2
 
 
-def has_own_rate(pictures: int, seconds: float, frames: int, duration: float) -> bool:
+def has_own_rate(images: int, seconds: float, frames: int, duration: float) -> bool:
     """Whether a video that lasts `seconds` matches its episode better in duration than in frame count."""
-    if has_a_picture_a_frame(pictures, frames):
+    if has_an_image_a_frame(images, frames):
         return False
-    return abs(math.log(seconds / duration)) < abs(math.log(pictures / frames))
+    return abs(math.log(seconds / duration)) < abs(math.log(images / frames))
 
 
 class FileClock(ABC):

@@ -50,14 +50,14 @@ class Fingerprint:
 
     num_frames: int
     signals: Mapping[str, str] = field(default_factory=dict, hash=False)
-    pictures: Mapping[str, bytes] = field(default_factory=dict, hash=False)
+    images: Mapping[str, bytes] = field(default_factory=dict, hash=False)
     #: Whether a field was left out because it cannot be read.
     is_partial: bool = field(default=False, compare=False)
-    _needs_pictures: bool = field(default=False, compare=False, repr=False)
+    _needs_images: bool = field(default=False, compare=False, repr=False)
 
     @classmethod
     def of(cls, episode: Episode) -> "Self":
-        return cls.of_signals(episode.num_frames, episode.signals.values()).with_pictures(episode.streams.values())
+        return cls.of_signals(episode.num_frames, episode.signals.values()).with_images(episode.streams.values())
 
     @classmethod
     def of_signals(cls, num_frames: int, signals: Iterable[Signal]) -> "Self":
@@ -83,25 +83,25 @@ class Fingerprint:
     def _of_digests(cls, num_frames: int, digests: Mapping[tuple[str, Role], str], is_partial: bool) -> "Self":
         # Scripted actions can repeat exactly between episodes. Sensor readings never do, unless they are constant.
         measured = (digest for (_, role), digest in digests.items() if role in ("state", "observation"))
-        needs_pictures = all(digest.startswith(_STILL) for digest in measured)
-        return cls(num_frames, {name: digest for (name, _), digest in digests.items()}, {}, is_partial, needs_pictures)
+        needs_images = all(digest.startswith(_STILL) for digest in measured)
+        return cls(num_frames, {name: digest for (name, _), digest in digests.items()}, {}, is_partial, needs_images)
 
-    def with_pictures(self, streams: Iterable[Stream]) -> "Self":
+    def with_images(self, streams: Iterable[Stream]) -> "Self":
         """The second step of `of`: adds thumbnails from up to two cameras, if the signals are not distinctive."""
-        if not self._needs_pictures:
+        if not self._needs_images:
             return self
-        pictures, is_partial = {}, self.is_partial
+        images, is_partial = {}, self.is_partial
         for stream in sorted(streams, key=lambda one: (one.modality != "color", one.name))[:_MAX_CAMERAS]:
             try:
                 if count := len(stream):
-                    pictures[stream.name] = _thumbnail(stream[count // 3]) + _thumbnail(stream[2 * count // 3])
+                    images[stream.name] = _thumbnail(stream[count // 3]) + _thumbnail(stream[2 * count // 3])
             except (*UNREADABLE, MissingDependencyError):
                 is_partial = True
-        return replace(self, pictures=pictures, is_partial=is_partial)
+        return replace(self, images=images, is_partial=is_partial)
 
     def __bool__(self) -> bool:
         """Whether it holds more than a length."""
-        return bool(self.signals or self.pictures)
+        return bool(self.signals or self.images)
 
     @property
     def motions(self) -> set[str]:
@@ -117,10 +117,8 @@ class Fingerprint:
         if self.is_contradicted_by(now):
             return math.inf
         found = [digest for digest in self.signals.values() if digest in now.signals.values()]
-        gaps = [
-            gap for picture in self.pictures.values() if (gap := _thumbnail_distance(picture, now)) <= _ENCODING_NOISE
-        ]
-        is_whole = len(found) == len(self.signals) and not self.pictures
+        gaps = [gap for image in self.images.values() if (gap := _thumbnail_distance(image, now)) <= _ENCODING_NOISE]
+        is_whole = len(found) == len(self.signals) and not self.images
         is_proved = is_whole or gaps or not self.motions.isdisjoint(found)
         return max(gaps, default=0) if is_proved else math.inf
 
@@ -132,22 +130,21 @@ class Fingerprint:
         return (
             self.num_frames != now.num_frames
             or any(name in now.signals and one not in now.signals.values() for name, one in self.signals.items())
-            or self._pictures_differ(now)
+            or self._images_differ(now)
         )
 
-    def _pictures_differ(self, now: "Fingerprint") -> bool:
+    def _images_differ(self, now: "Fingerprint") -> bool:
         """Every camera that both have must match. If they share no camera name, any one pair of thumbnails must."""
-        if not (self.pictures and now.pictures):
+        if not (self.images and now.images):
             return False
-        gaps = {name: _thumbnail_distance(picture, now) for name, picture in self.pictures.items()}
+        gaps = {name: _thumbnail_distance(image, now) for name, image in self.images.items()}
         return (
-            max((gap for name, gap in gaps.items() if name in now.pictures), default=min(gaps.values()))
-            > _ENCODING_NOISE
+            max((gap for name, gap in gaps.items() if name in now.images), default=min(gaps.values())) > _ENCODING_NOISE
         )
 
     def to_json(self) -> dict[str, Any]:
-        pictures = {name: base64.b64encode(picture).decode() for name, picture in self.pictures.items()}
-        return {"frames": self.num_frames, "signals": dict(self.signals)} | ({"pictures": pictures} if pictures else {})
+        images = {name: base64.b64encode(image).decode() for name, image in self.images.items()}
+        return {"frames": self.num_frames, "signals": dict(self.signals)} | ({"pictures": images} if images else {})
 
     @classmethod
     def from_json(cls, given: Any) -> "Self":
@@ -156,9 +153,9 @@ class Fingerprint:
             case {"frames": int(frames), "signals": dict(signals)} if isinstance(given.get("pictures", {}), dict):
                 coded = given.get("pictures", {})
                 if all(isinstance(text, str) for text in (*signals.values(), *coded.values())):
-                    pictures = {name: base64.b64decode(text) for name, text in coded.items()}
-                    if all(len(picture) == 2 * _CELLS**2 for picture in pictures.values()):
-                        return cls(frames, signals, pictures)
+                    images = {name: base64.b64decode(text) for name, text in coded.items()}
+                    if all(len(image) == 2 * _CELLS**2 for image in images.values()):
+                        return cls(frames, signals, images)
         raise ValueError('the "fingerprint" is not one that Potato wrote')
 
 
@@ -195,7 +192,7 @@ class FingerprintIndex:
 
     def _same_length(self, now: Fingerprint) -> list[int]:
         """The stored fingerprints of the same length, which could match `now` without sharing a signal's digest."""
-        return self._places.get(now.num_frames, []) if now.pictures or not now.signals else []
+        return self._places.get(now.num_frames, []) if now.images or not now.signals else []
 
 
 def _identifying(signals: Iterable[Signal]) -> list[Signal]:
@@ -238,9 +235,9 @@ def _digest(length: int, columns: Array) -> str:
     return _STILL + digest if all(one == one[:4] * rows for one in components) else digest
 
 
-def _thumbnail(picture: Array) -> bytes:
-    levels = picture.astype(np.float32)
-    if picture.dtype != np.uint8:
+def _thumbnail(image: Array) -> bytes:
+    levels = image.astype(np.float32)
+    if image.dtype != np.uint8:
         levels = 16 * np.log2(1 + np.abs(np.nan_to_num(levels)))
     for axis in (0, 1):
         starts = np.arange(_CELLS) * levels.shape[axis] // _CELLS
@@ -249,7 +246,7 @@ def _thumbnail(picture: Array) -> bytes:
     return bytes(np.rint(levels.mean(axis=2)).clip(0, 255).astype(np.uint8))
 
 
-def _thumbnail_distance(picture: bytes, now: Fingerprint) -> float:
+def _thumbnail_distance(image: bytes, now: Fingerprint) -> float:
     """The largest difference in brightness between a thumbnail and the most similar one of `now`."""
-    gaps = (max(abs(a - b) for a, b in zip(picture, other, strict=True)) for other in now.pictures.values())
+    gaps = (max(abs(a - b) for a, b in zip(image, other, strict=True)) for other in now.images.values())
     return min(gaps, default=math.inf)

@@ -14,13 +14,13 @@ from potato_core.model.rows import Rows
 if TYPE_CHECKING:
     from typing_extensions import Self
 
-PictureCodec: TypeAlias = Literal["jpeg", "png", "tiff"]
+ImageCodec: TypeAlias = Literal["jpeg", "png", "tiff"]
 
 
 class EncodedPicture(NamedTuple):
     """The bytes of one image file, which a standard decoder turns into exactly the frame's pixels."""
 
-    codec: PictureCodec
+    codec: ImageCodec
     data: bytes
 
 
@@ -79,10 +79,10 @@ class Frames(ABC):
     def scatter_into(self, indices: Indices, outs: Sequence[Array]) -> None:
         """Decode frame `indices[i]` into the C-contiguous `outs[i]`, for frames that go to different batches."""
         distinct, places = np.unique(indices, return_inverse=True)
-        pictures = np.empty((len(distinct), *outs[0].shape), outs[0].dtype)
-        self.read_into(distinct, pictures)
+        images = np.empty((len(distinct), *outs[0].shape), outs[0].dtype)
+        self.read_into(distinct, images)
         for place, out in zip(places.tolist(), outs, strict=True):
-            out[...] = pictures[place]
+            out[...] = images[place]
 
     def stored_frame_bytes(self) -> int:
         """About how much memory a frame takes after `fetch` from a remote store. There must be a frame."""

@@ -18,7 +18,7 @@ from potato_core.model.stream import Stream
 
 MAX_ROWS = 20
 _MAX_CAMERAS, _MAX_PLOTS, _MAX_LINES = 4, 6, 16
-_PICTURES, _PICTURE_SIDE = 5, 160
+_IMAGES, _IMAGE_SIDE = 5, 160
 _PLOT_WIDTH, _PLOT_HEIGHT = 600, 90
 _COLOURS = ("#4e79a7", "#f28e2b", "#e15759", "#76b7b2", "#59a14f", "#c9a227", "#b07aa1", "#9c755f")
 
@@ -44,7 +44,7 @@ def html_fields(streams: Iterable[Stream], signals: Iterable[Signal]) -> str:
     fields: list[Stream | Signal] = [*islice(streams, _MAX_CAMERAS), *plotted[:_MAX_PLOTS]]
     for field in fields:
         try:
-            parts.append(_pictures(field) if isinstance(field, Stream) else _plot(field))
+            parts.append(_images(field) if isinstance(field, Stream) else _plot(field))
         except PotatoError as error:
             parts.append(html_heading(field.name, f"cannot be read: {error}"))
     return "".join(parts)
@@ -61,18 +61,18 @@ def _spread(count: int, most: int) -> Array:
     return np.linspace(0, count - 1, min(count, most)).round().astype(np.int64)
 
 
-def _pictures(stream: Stream) -> str:
+def _images(stream: Stream) -> str:
     images = (
         f'<img title="frame {frame}" style="display:inline;margin:2px" src="{_data_url(stream[frame])}">'
-        for frame in _spread(len(stream), _PICTURES).tolist()
+        for frame in _spread(len(stream), _IMAGES).tolist()
     )
     return html_heading(stream.name, "") + "".join(images)
 
 
-def _data_url(picture: Array) -> str:
+def _data_url(image: Array) -> str:
     """A small PNG as a data URL. It is encoded by hand, since `model` cannot import `media` or rely on its codecs."""
-    stride = -(-max(picture.shape[:2]) // _PICTURE_SIDE)
-    pixels = picture[::stride, ::stride][..., [0, 1, 2] if picture.shape[2] >= 3 else [0, 0, 0]]
+    stride = -(-max(image.shape[:2]) // _IMAGE_SIDE)
+    pixels = image[::stride, ::stride][..., [0, 1, 2] if image.shape[2] >= 3 else [0, 0, 0]]
     if pixels.dtype != np.uint8:
         pixels = (255 * _scaled(pixels)).astype(np.uint8)
     height, width, _ = pixels.shape

@@ -27,7 +27,7 @@ def frame_spans(stream: Stream) -> list[tuple[int, int]]:
     return spans_of(count, step)
 
 
-def cell_means(picture: Array, side: int) -> Array:
+def cell_means(image: Array, side: int) -> Array:
     """The mean of each square of `side` pixels, as float32 `(rows, columns, C)`. This averages out compression noise.
 
     Leftover pixels at the bottom and right edges are ignored.
@@ -35,8 +35,8 @@ def cell_means(picture: Array, side: int) -> Array:
     >>> cell_means(np.arange(8, dtype=np.uint8).reshape(2, 4, 1), 2)[..., 0]
     array([[2.5, 4.5]], dtype=float32)
     """
-    height, width, channels = picture.shape
+    height, width, channels = image.shape
     tall, wide = min(side, height), min(side, width)
     rows, columns = height // tall, width // wide
-    bands = picture[: rows * tall, : columns * wide].reshape(rows, tall, -1).sum(1, dtype=np.float32)
+    bands = image[: rows * tall, : columns * wide].reshape(rows, tall, -1).sum(1, dtype=np.float32)
     return np.einsum("rcpk->rck", bands.reshape(rows, columns, wide, channels)) / np.float32(tall * wide)

@@ -31,8 +31,8 @@ _AUXILIARY = _words(
     "info meta metadata config stat statistic mean std min max limit name init initial home default calibration next "
     "prev previous last scale offset space dim gain goal kernel bias weight"
 )
-_PICTURE = _words("image img rgb bgr color colour depth cam camera video pixel vision segmentation seg mask")
-_FIELD = _PICTURE | _words("action observation state reward proprio position velocity command timestamp time done")
+_IMAGE = _words("image img rgb bgr color colour depth cam camera video pixel vision segmentation seg mask")
+_FIELD = _IMAGE | _words("action observation state reward proprio position velocity command timestamp time done")
 _COMMAND = _words("action command commanded target desired setpoint ctrl control master leader teleop")
 _CARTESIAN = _words("cartesian ee eef tcp end endpose pose tool flange")
 _OWN_MOTORS = _words("joint gripper hand finger base")
@@ -160,15 +160,15 @@ def names_robot(path: str) -> bool:
     return not _ROBOT.isdisjoint(words_of(path))
 
 
-def names_picture(path: str) -> bool:
-    return not _PICTURE.isdisjoint(words_of(path))
+def names_image(path: str) -> bool:
+    return not _IMAGE.isdisjoint(words_of(path))
 
 
 @lru_cache(_CACHED_NAMES)
-def may_be_picture(path: str) -> bool:
+def may_be_image(path: str) -> bool:
     """Whether, going by its name, this could be a camera or a group that holds one."""
     is_motion = names_robot(path) or not words_of(path).isdisjoint(_QUANTITIES)
-    return names_picture(path) or (role_of(path) in ("observation", "other") and not is_motion)
+    return names_image(path) or (role_of(path) in ("observation", "other") and not is_motion)
 
 
 @lru_cache(_CACHED_NAMES)
@@ -222,7 +222,7 @@ def role_of(path: str) -> Role:
     if not is_observed and _is_command(parts, words):
         return "action" if _NOT_MOTION.isdisjoint(words_of(parts[-1])) else "other"
     is_robot = names_robot(path) or _WHOLE_STATE.fullmatch(parts[-1]) is not None or "state" in parts
-    if is_robot and _rank(words) < 2 and words.isdisjoint(_COMMAND | _NOT_THE_ROBOT | _NOT_MOTION | _PICTURE):
+    if is_robot and _rank(words) < 2 and words.isdisjoint(_COMMAND | _NOT_THE_ROBOT | _NOT_MOTION | _IMAGE):
         return "state"
     return "observation" if is_observed or is_robot else "other"
 

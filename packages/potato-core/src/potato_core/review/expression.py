@@ -8,7 +8,7 @@ import numpy as np
 
 from potato_core.model.errors import OptionError
 from potato_core.model.indexing import Array
-from potato_core.review.checks.codes import PICTURE_CODES
+from potato_core.review.checks.codes import IMAGE_CODES
 from potato_core.review.operators import ORDERS, are_among, are_true, cells_of, compared, number_in
 
 _TOKEN = re.compile(
@@ -126,7 +126,7 @@ class Expression:
         if sign == "=" and other.kind == "value":
             return self._among(column.value, [other.value])
         if sign == "contains" and left.value == "findings":
-            for code in (code for code in PICTURE_CODES if str(right.value).casefold() in code):
+            for code in (code for code in IMAGE_CODES if str(right.value).casefold() in code):
                 self._need(code)
 
         def test(columns: _Columns) -> Array:

@@ -12,7 +12,7 @@ from potato_core.model.reader import Reader
 from potato_core.model.runtime.progress import progress
 from potato_core.plugins.checking import Finding
 from potato_core.review.cache import cache_key
-from potato_core.review.checks.codes import EPISODE_CODES, PICTURE_CODES
+from potato_core.review.checks.codes import EPISODE_CODES, IMAGE_CODES
 from potato_core.review.checks.episode import CheckJob
 from potato_core.review.checks.format_rules import FormatRules
 from potato_core.review.checks.run import check_all
@@ -33,7 +33,7 @@ class Depth(IntEnum):
     ATTRIBUTES = 0
     MEASURES = 1
     FINDINGS = 2
-    PICTURES = 3
+    IMAGES = 3
 
 
 class TableScan(NamedTuple):
@@ -58,9 +58,9 @@ def scan(reader: Reader, depth: Depth, workers: int | None, engine: str) -> Tabl
         if depth < Depth.FINDINGS:
             _read_rows(reader, depth, runner, rows)
         else:
-            job = CheckJob(reader, FormatRules(reader), depth is Depth.PICTURES, wants_profile=True, wants_row=True)
+            job = CheckJob(reader, FormatRules(reader), depth is Depth.IMAGES, wants_profile=True, wants_row=True)
             findings = check_all(job, runner, rows.add).findings
-            own = (code for code in EPISODE_CODES if job.deep or code not in PICTURE_CODES)
+            own = (code for code in EPISODE_CODES if job.deep or code not in IMAGE_CODES)
             codes = list(
                 dict.fromkeys([*own, *job.rules.codes(), *(one.code for one in findings if one.episode is not None)])
             )

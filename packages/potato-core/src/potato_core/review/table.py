@@ -15,7 +15,7 @@ from potato_core.model.notebook import html_table
 from potato_core.model.reader import Reader, lineage
 from potato_core.plugins.checking import Finding
 from potato_core.review import measures
-from potato_core.review.checks.codes import EPISODE_CODES, PICTURE_CODES
+from potato_core.review.checks.codes import EPISODE_CODES, IMAGE_CODES
 from potato_core.review.operators import number_in
 from potato_core.review.scan import Depth, TableScan, scan
 
@@ -120,8 +120,8 @@ class Tables:
 
 
 def depth_of(name: str) -> Depth:
-    if name in PICTURE_CODES:
-        return Depth.PICTURES
+    if name in IMAGE_CODES:
+        return Depth.IMAGES
     if name in EPISODE_CODES or name in _ABOUT_FINDINGS:
         return Depth.FINDINGS
     return Depth.MEASURES if name in measures.DEFINITIONS else Depth.ATTRIBUTES

@@ -6,8 +6,8 @@ one per component, over the finite values. NaN and infinity are only counted.
 
 from potato_core.statistics.episodes import EpisodeStatistics
 from potato_core.statistics.exact import RowSource, exact_statistics
+from potato_core.statistics.images import PictureStatistics, sample_frames
 from potato_core.statistics.moments import Moments
-from potato_core.statistics.pictures import PictureStatistics, sample_frames
 from potato_core.statistics.quantiles import Statistics
 from potato_core.statistics.soundness import contradicted_figure, sampled_figures, with_usable_quantiles
 

@@ -9,7 +9,7 @@ from potato_core.model.errors import DAMAGE
 from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
 from potato_core.model.runtime.progress import tracked
-from potato_core.statistics.pictures import PictureStatistics
+from potato_core.statistics.images import PictureStatistics
 
 # A range is empty if it is below both of these: a fraction of the true range, and the size of rounding or noise.
 _EMPTY_SHARE, _EMPTY_SIZE = 1e-3, 1e-5

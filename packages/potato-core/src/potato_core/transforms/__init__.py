@@ -14,9 +14,9 @@ if TYPE_CHECKING:
     from potato_core.transforms.fields.subset import Dropped, Kept
     from potato_core.transforms.fields.with_components import WithComponents
     from potato_core.transforms.fields.with_signal import WithSignal
-    from potato_core.transforms.pictures.flip import Flipped
-    from potato_core.transforms.pictures.resize import Resized
-    from potato_core.transforms.pictures.swap_channels import ChannelsSwapped
+    from potato_core.transforms.images.flip import Flipped
+    from potato_core.transforms.images.resize import Resized
+    from potato_core.transforms.images.swap_channels import ChannelsSwapped
     from potato_core.transforms.time.resample import Resampled
     from potato_core.transforms.time.trim import Trimmed
     from potato_core.transforms.time.trim_idle import IdleTrimmed
@@ -48,14 +48,14 @@ __getattr__ = lazy_exports(
         "Concatenation": "episodes.concatenation",
         "by_keys": "episodes.lookup",
         "by_task": "episodes.lookup",
-        "Flipped": "pictures.flip",
+        "Flipped": "images.flip",
         "Renamed": "fields.rename",
         "Resampled": "time.resample",
-        "Resized": "pictures.resize",
+        "Resized": "images.resize",
         "Selection": "episodes.selection",
         "Dropped": "fields.subset",
         "Kept": "fields.subset",
-        "ChannelsSwapped": "pictures.swap_channels",
+        "ChannelsSwapped": "images.swap_channels",
         "Trimmed": "time.trim",
         "IdleTrimmed": "time.trim_idle",
         "WithComponents": "fields.with_components",

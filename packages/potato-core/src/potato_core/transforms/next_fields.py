@@ -22,7 +22,7 @@ _WRITERS_WORDS = {"next", "obs", "observation", "observations", "image", "images
 _NAMES_BY_STEM: WeakKeyDictionary[Episode, dict[tuple[str, ...], list[str]]] = WeakKeyDictionary()
 
 
-class PictureRows(Rows):
+class ImageRows(Rows):
     """Images as a lazy array."""
 
     def __init__(self, frames: Frames, has_channels: bool = True) -> None:
@@ -41,13 +41,13 @@ class PictureRows(Rows):
         return self.take(np.arange(start, stop, dtype=np.int64))
 
     def take(self, indices: Indices) -> Array:
-        pictures = np.empty((len(indices), *self._frames.frame_shape), self.dtype)
-        self._frames.read_into(indices, pictures)
-        return pictures.reshape(len(indices), *self.shape[1:])
+        images = np.empty((len(indices), *self._frames.frame_shape), self.dtype)
+        self._frames.read_into(indices, images)
+        return images.reshape(len(indices), *self.shape[1:])
 
 
 def rows_of(field: Signal | Stream) -> Rows:
-    return field.rows if isinstance(field, Signal) else PictureRows(field.frames)
+    return field.rows if isinstance(field, Signal) else ImageRows(field.frames)
 
 
 def continued_field(name: str, episode: Episode) -> Signal | Stream | None:

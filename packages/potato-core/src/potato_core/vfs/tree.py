@@ -11,10 +11,10 @@ from potato_core.manifest.locations import DATASET_FILE, EPISODE_FILE
 from potato_core.manifest.writing.dataset_json import dataset_json, folder_name, listed
 from potato_core.manifest.writing.episode_json import EpisodeFolder, stream_declaration
 from potato_core.manifest.writing.images import (
-    picture_ending,
-    picture_files,
-    picture_name,
-    picture_pattern,
+    image_ending,
+    image_files,
+    image_name,
+    image_pattern,
 )
 from potato_core.manifest.writing.npy_file import NpyFile
 from potato_core.model.episode import Episode
@@ -120,15 +120,15 @@ class _EpisodeTree:
     def _camera(self, stream: Stream) -> _Camera:
         path = self._folder.stream_paths[stream.name]
         try:
-            ending, keys = picture_ending(stream.frames), {"length": len(stream)}
+            ending, keys = image_ending(stream.frames), {"length": len(stream)}
         except _FAILURES:
             ending, keys = "png", {"length": self._folder.episode.num_frames}
         if ending is None:
             array = npy_file(partial(NpyFile, StreamRows(stream), path))
             return _Camera(f"{path}.npy", array, {"url": f"{path}.npy", **keys})
 
-        def picture(index: int) -> Node:
-            return VirtualFile(lambda: picture_files(stream, index, index + 1)[0])
+        def image(index: int) -> Node:
+            return VirtualFile(lambda: image_files(stream, index, index + 1)[0])
 
-        pictures = NumberedFolder(keys["length"], partial(picture_name, ending=ending), picture, of_folders=False)
-        return _Camera(path, pictures, {"images": picture_pattern(path, ending), **keys})
+        images = NumberedFolder(keys["length"], partial(image_name, ending=ending), image, of_folders=False)
+        return _Camera(path, images, {"images": image_pattern(path, ending), **keys})

@@ -74,7 +74,7 @@ class EpisodeBuilder:
         self._origins: dict[str, str] = {}
 
     def build(self, episode_id: str) -> Episode:
-        for path, node in self._group.datasets(joined=self._outline.numbered_pictures):
+        for path, node in self._group.datasets(joined=self._outline.numbered_images):
             name = self._layout.field_name(path)
             try:
                 if isinstance(node, PotatoError):

@@ -16,7 +16,7 @@ from potato_core.plugins import (
     Modality,
     UnsupportedError,
 )
-from potato_core.plugins.vocabulary import names_picture, words_of
+from potato_core.plugins.vocabulary import names_image, words_of
 from potato_hdf5.container.rows import DatasetRows
 from potato_hdf5.container.values import holds_strings, image_files
 from potato_hdf5.episodes.images import ArrayFrames, FlatFrames, MaskFrames, PlanarFrames
@@ -43,16 +43,16 @@ def holds_encoded_images(name: str, rows: DatasetRows) -> bool:
     if not could or _CAMERA_FOLDER.search(name):
         return could
     # For uint8 rows, accept only JPEG, PNG and TIFF: a numeric signal could start like a rarer format by chance.
-    is_picture = sniff_picture if rows.dtype == np.uint8 else _is_any_picture
+    is_image = sniff_picture if rows.dtype == np.uint8 else _is_any_image
     # A camera whose first frame is damaged is still a camera.
     tried = {0, rows.shape[0] - 1} if _CAMERA_NAME.search(name) else {0}
     try:
-        return rows.shape[0] > 0 and any(map(is_picture, image_files(rows, np.array(sorted(tried), np.int64))))
+        return rows.shape[0] > 0 and any(map(is_image, image_files(rows, np.array(sorted(tried), np.int64))))
     except (*UNREADABLE, MissingDependencyError):
         return _CAMERA_NAME.search(name) is not None
 
 
-def _is_any_picture(data: bytes | Array) -> bool:
+def _is_any_image(data: bytes | Array) -> bool:
     """Whether it is an image in any format. Unsupported ones such as WebP count, so that their camera is reported."""
     if sniff_picture(data):
         return True
@@ -90,7 +90,7 @@ def raw_frames(name: str, rows: DatasetRows, is_certain: bool = False) -> Frames
 def stacked_cameras(name: str, rows: DatasetRows) -> dict[str, DatasetRows]:
     """The cameras in an array of the shape `(T, cameras, H, W, C)`, by name."""
     is_stack = len(rows.shape) == 5 and 0 < rows.shape[1] <= _MAX_STACKED
-    if not (is_stack and names_picture(name) and raw_frames(name, rows.part(0)) is not None):
+    if not (is_stack and names_image(name) and raw_frames(name, rows.part(0)) is not None):
         return {}
     return {f"{name}_{place}": rows.part(place) for place in range(rows.shape[1])}
 

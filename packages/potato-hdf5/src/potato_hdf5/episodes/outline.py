@@ -18,7 +18,7 @@ from potato_hdf5.container.attributes import first_text
 from potato_hdf5.container.errors import reading
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.episodes.image_detection import holds_encoded_images, raw_frames, stacked_cameras
-from potato_hdf5.episodes.numbered_pictures import NumberedPictures, numbered_pictures
+from potato_hdf5.episodes.numbered_images import NumberedImages, numbered_images
 from potato_hdf5.episodes.settings import Setting, instructions_among, read_settings, text_of
 from potato_hdf5.layouts import Hdf5Layout
 from potato_hdf5.notes import NOTES, read_notes
@@ -77,9 +77,9 @@ class Outline:
                     short += [path] * self._is_short_camera(path, node)
         return short
 
-    def numbered_pictures(self, prefix: str, group: Node) -> dict[str, NumberedPictures]:
+    def numbered_images(self, prefix: str, group: Node) -> dict[str, NumberedImages]:
         is_kept_as_stored = self._is_noted or self.layout.is_extra(prefix.removesuffix("/"))
-        return {} if is_kept_as_stored else numbered_pictures(prefix, group, self.rows)
+        return {} if is_kept_as_stored else numbered_images(prefix, group, self.rows)
 
     def _array(self, path: str) -> Node | None:
         """What `_arrays` gives for this path."""
@@ -87,7 +87,7 @@ class Outline:
             return node
         above = path if node else path.rpartition("/")[0]
         group = self.group.get(above)
-        return group and self.numbered_pictures(f"{above}/".lstrip("/"), group).get(path)
+        return group and self.numbered_images(f"{above}/".lstrip("/"), group).get(path)
 
     def _usual_cameras(self) -> list[str]:
         """The cameras whose length to check, taken from the first episode.
@@ -107,10 +107,10 @@ class Outline:
 
     def _arrays(self, group: Node, prefix: str, count: int | None) -> Iterator[tuple[str, Node]]:
         """The datasets that may be cameras, by their names. With a `count`, those of another length may be left out."""
-        yield from (numbered := self.numbered_pictures(prefix, group)).items()
+        yield from (numbered := self.numbered_images(prefix, group)).items()
         taken = {name for camera in numbered.values() for name in camera.members}
-        paths = filter(vocabulary.may_be_picture, (prefix + name for name in group.names() if name not in taken))
-        for path in sorted(paths, key=lambda path: not vocabulary.names_picture(path))[:_MAX_CAMERAS]:
+        paths = filter(vocabulary.may_be_image, (prefix + name for name in group.names() if name not in taken))
+        for path in sorted(paths, key=lambda path: not vocabulary.names_image(path))[:_MAX_CAMERAS]:
             with suppress(*UNREADABLE):
                 name = path[len(prefix) :]
                 if self.layout.is_extra(path) or (count and group.quick_row_count(name) not in (None, count)):
@@ -124,7 +124,7 @@ class Outline:
 
     def _is_short_camera(self, path: str, node: Node) -> bool:
         try:
-            if isinstance(node, NumberedPictures):
+            if isinstance(node, NumberedImages):
                 # Its images' numbers show whether the missing frame is the last one.
                 return node.shape[0] == self.rows - 1 and node.is_gapless
             return node.shape[:1] == (self.rows - 1,) and self._is_camera(path, node)

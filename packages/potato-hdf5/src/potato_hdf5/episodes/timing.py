@@ -57,9 +57,7 @@ class Timing:
         else:
             names = [one for one in columns if vocabulary.clock_unit(one) is not None or one in pairs]
             # Try a pair of seconds and fraction first, since the fraction alone may also be named like a clock.
-            names.sort(
-                key=lambda one: (vocabulary.names_picture(one), one.count("/"), "_time" in one, one not in pairs)
-            )
+            names.sort(key=lambda one: (vocabulary.names_image(one), one.count("/"), "_time" in one, one not in pairs))
         for name in filter(numbers.__contains__, names):
             if name in pairs and (split := self._split_clock(name, *pairs[name])) is not None:
                 return split

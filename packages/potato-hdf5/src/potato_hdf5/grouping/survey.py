@@ -91,7 +91,7 @@ def reference_array(shapes: Shapes, options: ReadOptions) -> str | None:
         return given[0]
     roles = {path: role_of(path, options) for path, shape in shapes.items() if shape[0] > 0}
     # Skip single images such as `images/42`, whose rows are pixels and not frames.
-    roles = {path: role for path, role in roles.items() if not _is_one_picture(path, shapes[path])} or roles
+    roles = {path: role for path, role in roles.items() if not _is_one_image(path, shapes[path])} or roles
     actions = [path for path, role in roles.items() if role == "action"]
     named = [path for path, role in roles.items() if role != "other" and shapes[path][0] > 1]
     paths = actions or named or list(roles)
@@ -102,9 +102,9 @@ def reference_array(shapes: Shapes, options: ReadOptions) -> str | None:
     return next((path for path in paths if shapes[path][0] == count), None)
 
 
-def _is_one_picture(path: str, shape: tuple[int, ...]) -> bool:
+def _is_one_image(path: str, shape: tuple[int, ...]) -> bool:
     is_numbered = vocabulary.frame_name(path.rpartition("/")[2]) is not None
-    return is_numbered and len(shape) < 4 and vocabulary.names_picture(path)
+    return is_numbered and len(shape) < 4 and vocabulary.names_image(path)
 
 
 def per_frame(shapes: Shapes, options: ReadOptions) -> Shapes:

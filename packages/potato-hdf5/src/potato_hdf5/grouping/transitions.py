@@ -111,7 +111,7 @@ def restarting_clock(group: Node, shapes: Shapes, options: ReadOptions) -> dict[
     fractions = {fraction for _, fraction, _ in vocabulary.split_clocks(shapes)}
     clocks = [path for path in shapes if vocabulary.clock_unit(path) is not None and path not in fractions]
     clocks = [path for path in clocks if shapes[path][0] == shapes[reference][0] > 3]
-    if not (path := min(clocks, key=lambda one: (vocabulary.names_picture(one), one.count("/")), default=None)):
+    if not (path := min(clocks, key=lambda one: (vocabulary.names_image(one), one.count("/")), default=None)):
         return {}
     with suppress(*UNREADABLE), np.errstate(all="ignore"):
         if not _is_column(group, path):

@@ -7,7 +7,7 @@ from potato_core.plugins import Rate, Role, Source, Stream
 from potato_hdf5.container.attributes import dig, first_text
 from potato_hdf5.container.nodes import Node
 from potato_hdf5.layouts.base import Hdf5Layout
-from potato_hdf5.side_files import PictureFiles, ancestors, read_sidecar, video_stream, videos_in
+from potato_hdf5.side_files import ImageFiles, ancestors, read_sidecar, video_stream, videos_in
 
 _VIDEO_FOLDERS = ("videos", "tactile")
 
@@ -44,7 +44,7 @@ class AgiBot(Hdf5Layout):
         cameras = [video_stream(file) for folder in _VIDEO_FOLDERS for file in videos_in(places[1] / folder)]
         depth = places[1] / "depth"
         if names := [file.name for file in depth.list() or () if file.name.startswith("head_depth")]:
-            cameras.append(Stream("head_depth", PictureFiles(depth, names), modality="depth", unit="mm"))
+            cameras.append(Stream("head_depth", ImageFiles(depth, names), modality="depth", unit="mm"))
         return cameras
 
     def instruction(self, episode: Node, found: str) -> str:

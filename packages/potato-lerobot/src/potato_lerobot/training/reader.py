@@ -96,10 +96,8 @@ class PotatoReader(DatasetReader):  # type: ignore[misc]
             batch[f"{name}_is_pad"] = torch.from_numpy(wanted != windows[name]).unbind()
         for name in (*self._columns, TASK):
             batch[name] = self._sample_values(name, self._staged.values(name, windows.get(name, numbers)))
-        for name, pictures in table.pictures(
-            {one: windows.get(one, numbers[:, None]) for one in table.cameras}
-        ).items():
-            batch[name] = [self._pictures(name, one) for one in pictures]
+        for name, images in table.images({one: windows.get(one, numbers[:, None]) for one in table.cameras}).items():
+            batch[name] = [self._images(name, one) for one in images]
         samples = [dict(zip(batch, values, strict=True)) for values in zip(*batch.values(), strict=True)]
         if self._image_transforms is not None:
             # In lerobot's order, so that a seeded transform draws the same numbers for each image.
@@ -123,16 +121,16 @@ class PotatoReader(DatasetReader):  # type: ignore[misc]
         found = [texts[code] for code in values.tolist()]
         return list(map(_messages, found)) if name in LANGUAGE_COLUMNS else found
 
-    def _pictures(self, name: str, frames: Array) -> Any:
+    def _images(self, name: str, frames: Array) -> Any:
         info, is_video = self._staged.table.cameras[name], self._staged.features[name]["dtype"] == "video"
-        is_picture = frames.dtype == np.uint8 and info.modality != "depth"
-        pictures = torch.from_numpy(frames if is_picture else frames.astype(np.float32)).permute(0, 3, 1, 2)
-        if is_picture and not (is_video and self._return_uint8):
-            pictures = pictures.to(torch.float32) / 255
+        is_image = frames.dtype == np.uint8 and info.modality != "depth"
+        images = torch.from_numpy(frames if is_image else frames.astype(np.float32)).permute(0, 3, 1, 2)
+        if is_image and not (is_video and self._return_uint8):
+            images = images.to(torch.float32) / 255
         elif info.modality == "depth" and info.unit in _MILLIMETRES and info.unit != self._depth_output_unit:
-            pictures = pictures * _MILLIMETRES[info.unit] / _MILLIMETRES[self._depth_output_unit]
+            images = images * _MILLIMETRES[info.unit] / _MILLIMETRES[self._depth_output_unit]
         # lerobot drops the axis of a window of one frame from video, and keeps it for images.
-        return pictures.squeeze(0) if is_video or name not in self._offsets else pictures
+        return images.squeeze(0) if is_video or name not in self._offsets else images
 
     def __getstate__(self) -> dict[str, Any]:
         return {key: one for key, one in vars(self).items() if key not in ("hf_dataset", "absolute_to_relative_idx")}

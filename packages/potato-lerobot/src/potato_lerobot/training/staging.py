@@ -130,7 +130,7 @@ class StagedDataset:
         if table.firsts[-1] <= _MAX_COUNTED:
             found |= {name: Statistics.of(self.values(name, np.arange(table.firsts[-1]))) for name in COUNTERS}
         figures = {name: shaped_figures(one, self.features[name]["shape"]) for name, one in found.items()}
-        return figures | {name: one.figures() for name, one in table.picture_statistics().items()}
+        return figures | {name: one.figures() for name, one in table.image_statistics().items()}
 
 
 def _stored_tasks(stored: LeRobotReader | None, used: Sequence[str]) -> list[str] | None:

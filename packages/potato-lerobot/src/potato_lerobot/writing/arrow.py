@@ -35,7 +35,7 @@ def texts(values: Sequence[str]) -> pa.Array:
         ) from None
 
 
-def pictures(files: Sequence[bytes]) -> pa.Array:
+def images(files: Sequence[bytes]) -> pa.Array:
     fields = [_strings(pa.binary(), files), pa.nulls(len(files), pa.string())]
     return pa.StructArray.from_arrays(fields, ["bytes", "path"])
 

@@ -15,7 +15,7 @@ from potato_lerobot.metadata.features import CAMERA_PREFIX
 from potato_lerobot.writing.options import CODECS, LeRobotOptions
 from potato_lerobot.writing.video_runs import VideoRun, copyable_runs
 
-_PICTURE_CODECS = frozenset(["png", "jpeg", "tiff"])
+_IMAGE_CODECS = frozenset(["png", "jpeg", "tiff"])
 # LeRobot's usual scale turns 0 ("no reading") into 10 mm and clips at 10 m. This one takes every uint16, at about the
 # same precision within a robot's reach.
 _MILLIMETRES = DepthScale(0.0, MAX_MILLIMETRES / 1000, 0.5)
@@ -79,20 +79,20 @@ def plan_camera(info: StreamInfo, survey: Survey, options: LeRobotOptions, major
             f"Give them one with --resize, or leave them out with --drop {info.name.removeprefix(CAMERA_PREFIX)}."
         )
     shape, encodings = info.frame_shape, survey.encodings[info.name]
-    is_pictures = encodings <= _PICTURE_CODECS
+    is_images = encodings <= _IMAGE_CODECS
     # A LeRobot source that stores images rather than video keeps its images.
-    keeps_pictures = is_pictures and (options.lossless or survey.reader.origin(0).format == "lerobot")
-    if 0 not in shape and (options.demands_encoding or not keeps_pictures):
+    keeps_images = is_images and (options.lossless or survey.reader.origin(0).format == "lerobot")
+    if 0 not in shape and (options.demands_encoding or not keeps_images):
         if (info.modality, info.dtype, shape[2]) == ("color", "uint8", 3):
             return _color_video(info, shape, survey, options, major)
         if major == 3 and (camera := _depth_video(info, shape, survey, options)):
             return camera
-    if 0 not in shape and (codec := picture_codec(info.dtype, shape[2])):
-        return CameraPlan(info, shape, "image", "copied, as images" if is_pictures else f"stored as {codec.upper()}")
+    if 0 not in shape and (codec := image_codec(info.dtype, shape[2])):
+        return CameraPlan(info, shape, "image", "copied, as images" if is_images else f"stored as {codec.upper()}")
     return CameraPlan(info, shape, "notes", "stored as arrays that only Potato reads")
 
 
-def picture_codec(dtype: str | None, channels: int) -> Literal["png", "tiff"] | None:
+def image_codec(dtype: str | None, channels: int) -> Literal["png", "tiff"] | None:
     """The image format that holds such images exactly, and that lerobot decodes exactly."""
     if (dtype == "uint8" and channels <= 4) or (dtype, channels) == ("uint16", 1):
         return "png"

@@ -9,7 +9,7 @@ from potato_core.media import VideoFrames, VideoWriter, copy_key, encode_picture
 from potato_core.plugins import Indices, OutputError, Source, Stream, progress
 from potato_core.plugins.writing import Job
 from potato_core.statistics import PictureStatistics
-from potato_lerobot.writing.cameras import CameraPlan, picture_codec
+from potato_lerobot.writing.cameras import CameraPlan, image_codec
 from potato_lerobot.writing.output import LeRobotOutput, staged
 from potato_lerobot.writing.statistics import DecodedSample, sampled_statistics
 
@@ -74,7 +74,7 @@ def _digest(text: str) -> int:
 def _encode(camera: CameraPlan, stream: Stream, writer: VideoWriter) -> PictureStatistics:
     sample = DecodedSample(len(stream))
     writer.start_group()
-    with progress(f"Encoding {camera.name}", len(stream), "pictures") as advance:
+    with progress(f"Encoding {camera.name}", len(stream), "images") as advance:
         for batch in stream.batches():
             writer.write(batch if camera.scale is None else camera.scale.quantise(batch))
             sample.add(batch)
@@ -82,10 +82,10 @@ def _encode(camera: CameraPlan, stream: Stream, writer: VideoWriter) -> PictureS
     return sample.statistics()
 
 
-def picture_files(stream: Stream, indices: Indices) -> list[bytes]:
+def image_files(stream: Stream, indices: Indices) -> list[bytes]:
     """These frames as image files: the source's own if it has them, or else encoded losslessly."""
     if (stored := stream.frames.encoded(indices)) is not None:
-        return [picture.data for picture in stored]
-    codec = picture_codec(stream.dtype.name, stream.shape[3])
+        return [image.data for image in stored]
+    codec = image_codec(stream.dtype.name, stream.shape[3])
     assert codec is not None
-    return [encode_picture(picture, codec) for picture in stream[indices]]
+    return [encode_picture(image, codec) for image in stream[indices]]

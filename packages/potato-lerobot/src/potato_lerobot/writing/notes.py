@@ -47,12 +47,12 @@ class PartNotes:
         entry = EpisodeNotes.of(episode, output.labels, places=places)
         self._entries.append((entry, of_signals))
 
-    def write(self, pictures: Iterable[Iterable[Stream]]) -> dict[str, Any]:
+    def write(self, images: Iterable[Iterable[Stream]]) -> dict[str, Any]:
         """Write the notes, given each episode's cameras as written. Returns the part's summary for `write_notes`."""
         lines = (
-            json.dumps(replace(entry, fingerprint=of_signals.with_pictures(streams)).to_json(), separators=(",", ":"))
+            json.dumps(replace(entry, fingerprint=of_signals.with_images(streams)).to_json(), separators=(",", ":"))
             + "\n"
-            for (entry, of_signals), streams in zip(self._entries, pictures, strict=True)
+            for (entry, of_signals), streams in zip(self._entries, images, strict=True)
         )
         (self._out / ENTRIES.format(self._part)).write_bytes("".join(lines).encode())
         entries = [entry for entry, _ in self._entries]

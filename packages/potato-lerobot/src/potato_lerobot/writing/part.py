@@ -14,7 +14,7 @@ from potato_core.plugins import Array, Episode, IncompatibleError, Signal, Signa
 from potato_core.plugins.writing import Fingerprint, Job
 from potato_lerobot.writing import arrow
 from potato_lerobot.writing.episode_table import stage_episode_table
-from potato_lerobot.writing.images import VideoSpan, picture_files, stage_video, video_name
+from potato_lerobot.writing.images import VideoSpan, image_files, stage_video, video_name
 from potato_lerobot.writing.language import language_column, language_rows
 from potato_lerobot.writing.notes import PartNotes
 from potato_lerobot.writing.output import LeRobotOutput, staged
@@ -28,7 +28,7 @@ _GROUP_BYTES = 512 << 10
 # Each column adds an entry to the footer for every row group, so a table of many columns takes larger groups.
 _GROUP_BYTES_PER_COLUMN = 2 << 10
 # The size of a row group of images, before they are encoded. A reader decodes the whole group to get one image.
-_PICTURE_GROUP_BYTES = 8 << 20
+_IMAGE_GROUP_BYTES = 8 << 20
 
 
 def write_part(output: LeRobotOutput, job: Job, number: int) -> dict[str, Any]:
@@ -92,8 +92,8 @@ class _RowWriter:
             for batch in self._runs(part, _BATCH_BYTES)
             for table in self._tables(batch, episodes[batch.start - part.start : batch.stop - part.start])
         )
-        pictures = [camera.name for camera in self._output.cameras if camera.storage == "image"]
-        self.size = stage_rows(self._job, number, groups, pictures)
+        images = [camera.name for camera in self._output.cameras if camera.storage == "image"]
+        self.size = stage_rows(self._job, number, groups, images)
 
     def _runs(self, positions: range, most_bytes: int) -> Iterator[range]:
         firsts, start = self._output.first_rows, positions.start
@@ -111,13 +111,13 @@ class _RowWriter:
         names, base = output.columns, batch.start
         for run in self._runs(batch, 0 if cameras else self._group_bytes):
             rows, offset = output.rows(run), int(output.first_rows[run.start] - output.first_rows[base])
-            step = max(1, _PICTURE_GROUP_BYTES // frame_bytes if cameras else self._group_bytes // self._row_bytes)
+            step = max(1, _IMAGE_GROUP_BYTES // frame_bytes if cameras else self._group_bytes // self._row_bytes)
             for start in range(0, len(rows), step):
                 frames = np.arange(start, min(start + step, len(rows)))
                 group = {name: column.slice(offset + start, len(frames)) for name, column in columns.items()}
                 for camera in cameras:
                     stream = episodes[run.start - base].streams.exact(camera.name)
-                    group[camera.name] = arrow.pictures(picture_files(stream, frames))
+                    group[camera.name] = arrow.images(image_files(stream, frames))
                 yield pa.Table.from_arrays([group[name] for name in names], names)
 
     def _columns(self, batch: range, episodes: Sequence[Episode]) -> dict[str, pa.Array]:

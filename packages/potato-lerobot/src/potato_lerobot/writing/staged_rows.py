@@ -28,13 +28,13 @@ _streams = MemoryCache[pa.Table](
 )
 
 
-def stage_rows(job: Job, part: int, groups: Iterable[pa.Table], pictures: Collection[str]) -> int:
+def stage_rows(job: Job, part: int, groups: Iterable[pa.Table], images: Collection[str]) -> int:
     """Write a part's row groups to scratch. Returns their size in bytes, a little more than they take in parquet."""
     index = []
     with staged(job, part, _ROWS).local_file(is_scratch=True) as path, pa.OSFile(str(path), "wb") as file:
         for group in groups:
             edges = [file.tell()]
-            for table in (group.drop_columns(list(pictures)), group.select(list(pictures))):
+            for table in (group.drop_columns(list(images)), group.select(list(images))):
                 if table.num_columns:
                     arrow.write_stream(file, table)
                     edges.append(file.tell())

@@ -16,7 +16,7 @@ class _BaseWriter(Writer):
     marker = INFO
     major: ClassVar[int]
     keeps_names_in_merge = True
-    picture_dtypes: ClassVar[Mapping[int, Sequence[str]]] = {
+    image_dtypes: ClassVar[Mapping[int, Sequence[str]]] = {
         1: ("uint8", "uint16", "int32", "float32"),
         3: ("uint8",),
         4: ("uint8",),

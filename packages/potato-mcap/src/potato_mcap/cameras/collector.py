@@ -7,7 +7,7 @@ import numpy as np
 
 from potato_core.media import PacketKind, packet_kind
 from potato_core.plugins import CorruptDataError, plain
-from potato_mcap.cameras.pictures import data_of, pixels_of, storage_of, text_of
+from potato_mcap.cameras.images import data_of, pixels_of, storage_of, text_of
 from potato_mcap.containers.container import Payloads
 from potato_mcap.message_kinds import CALIBRATIONS, short_type
 from potato_mcap.messages.decoder import Leaves, MessageDecoder, UnreadableError, stamp_paths, stamps_of
@@ -64,7 +64,7 @@ class CameraCollector:
 
     @property
     def _is_video(self) -> bool:
-        return self._storage not in ("raw", "picture", "depth")
+        return self._storage not in ("raw", "file", "depth")
 
     def _mark_gaps(self) -> None:
         rows = np.flatnonzero(self._kinds != PacketKind.SETTINGS)
@@ -90,7 +90,7 @@ class CameraCollector:
         is_named = name in (one.removeprefix("/") for one in options.depth)
         is_depth = is_named or self._storage == "depth" or "depth" in name.lower()
         found: dict[str, Any] = {"shape": values.shape, "dtype": values.dtype.name, "modality": "other"}
-        if is_colour and self._storage == "picture" and label in _DEPTH_LABELS:
+        if is_colour and self._storage == "file" and label in _DEPTH_LABELS:
             metadata["lost"] = f"it is labelled {label}, but was sent as images of 8 bits, so its depth was lost"
         elif is_colour and not is_named:
             found |= {"shape": (*values.shape[:2], 3), "modality": "color"}

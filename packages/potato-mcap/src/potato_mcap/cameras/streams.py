@@ -18,7 +18,7 @@ from potato_core.plugins import (
     RawFrames,
     Stream,
 )
-from potato_mcap.cameras.pictures import data_of, pixels_of
+from potato_mcap.cameras.images import data_of, pixels_of
 from potato_mcap.messages.decoder import MISFIT, UnreadableError
 from potato_mcap.recording import Recording, malformed
 from potato_mcap.table import TopicTable
@@ -90,31 +90,31 @@ class _ConvertedFrames(Frames):
         return self._messages.url
 
     def read_frame(self, index: int) -> Array:
-        return next(self._pictures(np.array([index])))[1].copy()
+        return next(self._images(np.array([index])))[1].copy()
 
     def read_into(self, indices: Indices, out: Array) -> None:
-        for at, picture in self._pictures(indices):
-            out[at] = picture
+        for at, image in self._images(indices):
+            out[at] = image
 
     def fetch(self, indices: Indices) -> Frames:
-        pictures = np.empty((len(indices), *self.frame_shape), self.dtype)
-        self.read_into(indices, pictures)
-        return RawFrames(ArrayRows(pictures), self.url)
+        images = np.empty((len(indices), *self.frame_shape), self.dtype)
+        self.read_into(indices, images)
+        return RawFrames(ArrayRows(images), self.url)
 
-    def _pictures(self, rows: Indices) -> Iterator[tuple[int, Array]]:
+    def _images(self, rows: Indices) -> Iterator[tuple[int, Array]]:
         recording = self._messages.recording
         for at, leaves in recording.messages(self._messages.topic, rows):
             where = self._messages.describe(rows[at])
             try:
-                picture = pixels_of(leaves, recording.options.channel_order, where).values
+                image = pixels_of(leaves, recording.options.channel_order, where).values
             except (*MISFIT, UnreadableError) as error:
                 raise self._messages.damaged(rows[at], error) from None
-            if (picture.shape, picture.dtype) != (self.frame_shape, self.dtype):
+            if (image.shape, image.dtype) != (self.frame_shape, self.dtype):
                 raise IncompatibleError(
-                    f"{where} is {picture.dtype} with shape {picture.shape}, and the first is {self.dtype} with shape "
+                    f"{where} is {image.dtype} with shape {image.shape}, and the first is {self.dtype} with shape "
                     f"{self.frame_shape}. Leave the camera out with --drop."
                 )
-            yield at, picture
+            yield at, image
 
 
 class _VideoPacketFrames(PacketFrames):
@@ -147,7 +147,7 @@ def make_stream(
             f"{topic} in {recording.url} is read as it is: {lost}. Use the compressedDepth transport to record it."
         )
         warnings.warn(message, PotatoWarning, stacklevel=2)
-    kind = {"picture": _ImageFileFrames, "video": _VideoPacketFrames}.get(camera["storage"], _ConvertedFrames)
+    kind = {"file": _ImageFileFrames, "video": _VideoPacketFrames}.get(camera["storage"], _ConvertedFrames)
     frames = kind(_CameraMessages(recording, topic), camera)
     return Stream(
         table.groups[0].name,

@@ -9,7 +9,7 @@ _SCALARS = ("Bool", "Byte", "Char", "Float32", "Float64", *_INTEGERS)
 _STAMPED = ["Accel", "Point", "Pose", "Quaternion", "Twist", "Wrench", "PoseWithCovariance", "TwistWithCovariance"]
 _VECTOR, _QUATERNION = "geometry_msgs/Vector3", "geometry_msgs/Quaternion"
 _POINT = "trajectory_msgs/JointTrajectoryPoint"
-_PICTURE = "time timestamp; string frame_id; uint8[] data; string format"
+_IMAGE = "time timestamp; string frame_id; uint8[] data; string format"
 
 _PACKAGES = {
     "builtin_interfaces": {"Time": "int32 sec; uint32 nanosec", "Duration": "int32 sec; uint32 nanosec"},
@@ -67,7 +67,7 @@ _PACKAGES = {
         "JointJog": "Header header; string[] joint_names; float64[] displacements; float64[] velocities; "
         "float64 duration",
     },
-    "foxglove_msgs": {"CompressedImage": _PICTURE, "CompressedVideo": _PICTURE},
+    "foxglove_msgs": {"CompressedImage": _IMAGE, "CompressedVideo": _IMAGE},
 }
 
 

@@ -55,10 +55,10 @@ class NestedValue(Extra):
         count = _counted(values, count)
         if feature.kind == "image":
             frames = StoredImages(self._record, feature, count, key)
-            pictures = [frames.read_frame(index) for index in range(count)]
+            images = [frames.read_frame(index) for index in range(count)]
             if None in feature.shape:
-                return pictures
-            return np.stack(pictures) if pictures else np.empty((0, *frames.frame_shape), frames.dtype)
+                return images
+            return np.stack(images) if images else np.empty((0, *frames.frame_shape), frames.dtype)
         shapes: list[Any] = [feature.shape] * count
         if has_shapes(feature):
             shapes = self._integers(values_key(feature, "shape"), (len(feature.shape),), count).tolist()

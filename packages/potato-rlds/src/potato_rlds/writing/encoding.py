@@ -46,7 +46,7 @@ def string_pieces(strings: Iterable[object], name: str) -> Iterator[bytes]:
 def image_pieces(stream: Stream, camera: CameraEncoding, executor: Executor) -> Iterator[bytes]:
     frame_bytes = math.prod(stream.frames.frame_shape) * stream.dtype.itemsize
     step = max(1, _BATCH_PIXEL_BYTES // max(1, frame_bytes))
-    with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
+    with progress(f"Writing {stream.name}", len(stream), "images") as advance:
         for start in range(0, len(stream), step):
             indices = np.arange(start, min(start + step, len(stream)))
             yield from _image_batch(stream, indices, camera, executor)
@@ -62,12 +62,12 @@ def _image_batch(stream: Stream, indices: Indices, camera: CameraEncoding, execu
         for frame in stream[indices]:
             yield from tensor_pieces(frame[None], camera.feature)
     else:
-        pictures = [stream[index] for index in indices] if frames.varies_in_size else stream[indices]
-        yield from executor.map(partial(_image_file, as_jpeg=camera.codec == "jpeg"), pictures)
+        images = [stream[index] for index in indices] if frames.varies_in_size else stream[indices]
+        yield from executor.map(partial(_image_file, as_jpeg=camera.codec == "jpeg"), images)
 
 
-def _image_file(picture: Array, as_jpeg: bool) -> bytes:
-    if picture.dtype.kind == "f":
+def _image_file(image: Array, as_jpeg: bool) -> bytes:
+    if image.dtype.kind == "f":
         # TFDS stores the four bytes of each float as the channels of an RGBA image.
-        picture = np.ascontiguousarray(picture, "<f4").view(np.uint8)
-    return encode_picture(picture, "jpeg" if as_jpeg else "png", quality=JPEG_QUALITY)
+        image = np.ascontiguousarray(image, "<f4").view(np.uint8)
+    return encode_picture(image, "jpeg" if as_jpeg else "png", quality=JPEG_QUALITY)

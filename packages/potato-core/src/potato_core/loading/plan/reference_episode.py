@@ -19,7 +19,7 @@ from potato_core.model.errors import (
     IncompatibleError,
 )
 from potato_core.model.field import Field
-from potato_core.model.frames import Frames, PictureCodec
+from potato_core.model.frames import Frames, ImageCodec
 from potato_core.model.indexing import Indices
 from potato_core.model.naming import fits_any_field, match_field
 from potato_core.model.reader import Reader
@@ -175,7 +175,7 @@ def _storage(frames: Frames) -> CameraStorage:
     if not len(frames):
         return CameraStorage(0, 1, 0)
     # Image files may be stored in groups, but once fetched each decodes alone.
-    starts = np.arange(len(frames)) if frames.encoding in get_args(PictureCodec) else frames.group_starts()
+    starts = np.arange(len(frames)) if frames.encoding in get_args(ImageCodec) else frames.group_starts()
     sizes = np.diff(starts, append=len(frames))
     group = int(np.median(sizes[1:-1])) if len(sizes) > 2 else int(sizes.max())
     return CameraStorage(frames.stored_frame_bytes(), group, int(starts[1]) % group if len(starts) > 1 else 0)

@@ -127,7 +127,7 @@ class LoaderSpec:
 def _resized(readers: tuple[Reader, ...], options: SampleOptions) -> list[Reader]:
     if options.resize is None:
         return list(readers)
-    from potato_core.transforms.pictures.resize import Resized
+    from potato_core.transforms.images.resize import Resized
 
     if not isinstance(options.resize, Mapping):
         return [Resized(reader, options.resize) for reader in readers]

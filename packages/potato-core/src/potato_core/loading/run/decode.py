@@ -181,10 +181,10 @@ class CameraDecoding:
         holders, keys, _ = self._sharing
         missing = []
         for place in places:
-            if (held := holders[place]) is None or (picture := held.take(keys[place])) is None:
+            if (held := holders[place]) is None or (image := held.take(keys[place])) is None:
                 missing.append(place)
             else:
-                self._out(place)[...] = picture
+                self._out(place)[...] = image
         return missing
 
     def _hold(self, places: list[int]) -> None:
@@ -209,5 +209,5 @@ class CameraDecoding:
         if not (passed := [key for key in dict.fromkeys(wanted) if key not in shown]):
             self._decode(places)
             return
-        with held.keeping(passed) as pictures:
-            self._decode(places, [(key + to_index, picture) for key, picture in pictures.items()])
+        with held.keeping(passed) as images:
+            self._decode(places, [(key + to_index, image) for key, image in images.items()])

@@ -42,7 +42,7 @@ class HeldFrames:
         self._column = column
         self._frame_bytes = column.row_bytes
         self._room = room
-        self._pictures: dict[int, Array] = {}
+        self._images: dict[int, Array] = {}
         self._group, self._phase = chunks.group, chunks.phase
         firsts, ends = (rows[buffer.numbers] for rows in chunks.widened([column]))
         # A chunk's first keyframe may lie before the chunk, so leave a gap in the keys for those earlier frames.
@@ -82,38 +82,38 @@ class HeldFrames:
         with room.lock:
             wanted = list(itertools.islice(filter(self.wants, keys), self._room_for_passed()))
             room.free_bytes -= len(wanted) * self._frame_bytes
-        pictures = {key: np.empty(column.shape, column.dtype) for key in wanted}
+        images = {key: np.empty(column.shape, column.dtype) for key in wanted}
         try:
-            yield pictures
+            yield images
         finally:
             with room.lock:
                 room.free_bytes += len(wanted) * self._frame_bytes
-        for key, picture in pictures.items():
-            self.keep(key, picture)
+        for key, image in images.items():
+            self.keep(key, image)
 
     def take(self, key: int) -> Array | None:
         """Count one use of a frame, and give it if it is here."""
         with self._room.lock:
             self._uses[key] = left = self._uses.item(key) - 1
-            if (picture := self._pictures.get(key)) is not None and left <= 0:
-                del self._pictures[key]
-                self._room.free_bytes += picture.nbytes
-        return picture
+            if (image := self._images.get(key)) is not None and left <= 0:
+                del self._images[key]
+                self._room.free_bytes += image.nbytes
+        return image
 
     def wants(self, key: int) -> bool:
-        return self._uses.item(key) > 0 and self._room.free_bytes >= self._frame_bytes and key not in self._pictures
+        return self._uses.item(key) > 0 and self._room.free_bytes >= self._frame_bytes and key not in self._images
 
-    def keep(self, key: int, picture: Array) -> None:
+    def keep(self, key: int, image: Array) -> None:
         with self._room.lock:
             if self.wants(key):
-                self._pictures[key] = picture
-                self._room.free_bytes -= picture.nbytes
+                self._images[key] = image
+                self._room.free_bytes -= image.nbytes
 
     def __del__(self) -> None:
         # After a resume or a failure, some windows never come.
-        if self._pictures:
+        if self._images:
             with self._room.lock:
-                self._room.free_bytes += len(self._pictures) * self._frame_bytes
+                self._room.free_bytes += len(self._images) * self._frame_bytes
 
 
 class WindowSharing:

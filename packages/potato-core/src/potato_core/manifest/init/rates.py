@@ -5,7 +5,7 @@ from typing import Any, cast
 
 from potato_core.manifest.init.recordings import VIDEO_ENDINGS
 from potato_core.media import VideoFrames
-from potato_core.model.clock import has_a_picture_a_frame
+from potato_core.model.clock import has_an_image_a_frame
 from potato_core.model.episode import Episode
 
 _SAME_RATE = 0.02
@@ -61,5 +61,5 @@ def _seconds(frames: VideoFrames) -> float:
 
 def _is_in_real_time(frames: VideoFrames, counts: list[tuple[int, int]], fps: float) -> bool:
     """False for a video that was saved step by step: it has about one image a frame, but states another rate."""
-    is_stepwise = all(has_a_picture_a_frame(*pair) for pair in counts)
+    is_stepwise = all(has_an_image_a_frame(*pair) for pair in counts)
     return not is_stepwise or math.isclose(frames.fps, fps, rel_tol=_SAME_RATE)

@@ -10,10 +10,10 @@ import numpy as np
 
 from potato_core.manifest.writing.episode_json import EpisodeFolder, stream_declaration
 from potato_core.manifest.writing.images import (
-    picture_ending,
-    picture_files,
-    picture_name,
-    picture_pattern,
+    image_ending,
+    image_files,
+    image_name,
+    image_pattern,
 )
 from potato_core.media import VideoFrames, VideoSettings, VideoWriter, copy_key
 from potato_core.media.video.info import plays_in_browser
@@ -34,7 +34,7 @@ _KEYFRAME_INTERVAL = 10
 class Method(Enum):
     COPY = auto()
     ENCODE = auto()
-    PICTURES = auto()
+    IMAGES = auto()
 
 
 class Cameras:
@@ -62,15 +62,15 @@ class Cameras:
             found = frames.info
             if not may_encode or plays_in_browser("mp4", found.codec, found.pixel_format):
                 return Method.COPY
-        return Method.ENCODE if may_encode else Method.PICTURES
+        return Method.ENCODE if may_encode else Method.IMAGES
 
     def write(
         self, stream: Stream, method: Method, folder: EpisodeFolder, out: Destination, threads: int
     ) -> dict[str, Any]:
         """Write a stream's frames, and return the manifest's keys that refer to them."""
         path, frames = folder.stream_paths[stream.name], stream.frames
-        if method is Method.PICTURES:
-            return {**_write_pictures(stream, path, folder, out), **stream_declaration(stream)}
+        if method is Method.IMAGES:
+            return {**_write_images(stream, path, folder, out), **stream_declaration(stream)}
         codec = frames.encoding if method is Method.COPY else self.settings.codec
         keys: dict[str, Any] = {"url": f"{path}.{'mkv' if codec == 'ffv1' else 'mp4'}", **stream_declaration(stream)}
         settings = dataclasses.replace(self.settings, threads=threads)
@@ -80,7 +80,7 @@ class Cameras:
                 if frames.lookup is not None:
                     keys["lookup"] = folder.array_file(f"{path}.npy", ArrayRows(frames.lookup))
             else:
-                with progress(f"Encoding {stream.name}", len(stream), "pictures") as advance:
+                with progress(f"Encoding {stream.name}", len(stream), "images") as advance:
                     for batch in stream.batches():
                         video.write(batch)
                         advance(len(batch))
@@ -94,17 +94,17 @@ def _rate(stream: Stream, folder: EpisodeFolder) -> float:
     return folder.episode.fps
 
 
-def _write_pictures(stream: Stream, path: str, folder: EpisodeFolder, out: Destination) -> dict[str, Any]:
-    if (ending := picture_ending(stream.frames)) is None:
+def _write_images(stream: Stream, path: str, folder: EpisodeFolder, out: Destination) -> dict[str, Any]:
+    if (ending := image_ending(stream.frames)) is None:
         return folder.array_file(f"{path}.npy", StreamRows(stream))
     frame_bytes = math.prod(stream.frames.frame_shape) * stream.dtype.itemsize
     step = min(max(1, _BATCH_BYTES // frame_bytes), _MAX_IN_A_BATCH)
-    with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
+    with progress(f"Writing {stream.name}", len(stream), "images") as advance:
         for start in range(0, len(stream), step):
-            files = picture_files(stream, start, min(start + step, len(stream)))
-            write_files(out, {f"{path}/{picture_name(index, ending)}": data for index, data in enumerate(files, start)})
+            files = image_files(stream, start, min(start + step, len(stream)))
+            write_files(out, {f"{path}/{image_name(index, ending)}": data for index, data in enumerate(files, start)})
             advance(len(files))
-    return {"images": picture_pattern(path, ending)}
+    return {"images": image_pattern(path, ending)}
 
 
 def write_files(out: Destination, files: Mapping[str, bytes]) -> None:

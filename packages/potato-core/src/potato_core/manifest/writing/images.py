@@ -5,14 +5,14 @@ from typing import get_args
 import numpy as np
 
 from potato_core.media import VideoFrames, encode_picture
-from potato_core.model.frames import Frames, PictureCodec
+from potato_core.model.frames import Frames, ImageCodec
 from potato_core.model.indexing import Array
 from potato_core.model.stream import Stream
 
-_NOT_VIDEO = ("raw", *get_args(PictureCodec))
+_NOT_VIDEO = ("raw", *get_args(ImageCodec))
 
 
-def picture_ending(frames: Frames) -> str | None:
+def image_ending(frames: Frames) -> str | None:
     """`jpg` or `png`, or None for pixels that neither can hold. No frame is decoded."""
     if frames.encoding == "jpeg" and len(frames) and frames.encoded(np.zeros(1, np.int64)):
         return "jpg"
@@ -25,23 +25,23 @@ def picture_ending(frames: Frames) -> str | None:
     return "png" if fits and all(shape) else None
 
 
-def picture_name(index: int, ending: str) -> str:
+def image_name(index: int, ending: str) -> str:
     return f"{index:06d}.{ending}"
 
 
-def picture_pattern(folder: str, ending: str) -> str:
+def image_pattern(folder: str, ending: str) -> str:
     return f"{folder}/{{frame:06d}}.{ending}"
 
 
-def picture_files(stream: Stream, start: int, stop: int) -> list[bytes]:
+def image_files(stream: Stream, start: int, stop: int) -> list[bytes]:
     """These frames as image files: the source's own JPEG or PNG files if they can be copied, or else new PNG files."""
     stored = stream.frames.encoded(np.arange(start, stop, dtype=np.int64))
-    if stored is not None and all(picture.codec != "tiff" for picture in stored):
-        return [picture.data for picture in stored]
-    pictures = [stream[index] for index in range(start, stop)] if stream.frames.varies_in_size else stream[start:stop]
-    return [encode_picture(_packed(picture), "png") for picture in pictures]
+    if stored is not None and all(image.codec != "tiff" for image in stored):
+        return [image.data for image in stored]
+    images = [stream[index] for index in range(start, stop)] if stream.frames.varies_in_size else stream[start:stop]
+    return [encode_picture(_packed(image), "png") for image in images]
 
 
-def _packed(picture: Array) -> Array:
+def _packed(image: Array) -> Array:
     """PNG has no floats, so each one's four bytes become an RGBA pixel, as TFDS stores depth."""
-    return np.ascontiguousarray(picture, "<f4").view(np.uint8) if picture.dtype.name == "float32" else picture
+    return np.ascontiguousarray(image, "<f4").view(np.uint8) if image.dtype.name == "float32" else image

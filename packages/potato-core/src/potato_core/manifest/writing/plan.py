@@ -5,7 +5,7 @@ from typing import Any
 
 from potato_core.manifest.writing.cameras import Cameras, Method
 from potato_core.manifest.writing.commit import commit
-from potato_core.manifest.writing.images import picture_ending
+from potato_core.manifest.writing.images import image_ending
 from potato_core.manifest.writing.output import ManifestOutput
 from potato_core.manifest.writing.part import write_part
 from potato_core.media.video.settings import VideoEncoding
@@ -59,7 +59,7 @@ class ManifestPlan(Plan):
             "png": "stored exactly, as PNG files",
             None: "stored exactly, as an array",
         }
-        return stored[picture_ending(stream.frames)]
+        return stored[image_ending(stream.frames)]
 
 
 def _methods(survey: Survey, cameras: Cameras) -> dict[str, dict[Method, Stream]]:

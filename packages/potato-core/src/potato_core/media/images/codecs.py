@@ -12,12 +12,12 @@ from potato_core.media.images.exif import exif_orientation
 from potato_core.media.libraries import simplejpeg
 from potato_core.media.orientation import UPRIGHT
 from potato_core.model.errors import CorruptDataError, IncompatibleError, OptionError, UnsupportedError
-from potato_core.model.frames import PictureCodec
+from potato_core.model.frames import ImageCodec
 from potato_core.model.indexing import Array
 from potato_core.model.limits import Limit
 from potato_core.storage.accidents import diagnose
 
-PictureData: TypeAlias = bytes | bytearray | memoryview | Array
+ImageData: TypeAlias = bytes | bytearray | memoryview | Array
 
 _JPEG_START, _JPEG_END = b"\xff\xd8\xff", b"\xff\xd9"
 # How WebP, GIF, BMP, AVIF, HEIF, JPEG XL, JPEG 2000, OpenEXR and QOI files start.
@@ -35,15 +35,15 @@ _ENCODABLE: dict[str, dict[str, tuple[int, ...]]] = {
 }
 
 
-class PictureHeader(NamedTuple):
+class ImageHeader(NamedTuple):
     """What an image file's header states."""
 
-    codec: PictureCodec
+    codec: ImageCodec
     shape: tuple[int, int, int]
     dtype: np.dtype[Any]
 
 
-def sniff_picture(data: PictureData) -> PictureCodec | None:
+def sniff_picture(data: ImageData) -> ImageCodec | None:
     """The kind of image file that starts with these bytes, of which 8 suffice."""
     start = bytes(data[:8])
     if start.startswith(_JPEG_START):
@@ -53,7 +53,7 @@ def sniff_picture(data: PictureData) -> PictureCodec | None:
     return "tiff" if start.startswith(tiff.SIGNATURES) else None
 
 
-def picture_header(data: PictureData, where: str, *, upright: bool = True) -> PictureHeader:
+def image_header(data: ImageData, where: str, *, upright: bool = True) -> ImageHeader:
     """The codec, shape and dtype that `decode_picture` would give. `where` names the image in an error."""
     codec, view = sniff_picture(data), as_buffer(data)
     if codec is None:
@@ -76,10 +76,10 @@ def picture_header(data: PictureData, where: str, *, upright: bool = True) -> Pi
         raise _damaged(where, codec, error) from None
     Limit.PIXELS.check(shape[0] * shape[1], where)
     orientation = exif_orientation(view) if upright else UPRIGHT
-    return PictureHeader(codec, (*orientation.size(*shape[:2]), shape[2]), dtype)
+    return ImageHeader(codec, (*orientation.size(*shape[:2]), shape[2]), dtype)
 
 
-def trim_picture(data: PictureData) -> bytes:
+def trim_picture(data: ImageData) -> bytes:
     """The image file without trailing zeros, which formats such as HDF5 add to make all rows equally long."""
     # Trailing zeros may be part of a TIFF file.
     return bytes(data) if sniff_picture(data) == "tiff" else bytes(data).rstrip(b"\0")
@@ -98,7 +98,7 @@ def check_complete(data: bytes, where: str) -> None:
 
 
 def decode_picture(
-    data: PictureData,
+    data: ImageData,
     where: str,
     *,
     out: Array | None = None,
@@ -117,7 +117,7 @@ def decode_picture(
         and not decode_jpegs_into([as_buffer(data)], out[None], swap_channels)
     ):
         return out
-    codec, (height, width, stored_channels), dtype = picture_header(data, where, upright=upright)
+    codec, (height, width, stored_channels), dtype = image_header(data, where, upright=upright)
     shape = (height, width, channels or stored_channels)
     if out is not None and (out.shape, out.dtype) != (shape, dtype):
         raise IncompatibleError(
@@ -126,23 +126,23 @@ def decode_picture(
         )
     try:
         if codec == "jpeg":
-            picture = simplejpeg().decode_jpeg(as_buffer(data), "GRAY" if 1 in (stored_channels, channels) else "RGB")
+            image = simplejpeg().decode_jpeg(as_buffer(data), "GRAY" if 1 in (stored_channels, channels) else "RGB")
         else:
-            picture = (png if codec == "png" else tiff).decode(as_buffer(data))
+            image = (png if codec == "png" else tiff).decode(as_buffer(data))
     except _DECODING_ERRORS as error:
         raise _damaged(where, codec, error) from None
     if upright:
-        picture = exif_orientation(as_buffer(data)).apply(picture)
-    picture = _with_channels(picture, shape[2])
+        image = exif_orientation(as_buffer(data)).apply(image)
+    image = _with_channels(image, shape[2])
     if swap_channels and shape[2] >= 3:
-        picture = picture[..., [2, 1, 0, 3][: shape[2]]]
+        image = image[..., [2, 1, 0, 3][: shape[2]]]
     if out is None:
-        return np.require(picture, requirements=["C", "W"])
-    out[...] = picture
+        return np.require(image, requirements=["C", "W"])
+    out[...] = image
     return out
 
 
-def encode_picture(picture: Array, codec: PictureCodec, *, quality: int = 95) -> bytes:
+def encode_picture(picture: Array, codec: ImageCodec, *, quality: int = 95) -> bytes:
     """An image file of `(H, W, C)` or `(H, W)` pixels. PNG and TIFF are exact; `quality` is for JPEG."""
     if codec not in _ENCODABLE:
         raise OptionError(f"{codec!r} is not an image codec. Use jpeg, png or tiff.")
@@ -183,23 +183,23 @@ def is_upright_jpeg(data: bytes | memoryview) -> bool:
     return data[:3] == _JPEG_START and exif_orientation(data) is UPRIGHT
 
 
-def _with_channels(picture: Array, channels: int) -> Array:
-    stored = picture.shape[2]
+def _with_channels(image: Array, channels: int) -> Array:
+    stored = image.shape[2]
     if stored == channels:
-        return picture
-    colour = picture[..., : 3 if stored >= 3 else 1]
+        return image
+    colour = image[..., : 3 if stored >= 3 else 1]
     if channels < 3 <= stored:
-        colour = np.rint(colour @ np.array([[0.299], [0.587], [0.114]])).astype(picture.dtype)
+        colour = np.rint(colour @ np.array([[0.299], [0.587], [0.114]])).astype(image.dtype)
     elif stored < 3 <= channels:
         colour = np.repeat(colour, 3, axis=2)
     if channels in (1, 3):
         return colour
-    opaque = 1 if picture.dtype.kind == "f" else np.iinfo(picture.dtype).max
-    alpha = picture[..., -1:] if stored in (2, 4) else np.full_like(picture[..., :1], opaque)
+    opaque = 1 if image.dtype.kind == "f" else np.iinfo(image.dtype).max
+    alpha = image[..., -1:] if stored in (2, 4) else np.full_like(image[..., :1], opaque)
     return np.concatenate([colour, alpha], axis=2)
 
 
-def as_buffer(data: PictureData) -> memoryview:
+def as_buffer(data: ImageData) -> memoryview:
     return np.ascontiguousarray(data).data if isinstance(data, np.ndarray) else memoryview(data)
 
 

@@ -11,13 +11,13 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from potato_core.media.images.codecs import (
-    PictureData,
-    PictureHeader,
+    ImageData,
+    ImageHeader,
     as_buffer,
     check_complete,
     decode_jpegs_into,
     decode_picture,
-    picture_header,
+    image_header,
     trim_picture,
 )
 from potato_core.media.images.exif import exif_orientation
@@ -73,7 +73,7 @@ class PictureFrames(Frames):
         self.varies_in_size = varies_in_size
 
     @abstractmethod
-    def read_files(self, indices: Indices) -> Sequence[PictureData]:
+    def read_files(self, indices: Indices) -> Sequence[ImageData]:
         """The image files at `indices`, which are sorted and distinct. They may be padded with zeros."""
 
     def describe(self, index: int) -> str:
@@ -131,10 +131,10 @@ class PictureFrames(Frames):
     def encoded(self, indices: Indices) -> list[EncodedPicture] | None:
         if self._swap_channels:
             return None
-        pictures = {}
+        images = {}
         for index, data in self._files(indices):
             where, trimmed = self.describe(index), trim_picture(data)
-            codec, shape, dtype = picture_header(trimmed, where)
+            codec, shape, dtype = image_header(trimmed, where)
             compared = slice(2 if self.varies_in_size else 0, 3)
             if shape[compared] != self.frame_shape[compared] or dtype != self.dtype:
                 return None
@@ -142,8 +142,8 @@ class PictureFrames(Frames):
             if exif_orientation(trimmed) != UPRIGHT:
                 return None
             check_complete(trimmed, where)
-            pictures[index] = EncodedPicture(codec, trimmed)
-        return [pictures[index] for index in indices.tolist()]
+            images[index] = EncodedPicture(codec, trimmed)
+        return [images[index] for index in indices.tolist()]
 
     def stored_frame_bytes(self) -> int:
         files = self._files(np.array([0, len(self) // 2, len(self) - 1], np.int64))
@@ -153,45 +153,45 @@ class PictureFrames(Frames):
         files: dict[int, bytes | memoryview] = {}
         for some in _distinct_batches(indices):
             files.update(zip(some, _detached(self.read_files(np.array(some, np.int64))), strict=True))
-        return _FetchedPictures(self, indices, files)
+        return _FetchedImages(self, indices, files)
 
     @cached_property
-    def _first(self) -> PictureHeader:
+    def _first(self) -> ImageHeader:
         if not len(self):
-            return PictureHeader("png", (0, 0, 3), np.dtype(np.uint8))
-        return picture_header(self.read_files(np.zeros(1, np.int64))[0], self.describe(0), upright=self._upright)
+            return ImageHeader("png", (0, 0, 3), np.dtype(np.uint8))
+        return image_header(self.read_files(np.zeros(1, np.int64))[0], self.describe(0), upright=self._upright)
 
-    def _files(self, indices: Indices) -> Iterator[tuple[int, PictureData]]:
+    def _files(self, indices: Indices) -> Iterator[tuple[int, ImageData]]:
         for some in _distinct_batches(indices):
             yield from zip(some, self.read_files(np.array(some, np.int64)), strict=True)
 
-    def _decode(self, data: PictureData, index: int, out: Array | None = None) -> Array:
+    def _decode(self, data: ImageData, index: int, out: Array | None = None) -> Array:
         where, shape, dtype = self.describe(index), self.frame_shape, self.dtype
         if out is None:
-            height, width, _ = picture_header(data, where, upright=self._upright).shape
+            height, width, _ = image_header(data, where, upright=self._upright).shape
             if not self.varies_in_size and (height, width) != shape[:2]:
                 raise _unexpected(where, (height, width, shape[2]), shape)
             out = np.empty((height, width, shape[2]), dtype)
         decode = partial(decode_picture, data, where, upright=self._upright)
-        if dtype == np.uint8 or (header := picture_header(data, where)).dtype == dtype:
+        if dtype == np.uint8 or (header := image_header(data, where)).dtype == dtype:
             return decode(out=out, channels=shape[2], swap_channels=self._swap_channels)
         if _packs_floats(header, dtype):
-            picture = decode().view("<f4")
+            image = decode().view("<f4")
         elif np.can_cast(header.dtype, dtype):
-            picture = decode(channels=shape[2], swap_channels=self._swap_channels)
+            image = decode(channels=shape[2], swap_channels=self._swap_channels)
             if dtype == np.uint16:
-                picture = picture.astype(np.uint16) * 257
+                image = image.astype(np.uint16) * 257
         else:
             raise IncompatibleError(
                 f"{where} holds {header.dtype}, where {dtype} is expected. Correct what the dataset declares."
             )
-        if picture.shape != out.shape:
-            raise _unexpected(where, picture.shape, out.shape)
-        out[...] = picture
+        if image.shape != out.shape:
+            raise _unexpected(where, image.shape, out.shape)
+        out[...] = image
         return out
 
 
-class _FetchedPictures(PictureFrames):
+class _FetchedImages(PictureFrames):
     """Some frames of a `PictureFrames`, with their files in memory. It keeps no reference to the original."""
 
     def __init__(self, frames: PictureFrames, indices: Indices, files: dict[int, bytes | memoryview]) -> None:
@@ -219,7 +219,7 @@ class _FetchedPictures(PictureFrames):
     def describe(self, index: int) -> str:
         return self._descriptions[index]
 
-    def read_files(self, indices: Indices) -> Sequence[PictureData]:
+    def read_files(self, indices: Indices) -> Sequence[ImageData]:
         return [self._held[index] for index in indices.tolist()]
 
     def in_memory(self) -> FilesInMemory:
@@ -239,7 +239,7 @@ def _distinct_batches(indices: Indices) -> Iterator[list[int]]:
     return (distinct[start : start + _FILES_AT_ONCE] for start in range(0, len(distinct), _FILES_AT_ONCE))
 
 
-def _detached(files: Sequence[PictureData]) -> Sequence[bytes | memoryview]:
+def _detached(files: Sequence[ImageData]) -> Sequence[bytes | memoryview]:
     """Copy the files, since a view keeps its whole buffer in memory. Views that fill one buffer are not copied."""
     whole = getattr(files[0], "obj", None)
     views = [one for one in files if isinstance(one, memoryview) and one.obj is whole]
@@ -249,7 +249,7 @@ def _detached(files: Sequence[PictureData]) -> Sequence[bytes | memoryview]:
     return list(map(bytes, files))
 
 
-def _packs_floats(header: PictureHeader, dtype: np.dtype[Any]) -> bool:
+def _packs_floats(header: ImageHeader, dtype: np.dtype[Any]) -> bool:
     return dtype == np.float32 and header.codec == "png" and header.dtype == np.uint8 and header.shape[2] == 4
 
 

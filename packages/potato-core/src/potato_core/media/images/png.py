@@ -63,8 +63,8 @@ def decode(data: memoryview) -> Array:
     channels, packed = _CHANNELS[colour_type], b"".join(chunks.get(b"IDAT", ()))
 
     def unpack(mode: str, raw_mode: str) -> Array:
-        picture = pillow().frombytes(mode, (width, height), packed, "zip", raw_mode, interlace)
-        return np.asarray(picture).reshape(height, width, -1)
+        image = pillow().frombytes(mode, (width, height), packed, "zip", raw_mode, interlace)
+        return np.asarray(image).reshape(height, width, -1)
 
     if colour_type == _PALETTE or bits < 8:
         codes = unpack("P", "P" if bits == 8 else f"P;{bits}")
@@ -80,16 +80,16 @@ def decode(data: memoryview) -> Array:
     return unpack(mode, f"{mode};16B").astype(np.uint16) << 8 | unpack(mode, f"{mode};16L")
 
 
-def encode(picture: Array) -> bytes:
-    height, width, channels = picture.shape
-    rows = np.ascontiguousarray(picture, picture.dtype.newbyteorder(">")).view(np.uint8).reshape(height, -1)
-    step = channels * picture.itemsize
+def encode(image: Array) -> bytes:
+    height, width, channels = image.shape
+    rows = np.ascontiguousarray(image, image.dtype.newbyteorder(">")).view(np.uint8).reshape(height, -1)
+    step = channels * image.itemsize
     filtered = np.full((height, 1 + rows.shape[1]), _SUBTRACT_LEFT, np.uint8)
     filtered[:, 1:] = rows
     filtered[:, 1 + step :] -= rows[:, :-step]
     # On camera images, run-length encoding is several times faster than full deflate, though the file is larger.
     packer = zlib.compressobj(strategy=zlib.Z_RLE)
-    header = _HEADER.pack(width, height, 8 * picture.itemsize, _COLOUR_TYPES[channels], 0, 0, 0)
+    header = _HEADER.pack(width, height, 8 * image.itemsize, _COLOUR_TYPES[channels], 0, 0, 0)
     chunks = (b"IHDR" + header, b"IDAT" + packer.compress(filtered.data) + packer.flush(), b"IEND")
     return SIGNATURE + b"".join(
         (len(chunk) - 4).to_bytes(4, "big") + chunk + zlib.crc32(chunk).to_bytes(4, "big") for chunk in chunks

@@ -20,11 +20,11 @@ from potato_core.model.stream import Modality
 _MIN_REDUCED_SIDE, _MIN_REDUCED_RATIO = 256, 1.5
 
 
-def resize(picture: Any, size: Sequence[int], *, modality: Modality = "color") -> Array:
+def resize(image: Any, size: Sequence[int], *, modality: Modality = "color") -> Array:
     """Resize exactly as the loader, views and exports do, so that images at inference match those in training.
 
     Args:
-        picture: Pixels of shape `(H, W)` or `(..., H, W, C)`, or the bytes of a JPEG, PNG or TIFF file.
+        image: Pixels of shape `(H, W)` or `(..., H, W, C)`, or the bytes of a JPEG, PNG or TIFF file.
         size: `(height, width)`.
         modality: `color` is antialiased. `depth` and `other`, as for masks, take the nearest pixel.
 
@@ -33,12 +33,12 @@ def resize(picture: Any, size: Sequence[int], *, modality: Modality = "color") -
     """
     size = checked_size(size)
     require_choice("modality", modality, get_args(Modality))
-    if isinstance(picture, bytes | bytearray | memoryview):
-        data, out = bytes(picture), np.empty((*size, 3), np.uint8)
+    if isinstance(image, bytes | bytearray | memoryview):
+        data, out = bytes(image), np.empty((*size, 3), np.uint8)
         if modality == "color" and not resize_jpegs_into([data], None, out[None], swap_channels=False):
             return out
-        picture = decode_picture(data, "the image to resize", channels=3 if modality == "color" else None)
-    pixels = np.asarray(picture)
+        image = decode_picture(data, "the image to resize", channels=3 if modality == "color" else None)
+    pixels = np.asarray(image)
     if pixels.ndim == 2:
         return resize(pixels[..., None], size, modality=modality)[..., 0]
     if pixels.ndim < 3 or pixels.shape[-1] > 4 or 0 in pixels.shape[-3:] or pixels.dtype.kind not in "biuf":
@@ -62,28 +62,28 @@ def checked_size(size: Sequence[int]) -> Size:
     return height, width
 
 
-def resize_picture(picture: Array, height: int, width: int, *, nearest: bool = False) -> Array:
+def resize_image(image: Array, height: int, width: int, *, nearest: bool = False) -> Array:
     """An `(H, W, C)` image at another size, by antialiased bilinear filtering, as torchvision does by default.
 
     Use `nearest` for depth and masks, where blending two pixels would invent a value.
     """
-    out = np.empty((*checked_size((height, width)), picture.shape[2]), picture.dtype)
-    resize_into(picture, out, nearest=nearest)
+    out = np.empty((*checked_size((height, width)), image.shape[2]), image.dtype)
+    resize_into(image, out, nearest=nearest)
     return out
 
 
-def resize_into(picture: Array, out: Array, *, nearest: bool = False) -> None:
-    """Like `resize_picture`, but writes into `out`, and takes the size from it."""
+def resize_into(image: Array, out: Array, *, nearest: bool = False) -> None:
+    """Like `resize_image`, but writes into `out`, and takes the size from it."""
     height, width, channels = out.shape
-    if nearest or picture.dtype == bool or picture.shape == out.shape:
-        out[...] = picture.take(_centres(picture.shape[0], height), 0).take(_centres(picture.shape[1], width), 1)
-    elif picture.dtype == np.uint8 and channels == 3:
-        scaler = scaler_for((picture.shape[0], picture.shape[1]), (height, width))
-        scaler.fill(picture)
+    if nearest or image.dtype == bool or image.shape == out.shape:
+        out[...] = image.take(_centres(image.shape[0], height), 0).take(_centres(image.shape[1], width), 1)
+    elif image.dtype == np.uint8 and channels == 3:
+        scaler = scaler_for((image.shape[0], image.shape[1]), (height, width))
+        scaler.fill(image)
         scaler.scale_into(out)
     else:
         # Resize one channel at a time, or Pillow would treat a fourth channel as alpha and weight the colours by it.
-        planes = np.moveaxis(picture if picture.dtype == np.uint8 else picture.astype(np.float32), 2, 0)
+        planes = np.moveaxis(image if image.dtype == np.uint8 else image.astype(np.float32), 2, 0)
         for channel, plane in enumerate(planes):
             resized = np.asarray(pillow().fromarray(plane).resize((width, height), pillow().Resampling.BILINEAR))
             out[..., channel] = np.rint(resized) if out.dtype.kind in "iu" and resized.dtype.kind == "f" else resized

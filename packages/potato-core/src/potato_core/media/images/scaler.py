@@ -45,10 +45,10 @@ class ColorScaler:
         self._scale_widths = [partial(scaling_into(scaled[:stop]), self._wrap(stacked[:stop])) for stop in stops]
         self._scaled = [(scaled[:stop].view(np.uint32).reshape(-1)[:-1], scaled[stop - 1, -1, :3]) for stop in stops]
 
-    def fill(self, picture: Array) -> None:
+    def fill(self, image: Array) -> None:
         """Copy an `(H, W, 3)` image to `source`."""
-        self._source_words[...] = _as_words(np.ascontiguousarray(picture))
-        self.source[-1, -1, :3] = picture[-1, -1]
+        self._source_words[...] = _as_words(np.ascontiguousarray(image))
+        self.source[-1, -1, :3] = image[-1, -1]
 
     def scale_into(self, out: Array, source: Array | None = None) -> None:
         """Resize `source`, or else the scaler's own, into `out`. Both must be C-contiguous."""

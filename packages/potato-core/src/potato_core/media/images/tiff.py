@@ -30,19 +30,19 @@ def layout(data: memoryview) -> tuple[tuple[int, int, int], np.dtype[Any]]:
 
 
 def decode(data: memoryview) -> Array:
-    picture = _open(data)
-    shape, dtype = _layout(picture)
+    image = _open(data)
+    shape, dtype = _layout(image)
     # Check the size here, since Pillow pads a truncated file if any code has set LOAD_TRUNCATED_IMAGES.
     for offsets, sizes in _OFFSETS_AND_SIZES:
-        pieces = zip(picture.tag_v2.get(offsets, ()), picture.tag_v2.get(sizes, ()), strict=False)
+        pieces = zip(image.tag_v2.get(offsets, ()), image.tag_v2.get(sizes, ()), strict=False)
         if any(offset + size > len(data) for offset, size in pieces):
             raise ValueError("it is cut off")
-    return np.asarray(picture).astype(dtype).reshape(shape)
+    return np.asarray(image).astype(dtype).reshape(shape)
 
 
-def encode(picture: Array) -> bytes:
+def encode(image: Array) -> bytes:
     file = io.BytesIO()
-    pillow().fromarray(picture[..., 0] if picture.shape[2] == 1 else picture).save(file, "TIFF")
+    pillow().fromarray(image[..., 0] if image.shape[2] == 1 else image).save(file, "TIFF")
     return file.getvalue()
 
 
@@ -54,13 +54,13 @@ def _open(data: memoryview) -> Any:
         return TiffImageFile(io.BytesIO(data))
 
 
-def _layout(picture: Any) -> tuple[tuple[int, int, int], np.dtype[Any]]:
-    bits, sample_format = (picture.tag_v2.get(tag, (1,))[0] for tag in (_BITS_PER_SAMPLE, _SAMPLE_FORMAT))
+def _layout(image: Any) -> tuple[tuple[int, int, int], np.dtype[Any]]:
+    bits, sample_format = (image.tag_v2.get(tag, (1,))[0] for tag in (_BITS_PER_SAMPLE, _SAMPLE_FORMAT))
     code = f"{_KINDS.get(sample_format)}{bits // 8}"
-    if code not in _EXACT.get(picture.mode, ()):
-        raise ValueError(f"its {bits}-bit {picture.mode} pixels cannot be read exactly")
+    if code not in _EXACT.get(image.mode, ()):
+        raise ValueError(f"its {bits}-bit {image.mode} pixels cannot be read exactly")
     # Pillow rotates the pixels as it loads them, but before version 11 it reports the unrotated size.
-    height, width = picture.tag_v2[_HEIGHT], picture.tag_v2[_WIDTH]
-    if picture.tag_v2.get(_ORIENTATION) in (5, 6, 7, 8):
+    height, width = image.tag_v2[_HEIGHT], image.tag_v2[_WIDTH]
+    if image.tag_v2.get(_ORIENTATION) in (5, 6, 7, 8):
         height, width = width, height
-    return (height, width, len(picture.getbands())), np.dtype(code)
+    return (height, width, len(image.getbands())), np.dtype(code)

@@ -65,13 +65,13 @@ class PixelConverter:
         return _first_plane(frame if is_grey(name) else self.convert(frame, "gray"), np.dtype(np.uint8), 1)
 
 
-def frame_of(picture: Array, grey_format: str) -> Any:
+def frame_of(image: Array, grey_format: str) -> Any:
     """A frame of RGB pixels, which may share the array's memory, or of grey ones in `grey_format`."""
     video_frame = pyav().VideoFrame
-    if picture.shape[2] == 3:
-        return video_frame.from_numpy_buffer(np.ascontiguousarray(picture), "rgb24")
-    frame = video_frame(picture.shape[1], picture.shape[0], grey_format)
-    _first_plane(frame, picture.dtype.newbyteorder("<"), 1)[...] = picture
+    if image.shape[2] == 3:
+        return video_frame.from_numpy_buffer(np.ascontiguousarray(image), "rgb24")
+    frame = video_frame(image.shape[1], image.shape[0], grey_format)
+    _first_plane(frame, image.dtype.newbyteorder("<"), 1)[...] = image
     return frame
 
 

@@ -62,7 +62,7 @@ class VideoDecoder:
         self._track: Track | None = None
         self._index = _TrackViews((), (), (), ())
         self._entry = self._next = 0
-        self._drained = self._is_warm = self._has_picture = False
+        self._drained = self._is_warm = self._has_image = False
         self._ready: dict[int, Any] = {}
         self._waiting: set[int] = set()
         #: The packets that were sent only so that later frames decode. The decoder may skip them, and output nothing.
@@ -109,21 +109,21 @@ class VideoDecoder:
             if self._drained:
                 raise UndecodableError("the decoder gave no image for it")
             if self._next >= stop:
-                self._drained, pictures = True, self._context.decode(None)
+                self._drained, images = True, self._context.decode(None)
             elif pts[self._next] < pts[self._entry] <= pts[wanted] and not self._is_warm:
                 # Skip a leading frame of an open GOP. It depends on the previous GOP, and no frame after the keyframe
                 # needs it.
                 self._next += 1
                 continue
             else:
-                pictures = self._feed(packets, self._skips and pts[self._next] < pts[wanted])
-            for picture in pictures:
-                sent = self._skippable if (number := picture.pts) in self._skippable else self._waiting
-                if number not in sent or (picture.is_corrupt and pts[number] >= min(pts[self._entry], pts[wanted])):
+                images = self._feed(packets, self._skips and pts[self._next] < pts[wanted])
+            for image in images:
+                sent = self._skippable if (number := image.pts) in self._skippable else self._waiting
+                if number not in sent or (image.is_corrupt and pts[number] >= min(pts[self._entry], pts[wanted])):
                     raise UndecodableError("the decoder found damage")
                 sent.remove(number)
                 if pts[number] >= pts[wanted]:
-                    self._ready[number] = picture
+                    self._ready[number] = image
         return self._ready[wanted]
 
     def _start(self, track: Track, entry: int) -> None:
@@ -133,7 +133,7 @@ class VideoDecoder:
         self._context.flush_buffers()
         self._track, self._entry, self._next, self._drained = track, entry, entry, False
         self._ready, self._waiting, self._skippable, self._is_warm = {}, set(), set(), False
-        self._has_picture = False
+        self._has_image = False
 
     def _warm_up(self, track: Track, entry: int, packets: PacketReader) -> None:
         """Decode the GOP before the keyframe `entry`, and discard its frames.
@@ -146,20 +146,20 @@ class VideoDecoder:
         packets.plan(range(self._next, entry))
         while self._next < entry:
             with suppress(*ignored):
-                self._waiting.difference_update([picture.pts for picture in self._feed(packets)])
+                self._waiting.difference_update([image.pts for image in self._feed(packets)])
         self._entry, self._is_warm = entry, True
 
     def _feed(self, packets: PacketReader, is_skippable: bool = False) -> list[Any]:
         try:
-            pictures = self._send(packets[self._next], is_skippable)
+            images = self._send(packets[self._next], is_skippable)
         except pyav().InvalidDataError:
             # Until an intra refresh is complete, packets refer to frames that were never decoded, so errors are
             # expected.
-            if self._has_picture or not starts_refresh(self.coding, packets[self._entry]):
+            if self._has_image or not starts_refresh(self.coding, packets[self._entry]):
                 raise
             return []
-        self._has_picture |= bool(pictures)
-        return pictures
+        self._has_image |= bool(images)
+        return images
 
     def _send(self, data: bytes, is_skippable: bool = False) -> list[Any]:
         if not data:

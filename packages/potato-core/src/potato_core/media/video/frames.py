@@ -150,9 +150,9 @@ class VideoFrames(Frames):
         if not (places := places_by_index((self.start + indices).tolist())):
             return
         track = self._track(max(places))
-        for frame, picture, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
+        for frame, image, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
             out = outs[places[frame][0]]
-            pixels = self._upright_pixels(track, frame, picture, converter, out.shape, out.dtype)
+            pixels = self._upright_pixels(track, frame, image, converter, out.shape, out.dtype)
             for place in places[frame]:
                 outs[place][...] = pixels
             # Freeing it before the next is decoded lets the allocator reuse its memory instead of mapping more.
@@ -163,14 +163,14 @@ class VideoFrames(Frames):
         track, places = self._track(), places_by_index([self.start + index for index in indices])
         shape = self._seen_shape = self._seen_shape or self.frame_shape
         scaler, is_turned = scaler_for(shape[:2], outs[0].shape[:2]), self.upright and any(track.orientation)
-        for frame, picture, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
+        for frame, image, converter in decoded_frames(self.source, track, sorted(places), self._context, self._held):
             first, *repeats = places[frame]
             try:
-                pixels = None if is_turned else converter.rgba(picture, shape[0], shape[1])
+                pixels = None if is_turned else converter.rgba(image, shape[0], shape[1])
             except pyav().FFmpegError:
                 pixels = None
             if pixels is None:
-                scaler.fill(self._upright_pixels(track, frame, picture, converter, shape, outs[first].dtype))
+                scaler.fill(self._upright_pixels(track, frame, image, converter, shape, outs[first].dtype))
             scaler.scale_into(outs[first], pixels)
             del pixels
             for place in repeats:
@@ -256,11 +256,11 @@ class VideoFrames(Frames):
         return layout_at(self.source, max(self.start, 0), self._context)
 
     def _upright_pixels(
-        self, track: Track, frame: int, picture: Any, converter: PixelConverter, shape: tuple[int, ...], dtype: Any
+        self, track: Track, frame: int, image: Any, converter: PixelConverter, shape: tuple[int, ...], dtype: Any
     ) -> Array:
         """A decoded frame's pixels, rotated upright. Raises unless they have this shape and dtype."""
         orientation = track.orientation if self.upright else UPRIGHT
-        pixels = orientation.apply(self._pixels(picture, converter))
+        pixels = orientation.apply(self._pixels(image, converter))
         if (pixels.shape, pixels.itemsize) != (shape, dtype.itemsize):
             turned = ", once its rotation tag is applied" if orientation.transposes else ""
             raise CorruptDataError(
@@ -269,17 +269,17 @@ class VideoFrames(Frames):
             )
         return pixels
 
-    def _pixels(self, picture: Any, converter: PixelConverter) -> Array:
-        pixel_format = picture.format.name
+    def _pixels(self, image: Any, converter: PixelConverter) -> Array:
+        pixel_format = image.format.name
         if self.lookup is not None:
-            if not is_grey(pixel_format) or len(self.lookup) != 1 << picture.format.components[0].bits:
+            if not is_grey(pixel_format) or len(self.lookup) != 1 << image.format.components[0].bits:
                 raise CorruptDataError(
                     f"{self._name} is {pixel_format} video, where grey with {len(self.lookup):,} levels is expected. "
                     "Correct what the dataset declares."
                 )
-            return self.lookup.take(converter.grey(picture), mode="clip")
+            return self.lookup.take(converter.grey(image), mode="clip")
         try:
-            return converter.grey(picture) if self._grey or is_deep_grey(pixel_format) else converter.rgb(picture)
+            return converter.grey(image) if self._grey or is_deep_grey(pixel_format) else converter.rgb(image)
         except pyav().FFmpegError as error:
             raise UnsupportedError(
                 f"{self._name} has {pixel_format} colours that cannot be converted ({error.strerror}). "

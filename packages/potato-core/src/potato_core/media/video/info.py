@@ -64,8 +64,8 @@ def layout_at(source: Source, frame: int, context: str) -> PixelLayout:
         track = track_of(source)
         if not len(track):
             return PixelLayout("", track.coding.height, track.coding.width)
-        ((_, picture, _),) = decoded_frames(source, track, [min(frame, len(track) - 1)], context)
-        return PixelLayout(picture.format.name, picture.height, picture.width)
+        ((_, image, _),) = decoded_frames(source, track, [min(frame, len(track) - 1)], context)
+        return PixelLayout(image.format.name, image.height, image.width)
 
     return _layouts.get(source.key, decode)
 

@@ -49,8 +49,8 @@ class PacketFrames(Frames):
     def __init__(self, codec: str, kinds: Array) -> None:
         self._codec, self._kinds = codec, kinds
         self._entries = PacketKind.entries(kinds)
-        pictures = np.flatnonzero(kinds != PacketKind.SETTINGS)
-        self._packets = pictures[pictures >= self._entries.min(initial=len(kinds))]
+        images = np.flatnonzero(kinds != PacketKind.SETTINGS)
+        self._packets = images[images >= self._entries.min(initial=len(kinds))]
 
     @property
     @abstractmethod
@@ -71,10 +71,10 @@ class PacketFrames(Frames):
     @cached_property
     def frame_shape(self) -> tuple[int, int, int]:
         # Decode a few frames, so that a video with B-frames is refused before any frame is returned.
-        pictures = self._pictures(self._packets[:_PROBED].tolist())
-        shape = next(pictures)[1].shape
+        images = self._images(self._packets[:_PROBED].tolist())
+        shape = next(images)[1].shape
         with suppress(CorruptDataError):
-            deque(pictures, maxlen=0)
+            deque(images, maxlen=0)
         return shape
 
     @property
@@ -95,13 +95,13 @@ class PacketFrames(Frames):
 
     def read_into(self, indices: Indices, out: Array) -> None:
         packets = self._packets[indices]
-        for packet, picture in self._pictures(np.unique(packets).tolist()):
-            if picture.shape != out.shape[1:]:
+        for packet, image in self._images(np.unique(packets).tolist()):
+            if image.shape != out.shape[1:]:
                 raise IncompatibleError(
-                    f"{self.describe(packet)} has shape {picture.shape}, and the first frame has {out.shape[1:]}. "
+                    f"{self.describe(packet)} has shape {image.shape}, and the first frame has {out.shape[1:]}. "
                     "Leave the camera out with --drop."
                 )
-            out[packets == packet] = picture
+            out[packets == packet] = image
 
     def stored_frame_bytes(self) -> int:
         first = self.read_packets(self._packets[:_PACKETS_AT_ONCE])
@@ -127,7 +127,7 @@ class PacketFrames(Frames):
     def _entry_of(self, packet: int) -> int:
         return int(self._entries[self._entries.searchsorted(packet, "right") - 1])
 
-    def _pictures(self, wanted: list[int]) -> Iterator[tuple[int, Array]]:
+    def _images(self, wanted: list[int]) -> Iterator[tuple[int, Array]]:
         """Decode these sorted packets. Each array is valid only until the next is yielded."""
         idle = _idle.get(self.key, list)
         try:
@@ -152,13 +152,13 @@ class PacketFrames(Frames):
         idle[:] = [] if decoding is None else [decoding]
 
     def _advance(self, decoding: _DecoderState, packet: int, last: int, held: dict[int, bytes]) -> None:
-        decoding.ready = {number: picture for number, picture in decoding.ready.items() if number >= packet}
+        decoding.ready = {number: image for number, image in decoding.ready.items() if number >= packet}
         settings = b""
         while packet not in decoding.ready:
             number = decoding.next
             if number > last:
                 # Flush the decoder, which may be holding frames back. It cannot be used again afterwards.
-                pictures, decoding.entry = decoding.context.decode(None), len(self._kinds)
+                images, decoding.entry = decoding.context.decode(None), len(self._kinds)
             else:
                 if number not in held:
                     held.clear()
@@ -179,8 +179,8 @@ class PacketFrames(Frames):
                     decoding.order.check(data)
                 # The decoder copies `pts` to the frame, which tells which packet a frame came from.
                 sent.pts = number
-                pictures = decoding.context.decode(sent)
-            self._receive(decoding, pictures, packet)
+                images = decoding.context.decode(sent)
+            self._receive(decoding, images, packet)
             if number > last and packet not in decoding.ready:
                 raise self._damaged(packet, "the decoder gave no image for it")
 
@@ -188,18 +188,18 @@ class PacketFrames(Frames):
         numbers = np.arange(first, min(first + _PACKETS_AT_ONCE, last + 1))
         return dict(zip(numbers.tolist(), self.read_packets(numbers), strict=True))
 
-    def _receive(self, decoding: _DecoderState, pictures: list[Any], packet: int) -> None:
-        for picture in pictures:
-            if picture.is_corrupt or picture.pts is None:
+    def _receive(self, decoding: _DecoderState, images: list[Any], packet: int) -> None:
+        for image in images:
+            if image.is_corrupt or image.pts is None:
                 raise self._damaged(packet, "the decoder found damage")
-            if picture.pts < decoding.last_shown:
+            if image.pts < decoding.last_shown:
                 raise IncompatibleError(
                     f"{self.describe(packet)} is video with B-frames, so an image is not at its message's time. "
                     "Record it without B-frames, or leave the camera out with --drop."
                 )
-            decoding.last_shown = picture.pts
-            if picture.pts >= packet:
-                decoding.ready[picture.pts] = picture
+            decoding.last_shown = image.pts
+            if image.pts >= packet:
+                decoding.ready[image.pts] = image
 
     def _damaged(self, packet: int, reason: str) -> CorruptDataError:
         next_step = "Copy the file again or, if it was recorded so, leave the episode or the camera out."

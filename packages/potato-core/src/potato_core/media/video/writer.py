@@ -69,9 +69,9 @@ class VideoWriter:
                 raise IncompatibleError(
                     f"{self._path} takes 12-bit codes, and was given {frames.max()}. Set depth_bits to 16."
                 )
-            for picture in frames:
+            for image in frames:
                 # An encoder may keep a frame, so one that is not converted must not share the caller's memory.
-                frame = frame_of(picture.copy() if pixel_format == "rgb24" else picture, pixel_format)
+                frame = frame_of(image.copy() if pixel_format == "rgb24" else image, pixel_format)
                 frame = self._converter.convert(frame, pixel_format)
                 frame.pts, frame.time_base = self.num_frames, self._time_base
                 if self._wants_keyframe:

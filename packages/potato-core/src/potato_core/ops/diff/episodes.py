@@ -17,9 +17,9 @@ from potato_core.model.schema import SignalInfo
 from potato_core.model.short_camera import with_counted_cameras
 from potato_core.model.signal import Signal
 from potato_core.ops.diff.history import FieldKind, History
+from potato_core.ops.diff.images import StreamComparison
 from potato_core.ops.diff.lossy_match import mean_error_allowed
 from potato_core.ops.diff.matching import BOOKKEEPING, FieldMatch, FieldMatches, match_fields
-from potato_core.ops.diff.pictures import StreamComparison
 from potato_core.ops.diff.report import Difference, Kind
 from potato_core.ops.diff.values import compare_clocks, compare_extras, compare_rows
 from potato_core.transforms.fields.definitions import join_signals

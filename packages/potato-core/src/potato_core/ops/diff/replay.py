@@ -8,7 +8,7 @@ from potato_core.model.errors import IncompatibleError
 from potato_core.model.naming import list_names
 from potato_core.model.reader import Reader
 from potato_core.ops.diff.lineage import Ancestor, Lineage
-from potato_core.ops.export.pictures import ConvertedPictures
+from potato_core.ops.export.images import ConvertedImages
 from potato_core.transforms.episodes.with_task import WithTask
 from potato_core.transforms.fields.cast import Cast
 from potato_core.transforms.fields.definitions import SignalPart
@@ -19,9 +19,9 @@ from potato_core.transforms.fields.subset import Dropped, Kept
 from potato_core.transforms.fields.with_components import WithComponents
 from potato_core.transforms.fields.with_role import WithRole
 from potato_core.transforms.fields.with_rotation import WithRotation
-from potato_core.transforms.pictures.flip import Flipped
-from potato_core.transforms.pictures.resize import Resized
-from potato_core.transforms.pictures.swap_channels import ChannelsSwapped
+from potato_core.transforms.images.flip import Flipped
+from potato_core.transforms.images.resize import Resized
+from potato_core.transforms.images.swap_channels import ChannelsSwapped
 from potato_core.transforms.time.resample import Resampled
 from potato_core.transforms.time.trim import Trimmed
 from potato_core.transforms.time.trim_idle import IdleTrimmed
@@ -29,7 +29,7 @@ from potato_core.transforms.time.trim_idle import IdleTrimmed
 # Selections are left to the pairing of episodes. `with_signal` cannot be replayed, since its function is not recorded.
 _VIEWS: Mapping[str, Callable[[Reader, Any], Reader]] = {
     "cast": Cast,
-    "convert_pictures": ConvertedPictures,
+    "convert_pictures": ConvertedImages,
     "drop": Dropped,
     "flip": lambda parent, how: Flipped(parent, **how),
     "keep": lambda parent, kept: Kept(parent, kept.get("signals"), kept.get("cameras")),

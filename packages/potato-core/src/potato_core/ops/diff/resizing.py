@@ -5,7 +5,7 @@ import numpy as np
 from potato_core.media.images.resize import reduced_size
 from potato_core.model.frames import Frames
 from potato_core.model.indexing import Array
-from potato_core.transforms.pictures.resize import resized_from
+from potato_core.transforms.images.resize import resized_from
 
 # The filter has two passes, and each rounds.
 _LEVELS = 2

@@ -12,7 +12,7 @@ from potato_core.engines import start_engine
 from potato_core.model.errors import OptionError, PotatoWarning
 from potato_core.opening import Location, as_dataset
 from potato_core.ops.export.changes import Changes, apply_changes, labelled_sources
-from potato_core.ops.export.pictures import with_storable_pictures
+from potato_core.ops.export.images import with_storable_images
 from potato_core.ops.export.plan.for_trainer import with_dtypes
 from potato_core.ops.export.publish.guards import behind_link
 from potato_core.ops.export.report import ExportReport
@@ -95,7 +95,7 @@ def _start(
     chosen = None if format is None else target_named(format)._replace(trainer=trainer)
     datasets = [as_dataset(source, storage_options=storage_options, verify=True) for source in given]
     datasets = labelled_sources(datasets, labels, storage_options)
-    datasets, changes = with_storable_pictures(datasets, changes, chosen.writer.picture_dtypes if chosen else {})
+    datasets, changes = with_storable_images(datasets, changes, chosen.writer.image_dtypes if chosen else {})
     reader, place = apply_changes(datasets, changes, workers, engine).reader, Destination(out, storage_options)
     if trainer:
         reader, place = with_dtypes(reader, trainer), trainer.place(place)

@@ -179,7 +179,7 @@ class _SharedNames:
 def _changed(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
     if len(source) == 0:
         return source
-    for step in (_choose_fields, _change_rows, _change_pictures):
+    for step in (_choose_fields, _change_rows, _change_images):
         source = step(source, changes, names)
     return source.rename(renames) if (renames := names.settings(source, changes.rename, "field")) else source
 
@@ -252,7 +252,7 @@ def _change_rows(source: Dataset, changes: Changes, names: _SharedNames) -> Data
     return source.with_action(changes.action) if changes.action else source
 
 
-def _change_pictures(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
+def _change_images(source: Dataset, changes: Changes, names: _SharedNames) -> Dataset:
     flips = changes.flip if isinstance(changes.flip, Mapping) else dict.fromkeys(as_names(changes.flip), "vertical")
     for camera, direction in names.settings(source, flips, "camera").items():
         source = source.flip(camera, direction)

@@ -22,18 +22,18 @@ class PartProgress:
     def __init__(self, frames: Sequence[int], cameras: int) -> None:
         self._frames = np.array(frames, np.int64)
         self._cameras = max(1, cameras)
-        self._pictures = np.frombuffer(mmap.mmap(-1, 8 * (len(frames) + 1)), np.int64, len(frames))
+        self._images = np.frombuffer(mmap.mmap(-1, 8 * (len(frames) + 1)), np.int64, len(frames))
         self._shown = 0
         self._lock = threading.Lock()
 
     def counting(self, part: int) -> AbstractContextManager[None]:
         def count(amount: int) -> None:
-            self._pictures[part : part + 1] += amount
+            self._images[part : part + 1] += amount
 
-        return reporting_to(lambda description, total, unit: nullcontext(count if unit == "pictures" else _ignore))
+        return reporting_to(lambda description, total, unit: nullcontext(count if unit == "images" else _ignore))
 
     def finish(self, part: int, advance: Advance) -> None:
-        self._pictures[part] = self._frames[part] * self._cameras
+        self._images[part] = self._frames[part] * self._cameras
         self._show(advance)
 
     @contextmanager
@@ -55,7 +55,7 @@ class PartProgress:
 
     def _show(self, advance: Advance) -> None:
         with self._lock:
-            done = int(np.minimum(self._pictures // self._cameras, self._frames).sum())
+            done = int(np.minimum(self._images // self._cameras, self._frames).sum())
             if done > self._shown:
                 advance(done - self._shown)
                 self._shown = done

@@ -59,7 +59,7 @@ def run(request: ExportRequest, engine: Engine, announce: Callable[[ExportReport
             error.args = (f"{error} Nothing was written. --only-usable leaves out damaged episodes.",)
             raise
         # Decoding every image twice is expensive, so it is done only once an image has proved to be damaged.
-        reader, plan, report, files = _plan(request, engine, decodes_pictures=True)
+        reader, plan, report, files = _plan(request, engine, decodes_images=True)
         if len(report.left_out) == len(announced.left_out):
             raise
     again = "Writing met a damaged episode, so every image has been checked, and the export starts again."
@@ -68,11 +68,11 @@ def run(request: ExportRequest, engine: Engine, announce: Callable[[ExportReport
 
 
 def _plan(
-    request: ExportRequest, engine: Engine, decodes_pictures: bool = False
+    request: ExportRequest, engine: Engine, decodes_images: bool = False
 ) -> tuple[ArrangedReader, Plan, ExportReport, SourceFiles]:
     """What `prepare` returns, with a report that also names the files that the export leaves behind."""
     require_confirmed_sources(request.reader)
-    reader, plan, report = prepare(request, engine, decodes_pictures)
+    reader, plan, report = prepare(request, engine, decodes_images)
     files = list_source_files(reader)
     report = replace(report, losses=[*report.losses, *files.losses], notes=[*report.notes, *files.notes])
     return reader, plan, report, files

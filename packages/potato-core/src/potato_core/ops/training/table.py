@@ -23,7 +23,7 @@ from potato_core.ops.training.episodes import TrainingEpisodes
 from potato_core.ops.training.scratch import Scratch
 from potato_core.plugins.opened import stored_readers
 from potato_core.statistics.exact import describe, describe_pooled
-from potato_core.statistics.pictures import PictureStatistics
+from potato_core.statistics.images import PictureStatistics
 from potato_core.statistics.quantiles import Statistics
 from potato_core.storage.caches import ProcessCache, trim_caches
 from potato_core.storage.concurrency import concurrently
@@ -82,7 +82,7 @@ class FrameTable:
             numbers = self._first_rows[self.epoch[episodes]] + frames
         return self._arrays[name][numbers]
 
-    def pictures(self, numbers: Mapping[str, Indices]) -> dict[str, list[Array]]:
+    def images(self, numbers: Mapping[str, Indices]) -> dict[str, list[Array]]:
         """For each camera's `(N, K)` frame numbers, N arrays of `(K, H, W, C)`.
 
         Each row must lie within one episode.
@@ -116,15 +116,15 @@ class FrameTable:
         weights = [count * int(lengths[copies == count].sum()) for count in counts]
         return describe_pooled([partial(read, count) for count in counts], weights)
 
-    def picture_statistics(self) -> dict[str, PictureStatistics]:
+    def image_statistics(self) -> dict[str, PictureStatistics]:
         """From frames that are evenly spread over an epoch."""
         count = min(_SAMPLED_FRAMES, int(self.firsts[-1]))
         sample = ((np.arange(count) + 0.5) * self.firsts[-1] / count).astype(np.int64)[:, None]
         parts: dict[str, list[PictureStatistics]] = {name: [] for name in self.cameras}
         with progress("Sampling images", count, "frames") as advance:
             for some in np.array_split(sample, math.ceil(count / _SAMPLED_AT_ONCE)):
-                for name, pictures in self.pictures(dict.fromkeys(self.cameras, some)).items():
-                    parts[name].append(PictureStatistics.of(np.concatenate(pictures)))
+                for name, images in self.images(dict.fromkeys(self.cameras, some)).items():
+                    parts[name].append(PictureStatistics.of(np.concatenate(images)))
                 advance(len(some))
         return {name: PictureStatistics.merged(found) for name, found in parts.items()}
 

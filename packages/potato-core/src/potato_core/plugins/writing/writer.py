@@ -46,7 +46,7 @@ class Plan(ABC):
         """Write one part, in bounded memory, and return a small summary as plain JSON values.
 
         Parts run concurrently, in any process or on any machine, and may be retried after a failure. Progress reported
-        in the unit `"pictures"` advances the export's progress bar before the part ends.
+        in the unit `"images"` advances the export's progress bar before the part ends.
         """
 
     @abstractmethod
@@ -84,7 +84,7 @@ class Writer(ABC):
     #: Whether to run `check` first and give its verdicts in `Survey.errors`.
     records_verdicts: ClassVar[bool] = False
     #: By number of channels, the image dtypes that it stores. Export converts others losslessly, or refuses them.
-    picture_dtypes: ClassVar[Mapping[int, Sequence[str]]] = {}
+    image_dtypes: ClassVar[Mapping[int, Sequence[str]]] = {}
     #: Whether a merge of this format's own datasets keeps the field names that they share.
     keeps_names_in_merge: ClassVar[bool] = False
 

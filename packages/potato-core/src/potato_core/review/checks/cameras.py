@@ -40,10 +40,10 @@ class CameraSample:
         self._samples: list[tuple[int, float, float]] = []
         self._thumbnails: list[Array] = []
 
-    def add(self, frame: int, picture: Array) -> None:
-        if picture.dtype != np.uint8 or min(picture.shape[:2]) < 4 * _CELLS:
+    def add(self, frame: int, image: Array) -> None:
+        if image.dtype != np.uint8 or min(image.shape[:2]) < 4 * _CELLS:
             return
-        small = cell_means(picture[..., :3], max(1, min(picture.shape[:2]) // _SHARPNESS_SIDE))
+        small = cell_means(image[..., :3], max(1, min(image.shape[:2]) // _SHARPNESS_SIDE))
         grey = small.mean(2)
         # Blur reduces second differences more than first ones, and their ratio does not depend on the brightness.
         slopes = sum(np.square(rows[2:] - rows[:-2]).mean() for rows in (grey, grey.T))

@@ -58,7 +58,7 @@ CODES: Mapping[str, Severity] = {
 _OF_THE_DATASET = ("dataset-", "splits-", "statistics-")
 #: The codes that can apply to a single episode, and those of them that need every frame decoded.
 EPISODE_CODES = tuple(code for code in CODES if not code.startswith(_OF_THE_DATASET))
-PICTURE_CODES = tuple(code for code in CODES if code.startswith(("frame-", "camera-")))
+IMAGE_CODES = tuple(code for code in CODES if code.startswith(("frame-", "camera-")))
 
 
 def finding(

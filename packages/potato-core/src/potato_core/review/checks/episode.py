@@ -25,8 +25,8 @@ from potato_core.review.checks.clocks import check_clock
 from potato_core.review.checks.codes import finding
 from potato_core.review.checks.failures import failure
 from potato_core.review.checks.format_rules import FormatRules
+from potato_core.review.checks.images import check_frames, verify_stored_bytes
 from potato_core.review.checks.instructions import distinct_instructions
-from potato_core.review.checks.pictures import check_frames, verify_stored_bytes
 from potato_core.review.checks.signals import SignalProfile, check_values
 from potato_core.review.checks.topics import check_topics
 from potato_core.review.checks.traits import Traits, traits_of

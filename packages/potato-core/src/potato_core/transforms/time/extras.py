@@ -61,7 +61,7 @@ def _final_row(name: str, extra: Extra, change: ExtrasChange) -> Extra | None:
     if extra.rows is not None:
         field = final_row_owner(name, extra.rows.shape[1:], source)
     elif isinstance(field := continued_field(name, source), Stream) and stop < len(field):
-        return _PictureFile(field, stop)
+        return _ImageFile(field, stop)
     return None if field is None or stop >= len(field) else RowsExtra(SelectedRows(rows_of(field), row))
 
 
@@ -93,8 +93,8 @@ def _followed_rows(name: str, rows: Rows, change: ExtrasChange) -> Rows:
 def _is_one_value(rows: Rows) -> bool:
     """Whether this is one image or matrix whose height only happens to equal the episode's length."""
     shape = rows.shape
-    is_picture = rows.dtype == np.uint8 and len(shape) == 3 and shape[2] in (1, 3, 4)
-    return is_picture or shape in ((3, 3), (4, 4))
+    is_image = rows.dtype == np.uint8 and len(shape) == 3 and shape[2] in (1, 3, 4)
+    return is_image or shape in ((3, 3), (4, 4))
 
 
 class _FollowedValue(Extra):
@@ -140,7 +140,7 @@ def _earlier(message: Any, seconds: float) -> Any:
     return {**message, "timestamp": float(np.float32(message["timestamp"] - seconds))}
 
 
-class _PictureFile(Extra):
+class _ImageFile(Extra):
     """One camera frame as its stored image file, or as pixels if no stored file has exactly those pixels."""
 
     def __init__(self, stream: Stream, frame: int) -> None:

@@ -75,7 +75,7 @@ export class EpisodeApi {
     return getArray(path, this.#with(parameters), { signal: this.signal });
   }
 
-  async picture(parameters) {
+  async image(parameters) {
     const response = await request("media", this.#with(parameters), { signal: this.signal });
     return createImageBitmap(await response.blob(), { colorSpaceConversion: "none" });
   }

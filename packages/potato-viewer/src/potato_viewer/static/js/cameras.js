@@ -43,7 +43,7 @@ export class Cameras {
     for (const tile of this.#tiles.splice(0)) tile.close();
   }
 
-  /** Tries each number of rows, and takes the one that gives the tallest pictures. */
+  /** Tries each number of rows, and takes the one that gives the tallest images. */
   #arrange() {
     const shown = this.#enlarged ? [this.#enlarged] : this.#tiles;
     const [width, height] = [this.#box.clientWidth - 2 * GAP, this.#box.clientHeight - GAP];

@@ -6,7 +6,7 @@ const PATIENCE_MS = 120;
 
 export class Stills {
   node = element("canvas", { hidden: true });
-  /** The row that was last answered, with a picture or with `problem`. */
+  /** The row that was last answered, with an image or with `problem`. */
   row = null;
   isDraft = false;
   problem = null;
@@ -26,10 +26,10 @@ export class Stills {
     if (this.#askedAt !== null || (row === this.row && (isDraft || !this.isDraft))) return;
     this.#askedAt = performance.now();
     try {
-      const picture = await this.api.picture({ ...this.parameters, frame: row, ...(isDraft && { draft: "" }) });
-      Object.assign(this.node, { width: picture.width, height: picture.height });
-      this.node.getContext("2d").drawImage(picture, 0, 0);
-      picture.close();
+      const image = await this.api.image({ ...this.parameters, frame: row, ...(isDraft && { draft: "" }) });
+      Object.assign(this.node, { width: image.width, height: image.height });
+      this.node.getContext("2d").drawImage(image, 0, 0);
+      image.close();
       this.problem = null;
     } catch (error) {
       this.problem = error.message;

@@ -83,9 +83,9 @@ export class Tile {
     this.node.classList.toggle("stale", !isMoving && stills.row !== row);
   }
 
-  /** `data-frame` is there only while the picture is exactly that frame's. */
-  #display(picture, frame) {
-    for (const child of this.#screen.children) child.hidden = child !== picture;
+  /** `data-frame` is there only while the image is exactly that frame's. */
+  #display(image, frame) {
+    for (const child of this.#screen.children) child.hidden = child !== image;
     this.node.classList.remove("broken", "stale");
     if (frame === null) delete this.node.dataset.frame;
     else this.node.dataset.frame = frame;
@@ -105,7 +105,7 @@ export class Tile {
     this.#places = places;
     this.#length = camera.length ?? Infinity;
     this.#isReadable = !camera.link;
-    this.#stills = new Stills(this.api, { stream, ...scale }, () => this.#onPicture());
+    this.#stills = new Stills(this.api, { stream, ...scale }, () => this.#onImage());
     this.#screen.append(this.#stills.node);
     if (camera.scale) this.#screen.after(legend(camera));
     if (!camera.link) fill(this.#facts, `${camera.width}×${camera.height} ${camera.encoding}`);
@@ -141,13 +141,13 @@ export class Tile {
     this.#screen.append(video.media, video.node);
   }
 
-  #onPicture() {
+  #onImage() {
     if (this.#stills && !this.#stills.problem) this.#setShape(this.#stills.node);
     this.follow();
   }
 
   #setShape({ width, height }) {
-    // Small pictures show their own pixels, rather than a blur that the robot never saw.
+    // Small images show their own pixels, rather than a blur that the robot never saw.
     this.node.classList.toggle("coarse", height < 100);
     if (!(width / height > 0) || width / height === this.aspect) return;
     this.aspect = width / height;

@@ -6,7 +6,7 @@ import { clamp } from "./numbers.js";
 
 // Less drift than this is made up by playing a little faster or slower, which is smoother than a seek.
 const MAX_DRIFT_SECONDS = 0.25;
-// How far the picture of a playing video may be ahead of its clock.
+// How far the image of a playing video may be ahead of its clock.
 const LEAD_SECONDS = 0.05;
 // Browsers throw an error for a playback rate outside this range.
 const [SLOWEST, FASTEST] = [0.0625, 16];
@@ -16,28 +16,28 @@ export class Video {
   #rate = 1;
   #seeks = 0;
   #isDrawing = false;
-  /** The time of the picture on `node`. */
+  /** The time of the image on `node`. */
   #drawnAt = NaN;
 
-  /** `timeOf(row)` is when that row is first shown, on the file's clock. `onPicture` is called when there may be a new one. */
-  constructor(address, timeOf, onPicture) {
-    Object.assign(this, { timeOf, onPicture });
+  /** `timeOf(row)` is when that row is first shown, on the file's clock. `onImage` is called when there may be a new one. */
+  constructor(address, timeOf, onImage) {
+    Object.assign(this, { timeOf, onImage });
     this.media = element("video", { src: address, muted: true, playsInline: true, preload: "metadata", hidden: true });
-    this.media.onloadeddata = this.media.onseeked = onPicture;
+    this.media.onloadeddata = this.media.onseeked = onImage;
   }
 
   get isBehind() {
     return this.media.seeking || this.media.readyState < HTMLMediaElement.HAVE_CURRENT_DATA || this.#isStarved;
   }
 
-  /** Whether the picture is that row's or, while playing, close to it. */
+  /** Whether the image is that row's or, while playing, close to it. */
   isAt(row, isPlaying) {
     const slack = isPlaying ? this.#mostDrift : 0;
     const isCurrent = isPlaying || this.#drawnAt === this.media.currentTime;
     return isCurrent && this.#drawnAt >= this.timeOf(row) - slack && this.#drawnAt < this.timeOf(row + 1) + slack;
   }
 
-  /** Copies the video's picture, if that is new and is surely one of the rows up to `lastRow`. */
+  /** Copies the video's image, if that is new and is surely one of the rows up to `lastRow`. */
   async draw(lastRow, isPlaying) {
     const { media } = this;
     const [time, seeks, end] = [media.currentTime, this.#seeks, this.timeOf(lastRow + 1)];
@@ -45,17 +45,17 @@ export class Video {
     const isNew = !(Math.abs(time - this.#drawnAt) <= (isPlaying * (end - this.timeOf(lastRow))) / 4);
     if (this.#isDrawing || this.isBehind || !isNew || !isOwn()) return;
     this.#isDrawing = true;
-    const picture = await createImageBitmap(media).catch(() => null);
+    const image = await createImageBitmap(media).catch(() => null);
     this.#isDrawing = false;
-    if (!picture) return;
-    // The clock is read again, since any amount of time may have passed before the picture was taken.
+    if (!image) return;
+    // The clock is read again, since any amount of time may have passed before the image was taken.
     if (seeks === this.#seeks && isOwn()) {
-      if (this.node.width !== picture.width || this.node.height !== picture.height) Object.assign(this.node, { width: picture.width, height: picture.height });
-      this.node.getContext("2d").drawImage(picture, 0, 0);
+      if (this.node.width !== image.width || this.node.height !== image.height) Object.assign(this.node, { width: image.width, height: image.height });
+      this.node.getContext("2d").drawImage(image, 0, 0);
       this.#drawnAt = time;
     }
-    picture.close();
-    this.onPicture();
+    image.close();
+    this.onImage();
   }
 
   follow(row, rowsPerFrame, { isPlaying, isWaiting, place, fps, speed }) {

@@ -13,13 +13,13 @@ export class Wall extends Observable {
   ticked = new Set();
   #query = null;
   #first = 0;
-  /** By position. A card is kept while its row is the same, so that its picture is not fetched again. */
+  /** By position. A card is kept while its row is the same, so that its image is not fetched again. */
   #cards = new Map();
 
   constructor(list) {
     super();
     this.list = list;
-    byId("wall-camera").onchange = () => this.#cards.forEach((card, position) => this.#loadPicture(card.picture, position));
+    byId("wall-camera").onchange = () => this.#cards.forEach((card, position) => this.#loadImage(card.image, position));
     byId("wall-back").onclick = () => this.#turnTo(this.#first - CARDS_A_PAGE);
     byId("wall-forward").onclick = () => this.#turnTo(this.#first + CARDS_A_PAGE);
   }
@@ -60,7 +60,7 @@ export class Wall extends Observable {
   #card(row) {
     const [earlier, state] = [this.#cards.get(row.position), JSON.stringify(row)];
     if (earlier?.state === state) return earlier;
-    const picture = earlier?.picture ?? this.#loadPicture(element("img", { alt: "", loading: "lazy", fetchPriority: "low" }), row.position);
+    const image = earlier?.image ?? this.#loadImage(element("img", { alt: "", loading: "lazy", fetchPriority: "low" }), row.position);
     const link = (selector, frame, ...children) => episodeLink(selector, row, frame, this.list.onChoose, ...children);
     const finding = ({ code, severity, frame }) => link(`a.chip.${severity === "error" ? "bad" : "middling"}`, frame, code);
     const onchange = ({ target }) => {
@@ -71,15 +71,15 @@ export class Wall extends Observable {
     const node = element(
       `div.card${row.label.verdict === "reject" ? ".rejected" : ""}`,
       { title: row.label.corrected_instruction ?? row.instruction ?? row.problem ?? "" },
-      link("a.picture", null, picture),
+      link("a.image", null, image),
       element("div", {}, tick, link("a.name.clipped", null, row.id), labelChip(row.label)),
       element("div.found", {}, ...row.findings.map(finding)),
     );
-    return { node, picture, state };
+    return { node, image, state };
   }
 
-  #loadPicture(picture, episode) {
+  #loadImage(image, episode) {
     const stream = byId("wall-camera").value;
-    return Object.assign(picture, stream ? { src: address("api/thumbnail", { episode, stream }) } : { hidden: true });
+    return Object.assign(image, stream ? { src: address("api/thumbnail", { episode, stream }) } : { hidden: true });
   }
 }

@@ -24,7 +24,7 @@ _PROCESS_BYTES = 48 << 20
 # With fewer, the processes' shares would be uneven.
 _MIN_CHUNKS_A_PROCESS = 3
 # A shorter epoch is over before processes make up for their start.
-_MIN_PICTURES_A_WORKER = 1000
+_MIN_IMAGES_A_WORKER = 1000
 
 
 class ProcessPool:
@@ -84,7 +84,7 @@ class ProcessPool:
             return 0
         sources = range(len(spec.readers))
         cameras = sum(any(is_costly(spec, column, source) for source in sources) for column in spec.cameras)
-        is_long = schedule.num_samples * cameras >= _MIN_PICTURES_A_WORKER * options.num_workers
+        is_long = schedule.num_samples * cameras >= _MIN_IMAGES_A_WORKER * options.num_workers
         return count if is_long and not any(map(_needs_this_process, spec.readers)) else 0
 
     def _started(self) -> "Subprocesses":

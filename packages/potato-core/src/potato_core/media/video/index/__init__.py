@@ -5,7 +5,7 @@ import struct
 
 from potato_core.media.libraries import pyav
 from potato_core.media.video.index import demuxer, matroska, mp4
-from potato_core.media.video.index.clip_start import from_first_picture
+from potato_core.media.video.index.clip_start import from_first_image
 from potato_core.media.video.index.track import Track
 from potato_core.model.errors import PotatoError, UnsupportedError
 from potato_core.model.limits import Limit
@@ -35,7 +35,7 @@ def _load(source: Source) -> Track:
     track = _index(source)
     Limit.PIXELS.check(track.coding.height * track.coding.width, source.url)
     Limit.RECORD_BYTES.check(int(track.packets.sizes.max(initial=0)), source.url)
-    track = from_first_picture(source, track)
+    track = from_first_image(source, track)
     # A local MP4's header is as quick to read as a saved index.
     if not (source.is_local and track.container == "mp4"):
         source.save_index(_INDEX_KIND, track.to_bytes())

@@ -16,11 +16,11 @@ from potato_core.storage.source import Source
 _COMPARED, _MAX_PROBED = 16, 1024
 
 
-def from_first_picture(source: Source, track: Track) -> Track:
+def from_first_image(source: Source, track: Track) -> Track:
     """`track` without the leading frames that cannot be decoded."""
     if track.coding.codec not in REORDERING_CODECS or not len(track) or not _starts_midway(source, track):
         return track
-    if (first := _first_picture(source, track)) is None:
+    if (first := _first_image(source, track)) is None:
         return track
     kept = track.packets.pts[track.shown] >= track.packets.pts[first]
     return track.showing(track.shown[kept], track.times[kept])
@@ -35,7 +35,7 @@ def _starts_midway(source: Source, track: Track) -> bool:
     return bool(is_small) and track.coding.codec == "h264" and starts_refresh(track.coding, _packet(source, track, 0))
 
 
-def _first_picture(source: Source, track: Track) -> int | None:
+def _first_image(source: Source, track: Track) -> int | None:
     """The packet of the first frame that decodes. None if there is none before the third keyframe, which is damage."""
     context = pyav().CodecContext.create(track.coding.codec, "r")
     context.thread_count, context.extradata = 1, track.coding.extradata or None
@@ -46,9 +46,9 @@ def _first_picture(source: Source, track: Track) -> int | None:
         packet.update(data)
         packet.pts = number
         with suppress(pyav().InvalidDataError):
-            if data and (pictures := context.decode(packet)):
-                return pictures[0].pts
-    return next((picture.pts for picture in context.decode(None)), None)
+            if data and (images := context.decode(packet)):
+                return images[0].pts
+    return next((image.pts for image in context.decode(None)), None)
 
 
 def _packet(source: Source, track: Track, number: int) -> bytes:

@@ -38,14 +38,14 @@ from potato_core.transforms.tracing import has_several_sources
 
 
 def prepare(
-    request: ExportRequest, engine: Engine, decodes_pictures: bool = False
+    request: ExportRequest, engine: Engine, decodes_images: bool = False
 ) -> tuple[ArrangedReader, Plan, ExportReport]:
     """The episodes as they will be written, the writer's plan for them, and what to tell the user.
 
-    With `decodes_pictures`, `only_usable` also decodes every image to look for damage.
+    With `decodes_images`, `only_usable` also decodes every image to look for damage.
     """
     writer, left_out = request.target.writer, list[LeftOut]()
-    reader, scan = _scan_usable(request, engine, decodes_pictures, left_out)
+    reader, scan = _scan_usable(request, engine, decodes_images, left_out)
     reader, tasks, notes = _settle_tasks(reader, scan.tasks, request.fold_tasks)
     metadata = {**reader.metadata(), **({"robot_type": request.robot_type} if request.robot_type else {})}
 
@@ -98,7 +98,7 @@ def prepare(
 
 
 def _scan_usable(
-    request: ExportRequest, engine: Engine, decodes_pictures: bool, left_out: list[LeftOut]
+    request: ExportRequest, engine: Engine, decodes_images: bool, left_out: list[LeftOut]
 ) -> tuple[Reader, Scan]:
     """The episodes that will be written, and their scan. The others are added to `left_out`."""
     reader = request.reader
@@ -114,7 +114,7 @@ def _scan_usable(
         reader = leave_out(reader, rejections(reader), left_out)
         unlisted = dict.fromkeys(outside_usable_masks(reader), "it is not in its source's usable mask.")
         reader = leave_out(reader, unlisted, left_out)
-    scan = scan_episodes(reader, request, engine, decodes_pictures)
+    scan = scan_episodes(reader, request, engine, decodes_images)
     if scan.problems and not request.only_usable:
         raise refusal(reader, scan.problems)
     if unsupported := {at: error for at, error in scan.problems.items() if isinstance(error, UnsupportedError)}:

@@ -77,21 +77,21 @@ class _ScanJob(NamedTuple):
     errors_at: Callable[[int], list[Finding]] | None
 
 
-def scan_episodes(reader: Reader, request: ExportRequest, engine: Engine, decodes_pictures: bool) -> Scan:
-    """With `decodes_pictures`, the check also decodes every image to look for damage."""
+def scan_episodes(reader: Reader, request: ExportRequest, engine: Engine, decodes_images: bool) -> Scan:
+    """With `decodes_images`, the check also decodes every image to look for damage."""
     writer, errors_at = request.target.writer, None
     if request.only_usable or writer.records_verdicts:
         # Imported here, since most exports check nothing and the import would slow down a short merge.
         from potato_core.ops.check.api import error_finder
 
-        errors_at = error_finder(reader, deep=decodes_pictures)
+        errors_at = error_finder(reader, deep=decodes_images)
     # This loads the codecs and parsers that the episodes need once, for all forked workers.
     with contextlib.suppress(*UNUSABLE):
         reader.schema()
     if writer.is_uniform:
         require_confirmed_action(reader)
     whole, job = Scan(), _ScanJob(reader, writer.is_uniform, request.only_usable, errors_at)
-    batches = batches_of(len(reader), least=1, most=64) if decodes_pictures else batches_of(len(reader), _MIN_IN_A_TASK)
+    batches = batches_of(len(reader), least=1, most=64) if decodes_images else batches_of(len(reader), _MIN_IN_A_TASK)
     with progress("Planning", len(reader)) as advance:
         for batch in engine.map(_scan_batch, job, batches):
             whole.extend(batch)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from potato_core.media.images.frames import FilesInMemory, PictureFrames
-from potato_core.media.images.resize import checked_size, resize_into, resize_jpegs_into, resize_picture
+from potato_core.media.images.resize import checked_size, resize_image, resize_into, resize_jpegs_into
 from potato_core.media.images.scaler import Size, scaler_name
 from potato_core.media.video.frames import VideoFrames
 from potato_core.model.errors import DAMAGE
@@ -18,7 +18,7 @@ from potato_core.model.reader import Reader
 from potato_core.model.schema import Schema, StreamInfo
 from potato_core.model.stream import Stream
 from potato_core.transforms.field_names import FieldNames
-from potato_core.transforms.pictures.base import ChangedFrames, PictureView
+from potato_core.transforms.images.base import ChangedFrames, ImageView
 
 if TYPE_CHECKING:
     from typing_extensions import Self
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 _BATCH_BYTES = 16 << 20
 
 
-class Resized(PictureView):
+class Resized(ImageView):
     """Colour is antialiased. Depth and masks use nearest-neighbour, since blending would invent values."""
 
     def __init__(self, parent: Reader, size: Sequence[int] | Mapping[str, Sequence[int]]) -> None:
@@ -87,8 +87,8 @@ class _ResizedFrames(ChangedFrames):
     def frame_shape(self) -> tuple[int, int, int]:
         return (*self._size, self._frames.frame_shape[2])
 
-    def changed(self, picture: Array) -> Array:
-        return resize_picture(picture, *self._size, nearest=self._nearest)
+    def changed(self, image: Array) -> Array:
+        return resize_image(image, *self._size, nearest=self._nearest)
 
     def cache_key(self) -> str:
         return f"resize {self._size} by {'the nearest pixel' if self._nearest else scaler_name()};"
@@ -132,9 +132,9 @@ class _ResizedFrames(ChangedFrames):
             return
         places = places_by_index(indices)
         # Read in frame order, so that frames that depend on one keyframe are decoded together.
-        for index, picture in self._originals(sorted(places)):
+        for index, image in self._originals(sorted(places)):
             first, *repeats = (outs[place] for place in places[index])
-            resize_into(picture, first, nearest=self._nearest)
+            resize_into(image, first, nearest=self._nearest)
             for out in repeats:
                 out[...] = first
 

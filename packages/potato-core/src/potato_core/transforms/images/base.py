@@ -16,7 +16,7 @@ from potato_core.model.kinds import FINAL_ROW, is_next_name
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.rows import ArrayRows
 from potato_core.model.stream import Stream
-from potato_core.transforms.next_fields import PictureRows, continued_field
+from potato_core.transforms.next_fields import ImageRows, continued_field
 
 
 class ChangedFrames(Frames):
@@ -27,7 +27,7 @@ class ChangedFrames(Frames):
         self.varies_in_size = frames.varies_in_size
 
     @abstractmethod
-    def changed(self, picture: Array) -> Array: ...
+    def changed(self, image: Array) -> Array: ...
 
     def cache_key(self) -> str | None:
         """Identifies this change and its settings in a frame cache. With None, the frames are not cached."""
@@ -57,8 +57,8 @@ class ChangedFrames(Frames):
 
     def read_into(self, indices: Indices, out: Array) -> None:
         self._frames.read_into(indices, out)
-        for picture in out:
-            picture[...] = self.changed(picture)
+        for image in out:
+            image[...] = self.changed(image)
 
     def stored_frame_bytes(self) -> int:
         return self._frames.stored_frame_bytes()
@@ -90,7 +90,7 @@ def stored_frames(frames: Frames) -> Frames:
     return frames
 
 
-class PictureView(SameFramesView):
+class ImageView(SameFramesView):
     """Changes the images of the named cameras, or of all if `cameras` is None. Other streams pass through untouched."""
 
     def __init__(self, parent: Reader, cameras: Collection[str] | None) -> None:
@@ -117,9 +117,9 @@ class PictureView(SameFramesView):
             return extra
         if extra.rows is None or len(shape := extra.rows.shape) not in (3, 4) or extra.rows.dtype.kind not in "uif":
             return _ChangedFiles(name, extra, camera, self.frames_of)
-        pictures = RawFrames(extra.rows)
-        changed = self.frames_of(camera.replace(frames=pictures))
-        return extra if changed is pictures else RowsExtra(PictureRows(changed, has_channels=len(shape) == 4))
+        images = RawFrames(extra.rows)
+        changed = self.frames_of(camera.replace(frames=images))
+        return extra if changed is images else RowsExtra(ImageRows(changed, has_channels=len(shape) == 4))
 
 
 class _ChangedFiles(Extra):
@@ -136,9 +136,9 @@ class _ChangedFiles(Extra):
         files = [value] if isinstance(value, bytes) else value
         if not isinstance(files, list | np.ndarray) or len(files) == 0:
             return value
-        pictures = RawFrames(ArrayRows(np.stack([self._pixels(file) for file in files])))
-        changed = self._change(self._camera.replace(frames=pictures))
-        return value if changed is pictures else PictureRows(changed).read_all()
+        images = RawFrames(ArrayRows(np.stack([self._pixels(file) for file in files])))
+        changed = self._change(self._camera.replace(frames=images))
+        return value if changed is images else ImageRows(changed).read_all()
 
     def _pixels(self, file: Any) -> Array:
         # An earlier view may have decoded it.

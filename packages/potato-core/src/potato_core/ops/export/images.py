@@ -20,7 +20,7 @@ from potato_core.model.schema import Schema, StreamInfo
 from potato_core.model.stream import Modality, Stream
 from potato_core.ops.export.changes import Changes
 from potato_core.transforms.field_names import as_names
-from potato_core.transforms.pictures.base import ChangedFrames, PictureView
+from potato_core.transforms.images.base import ChangedFrames, ImageView
 
 # A conversion is chosen from a sample of this size. Every other frame is checked as it is converted.
 _SAMPLED_BYTES, _SAMPLED_EPISODES = 64 << 20, 16
@@ -57,7 +57,7 @@ class Conversion(NamedTuple):
         return whole.astype(self.dtype) if is_kept else None
 
 
-class ConvertedPictures(PictureView):
+class ConvertedImages(ImageView):
     def __init__(self, parent: Reader, conversions: Mapping[str, Mapping[str, Any]]) -> None:
         super().__init__(parent, list(conversions))
         self._conversions = {name: Conversion(**fields) for name, fields in conversions.items()}
@@ -105,24 +105,24 @@ class _ConvertedFrames(ChangedFrames):
     def encoding(self) -> str:
         return "raw"
 
-    def changed(self, picture: Array) -> Array:
-        if (result := self._conversion.applied(picture)) is None:
-            raise _refusal(self._name, self.url, picture, self._conversion.dtype)
+    def changed(self, image: Array) -> Array:
+        if (result := self._conversion.applied(image)) is None:
+            raise _refusal(self._name, self.url, image, self._conversion.dtype)
         return result
 
     def read_into(self, indices: Indices, out: Array) -> None:
         originals = np.empty(out.shape, self._frames.dtype)
         self._frames.read_into(indices, originals)
-        for place, picture in enumerate(originals):
-            out[place] = self.changed(picture)
+        for place, image in enumerate(originals):
+            out[place] = self.changed(image)
 
 
-def with_storable_pictures(
+def with_storable_images(
     sources: Sequence[Dataset], changes: Changes, stored: Mapping[int, Sequence[str]]
 ) -> tuple[list[Dataset], Changes]:
     """Convert the sources' cameras. Returns them with `changes`, minus the camera casts that were applied here.
 
-    `stored` is the writer's `picture_dtypes`. This must come before other changes, since a resize would blend the
+    `stored` is the writer's `image_dtypes`. This must come before other changes, since a resize would blend the
     values and spoil a lossless conversion.
     """
     converted, done = [], set[str]()
@@ -140,7 +140,7 @@ def with_storable_pictures(
                 conversions[name] = _as_given(source, info, casts[name])._asdict()
             elif (dtypes := stored.get(info.frame_shape[2])) and info.dtype not in dtypes:
                 conversions[name] = _exact(source, info, dtypes)._asdict()
-        view = ConvertedPictures(source.reader, conversions)
+        view = ConvertedImages(source.reader, conversions)
         converted.append(Dataset(view, source.format, source.url) if conversions else source)
     return converted, dataclasses.replace(changes, cast={k: v for k, v in changes.cast.items() if k not in done})
 
@@ -189,9 +189,9 @@ def _as_given(source: Dataset, info: StreamInfo, text: str) -> Conversion:
 
 def _first_fitting(source: Dataset, name: str, candidates: list[Conversion]) -> Conversion:
     dtype = candidates[-1].dtype
-    for picture in _sample(source.reader, name):
-        if not (candidates := [one for one in candidates if one.applied(picture) is not None]):
-            raise _refusal(name, source.url, picture, dtype)
+    for image in _sample(source.reader, name):
+        if not (candidates := [one for one in candidates if one.applied(image) is not None]):
+            raise _refusal(name, source.url, image, dtype)
     return candidates[0]
 
 
@@ -209,13 +209,13 @@ def _spread(count: int, most: int) -> list[int]:
     return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
 
 
-def _refusal(name: str, url: str | None, picture: Array, dtype: str) -> IncompatibleError:
+def _refusal(name: str, url: str | None, image: Array, dtype: str) -> IncompatibleError:
     if dtype == "uint8":
         remedy = f"Round them with --cast {name}=uint8, or give the values of black and white as uint8:LOW:HIGH"
     else:
         remedy = f"Choose a dtype with --cast {name}={'int32' if dtype == 'uint16' else 'float32'}, which may round"
     return IncompatibleError(
-        f"{name}{f' of {url}' if url else ''} has {picture.dtype} values from {picture.min():g} to {picture.max():g}, "
+        f"{name}{f' of {url}' if url else ''} has {image.dtype} values from {image.min():g} to {image.max():g}, "
         f"which {dtype} images cannot hold exactly. {remedy}. Or keep them as arrays that only Potato reads with "
-        f"--cast {name}={picture.dtype}, or leave them out with --drop {name}."
+        f"--cast {name}={image.dtype}, or leave them out with --drop {name}."
     )

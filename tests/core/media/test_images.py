@@ -12,8 +12,8 @@ import pytest
 from PIL import Image, ImageFile
 
 from potato_core.media import PictureFrames, decode_picture, encode_picture, sniff_picture, trim_picture
-from potato_core.media.images.codecs import picture_header
-from potato_core.media.images.resize import resize_picture
+from potato_core.media.images.codecs import image_header
+from potato_core.media.images.resize import resize_image
 from potato_core.model.errors import CorruptDataError, IncompatibleError, LimitExceededError, UnsupportedError
 from potato_core.model.stream import Stream
 from tests.support.numbered_frames import frame_number, frame_numbers, numbered_frame
@@ -24,11 +24,11 @@ def noise(channels, dtype="uint8"):
     return values.astype(dtype)
 
 
-def by_pillow(picture, codec, **options):
-    if isinstance(picture, np.ndarray):
-        picture = Image.fromarray(picture[..., 0] if picture.shape[2] == 1 else picture)
+def by_pillow(image, codec, **options):
+    if isinstance(image, np.ndarray):
+        image = Image.fromarray(image[..., 0] if image.shape[2] == 1 else image)
     file = io.BytesIO()
-    picture.save(file, codec, **options)
+    image.save(file, codec, **options)
     return file.getvalue()
 
 
@@ -57,26 +57,26 @@ class Files(PictureFrames):
         *(("tiff", 1, dtype) for dtype in ("uint16", "int32", "float32")),
     ],
 )
-def test_lossless_pictures_agree_with_pillow_both_ways(codec, channels, dtype):
-    picture = noise(channels, dtype)
-    data = by_pillow(picture, codec)
-    assert picture_header(data, "x") == (codec, picture.shape, dtype)
+def test_lossless_images_agree_with_pillow_both_ways(codec, channels, dtype):
+    image = noise(channels, dtype)
+    data = by_pillow(image, codec)
+    assert image_header(data, "x") == (codec, image.shape, dtype)
     decoded = decode_picture(data + bytes(50), "x")
-    np.testing.assert_array_equal(decoded, picture, strict=True)
+    np.testing.assert_array_equal(decoded, image, strict=True)
     assert decoded.flags.writeable
-    np.testing.assert_array_equal(np.atleast_3d(Image.open(io.BytesIO(encode_picture(picture, codec)))), picture)
+    np.testing.assert_array_equal(np.atleast_3d(Image.open(io.BytesIO(encode_picture(image, codec)))), image)
 
 
 @pytest.mark.parametrize(("channels", "pixel_format"), [(3, "rgb48be"), (4, "rgba64be")])
 @pytest.mark.parametrize("flags", ["", "+ildct"], ids=["plain", "interlaced"])
 def test_16_bit_colour_png_keeps_all_its_bits(channels, pixel_format, flags):
-    picture = noise(channels, "uint16")
+    image = noise(channels, "uint16")
     encoder = av.CodecContext.create("png", "w")
     encoder.height, encoder.width, encoder.pix_fmt = 21, 34, pixel_format
     encoder.options = {"pred": "mixed", "flags": flags or "0"}
-    (packet,) = encoder.encode(av.VideoFrame.from_ndarray(picture, format=pixel_format)) + encoder.encode()
-    np.testing.assert_array_equal(decode_picture(bytes(packet), "x"), picture, strict=True)
-    np.testing.assert_array_equal(decode_picture(encode_picture(picture, "png"), "x"), picture)
+    (packet,) = encoder.encode(av.VideoFrame.from_ndarray(image, format=pixel_format)) + encoder.encode()
+    np.testing.assert_array_equal(decode_picture(bytes(packet), "x"), image, strict=True)
+    np.testing.assert_array_equal(decode_picture(encode_picture(image, "png"), "x"), image)
 
 
 @pytest.mark.parametrize("colours", [2, 4, 16, 200, None])
@@ -100,15 +100,15 @@ def test_a_padded_jpeg_row_decodes_into_a_buffer():
 
 @pytest.mark.parametrize("channels", [1, 3])
 def test_written_jpeg_is_close(channels):
-    picture = numbered_frame(300)[..., :channels]
-    decoded = decode_picture(encode_picture(picture, "jpeg"), "x")
-    assert decoded.shape == picture.shape
-    assert np.abs(decoded.astype(int) - picture).mean() < 1
+    image = numbered_frame(300)[..., :channels]
+    decoded = decode_picture(encode_picture(image, "jpeg"), "x")
+    assert decoded.shape == image.shape
+    assert np.abs(decoded.astype(int) - image).mean() < 1
 
 
 @pytest.mark.parametrize("codec", ["jpeg", "png", "tiff"])
 @pytest.mark.parametrize("kept", [0, 0.005, 0.02, 0.5, 0.99])
-def test_a_cut_picture_is_an_error(codec, kept, monkeypatch):
+def test_a_cut_image_is_an_error(codec, kept, monkeypatch):
     monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", True)
     data = by_pillow(noise(3), codec)
     for padding in (0,) if codec == "tiff" else (0, 5000):
@@ -144,11 +144,11 @@ def test_a_codec_refuses_what_it_cannot_hold():
 
 
 def test_resizing_filters_colour_and_invents_no_depth():
-    assert frame_number(resize_picture(numbered_frame(1234, 480, 640), 30, 40)) == 1234
+    assert frame_number(resize_image(numbered_frame(1234, 480, 640), 30, 40)) == 1234
     stripes = np.tile(np.array([0, 200], np.uint8), (8, 32))[..., None]
-    assert (resize_picture(stripes, 4, 8)[:, 1:-1] == 100).all()
+    assert (resize_image(stripes, 4, 8)[:, 1:-1] == 100).all()
     depth = noise(1, "uint16")
-    resized = resize_picture(depth, 7, 50, nearest=True)
+    resized = resize_image(depth, 7, 50, nearest=True)
     assert (resized.shape, resized.dtype) == ((7, 50, 1), np.uint16)
     assert np.isin(resized, depth).all()
 
@@ -159,7 +159,7 @@ def test_an_image_of_another_format_is_not_called_damaged(codec):
         decode_picture(by_pillow(noise(3), codec), "x")
 
 
-class TestPictureFrames:
+class TestImageFrames:
     @pytest.fixture
     def files(self):
         return [by_pillow(numbered_frame(number), "jpeg") for number in range(6)]
@@ -207,12 +207,12 @@ class TestPictureFrames:
 def test_reading_tiff_in_threads_silences_no_later_warning():
     file = io.BytesIO()
     Image.new("F", (8, 8)).save(file, "TIFF")
-    picture_header(file.getvalue(), "depth")
+    image_header(file.getvalue(), "depth")
     filters, interval = list(warnings.filters), sys.getswitchinterval()
     sys.setswitchinterval(1e-5)
     try:
         with ThreadPoolExecutor(8) as pool:
-            list(pool.map(lambda _: picture_header(file.getvalue(), "depth"), range(1000)))
+            list(pool.map(lambda _: image_header(file.getvalue(), "depth"), range(1000)))
     finally:
         sys.setswitchinterval(interval)
     assert warnings.filters == filters

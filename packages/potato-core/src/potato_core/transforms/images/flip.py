@@ -11,12 +11,12 @@ from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
 from potato_core.model.stream import Stream
 from potato_core.transforms.field_names import FieldNames, Names
-from potato_core.transforms.pictures.base import ChangedFrames, PictureView
+from potato_core.transforms.images.base import ChangedFrames, ImageView
 
 _AXES = {"vertical": (0,), "horizontal": (1,), "both": (0, 1)}
 
 
-class Flipped(PictureView):
+class Flipped(ImageView):
     def __init__(self, parent: Reader, cameras: Names, direction: str) -> None:
         require_choice("the direction to flip in", direction, _AXES)
         super().__init__(parent, FieldNames(parent).all(cameras, "camera"))
@@ -34,8 +34,8 @@ class _FlippedFrames(ChangedFrames):
         super().__init__(frames)
         self._axes = axes
 
-    def changed(self, picture: Array) -> Array:
-        return np.flip(picture, self._axes)
+    def changed(self, image: Array) -> Array:
+        return np.flip(image, self._axes)
 
     def cache_key(self) -> str:
         return f"flip {self._axes};"

@@ -9,10 +9,10 @@ from potato_core.model.indexing import Array
 from potato_core.model.reader import Reader
 from potato_core.model.stream import Stream
 from potato_core.transforms.field_names import FieldNames, Names
-from potato_core.transforms.pictures.base import ChangedFrames, PictureView
+from potato_core.transforms.images.base import ChangedFrames, ImageView
 
 
-class ChannelsSwapped(PictureView):
+class ChannelsSwapped(ImageView):
     def __init__(self, parent: Reader, cameras: Names) -> None:
         known = FieldNames(parent)
         names = known.all(cameras, "camera")
@@ -33,10 +33,10 @@ class _SwappedFrames(ChangedFrames):
         super().__init__(frames)
         self._name = name
 
-    def changed(self, picture: Array) -> Array:
-        _require_colour(self._name, picture.shape[2])
-        swapped = picture.copy()
-        swapped[..., 0], swapped[..., 2] = picture[..., 2], picture[..., 0]
+    def changed(self, image: Array) -> Array:
+        _require_colour(self._name, image.shape[2])
+        swapped = image.copy()
+        swapped[..., 0], swapped[..., 2] = image[..., 2], image[..., 0]
         return swapped
 
     def cache_key(self) -> str:

@@ -33,8 +33,8 @@ def write_turned_video(path, count, turn, **options):
     return tag_mp4(write_numbered_video(path, count, **options), TURNS[turn][0])
 
 
-def exif_file(picture, codec, orientation):
+def exif_file(image, codec, orientation):
     file, exif = io.BytesIO(), Image.Exif()
     exif[0x0112] = orientation
-    Image.fromarray(picture).save(file, codec, exif=exif)
+    Image.fromarray(image).save(file, codec, exif=exif)
     return file.getvalue()

@@ -7,7 +7,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 import potato_core as potato
-from potato_core.ops.export import pictures
+from potato_core.ops.export import images
 from tests.support.hdf5_files import noise, ramp, write_tree
 
 LEVELS, GREY = noise(3, 16, 16, 3), noise(3, 16, 16, 1)
@@ -59,7 +59,7 @@ def test_otherwise_it_asks(tmp_path, name, pixels, cast, expected):
 
 
 def test_a_frame_outside_the_sample_is_checked_too(tmp_path, monkeypatch):
-    monkeypatch.setattr(pictures, "_SAMPLED_BYTES", 1)
+    monkeypatch.setattr(images, "_SAMPLED_BYTES", 1)
     with pytest.raises(potato.IncompatibleError, match="--cast obs/depth=int32"):
         exported(tmp_path, "depth", GREY * np.array([1, -1, 1], "i2")[:, None, None, None])
     assert not (tmp_path / "out/meta").exists()

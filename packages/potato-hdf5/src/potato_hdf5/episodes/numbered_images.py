@@ -23,7 +23,7 @@ _FILE = h5py.vlen_dtype(np.uint8)
 _CONVINCING_COUNT = 16
 
 
-class NumberedPictures(DerivedArray):
+class NumberedImages(DerivedArray):
     """Numbered image datasets, presented as one array. `is_gapless` says that their numbers are consecutive."""
 
     def __init__(self, group: Node, rows: DatasetRows, members: Sequence[str], is_gapless: bool) -> None:
@@ -36,7 +36,7 @@ class NumberedPictures(DerivedArray):
         return self._rows
 
 
-class _PictureRows(DatasetRows):
+class _ImageRows(DatasetRows):
     def __init__(
         self, source: Source, path: str, names: Sequence[str], shape: tuple[int, ...], dtype: np.dtype[Any]
     ) -> None:
@@ -59,7 +59,7 @@ class _PictureRows(DatasetRows):
         return rows.read_all()
 
 
-def numbered_pictures(prefix: str, group: Node, num_rows: int) -> dict[str, NumberedPictures]:
+def numbered_images(prefix: str, group: Node, num_rows: int) -> dict[str, NumberedImages]:
     """The cameras among a group's members, by path. A camera that fills its group takes the group's name."""
     fewest = max(3, min(_CONVINCING_COUNT, num_rows - 1))
     if type(group) is not Node or len(names := group.names()) < fewest:
@@ -72,23 +72,23 @@ def numbered_pictures(prefix: str, group: Node, num_rows: int) -> dict[str, Numb
     for word, numbers in series.items():
         path = prefix.removesuffix("/") if prefix and len(numbers) == len(names) else prefix + (word or "frames")
         is_clear = fewest <= len(set(numbers.values())) == len(numbers) and (word or "frames") not in names
-        if is_clear and vocabulary.may_be_picture(path) and (camera := _camera(path, group, numbers)):
+        if is_clear and vocabulary.may_be_image(path) and (camera := _camera(path, group, numbers)):
             cameras[path] = camera
     return cameras
 
 
-def _camera(path: str, group: Node, numbers: Mapping[str, Decimal]) -> NumberedPictures | None:
+def _camera(path: str, group: Node, numbers: Mapping[str, Decimal]) -> NumberedImages | None:
     """The numbered datasets as one camera, or None if the first is not an image."""
     names = sorted(numbers, key=numbers.__getitem__)
     with suppress(*UNREADABLE):
         if (first := group.get(names[0])) is None or not first.is_dataset:
             return None
         if len(first.shape) > 1:
-            rows = _PictureRows(group.source, group.path, names, first.shape, dataset_rows(first).dtype)
+            rows = _ImageRows(group.source, group.path, names, first.shape, dataset_rows(first).dtype)
             is_camera = raw_frames(path, rows) is not None
         else:
-            rows = _PictureRows(group.source, group.path, names, (), _FILE)
+            rows = _ImageRows(group.source, group.path, names, (), _FILE)
             is_camera = math.prod(first.shape) <= Limit.RECORD_BYTES.maximum and bool(sniff_picture(read_bytes(first)))
         if is_camera:
-            return NumberedPictures(group, rows, names, numbers[names[-1]] - numbers[names[0]] == len(names) - 1)
+            return NumberedImages(group, rows, names, numbers[names[-1]] - numbers[names[0]] == len(names) - 1)
     return None

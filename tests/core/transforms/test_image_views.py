@@ -4,7 +4,7 @@ from numpy.testing import assert_array_equal
 
 from potato_core import CorruptDataError, SourceNotFoundError, Stream
 from potato_core.media import VideoFrames
-from potato_core.media.images.resize import resize_picture
+from potato_core.media.images.resize import resize_image
 from potato_core.model.frames import Frames
 from potato_core.storage import Source
 from tests.support.numbered_frames import frame_numbers, write_numbered_video
@@ -14,16 +14,16 @@ from tests.support.view_contract import checked
 @pytest.mark.parametrize(
     ("change", "expected"),
     [
-        (lambda ds: ds.flip("top"), lambda picture: picture[::-1]),
-        (lambda ds: ds.flip("top", "horizontal"), lambda picture: picture[:, ::-1]),
-        (lambda ds: ds.flip("top", "both"), lambda picture: picture[::-1, ::-1]),
-        (lambda ds: ds.swap_channels("top"), lambda picture: picture[..., ::-1]),
-        (lambda ds: ds.resize({"top": (2, 3)}), lambda picture: resize_picture(picture, 2, 3)),
+        (lambda ds: ds.flip("top"), lambda image: image[::-1]),
+        (lambda ds: ds.flip("top", "horizontal"), lambda image: image[:, ::-1]),
+        (lambda ds: ds.flip("top", "both"), lambda image: image[::-1, ::-1]),
+        (lambda ds: ds.swap_channels("top"), lambda image: image[..., ::-1]),
+        (lambda ds: ds.resize({"top": (2, 3)}), lambda image: resize_image(image, 2, 3)),
     ],
 )
 def test_every_way_to_read_gives_the_changed_pixels(arm, change, expected):
     episode, order = checked(change(arm))[0], np.array([5, 0, 5, 2])
-    stream, wanted = episode.streams["top"], [expected(picture) for picture in arm[0].streams["top"][order]]
+    stream, wanted = episode.streams["top"], [expected(image) for image in arm[0].streams["top"][order]]
     assert_array_equal(stream[order], wanted)
     assert_array_equal(stream[5], wanted[0])
     for frames in (stream.frames.select(order), stream.frames.fetch(order)):
@@ -49,7 +49,7 @@ class Growing(Frames):
         return np.full((2 + index, 2, 3), index, np.uint8)
 
 
-def test_resizing_settles_pictures_of_many_sizes(one):
+def test_resizing_settles_images_of_many_sizes(one):
     view = one(streams=[Stream("top", Growing())]).resize((2, 2))
     assert view.schema.streams[0].frame_shape == (2, 2, 3)
     assert view[0].streams["top"][:][:, 0, 0, 0].tolist() == [0, 1, 2]

@@ -10,7 +10,7 @@ from PIL import Image
 
 import potato_core as potato
 
-PICTURES = np.random.default_rng(0).integers(0, 256, (7, 16, 24, 3), np.uint8)
+IMAGES = np.random.default_rng(0).integers(0, 256, (7, 16, 24, 3), np.uint8)
 CHANGES = {
     "flip": lambda dataset: dataset.flip("cam_image"),
     "swap": lambda dataset: dataset.swap_channels("cam_image"),
@@ -20,18 +20,18 @@ CHANGES = {
 }
 
 
-def png(picture):
-    Image.fromarray(picture).save(file := io.BytesIO(), "PNG")
+def png(image):
+    Image.fromarray(image).save(file := io.BytesIO(), "PNG")
     return np.frombuffer(file.getvalue(), np.uint8)
 
 
 def recording(path, is_padded=False):
     with h5py.File(path, "w") as file:
         file["data/demo_0/actions"] = np.zeros((6, 2))
-        for group, pictures in {"obs": PICTURES[:-1], "next_obs": PICTURES[1:]}.items():
+        for group, images in {"obs": IMAGES[:-1], "next_obs": IMAGES[1:]}.items():
             layout = ((6, 2000), np.uint8) if is_padded else ((6,), h5py.vlen_dtype(np.uint8))
             rows = file.create_dataset(f"data/demo_0/{group}/cam_image", *layout)
-            for row, data in enumerate(map(png, pictures)):
+            for row, data in enumerate(map(png, images)):
                 rows[row] = np.pad(data, (0, 2000 - len(data))) if is_padded else data
     return path
 
@@ -44,7 +44,7 @@ def test_they_change_with_their_camera(tmp_path, change, is_padded, order):
     assert_array_equal(episode.extras["next_obs/cam_image"].read()[:-1], episode.streams["cam_image"][1:])
 
 
-def test_a_repeated_first_frame_is_its_own_next_picture(tmp_path):
+def test_a_repeated_first_frame_is_its_own_next_image(tmp_path):
     episode = potato.open(recording(tmp_path / "in.h5"), fps=20).resample(40, {"actions": "sum"})[0]
     later = [np.asarray(Image.open(io.BytesIO(bytes(file)))) for file in episode.extras["next_obs/cam_image"].read()]
     assert_array_equal(later[:-1], episode.streams["cam_image"][1:])
@@ -52,4 +52,4 @@ def test_a_repeated_first_frame_is_its_own_next_picture(tmp_path):
 
 def test_they_are_still_found_after_their_camera_is_renamed(tmp_path):
     episode = potato.open(recording(tmp_path / "in.h5")).rename({"cam_image": "front"}).flip("front")[0]
-    assert_array_equal(episode.extras["next_obs/front"].read(), PICTURES[1:, ::-1])
+    assert_array_equal(episode.extras["next_obs/front"].read(), IMAGES[1:, ::-1])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from potato_core import Stream
-from potato_core.statistics.pictures import PictureStatistics, sample_frames
+from potato_core.statistics.images import PictureStatistics, sample_frames
 from potato_core.statistics.quantiles import LEVELS
 
 

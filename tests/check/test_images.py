@@ -36,7 +36,7 @@ def as_video(path, frames):
     return VideoFrames(Source(path))
 
 
-def test_only_deep_finds_a_bad_picture_in_the_middle():
+def test_only_deep_finds_a_bad_image_in_the_middle():
     files = [encode_picture(frame, "jpeg") for frame in numbered_frames(20)]
     files[7], files[8], files[12] = files[7][:200], b"", b"not an image"
     assert potato.check(with_camera(Files(files))).findings == ()
@@ -45,9 +45,9 @@ def test_only_deep_finds_a_bad_picture_in_the_middle():
 
 @pytest.mark.parametrize("is_video", [False, True])
 def test_blank_and_frozen_frames(tmp_path, is_video):
-    def spoilt(name, span, picture):
+    def spoilt(name, span, image):
         frames = np.array(numbered_frames(20))
-        frames[span] = picture
+        frames[span] = image
         return with_camera(as_video(tmp_path / f"{name}.mp4", frames) if is_video else frames)
 
     assert potato.check(spoilt("sound", slice(0), 0), deep=True).findings == ()
@@ -56,7 +56,7 @@ def test_blank_and_frozen_frames(tmp_path, is_video):
     assert "9 of 20 frames (6 to 14)" in only_finding(frozen, "frame-frozen").message
 
 
-def test_a_still_picture_of_a_still_robot_is_not_frozen():
+def test_a_still_image_of_a_still_robot_is_not_frozen():
     frames, state = np.array(numbered_frames(20)), np.random.default_rng(0).normal(size=(20, 3))
     frames[:10], state[:10] = frames[9], state[9]
     assert potato.check(with_camera(frames, state=state), deep=True).findings == ()

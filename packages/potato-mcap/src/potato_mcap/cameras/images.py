@@ -25,7 +25,7 @@ def data_of(leaves: Leaves) -> bytes:
 
 
 def storage_of(leaves: Leaves) -> str:
-    """How a message stores its image: `raw`, `picture` (JPEG or PNG), `depth`, or the name of a video codec.
+    """How a message stores its image: `raw`, `file` (JPEG or PNG), `depth`, or the name of a video codec.
 
     The message's `format` field is free text, so the data's first bytes are trusted over it.
     """
@@ -33,7 +33,7 @@ def storage_of(leaves: Leaves) -> str:
         return "raw"
     format, data = text_of(leaves, "format").lower(), data_of(leaves)
     if sniff_picture(data):
-        return "picture"
+        return "file"
     if sniff_picture(data[PREFIX_BYTES:]) or "rvl" in format:
         return "depth"
     if codec := next((codec for word, codec in _VIDEO_CODECS.items() if word in format), None):

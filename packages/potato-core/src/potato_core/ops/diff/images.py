@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from potato_core.media import VideoFrames
-from potato_core.media.images.resize import resize_picture
+from potato_core.media.images.resize import resize_image
 from potato_core.media.video.packet_copy import same_packets
 from potato_core.model.indexing import Array
 from potato_core.model.pixels import frame_spans
@@ -77,9 +77,9 @@ class StreamComparison:
     def _frames(self) -> Iterator[tuple[Array, Array]]:
         for mine, theirs in zip(self._a, self._b, strict=True):
             if self._resized == "B":
-                mine = resize_picture(mine, *theirs.shape[:2], nearest=self._a.modality != "color")
+                mine = resize_image(mine, *theirs.shape[:2], nearest=self._a.modality != "color")
             elif self._resized == "A":
-                theirs = resize_picture(theirs, *mine.shape[:2], nearest=self._b.modality != "color")
+                theirs = resize_image(theirs, *mine.shape[:2], nearest=self._b.modality != "color")
             yield mine, theirs
 
     @np.errstate(all="ignore")
