@@ -11,6 +11,14 @@ from potato_core.model.indexing import Array
 from potato_core.model.rows import Rows
 
 TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNIT_WORDS = {
+    "s": "s|secs?|seconds?",
+    "ms": "ms|msecs?|millis|milliseconds?",
+    "us": "us|µs|usecs?|micros|microseconds?",
+    "ns": "ns|nsecs?|nanos|nanosecs?|nanoseconds?",
+}
+# The years 2001 and 2096.
+MIN_UNIX_SECONDS, MAX_UNIX_SECONDS = 1e9, 4e9
 # This many steps are enough to measure the rate, however long the episode is.
 _STEPS_SAMPLED = 1024
 _MAX_STEPS_BACK = 5
@@ -65,6 +73,18 @@ def measured_fps(clock: Rows) -> float | None:
     return float(round(fps)) if not is_steady and abs(fps - round(fps)) < 0.02 * fps else float(f"{fps:.4g}")
 
 
+def named_unit(label: str) -> str | None:
+    """The unit that a name such as `time_ms` gives."""
+    last_word = [*re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+", label), ""][-2:][0].lower()
+    return next((unit for unit, words in _UNIT_WORDS.items() if re.fullmatch(words, last_word)), None)
+
+
+def unix_time_unit(tick: float) -> str | None:
+    """The unit in which this number is a plausible time since 1970."""
+    fitting = (unit for unit, rate in TICKS_A_SECOND.items() if MIN_UNIX_SECONDS <= tick / rate < MAX_UNIX_SECONDS)
+    return next(fitting, None)
+
+
 def inferred_unit(ticks: Rows, fps: float | None) -> str | None:
     """The unit that makes these numbers a plausible clock. None if they only count frames, or do not advance."""
     if ticks.shape[0] < 2:
@@ -73,10 +93,8 @@ def inferred_unit(ticks: Rows, fps: float | None) -> str | None:
     step, first = float(np.median(steps)), float(ticks.read(0, 1).reshape(-1)[0])
     if not 0 < step < math.inf:
         return None
-    for unit, rate in TICKS_A_SECOND.items():
-        # A date between 2001 and 2096.
-        if 1e9 <= first / rate < 4e9 and 1e-4 <= step / rate <= 10:
-            return unit
+    if (unit := unix_time_unit(first)) and 1e-4 <= step / TICKS_A_SECOND[unit] <= 10:
+        return unit
     if (steps == 1).all():
         return None
     if fps:

@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import lru_cache
 
 from potato_core.model.signal import Role
+from potato_core.model.ticks import named_unit
 
 # Every episode asks about each of its datasets in turn, so a cache with fewer entries than datasets would never hit.
 _CACHED_NAMES = 1 << 15
@@ -189,8 +190,7 @@ def clock_unit(path: str) -> str | None:
     """`s`, `ms`, `us` or `ns`, or empty for a clock whose name states no unit. None if it is not named like a clock."""
     if (found := _CLOCK.fullmatch(last_part(path))) is None:
         return None
-    unit = found["unit"] or ""
-    return {"mic": "us"}.get(unit[:3], f"{unit[0]}s" if unit.startswith(("m", "u", "n")) else unit[:1])
+    return named_unit(found["unit"] or "") or ""
 
 
 def split_clocks(paths: Iterable[str]) -> Iterator[tuple[str, str, str]]:

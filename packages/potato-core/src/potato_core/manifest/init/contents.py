@@ -13,14 +13,14 @@ import numpy as np
 from potato_core.manifest.entry import Entry
 from potato_core.manifest.init.recordings import ARRAY_ENDINGS, VIDEO_ENDINGS, split_ending, words
 from potato_core.manifest.link import LinkedNpzArray, LinkedUrl, npz_keys
-from potato_core.manifest.logs.clock import named_unit, read_ticks, unit_of, usual_step
+from potato_core.manifest.logs.clock import read_ticks, unit_of, usual_step
 from potato_core.manifest.logs.columns import TABLE_ENDINGS, open_table
 from potato_core.manifest.logs.table import LogTable
 from potato_core.manifest.npy import Declared, NpyRows
 from potato_core.manifest.streams import read_stream
 from potato_core.model.errors import CorruptDataError, IncompatibleError, UnsupportedError
 from potato_core.model.indexing import Array
-from potato_core.model.ticks import TICKS_A_SECOND
+from potato_core.model.ticks import TICKS_A_SECOND, named_unit
 from potato_core.storage import Source
 
 _TIME_WORDS = {"time", "times", "timestamp", "timestamps", "stamp", "datetime", "elapsed", "clock", "millis", "micros"}

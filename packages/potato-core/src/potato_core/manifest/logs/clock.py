@@ -1,7 +1,6 @@
 """A logger's timestamps, in any unit and from any start, as seconds from the episode's start."""
 
 import math
-import re
 from functools import cached_property
 
 import numpy as np
@@ -9,17 +8,15 @@ import numpy as np
 from potato_core.manifest.link import LinkedUrl
 from potato_core.model.indexing import Array
 from potato_core.model.rows import Rows
-from potato_core.model.ticks import TICKS_A_SECOND, restart_row, ticks_of_text
+from potato_core.model.ticks import (
+    MAX_UNIX_SECONDS,
+    TICKS_A_SECOND,
+    named_unit,
+    restart_row,
+    ticks_of_text,
+    unix_time_unit,
+)
 from potato_core.storage import Source
-
-_UNIT_WORDS = {
-    "s": "s|secs?|seconds?",
-    "ms": "ms|msecs?|millis|milliseconds?",
-    "us": "us|µs|usecs?|micros|microseconds?",
-    "ns": "ns|nsecs?|nanos|nanosecs?|nanoseconds?",
-}
-# Seconds since 1970, from 2001 to 2096.
-_EARLIEST, _LATEST = 1e9, 4e9
 
 
 class LogClock(Rows):
@@ -74,7 +71,7 @@ def read_ticks(values: Array, file: Source, label: str) -> tuple[Array, str | No
     """Timestamps as int64 or float64, and their unit if they were written as dates or times of day."""
     if values.shape[1:] == (2,) and values.dtype.kind in "iuf" and named_unit(label) == "ns":
         # ROS keeps a stamp as whole seconds and nanoseconds.
-        if not ((values >= 0) & (values < (_LATEST, 1e9)) & (values == values.round())).all():
+        if not ((values >= 0) & (values < (MAX_UNIX_SECONDS, 1e9)) & (values == values.round())).all():
             raise file.damaged(f"does not have whole seconds beside nanoseconds in {label!r}", "Name one column.")
         return values.astype(np.int64) @ np.array([10**9, 1]), "ns"
     if math.prod(values.shape[1:]) != 1 or values.dtype.kind not in "iufO":
@@ -92,12 +89,6 @@ def read_ticks(values: Array, file: Source, label: str) -> tuple[Array, str | No
     return values.astype(np.float64 if values.dtype.kind == "f" else np.int64), None
 
 
-def named_unit(label: str) -> str | None:
-    """The unit that a name such as `time_ms` gives."""
-    last_word = [*re.findall(r"[A-Z]?[a-zµ]+|[A-Z]+", label), ""][-2:][0].lower()
-    return next((unit for unit, words in _UNIT_WORDS.items() if re.fullmatch(words, last_word)), None)
-
-
 def unit_of(label: str, ticks: Array) -> str | None:
     """The unit of these timestamps, or None if it is unclear.
 
@@ -106,10 +97,7 @@ def unit_of(label: str, ticks: Array) -> str | None:
     """
     if unit := named_unit(label):
         return unit
-    since_1970 = [
-        unit for unit, count in TICKS_A_SECOND.items() if len(ticks) and _EARLIEST < ticks[0] / count < _LATEST
-    ]
-    unit = since_1970[0] if since_1970 else "s"
+    unit = (unix_time_unit(ticks[0]) if len(ticks) else None) or "s"
     return unit if usual_step(ticks) < TICKS_A_SECOND[unit] else None
 
 

@@ -4,7 +4,7 @@ Times that were computed from the old rate are computed again from the new one. 
 """
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
@@ -18,10 +18,9 @@ from potato_core.model.kinds import TIMED_MESSAGES
 from potato_core.model.rows import ComputedRows, Rows
 from potato_core.model.signal import Signal
 from potato_core.model.stream import Stream
-from potato_core.model.ticks import restart_row
+from potato_core.model.ticks import TICKS_A_SECOND, restart_row
 
 _TIME_NAME = re.compile(r"(?:.*[./_])?(?:time_?stamps?|times?|stamps?)(?:_(?:s|secs?|seconds|ms|us|ns))?", re.I)
-_TICKS_A_SECOND = (1.0, 1e3, 1e6, 1e9)
 # A clock that is read in a control loop jitters by more than this.
 _MIN_JITTER_SECONDS = 5e-5
 _ROUNDINGS = (1e-2, 1e-3, 1e-4)
@@ -168,7 +167,7 @@ def _column(name: str, episode: Episode, fps: float, values: Array) -> Array:
         return values
     # Nanoseconds since 1970 do not fit a float exactly, so integers are kept as integers.
     times = values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
-    found = _recomputed(times, times.flat[0], episode, fps, _TICKS_A_SECOND)
+    found = _recomputed(times, times.flat[0], episode, fps, TICKS_A_SECOND.values())
     if found is times:
         return values
     if values.dtype.kind != "f" and found.max() > np.iinfo(values.dtype).max:
@@ -179,7 +178,7 @@ def _column(name: str, episode: Episode, fps: float, values: Array) -> Array:
     return found
 
 
-def _recomputed(times: Array, first: Any, episode: Episode, fps: float, units: Sequence[float]) -> Array:
+def _recomputed(times: Array, first: Any, episode: Episode, fps: float, units: Iterable[float]) -> Array:
     """`times` at `fps` if they were computed from the episode's old rate in one of `units`, else the same array."""
     flat = times.reshape(-1)
     if len(flat) < 2 or not np.isfinite(flat).all():
