@@ -12,7 +12,7 @@ from potato_core.model.clock import FileClock
 from potato_core.model.errors import OptionError
 from potato_core.model.field import Field
 from potato_core.model.frames import Frames, RawFrames
-from potato_core.model.indexing import Array, Selector, checked_index, checked_indices, is_single
+from potato_core.model.indexing import Array, Indices, Selector, checked_index, checked_indices, is_single
 from potato_core.model.limits import Limit
 from potato_core.model.rows import Rows, as_rows
 
@@ -134,18 +134,22 @@ class Stream(Field):
 
 
 class StreamRows(Rows):
-    """A stream's images as one `(T, H, W, C)` array."""
+    """A stream's images as one `(T, H, W, C)` array, or `(T, H, W)` without `has_channels`."""
 
-    def __init__(self, stream: Stream) -> None:
+    def __init__(self, stream: Stream, *, has_channels: bool = True) -> None:
         self._stream = stream
+        self._has_channels = has_channels
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return self._stream.shape
+        return self._stream.shape[: 4 if self._has_channels else 3]
 
     @property
     def dtype(self) -> np.dtype[Any]:
         return self._stream.dtype
 
     def read(self, start: int, stop: int) -> Array:
-        return self._stream[start:stop]
+        return self.take(np.arange(start, stop))
+
+    def take(self, indices: Indices) -> Array:
+        return self._stream[indices].reshape(len(indices), *self.shape[1:])

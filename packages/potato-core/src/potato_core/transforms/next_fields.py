@@ -9,12 +9,11 @@ import numpy as np
 
 from potato_core.model.episode import Episode
 from potato_core.model.extra import RowsExtra
-from potato_core.model.frames import Frames
-from potato_core.model.indexing import Array, Indices
+from potato_core.model.indexing import Array
 from potato_core.model.kinds import FINAL_ROW, is_next_name
 from potato_core.model.rows import ComputedRows, Rows
 from potato_core.model.signal import Signal
-from potato_core.model.stream import Stream
+from potato_core.model.stream import Stream, StreamRows
 
 # Words that writers add to or remove from a field's name, which are ignored when names are compared.
 _WRITERS_WORDS = {"next", "obs", "observation", "observations", "image", "images", "rgb", "sensor", "data"}
@@ -22,32 +21,8 @@ _WRITERS_WORDS = {"next", "obs", "observation", "observations", "image", "images
 _NAMES_BY_STEM: WeakKeyDictionary[Episode, dict[tuple[str, ...], list[str]]] = WeakKeyDictionary()
 
 
-class ImageRows(Rows):
-    """Images as a lazy array."""
-
-    def __init__(self, frames: Frames, has_channels: bool = True) -> None:
-        self._has_channels = has_channels
-        self._frames = frames
-
-    @property
-    def shape(self) -> tuple[int, ...]:
-        return (len(self._frames), *self._frames.frame_shape[: 3 if self._has_channels else 2])
-
-    @property
-    def dtype(self) -> np.dtype[np.generic]:
-        return self._frames.dtype
-
-    def read(self, start: int, stop: int) -> Array:
-        return self.take(np.arange(start, stop, dtype=np.int64))
-
-    def take(self, indices: Indices) -> Array:
-        images = np.empty((len(indices), *self._frames.frame_shape), self.dtype)
-        self._frames.read_into(indices, images)
-        return images.reshape(len(indices), *self.shape[1:])
-
-
 def rows_of(field: Signal | Stream) -> Rows:
-    return field.rows if isinstance(field, Signal) else ImageRows(field.frames)
+    return field.rows if isinstance(field, Signal) else StreamRows(field)
 
 
 def continued_field(name: str, episode: Episode) -> Signal | Stream | None:

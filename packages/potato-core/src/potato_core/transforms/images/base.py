@@ -15,8 +15,8 @@ from potato_core.model.indexing import Array, Indices
 from potato_core.model.kinds import FINAL_ROW, is_next_name
 from potato_core.model.reader import Reader, SameFramesView
 from potato_core.model.rows import ArrayRows
-from potato_core.model.stream import Stream
-from potato_core.transforms.next_fields import ImageRows, continued_field
+from potato_core.model.stream import Stream, StreamRows
+from potato_core.transforms.next_fields import continued_field
 
 
 class ChangedFrames(Frames):
@@ -119,7 +119,9 @@ class ImageView(SameFramesView):
             return _ChangedFiles(name, extra, camera, self.frames_of)
         images = RawFrames(extra.rows)
         changed = self.frames_of(camera.replace(frames=images))
-        return extra if changed is images else RowsExtra(ImageRows(changed, has_channels=len(shape) == 4))
+        return (
+            extra if changed is images else RowsExtra(StreamRows(Stream(name, changed), has_channels=len(shape) == 4))
+        )
 
 
 class _ChangedFiles(Extra):
@@ -138,7 +140,7 @@ class _ChangedFiles(Extra):
             return value
         images = RawFrames(ArrayRows(np.stack([self._pixels(file) for file in files])))
         changed = self._change(self._camera.replace(frames=images))
-        return value if changed is images else ImageRows(changed).read_all()
+        return value if changed is images else Stream(self._name, changed)[:]
 
     def _pixels(self, file: Any) -> Array:
         # An earlier view may have decoded it.
