@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import lru_cache
 
 from potato_core.plugins import DAMAGE, Array, Summary, progress
 from potato_lerobot.episodes import LeRobotEpisodes
@@ -16,7 +16,7 @@ def listed_summaries(episodes: LeRobotEpisodes, positions: Sequence[int]) -> Ite
     """An episode with several tasks gets no instruction, since the list does not say which comes first."""
     lengths, problems = episodes.listed.lengths, episodes.listed.problems
     # Many episodes have equal summaries, and looking one up is quicker than making it.
-    summary = cache(Summary)
+    summary = lru_cache(4096)(Summary)
     for position in positions:
         if position in problems:
             yield Summary(problem=str(problems[position]))

@@ -4,7 +4,6 @@ Potato fetches the bytes itself, all at once, and pyarrow only decodes them. No 
 forks safe, and nothing here imports pandas, `pyarrow.compute` or `pyarrow.dataset`, which would triple start-up time.
 """
 
-import io
 import json
 from bisect import bisect_right
 from collections import deque
@@ -17,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from potato_core.plugins import Limit, MemoryCache, PotatoError, Source
-from potato_lerobot.parquet.dictionaries import check_repetition
+from potato_lerobot.parquet.decoder import RowGroupDecoder, open_reader
 from potato_lerobot.parquet.footer import SlicedFooter, cut
 from potato_lerobot.parquet.narrow_footer import without_columns
 from potato_lerobot.parquet.pages import Page, chunk_range, decode_page, list_pages
@@ -85,7 +84,7 @@ class Parquet:
         self.weight = len(self._tail) + _PARSED_SIZE_FACTOR * parsed_bytes + _GROUP_WEIGHT * count
         self._slice_groups = max(1, count * slice_bytes // length) if self._sliced else 1 << 62
         self._parsed: dict[int, pq.FileMetaData] = {}
-        self._idle_decoders: deque[_RowGroupDecoder] = deque(maxlen=_MAX_IDLE_DECODERS)
+        self._idle_decoders: deque[RowGroupDecoder] = deque(maxlen=_MAX_IDLE_DECODERS)
         self._pages: dict[tuple[int, int], list[Page]] = {}
         with self._as_damage("has a damaged parquet footer"):
             file = _parse(self._sliced.slice(source, range(1)) if self._sliced else footer)
@@ -172,7 +171,7 @@ class Parquet:
         with suppress(IndexError):
             decoder = self._idle_decoders.pop()
         if decoder is None or decoder.metadata is not metadata:
-            decoder = _RowGroupDecoder(_PrefetchedFile(self.source, (self._tail_start, self._tail)), metadata)
+            decoder = RowGroupDecoder(self.source, (self._tail_start, self._tail), metadata)
         table = decoder.decode(pieces, groups, leaves)
         if len(self.types) > MANY_COLUMNS:
             self._idle_decoders.append(decoder)
@@ -252,68 +251,9 @@ class Parquet:
 
 
 def _parse(footer: bytes) -> pq.ParquetReader:
-    return _reader(pa.BufferReader(b"".join((_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC))))
-
-
-def _reader(file: pa.NativeFile, **options: Any) -> pq.ParquetReader:
-    """Open pyarrow's low-level reader. `ParquetFile` also indexes nested columns' names, which doubles the time."""
-    reader = pq.ParquetReader()
-    reader.open(file, pre_buffer=False, **options)
-    return reader
+    return open_reader(pa.BufferReader(b"".join((_MAGIC, footer, len(footer).to_bytes(4, "little"), _MAGIC))))
 
 
 def _bounds(statistics: Any) -> tuple[Any, Any] | None:
     is_usable = statistics is not None and statistics.has_min_max and not statistics.null_count
     return (statistics.min, statistics.max) if is_usable else None
-
-
-class _PrefetchedFile:
-    """A file object for pyarrow. It serves prefetched byte ranges from memory, and reads any others from the source."""
-
-    closed = False
-
-    def __init__(self, source: Source, tail: tuple[int, bytes]) -> None:
-        self.source = source
-        self._tail = tail
-        self._position = 0
-        self.hold({})
-
-    def hold(self, pieces: dict[int, bytes]) -> None:
-        self._pieces = pieces
-        self._starts = sorted(pieces)
-
-    def tell(self) -> int:
-        return self._position
-
-    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        self._position = offset + (self.source.size if whence == io.SEEK_END else 0)
-        return self._position
-
-    def read(self, size: int = -1) -> Any:
-        start, stop = self._position, self._position + size
-        self._position = stop
-        first, piece = self._tail
-        if start < first and (place := bisect_right(self._starts, start)):
-            first = self._starts[place - 1]
-            piece = self._pieces[first]
-        if first <= start and stop <= first + len(piece):
-            return memoryview(piece)[start - first : stop - first]
-        return self.source.read_range(start, min(stop, self.source.size))
-
-
-class _RowGroupDecoder:
-    """pyarrow's reader for one footer, which decodes prefetched column chunks. Not thread-safe."""
-
-    def __init__(self, fetched: _PrefetchedFile, metadata: pq.FileMetaData) -> None:
-        self.metadata = metadata
-        self._fetched = fetched
-        self._file = pa.PythonFile(fetched, mode="r")
-        self._reader = _reader(self._file, metadata=metadata, page_checksum_verification=True)
-
-    def decode(self, pieces: dict[int, bytes], groups: Sequence[int], leaves: Sequence[int]) -> pa.Table:
-        self._fetched.hold(pieces)
-        try:
-            check_repetition(self._file, self.metadata, groups, leaves, self._fetched.source.url)
-            return self._reader.read_row_groups(groups, column_indices=leaves, use_threads=False)
-        finally:
-            self._fetched.hold({})
