@@ -27,7 +27,7 @@ from potato_hdf5.episodes.outline import Outline
 from potato_hdf5.notes import CLOCK_NANOSECONDS, NOTES, UNKNOWN_UNIT, noted_attributes, read_notes, reading_attribute
 
 
-class RestoringBuilder(EpisodeBuilder):
+class Hdf5Restorer(EpisodeBuilder):
     """Applies the notes. Whatever another program has added or changed since is read as in any other file."""
 
     def __init__(self, outline: Outline, notes: dict[str, Any]) -> None:

@@ -14,7 +14,7 @@ from potato_lerobot.metadata.modality import annotation_columns
 from potato_lerobot.metadata.notes import read_notes
 from potato_lerobot.metadata.paths import DatasetPaths
 from potato_lerobot.metadata.tasks import PANDAS_INDEX, SUBTASK_FILE, TASK_FILES, TextTable
-from potato_lerobot.restoring import Restorer
+from potato_lerobot.restoring import LeRobotRestorer
 from potato_lerobot.short_cameras import ShortCameras
 from potato_lerobot.tables.columns import ColumnExtra, ColumnRows, RowNumbers, TaskTextRows
 from potato_lerobot.tables.data_file import ColumnType
@@ -33,7 +33,7 @@ class LeRobotEpisodes:
         self.short_cameras = ShortCameras(info, listed, self.paths)
         self.tasks = TextTable(info.root / TASK_FILES[info.major])
         self.notes = notes = read_notes(info, listed) if has_notes else None
-        self.restorer = None if notes is None else Restorer(notes, listed, self.paths, self.as_stored)
+        self.restorer = None if notes is None else LeRobotRestorer(notes, listed, self.paths, self.as_stored)
         self.features = {name: notes.feature(one) if notes else one for name, one in info.features.items()}
         self._annotations = [*annotation_columns(modality or {}), *(notes.task_columns if notes else ())]
 

@@ -31,7 +31,7 @@ from potato_lerobot.metadata.paths import DatasetPaths
 _MAX_ALWAYS_SCANNED = 256
 
 
-class Restorer:
+class LeRobotRestorer:
     """Applies the notes to episodes. `as_stored(position)` must give an episode without them."""
 
     def __init__(

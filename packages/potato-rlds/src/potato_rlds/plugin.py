@@ -55,9 +55,9 @@ def write() -> "Sequence[Writer]":
 def check(reader: Reader) -> "Rules":
     from potato_rlds.check import RldsRules
     from potato_rlds.reader import RldsReader
-    from potato_rlds.restoring import RestoredReader
+    from potato_rlds.restoring import RldsRestorer
 
-    if isinstance(reader, RestoredReader):
+    if isinstance(reader, RldsRestorer):
         return RldsRules(reader.plain, reader.order)
     assert isinstance(reader, RldsReader)
     return RldsRules(reader)

@@ -55,10 +55,10 @@ def restored(reader: RldsReader, notes: object = True) -> Reader:
             f"{file.url} is missing, though Potato wrote this dataset. It holds the frame rate, component names and "
             "units. Copy it again, or give --option notes=false to read plain RLDS."
         )
-    return RestoredReader(reader, RldsNotes.read(file))
+    return RldsRestorer(reader, RldsNotes.read(file))
 
 
-class RestoredReader(Reader):
+class RldsRestorer(Reader):
     """The episodes in the order in which they were exported, with their RLDS ids.
 
     If the notes disagree with features.json, dataset_info.json or a record's declared keys, the notes are ignored.

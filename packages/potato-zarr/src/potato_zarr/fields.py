@@ -80,7 +80,7 @@ def _channels_last(array: StoredArray) -> tuple[int, ...]:
     return (shape[0], *shape[2:], shape[1]) if is_planar else shape
 
 
-class EpisodeRows(Rows):
+class StoredRows(Rows):
     def __init__(self, array: StoredArray, start: int, stop: int) -> None:
         self._array, self._start, self._stop = array, start, stop
         self.holds_bytes = array.holds_bytes
@@ -100,7 +100,7 @@ class EpisodeRows(Rows):
         return self._array.take(indices + self._start)
 
 
-class _PlanarRows(EpisodeRows):
+class _PlanarRows(StoredRows):
     @property
     def shape(self) -> tuple[int, ...]:
         return (self._stop - self._start, *_channels_last(self._array)[1:])
@@ -114,7 +114,7 @@ class _PlanarRows(EpisodeRows):
 
 class EpisodeFrames(RawFrames):
     def __init__(self, array: StoredArray, start: int, stop: int) -> None:
-        super().__init__(EpisodeRows(array, start, stop), array.folder.url)
+        super().__init__(StoredRows(array, start, stop), array.folder.url)
         self._array, self._start = array, start
 
     @property

@@ -30,7 +30,7 @@ from potato_core.plugins import (
 )
 from potato_zarr.arrays import StoredArray
 from potato_zarr.detection import ENDS, Buffer
-from potato_zarr.fields import ArrayExtra, EpisodeRows, episode_frames, modality_of, roles_of
+from potato_zarr.fields import ArrayExtra, StoredRows, episode_frames, modality_of, roles_of
 from potato_zarr.groups import METADATA_FILES, read_arrays, read_attributes
 from potato_zarr.videos import Videos
 
@@ -76,9 +76,9 @@ class ReplayBuffer(Reader):
             if modality := self._modalities[name]:
                 streams.append(Stream(name, episode_frames(array, start, stop), modality=modality))
             else:
-                signals.append(Signal(name, EpisodeRows(array, start, stop), role=self._roles[name]))
+                signals.append(Signal(name, StoredRows(array, start, stop), role=self._roles[name]))
         fps, fps_source = self.rate()
-        clock = self._clock and Seconds(EpisodeRows(self._clock.array, start, stop), self._clock.ticks_a_second)
+        clock = self._clock and Seconds(StoredRows(self._clock.array, start, stop), self._clock.ticks_a_second)
         if self._videos is not None:
             steady = np.arange(stop - start) / fps if fps_source == "stated" else None
             seconds = steady if clock is None else clock.read_all()
@@ -178,7 +178,7 @@ class ReplayBuffer(Reader):
         return None
 
     def _measure(self, name: str, position: int) -> _Clock | None:
-        ticks = EpisodeRows(self._data[name], *self._span(position))
+        ticks = StoredRows(self._data[name], *self._span(position))
         unit = vocabulary.clock_unit(name) or inferred_unit(ticks, self._stated_fps)
         if unit is None or not (fps := measured_fps(Seconds(ticks, TICKS_A_SECOND[unit]))):
             return None

@@ -84,7 +84,7 @@ class RayEngine(Engine):
             # This node joined after the check. If it does not share the output's disk, the files that it wrote are
             # missing.
             self._preflight.run()
-        outcome: Outcome | _Failure = pickle.loads(packed)
+        outcome: Outcome | _RemoteFailure = pickle.loads(packed)
         return outcome.deliver()
 
     def _cancel(self, unfinished: list[Any]) -> None:
@@ -96,7 +96,7 @@ class RayEngine(Engine):
                 self._ray.wait(unfinished, num_returns=len(unfinished), timeout=_CANCEL_SECONDS, fetch_local=False)
 
 
-class _Failure(NamedTuple):
+class _RemoteFailure(NamedTuple):
     """An error returned as a task's result, so that Ray neither wraps it in its own class nor retries the task."""
 
     error: Exception
@@ -110,7 +110,7 @@ def _run(broadcast: Broadcast[tuple[Callable[[Any, Any], Any], Any]], task: byte
     try:
         packed = pack(run_task(*broadcast.get(), pickle.loads(task)))
     except Exception as error:
-        packed = pack(_Failure(_portable(error), traceback.format_exc()))
+        packed = pack(_RemoteFailure(_portable(error), traceback.format_exc()))
     return import_ray().get_runtime_context().get_node_id(), packed
 
 

@@ -10,7 +10,7 @@ from potato_core.manifest.entry import MAX_AXES, Entry
 from potato_core.manifest.inline import inline_rows
 from potato_core.manifest.link import LinkedNpzArray, LinkedUrl
 from potato_core.manifest.logs.clock import LogClock
-from potato_core.manifest.logs.columns import TABLE_ENDINGS, ColumnRows, read_columns
+from potato_core.manifest.logs.columns import TABLE_ENDINGS, LogRows, read_columns
 from potato_core.manifest.npy import Declared, NpyRows, check_row_size
 from potato_core.model.indexing import Array
 from potato_core.model.rows import Rows, SelectedRows
@@ -33,7 +33,7 @@ def read_array(entry: Entry) -> Rows:
     if url is not None and values is None:
         link = array_link(entry)
         if link.ending in TABLE_ENDINGS:
-            return _chosen_rows(entry, ColumnRows(entry, link, declared))
+            return _chosen_rows(entry, LogRows(entry, link, declared))
         return NpyRows(link, declared, entry.wholes("sizes"))
     raise entry.fault('needs either "values" or the "url" of a .npy, .npz, CSV or parquet file', "Give exactly one.")
 

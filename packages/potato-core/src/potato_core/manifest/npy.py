@@ -32,7 +32,7 @@ class Declared(NamedTuple):
     dtype: str | None = None
 
 
-class _Header(NamedTuple):
+class _NpyHeader(NamedTuple):
     shape: tuple[int, ...]
     is_fortran: bool
     dtype: np.dtype[Any]
@@ -109,7 +109,7 @@ class NpyRows(Rows):
         return raw.view(header.dtype).reshape(shape).astype(header.dtype.newbyteorder("="), copy=False)
 
     @cached_property
-    def _header(self) -> _Header:
+    def _header(self) -> _NpyHeader:
         source = self._link.source
         header = _read_header(source)
         found = Declared(header.shape[0], header.shape[1:], dtype_label(header.dtype))
@@ -126,7 +126,7 @@ class NpyRows(Rows):
         return header
 
 
-def _read_header(source: Source) -> _Header:
+def _read_header(source: Source) -> _NpyHeader:
     head = io.BytesIO(source.head(_MAX_HEADER_BYTES))
     try:
         with without_warnings():
@@ -147,7 +147,7 @@ def _read_header(source: Source) -> _Header:
     needed = head.tell() + math.prod(shape) * dtype.itemsize
     if needed > source.size:
         raise source.damaged(f"is cut off: it has {source.size:,} bytes, and its header promises {needed:,}")
-    return _Header(tuple(map(int, shape)), is_fortran, dtype, head.tell())
+    return _NpyHeader(tuple(map(int, shape)), is_fortran, dtype, head.tell())
 
 
 def check_row_size(row_shape: tuple[int, ...], where: str) -> None:

@@ -264,9 +264,9 @@ class FileReader(Reader):
         outline = self._outline(name)
         if (notes := read_notes(outline.group)) is None:
             return EpisodeBuilder(outline)
-        from potato_hdf5.restoring import RestoringBuilder
+        from potato_hdf5.restoring import Hdf5Restorer
 
-        return RestoringBuilder(outline, notes)
+        return Hdf5Restorer(outline, notes)
 
     def _outline(self, name: str, group: Node | None = None) -> Outline:
         group = group or self.layout.grouping.group(name)

@@ -68,7 +68,7 @@ class _ImageFileFrames(PictureFrames):
         return self._messages.data(indices)
 
 
-class _ConvertedFrames(Frames):
+class _DecodedFrames(Frames):
     """Raw images and `compressedDepth`, which Potato decodes itself."""
 
     def __init__(self, messages: _CameraMessages, camera: Mapping[str, Any]) -> None:
@@ -147,7 +147,7 @@ def make_stream(
             f"{topic} in {recording.url} is read as it is: {lost}. Use the compressedDepth transport to record it."
         )
         warnings.warn(message, PotatoWarning, stacklevel=2)
-    kind = {"file": _ImageFileFrames, "video": _VideoPacketFrames}.get(camera["storage"], _ConvertedFrames)
+    kind = {"file": _ImageFileFrames, "video": _VideoPacketFrames}.get(camera["storage"], _DecodedFrames)
     frames = kind(_CameraMessages(recording, topic), camera)
     return Stream(
         table.groups[0].name,

@@ -31,7 +31,7 @@ _DECOMPRESSION_STEP = 16 << 20
 _SMALLEST_SAVED = 64 << 10
 
 
-class _Header(NamedTuple):
+class _ChunkHeader(NamedTuple):
     size: int
     data_hash: int
     type: bytes
@@ -136,12 +136,12 @@ class ArrayRecordShard(Shard):
             return _ChunkIndex(starts, firsts, str(error))
         return _ChunkIndex(starts, firsts)
 
-    def _header(self, at: int) -> _Header:
+    def _header(self, at: int) -> _ChunkHeader:
         data = self._read(at, _CHUNK_HEADER.size)
         header_hash, size, data_hash, chunk_type, count, _ = _CHUNK_HEADER.unpack(data)
         if self.verify is not False and highway_hash(data[8:]) != header_hash:
             raise MalformedError(f"the chunk header at offset {_physical(at):,} fails its checksum")
-        return _Header(size, data_hash, chunk_type, int.from_bytes(count, "little"))
+        return _ChunkHeader(size, data_hash, chunk_type, int.from_bytes(count, "little"))
 
     def _chunk(self, at: int) -> _RecordChunk:
         header, what = self._header(at), f"the chunk at offset {_physical(at):,}"

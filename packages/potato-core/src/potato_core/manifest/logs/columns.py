@@ -41,7 +41,7 @@ def read_columns(entry: Entry) -> tuple[str | int, ...] | None:
     return columns
 
 
-class ColumnRows(Rows):
+class LogRows(Rows):
     """A list of columns gives rows of that width. A single column, not in a list, gives one scalar per row."""
 
     def __init__(self, entry: Entry, link: LinkedUrl, declared: Declared) -> None:

@@ -11,7 +11,7 @@ import numpy as np
 from potato_core.manifest.arrays import DTYPES
 from potato_core.manifest.entry import FORMAT_VERSION
 from potato_core.manifest.values import PLAIN_TAGS, TAGS
-from potato_core.manifest.writing.file_names import FileNames
+from potato_core.manifest.writing.names import FileNames
 from potato_core.manifest.writing.npy_file import NpyFile
 from potato_core.model.episode import Episode, without_rate
 from potato_core.model.errors import IncompatibleError

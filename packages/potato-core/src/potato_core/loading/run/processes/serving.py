@@ -19,7 +19,7 @@ from potato_core.loading.order.shuffle import Draw
 from potato_core.loading.run.decode import Task
 from potato_core.loading.run.gather import Gathered
 from potato_core.loading.run.parts import parts_from
-from potato_core.loading.run.processes.channel import Channel
+from potato_core.loading.run.processes.connection import Connection
 from potato_core.loading.run.processes.job import LoaderJob
 from potato_core.loading.run.processes.shared_memory import mapped
 from potato_core.loading.run.shuffle_buffer import ShuffleBuffers
@@ -33,20 +33,20 @@ _POLL_SECONDS = 0.5
 
 def serve(descriptor: str, parent: str) -> None:
     threading.Thread(target=_die_with, args=[int(parent)], daemon=True).start()
-    channel = Channel(socket.socket(fileno=int(descriptor)))
+    connection = Connection(socket.socket(fileno=int(descriptor)))
     try:
-        (pickled, number, count), _ = channel.receive()
+        (pickled, number, count), _ = connection.receive()
         try:
             # The caller has been warned already, when it opened the same data.
             warnings.simplefilter("ignore", PotatoWarning)
             job: LoaderJob = pickle.loads(pickled)
             del pickled
-            problems, server = job.problems(), Server(channel, Share(number, count), job)
+            problems, server = job.problems(), Server(connection, Share(number, count), job)
         except Exception as error:
             problems = [f"cannot load the dataset ({error!r})"]
-        channel.send(pickle.dumps(problems))
+        connection.send(pickle.dumps(problems))
         while not problems:
-            (unmapped, method, arguments), files = channel.receive()
+            (unmapped, method, arguments), files = connection.receive()
             for address in unmapped:
                 server.memories.pop(address, None)
             getattr(server, method)(*arguments, *files)
@@ -69,8 +69,8 @@ def _die_with(parent: int) -> None:
 class Server:
     """Its public methods are those that `ProcessWorkers` calls. Each part gets one answer."""
 
-    def __init__(self, channel: Channel, share: Share, job: LoaderJob) -> None:
-        self._channel = channel
+    def __init__(self, connection: Connection, share: Share, job: LoaderJob) -> None:
+        self._connection = connection
         self._share = share
         self._spec = job.spec
         self._options = job.options
@@ -131,7 +131,7 @@ class Server:
         except BaseException as error:
             pickled = cloudpickle.dumps((_portable(error), []))
         try:
-            self._channel.send(pickled)
+            self._connection.send(pickled)
         except BaseException:
             # The parent would wait for ever.
             os._exit(1)

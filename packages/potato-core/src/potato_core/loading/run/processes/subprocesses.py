@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from potato_core.loading.run.processes.channel import Channel
+from potato_core.loading.run.processes.connection import Connection
 from potato_core.model.errors import WorkerError
 from potato_core.storage import settings
 
@@ -29,7 +29,7 @@ class Subprocesses:
 
     def __init__(self) -> None:
         self._owner = os.getpid()
-        self._children: list[tuple[subprocess.Popen[bytes], Channel]] = []
+        self._children: list[tuple[subprocess.Popen[bytes], Connection]] = []
         self.end = weakref.finalize(self, _end, self._owner, self._children)
 
     @property
@@ -45,28 +45,28 @@ class Subprocesses:
             with theirs, _signals_blocked():
                 command = [sys.executable, "-c", _PROGRAM, str(theirs.fileno()), str(self._owner), *map(str, sys.path)]
                 process = subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environ, pass_fds=[theirs.fileno()])
-                self._children.append((process, Channel(ours)))
-        for number, (process, channel) in enumerate(self._children):
+                self._children.append((process, Connection(ours)))
+        for number, (process, connection) in enumerate(self._children):
             with _reporting_death(process):
-                channel.send(pickle.dumps((job, number, count)))
+                connection.send(pickle.dumps((job, number, count)))
             # The kernel limits the files that a user's processes have sent and not yet received.
-            channel.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
+            connection.socket.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, 1)
         return [problem for problems in self.receive() for problem in problems]
 
     def send(self, message: object, descriptors: Sequence[int] = ()) -> None:
         if self._owner != os.getpid():
             raise WorkerError("this process was forked in the middle of an epoch. Start the loop after the fork.")
         pickled = pickle.dumps(message)
-        for process, channel in self._children:
+        for process, connection in self._children:
             with _reporting_death(process):
-                channel.send(pickled, descriptors)
+                connection.send(pickled, descriptors)
 
     def receive(self) -> list[Any]:
         """The next message from each process."""
         messages = []
-        for process, channel in self._children:
+        for process, connection in self._children:
             with _reporting_death(process):
-                messages.append(channel.receive()[0])
+                messages.append(connection.receive()[0])
         return messages
 
 
@@ -99,13 +99,13 @@ def _reporting_death(process: "subprocess.Popen[bytes]") -> Iterator[None]:
         ) from None
 
 
-def _end(owner: int, children: "list[tuple[subprocess.Popen[bytes], Channel]]") -> None:
+def _end(owner: int, children: "list[tuple[subprocess.Popen[bytes], Connection]]") -> None:
     if owner != os.getpid():
         return
     for process, _ in children:
         process.kill()
-    for process, channel in children:
+    for process, connection in children:
         # This wakes a thread that waits for a message.
-        channel.socket.shutdown(socket.SHUT_RDWR)
-        channel.socket.close()
+        connection.socket.shutdown(socket.SHUT_RDWR)
+        connection.socket.close()
         process.wait()

@@ -9,7 +9,7 @@ from typing import Any
 _HEADER_BYTES = 8
 
 
-class Channel:
+class Connection:
     """A Unix socket that carries pickles, and open files with them. It raises `OSError` once the other end is gone."""
 
     def __init__(self, end: socket.socket) -> None:
