@@ -149,7 +149,7 @@ class StreamRows(Rows):
         return self._stream.dtype
 
     def read(self, start: int, stop: int) -> Array:
-        return self.take(np.arange(start, stop))
+        return self.take(np.arange(start, min(stop, len(self._stream))))
 
     def take(self, indices: Indices) -> Array:
         return self._stream[indices].reshape(len(indices), *self.shape[1:])

@@ -90,7 +90,7 @@ class _DemoWriter:
         compression = {"compression": "gzip", "compression_opts": _GZIP_LEVEL} if self._compresses else {}
         chunks = (1, *stream.shape[1:])
         dataset = self._group.create_dataset(stream.name, stream.shape, stream.dtype, chunks=chunks, **compression)
-        with progress(f"Writing {stream.name}", len(stream), "images") as advance:
+        with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
             for index, frame in enumerate(stream):
                 pixels = np.ascontiguousarray(frame, stream.dtype).reshape(-1).view(np.uint8).data
                 chunk = zlib.compress(pixels, _GZIP_LEVEL) if self._compresses else pixels

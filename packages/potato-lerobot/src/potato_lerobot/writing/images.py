@@ -74,7 +74,7 @@ def _digest(text: str) -> int:
 def _encode(camera: CameraPlan, stream: Stream, writer: VideoWriter) -> PictureStatistics:
     sample = DecodedSample(len(stream))
     writer.start_group()
-    with progress(f"Encoding {camera.name}", len(stream), "images") as advance:
+    with progress(f"Encoding {camera.name}", len(stream), "pictures") as advance:
         for batch in stream.batches():
             writer.write(batch if camera.scale is None else camera.scale.quantise(batch))
             sample.add(batch)

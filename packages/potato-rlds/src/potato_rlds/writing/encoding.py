@@ -46,7 +46,7 @@ def string_pieces(strings: Iterable[object], name: str) -> Iterator[bytes]:
 def image_pieces(stream: Stream, camera: CameraEncoding, executor: Executor) -> Iterator[bytes]:
     frame_bytes = math.prod(stream.frames.frame_shape) * stream.dtype.itemsize
     step = max(1, _BATCH_PIXEL_BYTES // max(1, frame_bytes))
-    with progress(f"Writing {stream.name}", len(stream), "images") as advance:
+    with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
         for start in range(0, len(stream), step):
             indices = np.arange(start, min(start + step, len(stream)))
             yield from _image_batch(stream, indices, camera, executor)

@@ -80,7 +80,7 @@ class Cameras:
                 if frames.lookup is not None:
                     keys["lookup"] = folder.array_file(f"{path}.npy", ArrayRows(frames.lookup))
             else:
-                with progress(f"Encoding {stream.name}", len(stream), "images") as advance:
+                with progress(f"Encoding {stream.name}", len(stream), "pictures") as advance:
                     for batch in stream.batches():
                         video.write(batch)
                         advance(len(batch))
@@ -99,7 +99,7 @@ def _write_images(stream: Stream, path: str, folder: EpisodeFolder, out: Destina
         return folder.array_file(f"{path}.npy", StreamRows(stream))
     frame_bytes = math.prod(stream.frames.frame_shape) * stream.dtype.itemsize
     step = min(max(1, _BATCH_BYTES // frame_bytes), _MAX_IN_A_BATCH)
-    with progress(f"Writing {stream.name}", len(stream), "images") as advance:
+    with progress(f"Writing {stream.name}", len(stream), "pictures") as advance:
         for start in range(0, len(stream), step):
             files = image_files(stream, start, min(start + step, len(stream)))
             write_files(out, {f"{path}/{image_name(index, ending)}": data for index, data in enumerate(files, start)})

@@ -30,7 +30,7 @@ class PartProgress:
         def count(amount: int) -> None:
             self._images[part : part + 1] += amount
 
-        return reporting_to(lambda description, total, unit: nullcontext(count if unit == "images" else _ignore))
+        return reporting_to(lambda description, total, unit: nullcontext(count if unit == "pictures" else _ignore))
 
     def finish(self, part: int, advance: Advance) -> None:
         self._images[part] = self._frames[part] * self._cameras

@@ -46,7 +46,7 @@ class Plan(ABC):
         """Write one part, in bounded memory, and return a small summary as plain JSON values.
 
         Parts run concurrently, in any process or on any machine, and may be retried after a failure. Progress reported
-        in the unit `"images"` advances the export's progress bar before the part ends.
+        in the unit `"pictures"` advances the export's progress bar before the part ends.
         """
 
     @abstractmethod
