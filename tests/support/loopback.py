@@ -5,17 +5,29 @@ import socket
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
+_used_ports = set()
+
+
+def fresh_socket():
+    """Bound to a port that this process has not used. Clients keep routes and connections by address, across tests."""
+    while True:
+        bound = socket.socket()
+        bound.bind(("127.0.0.1", 0))
+        if (port := bound.getsockname()[1]) not in _used_ports:
+            _used_ports.add(port)
+            return bound
+        bound.close()
+
 
 def free_ports(count):
     with contextlib.ExitStack() as stack:
-        return [stack.enter_context(socket.create_server(("127.0.0.1", 0))).getsockname()[1] for _ in range(count)]
+        return [stack.enter_context(fresh_socket()).getsockname()[1] for _ in range(count)]
 
 
 @contextlib.contextmanager
 def dead_address():
     """A port that refuses connections, and is held so that no other program can take it."""
-    with socket.socket() as held:
-        held.bind(("127.0.0.1", 0))
+    with fresh_socket() as held:
         yield f"127.0.0.1:{held.getsockname()[1]}"
 
 
@@ -64,6 +76,12 @@ class LoopbackServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.endpoint = f"http://127.0.0.1:{self.server_port}"
+
+    def server_bind(self):
+        self.socket.close()
+        self.socket = fresh_socket()
+        self.server_address = self.socket.getsockname()
+        self.server_port = self.server_address[1]
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
